@@ -1,0 +1,74 @@
+// Forward declarations, pointer aliases and CNTK's error helpers.
+#pragma once
+
+#include <climits>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#define CNTK_API __attribute__((visibility("default")))
+
+// The library's own types, which public classes hold but programs never see.
+namespace lockstep
+{
+struct Access;
+class CompositeFunction;
+class Evaluation;
+class Executables;
+class PendingUpdate;
+class PrimitiveFunction;
+struct SampleOrigin;
+class Storage;
+class TrainingStep;
+struct VariableFields;
+} // namespace lockstep
+
+namespace CNTK
+{
+class BackPropState;
+class Dictionary;
+class DistributedCommunicator;
+class DistributedLearner;
+class Evaluator;
+class Function;
+class Learner;
+class MinibatchSource;
+class NDArrayView;
+class NDMask;
+class ProgressWriter;
+class Trainer;
+class Value;
+
+using BackPropStatePtr = std::shared_ptr<BackPropState>;
+using DictionaryPtr = std::shared_ptr<Dictionary>;
+using DistributedCommunicatorPtr = std::shared_ptr<DistributedCommunicator>;
+using DistributedLearnerPtr = std::shared_ptr<DistributedLearner>;
+using EvaluatorPtr = std::shared_ptr<Evaluator>;
+using FunctionPtr = std::shared_ptr<Function>;
+using LearnerPtr = std::shared_ptr<Learner>;
+using MinibatchSourcePtr = std::shared_ptr<MinibatchSource>;
+using NDArrayViewPtr = std::shared_ptr<NDArrayView>;
+using NDMaskPtr = std::shared_ptr<NDMask>;
+using ProgressWriterPtr = std::shared_ptr<ProgressWriter>;
+using TrainerPtr = std::shared_ptr<Trainer>;
+using ValuePtr = std::shared_ptr<Value>;
+
+/// In place of a seed: take the next one from this worker's counter.
+constexpr unsigned long SentinelValueForAutoSelectRandomSeed = ULONG_MAX - 2;
+
+template <typename T, typename... Arguments>
+std::shared_ptr<T> MakeSharedObject(Arguments&&... arguments)
+{
+    return std::make_shared<T>(std::forward<Arguments>(arguments)...);
+}
+
+/// These throw the standard exception of the same name with a printf-style message.
+[[noreturn]] CNTK_API void InvalidArgument(const char* format, ...);
+[[noreturn]] CNTK_API void RuntimeError(const char* format, ...);
+[[noreturn]] CNTK_API void LogicError(const char* format, ...);
+} // namespace CNTK
+
+namespace cntk = CNTK; // NOLINT(misc-unused-alias-decls): for programs

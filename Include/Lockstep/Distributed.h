@@ -1,0 +1,86 @@
+// Learners that train one model on several workers.
+#pragma once
+
+#include "Lockstep/Learners.h"
+#include "Lockstep/Workers.h"
+
+#include <chrono>
+
+namespace CNTK
+{
+/// One worker's figures for a minibatch. A distributed update replaces them with those of all workers.
+struct MinibatchInfo
+{
+    bool atEndOfData;
+    bool atEndOfSweep;
+    size_t numberOfSamples;
+    NDArrayViewPtr trainingLossValue;
+    NDArrayViewPtr evalCriterionValue;
+
+    bool IsEmpty() const { return numberOfSamples == 0; }
+};
+
+/// Wraps a learner that does the local update.
+class CNTK_API DistributedLearner : public Learner
+{
+public:
+    DistributedLearner(const DistributedLearner&) = delete;
+    DistributedLearner& operator=(const DistributedLearner&) = delete;
+    ~DistributedLearner() override = default;
+
+    /// Returns false when no worker had data. The gradients of a worker without samples are not read.
+    virtual bool Update(std::unordered_map<Parameter, NDArrayViewPtr>& gradientValues, MinibatchInfo& minibatch) = 0;
+
+    bool Update(std::unordered_map<Parameter, NDArrayViewPtr>& gradientValues, size_t minibatchSampleCount,
+                bool sweepEnd) override
+    {
+        MinibatchInfo info{false, sweepEnd, minibatchSampleCount, nullptr, nullptr};
+        return Update(gradientValues, info);
+    }
+
+    using Learner::Update;
+
+    virtual DistributedCommunicatorPtr GetCommunicator() const { return m_communicator; }
+    virtual size_t ParallelizationAfter() { return m_distributeAfterSamples; }
+
+    void ResetLearningRate(const LearningRateSchedule& schedule) override { m_learner->ResetLearningRate(schedule); }
+    double LearningRate() const override { return m_learner->LearningRate(); }
+    void ResetSmoothedGradients() override { m_learner->ResetSmoothedGradients(); }
+
+protected:
+    DistributedLearner(DistributedCommunicatorPtr communicator, LearnerPtr learner, size_t distributeAfterSamples);
+
+    const LearnerPtr m_learner;
+    const DistributedCommunicatorPtr m_communicator;
+    const size_t m_distributeAfterSamples;
+};
+
+/// Sums gradients over the workers, which then all make the same update. Before the first step it copies rank 0's
+/// parameters to the others. A `distributeAfterSamples` above 0 is not supported yet.
+CNTK_API DistributedLearnerPtr CreateDataParallelDistributedLearner(DistributedCommunicatorPtr communicator,
+                                                                    LearnerPtr learner, size_t distributeAfterSamples,
+                                                                    bool useAsyncBufferedParameterUpdate = false);
+
+enum class GradientAveraging
+{
+    BySamples, ///< Every sample weighs the same, as in one process.
+    ByWorkers, ///< The mean gradient of every worker that has samples weighs the same.
+};
+
+struct DataParallelOptions
+{
+    GradientAveraging averaging = GradientAveraging::BySamples;
+
+    /// The longest wait for the other workers. Zero means LOCKSTEP_TIMEOUT seconds or, if that is unset, 30 minutes.
+    std::chrono::duration<double> timeout{0};
+};
+
+namespace Learners
+{
+/// CreateDataParallelDistributedLearner over the workers of InitializeDistributed.
+CNTK_API DistributedLearnerPtr DataParallelDistributedLearner(const LearnerPtr& learner,
+                                                              const DataParallelOptions& options = {});
+} // namespace Learners
+
+using Learners::DataParallelDistributedLearner; // NOLINT(misc-unused-using-decls): for programs
+} // namespace CNTK

@@ -1,0 +1,68 @@
+// The interface that every back end implements.
+#pragma once
+
+#include "IR/Instruction.h"
+#include "Kernels/UpdateRules.h"
+#include "Tensor/Storage.h"
+
+#include <memory>
+
+namespace lockstep
+{
+/// One run of an instruction. Outputs never overlap inputs, and no tensor is empty.
+struct KernelCall
+{
+    std::span<void* const> inputs;
+    std::span<void* const> outputs;
+    ir::RowCounts rows;
+    Workspace* workspace = nullptr; ///< For use until the run ends.
+
+    template <typename T>
+    const T* Input(size_t index) const
+    {
+        return static_cast<const T*>(inputs[index]);
+    }
+
+    template <typename T>
+    T* Output(size_t index = 0) const
+    {
+        return static_cast<T*>(outputs[index]);
+    }
+};
+
+/// An instruction, made ready for any row counts. One thread runs it at a time.
+class Kernel
+{
+public:
+    virtual ~Kernel() = default;
+    virtual void Run(const KernelCall& call) = 0;
+};
+
+/// One update of one parameter.
+struct UpdateCall
+{
+    UpdateRule rule = UpdateRule::Sgd;
+    UpdateCoefficients<double> coefficients;
+    DataType element = DataType::Float;
+    size_t count = 0;
+    void* weights = nullptr;
+    const void* gradients = nullptr;
+    void* state = nullptr; ///< StateCount(rule) blocks of `count` elements.
+};
+
+class Backend
+{
+public:
+    virtual ~Backend() = default;
+
+    /// The instruction must outlive the kernel.
+    virtual std::unique_ptr<Kernel> Prepare(const ir::Instruction& instruction) const = 0;
+
+    /// Gives the same bits whatever the thread count and instruction set, so that replicas stay identical.
+    virtual void Update(const UpdateCall& call) const = 0;
+
+    /// target = targetScale * target + source, where `source` may be null.
+    virtual void ScaleAndAdd(DataType element, size_t count, double targetScale, void* target,
+                             const void* source) const = 0;
+};
+} // namespace lockstep

@@ -1,0 +1,75 @@
+// How the elements of a small tensor repeat over a larger one that it broadcasts to.
+#pragma once
+
+#include "Base/Arithmetic.h"
+#include "IR/Type.h"
+
+namespace lockstep::cpu
+{
+class BroadcastPattern
+{
+public:
+    BroadcastPattern(const ir::Type& small, const ir::Type& space)
+    {
+        const ir::Dims dims = ir::PaddedToRank(small.dims, space.dims.size());
+        size_t stride = 1;
+        for (size_t axis = dims.size(); axis-- > 0; stride *= dims[axis])
+            if (space.dims[axis] != 1)
+                AddOuterAxis(space.dims[axis], dims[axis] == 1 ? 0 : stride);
+        if (space.HasRows() || m_axes.empty())
+            AddOuterAxis(1, small.layout == space.layout ? stride : 0);
+
+        for (size_t axis = 0; axis + 1 < m_axes.size(); ++axis)
+            m_block *= m_axes[axis].extent;
+        m_axes.back().extent = SIZE_MAX; // The row count is not known, and nothing depends on it.
+    }
+
+    /// Whether a run is one element repeated, rather than consecutive elements.
+    bool RunsRepeat() const { return m_axes.front().stride == 0; }
+
+    /// The space is a series of blocks. They all see the same elements, or else no two share any.
+    size_t Block() const { return m_block; }
+    bool BlocksRepeat() const { return m_axes.back().stride == 0; }
+
+    /// The index in the small tensor for `index` in the space.
+    size_t Source(size_t index) const
+    {
+        size_t source = 0;
+        for (size_t axis = 0; axis + 1 < m_axes.size(); index /= m_axes[axis++].extent)
+            source += index % m_axes[axis].extent * m_axes[axis].stride;
+        return source + index * m_axes.back().stride;
+    }
+
+    /// The length of the run that goes on from `index`.
+    size_t RunLength(size_t index) const { return m_axes.front().extent - index % m_axes.front().extent; }
+
+    /// Calls `visit(offset in the range, index in the small tensor, length)` for each run.
+    void ForEachRun(Range range, const auto& visit) const
+    {
+        for (size_t index = range.begin; index < range.end;)
+        {
+            const size_t length = std::min(RunLength(index), range.end - index);
+            visit(index - range.begin, Source(index), length);
+            index += length;
+        }
+    }
+
+private:
+    struct Axis
+    {
+        size_t extent;
+        size_t stride;
+    };
+
+    void AddOuterAxis(size_t extent, size_t stride)
+    {
+        if (!m_axes.empty() && (m_axes.back().stride == 0) == (stride == 0))
+            m_axes.back().extent *= extent;
+        else
+            m_axes.push_back({extent, stride});
+    }
+
+    std::vector<Axis> m_axes; // Fastest first. Repeated and consecutive ones alternate.
+    size_t m_block = 1;
+};
+} // namespace lockstep::cpu

@@ -1,0 +1,48 @@
+#include "Backends/Cpu/CpuBackend.h"
+
+#include "Backends/Cpu/Kernels.h"
+#include "Backends/Cpu/Parallel.h"
+#include "Backends/Cpu/Simd.h"
+
+namespace lockstep
+{
+namespace
+{
+class Cpu final : public Backend
+{
+public:
+    std::unique_ptr<Kernel> Prepare(const ir::Instruction& instruction) const override
+    {
+        return std::visit([&](const auto& operation) { return cpu::MakeKernel(operation, instruction); },
+                          instruction.operation);
+    }
+
+    void Update(const UpdateCall& call) const override
+    {
+        const auto update = WithElementType(call.element, []<typename T> { return cpu::Simd<T>().update; });
+        cpu::ParallelFor(cpu::TaskCount(call.count), call.count, Storage::Alignment,
+                         [&](size_t /*task*/, Range range) { update(call, range.begin, range.end); });
+    }
+
+    void ScaleAndAdd(DataType element, size_t count, double targetScale, void* target,
+                     const void* source) const override
+    {
+        WithElementType(element, [&]<typename T> {
+            cpu::ParallelFor(cpu::TaskCount(count), count, Storage::Alignment, [&](size_t /*task*/, Range range) {
+                const auto scale = static_cast<T>(targetScale);
+                auto* sums = static_cast<T*>(target);
+                const auto* terms = static_cast<const T*>(source);
+                for (size_t i = range.begin; i < range.end; ++i)
+                    sums[i] = scale * sums[i] + (terms ? terms[i] : T{0});
+            });
+        });
+    }
+};
+} // namespace
+
+const Backend& CpuBackend()
+{
+    static const Cpu backend;
+    return backend;
+}
+} // namespace lockstep

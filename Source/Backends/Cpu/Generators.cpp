@@ -1,0 +1,36 @@
+// Kernels that make up their result.
+#include "Backends/Cpu/Kernels.h"
+#include "Backends/Cpu/Parallel.h"
+#include "Kernels/Philox.h"
+
+namespace lockstep::cpu
+{
+std::unique_ptr<Kernel> MakeKernel(const ir::Iota& /*iota*/, const ir::Instruction& instruction)
+{
+    return KernelFrom(instruction, [&instruction]<typename T>(const KernelCall& call) {
+        std::iota(call.Output<T>(), call.Output<T>() + instruction.outputs[0].Size(call.rows), T{0});
+    });
+}
+
+std::unique_ptr<Kernel> MakeKernel(const ir::Random& random, const ir::Instruction& instruction)
+{
+    const ir::Type& type = instruction.outputs[0];
+    return KernelFrom(instruction,
+                      [&type, seed = random.seed, size = type.RowSize()]<typename T>(const KernelCall& call) {
+                          const size_t rows = type.Rows(call.rows);
+                          ParallelFor(TaskCount(rows * size), rows, 1, [&](size_t /*task*/, Range range) {
+                              for (size_t row = range.begin; row < range.end; ++row)
+                              {
+                                  const auto position = static_cast<uint64_t>(call.Input<double>(0)[row]);
+                                  T* result = call.Output<T>() + row * size;
+                                  for (size_t first = 0; first < size; first += 4)
+                                  {
+                                      const philox4x32_ctr_t words = RandomBlock(seed, position, first / 4);
+                                      for (size_t i = 0; i < 4 && first + i < size; ++i)
+                                          result[first + i] = UnitInterval(words.v[i]);
+                                  }
+                              }
+                          });
+                      });
+}
+} // namespace lockstep::cpu

@@ -1,0 +1,262 @@
+// Highway includes this file once for each instruction set.
+#include "Backends/Cpu/Simd.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "Backends/Cpu/Simd.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::HWY_NAMESPACE
+{
+namespace
+{
+namespace hn = hwy::HWY_NAMESPACE;
+
+// The vocabulary of LOCKSTEP_ELEMENT_OPS. Highway's functions hold for a limited range, which these extend to all.
+template <typename T>
+struct Formulas
+{
+    using Tag = hn::ScalableTag<T>;
+    using V = hn::Vec<Tag>;
+
+    static HWY_INLINE V Number(double value) { return hn::Set(Tag(), static_cast<T>(value)); }
+    static HWY_INLINE V Choose(hn::Mask<Tag> condition, V then, V otherwise)
+    {
+        return hn::IfThenElse(condition, then, otherwise);
+    }
+    static HWY_INLINE V KeepNaN(V x, V result) { return Choose(hn::IsNaN(x), x, result); }
+
+    static HWY_INLINE V Exponential(V x)
+    {
+        const V overflows = Number(sizeof(T) == 4 ? 89 : 710);
+        return KeepNaN(x, hn::Exp(Tag(), hn::Min(x, overflows)));
+    }
+
+    static HWY_INLINE V Logarithm(V x)
+    {
+        const V ofOthers = Choose(x == Number(0), Number(-HUGE_VAL), Choose(x > Number(0), x, Number(NAN)));
+        return Choose(hn::And(x > Number(0), x < Number(HUGE_VAL)), hn::Log(Tag(), x), ofOthers);
+    }
+
+    static HWY_INLINE V HyperbolicTangent(V x) { return KeepNaN(x, hn::Tanh(Tag(), x)); }
+
+    template <ElementOp Op>
+    static HWY_INLINE V Evaluate(V a, [[maybe_unused]] V b, [[maybe_unused]] V c)
+    {
+#define LOCKSTEP_CASE(name, operands, formula)                                                                         \
+    if constexpr (Op == ElementOp::name)                                                                               \
+        return formula;
+        LOCKSTEP_ELEMENT_OPS(LOCKSTEP_CASE)
+#undef LOCKSTEP_CASE
+    }
+};
+
+template <ElementOp Op, typename T>
+void Map(const T* a, const T* b, const T* c, T* result, size_t count)
+{
+    const hn::ScalableTag<T> tag;
+    constexpr size_t lanes = hn::MaxLanes(hn::ScalableTag<T>());
+    size_t i = 0;
+    for (; i + lanes <= count; i += lanes)
+        hn::StoreU(
+            Formulas<T>::template Evaluate<Op>(hn::LoadU(tag, a + i), hn::LoadU(tag, b + i), hn::LoadU(tag, c + i)),
+            tag, result + i);
+    if (i == count)
+        return;
+
+    // The tail goes through the same vector code, so that an element's result does not depend on its place.
+    std::array<std::array<T, lanes>, 4> tail{};
+    const std::array operands{a, b, c};
+    for (size_t operand = 0; operand < OperandCount(Op); ++operand)
+        std::copy_n(operands[operand] + i, count - i, tail[operand].data());
+    Map<Op>(tail[0].data(), tail[1].data(), tail[2].data(), tail[3].data(), lanes);
+    std::copy_n(tail[3].data(), count - i, result + i);
+}
+
+// The compiler vectorizes the loops from here on, for the instruction set of this pass.
+
+template <typename T>
+void SumIntoOne(const T* values, size_t count, double* totals)
+{
+    double total = 0;
+#pragma omp simd reduction(+ : total) simdlen(16)
+    for (size_t i = 0; i < count; ++i)
+        total += values[i];
+    *totals += total;
+}
+
+template <typename T>
+void MaxIntoOne(const T* values, size_t count, double* totals)
+{
+    T largest = values[0];
+#pragma omp simd reduction(max : largest)
+    for (size_t i = 0; i < count; ++i)
+        largest = values[i] > largest ? values[i] : largest;
+    *totals = std::max<double>(*totals, largest);
+}
+
+template <typename T, typename Total>
+HWY_INLINE void SumIntoEach(const T* values, size_t count, Total* totals)
+{
+#pragma omp simd
+    for (size_t i = 0; i < count; ++i)
+        totals[i] += values[i];
+}
+
+template <typename T, typename Total>
+HWY_INLINE void MaxIntoEach(const T* values, size_t count, Total* totals)
+{
+#pragma omp simd
+    for (size_t i = 0; i < count; ++i)
+    {
+        const Total value = values[i];
+        const Total total = totals[i];
+        totals[i] = value > total ? value : total;
+    }
+}
+
+template <typename T>
+struct UpdateRange
+{
+    const UpdateCall& call;
+    size_t begin;
+    size_t end;
+
+    template <UpdateRule Rule>
+    void operator()() const
+    {
+        const UpdateCoefficients<T> coefficients = call.coefficients.As<T>();
+        auto* weights = static_cast<T*>(call.weights);
+        const auto* gradients = static_cast<const T*>(call.gradients);
+        auto* state = static_cast<T*>(call.state);
+        const size_t stride = call.count;
+        const size_t last = end;
+#pragma omp simd
+        for (size_t i = begin; i < last; ++i)
+            UpdateWeight<Rule>(coefficients, weights, gradients, state, stride, i);
+    }
+};
+
+template <typename T>
+void Update(const UpdateCall& call, size_t begin, size_t end)
+{
+    WithUpdateRule(call.rule, UpdateRange<T>{call, begin, end});
+}
+
+// Folds the window of one output pixel into `totals`, and returns what an average must divide by.
+template <typename T>
+HWY_INLINE T FoldWindow(const ir::Pool& pool, size_t output, size_t channels, const T* image, T* totals)
+{
+    const bool isMax = pool.kind == ir::PoolKind::Max;
+    std::fill_n(totals, channels, isMax ? -std::numeric_limits<T>::infinity() : T{0});
+    size_t taps = 0;
+    pool.window.ForEachTap(output, [&](size_t /*tap*/, size_t pixel) HWY_ATTR {
+        ++taps;
+        if (isMax)
+            MaxIntoEach(image + pixel * channels, channels, totals);
+        else
+            SumIntoEach(image + pixel * channels, channels, totals);
+    });
+    return static_cast<T>(pool.kind == ir::PoolKind::AverageWithPadding ? pool.window.Taps() : taps);
+}
+
+template <typename T>
+void Pool(const ir::Pool& pool, size_t channels, const T* image, T* result)
+{
+    const size_t outputs = pool.window.Outputs();
+    for (size_t output = 0; output < outputs; ++output, result += channels)
+    {
+        const T divisor = FoldWindow(pool, output, channels, image, result);
+        if (pool.kind != ir::PoolKind::Max)
+            for (size_t channel = 0; channel < channels; ++channel)
+                result[channel] /= divisor;
+    }
+}
+
+// A maximum that has been found is replaced with NaN, which no later tap equals.
+template <typename T>
+HWY_INLINE void PassToMaxima(const T* pixel, const T* gradient, size_t channels, T* maxima, T* pixelGradient)
+{
+#pragma omp simd
+    for (size_t channel = 0; channel < channels; ++channel)
+    {
+        const T maximum = maxima[channel];
+        const T share = gradient[channel];
+        const bool found = pixel[channel] == maximum;
+        pixelGradient[channel] += found ? share : T{0};
+        maxima[channel] = found ? std::numeric_limits<T>::quiet_NaN() : maximum;
+    }
+}
+
+template <typename T>
+void PoolGradient(const ir::Pool& pool, size_t channels, const T* image, const T* resultGradient, T* imageGradient,
+                  T* scratch)
+{
+    std::fill_n(imageGradient, pool.window.Inputs() * channels, T{0});
+    const bool isMax = pool.kind == ir::PoolKind::Max;
+    const size_t outputs = pool.window.Outputs();
+    for (size_t output = 0; output < outputs; ++output, resultGradient += channels)
+    {
+        const T divisor = FoldWindow(pool, output, channels, image, scratch);
+        if (!isMax)
+            for (size_t channel = 0; channel < channels; ++channel)
+                scratch[channel] = resultGradient[channel] / divisor;
+        pool.window.ForEachTap(output, [&](size_t /*tap*/, size_t pixel) HWY_ATTR {
+            if (isMax)
+                PassToMaxima(image + pixel * channels, resultGradient, channels, scratch,
+                             imageGradient + pixel * channels);
+            else
+                SumIntoEach(scratch, channels, imageGradient + pixel * channels);
+        });
+    }
+}
+
+#define LOCKSTEP_LOOP(name, operands, formula) Map<ElementOp::name, T>,
+template <typename T>
+constexpr SimdLoops<T> Loops{{LOCKSTEP_ELEMENT_OPS(LOCKSTEP_LOOP)},
+                             {SumIntoOne<T>, MaxIntoOne<T>},
+                             {SumIntoEach<T, double>, MaxIntoEach<T, double>},
+                             Update<T>,
+                             Pool<T>,
+                             PoolGradient<T>};
+#undef LOCKSTEP_LOOP
+
+const SimdLoops<float>* FloatLoops()
+{
+    return &Loops<float>;
+}
+
+const SimdLoops<double>* DoubleLoops()
+{
+    return &Loops<double>;
+}
+} // namespace
+} // namespace lockstep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep::cpu
+{
+HWY_EXPORT(FloatLoops);
+HWY_EXPORT(DoubleLoops);
+
+template <>
+const SimdLoops<float>& Simd()
+{
+    return *HWY_DYNAMIC_DISPATCH(FloatLoops)();
+}
+
+template <>
+const SimdLoops<double>& Simd()
+{
+    return *HWY_DYNAMIC_DISPATCH(DoubleLoops)();
+}
+} // namespace lockstep::cpu
+#endif

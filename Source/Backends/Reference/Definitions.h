@@ -1,0 +1,35 @@
+// What each operation means, in the most direct form.
+#pragma once
+
+#include "IR/Instruction.h"
+
+namespace lockstep::reference
+{
+struct Tensor
+{
+    ir::Type type;
+    size_t rows = 1;
+    std::vector<double> elements;
+
+    /// A tensor without rows repeats for every row.
+    double& At(size_t row, size_t index) { return elements[(type.HasRows() ? row : 0) * type.RowSize() + index]; }
+};
+
+/// The outputs start as zeros.
+struct Operands
+{
+    std::vector<Tensor> inputs;
+    std::vector<Tensor> outputs;
+    ir::RowCounts rows;
+};
+
+void Define(const ir::Fused& fused, Operands& operands);
+void Define(const ir::Iota& iota, Operands& operands);
+void Define(const ir::Random& random, Operands& operands);
+void Define(const ir::Convert& convert, Operands& operands);
+void Define(const ir::Transpose& transpose, Operands& operands);
+void Define(const ir::MatMul& product, Operands& operands);
+void Define(const ir::Convolution& convolution, Operands& operands);
+void Define(const ir::Pool& pool, Operands& operands);
+void Define(const ir::PoolGradient& gradient, Operands& operands);
+} // namespace lockstep::reference

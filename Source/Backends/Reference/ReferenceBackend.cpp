@@ -1,0 +1,88 @@
+#include "Backends/Reference/ReferenceBackend.h"
+
+#include "Backends/Reference/Definitions.h"
+
+#include <algorithm>
+
+namespace lockstep
+{
+namespace
+{
+std::vector<double> Widen(DataType element, const void* memory, size_t count)
+{
+    return WithElementType(element, [&]<typename T> {
+        return std::vector<double>(static_cast<const T*>(memory), static_cast<const T*>(memory) + count);
+    });
+}
+
+void Narrow(const std::vector<double>& values, DataType element, void* memory)
+{
+    WithElementType(element, [&]<typename T> { std::copy(values.begin(), values.end(), static_cast<T*>(memory)); });
+}
+
+class ReferenceKernel final : public Kernel
+{
+public:
+    explicit ReferenceKernel(const ir::Instruction& instruction) : m_instruction(instruction) {}
+
+    void Run(const KernelCall& call) override
+    {
+        reference::Operands operands{{}, {}, call.rows};
+        for (size_t i = 0; i < call.inputs.size(); ++i)
+        {
+            const ir::Type& type = m_instruction.inputs[i];
+            operands.inputs.push_back(
+                {type, type.Rows(call.rows), Widen(type.element, call.inputs[i], type.Size(call.rows))});
+        }
+        for (const ir::Type& type : m_instruction.outputs)
+            operands.outputs.push_back({type, type.Rows(call.rows), std::vector<double>(type.Size(call.rows))});
+
+        std::visit([&](const auto& operation) { reference::Define(operation, operands); }, m_instruction.operation);
+
+        for (size_t i = 0; i < call.outputs.size(); ++i)
+            Narrow(operands.outputs[i].elements, m_instruction.outputs[i].element, call.outputs[i]);
+    }
+
+private:
+    const ir::Instruction& m_instruction;
+};
+
+class Reference final : public Backend
+{
+public:
+    std::unique_ptr<Kernel> Prepare(const ir::Instruction& instruction) const override
+    {
+        return std::make_unique<ReferenceKernel>(instruction);
+    }
+
+    void Update(const UpdateCall& call) const override
+    {
+        std::vector<double> weights = Widen(call.element, call.weights, call.count);
+        std::vector<double> state = Widen(call.element, call.state, call.count * StateCount(call.rule));
+        const std::vector<double> gradients = Widen(call.element, call.gradients, call.count);
+        WithUpdateRule(call.rule, [&]<UpdateRule Rule> {
+            for (size_t i = 0; i < call.count; ++i)
+                UpdateWeight<Rule>(call.coefficients, weights.data(), gradients.data(), state.data(), call.count, i);
+        });
+        Narrow(weights, call.element, call.weights);
+        Narrow(state, call.element, call.state);
+    }
+
+    void ScaleAndAdd(DataType element, size_t count, double targetScale, void* target,
+                     const void* source) const override
+    {
+        std::vector<double> sums = source ? Widen(element, source, count) : std::vector<double>(count);
+        const std::vector<double> old = Widen(element, target, count);
+        for (size_t i = 0; i < count; ++i)
+            sums[i] += targetScale * old[i];
+        Narrow(sums, element, target);
+    }
+};
+} // namespace
+
+const Backend& ReferenceBackend()
+{
+    static const Reference backend;
+    return backend;
+}
+} // namespace lockstep

@@ -1,0 +1,32 @@
+// The one friend of the public classes, so that their headers need not name the library's internals.
+#pragma once
+
+#include <memory>
+#include <utility>
+
+namespace lockstep
+{
+struct Access
+{
+    template <typename T, typename... Arguments>
+    static std::shared_ptr<T> Make(Arguments&&... arguments)
+    {
+        return std::shared_ptr<T>(new T(std::forward<Arguments>(arguments)...));
+    }
+
+    static auto& Fields(const auto& variable) { return variable.Fields(); }
+    static auto& FieldsPointer(auto& variable) { return variable.m_fields; }
+    static auto& Owner(auto& variable) { return variable.m_owner; }
+    static auto& Operands(const auto& function) { return function.m_inputs; }
+    static auto& Origin(auto& valueOrData) { return valueOrData.m_origin; }
+    static auto& Pending(auto& learner) { return learner.m_pending; }
+
+    static void* Elements(const auto& view, bool forWriting) { return view.DenseElements(view.m_dataType, forWriting); }
+
+    static void SetDefaultShare(auto& source, size_t workerCount, size_t workerRank)
+    {
+        source.m_defaultWorkerCount = workerCount;
+        source.m_defaultWorkerRank = workerRank;
+    }
+};
+} // namespace lockstep

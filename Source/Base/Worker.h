@@ -1,0 +1,41 @@
+// The state that belongs to one worker of a job. Everything reaches it through CurrentWorker().
+#pragma once
+
+#include "Lockstep/Settings.h"
+
+#include <atomic>
+#include <string>
+#include <string_view>
+
+namespace lockstep
+{
+struct Worker
+{
+    std::atomic<size_t> rank = 0;
+    std::atomic<size_t> count = 1;
+
+    std::atomic<size_t> coreShare = 1;
+    std::atomic<size_t> chosenThreads = 0;
+
+    std::atomic<size_t> nextSeed = 0;
+    std::atomic<bool> seedIsFixed = false;
+    std::atomic<size_t> nextUid = 0;
+
+    std::atomic<bool> unitGainByDefault = true;
+    std::atomic<CNTK::TraceLevel> traceLevel = CNTK::TraceLevel::Warning;
+
+    Worker();
+
+    /// SetMaxNumCPUThreads wins over OMP_NUM_THREADS, which wins over the share of cores.
+    size_t Threads() const;
+    std::wstring NewUid(std::wstring_view prefix);
+
+private:
+    size_t m_environmentThreads;
+};
+
+Worker& CurrentWorker();
+
+/// Writes one line to standard error, tagged with the rank if there are several.
+void Log(CNTK::TraceLevel level, std::string_view message);
+} // namespace lockstep

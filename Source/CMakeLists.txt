@@ -1,0 +1,66 @@
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS CXX)
+find_package(OpenMP REQUIRED)
+find_package(Threads REQUIRED)
+find_package(Boost 1.74 CONFIG REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
+pkg_check_modules(OpenBlas REQUIRED IMPORTED_TARGET openblas)
+
+# Debian's CMake package for oneDNN would also require the OpenCL SDK.
+find_library(LOCKSTEP_ONEDNN_LIBRARY dnnl REQUIRED)
+find_path(LOCKSTEP_ONEDNN_INCLUDE dnnl.hpp REQUIRED)
+find_path(LOCKSTEP_RANDOM123_INCLUDE Random123/philox.h REQUIRED)
+find_path(LOCKSTEP_FAST_FLOAT_INCLUDE fast_float/fast_float.h REQUIRED)
+
+add_library(lockstep_internals INTERFACE)
+target_include_directories(lockstep_internals INTERFACE . ../Include)
+target_include_directories(lockstep_internals SYSTEM INTERFACE
+    ${LOCKSTEP_ONEDNN_INCLUDE} ${LOCKSTEP_RANDOM123_INCLUDE} ${LOCKSTEP_FAST_FLOAT_INCLUDE})
+target_link_libraries(lockstep_internals INTERFACE
+    Boost::headers fmt::fmt MPI::MPI_CXX OpenMP::OpenMP_CXX PkgConfig::Highway PkgConfig::OpenBlas Threads::Threads
+    ${LOCKSTEP_ONEDNN_LIBRARY})
+
+# A layer includes only those before it. Tests/Layers checks this against the list.
+set(LOCKSTEP_LAYERS Base Tensor Kernels IR Backends Collectives Compiler Runtime Graph Ops Readers Training)
+set(LOCKSTEP_LAYERS ${LOCKSTEP_LAYERS} PARENT_SCOPE)
+
+# Everything, with nothing hidden: what the tests of the internals link.
+add_library(lockstep_objects INTERFACE)
+target_link_libraries(lockstep_objects INTERFACE lockstep_internals)
+
+foreach(layer IN LISTS LOCKSTEP_LAYERS)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+    if(NOT sources)
+        continue()
+    endif()
+    add_library(lockstep_${layer} OBJECT ${sources})
+    target_link_libraries(lockstep_${layer} PRIVATE lockstep_internals)
+    target_compile_options(lockstep_${layer} PRIVATE -Wconversion)
+    set_target_properties(lockstep_${layer} PROPERTIES
+        POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+    target_sources(lockstep_objects INTERFACE $<TARGET_OBJECTS:lockstep_${layer}>)
+endforeach()
+
+# Without contraction an update gives the same bits with and without FMA, so replicas on unlike processors stay equal.
+# The other two let the compiler vectorize square roots and selections.
+set_source_files_properties(Backends/Cpu/Simd.cpp PROPERTIES
+    COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
+
+add_library(lockstep SHARED)
+add_library(Lockstep::Lockstep ALIAS lockstep)
+target_link_libraries(lockstep PRIVATE lockstep_objects)
+target_include_directories(lockstep INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/Include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(lockstep INTERFACE cxx_std_14)
+
+# It cannot be unloaded, because exit handlers and MPI call back into it.
+target_link_options(lockstep PRIVATE
+    LINKER:-z,nodelete LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Packaging/exports.map)
+set_target_properties(lockstep PROPERTIES
+    EXPORT_NAME Lockstep
+    VERSION ${PROJECT_VERSION}
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+    INSTALL_RPATH_USE_LINK_PATH ON
+    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/Packaging/exports.map)

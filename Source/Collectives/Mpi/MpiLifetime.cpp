@@ -1,0 +1,107 @@
+#include "Collectives/Mpi/MpiLifetime.h"
+
+#include "Base/Environment.h"
+#include "Base/Errors.h"
+#include "Base/Worker.h"
+
+#include <mpi.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+
+namespace lockstep
+{
+namespace
+{
+struct Lifetime
+{
+    MpiHooks hooks{};
+    bool initializedByUs = false;
+    pid_t process = 0;
+};
+
+Lifetime& State()
+{
+    static Lifetime state;
+    return state;
+}
+
+bool Ask(int (*query)(int*))
+{
+    int answer = 0;
+    query(&answer);
+    return answer != 0;
+}
+
+void FinalizeIfSafe()
+{
+    if (!Ask(MPI_Finalized) && !State().hooks.hasFailed())
+        MPI_Finalize();
+}
+
+// MPI_Finalize waits for every rank. One that fails must just exit, which makes the launcher end the others.
+void AtExit(int status, void* /*unused*/)
+{
+    if (status == 0 && getpid() == State().process)
+        FinalizeIfSafe();
+}
+
+[[noreturn]] void AtTerminate()
+{
+    std::fflush(nullptr);
+    try
+    {
+        if (const std::exception_ptr uncaught = std::current_exception())
+            std::rethrow_exception(uncaught);
+        Log(CNTK::TraceLevel::Error, "std::terminate was called");
+    }
+    catch (const std::exception& error)
+    {
+        Log(CNTK::TraceLevel::Error, error.what());
+    }
+    catch (...)
+    {
+        Log(CNTK::TraceLevel::Error, "an exception that is not a std::exception was not caught");
+    }
+    if (!Ask(MPI_Finalized))
+        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+    std::_Exit(EXIT_FAILURE);
+}
+
+int AtFinalize(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/)
+{
+    State().hooks.beforeFinalize();
+    return MPI_SUCCESS;
+}
+} // namespace
+
+bool IsMpiJob()
+{
+    return Ask(MPI_Initialized) || IsSet("OMPI_COMM_WORLD_SIZE") || IsSet("PMIX_RANK") || IsSet("PMI_SIZE");
+}
+
+void StartMpi(const MpiHooks& hooks)
+{
+    if (Ask(MPI_Finalized))
+        ThrowLogicError("cannot join the job after MPI_Finalize");
+    State() = {hooks, !Ask(MPI_Initialized), getpid()};
+    int provided = 0;
+    if (State().initializedByUs && MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided) != MPI_SUCCESS)
+        ThrowRuntimeError("MPI_Init_thread failed");
+
+    // MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.
+    int key = 0;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, AtFinalize, &key, nullptr);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
+    on_exit(AtExit, nullptr);
+    std::set_terminate(AtTerminate);
+}
+
+void EndMpi()
+{
+    if (State().initializedByUs)
+        FinalizeIfSafe();
+}
+} // namespace lockstep

@@ -1,0 +1,33 @@
+#include "Compiler/Buckets.h"
+
+#include "Base/Arithmetic.h"
+#include "Tensor/Storage.h"
+
+#include <algorithm>
+
+namespace lockstep::compiler
+{
+std::vector<Bucket> CutIntoBuckets(std::span<const Gradient> gradients)
+{
+    constexpr size_t firstBucketBytes = size_t{1} << 20;
+    constexpr size_t laterBucketBytes = size_t{25} << 20;
+
+    std::vector<size_t> order(gradients.size());
+    std::iota(order.begin(), order.end(), size_t{0});
+    std::ranges::sort(order, {}, [&](size_t i) { return std::pair(gradients[i].readyAfter, i); });
+
+    std::vector<Bucket> buckets;
+    for (const size_t i : order)
+    {
+        const ir::Type& type = gradients[i].type;
+        const size_t elementBytes = DataTypeSize(type.element);
+        if (buckets.empty() || buckets.back().element != type.element ||
+            buckets.back().size * elementBytes >= (buckets.size() == 1 ? firstBucketBytes : laterBucketBytes))
+            buckets.push_back({type.element, 0, {}});
+        Bucket& bucket = buckets.back();
+        bucket.members.push_back({i, bucket.size});
+        bucket.size += RoundUp(type.RowSize(), Storage::Alignment / elementBytes);
+    }
+    return buckets;
+}
+} // namespace lockstep::compiler

@@ -1,0 +1,26 @@
+#include "Compiler/Passes.h"
+
+namespace lockstep::compiler
+{
+Plan Compile(Program program, const Options& options)
+{
+    if (options.optimize)
+        ChooseLayouts(program);
+    Differentiate(program);
+    if (options.optimize)
+        Simplify(program);
+    return PlaceBuffers(program, Fuse(program, options), options);
+}
+
+ir::NodeId StorageOf(const ir::Graph& graph, ir::NodeId id)
+{
+    while (graph[id].As<ir::Reshape>() || graph[id].As<ir::Detach>())
+        id = graph[id].operands[0];
+    return id;
+}
+
+ir::Fused CopyProgram(const ir::Type& type, std::vector<double> literal)
+{
+    return {type, std::move(literal), {{ElementOp::Copy, {0, 0, 0}}}, {1}, std::nullopt};
+}
+} // namespace lockstep::compiler

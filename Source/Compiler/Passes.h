@@ -1,0 +1,54 @@
+// The passes from a program to a plan, in the order in which they run.
+#pragma once
+
+#include "Compiler/Plan.h"
+#include "Compiler/Program.h"
+
+namespace lockstep::compiler
+{
+struct Options
+{
+    /// Off, every node is a step with a buffer of its own, which is what tests compare with.
+    bool optimize = true;
+
+    /// Whether the caller stops after the forward steps, and may then run the others several times.
+    bool pauses = false;
+};
+
+/// Runs all of the passes below.
+Plan Compile(Program program, const Options& options);
+
+/// Moves transposes past elementwise ops until they cancel, so that images stay channels-last from layer to layer.
+void ChooseLayouts(Program& program);
+
+/// Adds the backward pass to the graph.
+void Differentiate(Program& program);
+
+/// Drops what only differentiation needed, and what nothing needs.
+void Simplify(Program& program);
+
+struct Task
+{
+    ir::Operation operation;
+    std::vector<ir::NodeId> inputs;
+    std::vector<ir::NodeId> outputs;
+};
+
+struct Schedule
+{
+    std::vector<Task> tasks;
+    size_t forwardTasks = 0;
+};
+
+/// Orders the nodes, and gathers chains of elementwise ops with a trailing reduction into single tasks.
+Schedule Fuse(const Program& program, const Options& options);
+
+/// Gives every value a buffer, sharing memory between values whose lifetimes do not overlap.
+Plan PlaceBuffers(const Program& program, Schedule schedule, const Options& options);
+
+/// The node whose memory `id` shares.
+ir::NodeId StorageOf(const ir::Graph& graph, ir::NodeId id);
+
+/// Copies its only input or, given one, a literal.
+ir::Fused CopyProgram(const ir::Type& type, std::vector<double> literal = {});
+} // namespace lockstep::compiler

@@ -1,0 +1,96 @@
+// The passes that copy a graph node by node, changing some nodes on the way.
+#include "Compiler/Passes.h"
+#include "IR/Build.h"
+
+#include <algorithm>
+
+namespace lockstep::compiler
+{
+namespace
+{
+// `rule(graph, node)` adds a live node, whose operands are already in the new graph, or something equal to it.
+void Rewrite(Program& program, ir::Expr (*rule)(ir::Graph&, ir::Node))
+{
+    const std::array lists{&program.outputs, &program.roots, &program.seeds, &program.leaves, &program.gradients};
+    std::vector<ir::NodeId> kept;
+    for (const auto* list : lists)
+        kept.insert(kept.end(), list->begin(), list->end());
+    const std::vector<bool> live = program.graph.NeededBy(kept);
+
+    ir::Graph rewritten;
+    std::vector<ir::NodeId> newIds(live.size());
+    for (ir::NodeId id = 0; id < live.size(); ++id)
+    {
+        if (!live[id])
+            continue;
+        ir::Node node = program.graph[id];
+        for (ir::NodeId& operand : node.operands)
+            operand = newIds[operand];
+        if (node.As<ir::Reshape>())
+            newIds[id] = ir::Reshaped({&rewritten, node.operands[0]}, node.type.dims).id;
+        else if (const auto* transpose = node.As<ir::Transpose>())
+            newIds[id] = ir::Transposed({&rewritten, node.operands[0]}, transpose->order).id;
+        else
+            newIds[id] = rule(rewritten, std::move(node)).id;
+    }
+
+    for (auto* list : lists)
+        for (ir::NodeId& id : *list)
+            id = newIds[id];
+    program.graph = std::move(rewritten);
+}
+
+bool IsElementOp(const ir::Node& node, ElementOp op)
+{
+    return node.As<ir::Elementwise>() && node.As<ir::Elementwise>()->op == op;
+}
+
+ir::Expr SinkTranspose(ir::Graph& graph, ir::Node node)
+{
+    const auto transposed = std::ranges::find_if(node.operands, [&](ir::NodeId operand) {
+        return graph[operand].As<ir::Transpose>() && graph[operand].type == node.type;
+    });
+    if (!node.As<ir::Elementwise>() || transposed == node.operands.end())
+        return graph.Add(std::move(node));
+
+    const std::vector<size_t>& order = graph[*transposed].As<ir::Transpose>()->order;
+    std::vector<ir::Expr> operands;
+    for (const ir::NodeId id : node.operands)
+    {
+        const ir::Expr operand{&graph, id};
+        const ir::Dims padded = ir::PaddedToRank(operand.GetDims(), order.size());
+        operands.push_back(operand.GetDims().empty() ? operand
+                                                     : Transposed(Reshaped(operand, padded), ir::InverseOrder(order)));
+    }
+    return Transposed(ir::Map(node.As<ir::Elementwise>()->op, operands), order);
+}
+
+ir::Expr DropRedundancy(ir::Graph& graph, ir::Node node)
+{
+    if (node.As<ir::Detach>())
+        return {&graph, node.operands[0]};
+    if (!node.As<ir::Elementwise>())
+        return graph.Add(std::move(node));
+
+    // An elementwise op broadcasts its operands anyway.
+    for (ir::NodeId& operand : node.operands)
+        if (IsElementOp(graph[operand], ElementOp::Copy))
+            operand = graph[operand].operands[0];
+    if (IsElementOp(node, ElementOp::Multiply))
+        for (size_t i = 0; i < 2; ++i)
+            if (const auto* literal = graph[node.operands[i]].As<ir::Literal>(); literal && literal->value == 1)
+                return ir::Broadcast({&graph, node.operands[1 - i]}, node.type);
+    return graph.Add(std::move(node));
+}
+} // namespace
+
+void ChooseLayouts(Program& program)
+{
+    Rewrite(program, SinkTranspose);
+}
+
+void Simplify(Program& program)
+{
+    Rewrite(program, DropRedundancy);
+}
+} // namespace lockstep::compiler

@@ -1,0 +1,48 @@
+// A function's compiled forms, and the idle invocations of each.
+#pragma once
+
+#include "Graph/Invocation.h"
+
+namespace lockstep
+{
+/// Safe to use from several threads.
+class Executables
+{
+public:
+    /// The variables that a call names. Each list is sorted.
+    struct Key
+    {
+        std::vector<Variable> outputs;
+        std::vector<Variable> retained;
+        std::vector<Variable> excluded;
+        DeviceDescriptor device;
+
+        bool operator==(const Key&) const = default;
+    };
+
+    /// An invocation for the caller alone, which goes back to the pool when it is dropped. It must not outlive `this`.
+    std::shared_ptr<Invocation> Lease(const CNTK::Function& function, const Key& key);
+
+    /// Takes the next `count` sample positions, so that each Forward draws new random numbers.
+    size_t TakePositions(size_t count) { return m_nextPosition.fetch_add(count); }
+
+private:
+    struct Entry
+    {
+        Key key;
+        std::shared_ptr<const Executable> executable;
+        std::vector<std::unique_ptr<Invocation>> idle;
+    };
+
+    std::mutex m_mutex;
+    std::vector<Entry> m_entries;
+    std::atomic<size_t> m_nextPosition = 0;
+};
+
+/// In an order that is the same in every run.
+std::vector<Variable> Sorted(std::vector<Variable> variables);
+std::vector<Variable> SortedKeys(const ValueMap& values);
+
+/// Throws unless each of `variables` is one of `graph`.
+void RequireInGraph(const std::vector<Variable>& variables, const std::vector<Variable>& graph);
+} // namespace lockstep

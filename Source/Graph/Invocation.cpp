@@ -1,0 +1,220 @@
+#include "Graph/Invocation.h"
+
+#include "Base/Errors.h"
+#include "Base/Text.h"
+#include "Runtime/Packing.h"
+
+#include <algorithm>
+
+namespace lockstep
+{
+using Source = Executable::Input::Source;
+
+Invocation::Invocation(std::shared_ptr<const Executable> executable, const Backend& backend)
+    : m_executable(std::move(executable)), m_execution(m_executable->plan, backend),
+      m_slots(m_executable->inputs.size()), m_gradients(m_executable->plan.gradients.size()),
+      m_layouts(m_executable->layouts.size()), m_layoutSources(m_layouts.size()), m_rows(m_layouts.size())
+{
+    m_single.Assign(1, 1, nullptr);
+    for (size_t slot = 0; slot < m_slots.size(); ++slot)
+        if (const Executable::Input& input = m_executable->inputs[slot]; input.source == Source::StoredValue)
+            m_execution.BindInput(slot, BytesOf(*input.variable.GetValue()));
+}
+
+void Invocation::Bind(const Arguments& arguments)
+{
+    std::ranges::fill(m_layoutSources, nullptr);
+    for (size_t slot = 0; slot < m_slots.size(); ++slot)
+    {
+        const Executable::Input& input = m_executable->inputs[slot];
+        if (input.source != Source::Argument)
+            continue;
+        const CNTK::Value* value = arguments.Find(input.variable);
+        if (!value)
+            ThrowInvalidArgument("no value was given for {}, which the result depends on", Describe(input.variable));
+        BindValue(slot, *value);
+    }
+    for (size_t layout = 0; layout < m_layouts.size(); ++layout)
+    {
+        if (m_layouts[layout].Sequences() != SequenceCount())
+            ThrowInvalidArgument("{} has {} sequences, but {} has {}", Describe(*m_layoutSources[layout]),
+                                 m_layouts[layout].Sequences(), Describe(*m_layoutSources.front()), SequenceCount());
+        m_rows[layout] = m_layouts[layout].Rows();
+    }
+    m_execution.SetRows(m_rows);
+}
+
+void Invocation::BindValue(size_t slot, const CNTK::Value& value)
+{
+    const auto& [source, variable, type] = m_executable->inputs[slot];
+    ReadLayout(variable, value, m_candidate);
+    if (m_candidate.Rows() == 0)
+        ThrowInvalidArgument("the value for {} has no samples", Describe(variable));
+    if (type.HasRows())
+    {
+        SequenceLayout& layout = m_layouts[type.layout];
+        const Variable*& first = m_layoutSources[type.layout];
+        if (!first)
+        {
+            first = &variable;
+            layout = m_candidate;
+        }
+        else if (layout != m_candidate)
+        {
+            ThrowInvalidArgument(
+                "{} has {} samples in {} sequences, but {} has {} in {}: their lengths must be the same",
+                Describe(variable), m_candidate.Rows(), m_candidate.Sequences(), Describe(*first), layout.Rows(),
+                layout.Sequences());
+        }
+    }
+    m_slots[slot].held = value.Data();
+    m_execution.BindInput(slot, Pack(*m_slots[slot].held, m_candidate, type, m_slots[slot].staging));
+}
+
+void Invocation::Release()
+{
+    for (Slot& slot : m_slots)
+        slot.held = nullptr;
+}
+
+const SequenceLayout& Invocation::LayoutOf(const Variable& variable) const
+{
+    const auto& axes = m_executable->layouts;
+    const auto layout = static_cast<size_t>(std::ranges::find(axes, variable.DynamicAxes()) - axes.begin());
+    return layout == axes.size() ? m_single : m_layouts[layout];
+}
+
+size_t Invocation::GreatestLength(size_t sequence) const
+{
+    size_t length = 1;
+    for (const SequenceLayout& layout : m_layouts)
+        length = std::max(length, layout.Length(sequence));
+    return length;
+}
+
+size_t Invocation::SampleCount() const
+{
+    size_t count = 0;
+    for (size_t sequence = 0; sequence < SequenceCount(); ++sequence)
+        count += GreatestLength(sequence);
+    return count;
+}
+
+void Invocation::BindPositions(size_t minibatchStart, size_t offset, std::span<const size_t> starts)
+{
+    if (!starts.empty() && starts.size() != SequenceCount())
+        ThrowInvalidArgument("the reader's values have {} sequences, but the others have {}", starts.size(),
+                             SequenceCount());
+    for (size_t slot = 0; slot < m_slots.size(); ++slot)
+    {
+        const Executable::Input& input = m_executable->inputs[slot];
+        if (input.source != Source::Positions)
+            continue;
+        auto* positions = m_slots[slot].staging.Reserve<double>(input.type.Rows(m_rows));
+        m_execution.BindInput(slot, positions);
+        if (!input.type.HasRows())
+        {
+            *positions = static_cast<double>(minibatchStart);
+            continue;
+        }
+        const SequenceLayout& layout = m_layouts[input.type.layout];
+        for (size_t sequence = 0, next = 0; sequence < layout.Sequences(); next += GreatestLength(sequence++))
+            for (size_t step = 0; step < layout.Length(sequence); ++step)
+                positions[layout.RowOf(sequence, step)] =
+                    static_cast<double>(offset + (starts.empty() ? next : starts[sequence]) + step);
+    }
+}
+
+void Invocation::BindRootGradients(const ValueMap& gradients)
+{
+    for (const auto& [root, gradient] : gradients)
+    {
+        if (std::ranges::count(m_executable->request.roots, root) == 0)
+            ThrowInvalidArgument("Backward: Forward was not asked to retain {}", Describe(root));
+        if (!gradient)
+            ThrowInvalidArgument("Backward: the gradient of {} is null", Describe(root));
+    }
+    for (size_t slot = 0; slot < m_slots.size(); ++slot)
+    {
+        const Executable::Input& input = m_executable->inputs[slot];
+        if (input.source != Source::RootGradient)
+            continue;
+        if (const auto given = gradients.find(input.variable); given != gradients.end())
+        {
+            BindValue(slot, *given->second);
+            continue;
+        }
+        const size_t bytes = input.type.Rows(m_rows) * input.type.RowBytes();
+        std::byte* zeros = m_slots[slot].staging.Reserve(bytes);
+        std::fill_n(zeros, bytes, std::byte{0});
+        m_execution.BindInput(slot, zeros);
+    }
+}
+
+double Invocation::Sum(size_t index) const
+{
+    return WithElementType(m_executable->request.sums[index].GetDataType(), [&]<typename T> {
+        return static_cast<double>(*static_cast<const T*>(m_execution.Output(index)));
+    });
+}
+
+void Invocation::Deliver(const Variable& variable, const void* packed, ValuePtr& destination) const
+{
+    const SequenceLayout& layout = LayoutOf(variable);
+    const auto padded = std::make_shared<NDArrayView>(variable.GetDataType(), PaddedShape(variable, layout),
+                                                      DeviceDescriptor::CPUDevice());
+    Unpack(packed, layout, m_executable->TypeOf(variable), *padded);
+    const auto value = std::make_shared<CNTK::Value>(padded, layout.Mask());
+    CheckStorage(variable, destination);
+    if (destination)
+        destination->CopyFrom(*value);
+    else
+        destination = value;
+}
+
+void Invocation::CheckStorage(const Variable& variable, const ValuePtr& destination) const
+{
+    if (!destination)
+        return;
+    const NDShape shape = PaddedShape(variable, LayoutOf(variable));
+    if (destination->GetDataType() != variable.GetDataType() || !HaveSameExtents(destination->Shape(), shape) ||
+        destination->IsReadOnly() || destination->IsSparse())
+        ThrowInvalidArgument(
+            "the result for {} needs writable, dense storage of {} {}, but was given {}: pass null to get new storage",
+            Describe(variable), Describe(shape), DataTypeName(variable.GetDataType()), Describe(*destination));
+}
+
+void Invocation::CheckOutputStorage(const ValueMap& outputs) const
+{
+    for (const auto& [variable, destination] : outputs)
+        CheckStorage(variable, destination);
+}
+
+void Invocation::FetchOutputs(ValueMap& outputs) const
+{
+    const Request& request = m_executable->request;
+    for (size_t i = 0; i < request.outputs.size(); ++i)
+        Deliver(request.outputs[i], m_execution.Output(request.sums.size() + i), outputs.at(request.outputs[i]));
+}
+
+void Invocation::RunBackward(ValueMap& gradients)
+{
+    const std::vector<Variable>& leaves = m_executable->request.leaves;
+    for (const auto& [leaf, gradient] : gradients)
+        if (std::ranges::count(leaves, leaf) == 0)
+            ThrowInvalidArgument(
+                "Backward: there is no gradient for {}: it takes none, was excluded, or is not in the graph",
+                Describe(leaf));
+
+    const compiler::Plan& plan = m_executable->plan;
+    const auto memoryOf = [&](size_t i) {
+        return m_gradients[i].Reserve(plan.gradients[i].type.Rows(m_rows) * plan.gradients[i].type.RowBytes());
+    };
+    for (size_t i = 0; i < leaves.size(); ++i)
+        m_execution.BindGradient(i, memoryOf(i));
+    m_execution.Run(plan.forwardSteps, plan.steps.size());
+    for (size_t i = 0; i < leaves.size(); ++i)
+        if (const auto wanted = gradients.find(leaves[i]); wanted != gradients.end())
+            Deliver(leaves[i], memoryOf(i), wanted->second);
+}
+} // namespace lockstep

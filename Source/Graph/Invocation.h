@@ -1,0 +1,68 @@
+// Runs an executable on the public API's values, one minibatch at a time.
+#pragma once
+
+#include "Graph/Arguments.h"
+#include "Graph/Executable.h"
+#include "Runtime/Execution.h"
+
+namespace lockstep
+{
+class Invocation
+{
+public:
+    Invocation(std::shared_ptr<const Executable> executable, const Backend& backend);
+
+    const Executable& GetExecutable() const { return *m_executable; }
+    Execution& GetExecution() { return m_execution; }
+
+    /// Checks and binds a minibatch, which is held until the next one or Release.
+    void Bind(const Arguments& arguments);
+    void Release();
+
+    /// The samples of the bound minibatch. Each sequence counts with its greatest length in any layout.
+    size_t SampleCount() const;
+    size_t SequenceCount() const { return m_layouts.empty() ? 1 : m_layouts.front().Sequences(); }
+    size_t Rows(const Variable& variable) const { return LayoutOf(variable).Rows(); }
+
+    /// For random operators. Sequence i begins at `offset + starts[i]` or, without starts, the first begins at `offset`
+    /// and the others follow it. A value without dynamic axes gets `minibatchStart`.
+    void BindPositions(size_t minibatchStart, size_t offset, std::span<const size_t> starts = {});
+
+    /// Roots that are not given have a gradient of zero.
+    void BindRootGradients(const ValueMap& gradients);
+
+    double Sum(size_t index) const;
+
+    /// Throws if FetchOutputs would.
+    void CheckOutputStorage(const ValueMap& outputs) const;
+
+    /// Fills in the requested outputs that are keys of `outputs`.
+    void FetchOutputs(ValueMap& outputs) const;
+
+    /// Runs the steps after the pause, and fills in the gradients of the leaves that are keys of `gradients`.
+    void RunBackward(ValueMap& gradients);
+
+private:
+    struct Slot
+    {
+        NDArrayViewPtr held;
+        Workspace staging;
+    };
+
+    const SequenceLayout& LayoutOf(const Variable& variable) const;
+    size_t GreatestLength(size_t sequence) const;
+    void BindValue(size_t slot, const CNTK::Value& value);
+    void CheckStorage(const Variable& variable, const ValuePtr& destination) const;
+    void Deliver(const Variable& variable, const void* packed, ValuePtr& destination) const;
+
+    std::shared_ptr<const Executable> m_executable;
+    Execution m_execution;
+    std::vector<Slot> m_slots;
+    std::vector<Workspace> m_gradients;
+    std::vector<SequenceLayout> m_layouts;
+    std::vector<const Variable*> m_layoutSources; // The argument that set each layout.
+    std::vector<size_t> m_rows;
+    SequenceLayout m_single; // Of a value without dynamic axes.
+    SequenceLayout m_candidate;
+};
+} // namespace lockstep

@@ -1,0 +1,26 @@
+#include "Base/Errors.h"
+#include "IR/Build.h"
+
+namespace lockstep::ir
+{
+namespace
+{
+template <typename P>
+constexpr bool HasZeroGradient = std::is_same_v<P, Input> || std::is_same_v<P, Literal> || std::is_same_v<P, Iota> ||
+                                 std::is_same_v<P, Random> || std::is_same_v<P, Detach>;
+} // namespace
+
+std::optional<Expr> OperandGradient(Expr result, size_t operand, Expr gradient)
+{
+    return std::visit(
+        [&]<typename P>(const P& primitive) -> std::optional<Expr> {
+            if constexpr (HasZeroGradient<P>)
+                return std::nullopt;
+            else if constexpr (std::is_same_v<P, PoolGradient>)
+                ThrowNotSupportedYet("the second derivative of pooling");
+            else
+                return Gradient(primitive, result, operand, gradient);
+        },
+        result.GetNode().primitive);
+}
+} // namespace lockstep::ir

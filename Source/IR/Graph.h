@@ -1,0 +1,80 @@
+// A computation as a list of nodes, each after its operands.
+#pragma once
+
+#include "IR/Primitives.h"
+
+#include <deque>
+#include <map>
+
+namespace lockstep::ir
+{
+using NodeId = size_t;
+
+struct Node
+{
+    Primitive primitive;
+    std::vector<NodeId> operands;
+    Type type;
+
+    template <typename P>
+    const P* As() const
+    {
+        return std::get_if<P>(&primitive);
+    }
+
+    auto operator<=>(const Node&) const = default;
+};
+
+class Graph;
+
+/// A node together with its graph, so that formulas can be written with operators.
+struct Expr
+{
+    Graph* graph = nullptr;
+    NodeId id = 0;
+
+    const Node& GetNode() const;
+    const Type& GetType() const { return GetNode().type; }
+    const Dims& GetDims() const { return GetType().dims; }
+    Expr Operand(size_t index) const { return {graph, GetNode().operands.at(index)}; }
+};
+
+class Graph
+{
+public:
+    /// Returns the existing node if there is an equal one, which eliminates common subexpressions.
+    Expr Add(Node node)
+    {
+        const auto [known, isNew] = m_ids.try_emplace(node, m_nodes.size());
+        if (isNew)
+            m_nodes.push_back(std::move(node));
+        return {this, known->second};
+    }
+
+    size_t Size() const { return m_nodes.size(); }
+
+    /// References stay valid as the graph grows.
+    const Node& operator[](NodeId id) const { return m_nodes[id]; }
+
+    /// For each node, whether one of `roots` depends on it.
+    std::vector<bool> NeededBy(std::span<const NodeId> roots) const
+    {
+        std::vector<bool> needed(Size());
+        for (const NodeId root : roots)
+            needed[root] = true;
+        for (NodeId id = Size(); id-- > 0;)
+            for (const NodeId operand : m_nodes[id].operands)
+                needed[operand] = needed[operand] || needed[id];
+        return needed;
+    }
+
+private:
+    std::deque<Node> m_nodes;
+    std::map<Node, NodeId> m_ids;
+};
+
+inline const Node& Expr::GetNode() const
+{
+    return (*graph)[id];
+}
+} // namespace lockstep::ir

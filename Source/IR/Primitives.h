@@ -1,0 +1,133 @@
+// The primitives and their attributes. Build.h has their shape rules.
+#pragma once
+
+#include "IR/Window.h"
+#include "Kernels/ElementOps.h"
+
+#include <variant>
+
+namespace lockstep::ir
+{
+/// Memory that the caller binds.
+struct Input
+{
+    size_t slot = 0;
+    auto operator<=>(const Input&) const = default;
+};
+
+struct Literal
+{
+    double value = 0;
+    auto operator<=>(const Literal&) const = default;
+};
+
+/// 0, 1, 2, ... in memory order.
+struct Iota
+{
+    auto operator<=>(const Iota&) const = default;
+};
+
+/// Uniform in [0, 1). Its operand holds each row's position, as a double.
+struct Random
+{
+    uint64_t seed = 0;
+    auto operator<=>(const Random&) const = default;
+};
+
+/// Its operands are broadcast to its type.
+struct Elementwise
+{
+    ElementOp op = ElementOp::Copy;
+    auto operator<=>(const Elementwise&) const = default;
+};
+
+/// Its operand, as a constant to differentiation.
+struct Detach
+{
+    auto operator<=>(const Detach&) const = default;
+};
+
+/// To another element type.
+struct Convert
+{
+    auto operator<=>(const Convert&) const = default;
+};
+
+enum class ReduceOp : uint8_t
+{
+    Sum,
+    Max,
+};
+
+/// Over the axes, and perhaps the rows, along which its type would be broadcast to its operand's.
+struct Reduce
+{
+    ReduceOp op = ReduceOp::Sum;
+    auto operator<=>(const Reduce&) const = default;
+};
+
+/// Shares its operand's memory.
+struct Reshape
+{
+    auto operator<=>(const Reshape&) const = default;
+};
+
+/// Axis i of the result is axis `order[i]` of the operand.
+struct Transpose
+{
+    std::vector<size_t> order;
+    auto operator<=>(const Transpose&) const = default;
+};
+
+/// A matrix product for each row. If the operands have rows and the result has none, it is their sum.
+struct MatMul
+{
+    bool transposeA = false;
+    bool transposeB = false;
+    auto operator<=>(const MatMul&) const = default;
+};
+
+/// A convolution relates three tensors, and each can be computed from the other two, in this order.
+enum class ConvolutionPart : uint8_t
+{
+    Image,  ///< pixels x channels
+    Kernel, ///< maps x (channels / groups) x taps; it has no rows
+    Output, ///< pixels x maps
+};
+
+/// Computing the image or the kernel from an output gives the gradient of that operand.
+struct Convolution
+{
+    ConvolutionPart computes = ConvolutionPart::Output;
+    Window window;
+    size_t channels = 1;
+    size_t maps = 1;
+    size_t groups = 1;
+    auto operator<=>(const Convolution&) const = default;
+};
+
+enum class PoolKind : uint8_t
+{
+    Max,
+    Average,
+    AverageWithPadding,
+};
+
+/// Of a channels-last image.
+struct Pool
+{
+    PoolKind kind = PoolKind::Max;
+    Window window;
+    auto operator<=>(const Pool&) const = default;
+};
+
+/// From a pool's operand and its result's gradient. Of several equal maxima, the first gets the gradient.
+struct PoolGradient
+{
+    Pool pool;
+    auto operator<=>(const PoolGradient&) const = default;
+};
+
+using Primitive = std::variant<Input, Literal, Iota, Random, Elementwise, Detach, Convert, Reduce, Reshape, Transpose,
+                               MatMul, Convolution, Pool, PoolGradient>;
+} // namespace lockstep::ir

@@ -1,0 +1,56 @@
+// The type of an IR value.
+#pragma once
+
+#include "Tensor/Elements.h"
+
+#include <functional>
+#include <numeric>
+#include <span>
+#include <vector>
+
+namespace lockstep::ir
+{
+/// Row-major: the last dimension varies fastest. This is the reverse of an NDShape.
+using Dims = std::vector<size_t>;
+
+/// The row count of each layout, for one minibatch.
+using RowCounts = std::span<const size_t>;
+
+constexpr size_t NoLayout = SIZE_MAX;
+
+inline size_t Product(std::span<const size_t> dims)
+{
+    return std::accumulate(dims.begin(), dims.end(), size_t{1}, std::multiplies());
+}
+
+/// One tensor of `dims` or, with a layout, one for each of the layout's rows. Row counts are not part of a type.
+struct Type
+{
+    DataType element = DataType::Float;
+    Dims dims;
+    size_t layout = NoLayout;
+
+    bool HasRows() const { return layout != NoLayout; }
+    size_t Rows(RowCounts rows) const { return HasRows() ? rows[layout] : 1; }
+    size_t RowSize() const { return Product(dims); }
+    size_t RowBytes() const { return RowSize() * DataTypeSize(element); }
+    size_t Size(RowCounts rows) const { return Rows(rows) * RowSize(); }
+
+    Type WithDims(Dims newDims) const { return {element, std::move(newDims), layout}; }
+    Type Scalar() const { return {element, {}, NoLayout}; }
+
+    auto operator<=>(const Type&) const = default;
+};
+
+/// Whether `from` can be repeated to fill `to`. Dimensions are matched from the last one back.
+bool BroadcastsTo(const Type& from, const Type& to);
+
+/// The layout of a result computed from both.
+size_t CommonLayout(const Type& a, const Type& b);
+
+/// The smallest type that both broadcast to.
+Type CommonType(const Type& a, const Type& b);
+
+/// `dims` with leading ones up to `rank`.
+Dims PaddedToRank(const Dims& dims, size_t rank);
+} // namespace lockstep::ir

@@ -1,0 +1,53 @@
+// The base class of sources.
+#include "Lockstep/MinibatchSource.h"
+
+#include "Base/Errors.h"
+#include "Base/Text.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+using namespace lockstep;
+
+namespace CNTK
+{
+namespace
+{
+const StreamInformation& OnlyMatch(const std::unordered_set<StreamInformation>& streams, const std::string& wanted,
+                                   const auto& matches)
+{
+    std::vector<const StreamInformation*> found;
+    for (const StreamInformation& stream : streams)
+        if (matches(stream))
+            found.push_back(&stream);
+    if (found.size() == 1)
+        return *found.front();
+
+    std::set<std::string> all;
+    for (const StreamInformation& stream : streams)
+        all.insert(Describe(stream));
+    ThrowRuntimeError("the source has {} stream for {}: its streams are {}", found.empty() ? "no" : "more than one",
+                      wanted, fmt::join(all, ", "));
+}
+} // namespace
+
+const size_t MinibatchSource::InfinitelyRepeat = SIZE_MAX;
+const size_t MinibatchSource::FullDataSweep = SIZE_MAX - 1;
+const size_t MinibatchSource::DefaultRandomizationWindowInChunks = 128;
+
+const StreamInformation& MinibatchSource::StreamInfo(const std::wstring& streamName)
+{
+    return OnlyMatch(StreamInfos(), fmt::format("'{}'", ToUtf8(streamName)),
+                     [&](const StreamInformation& stream) { return stream.m_name == streamName; });
+}
+
+const StreamInformation& MinibatchSource::StreamInfo(const Variable& variableToMatch)
+{
+    return OnlyMatch(StreamInfos(), Describe(variableToMatch), [&](const StreamInformation& stream) {
+        return stream.m_sampleLayout == variableToMatch.Shape() &&
+               stream.m_elementType == variableToMatch.GetDataType() &&
+               IsSparseStorageFormat(stream.m_storageFormat) == variableToMatch.IsSparse();
+    });
+}
+} // namespace CNTK

@@ -1,0 +1,51 @@
+#include "Runtime/Execution.h"
+
+#include "Backends/Cpu/CpuBackend.h"
+#include "Base/Arithmetic.h"
+#include "Base/Errors.h"
+
+namespace lockstep
+{
+const Backend& BackendFor(const DeviceDescriptor& device)
+{
+    if (device.Type() != CNTK::DeviceKind::CPU)
+        ThrowNotSupportedYet("computing on a GPU");
+    return CpuBackend();
+}
+
+Execution::Execution(const compiler::Plan& plan, const Backend& backend)
+    : m_plan(plan), m_addresses(plan.SlotBuffer(plan.slots.size()))
+{
+    for (const compiler::Step& step : plan.steps)
+        m_kernels.push_back(backend.Prepare(step.instruction));
+}
+
+void Execution::SetRows(ir::RowCounts rows)
+{
+    m_rows.assign(rows.begin(), rows.end());
+    const auto bytesOf = [&](const compiler::Slot& slot) {
+        return RoundUp(slot.rowBytes * (slot.layout == ir::NoLayout ? 1 : rows[slot.layout]), Storage::Alignment);
+    };
+    size_t bytes = 0;
+    for (const compiler::Slot& slot : m_plan.slots)
+        bytes += bytesOf(slot);
+    std::byte* next = m_arena.Reserve(bytes);
+    for (size_t i = 0; i < m_plan.slots.size(); next += bytesOf(m_plan.slots[i++]))
+        m_addresses[m_plan.SlotBuffer(i)] = next;
+}
+
+void Execution::Run(size_t begin, size_t end)
+{
+    for (size_t i = begin; i < end; ++i)
+    {
+        const compiler::Step& step = m_plan.steps[i];
+        m_operands.clear();
+        for (const auto* buffers : {&step.inputs, &step.outputs})
+            for (const compiler::Buffer buffer : *buffers)
+                m_operands.push_back(m_addresses[buffer]);
+        const std::span<void* const> operands = m_operands;
+        m_kernels[i]->Run(
+            {operands.first(step.inputs.size()), operands.last(step.outputs.size()), m_rows, &m_workspace});
+    }
+}
+} // namespace lockstep

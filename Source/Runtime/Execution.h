@@ -1,0 +1,39 @@
+// One use of a plan at a time: its kernels, its arena and the addresses that are bound to it.
+#pragma once
+
+#include "Backends/Backend.h"
+#include "Compiler/Plan.h"
+
+namespace lockstep
+{
+/// The back end that computes on `device`.
+const Backend& BackendFor(const DeviceDescriptor& device);
+
+/// Once it has seen its largest minibatch, it allocates nothing.
+class Execution
+{
+public:
+    /// The plan must outlive it.
+    Execution(const compiler::Plan& plan, const Backend& backend);
+
+    /// Lays out the arena, which loses the values in it.
+    void SetRows(ir::RowCounts rows);
+
+    void BindInput(size_t slot, const void* memory) { m_addresses[slot] = const_cast<void*>(memory); }
+    void BindGradient(size_t index, void* memory) { m_addresses[m_plan.GradientBuffer(index)] = memory; }
+
+    /// Runs the steps from `begin` up to `end`.
+    void Run(size_t begin, size_t end);
+
+    const void* Output(size_t index) const { return m_addresses[m_plan.outputs[index]]; }
+
+private:
+    const compiler::Plan& m_plan;
+    std::vector<std::unique_ptr<Kernel>> m_kernels;
+    std::vector<size_t> m_rows;
+    std::vector<void*> m_addresses;
+    std::vector<void*> m_operands;
+    Workspace m_arena;
+    Workspace m_workspace;
+};
+} // namespace lockstep

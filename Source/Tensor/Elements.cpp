@@ -1,0 +1,84 @@
+#include "Tensor/Elements.h"
+
+#include "Base/Errors.h"
+#include "Base/Text.h"
+
+#include <algorithm>
+
+namespace CNTK
+{
+const char* DataTypeName(DataType dataType)
+{
+    constexpr std::array names{"Unknown", "Float", "Double", "UChar", "Float16", "Int8", "Int16"};
+    return names.at(static_cast<size_t>(dataType));
+}
+
+size_t DataTypeSize(DataType dataType)
+{
+    switch (dataType)
+    {
+    case DataType::Float: return sizeof(float);
+    case DataType::Double: return sizeof(double);
+    case DataType::UChar:
+    case DataType::Int8: return 1;
+    case DataType::Float16:
+    case DataType::Int16: return 2;
+    default: lockstep::ThrowLogicError("the element type Unknown has no size");
+    }
+}
+} // namespace CNTK
+
+namespace lockstep
+{
+namespace
+{
+template <typename From, typename To>
+void ReadSparse(const NDArrayView& view, size_t first, size_t count, To* destination)
+{
+    const auto [values, columnStarts, rowIndices, valueCount] = view.SparseCSCDataBuffers<From>();
+    const size_t height = view.Shape()[0];
+    std::fill_n(destination, count, To{0});
+    for (size_t column = first / height; column < (first + count) / height; ++column, destination += height)
+        for (auto i = columnStarts[column]; i < columnStarts[column + 1]; ++i)
+            destination[rowIndices[i]] += static_cast<To>(values[i]);
+}
+} // namespace
+
+void RequireReal(DataType type)
+{
+    if (type != DataType::Float && type != DataType::Double)
+        ThrowInvalidArgument("the element type {} is not supported: use Float or Double", DataTypeName(type));
+}
+
+size_t ByteSize(DataType type, const NDShape& shape)
+{
+    RequireReal(type);
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(shape.TotalSize(), DataTypeSize(type), &bytes))
+        ThrowInvalidArgument("a tensor of shape {} is too large to address", Describe(shape));
+    return bytes;
+}
+
+bool HaveSameExtents(const NDShape& a, const NDShape& b)
+{
+    const auto extent = [](const NDShape& shape, size_t axis) { return axis < shape.Rank() ? shape[axis] : 1; };
+    for (size_t axis = 0; axis < std::max(a.Rank(), b.Rank()); ++axis)
+        if (extent(a, axis) != extent(b, axis))
+            return false;
+    return true;
+}
+
+void ReadElements(const NDArrayView& view, size_t first, size_t count, DataType type, void* destination)
+{
+    if (count == 0)
+        return;
+    WithElementType(view.GetDataType(), [&]<typename From> {
+        WithElementType(type, [&]<typename To> {
+            if (view.IsSparse())
+                ReadSparse<From>(view, first, count, static_cast<To*>(destination));
+            else if (view.DataBuffer<From>() + first != destination)
+                std::copy_n(view.DataBuffer<From>() + first, count, static_cast<To*>(destination));
+        });
+    });
+}
+} // namespace lockstep

@@ -1,0 +1,176 @@
+#include "Lockstep/NDArrayView.h"
+
+#include "Base/Errors.h"
+#include "Base/Text.h"
+#include "Tensor/Elements.h"
+#include "Tensor/Storage.h"
+
+#include <algorithm>
+#include <span>
+
+using namespace lockstep;
+
+namespace CNTK
+{
+namespace
+{
+size_t ColumnCount(const NDShape& shape)
+{
+    if (shape.Rank() == 0)
+        ThrowInvalidArgument("NDArrayView: a sparse view needs at least one axis");
+    return shape.SubShape(1).TotalSize();
+}
+
+void CheckCompressedColumns(const NDShape& shape, const SparseIndexType* starts, const SparseIndexType* rows,
+                            const void* values, size_t valueCount)
+{
+    if (!starts || (valueCount != 0 && (!rows || !values)))
+        ThrowInvalidArgument("NDArrayView: a buffer of the sparse view is null");
+    const std::span columns(starts, ColumnCount(shape) + 1);
+    if (columns.front() != 0 || !std::ranges::is_sorted(columns) || std::cmp_not_equal(columns.back(), valueCount))
+        ThrowInvalidArgument("NDArrayView: column starts must rise from 0 to the number of values, {}", valueCount);
+    for (const SparseIndexType row : std::span(rows, valueCount))
+        if (row < 0 || std::cmp_greater_equal(row, shape[0]))
+            ThrowInvalidArgument("NDArrayView: the row index {} is outside the shape {}", row, Describe(shape));
+}
+} // namespace
+
+NDArrayView::NDArrayView(DataType dataType, NDShape shape, std::shared_ptr<Storage> storage, size_t byteOffset)
+    : m_dataType(dataType), m_shape(std::move(shape)), m_device(DeviceDescriptor::CPUDevice()),
+      m_elements(std::move(storage)), m_byteOffset(byteOffset)
+{
+}
+
+NDArrayView::NDArrayView(DataType dataType, const NDShape& viewShape, void* dataBuffer, size_t bufferSizeInBytes,
+                         const DeviceDescriptor& device, bool readOnly)
+    : m_dataType(dataType), m_shape(viewShape), m_device(device), m_readOnly(readOnly),
+      m_elements(std::make_shared<Storage>(dataBuffer, bufferSizeInBytes))
+{
+    const size_t needed = ByteSize(dataType, viewShape);
+    if (bufferSizeInBytes < needed)
+        ThrowInvalidArgument("NDArrayView: the shape {} needs {} bytes, but the buffer has {}", Describe(viewShape),
+                             needed, bufferSizeInBytes);
+    if (!dataBuffer && needed != 0)
+        ThrowInvalidArgument("NDArrayView: the buffer is null");
+}
+
+NDArrayView::NDArrayView(DataType dataType, const NDShape& viewShape, const SparseIndexType* colStarts,
+                         const SparseIndexType* rowIndices, const void* nonZeroValues, size_t numNonZeroValues,
+                         const DeviceDescriptor& device, bool readOnly)
+    : m_dataType(dataType), m_shape(viewShape), m_device(device), m_readOnly(readOnly)
+{
+    CheckCompressedColumns(viewShape, colStarts, rowIndices, nonZeroValues, numNonZeroValues);
+    m_elements = Storage::CopyOf(nonZeroValues, ByteSize(dataType, {numNonZeroValues}));
+    m_columnStarts = Storage::CopyOf(colStarts, (ColumnCount(viewShape) + 1) * sizeof(SparseIndexType));
+    m_rowIndices = Storage::CopyOf(rowIndices, numNonZeroValues * sizeof(SparseIndexType));
+}
+
+NDArrayView::NDArrayView(DataType dataType, StorageFormat storageType, const NDShape& viewShape,
+                         const DeviceDescriptor& device)
+    : m_dataType(dataType), m_shape(viewShape), m_device(device)
+{
+    if (storageType != StorageFormat::Dense)
+        ThrowNotSupportedYet("a sparse NDArrayView without values");
+    m_elements = Storage::Zeros(ByteSize(dataType, viewShape));
+}
+
+NDArrayView::NDArrayView(double value, DataType dataType, const NDShape& viewShape, const DeviceDescriptor& device,
+                         bool readOnly)
+    : m_dataType(dataType), m_shape(viewShape), m_device(device),
+      m_elements(std::make_shared<Storage>(ByteSize(dataType, viewShape)))
+{
+    SetValue(value);
+    m_readOnly = readOnly;
+}
+
+NDArrayView::~NDArrayView() = default;
+
+void* NDArrayView::DenseElements(DataType expected, bool forWriting) const
+{
+    if (expected != m_dataType)
+        ThrowInvalidArgument("{} does not hold elements of type {}", Describe(*this), DataTypeName(expected));
+    if (IsSparse())
+        ThrowInvalidArgument("{} has no dense elements: copy it into a dense view first", Describe(*this));
+    if (forWriting && m_readOnly)
+        ThrowInvalidArgument("{} is read-only: write to a DeepClone(false) of it", Describe(*this));
+    return m_elements->Data() + m_byteOffset;
+}
+
+template <typename ElementType>
+std::tuple<const ElementType*, const SparseIndexType*, const SparseIndexType*, size_t> NDArrayView::
+    SparseCSCDataBuffers() const
+{
+    if (!IsSparse() || AsDataType<ElementType>() != m_dataType)
+        ThrowInvalidArgument("{} is not a sparse view of {}", Describe(*this), DataTypeName(AsDataType<ElementType>()));
+    return {reinterpret_cast<const ElementType*>(m_elements->Data()),
+            reinterpret_cast<const SparseIndexType*>(m_columnStarts->Data()),
+            reinterpret_cast<const SparseIndexType*>(m_rowIndices->Data()), m_elements->Bytes() / sizeof(ElementType)};
+}
+
+template std::tuple<const float*, const int*, const int*, size_t> NDArrayView::SparseCSCDataBuffers<float>() const;
+template std::tuple<const double*, const int*, const int*, size_t> NDArrayView::SparseCSCDataBuffers<double>() const;
+
+double NDArrayView::OnlyElement() const
+{
+    if (m_shape.TotalSize() != 1)
+        ThrowLogicError("AsScalar: {} does not have exactly one element", Describe(*this));
+    double element = 0;
+    ReadElements(*this, 0, 1, DataType::Double, &element);
+    return element;
+}
+
+void NDArrayView::SetValue(double value)
+{
+    WithElementType(m_dataType, [&]<typename T> {
+        std::fill_n(WritableDataBuffer<T>(), m_shape.TotalSize(), static_cast<T>(value));
+    });
+}
+
+void NDArrayView::CopyFrom(const NDArrayView& source)
+{
+    if (source.m_dataType != m_dataType || !HaveSameExtents(source.m_shape, m_shape))
+        ThrowInvalidArgument("CopyFrom: cannot copy {} into {}", Describe(source), Describe(*this));
+    if (IsSparse())
+        ThrowNotSupportedYet("copying into a sparse NDArrayView");
+    ReadElements(source, 0, m_shape.TotalSize(), m_dataType, WritableBytesOf(*this));
+}
+
+NDArrayViewPtr NDArrayView::DeepClone(const DeviceDescriptor& device, bool readOnly) const
+{
+    NDArrayViewPtr clone = Alias();
+    clone->m_device = device;
+    clone->m_readOnly = readOnly;
+    // Nothing writes to a sparse view, so its clone can share the storage.
+    if (!IsSparse())
+    {
+        clone->m_elements = Storage::CopyOf(BytesOf(*this), ByteSize(m_dataType, m_shape));
+        clone->m_byteOffset = 0;
+    }
+    return clone;
+}
+
+NDArrayViewPtr NDArrayView::Alias(bool readOnly) const
+{
+    auto alias = Access::Make<NDArrayView>(m_dataType, m_shape, m_elements, m_byteOffset);
+    alias->m_device = m_device;
+    alias->m_readOnly = m_readOnly || readOnly;
+    alias->m_columnStarts = m_columnStarts;
+    alias->m_rowIndices = m_rowIndices;
+    return alias;
+}
+
+NDArrayViewPtr NDArrayView::AsShape(const NDShape& newShape) const
+{
+    if (newShape.TotalSize() != m_shape.TotalSize() || (IsSparse() && ColumnCount(newShape) != ColumnCount(m_shape)))
+        ThrowInvalidArgument("AsShape: {} cannot be seen as {}", Describe(*this), Describe(newShape));
+    NDArrayViewPtr alias = Alias();
+    alias->m_shape = newShape;
+    return alias;
+}
+
+std::wstring NDArrayView::AsString() const
+{
+    return ToWide(fmt::format("NDArrayView({}, {}{}, {})", Describe(m_shape), IsSparse() ? "sparse " : "",
+                              DataTypeName(m_dataType), Describe(m_device)));
+}
+} // namespace CNTK

@@ -1,0 +1,77 @@
+#include "Tensor/RandomViews.h"
+
+#include "Base/Errors.h"
+#include "Lockstep/Settings.h"
+
+#include <boost/random/normal_distribution.hpp>
+#include <boost/random/uniform_real_distribution.hpp>
+
+#include <cmath>
+#include <random>
+#include <span>
+
+namespace lockstep
+{
+void FillUniform(NDArrayView& view, double low, double high, unsigned long seed)
+{
+    WithElementType(view.GetDataType(), [&]<typename T> {
+        const auto first = static_cast<T>(low);
+        const auto last = static_cast<T>(high);
+        // Boost would draw for ever from an empty range.
+        if (!std::isfinite(first) || !std::isfinite(last) || first >= last)
+            ThrowInvalidArgument("cannot draw uniform numbers from {} up to {}", low, high);
+        std::mt19937_64 generator(seed);
+        const boost::random::uniform_real_distribution<double> distribution(first, last);
+        for (T& element : std::span(view.WritableDataBuffer<T>(), view.Shape().TotalSize()))
+            element = static_cast<T>(distribution(generator));
+    });
+}
+
+void FillNormal(NDArrayView& view, double mean, double deviation, unsigned long seed, double maxDeviations)
+{
+    if (!std::isfinite(mean) || !std::isfinite(deviation) || deviation <= 0)
+        ThrowInvalidArgument("cannot draw normal numbers with mean {} and deviation {}", mean, deviation);
+    WithElementType(view.GetDataType(), [&]<typename T> {
+        std::mt19937_64 generator(seed);
+        boost::random::normal_distribution<double> distribution(static_cast<T>(mean), static_cast<T>(deviation));
+        for (T& element : std::span(view.WritableDataBuffer<T>(), view.Shape().TotalSize()))
+        {
+            do
+                element = static_cast<T>(distribution(generator));
+            while (std::abs(element - distribution.mean()) > maxDeviations * distribution.sigma());
+        }
+    });
+}
+
+unsigned long ResolveSeed(unsigned long seed)
+{
+    return seed == CNTK::SentinelValueForAutoSelectRandomSeed ? CNTK::Internal::GenerateRandomSeed() : seed;
+}
+} // namespace lockstep
+
+namespace CNTK
+{
+template <typename ElementType>
+NDArrayViewPtr NDArrayView::RandomNormal(const NDShape& shape, double mean, double stdDev, unsigned long seed,
+                                         const DeviceDescriptor& device)
+{
+    auto view = std::make_shared<NDArrayView>(AsDataType<ElementType>(), shape, device);
+    lockstep::FillNormal(*view, mean, stdDev, lockstep::ResolveSeed(seed), HUGE_VAL);
+    return view;
+}
+
+template <typename ElementType>
+NDArrayViewPtr NDArrayView::RandomUniform(const NDShape& shape, double rangeStart, double rangeEnd, unsigned long seed,
+                                          const DeviceDescriptor& device)
+{
+    auto view = std::make_shared<NDArrayView>(AsDataType<ElementType>(), shape, device);
+    lockstep::FillUniform(*view, rangeStart, rangeEnd, lockstep::ResolveSeed(seed));
+    return view;
+}
+
+using RandomView = NDArrayViewPtr(const NDShape&, double, double, unsigned long, const DeviceDescriptor&);
+template RandomView NDArrayView::RandomNormal<float>;
+template RandomView NDArrayView::RandomNormal<double>;
+template RandomView NDArrayView::RandomUniform<float>;
+template RandomView NDArrayView::RandomUniform<double>;
+} // namespace CNTK

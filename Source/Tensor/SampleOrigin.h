@@ -1,0 +1,15 @@
+// Where a reader's samples lie in its order, which is the same at any rank count.
+#pragma once
+
+#include "Base/Arithmetic.h"
+
+#include <vector>
+
+namespace lockstep
+{
+struct SampleOrigin
+{
+    Range minibatch;               ///< The positions of the whole minibatch, over all workers.
+    std::vector<size_t> positions; ///< Of the first sample of each sequence in this worker's share.
+};
+} // namespace lockstep

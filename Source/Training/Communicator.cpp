@@ -1,0 +1,72 @@
+#include "Training/Communicator.h"
+
+#include "Base/Errors.h"
+#include "Base/Text.h"
+
+namespace lockstep
+{
+Communicator::Communicator(const Job& job) : m_collectives(job.collectives), m_timeout(DefaultTimeout())
+{
+    for (size_t rank = 0; rank < job.hosts.size(); ++rank)
+        m_workers.insert({rank, ToWide(job.hosts[rank])});
+    m_current = {m_collectives->Rank(), ToWide(job.hosts[m_collectives->Rank()])};
+}
+
+void Communicator::AggregateInPlace(const std::vector<NDArrayViewPtr>& values, const WorkerSet& /*sendToWorkers*/)
+{
+    // All are checked before the transport takes hold of any.
+    std::vector<std::byte*> memory;
+    for (const NDArrayViewPtr& value : values)
+    {
+        if (!value)
+            ThrowInvalidArgument("AggregateInPlace: value {} is null", memory.size());
+        memory.push_back(WritableBytesOf(*value));
+    }
+    for (size_t i = 0; i < values.size(); ++i)
+        m_collectives->StartAllReduce(memory[i], values[i]->Shape().TotalSize(), values[i]->GetDataType());
+    m_collectives->FinishAllReduces({m_timeout, "AggregateInPlace"});
+}
+
+void Communicator::Barrier()
+{
+    m_collectives->Barrier({m_timeout, "Barrier"});
+}
+} // namespace lockstep
+
+namespace CNTK
+{
+using lockstep::JoinJob;
+
+DistributedCommunicatorPtr InitializeDistributed()
+{
+    static const auto world = std::make_shared<lockstep::Communicator>(JoinJob());
+    return world;
+}
+
+DistributedCommunicatorPtr MPICommunicator(size_t /*packThresholdSizeInBytes*/, bool useFP16AllReduce)
+{
+    if (useFP16AllReduce)
+        lockstep::ThrowNotSupportedYet("summing in half precision");
+    return InitializeDistributed();
+}
+
+void DistributedCommunicator::Finalize()
+{
+    lockstep::LeaveJob();
+}
+
+size_t WorkerRank()
+{
+    return JoinJob().collectives->Rank();
+}
+
+size_t WorkerCount()
+{
+    return JoinJob().collectives->Size();
+}
+
+size_t LocalWorkerRank()
+{
+    return JoinJob().localRank;
+}
+} // namespace CNTK

@@ -1,0 +1,52 @@
+// Sums gradients over the ranks, and has every rank make the same update.
+#pragma once
+
+#include "Lockstep/Distributed.h"
+#include "Training/Communicator.h"
+#include "Training/GradientBuckets.h"
+
+#include <optional>
+
+namespace lockstep
+{
+class DataParallelLearner final : public CNTK::DistributedLearner
+{
+public:
+    DataParallelLearner(CNTK::DistributedCommunicatorPtr communicator, CNTK::LearnerPtr learner,
+                        const CNTK::DataParallelOptions& options);
+
+    using DistributedLearner::Update;
+    bool Update(GradientMap& gradientValues, CNTK::MinibatchInfo& minibatch) override;
+
+    const Team& GetTeam() const { return m_team; }
+
+    /// What must be the same on all ranks, a line at a time.
+    std::string Description() const;
+
+    /// Whether a bucket can travel as soon as it is complete. Averaging by workers needs the counts first.
+    bool CanSendEarly() const { return m_team.HasPeers() && m_averaging == CNTK::GradientAveraging::BySamples; }
+
+    /// Starts to sum the first bucket that is not under way yet. The next Update finishes it.
+    void SendNextBucket(const GradientBuckets& gradients);
+
+private:
+    GradientBuckets& Gradients();
+    void Reduce(GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch);
+
+    Team m_team;
+    CNTK::GradientAveraging m_averaging;
+    std::optional<GradientBuckets> m_ownGradients; // For a program that calls Update without a trainer.
+    size_t m_bucketsSent = 0;
+
+    struct Figures
+    {
+        double samples;
+        double workersWithSamples;
+        double loss;
+        double metric;
+        double sweepEnds;
+        double workersWithData;
+    };
+    Figures m_figures{};
+};
+} // namespace lockstep

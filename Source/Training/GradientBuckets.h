@@ -1,0 +1,46 @@
+// The flat memory of one learner's gradients.
+#pragma once
+
+#include "Backends/Backend.h"
+#include "Compiler/Buckets.h"
+#include "Lockstep/Variable.h"
+
+namespace lockstep
+{
+using CNTK::Parameter;
+using GradientMap = std::unordered_map<Parameter, NDArrayViewPtr>;
+
+class GradientBuckets
+{
+public:
+    /// Gradient i of the buckets belongs to parameter i.
+    GradientBuckets(std::vector<Parameter> parameters, std::vector<compiler::Bucket> buckets);
+
+    const std::vector<Parameter>& Parameters() const { return m_parameters; }
+    const std::vector<compiler::Bucket>& Buckets() const { return m_buckets; }
+    std::byte* BucketMemory(size_t bucket) const { return m_memory[bucket]->Data(); }
+    std::byte* GradientMemory(size_t parameter) const { return WritableBytesOf(*m_views[parameter]); }
+
+    /// In the form that learners take. It undoes any changes that a learner made to the map.
+    GradientMap& AsMap();
+
+    /// Copies in the gradients that are not already these.
+    void CopyFrom(const GradientMap& gradients);
+
+    void Clear();
+    void Scale(double factor);
+    void Add(const GradientBuckets& other);
+
+private:
+    void ScaleAndAdd(double factor, const GradientBuckets* other);
+
+    std::vector<Parameter> m_parameters;
+    std::vector<compiler::Bucket> m_buckets;
+    std::vector<std::shared_ptr<Storage>> m_memory;
+    std::vector<NDArrayViewPtr> m_views;
+    GradientMap m_map;
+};
+
+/// Throws unless the map has a gradient of the parameter's size and element type.
+const NDArrayView& GradientOf(const GradientMap& gradients, const Parameter& parameter);
+} // namespace lockstep

@@ -1,0 +1,97 @@
+#include "Training/PendingUpdate.h"
+
+#include "Lockstep/Distributed.h"
+
+#include <algorithm>
+
+namespace lockstep
+{
+namespace
+{
+NDArrayViewPtr NewScalar()
+{
+    return std::make_shared<NDArrayView>(0.0, NDShape(), DeviceDescriptor::CPUDevice());
+}
+} // namespace
+
+PendingUpdate::PendingUpdate(GradientBuckets gradients)
+    : m_sums(std::move(gradients)), m_loss(NewScalar()), m_metric(NewScalar())
+{
+}
+
+void PendingUpdate::Attach(const std::shared_ptr<Replica>& replica)
+{
+    std::erase_if(m_contributors, [](const Contributor& contributor) { return contributor.replica.expired(); });
+    m_contributors.push_back({replica, false});
+}
+
+GradientBuckets& PendingUpdate::Destination()
+{
+    if (m_totals.samples == 0)
+        return m_sums;
+    return m_addend ? *m_addend : m_addend.emplace(m_sums.Parameters(), m_sums.Buckets());
+}
+
+void PendingUpdate::Commit(Replica& from, const Totals& minibatch)
+{
+    if (m_totals.samples != 0 && minibatch.samples != 0)
+        m_sums.Add(Destination());
+    m_totals = {m_totals.samples + minibatch.samples, m_totals.loss + minibatch.loss,
+                m_totals.metric + minibatch.metric, m_totals.sweepEnd || minibatch.sweepEnd,
+                m_totals.dataEnd && minibatch.dataEnd};
+    from.previous = m_totals;
+    for (Contributor& contributor : m_contributors)
+        contributor.hasContributed = contributor.hasContributed || contributor.replica.lock().get() == &from;
+}
+
+void PendingUpdate::Prepare()
+{
+    if (m_isPrepared)
+        return;
+    for (const Contributor& contributor : m_contributors)
+    {
+        if (const std::shared_ptr<Replica> replica = contributor.replica.lock())
+        {
+            replica->Synchronize();
+            if (SamplePositions* positions = replica->Positions())
+                positions->Settle();
+        }
+    }
+    m_isPrepared = true;
+}
+
+bool PendingUpdate::Apply(CNTK::Learner& learner)
+{
+    Prepare();
+    m_isPrepared = false;
+    Totals totals = std::exchange(m_totals, {});
+    const bool updated = UpdateWith(learner, totals);
+
+    // A rank without data may have gone straight to Update, and its trainers must report the step too.
+    const bool anyContributed = std::ranges::any_of(m_contributors, &Contributor::hasContributed);
+    for (Contributor& contributor : m_contributors)
+    {
+        const std::shared_ptr<Replica> replica = contributor.replica.lock();
+        if ((std::exchange(contributor.hasContributed, false) || !anyContributed) && replica)
+            replica->previous = totals;
+    }
+    return updated;
+}
+
+bool PendingUpdate::UpdateWith(CNTK::Learner& learner, Totals& totals)
+{
+    auto* distributed = dynamic_cast<CNTK::DistributedLearner*>(&learner);
+    if (!distributed)
+        return totals.samples != 0 && learner.Update(m_sums.AsMap(), totals.samples, totals.sweepEnd);
+
+    if (totals.samples == 0)
+        m_sums.Clear();
+    m_loss->SetValue(totals.loss);
+    m_metric->SetValue(totals.metric);
+    CNTK::MinibatchInfo info{totals.dataEnd, totals.sweepEnd, totals.samples, m_loss, m_metric};
+    const bool updated = distributed->Update(m_sums.AsMap(), info);
+    totals = {info.numberOfSamples, info.trainingLossValue->AsScalar<double>(),
+              info.evalCriterionValue->AsScalar<double>(), info.atEndOfSweep, info.atEndOfData};
+    return updated;
+}
+} // namespace lockstep

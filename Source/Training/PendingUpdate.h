@@ -1,0 +1,47 @@
+// What a learner has been given by ComputeGradients since its last update.
+#pragma once
+
+#include "Lockstep/Learners.h"
+#include "Training/Replica.h"
+
+namespace lockstep
+{
+class PendingUpdate
+{
+public:
+    explicit PendingUpdate(GradientBuckets gradients);
+
+    /// Registers a trainer that uses the learner.
+    void Attach(const std::shared_ptr<Replica>& replica);
+
+    size_t SampleCount() const { return m_totals.samples; }
+    GradientBuckets& Sums() { return m_sums; }
+
+    /// Where the next minibatch's gradients are to be written, before Commit.
+    GradientBuckets& Destination();
+    void Commit(Replica& from, const Totals& minibatch);
+
+    /// The communication that must come before that of the gradients. Apply does it if nobody has.
+    void Prepare();
+
+    /// Hands everything to the learner, and starts afresh.
+    bool Apply(CNTK::Learner& learner);
+
+private:
+    struct Contributor
+    {
+        std::weak_ptr<Replica> replica;
+        bool hasContributed;
+    };
+
+    bool UpdateWith(CNTK::Learner& learner, Totals& totals);
+
+    GradientBuckets m_sums;
+    std::optional<GradientBuckets> m_addend; // Only a program that accumulates pays for it.
+    Totals m_totals;
+    std::vector<Contributor> m_contributors;
+    NDArrayViewPtr m_loss;
+    NDArrayViewPtr m_metric;
+    bool m_isPrepared = false;
+};
+} // namespace lockstep

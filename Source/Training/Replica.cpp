@@ -1,0 +1,49 @@
+#include "Training/Replica.h"
+
+#include "Graph/PrimitiveFunction.h"
+#include "Training/Agreement.h"
+#include "Training/DataParallelLearner.h"
+
+#include <fmt/core.h>
+
+namespace lockstep
+{
+Replica::Replica(const std::vector<Variable>& graph, const std::vector<CNTK::LearnerPtr>& learners)
+{
+    for (const Variable& variable : graph)
+    {
+        if (variable.IsParameter())
+            m_parameters.emplace_back(variable);
+        else if (variable.IsOutput() && OwnerOf(variable).IsRandom())
+            m_randomOutputs.push_back(variable);
+    }
+    m_description = DescribeParameters(m_parameters) + fmt::format("{} random operators\n", m_randomOutputs.size());
+    for (const CNTK::LearnerPtr& learner : learners)
+    {
+        if (const auto* dataParallel = dynamic_cast<const DataParallelLearner*>(learner.get()))
+        {
+            m_team = dataParallel->GetTeam();
+            m_description += dataParallel->Description();
+        }
+    }
+    if (!m_randomOutputs.empty())
+        m_positions.emplace(m_team);
+}
+
+void Replica::Synchronize()
+{
+    if (m_isSynchronized || !m_team.HasPeers())
+        return;
+    RequireSameDescription(m_team, m_description);
+    BroadcastParameters(m_team, m_parameters);
+    for (const Variable& output : m_randomOutputs)
+    {
+        size_t& seed = OwnerOf(output).Seed();
+        const size_t own = seed;
+        m_team.collectives->Broadcast(std::as_writable_bytes(std::span(&seed, 1)), 0,
+                                      m_team.For("the broadcast of seeds"));
+        m_seedsChanged = m_seedsChanged || seed != own;
+    }
+    m_isSynchronized = true;
+}
+} // namespace lockstep

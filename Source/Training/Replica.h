@@ -1,0 +1,48 @@
+// One rank's copy of what a trainer trains: the state that the trainer and its learners share.
+#pragma once
+
+#include "Training/GradientBuckets.h"
+#include "Training/SamplePositions.h"
+
+#include <optional>
+#include <utility>
+
+namespace lockstep
+{
+struct Totals
+{
+    size_t samples = 0;
+    double loss = 0;
+    double metric = 0;
+    bool sweepEnd = false;
+    bool dataEnd = true;
+};
+
+class Replica
+{
+public:
+    /// `graph` is every variable of the model, the loss and the metric.
+    Replica(const std::vector<CNTK::Variable>& graph, const std::vector<CNTK::LearnerPtr>& learners);
+
+    /// The first call checks that the ranks agree, and gives them rank 0's parameters and seeds.
+    void Synchronize();
+
+    /// Whether Synchronize gave a random operator another seed, which outdates the plans compiled before.
+    bool TakeSeedChange() { return std::exchange(m_seedsChanged, false); }
+
+    /// Null unless the graph has a random operator.
+    SamplePositions* Positions() { return m_positions ? &*m_positions : nullptr; }
+
+    /// What the trainer reports.
+    Totals previous;
+
+private:
+    Team m_team;
+    std::vector<Parameter> m_parameters;
+    std::vector<CNTK::Variable> m_randomOutputs;
+    std::string m_description;
+    std::optional<SamplePositions> m_positions;
+    bool m_isSynchronized = false;
+    bool m_seedsChanged = false;
+};
+} // namespace lockstep

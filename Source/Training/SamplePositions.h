@@ -1,0 +1,43 @@
+// Numbers the samples of a training run alike at any rank count, for random operators.
+#pragma once
+
+#include "Tensor/SampleOrigin.h"
+#include "Training/Communicator.h"
+
+namespace lockstep
+{
+/// Ranks may call ComputeGradients different numbers of times before an update. So counts travel in rounds, and a rank
+/// that has reached its update keeps answering with 0 until all have.
+class SamplePositions
+{
+public:
+    struct Placement
+    {
+        size_t minibatchStart;
+        size_t offset; ///< To add to a reader's positions, or else the position of this rank's first sample.
+    };
+
+    explicit SamplePositions(Team team) : m_team(std::move(team)) {}
+
+    /// Communicates only without an `origin`. Lower ranks then come first.
+    Placement Place(const SampleOrigin* origin, size_t samples);
+
+    /// Before each update.
+    void Settle();
+
+private:
+    struct Report
+    {
+        size_t samples;
+        size_t next;
+        bool hasSettled;
+    };
+
+    Placement Exchange(size_t samples, bool hasSettled);
+
+    Team m_team;
+    size_t m_next = 0;
+    size_t m_readerOffset = 0;
+    std::vector<Report> m_reports;
+};
+} // namespace lockstep

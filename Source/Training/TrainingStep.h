@@ -1,0 +1,39 @@
+// A trainer's forward and backward pass, which writes into its learners' buckets.
+#pragma once
+
+#include "Graph/Invocation.h"
+#include "Lockstep/Learners.h"
+#include "Training/Replica.h"
+
+#include <deque>
+
+namespace lockstep
+{
+class DataParallelLearner;
+
+class TrainingStep
+{
+public:
+    /// `sums` is the loss, and then the metric if there is one. `graph` is every variable of them and of the model.
+    TrainingStep(std::vector<Variable> sums, std::vector<Variable> graph, std::vector<CNTK::LearnerPtr> learners);
+
+    /// With `updateFollows`, buckets leave for the other ranks as the backward pass completes them.
+    void ComputeGradients(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device,
+                          bool updateFollows);
+
+    /// Both halves of a step.
+    bool Train(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device);
+
+    const Totals& Previous() const { return m_replica->previous; }
+
+private:
+    Invocation& InvocationFor(const ValueMap& outputs, const DeviceDescriptor& device);
+    Totals Run(Invocation& invocation, DataParallelLearner* sendEarly);
+
+    Request m_request;
+    std::vector<Variable> m_graph;
+    std::vector<CNTK::LearnerPtr> m_learners;
+    std::shared_ptr<Replica> m_replica;
+    std::deque<Invocation> m_invocations; // One for each set of outputs to fetch.
+};
+} // namespace lockstep
