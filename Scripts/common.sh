@@ -1,0 +1,46 @@
+# Shared by the scripts: installing packages, and building. It moves to the root of the checkout.
+# shellcheck shell=bash
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+build_packages=(
+    ccache cmake g++ ninja-build pkg-config python3
+    libboost-dev libboost-test-dev libdnnl-dev libfast-float-dev libfmt-dev libhwy-dev libopenblas-openmp-dev
+    libopenmpi-dev librandom123-dev openmpi-bin
+)
+
+fail() {
+    echo "$(basename "$0"): $*" >&2
+    exit 2
+}
+
+# Installs those of the given Debian packages that are missing.
+install_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "This is not Debian, so make sure that you have the equivalents of: $*" >&2
+        return
+    fi
+    local package missing=() as_root=()
+    for package in "$@"; do
+        if [[ $(dpkg-query --show --showformat='${db:Status-Status} ' "$package" 2>/dev/null) != installed* ]]; then
+            missing+=("$package")
+        fi
+    done
+    ((${#missing[@]} > 0)) || return 0
+
+    echo "Installing the missing packages: ${missing[*]}"
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || fail "there is no sudo: as root, run apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# build PRESET [TARGET]
+build() {
+    # In the build folder, because a user without a home cannot write to ccache's usual place.
+    export CCACHE_DIR=${CCACHE_DIR:-$PWD/build/ccache}
+    cmake --preset "$1" --log-level=WARNING >/dev/null
+    cmake --build --preset "$1" --parallel "$(nproc)" --target "${2:-all}"
+}

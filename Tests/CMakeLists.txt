@@ -1,0 +1,27 @@
+find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS unit_test_framework)
+find_program(LOCKSTEP_PYTHON python3 REQUIRED)
+find_program(LOCKSTEP_MPIEXEC mpiexec REQUIRED)
+
+# Followed by the rank count. It works as root and with more ranks than cores, stays on loopback, and cannot hang.
+set(mpiexec ${LOCKSTEP_MPIEXEC} --allow-run-as-root --oversubscribe --bind-to none --timeout 240
+    --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo -n)
+
+# lockstep_test(NAME name COMMAND ... [LABELS ...] [ENVIRONMENT ...] [TIMEOUT seconds] [USES_MPI])
+function(lockstep_test)
+    cmake_parse_arguments(PARSE_ARGV 0 test "USES_MPI" "NAME;TIMEOUT" "COMMAND;LABELS;ENVIRONMENT")
+    if(NOT test_TIMEOUT)
+        set(test_TIMEOUT 300)
+    endif()
+    if(test_USES_MPI)
+        # Open MPI leaks from plug-ins that it has unloaded by then, which no suppression can name.
+        list(APPEND test_ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
+    endif()
+    add_test(NAME ${test_NAME} COMMAND ${test_COMMAND})
+    set_tests_properties(${test_NAME} PROPERTIES
+        LABELS "${test_LABELS}" ENVIRONMENT "${test_ENVIRONMENT}" TIMEOUT ${test_TIMEOUT} SKIP_RETURN_CODE 77)
+endfunction()
+
+add_subdirectory(Unit)
+add_subdirectory(Conformance)
+add_subdirectory(Distributed)
+add_subdirectory(Project)

@@ -1,0 +1,81 @@
+// A steady step allocates nothing. This program counts every allocation of its main thread, the libraries' too.
+#define BOOST_TEST_MODULE Allocations
+#include "Support.h"
+
+#include <cerrno>
+
+namespace
+{
+thread_local size_t allocationCount = 0;
+} // namespace
+
+// NOLINTBEGIN: these are glibc's names
+extern "C"
+{
+    void* __libc_malloc(size_t);
+    void* __libc_calloc(size_t, size_t);
+    void* __libc_realloc(void*, size_t);
+    void* __libc_memalign(size_t, size_t);
+
+    void* malloc(size_t bytes) noexcept
+    {
+        ++allocationCount;
+        return __libc_malloc(bytes);
+    }
+
+    void* calloc(size_t count, size_t bytes) noexcept
+    {
+        ++allocationCount;
+        return __libc_calloc(count, bytes);
+    }
+
+    void* realloc(void* memory, size_t bytes) noexcept
+    {
+        ++allocationCount;
+        return __libc_realloc(memory, bytes);
+    }
+
+    int posix_memalign(void** memory, size_t alignment, size_t bytes) noexcept
+    {
+        ++allocationCount;
+        *memory = __libc_memalign(alignment, bytes);
+        return *memory ? 0 : ENOMEM;
+    }
+}
+// NOLINTEND
+
+using namespace support;
+
+BOOST_AUTO_TEST_CASE(SteadyStepsAllocateNothing)
+{
+    // Doubles, which keep clear of oneDNN: it allocates inside each call.
+    constexpr DataType type = DataType::Double;
+    const Variable x = InputVariable({8, 8, 2}, type);
+    const Variable labels = InputVariable({10}, true, type);
+    const auto weights = [](const NDShape& shape) { return Parameter(shape, type, UniformInitializer(0.1)); };
+    const Variable maps = Pooling(ReLU(Convolution(weights({3, 3, 2, 8}), x)), PoolingType::Max, {2, 2}, {2, 2});
+    const FunctionPtr scores =
+        Times(weights({10, 512}), Dropout(Tanh(Times(weights({512, 4, 4, 8}), maps) + weights({512})), 0.5));
+    const LearnerPtr learner = DataParallelDistributedLearner(AdamLearner(scores->Parameters(), 0.01, 0.9));
+    const TrainerPtr trainer =
+        CreateTrainer(scores, CrossEntropyWithSoftmax(scores, labels), ClassificationError(scores, labels), {learner});
+
+    const auto minibatch = [&](size_t samples) {
+        return Feed{{x, BatchOf(x, RandomNumbers(128 * samples, 1))},
+                    {labels, Value::CreateBatch<double>(10, std::vector<size_t>(samples, 3), Cpu)}};
+    };
+    const Feed large = minibatch(64);
+    const Feed small = minibatch(37);
+    const auto allocationsOfSteps = [&] {
+        const size_t before = allocationCount;
+        trainer->TrainMinibatch(large, false, Cpu);
+        trainer->TrainMinibatch(small, false, Cpu);
+        trainer->ComputeGradients(small, Cpu);
+        trainer->ComputeGradients(large, Cpu);
+        learner->Update(101);
+        trainer->TestMinibatch(large, Cpu);
+        return allocationCount - before;
+    };
+    BOOST_TEST(allocationsOfSteps() > 0U);
+    BOOST_TEST(allocationsOfSteps() == 0U);
+}

@@ -1,0 +1,283 @@
+// The same model at any rank count. Each rank trains a model alone and one with the others, and compares the two.
+#define BOOST_TEST_MODULE Reference
+#include "Model.h"
+
+#include <bit>
+
+using namespace support;
+
+namespace
+{
+using Train = std::function<void(Model& model, size_t ranks, size_t rank)>;
+
+void CheckSameOnAllRanks(const Numbers& numbers)
+{
+    // Each rank fills its own column with the halves of its bit patterns, which a sum carries exactly.
+    const size_t height = 2 * numbers.size();
+    Numbers table(height * WorkerCount());
+    for (size_t i = 0; i < height; ++i)
+        table[WorkerRank() * height + i] =
+            static_cast<uint32_t>(std::bit_cast<uint64_t>(numbers[i / 2]) >> (32 * (i % 2)));
+    const DistributedCommunicatorPtr communicator = InitializeDistributed();
+    communicator->AggregateInPlace({std::make_shared<NDArrayView>(NDShape{table.size()}, table)},
+                                   communicator->Workers());
+    BOOST_TEST(std::equal(table.begin() + static_cast<ptrdiff_t>(height), table.end(), table.begin()),
+               "the replicas differ");
+}
+
+double ToleranceOf(DataType type)
+{
+    return type == DataType::Float ? 1e-5 : 1e-12;
+}
+
+void CheckSameTraining(const Model& together, const Model& alone)
+{
+    const double tolerance = ToleranceOf(alone.features.GetDataType());
+    for (size_t learner = 0; learner < alone.recorders.size(); ++learner)
+    {
+        const RecordingLearner& actual = *together.recorders[learner];
+        const RecordingLearner& expected = *alone.recorders[learner];
+        BOOST_REQUIRE(!expected.steps.empty());
+        BOOST_REQUIRE(actual.steps == expected.steps);
+        for (size_t i = 0; i < expected.gradients.size(); ++i)
+            BOOST_TEST(RelativeError(actual.gradients[i], expected.gradients[i]) <= tolerance);
+    }
+    for (size_t i = 0; i < alone.parameters.size(); ++i)
+    {
+        BOOST_TEST(RelativeError(NumbersOf(together.parameters[i].Value()), NumbersOf(alone.parameters[i].Value())) <=
+                   tolerance);
+        CheckSameOnAllRanks(NumbersOf(together.parameters[i].Value()));
+    }
+    BOOST_TEST(RelativeError(together.losses, alone.losses) <= tolerance);
+    BOOST_TEST(RelativeError(together.errors, alone.errors) <= tolerance);
+    BOOST_TEST(together.trainer->TotalNumberOfSamplesSeen() == alone.trainer->TotalNumberOfSamplesSeen());
+}
+
+// In float and in double, with and without dropout. Every rank starts from weights and seeds of its own.
+void Compare(const Train& train, Recipe recipe = {})
+{
+    for (const DataType type : {DataType::Float, DataType::Double})
+        for (const double dropout : {0.0, 0.3})
+        {
+            BOOST_TEST_INFO_SCOPE(DataTypeName(type) << " with dropout " << dropout << " on rank " << WorkerRank());
+            recipe.type = type;
+            recipe.dropout = dropout;
+            recipe.seed = 0;
+            Model alone(recipe, false);
+            train(alone, 1, 0);
+
+            recipe.seed = WorkerRank();
+            Model together(recipe, true);
+            Model again(recipe, true);
+            train(together, WorkerCount(), WorkerRank());
+            train(again, WorkerCount(), WorkerRank());
+            CheckSameTraining(together, alone);
+            BOOST_TEST((again.recorders[0]->gradients == together.recorders[0]->gradients), "a rerun differs");
+        }
+}
+
+// A minibatch in consecutive pieces. Piece i goes to rank i, and the last rank takes the rest.
+using Pieces = std::vector<size_t>;
+
+std::pair<size_t, size_t> ShareOf(const Pieces& pieces, size_t& next, size_t ranks, size_t rank)
+{
+    std::pair share(next, size_t{0});
+    for (size_t i = 0; i < pieces.size(); next += pieces[i++])
+    {
+        const size_t owner = std::min(i, ranks - 1);
+        share.first += owner < rank ? pieces[i] : 0;
+        share.second += owner == rank ? pieces[i] : 0;
+    }
+    return share;
+}
+
+Train ByHand(const std::vector<Pieces>& cycle, size_t steps = 40)
+{
+    return [=](Model& model, size_t ranks, size_t rank) {
+        for (size_t step = 0, next = 0; step < steps; ++step)
+        {
+            const auto [first, count] = ShareOf(cycle[step % cycle.size()], next, ranks, rank);
+            BOOST_TEST(
+                model.trainer->TrainMinibatch(model.Samples(first, count), step % 10 == 9 && rank == ranks - 1, Cpu));
+            model.NoteStep();
+        }
+        BOOST_TEST(!model.trainer->TrainMinibatch(Feed(), false, Cpu));
+    };
+}
+
+const std::vector<StreamConfiguration> Streams{{L"x", Model::Pixels}, {L"y", Model::Classes}};
+
+// The loop that the README shows, with `accumulated` minibatches to an update.
+Train FromFile(size_t samples, size_t minibatchSize, size_t accumulated = 1)
+{
+    return [=](Model& model, size_t ranks, size_t /*rank*/) {
+        const TemporaryFile file(Model::AsCtf(samples));
+        const auto source =
+            CNTKTextFormatReader(file.Path(), Streams, {.randomize = true, .maxSweeps = 4, .distributed = ranks > 1});
+        for (size_t step = 1, total = 0;; ++step)
+        {
+            auto batch = source->GetNextMinibatch(minibatchSize, Cpu);
+            if (batch.empty())
+                break;
+            auto& x = batch.at(source->StreamInfo(L"x"));
+            model.trainer->ComputeGradients({{model.features, x}, {model.labels, batch.at(source->StreamInfo(L"y"))}},
+                                            Cpu);
+            total += x.numberOfSamples;
+            if (step % accumulated == 0)
+                model.Update(std::exchange(total, 0));
+        }
+    };
+}
+
+const std::vector<Pieces> WithEmptyShares{{0, 3, 2}, {4, 0, 0}, {2, 0, 3}, {0, 0, 1}, {2, 2, 1}};
+} // namespace
+
+BOOST_AUTO_TEST_CASE(EvenShares)
+{
+    Compare(ByHand({{4, 4, 4}}));
+}
+
+BOOST_AUTO_TEST_CASE(UnevenShares)
+{
+    Compare(ByHand({{1, 5, 2}, {4, 1, 1}, {2, 3, 7}}));
+}
+
+BOOST_AUTO_TEST_CASE(EmptyShares)
+{
+    Compare(ByHand(WithEmptyShares));
+}
+
+BOOST_AUTO_TEST_CASE(SeveralBuckets)
+{
+    Compare(ByHand(WithEmptyShares, 5),
+            {.hidden = 8000, .learner = [](const auto& parameters) { return SGDLearner(parameters, 1e-4); }});
+}
+
+BOOST_AUTO_TEST_CASE(TwoLearnersAndAFrozenParameter)
+{
+    Compare(ByHand(WithEmptyShares), {.groups = {{3, 0}, {4, 2}}});
+}
+
+BOOST_AUTO_TEST_CASE(Adam)
+{
+    Compare(FromFile(50, 7),
+            {.learner = [](const auto& parameters) { return AdamLearner(parameters, 0.02, 0.9, true, 0.999, 1e-4); }});
+}
+
+BOOST_AUTO_TEST_CASE(AShuffledFile)
+{
+    Compare(FromFile(53, 5));
+}
+
+BOOST_AUTO_TEST_CASE(AMinibatchSmallerThanTheRankCount)
+{
+    Compare(FromFile(11, 1));
+    Compare(FromFile(11, 2));
+}
+
+BOOST_AUTO_TEST_CASE(AScheduleBySweep)
+{
+    LearnerPtr latest;
+    Compare(FromFile(13, 2), {.learner = [&](const auto& parameters) {
+                return latest = SGDLearner(parameters,
+                                           TrainingParameterPerSampleSchedule(Numbers{0.05, 0.02, 0.01, 0.001, 0.5}));
+            }});
+    BOOST_TEST(latest->TotalNumberOfSweepsSeen() == 4U);
+    BOOST_TEST(latest->LearningRate() == 0.5);
+}
+
+BOOST_AUTO_TEST_CASE(CntksOwnSourceWithPlainValues)
+{
+    Compare([](Model& model, size_t ranks, size_t rank) {
+        const TemporaryFile file(Model::AsCtf(9));
+        for (int sweep = 0; sweep < 4; ++sweep)
+        {
+            const auto source = TextFormatMinibatchSource(file.Path(), Streams, MinibatchSource::FullDataSweep);
+            for (;;)
+            {
+                const auto& batch = source->GetNextMinibatch(0, 2, ranks, rank, Cpu);
+                if (batch.empty())
+                    break;
+                const MinibatchData& x = batch.at(source->StreamInfo(L"x"));
+                model.trainer->TrainMinibatch(
+                    {{model.features, x.data}, {model.labels, batch.at(source->StreamInfo(L"y")).data}}, x.sweepEnd,
+                    Cpu);
+                model.NoteStep();
+            }
+        }
+    });
+}
+
+BOOST_AUTO_TEST_CASE(AccumulationFromAFile)
+{
+    Compare(FromFile(30, 2, 3));
+}
+
+BOOST_AUTO_TEST_CASE(AccumulationByHandWhereRanksSkipTheirLastEmptyShares)
+{
+    Compare([](Model& model, size_t ranks, size_t rank) {
+        for (size_t step = 0, next = 0; step < 20; ++step)
+        {
+            size_t total = 0;
+            const auto first = ShareOf(WithEmptyShares[(step + 1) % 5], next, ranks, rank);
+            const auto second = ShareOf(WithEmptyShares[(2 * step + 1) % 5], next, ranks, rank);
+            if (first.second + second.second != 0)
+                model.trainer->ComputeGradients(model.Samples(first.first, total = first.second), Cpu);
+            if (second.second != 0)
+                model.trainer->ComputeGradients(model.Samples(second.first, second.second), Cpu);
+            model.Update(total + second.second);
+        }
+    });
+}
+
+BOOST_AUTO_TEST_CASE(AccumulationEqualsOneLargeMinibatch)
+{
+    const Recipe recipe{.type = DataType::Double, .dropout = 0.3};
+    Model alone(recipe, false);
+    Model together(recipe, true);
+    FromFile(30, 12)(alone, 1, 0);
+    FromFile(30, 4, 3)(together, WorkerCount(), WorkerRank());
+    CheckSameTraining(together, alone);
+}
+
+BOOST_AUTO_TEST_CASE(AveragingByWorkersWeighsEachMeanTheSame)
+{
+    const Recipe recipe{.type = DataType::Double, .averaging = GradientAveraging::ByWorkers};
+    for (const Pieces& pieces : {Pieces{1, 5, 2}, Pieces{0, 3, 1}})
+    {
+        std::vector<Numbers> means;
+        size_t total = 0;
+        for (size_t rank = 0; rank < WorkerCount(); ++rank)
+        {
+            total = 0;
+            const auto [first, count] = ShareOf(pieces, total, WorkerCount(), rank);
+            const Model alone(recipe, false);
+            if (!alone.trainer->TrainMinibatch(alone.Samples(first, count), false, Cpu))
+                continue;
+            for (double& element : means.emplace_back(alone.recorders[0]->gradients[0]))
+                element /= static_cast<double>(count);
+        }
+        Numbers expected(means[0].size());
+        for (const Numbers& mean : means)
+            for (size_t i = 0; i < mean.size(); ++i)
+                expected[i] += mean[i] * static_cast<double>(total) / static_cast<double>(means.size());
+
+        Model together(recipe, true);
+        ByHand({pieces}, 1)(together, WorkerCount(), WorkerRank());
+        BOOST_TEST(RelativeError(together.recorders[0]->gradients[0], expected) <= 1e-12);
+        CheckSameOnAllRanks(NumbersOf(together.parameters[0].Value()));
+    }
+}
+
+BOOST_AUTO_TEST_CASE(ADistributedLearnerWorksWithoutATrainer)
+{
+    const auto rank = static_cast<double>(WorkerRank());
+    const auto ranks = static_cast<double>(WorkerCount());
+    const Parameter weight({1}, 10 + rank);
+    const DistributedLearnerPtr learner = CreateDataParallelDistributedLearner(
+        MPICommunicator(), SGDLearner({weight}, TrainingParameterPerSampleSchedule(1.0)), 0);
+    std::unordered_map<Parameter, NDArrayViewPtr> gradients{{weight, ViewOf(DataType::Double, {1}, {rank + 1})}};
+    BOOST_TEST(learner->Update(gradients, 2, false));
+    BOOST_TEST(weight.Value()->AsScalar<double>() == 10 - ranks * (ranks + 1) / 2);
+    BOOST_TEST(learner->TotalNumberOfSamplesSeen() == 2 * WorkerCount());
+}

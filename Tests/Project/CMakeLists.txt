@@ -1,0 +1,22 @@
+# Tests of the project as a whole: its layers, its headers, the demo and the ways to install it.
+lockstep_test(NAME layers
+    COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/layers.py ${PROJECT_SOURCE_DIR} ${LOCKSTEP_LAYERS})
+
+foreach(standard 14 17 20 23)
+    add_executable(header-cxx${standard} Header.cpp)
+    set_target_properties(header-cxx${standard} PROPERTIES CXX_STANDARD ${standard})
+    target_compile_options(header-cxx${standard} PRIVATE -O0)
+    target_link_libraries(header-cxx${standard} PRIVATE Lockstep::Lockstep)
+    lockstep_test(NAME header/c++${standard} COMMAND header-cxx${standard})
+endforeach()
+
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize" OR NOT LOCKSTEP_INSTALL OR NOT LOCKSTEP_BUILD_EXAMPLES)
+    return()
+endif()
+
+lockstep_test(NAME demo COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/demo.sh ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/data
+    ${mpiexec} 2 $<TARGET_FILE:fashion-mnist>)
+foreach(way find-package pkg-config deb fetch-content)
+    lockstep_test(NAME install/${way} TIMEOUT 900 LABELS install
+        COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install.sh ${way} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${mpiexec} 2)
+endforeach()

@@ -1,0 +1,17 @@
+# One program, linked to the library's objects so that it can reach the internals. Each *Tests.cpp is a suite.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(unit-tests ${sources})
+target_include_directories(unit-tests PRIVATE ..)
+target_link_libraries(unit-tests PRIVATE lockstep_objects Boost::unit_test_framework)
+target_compile_options(unit-tests PRIVATE -O0)
+
+foreach(source IN LISTS sources)
+    if(source MATCHES "/([A-Za-z]+Tests)\\.cpp$")
+        set(suite ${CMAKE_MATCH_1})
+        set(labels "")
+        if(suite MATCHES "Collectives|Graph|Source")
+            set(labels threads)
+        endif()
+        lockstep_test(NAME unit/${suite} COMMAND unit-tests --run_test=${suite} LABELS ${labels})
+    endif()
+endforeach()

@@ -1,0 +1,115 @@
+// What plans look like: fusion, layouts, buffers and buckets.
+#include "Compiler/Buckets.h"
+#include "Graph/Executable.h"
+#include "Support.h"
+
+using namespace lockstep;
+using namespace support;
+
+namespace
+{
+compiler::Plan InferencePlan(const FunctionPtr& function)
+{
+    return Executable({Request::Mode::Inference, {}, {function->Output()}, {}, {}}).plan;
+}
+
+compiler::Plan TrainingPlan(const FunctionPtr& loss)
+{
+    const std::vector<Parameter> parameters = loss->Parameters();
+    return Executable({Request::Mode::Training, {loss->Output()}, {}, {}, {parameters.begin(), parameters.end()}}).plan;
+}
+
+template <typename Operation>
+size_t StepsOf(const compiler::Plan& plan)
+{
+    return std::ranges::count_if(plan.steps, [](const compiler::Step& step) {
+        return std::holds_alternative<Operation>(step.instruction.operation);
+    });
+}
+
+FunctionPtr Stack(size_t layers)
+{
+    Variable x = InputVariable({8}, DataType::Float);
+    for (size_t layer = 0; layer < layers; ++layer)
+        x = ReLU(Times(Parameter({8, 8}, 0.1F), x) + Parameter({8}, 0.0F));
+    return x;
+}
+} // namespace
+
+BOOST_AUTO_TEST_SUITE(CompilerTests)
+
+BOOST_AUTO_TEST_CASE(AnElementwiseChainAndItsReductionAreOneStep)
+{
+    const Variable x = InputVariable({8}, DataType::Float);
+    const FunctionPtr chain = SquaredError(Tanh(ElementTimes(x, x) + Parameter({8}, 1.0F)), Sigmoid(x));
+    const compiler::Plan plan = InferencePlan(chain);
+    BOOST_TEST(plan.steps.size() == 1U);
+    BOOST_TEST(plan.slots.size() == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(EqualSubexpressionsAreComputedOnce)
+{
+    const Variable x = InputVariable({8}, DataType::Float);
+    const Parameter weights({8, 8}, 0.1F);
+    BOOST_TEST(StepsOf<ir::MatMul>(InferencePlan(Times(weights, x) + Times(weights, x))) == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(InferenceMemoryDoesNotGrowWithDepth)
+{
+    BOOST_TEST(InferencePlan(Stack(30)).slots.size() == 2U);
+}
+
+BOOST_AUTO_TEST_CASE(ADenseLayerTrainsInThreeProductsAndTwoPasses)
+{
+    const auto loss = [](size_t layers) { return SquaredError(Stack(layers), InputVariable({8}, DataType::Float)); };
+    const compiler::Plan shallow = TrainingPlan(loss(3));
+    const compiler::Plan deep = TrainingPlan(loss(4));
+    BOOST_TEST(StepsOf<ir::MatMul>(shallow) == 8U); // The input takes no gradient.
+    BOOST_TEST(StepsOf<ir::MatMul>(deep) == 11U);
+    BOOST_TEST(StepsOf<ir::Fused>(deep) == StepsOf<ir::Fused>(shallow) + 2);
+}
+
+BOOST_AUTO_TEST_CASE(ImagesStayChannelsLastBetweenLayers)
+{
+    Variable x = InputVariable({16, 16, 4}, DataType::Float);
+    for (size_t layer = 0; layer < 3; ++layer)
+    {
+        const Variable maps = Convolution(Parameter({3, 3, 4, 4}, 0.1F), x, {1, 1, 4}) + Parameter({1, 1, 4}, 0.0F);
+        x = Pooling(ReLU(maps + x), PoolingType::Max, {2, 2}, {2, 2});
+    }
+    BOOST_TEST(StepsOf<ir::Transpose>(InferencePlan(x)) == 2U);
+}
+
+BOOST_AUTO_TEST_CASE(GradientsAreReadyFromTheLastLayerBack)
+{
+    const compiler::Plan plan = TrainingPlan(SquaredError(Stack(2), InputVariable({8}, DataType::Float)));
+    // The parameters are in the order: second weights, first weights, first bias, second bias.
+    BOOST_TEST(plan.gradients[3].readyAfter < plan.gradients[0].readyAfter);
+    BOOST_TEST(plan.gradients[0].readyAfter < plan.gradients[2].readyAfter);
+    BOOST_TEST(plan.gradients[2].readyAfter < plan.gradients[1].readyAfter);
+}
+
+BOOST_AUTO_TEST_CASE(AGradientIsNotReadyWhileAnotherIsStillToBeCopiedFromIt)
+{
+    const Variable sum = Parameter({8}, 1.0F) + Parameter({8}, 2.0F);
+    const compiler::Plan plan = TrainingPlan(SquaredError(sum, InputVariable({8}, DataType::Float)));
+    BOOST_TEST(plan.gradients[0].readyAfter == plan.steps.size());
+    BOOST_TEST(plan.gradients[1].readyAfter == plan.steps.size());
+}
+
+BOOST_AUTO_TEST_CASE(BucketsFollowReadinessAndStartSmall)
+{
+    const ir::Type mebibyte{DataType::Float, {size_t{1} << 18}};
+    std::vector<compiler::Gradient> gradients{{{DataType::Double, {3}}, 100}};
+    for (size_t i = 0; i < 30; ++i)
+        gradients.push_back({mebibyte, 30 - i});
+    const std::vector<compiler::Bucket> buckets = CutIntoBuckets(gradients);
+    BOOST_REQUIRE(buckets.size() == 4U);
+    BOOST_TEST(buckets[0].members.size() == 1U);
+    BOOST_TEST(buckets[0].members[0].gradient == 30U);
+    BOOST_TEST(buckets[1].members.size() == 25U);
+    BOOST_TEST(buckets[1].members[2].offset == 2 * mebibyte.RowSize());
+    BOOST_TEST((buckets[3].element == DataType::Double));
+}
+
+BOOST_AUTO_TEST_SUITE_END()

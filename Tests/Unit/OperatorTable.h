@@ -1,0 +1,43 @@
+// The one table of cases against which every gradient and every kernel is checked.
+#pragma once
+
+#include "Support.h"
+
+namespace support
+{
+/// Makes the leaves of a case. Their numbers are the same in float and in double.
+class Leaves
+{
+public:
+    explicit Leaves(DataType type) : m_type(type) {}
+
+    Variable Input(const NDShape& shape, size_t samples = 3);
+
+    /// Sequences of lengths 2, 3 and 1.
+    Variable Ragged(const NDShape& shape);
+
+    /// One-hot along the first axis, and sparse if there is no other.
+    Variable Labels(const NDShape& shape, size_t samples = 3);
+    Variable Weights(const NDShape& shape);
+
+    /// In the element type that the case does not use.
+    Variable ForeignConstant(const NDShape& shape);
+
+    const Feed& GetFeed() const { return m_feed; }
+
+private:
+    NDArrayViewPtr NextView(DataType type, const NDShape& shape);
+
+    DataType m_type;
+    size_t m_seed = 0;
+    Feed m_feed;
+};
+
+struct OperatorCase
+{
+    const char* name;
+    FunctionPtr (*build)(Leaves& leaves);
+};
+
+const std::vector<OperatorCase>& OperatorTable();
+} // namespace support

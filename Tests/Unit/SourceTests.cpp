@@ -1,0 +1,137 @@
+// The order of samples, and how it is shared among workers.
+#include "Readers/SampleOrder.h"
+#include "Support.h"
+
+#include <numeric>
+#include <set>
+
+using namespace support;
+using lockstep::SampleOrder;
+
+namespace
+{
+// Sample i is the number i.
+struct Counting
+{
+    static constexpr size_t Samples = 23;
+
+    static std::string Text()
+    {
+        std::string text;
+        for (size_t i = 0; i < Samples; ++i)
+            text += "|x " + std::to_string(i) + "\n";
+        return text;
+    }
+
+    MinibatchSourcePtr Open(const TextFormatReaderOptions& options) const
+    {
+        return CNTKTextFormatReader(file.Path(), {{L"x", 1}}, options);
+    }
+
+    static Numbers Next(const MinibatchSourcePtr& source, size_t size)
+    {
+        return NumbersOf(source->GetNextMinibatch(size, Cpu).begin()->second.data->Data());
+    }
+
+    TemporaryFile file{Text()};
+};
+} // namespace
+
+BOOST_FIXTURE_TEST_SUITE(SourceTests, Counting)
+
+BOOST_AUTO_TEST_CASE(EachSweepIsANewShuffleOfEverySample)
+{
+    Numbers inOrder(Samples);
+    std::iota(inOrder.begin(), inOrder.end(), 0);
+    const MinibatchSourcePtr source = Open({});
+    const Numbers first = Next(source, Samples);
+    const Numbers second = Next(source, Samples);
+    BOOST_TEST(std::ranges::is_permutation(first, inOrder));
+    BOOST_TEST(std::ranges::is_permutation(second, inOrder));
+    BOOST_TEST((first != inOrder && second != first));
+    BOOST_TEST((Next(Open({}), Samples) == first));
+    BOOST_TEST((Next(Open({.randomizationSeed = 1}), Samples) != first));
+    BOOST_TEST((Next(Open({.randomize = false}), Samples) == inOrder));
+}
+
+BOOST_AUTO_TEST_CASE(SharesJoinIntoTheMinibatchOfOneWorker)
+{
+    for (const size_t workers : {2, 3, 7})
+    {
+        const MinibatchSourcePtr whole = Open({.maxSweeps = 3});
+        std::vector<MinibatchSourcePtr> sources(workers);
+        std::ranges::generate(sources, [&] { return Open({.maxSweeps = 3}); });
+        for (size_t position = 0, step = 0; position < 3 * Samples; ++step)
+        {
+            const size_t size = 1 + step * step % 9;
+            const MinibatchData expected = whole->GetNextMinibatch(size, Cpu).begin()->second;
+            const Numbers all = NumbersOf(expected.data->Data());
+            for (size_t rank = 0; rank < workers; ++rank)
+            {
+                Numbers own;
+                for (size_t i = 0; i < all.size(); ++i)
+                    if ((position + i) % workers == rank)
+                        own.push_back(all[i]);
+                const auto& minibatch = sources[rank]->GetNextMinibatch(0, size, workers, rank, Cpu);
+                BOOST_REQUIRE(minibatch.size() == 1U);
+                const MinibatchData& share = minibatch.begin()->second;
+                BOOST_TEST(((share.data ? NumbersOf(share.data->Data()) : Numbers()) == own));
+                BOOST_TEST(share.numberOfSamples == own.size());
+                BOOST_TEST(share.sweepEnd == expected.sweepEnd);
+            }
+            position += all.size();
+        }
+        for (size_t rank = 0; rank < workers; ++rank)
+            BOOST_TEST(sources[rank]->GetNextMinibatch(0, 4, workers, rank, Cpu).empty());
+    }
+}
+
+BOOST_AUTO_TEST_CASE(AValueOutlivesLaterMinibatchesAndItsSource)
+{
+    MinibatchSourcePtr source = Open({.randomize = false});
+    const ValuePtr held = source->GetNextMinibatch(2, Cpu).begin()->second.data;
+    for (int step = 0; step < 20; ++step)
+        Next(source, 2);
+    source.reset();
+    BOOST_TEST((NumbersOf(held->Data()) == Numbers{0, 1}));
+}
+
+BOOST_AUTO_TEST_CASE(BadRequestsLoseNoSamples)
+{
+    const MinibatchSourcePtr source = Open({.randomize = false});
+    BOOST_TEST(Throws("no stream for 'y': its streams are x([1])", [&] { source->StreamInfo(L"y"); }));
+    BOOST_TEST(Throws("no rank 2 among 2 workers", [&] { source->GetNextMinibatch(0, 4, 2, 2, Cpu); }));
+    BOOST_TEST(Throws("at most", [&] { source->GetNextMinibatch(SIZE_MAX, Cpu); }));
+    BOOST_TEST((Next(source, 2) == Numbers{0, 1}));
+    const Variable wide = InputVariable({2}, DataType::Float);
+    BOOST_TEST(Throws("its stream has 1 values a sample, not 2",
+                      [&] { Evaluate(-wide, {{wide, source->GetNextMinibatch(2, Cpu).begin()->second.data}}); }));
+}
+
+BOOST_AUTO_TEST_CASE(ShufflingStaysWithinAWindowOfChunks)
+{
+    const std::vector<size_t> chunkSizes(8, 5);
+    for (const lockstep::Shuffling shuffling :
+         {lockstep::Shuffling{.windowChunks = 2}, lockstep::Shuffling{.windowSamples = 7}})
+    {
+        SampleOrder order(chunkSizes, shuffling);
+        std::vector<SampleOrder::Sample> sweep;
+        for (size_t position = 40; position < 80; ++position)
+            sweep.push_back(order.At(position));
+        BOOST_TEST(std::set(sweep.begin(), sweep.end()).size() == 40U);
+
+        std::vector<uint32_t> chunkOrder;
+        for (size_t window = 0; window < 4; ++window)
+        {
+            std::set<uint32_t> chunks;
+            for (size_t i = 0; i < 10; ++i)
+                chunks.insert(sweep[10 * window + i].chunk);
+            BOOST_TEST(chunks.size() == 2U);
+            chunkOrder.insert(chunkOrder.end(), chunks.begin(), chunks.end());
+        }
+        BOOST_TEST(!std::ranges::is_sorted(chunkOrder));
+        BOOST_TEST((SampleOrder(chunkSizes, shuffling).At(67) == sweep[27]));
+    }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
