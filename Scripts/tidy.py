@@ -41,7 +41,9 @@ def main() -> int:
     parser.add_argument("sources", type=Path, nargs="+")
     arguments = parser.parse_args()
 
-    entries = {Path(e["file"]).resolve(): e for e in json.loads((arguments.build / "compile_commands.json").read_text())}
+    entries = {
+        Path(e["file"]).resolve(): e for e in json.loads((arguments.build / "compile_commands.json").read_text())
+    }
     sources = [source.resolve() for source in arguments.sources]
     if unbuilt := [str(source) for source in sources if source not in entries]:
         sys.exit(f"no target builds {', '.join(unbuilt)}")

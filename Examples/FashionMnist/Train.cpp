@@ -16,7 +16,7 @@ using namespace cntk;
 
 namespace
 {
-constexpr size_t Sweeps = 3;
+constexpr size_t Sweeps = 2;
 constexpr size_t MinibatchSize = 64;
 constexpr size_t Side = 28;
 constexpr size_t Classes = 10;
@@ -65,7 +65,7 @@ void Run()
     const auto loss = CrossEntropyWithSoftmax(model, labels);
     const auto error = ClassificationError(model, labels);
 
-    const auto rateBySweep = TrainingParameterPerSampleSchedule(std::vector{0.002, 0.001, 0.0002});
+    const auto rateBySweep = TrainingParameterPerSampleSchedule(std::vector{0.002, 0.0004});
     const auto baseLearner =
         AdamLearner(model->Parameters(), rateBySweep, MomentumSchedule(0.9), true, MomentumSchedule(0.999));
     const auto distributedLearner = Learners::DataParallelDistributedLearner(baseLearner);

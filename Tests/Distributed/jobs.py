@@ -19,7 +19,9 @@ def run(scenario, ranks=2, **settings):
 class Jobs(unittest.TestCase):
     def assert_reports(self, job, ranks, threads):
         self.assertEqual((job.returncode, job.stderr), (0, ""))
-        expected = [f"rank {rank} of {ranks}, local {rank}, {ranks} workers, {threads} threads" for rank in range(ranks)]
+        expected = [
+            f"rank {rank} of {ranks}, local {rank}, {ranks} workers, {threads} threads" for rank in range(ranks)
+        ]
         self.assertEqual(sorted(job.stdout.splitlines()), expected)
 
     def assert_fails(self, job, message):

@@ -13,7 +13,11 @@ for path in [*root.glob("Source/**/*"), *root.glob("Include/**/*")]:
     top, layer, *_ = path.relative_to(root).parts
     allowed = ["Lockstep", *layers[: layers.index(layer) + 1]] if top == "Source" else ["Lockstep"]
     text = path.read_text()
-    faults += [f"{path} includes {name}" for name in re.findall(r'#include "(.*)"', text) if name.split("/")[0] not in allowed]
+    faults += [
+        f"{path} includes {name}" for name in re.findall(r'#include "(.*)"', text) if name.split("/")[0] not in allowed
+    ]
     if top == "Include":
-        faults += [f"{path} includes {name}, which is not standard" for name in re.findall(r"#include <(.*[./].*)>", text)]
+        faults += [
+            f"{path} includes {name}, which is not standard" for name in re.findall(r"#include <(.*[./].*)>", text)
+        ]
 sys.exit("\n".join(faults) or 0)
