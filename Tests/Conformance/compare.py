@@ -1,6 +1,7 @@
 """compare.py EXPECTED COMMAND...: runs a probe, and compares its lines of `case.field: values` with CNTK's.
 
-A number with a point or an exponent must be close, and closer in a case with f64 in its name. Other words must be equal.
+A number with a point or an exponent must be close, and closer in a case with f64 in its name.
+Other words must be equal.
 """
 
 import re
