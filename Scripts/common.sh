@@ -6,8 +6,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 # shellcheck disable=SC2034  # The scripts that source this use it.
 build_packages=(
     ccache cmake g++ ninja-build pkg-config python3
-    libboost-dev libboost-test-dev libdnnl-dev libfast-float-dev libfmt-dev libhwy-dev libopenblas-openmp-dev
-    libopenmpi-dev librandom123-dev openmpi-bin
+    libboost-context-dev libboost-dev libboost-test-dev libdnnl-dev libfast-float-dev libfmt-dev libhwy-dev
+    libopenblas-openmp-dev libopenmpi-dev librandom123-dev libxxhash-dev openmpi-bin
 )
 
 fail() {

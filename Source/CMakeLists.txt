@@ -20,10 +20,10 @@ target_include_directories(lockstep_internals SYSTEM INTERFACE
     ${LOCKSTEP_ONEDNN_INCLUDE} ${LOCKSTEP_RANDOM123_INCLUDE} ${LOCKSTEP_FAST_FLOAT_INCLUDE})
 target_link_libraries(lockstep_internals INTERFACE
     Boost::headers fmt::fmt MPI::MPI_CXX OpenMP::OpenMP_CXX PkgConfig::Highway PkgConfig::OpenBlas Threads::Threads
-    ${LOCKSTEP_ONEDNN_LIBRARY})
+    ${LOCKSTEP_ONEDNN_LIBRARY} ${CMAKE_DL_LIBS})
 
 # A layer includes only those before it. Tests/Layers checks this against the list.
-set(LOCKSTEP_LAYERS Base Tensor Kernels IR Backends Collectives Compiler Runtime Graph Ops Readers Training)
+set(LOCKSTEP_LAYERS Base Tensor Kernels IR Backends Collectives Compiler Runtime Graph Ops Readers Training CudaModule)
 set(LOCKSTEP_LAYERS ${LOCKSTEP_LAYERS} PARENT_SCOPE)
 
 # Everything, with nothing hidden: what the tests of the internals link.
@@ -32,6 +32,7 @@ target_link_libraries(lockstep_objects INTERFACE lockstep_internals)
 
 foreach(layer IN LISTS LOCKSTEP_LAYERS)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+    list(FILTER sources EXCLUDE REGEX "/Source/(Backends/Cuda|Collectives/Nccl|CudaModule)/[^/]*$")
     if(NOT sources)
         continue()
     endif()
@@ -42,6 +43,17 @@ foreach(layer IN LISTS LOCKSTEP_LAYERS)
         POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
     target_sources(lockstep_objects INTERFACE $<TARGET_OBJECTS:lockstep_${layer}>)
 endforeach()
+
+set(updateRulesHeader ${CMAKE_CURRENT_SOURCE_DIR}/Kernels/UpdateRules.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${updateRulesHeader})
+file(READ ${updateRulesHeader} updateRules)
+string(REPLACE "#pragma once" "" updateRules "${updateRules}")
+configure_file(Backends/Gpu/UpdateRulesText.cpp.in UpdateRulesText.cpp @ONLY)
+target_sources(lockstep_Backends PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/UpdateRulesText.cpp)
+
+# The version is in the name, because the module and the library share internal types.
+set(cudaModule liblockstep-cuda-${PROJECT_VERSION})
+set_source_files_properties(Tensor/GpuLoader.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_CUDA_MODULE="${cudaModule}.so")
 
 # Without contraction an update gives the same bits with and without FMA, so replicas on unlike processors stay equal.
 # The other two let the compiler vectorize square roots and selections.
@@ -64,3 +76,7 @@ set_target_properties(lockstep PROPERTIES
     SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
     INSTALL_RPATH_USE_LINK_PATH ON
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/Packaging/exports.map)
+
+if(LOCKSTEP_CUDA)
+    add_subdirectory(CudaModule)
+endif()

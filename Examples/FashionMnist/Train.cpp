@@ -74,8 +74,8 @@ void Run()
     const std::vector<StreamConfiguration> streams{{L"x", Side * Side}, {L"y", Classes}};
     const auto source = CNTKTextFormatReader(L"train.ctf", streams, {.randomize = true, .maxSweeps = Sweeps});
     if (isMain)
-        std::printf("training for %zu sweeps; ranks: %zu, threads on rank 0: %zu\n", Sweeps, WorkerCount(),
-                    GetMaxNumCPUThreads());
+        std::printf("training for %zu sweeps on %zu ranks; rank 0 uses the %ls\n", Sweeps, WorkerCount(),
+                    device.AsString().c_str());
     Progress progress(isMain ? Sweeps * CountLines("train.ctf") : 0);
     for (;;)
     {

@@ -13,17 +13,35 @@ enum class DeviceKind : unsigned int
     GPU,
 };
 
+struct GPUProperties final
+{
+    unsigned int deviceId;
+    int versionMajor;
+    int versionMinor;
+    int cudaCores;
+    std::string name;
+    size_t totalMemory; ///< In MiB.
+};
+
 class CNTK_API DeviceDescriptor final
 {
 public:
     static DeviceDescriptor CPUDevice() { return {0, DeviceKind::CPU}; }
 
-    /// Throws if there is no such GPU.
+    /// Throws, with the cause, if there is no such GPU.
     static DeviceDescriptor GPUDevice(unsigned int deviceId);
 
-    /// The device that this worker should use.
-    static DeviceDescriptor UseDefaultDevice();
+    /// The GPUs that this process sees, and then the CPU.
     static const std::vector<DeviceDescriptor>& AllDevices();
+    static const GPUProperties& GetGPUProperties(const DeviceDescriptor& device);
+
+    /// Unless one has been set, the GPUs that are not excluded go round the ranks of a host. Without any, the CPU.
+    static DeviceDescriptor UseDefaultDevice();
+
+    /// False if the device is excluded. Throws once another one has been used as the default.
+    /// Locking a GPU is not supported yet.
+    static bool TrySetDefaultDevice(const DeviceDescriptor& newDefaultDevice, bool acquireDeviceLock = false);
+    static void SetExcludedDevices(const std::vector<DeviceDescriptor>& excluded);
 
     unsigned int Id() const { return m_id; }
     DeviceKind Type() const { return m_kind; }

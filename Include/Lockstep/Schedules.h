@@ -79,6 +79,7 @@ protected:
 
 private:
     friend class Learner;
+    friend struct lockstep::Access;
 
     static std::vector<std::pair<size_t, T>> OneEpochEach(const std::vector<T>& values)
     {

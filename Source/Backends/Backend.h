@@ -55,6 +55,8 @@ class Backend
 public:
     virtual ~Backend() = default;
 
+    virtual DeviceDescriptor Device() const = 0;
+
     /// The instruction must outlive the kernel.
     virtual std::unique_ptr<Kernel> Prepare(const ir::Instruction& instruction) const = 0;
 

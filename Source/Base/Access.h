@@ -21,6 +21,8 @@ struct Access
     static auto& Origin(auto& valueOrData) { return valueOrData.m_origin; }
     static auto& Pending(auto& learner) { return learner.m_pending; }
 
+    static auto& Spans(const auto& schedule) { return schedule.m_schedule; }
+
     static void* Elements(const auto& view, bool forWriting) { return view.DenseElements(view.m_dataType, forWriting); }
 
     static void SetDefaultShare(auto& source, size_t workerCount, size_t workerRank)

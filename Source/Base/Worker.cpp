@@ -31,8 +31,8 @@ std::wstring Worker::NewUid(std::wstring_view prefix)
 
 Worker& CurrentWorker()
 {
-    static Worker worker;
-    return worker;
+    static auto* const worker = new Worker; // Never destroyed: exit handlers log too.
+    return *worker;
 }
 
 void Log(CNTK::TraceLevel level, std::string_view message)

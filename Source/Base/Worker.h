@@ -1,9 +1,12 @@
 // The state that belongs to one worker of a job. Everything reaches it through CurrentWorker().
 #pragma once
 
+#include "Lockstep/Device.h"
 #include "Lockstep/Settings.h"
 
 #include <atomic>
+#include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -12,7 +15,13 @@ namespace lockstep
 struct Worker
 {
     std::atomic<size_t> rank = 0;
+    std::atomic<size_t> localRank = 0;
     std::atomic<size_t> count = 1;
+
+    std::mutex deviceMutex;
+    std::optional<CNTK::DeviceDescriptor> defaultDevice;
+    bool defaultDeviceIsInUse = false;
+    std::vector<CNTK::DeviceDescriptor> excludedDevices;
 
     std::atomic<size_t> coreShare = 1;
     std::atomic<size_t> chosenThreads = 0;

@@ -4,6 +4,7 @@
 #include "Base/Environment.h"
 #include "Base/Errors.h"
 #include "Base/Worker.h"
+#include "Collectives/Gpu/Reducers.h"
 #include "Collectives/Mpi/MpiCollectives.h"
 #include "Collectives/Mpi/MpiLifetime.h"
 #include "Collectives/SharedMemory/Segment.h"
@@ -32,6 +33,11 @@ void LeaveCollectives()
 {
     if (Collectives* collectives = JoinedCollectives())
         collectives->Leave();
+}
+
+bool HasFailed()
+{
+    return !JoinedCollectives() || JoinedCollectives().load()->HasFailed() || HasGpuReducerFailed();
 }
 
 struct Introduction
@@ -101,8 +107,7 @@ Job JoinMpiJob()
 {
     const Patience patience{DefaultTimeout(), "joining the job"};
     const Introduction own = Introduce();
-    StartMpi({.beforeFinalize = LeaveCollectives,
-              .hasFailed = [] { return !JoinedCollectives() || JoinedCollectives().load()->HasFailed(); }});
+    StartMpi({.beforeFinalize = LeaveCollectives, .hasFailed = HasFailed}, patience);
     const auto mpi = std::make_shared<MpiCollectives>(patience);
     RefuseUnconnectedWorkers(mpi->Size());
 
@@ -121,6 +126,7 @@ Job JoinMpiJob()
 
     Worker& worker = CurrentWorker();
     worker.rank = mpi->Rank();
+    worker.localRank = job.localRank;
     worker.count = mpi->Size();
     worker.coreShare = FairThreadCount(own.cores, coresOnHost);
 

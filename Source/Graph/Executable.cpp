@@ -26,7 +26,7 @@ public:
             m_values.emplace(variable, variable.IsOutput() ? LowerOutput(variable) : LowerLeaf(variable));
 
         for (const Variable& variable : request.sums)
-            m_program.outputs.push_back(SumTo(m_values.at(variable), m_values.at(variable).GetType().Scalar()).id);
+            m_program.outputs.push_back(Converted(Total(variable), DataType::Double).id);
         for (const Variable& variable : request.outputs)
             m_program.outputs.push_back(m_values.at(variable).id);
         for (const Variable& variable : request.leaves)
@@ -38,7 +38,7 @@ public:
         }
         if (request.mode == Request::Mode::Training)
         {
-            m_program.roots.push_back(m_program.outputs.front());
+            m_program.roots.push_back(Total(request.sums.front()).id);
             m_program.seeds.push_back(Number(m_values.at(request.sums.front()), 1).id);
         }
         m_program.inputCount = m_executable.inputs.size();
@@ -46,6 +46,11 @@ public:
     }
 
 private:
+    ir::Expr Total(const Variable& variable) const
+    {
+        return SumTo(m_values.at(variable), m_values.at(variable).GetType().Scalar());
+    }
+
     ir::Expr AddInput(Source source, const Variable& variable, const ir::Type& type)
     {
         m_executable.inputs.push_back({source, variable, type});

@@ -16,7 +16,7 @@ struct Request
     };
 
     Mode mode = Mode::Inference;
-    std::vector<Variable> sums; ///< Outputs that are added up over the minibatch. They come first in the plan.
+    std::vector<Variable> sums; ///< Added up over the minibatch, they are the plan's first outputs, as doubles.
     std::vector<Variable> outputs;
     std::vector<Variable> roots;
     std::vector<Variable> leaves; ///< What to differentiate by.

@@ -5,6 +5,7 @@
 #include "Graph/PrimitiveFunction.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace lockstep
 {
@@ -48,6 +49,21 @@ std::shared_ptr<Invocation> Executables::Lease(const CNTK::Function& function, c
                 const std::scoped_lock relock(m_mutex);
                 m_entries[index].idle.emplace_back(finished);
             }};
+}
+
+void Executables::BindPositions(Invocation& invocation, const SampleOrigin* origin)
+{
+    const std::scoped_lock lock(m_mutex);
+    if (!origin)
+    {
+        const size_t first = std::exchange(m_nextPosition, m_nextPosition + invocation.SampleCount());
+        return invocation.BindPositions(first, first);
+    }
+    // A source that starts over moves on by a fixed stride, which ranks agree on whatever shares they have seen.
+    constexpr size_t restartStride = size_t{1} << 32;
+    if (origin->minibatch.begin < std::exchange(m_readerEnd, origin->minibatch.end))
+        m_readerOffset = (m_readerOffset + restartStride) % (size_t{1} << 52); // Positions travel as doubles.
+    invocation.BindPositions(m_readerOffset + origin->minibatch.begin, m_readerOffset, origin->positions);
 }
 
 std::vector<Variable> Sorted(std::vector<Variable> variables)

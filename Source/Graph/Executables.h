@@ -23,8 +23,8 @@ public:
     /// An invocation for the caller alone, which goes back to the pool when it is dropped. It must not outlive `this`.
     std::shared_ptr<Invocation> Lease(const CNTK::Function& function, const Key& key);
 
-    /// Takes the next `count` sample positions, so that each Forward draws new random numbers.
-    size_t TakePositions(size_t count) { return m_nextPosition.fetch_add(count); }
+    /// Gives each Forward new random numbers. A reader's samples get the same ones at any rank count.
+    void BindPositions(Invocation& invocation, const SampleOrigin* origin);
 
 private:
     struct Entry
@@ -36,7 +36,9 @@ private:
 
     std::mutex m_mutex;
     std::vector<Entry> m_entries;
-    std::atomic<size_t> m_nextPosition = 0;
+    size_t m_nextPosition = 0;
+    size_t m_readerEnd = 0;
+    size_t m_readerOffset = 0;
 };
 
 /// In an order that is the same in every run.

@@ -51,12 +51,10 @@ BackPropStatePtr Function::Forward(const ValueMap& arguments, ValueMap& outputs,
     const std::shared_ptr<Invocation> invocation =
         m_executables->Lease(*this, {SortedKeys(outputs), sorted(outputsToRetainBackwardStateFor),
                                      sorted(inputsToExcludeGradientsFor), computeDevice});
-    invocation->Bind(arguments);
+    const lockstep::Arguments minibatch(arguments);
+    invocation->Bind(minibatch);
     if (invocation->GetExecutable().IsRandom())
-    {
-        const size_t first = m_executables->TakePositions(invocation->SampleCount());
-        invocation->BindPositions(first, first);
-    }
+        m_executables->BindPositions(*invocation, minibatch.Origin());
 
     const bool pauses = !outputsToRetainBackwardStateFor.empty();
     const compiler::Plan& plan = invocation->GetExecutable().plan;

@@ -11,14 +11,32 @@ namespace lockstep
 using Source = Executable::Input::Source;
 
 Invocation::Invocation(std::shared_ptr<const Executable> executable, const Backend& backend)
-    : m_executable(std::move(executable)), m_execution(m_executable->plan, backend),
-      m_slots(m_executable->inputs.size()), m_gradients(m_executable->plan.gradients.size()),
+    : m_executable(std::move(executable)), m_device(backend.Device()), m_execution(m_executable->plan, backend),
       m_layouts(m_executable->layouts.size()), m_layoutSources(m_layouts.size()), m_rows(m_layouts.size())
 {
     m_single.Assign(1, 1, nullptr);
-    for (size_t slot = 0; slot < m_slots.size(); ++slot)
-        if (const Executable::Input& input = m_executable->inputs[slot]; input.source == Source::StoredValue)
-            m_execution.BindInput(slot, BytesOf(*input.variable.GetValue()));
+    while (m_slots.size() < m_executable->inputs.size())
+        m_slots.push_back({nullptr, Workspace(m_device), std::nullopt});
+    while (m_gradients.size() < m_executable->plan.gradients.size())
+        m_gradients.emplace_back(m_device);
+}
+
+// Constant::Scalar puts its value on the CPU by default, so a constant may be anywhere.
+void Invocation::BindStoredValue(size_t slot)
+{
+    const auto& [source, variable, type] = m_executable->inputs[slot];
+    const NDArrayViewPtr value = variable.GetValue();
+    if (value->Device() == m_device)
+        return m_execution.BindInput(slot, BytesOf(*value));
+    if (variable.IsParameter())
+        ThrowInvalidArgument("{} is on {}, but the computation is on {}: make it on that device", Describe(variable),
+                             Describe(value->Device()), Describe(m_device));
+    Slot& copy = m_slots[slot];
+    if (copy.copiedAt != variable.CurrentValueTimeStamp())
+        CopyBytes({copy.staging.Reserve(type.RowBytes()), m_device}, {BytesOf(*value), value->Device()},
+                  type.RowBytes());
+    copy.copiedAt = variable.CurrentValueTimeStamp();
+    m_execution.BindInput(slot, copy.staging.Data());
 }
 
 void Invocation::Bind(const Arguments& arguments)
@@ -27,6 +45,8 @@ void Invocation::Bind(const Arguments& arguments)
     for (size_t slot = 0; slot < m_slots.size(); ++slot)
     {
         const Executable::Input& input = m_executable->inputs[slot];
+        if (input.source == Source::StoredValue)
+            BindStoredValue(slot);
         if (input.source != Source::Argument)
             continue;
         const CNTK::Value* value = arguments.Find(input.variable);
@@ -67,8 +87,13 @@ void Invocation::BindValue(size_t slot, const CNTK::Value& value)
                 layout.Sequences());
         }
     }
-    m_slots[slot].held = value.Data();
-    m_execution.BindInput(slot, Pack(*m_slots[slot].held, m_candidate, type, m_slots[slot].staging));
+
+    // A copy protects a paused pass from what the caller does next, and gives a GPU's graph a fixed address.
+    const NDArrayView& view = *(m_slots[slot].held = OnDevice(value.Data(), m_device));
+    const bool mustCopy = IsGpu(m_device) || m_executable->request.mode == Request::Mode::Backpropagation;
+    m_execution.BindInput(slot, !mustCopy && IsPacked(view, m_candidate, type)
+                                    ? BytesOf(view)
+                                    : Pack(view, m_candidate, type, m_slots[slot].staging));
 }
 
 void Invocation::Release()
@@ -110,18 +135,18 @@ void Invocation::BindPositions(size_t minibatchStart, size_t offset, std::span<c
         const Executable::Input& input = m_executable->inputs[slot];
         if (input.source != Source::Positions)
             continue;
-        auto* positions = m_slots[slot].staging.Reserve<double>(input.type.Rows(m_rows));
-        m_execution.BindInput(slot, positions);
-        if (!input.type.HasRows())
+        m_positions.assign(input.type.Rows(m_rows), static_cast<double>(minibatchStart));
+        for (size_t sequence = 0, next = 0; input.type.HasRows() && sequence < SequenceCount();
+             next += GreatestLength(sequence++))
         {
-            *positions = static_cast<double>(minibatchStart);
-            continue;
-        }
-        const SequenceLayout& layout = m_layouts[input.type.layout];
-        for (size_t sequence = 0, next = 0; sequence < layout.Sequences(); next += GreatestLength(sequence++))
+            const SequenceLayout& layout = m_layouts[input.type.layout];
             for (size_t step = 0; step < layout.Length(sequence); ++step)
-                positions[layout.RowOf(sequence, step)] =
+                m_positions[layout.RowOf(sequence, step)] =
                     static_cast<double>(offset + (starts.empty() ? next : starts[sequence]) + step);
+        }
+        auto* staged = m_slots[slot].staging.Reserve<double>(m_positions.size());
+        CopyBytes({staged, m_device}, {m_positions.data()}, m_positions.size() * sizeof(double));
+        m_execution.BindInput(slot, staged);
     }
 }
 
@@ -146,23 +171,15 @@ void Invocation::BindRootGradients(const ValueMap& gradients)
         }
         const size_t bytes = input.type.Rows(m_rows) * input.type.RowBytes();
         std::byte* zeros = m_slots[slot].staging.Reserve(bytes);
-        std::fill_n(zeros, bytes, std::byte{0});
+        ZeroBytes({zeros, m_device}, bytes);
         m_execution.BindInput(slot, zeros);
     }
-}
-
-double Invocation::Sum(size_t index) const
-{
-    return WithElementType(m_executable->request.sums[index].GetDataType(), [&]<typename T> {
-        return static_cast<double>(*static_cast<const T*>(m_execution.Output(index)));
-    });
 }
 
 void Invocation::Deliver(const Variable& variable, const void* packed, ValuePtr& destination) const
 {
     const SequenceLayout& layout = LayoutOf(variable);
-    const auto padded = std::make_shared<NDArrayView>(variable.GetDataType(), PaddedShape(variable, layout),
-                                                      DeviceDescriptor::CPUDevice());
+    const auto padded = std::make_shared<NDArrayView>(variable.GetDataType(), PaddedShape(variable, layout), m_device);
     Unpack(packed, layout, m_executable->TypeOf(variable), *padded);
     const auto value = std::make_shared<CNTK::Value>(padded, layout.Mask());
     CheckStorage(variable, destination);

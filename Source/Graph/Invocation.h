@@ -13,6 +13,7 @@ public:
     Invocation(std::shared_ptr<const Executable> executable, const Backend& backend);
 
     const Executable& GetExecutable() const { return *m_executable; }
+    const DeviceDescriptor& Device() const { return m_device; }
     Execution& GetExecution() { return m_execution; }
 
     /// Checks and binds a minibatch, which is held until the next one or Release.
@@ -31,7 +32,8 @@ public:
     /// Roots that are not given have a gradient of zero.
     void BindRootGradients(const ValueMap& gradients);
 
-    double Sum(size_t index) const;
+    /// Where the double is that a sum of the request went to.
+    Place Sum(size_t index) const { return {m_execution.Output(index), m_device}; }
 
     /// Throws if FetchOutputs would.
     void CheckOutputStorage(const ValueMap& outputs) const;
@@ -47,21 +49,25 @@ private:
     {
         NDArrayViewPtr held;
         Workspace staging;
+        std::optional<size_t> copiedAt; // For a constant from another device, the time stamp of its copy.
     };
 
     const SequenceLayout& LayoutOf(const Variable& variable) const;
     size_t GreatestLength(size_t sequence) const;
+    void BindStoredValue(size_t slot);
     void BindValue(size_t slot, const CNTK::Value& value);
     void CheckStorage(const Variable& variable, const ValuePtr& destination) const;
     void Deliver(const Variable& variable, const void* packed, ValuePtr& destination) const;
 
     std::shared_ptr<const Executable> m_executable;
+    DeviceDescriptor m_device;
     Execution m_execution;
     std::vector<Slot> m_slots;
     std::vector<Workspace> m_gradients;
     std::vector<SequenceLayout> m_layouts;
     std::vector<const Variable*> m_layoutSources; // The argument that set each layout.
     std::vector<size_t> m_rows;
+    std::vector<double> m_positions;
     SequenceLayout m_single; // Of a value without dynamic axes.
     SequenceLayout m_candidate;
 };

@@ -96,10 +96,13 @@ ValuePtr Value::Create(const NDShape& sampleShape, const std::vector<std::vector
 {
     const size_t sampleSize = sampleShape.TotalSize();
     const SequenceLayout layout = LayoutOf(sequences, sampleSize);
-    NDArrayView padded(AsDataType<ElementType>(), sampleShape.AppendShape({layout.Steps(), sequences.size()}), device);
+    const auto padded = std::make_shared<NDArrayView>(AsDataType<ElementType>(),
+                                                      sampleShape.AppendShape({layout.Steps(), sequences.size()}),
+                                                      DeviceDescriptor::CPUDevice());
     for (size_t i = 0; i < sequences.size(); ++i)
-        std::ranges::copy(sequences[i], padded.WritableDataBuffer<ElementType>() + i * layout.Steps() * sampleSize);
-    return std::make_shared<Value>(padded.Alias(readOnly), layout.Mask());
+        std::ranges::copy(sequences[i],
+                          padded->template WritableDataBuffer<ElementType>() + i * layout.Steps() * sampleSize);
+    return std::make_shared<Value>(OnDevice(padded, device)->Alias(readOnly), layout.Mask());
 }
 
 template <typename ElementType>
@@ -123,11 +126,12 @@ void Value::CopyVariableValueTo(const Variable& outputVariable, std::vector<std:
     SequenceLayout layout;
     ReadLayout(outputVariable, *this, layout);
     const size_t sampleSize = outputVariable.Shape().TotalSize();
+    const NDArrayViewPtr onHost = OnDevice(Data(), DeviceDescriptor::CPUDevice());
     sequences.resize(layout.Sequences());
     for (size_t i = 0; i < sequences.size(); ++i)
     {
         sequences[i].resize(layout.Length(i) * sampleSize);
-        ReadElements(*Data(), i * layout.Steps() * sampleSize, sequences[i].size(), GetDataType(), sequences[i].data());
+        ReadElements(*onHost, i * layout.Steps() * sampleSize, sequences[i].size(), GetDataType(), sequences[i].data());
     }
 }
 

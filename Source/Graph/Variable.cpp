@@ -138,9 +138,9 @@ NDArrayViewPtr Variable::GetValue() const
     {
         if (Shape().HasUnboundDimension())
             ThrowLogicError("{} has no value until an operator has inferred its dimensions", Describe(*this));
-        auto value = std::make_shared<NDArrayView>(GetDataType(), Shape(), m_fields->device);
+        auto value = std::make_shared<NDArrayView>(GetDataType(), Shape(), DeviceDescriptor::CPUDevice());
         Initialize(*value, m_fields->initializer);
-        m_fields->value = std::move(value);
+        m_fields->value = OnDevice(value, m_fields->device);
     }
     return m_fields->value;
 }

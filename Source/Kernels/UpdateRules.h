@@ -1,12 +1,20 @@
 // What each learner does to one weight, written once for every back end.
+// GPU kernels are compiled from this very text, without standard headers.
 #pragma once
 
+#ifndef LOCKSTEP_WITHOUT_HEADERS
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#endif
 
 namespace lockstep
 {
+#ifndef LOCKSTEP_WITHOUT_HEADERS
+using std::fabs;
+using std::sqrt;
+#endif
+
 enum class UpdateRule : uint8_t
 {
     Sgd,
@@ -64,11 +72,11 @@ template <UpdateRule Rule, typename T>
         if constexpr (Rule == UpdateRule::Adam)
             spread += (1 - c.varianceMomentum) * gradient * gradient;
         else
-            spread = spread < std::fabs(gradient) ? std::fabs(gradient) : spread;
+            spread = spread < fabs(gradient) ? fabs(gradient) : spread;
         const T mean = c.momentum * state[stride + i] + c.gain * gradient;
         state[i] = spread;
         state[stride + i] = mean;
-        weights[i] -= c.rate * mean / ((Rule == UpdateRule::Adam ? std::sqrt(spread) : spread) + c.epsilon);
+        weights[i] -= c.rate * mean / ((Rule == UpdateRule::Adam ? sqrt(spread) : spread) + c.epsilon);
     }
 }
 

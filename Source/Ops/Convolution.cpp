@@ -25,8 +25,12 @@ ir::Convolution Geometry(const OpUse& use)
                                groups, groups));
     if (hasChannels && window[last] > image[last])
         use.Refuse(fmt::format("the kernel expects {} channels, but the operand has {}", window[last], image[last]));
-    return {ir::ConvolutionPart::Output, Slide(use, image, spansChannels ? last : image.Rank(), window),
-            spansChannels ? image[last] : 1, maps, groups};
+    const ir::Window slides = Slide(use, image, spansChannels ? last : image.Rank(), window);
+    if (hasChannels && !spansChannels && slides.axes.front().padding > 0)
+        use.Refuse(fmt::format("the kernel has {} channels and the operand has {}: make them equal or, to slide along "
+                               "the channels, do not pad them",
+                               window[last], image[last]));
+    return {ir::ConvolutionPart::Output, slides, spansChannels ? image[last] : 1, maps, groups};
 }
 
 NDShape ConvolutionShape(const OpUse& use)

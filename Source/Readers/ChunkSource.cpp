@@ -35,7 +35,7 @@ ChunkSource::ChunkSource(std::vector<CNTK::StreamInformation> streams, std::vect
 
 const ChunkSource::Minibatch& ChunkSource::GetNextMinibatch(size_t minibatchSizeInSequences,
                                                             size_t minibatchSizeInSamples, size_t numberOfWorkers,
-                                                            size_t workerRank, const DeviceDescriptor& /*device*/)
+                                                            size_t workerRank, const DeviceDescriptor& device)
 {
     if (minibatchSizeInSequences != 0)
         ThrowNotSupportedYet("a minibatch size in sequences");
@@ -53,6 +53,13 @@ const ChunkSource::Minibatch& ChunkSource::GetNextMinibatch(size_t minibatchSize
         return m_current;
     const Share share = nextShare();
     m_current = m_prefetcher.Get(share);
+    for (auto& [stream, part] : m_current)
+    {
+        if (!part.data || part.data->Device() == device)
+            continue;
+        part.data = std::make_shared<CNTK::Value>(part.data->Data()->DeepClone(device));
+        Access::Origin(*part.data) = Access::Origin(part);
+    }
     m_position = share.end;
     if (m_position != m_end)
         m_prefetcher.Expect(nextShare());

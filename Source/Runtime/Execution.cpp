@@ -2,20 +2,24 @@
 
 #include "Backends/Cpu/CpuBackend.h"
 #include "Base/Arithmetic.h"
-#include "Base/Errors.h"
+
+#include <bit>
 
 namespace lockstep
 {
 const Backend& BackendFor(const DeviceDescriptor& device)
 {
-    if (device.Type() != CNTK::DeviceKind::CPU)
-        ThrowNotSupportedYet("computing on a GPU");
+    if (IsGpu(device))
+        return GpuBackend::Of(device);
     return CpuBackend();
 }
 
 Execution::Execution(const compiler::Plan& plan, const Backend& backend)
-    : m_plan(plan), m_addresses(plan.SlotBuffer(plan.slots.size()))
+    : m_plan(plan), m_addresses(plan.SlotBuffer(plan.slots.size())), m_arena(backend.Device()),
+      m_workspace(backend.Device())
 {
+    if (IsGpu(backend.Device()))
+        m_replayer.emplace(GpuBackend::Of(backend.Device()));
     for (const compiler::Step& step : plan.steps)
         m_kernels.push_back(backend.Prepare(step.instruction));
 }
@@ -35,6 +39,17 @@ void Execution::SetRows(ir::RowCounts rows)
 }
 
 void Execution::Run(size_t begin, size_t end)
+{
+    if (!m_replayer || begin == end)
+        return Enqueue(begin, end);
+    m_key = {begin, end, std::bit_cast<uintptr_t>(m_workspace.Data())};
+    m_key.insert(m_key.end(), m_rows.begin(), m_rows.end());
+    for (void* address : m_addresses)
+        m_key.push_back(std::bit_cast<uintptr_t>(address));
+    m_replayer->Run(m_key, [&] { Enqueue(begin, end); });
+}
+
+void Execution::Enqueue(size_t begin, size_t end)
 {
     for (size_t i = begin; i < end; ++i)
     {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Backends/Backend.h"
+#include "Backends/Gpu/Replayer.h"
 #include "Compiler/Plan.h"
 
 namespace lockstep
@@ -22,12 +23,14 @@ public:
     void BindInput(size_t slot, const void* memory) { m_addresses[slot] = const_cast<void*>(memory); }
     void BindGradient(size_t index, void* memory) { m_addresses[m_plan.GradientBuffer(index)] = memory; }
 
-    /// Runs the steps from `begin` up to `end`.
+    /// Runs the steps from `begin` up to `end` or, on a GPU, queues them.
     void Run(size_t begin, size_t end);
 
     const void* Output(size_t index) const { return m_addresses[m_plan.outputs[index]]; }
 
 private:
+    void Enqueue(size_t begin, size_t end);
+
     const compiler::Plan& m_plan;
     std::vector<std::unique_ptr<Kernel>> m_kernels;
     std::vector<size_t> m_rows;
@@ -35,5 +38,7 @@ private:
     std::vector<void*> m_operands;
     Workspace m_arena;
     Workspace m_workspace;
+    std::optional<gpu::Replayer> m_replayer;
+    gpu::Replayer::Key m_key;
 };
 } // namespace lockstep

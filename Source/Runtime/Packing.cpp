@@ -1,24 +1,56 @@
 #include "Runtime/Packing.h"
 
+#include "Backends/Gpu/GpuBackend.h"
+
 #include <algorithm>
 
 namespace lockstep
 {
+namespace
+{
+// Calls `use` with a list on the GPU of each row's sample, or with null if they are in the same order.
+void WithSampleList(const SequenceLayout& layout, const DeviceDescriptor& device, const auto& use)
+{
+    if (layout.IsSameAsPadded())
+        return use(nullptr);
+    std::vector<size_t> samples(layout.Rows());
+    layout.ForEachSample([&](size_t row, size_t sample) { samples[row] = sample; });
+    const Storage list(samples.size() * sizeof(size_t), device, {samples.data()});
+    use(reinterpret_cast<const size_t*>(list.Data()));
+}
+} // namespace
+
+bool IsPacked(const NDArrayView& padded, const SequenceLayout& layout, const ir::Type& type)
+{
+    return layout.IsSameAsPadded() && !padded.IsSparse() && padded.GetDataType() == type.element;
+}
+
 const void* Pack(const NDArrayView& padded, const SequenceLayout& layout, const ir::Type& type, Workspace& staging)
 {
-    if (layout.IsSameAsPadded() && !padded.IsSparse() && padded.GetDataType() == type.element)
-        return BytesOf(padded);
+    const DeviceDescriptor device = padded.Device();
     const size_t size = type.RowSize();
     const size_t bytes = type.RowBytes();
     std::byte* packed = staging.Reserve(layout.Rows() * bytes);
-    layout.ForEachSample([&](size_t row, size_t sample) {
-        ReadElements(padded, sample * size, size, type.element, packed + row * bytes);
-    });
+    if (IsPacked(padded, layout, type))
+        CopyBytes({packed, device}, {BytesOf(padded), device}, layout.Rows() * bytes);
+    else if (IsGpu(device))
+        WithSampleList(layout, device, [&](const size_t* samples) {
+            GpuBackend::Of(device).Gather(padded, samples, layout.Rows(), type, packed);
+        });
+    else
+        layout.ForEachSample([&](size_t row, size_t sample) {
+            ReadElements(padded, sample * size, size, type.element, packed + row * bytes);
+        });
     return packed;
 }
 
 void Unpack(const void* packed, const SequenceLayout& layout, const ir::Type& type, NDArrayView& padded)
 {
+    const DeviceDescriptor device = padded.Device();
+    if (IsGpu(device))
+        return WithSampleList(layout, device, [&](const size_t* samples) {
+            GpuBackend::Of(device).Scatter(packed, samples, layout.Rows(), type, padded);
+        });
     const size_t bytes = type.RowBytes();
     std::byte* samples = WritableBytesOf(padded);
     layout.ForEachSample([&](size_t row, size_t sample) {

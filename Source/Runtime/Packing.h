@@ -7,9 +7,12 @@
 
 namespace lockstep
 {
-/// The samples of `padded` as dense rows of `type`. That is its own memory if possible, and else a copy in `staging`.
+/// Whether a view already is the dense rows of `type`.
+bool IsPacked(const NDArrayView& padded, const SequenceLayout& layout, const ir::Type& type);
+
+/// Copies the samples into `staging`, which is on the view's device.
 const void* Pack(const NDArrayView& padded, const SequenceLayout& layout, const ir::Type& type, Workspace& staging);
 
-/// Leaves the padding as it is.
+/// Leaves the padding as it is. Both are on one device.
 void Unpack(const void* packed, const SequenceLayout& layout, const ir::Type& type, NDArrayView& padded);
 } // namespace lockstep

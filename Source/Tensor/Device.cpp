@@ -1,27 +1,105 @@
 #include "Lockstep/Device.h"
 
+#include "Base/Environment.h"
 #include "Base/Errors.h"
+#include "Base/Text.h"
+#include "Base/Worker.h"
+#include "Tensor/GpuLoader.h"
+
+#include <algorithm>
+
+using namespace lockstep;
 
 namespace CNTK
 {
-DeviceDescriptor DeviceDescriptor::GPUDevice(unsigned int deviceId)
+namespace
 {
-    lockstep::ThrowInvalidArgument("there is no GPU {}: computing on GPUs is not supported yet", deviceId);
+// A program may ask for its device before it joins the job.
+size_t LocalRank(const Worker& worker)
+{
+    if (worker.count > 1)
+        return worker.localRank;
+    for (const char* variable : {"OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"})
+        if (const std::optional<double> rank = NumberSetting(variable))
+            return static_cast<size_t>(*rank);
+    return 0;
 }
 
-DeviceDescriptor DeviceDescriptor::UseDefaultDevice()
+DeviceDescriptor ChooseDevice(const Worker& worker)
 {
-    return CPUDevice();
+    std::vector<DeviceDescriptor> allowed = DeviceDescriptor::AllDevices();
+    std::erase_if(allowed, [&](const DeviceDescriptor& device) {
+        return std::ranges::count(worker.excludedDevices, device) != 0;
+    });
+    if (allowed.empty())
+        ThrowRuntimeError("there is no default device, because SetExcludedDevices has excluded them all");
+    const auto gpus = static_cast<size_t>(std::ranges::count(allowed, DeviceKind::GPU, &DeviceDescriptor::Type));
+    if (AvailableGpus().isFault)
+        Log(TraceLevel::Warning, fmt::format("the default device is the CPU, because {}", AvailableGpus().whyNone));
+    return allowed[gpus == 0 ? 0 : LocalRank(worker) % gpus];
+}
+} // namespace
+
+DeviceDescriptor DeviceDescriptor::GPUDevice(unsigned int deviceId)
+{
+    RequireGpu(deviceId);
+    return {deviceId, DeviceKind::GPU};
 }
 
 const std::vector<DeviceDescriptor>& DeviceDescriptor::AllDevices()
 {
-    static const std::vector<DeviceDescriptor> devices{CPUDevice()};
+    static const std::vector<DeviceDescriptor> devices = [] {
+        std::vector<DeviceDescriptor> all;
+        for (const GpuInfo& gpu : AvailableGpus().gpus)
+            all.push_back(GPUDevice(gpu.properties.deviceId));
+        all.push_back(CPUDevice());
+        return all;
+    }();
     return devices;
+}
+
+const GPUProperties& DeviceDescriptor::GetGPUProperties(const DeviceDescriptor& device)
+{
+    if (device.Type() != DeviceKind::GPU)
+        ThrowInvalidArgument("GetGPUProperties: the device is the CPU");
+    return RequireGpu(device.Id()).properties;
+}
+
+DeviceDescriptor DeviceDescriptor::UseDefaultDevice()
+{
+    Worker& worker = CurrentWorker();
+    const std::scoped_lock lock(worker.deviceMutex);
+    if (!worker.defaultDevice)
+        worker.defaultDevice = ChooseDevice(worker);
+    worker.defaultDeviceIsInUse = true;
+    return *worker.defaultDevice;
+}
+
+bool DeviceDescriptor::TrySetDefaultDevice(const DeviceDescriptor& newDefaultDevice, bool acquireDeviceLock)
+{
+    if (acquireDeviceLock && newDefaultDevice.Type() == DeviceKind::GPU)
+        ThrowNotSupportedYet("locking a GPU against other processes");
+    Worker& worker = CurrentWorker();
+    const std::scoped_lock lock(worker.deviceMutex);
+    if (worker.defaultDevice == newDefaultDevice)
+        return true;
+    if (worker.defaultDeviceIsInUse)
+        ThrowRuntimeError("the default device cannot become {}, because it has already been used: set it first",
+                          Describe(newDefaultDevice));
+    if (std::ranges::count(worker.excludedDevices, newDefaultDevice) != 0)
+        return false;
+    worker.defaultDevice = newDefaultDevice;
+    return true;
+}
+
+void DeviceDescriptor::SetExcludedDevices(const std::vector<DeviceDescriptor>& excluded)
+{
+    const std::scoped_lock lock(CurrentWorker().deviceMutex);
+    CurrentWorker().excludedDevices = excluded;
 }
 
 std::wstring DeviceDescriptor::AsString() const
 {
-    return m_kind == DeviceKind::CPU ? L"CPU" : L"GPU[" + std::to_wstring(m_id) + L"]";
+    return ToWide(m_kind == DeviceKind::CPU ? "CPU" : fmt::format("GPU[{}] {}", m_id, GetGPUProperties(*this).name));
 }
 } // namespace CNTK

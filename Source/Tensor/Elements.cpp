@@ -68,10 +68,17 @@ bool HaveSameExtents(const NDShape& a, const NDShape& b)
     return true;
 }
 
+NDArrayViewPtr OnDevice(const NDArrayViewPtr& view, const DeviceDescriptor& device)
+{
+    return view->Device() == device ? view : view->DeepClone(device);
+}
+
 void ReadElements(const NDArrayView& view, size_t first, size_t count, DataType type, void* destination)
 {
     if (count == 0)
         return;
+    if (IsGpu(view.Device()))
+        return ReadElements(*view.DeepClone(DeviceDescriptor::CPUDevice()), first, count, type, destination);
     WithElementType(view.GetDataType(), [&]<typename From> {
         WithElementType(type, [&]<typename To> {
             if (view.IsSparse())

@@ -3,11 +3,11 @@
 
 #include "Base/Access.h"
 #include "Lockstep/NDArrayView.h"
+#include "Tensor/Storage.h"
 
 namespace lockstep
 {
 using CNTK::DataType;
-using CNTK::DeviceDescriptor;
 using CNTK::NDArrayView;
 using CNTK::NDArrayViewPtr;
 using CNTK::NDShape;
@@ -42,7 +42,10 @@ inline std::byte* WritableBytesOf(NDArrayView& view)
     return static_cast<std::byte*>(Access::Elements(view, true));
 }
 
-/// Writes `count` elements of a dense or sparse view, from `first` on, as dense elements of `type`.
+/// The view itself, or a copy if it is on another device.
+NDArrayViewPtr OnDevice(const NDArrayViewPtr& view, const DeviceDescriptor& device);
+
+/// Writes `count` elements of a dense or sparse view, from `first` on, to the host as dense elements of `type`.
 /// The range of a sparse view must be whole columns.
 void ReadElements(const NDArrayView& view, size_t first, size_t count, DataType type, void* destination);
 } // namespace lockstep

@@ -36,15 +36,15 @@ void CheckCompressedColumns(const NDShape& shape, const SparseIndexType* starts,
 } // namespace
 
 NDArrayView::NDArrayView(DataType dataType, NDShape shape, std::shared_ptr<Storage> storage, size_t byteOffset)
-    : m_dataType(dataType), m_shape(std::move(shape)), m_device(DeviceDescriptor::CPUDevice()),
-      m_elements(std::move(storage)), m_byteOffset(byteOffset)
+    : m_dataType(dataType), m_shape(std::move(shape)), m_device(storage->Device()), m_elements(std::move(storage)),
+      m_byteOffset(byteOffset)
 {
 }
 
 NDArrayView::NDArrayView(DataType dataType, const NDShape& viewShape, void* dataBuffer, size_t bufferSizeInBytes,
                          const DeviceDescriptor& device, bool readOnly)
     : m_dataType(dataType), m_shape(viewShape), m_device(device), m_readOnly(readOnly),
-      m_elements(std::make_shared<Storage>(dataBuffer, bufferSizeInBytes))
+      m_elements(std::make_shared<Storage>(Place{dataBuffer, device}, bufferSizeInBytes))
 {
     const size_t needed = ByteSize(dataType, viewShape);
     if (bufferSizeInBytes < needed)
@@ -60,9 +60,12 @@ NDArrayView::NDArrayView(DataType dataType, const NDShape& viewShape, const Spar
     : m_dataType(dataType), m_shape(viewShape), m_device(device), m_readOnly(readOnly)
 {
     CheckCompressedColumns(viewShape, colStarts, rowIndices, nonZeroValues, numNonZeroValues);
-    m_elements = Storage::CopyOf(nonZeroValues, ByteSize(dataType, {numNonZeroValues}));
-    m_columnStarts = Storage::CopyOf(colStarts, (ColumnCount(viewShape) + 1) * sizeof(SparseIndexType));
-    m_rowIndices = Storage::CopyOf(rowIndices, numNonZeroValues * sizeof(SparseIndexType));
+    const auto copy = [&](const void* source, size_t bytes) {
+        return std::make_shared<Storage>(bytes, device, Place{source});
+    };
+    m_elements = copy(nonZeroValues, ByteSize(dataType, NDShape(1, numNonZeroValues)));
+    m_columnStarts = copy(colStarts, (ColumnCount(viewShape) + 1) * sizeof(SparseIndexType));
+    m_rowIndices = copy(rowIndices, numNonZeroValues * sizeof(SparseIndexType));
 }
 
 NDArrayView::NDArrayView(DataType dataType, StorageFormat storageType, const NDShape& viewShape,
@@ -71,13 +74,13 @@ NDArrayView::NDArrayView(DataType dataType, StorageFormat storageType, const NDS
 {
     if (storageType != StorageFormat::Dense)
         ThrowNotSupportedYet("a sparse NDArrayView without values");
-    m_elements = Storage::Zeros(ByteSize(dataType, viewShape));
+    m_elements = Storage::Zeros(ByteSize(dataType, viewShape), device);
 }
 
 NDArrayView::NDArrayView(double value, DataType dataType, const NDShape& viewShape, const DeviceDescriptor& device,
                          bool readOnly)
     : m_dataType(dataType), m_shape(viewShape), m_device(device),
-      m_elements(std::make_shared<Storage>(ByteSize(dataType, viewShape)))
+      m_elements(std::make_shared<Storage>(ByteSize(dataType, viewShape), device))
 {
     SetValue(value);
     m_readOnly = readOnly;
@@ -121,6 +124,8 @@ double NDArrayView::OnlyElement() const
 
 void NDArrayView::SetValue(double value)
 {
+    if (IsGpu(m_device))
+        return CopyFrom(NDArrayView(value, m_dataType, m_shape, DeviceDescriptor::CPUDevice()));
     WithElementType(m_dataType, [&]<typename T> {
         std::fill_n(WritableDataBuffer<T>(), m_shape.TotalSize(), static_cast<T>(value));
     });
@@ -132,7 +137,12 @@ void NDArrayView::CopyFrom(const NDArrayView& source)
         ThrowInvalidArgument("CopyFrom: cannot copy {} into {}", Describe(source), Describe(*this));
     if (IsSparse())
         ThrowNotSupportedYet("copying into a sparse NDArrayView");
-    ReadElements(source, 0, m_shape.TotalSize(), m_dataType, WritableBytesOf(*this));
+    if (!source.IsSparse())
+        return CopyBytes({WritableBytesOf(*this), m_device}, {BytesOf(source), source.m_device},
+                         ByteSize(m_dataType, m_shape));
+    NDArrayView dense(m_dataType, m_shape, DeviceDescriptor::CPUDevice());
+    ReadElements(source, 0, m_shape.TotalSize(), m_dataType, WritableBytesOf(dense));
+    CopyFrom(dense);
 }
 
 NDArrayViewPtr NDArrayView::DeepClone(const DeviceDescriptor& device, bool readOnly) const
@@ -140,11 +150,17 @@ NDArrayViewPtr NDArrayView::DeepClone(const DeviceDescriptor& device, bool readO
     NDArrayViewPtr clone = Alias();
     clone->m_device = device;
     clone->m_readOnly = readOnly;
-    // Nothing writes to a sparse view, so its clone can share the storage.
     if (!IsSparse())
     {
-        clone->m_elements = Storage::CopyOf(BytesOf(*this), ByteSize(m_dataType, m_shape));
+        clone->m_elements =
+            std::make_shared<Storage>(ByteSize(m_dataType, m_shape), device, Place{BytesOf(*this), m_device});
         clone->m_byteOffset = 0;
+    }
+    else if (device !=
+             m_device) // Nothing writes to a sparse view, so on the same device its clone can share the storage.
+    {
+        for (std::shared_ptr<Storage>* part : {&clone->m_elements, &clone->m_columnStarts, &clone->m_rowIndices})
+            *part = std::make_shared<Storage>((*part)->Bytes(), device, (*part)->Start());
     }
     return clone;
 }

@@ -55,18 +55,18 @@ template <typename ElementType>
 NDArrayViewPtr NDArrayView::RandomNormal(const NDShape& shape, double mean, double stdDev, unsigned long seed,
                                          const DeviceDescriptor& device)
 {
-    auto view = std::make_shared<NDArrayView>(AsDataType<ElementType>(), shape, device);
+    auto view = std::make_shared<NDArrayView>(AsDataType<ElementType>(), shape, DeviceDescriptor::CPUDevice());
     lockstep::FillNormal(*view, mean, stdDev, lockstep::ResolveSeed(seed), HUGE_VAL);
-    return view;
+    return lockstep::OnDevice(view, device);
 }
 
 template <typename ElementType>
 NDArrayViewPtr NDArrayView::RandomUniform(const NDShape& shape, double rangeStart, double rangeEnd, unsigned long seed,
                                           const DeviceDescriptor& device)
 {
-    auto view = std::make_shared<NDArrayView>(AsDataType<ElementType>(), shape, device);
+    auto view = std::make_shared<NDArrayView>(AsDataType<ElementType>(), shape, DeviceDescriptor::CPUDevice());
     lockstep::FillUniform(*view, rangeStart, rangeEnd, lockstep::ResolveSeed(seed));
-    return view;
+    return lockstep::OnDevice(view, device);
 }
 
 using RandomView = NDArrayViewPtr(const NDShape&, double, double, unsigned long, const DeviceDescriptor&);

@@ -1,44 +1,99 @@
 #include "Tensor/Storage.h"
 
 #include "Base/Errors.h"
+#include "Tensor/Gpu.h"
 
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 namespace lockstep
 {
-Storage::Storage(size_t bytes) : m_bytes(bytes), m_owned(true)
+namespace
+{
+std::shared_ptr<std::byte> AllocateOnCpu(size_t bytes)
 {
     // Products stride through large matrices, and miss the TLB far less on huge pages.
     constexpr size_t hugePage = size_t{2} << 20;
     const bool huge = bytes >= hugePage;
     void* memory = nullptr;
-    if (posix_memalign(&memory, huge ? hugePage : Alignment, std::max<size_t>(bytes, 1)) != 0)
+    if (posix_memalign(&memory, huge ? hugePage : Storage::Alignment, std::max<size_t>(bytes, 1)) != 0)
         ThrowRuntimeError("out of memory: cannot allocate {} bytes on the CPU", bytes);
     if (huge)
         madvise(memory, bytes, MADV_HUGEPAGE);
-    m_data = static_cast<std::byte*>(memory);
+    return {static_cast<std::byte*>(memory), [](std::byte* allocated) { std::free(allocated); }};
 }
 
-Storage::~Storage()
+std::shared_ptr<std::byte> Own(Gpu& gpu, const Gpu::Block& block)
 {
-    if (m_owned)
-        std::free(m_data);
+    return {block.memory, [&gpu, block](std::byte* /*memory*/) { gpu.Release(block); }};
+}
+} // namespace
+
+void CopyBytes(const Place& to, const Place& from, size_t bytes)
+{
+    void* destination = const_cast<void*>(to.memory);
+    if (bytes == 0 || (to.memory == from.memory && to.device == from.device))
+        return;
+    if (to.device == from.device)
+    {
+        if (IsGpu(to.device))
+            Gpu::Of(to.device).Copy(destination, from.memory, bytes);
+        else
+            std::memmove(destination, from.memory, bytes);
+    }
+    else if (!IsGpu(to.device))
+    {
+        Gpu::Of(from.device).Download(destination, from.memory, bytes);
+    }
+    else
+    {
+        // An upload goes into a new block, so that it need not wait for work that still uses the destination.
+        // Between two GPUs, the way is through the host.
+        const Storage nearer(bytes, IsGpu(from.device) ? DeviceDescriptor::CPUDevice() : to.device, from);
+        CopyBytes(to, nearer.Start(), bytes);
+    }
 }
 
-std::shared_ptr<Storage> Storage::Zeros(size_t bytes)
+void ZeroBytes(const Place& place, size_t bytes)
 {
-    auto storage = std::make_shared<Storage>(bytes);
-    std::fill_n(storage->Data(), bytes, std::byte{0});
-    return storage;
+    void* memory = const_cast<void*>(place.memory);
+    if (bytes == 0)
+        return;
+    if (IsGpu(place.device))
+        Gpu::Of(place.device).Zero(memory, bytes);
+    else
+        std::memset(memory, 0, bytes);
 }
 
-std::shared_ptr<Storage> Storage::CopyOf(const void* source, size_t bytes)
+Storage::Storage(size_t bytes, const DeviceDescriptor& device, const Place& source) : m_bytes(bytes), m_device(device)
 {
-    auto storage = std::make_shared<Storage>(bytes);
-    std::copy_n(static_cast<const std::byte*>(source), bytes, storage->Data());
+    const bool isUpload = IsGpu(device) && source.memory && !IsGpu(source.device);
+    if (IsGpu(device))
+    {
+        Gpu& gpu = Gpu::Of(device);
+        m_memory = Own(gpu, isUpload ? gpu.Upload(source.memory, bytes) : gpu.Allocate(bytes));
+    }
+    else
+    {
+        m_memory = AllocateOnCpu(bytes);
+    }
+    if (source.memory && !isUpload)
+        CopyBytes(Start(), source, bytes);
+}
+
+Storage::Storage(const Place& borrowed, size_t bytes)
+    : m_memory(std::shared_ptr<void>(), static_cast<std::byte*>(const_cast<void*>(borrowed.memory))), m_bytes(bytes),
+      m_device(borrowed.device)
+{
+}
+
+std::shared_ptr<Storage> Storage::Zeros(size_t bytes, const DeviceDescriptor& device)
+{
+    auto storage = std::make_shared<Storage>(bytes, device);
+    storage->Clear();
     return storage;
 }
 
@@ -47,7 +102,7 @@ std::byte* Workspace::Reserve(size_t bytes)
     if (!m_storage || m_storage->Bytes() < bytes)
     {
         m_storage.reset(); // First, so that the two blocks never coexist.
-        m_storage = std::make_unique<Storage>(bytes);
+        m_storage = std::make_unique<Storage>(bytes, m_device);
     }
     return m_storage->Data();
 }

@@ -12,8 +12,9 @@ std::string DescribeParameters(const std::vector<Parameter>& parameters)
 {
     std::string text;
     for (size_t i = 0; i < parameters.size(); ++i)
-        text += fmt::format("parameter {} '{}' {} of {}\n", i, ToUtf8(parameters[i].Name()),
-                            Describe(parameters[i].Shape()), DataTypeName(parameters[i].GetDataType()));
+        text += fmt::format("parameter {} '{}' {} of {} on a {}\n", i, ToUtf8(parameters[i].Name()),
+                            Describe(parameters[i].Shape()), DataTypeName(parameters[i].GetDataType()),
+                            IsGpu(parameters[i].Value()->Device()) ? "GPU" : "CPU");
     return text;
 }
 
@@ -57,7 +58,8 @@ void BroadcastParameters(const Team& team, const std::vector<Parameter>& paramet
     {
         const std::span bytes(WritableBytesOf(*parameter.Value()),
                               ByteSize(parameter.GetDataType(), parameter.Shape()));
-        team.collectives->Broadcast(bytes, 0, team.For("the broadcast of the initial parameters"));
+        team.ReducerOf(parameter.Value()->Device())
+            .Broadcast(bytes, 0, team.For("the broadcast of the initial parameters"));
         parameter.RecordValueUpdate();
     }
 }

@@ -6,6 +6,14 @@
 
 namespace lockstep
 {
+/// A learner that can say what must be the same on all ranks, a line at a time.
+class Describable
+{
+public:
+    virtual ~Describable() = default;
+    virtual std::string Description() const = 0;
+};
+
 /// A line for each parameter. Uids are left out, since ranks may have made different variables before.
 std::string DescribeParameters(const std::vector<Parameter>& parameters);
 

@@ -22,9 +22,15 @@ void Communicator::AggregateInPlace(const std::vector<NDArrayViewPtr>& values, c
             ThrowInvalidArgument("AggregateInPlace: value {} is null", memory.size());
         memory.push_back(WritableBytesOf(*value));
     }
-    for (size_t i = 0; i < values.size(); ++i)
-        m_collectives->StartAllReduce(memory[i], values[i]->Shape().TotalSize(), values[i]->GetDataType());
-    m_collectives->FinishAllReduces({m_timeout, "AggregateInPlace"});
+    const Team team{m_collectives, m_timeout};
+    for (size_t i = 0; team.HasPeers() && i < values.size(); ++i)
+    {
+        Reducer& reducer = team.ReducerOf(values[i]->Device());
+        reducer.StartAllReduce(memory[i], values[i]->Shape().TotalSize(), values[i]->GetDataType(),
+                               team.For("AggregateInPlace"));
+        if (i + 1 == values.size() || values[i + 1]->Device() != values[i]->Device())
+            reducer.FinishAllReduces(team.For("AggregateInPlace"));
+    }
 }
 
 void Communicator::Barrier()

@@ -1,6 +1,7 @@
 // The public face of a job's collectives.
 #pragma once
 
+#include "Collectives/Gpu/Reducers.h"
 #include "Collectives/Job.h"
 #include "Lockstep/Workers.h"
 
@@ -35,5 +36,9 @@ struct Team
 
     bool HasPeers() const { return collectives && collectives->Size() > 1; }
     Patience For(const char* activity) const { return {timeout, activity}; }
+    Reducer& ReducerOf(const DeviceDescriptor& device) const
+    {
+        return ReducerFor(*collectives, device, For("connecting the GPUs"));
+    }
 };
 } // namespace lockstep

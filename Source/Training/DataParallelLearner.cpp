@@ -22,15 +22,19 @@ DataParallelLearner::DataParallelLearner(CNTK::DistributedCommunicatorPtr commun
 
 std::string DataParallelLearner::Description() const
 {
-    return fmt::format("a learner with the rate {}, averaging by {}\n{}", LearningRate(),
-                       m_averaging == CNTK::GradientAveraging::BySamples ? "samples" : "workers",
-                       DescribeParameters(Parameters()));
+    const auto* builtIn = dynamic_cast<const Describable*>(m_learner.get());
+    return fmt::format("averaging by {}\n", m_averaging == CNTK::GradientAveraging::BySamples ? "samples" : "workers") +
+           (builtIn ? builtIn->Description() : fmt::format("a learner of its own with the rate {}\n", LearningRate())) +
+           DescribeParameters(Parameters());
 }
 
 GradientBuckets& DataParallelLearner::Gradients()
 {
     if (const std::shared_ptr<PendingUpdate>& pending = Access::Pending(*this))
+    {
+        pending->Synchronize();
         return pending->Sums();
+    }
     if (m_ownGradients)
         return *m_ownGradients;
 
@@ -45,47 +49,47 @@ GradientBuckets& DataParallelLearner::Gradients()
 void DataParallelLearner::SendNextBucket(const GradientBuckets& gradients)
 {
     const compiler::Bucket& bucket = gradients.Buckets()[m_bucketsSent];
-    m_team.collectives->StartAllReduce(gradients.BucketMemory(m_bucketsSent++), bucket.size, bucket.element);
+    m_team.ReducerOf(gradients.Device())
+        .StartAllReduce(gradients.BucketMemory(m_bucketsSent++), bucket.size, bucket.element, Exchanging());
 }
 
 void DataParallelLearner::Reduce(GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch)
 {
-    const auto valueOf = [](const NDArrayViewPtr& scalar) { return scalar ? scalar->AsScalar<double>() : 0; };
+    // The counts travel between the hosts, which need them to work out the update, and never wait for a GPU.
     const auto ownSamples = static_cast<double>(minibatch.numberOfSamples);
-    m_figures = {ownSamples,
-                 minibatch.IsEmpty() ? 0.0 : 1.0,
-                 valueOf(minibatch.trainingLossValue),
-                 valueOf(minibatch.evalCriterionValue),
-                 minibatch.atEndOfSweep ? 1.0 : 0.0,
+    m_figures = {ownSamples, minibatch.IsEmpty() ? 0.0 : 1.0, minibatch.atEndOfSweep ? 1.0 : 0.0,
                  minibatch.atEndOfData ? 0.0 : 1.0};
-    const auto sendFigures = [&] {
-        m_team.collectives->StartAllReduce(&m_figures, sizeof m_figures / sizeof(double), DataType::Double);
+    const auto sumFigures = [&] {
+        m_team.collectives->StartAllReduce(&m_figures, sizeof m_figures / sizeof(double), DataType::Double,
+                                           Exchanging());
+        m_team.collectives->FinishAllReduces(Exchanging());
     };
-    const auto finish = [&] { m_team.collectives->FinishAllReduces(m_team.For("the exchange of gradients")); };
 
     const bool byWorkers = m_averaging == CNTK::GradientAveraging::ByWorkers;
     if (byWorkers)
     {
-        sendFigures();
-        finish();
+        sumFigures();
         // As if the samples had been spread evenly, because learners take a sum over the samples.
         if (!minibatch.IsEmpty())
-            gradients.Scale(m_figures.samples / m_figures.workersWithSamples / ownSamples);
+            gradients.ScaleGradients(m_figures.samples / m_figures.workersWithSamples / ownSamples);
     }
     while (m_bucketsSent < gradients.Buckets().size())
         SendNextBucket(gradients);
     m_bucketsSent = 0;
+    Reducer& reducer = m_team.ReducerOf(gradients.Device());
+    gradients.SetCriteria(minibatch.trainingLossValue, minibatch.evalCriterionValue);
+    reducer.StartAllReduce(gradients.Criteria().Data(), 2, DataType::Double, Exchanging());
     if (!byWorkers)
-        sendFigures();
-    finish();
+        sumFigures();
+    reducer.FinishAllReduces(Exchanging());
 
     minibatch.numberOfSamples = static_cast<size_t>(m_figures.samples);
     minibatch.atEndOfSweep = m_figures.sweepEnds > 0;
     minibatch.atEndOfData = m_figures.workersWithData == 0;
-    if (minibatch.trainingLossValue)
-        minibatch.trainingLossValue->SetValue(m_figures.loss);
-    if (minibatch.evalCriterionValue)
-        minibatch.evalCriterionValue->SetValue(m_figures.metric);
+    for (const auto& [given, sum] : {std::pair(minibatch.trainingLossValue, gradients.Loss()),
+                                     std::pair(minibatch.evalCriterionValue, gradients.Metric())})
+        if (given && given != sum)
+            given->SetValue(sum->AsScalar<double>());
 }
 
 bool DataParallelLearner::Update(GradientMap& gradientValues, CNTK::MinibatchInfo& minibatch)

@@ -31,6 +31,7 @@ public:
 
 private:
     GradientBuckets& Gradients();
+    Patience Exchanging() const { return m_team.For("the exchange of gradients"); }
     void Reduce(GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch);
 
     Team m_team;
@@ -42,8 +43,6 @@ private:
     {
         double samples;
         double workersWithSamples;
-        double loss;
-        double metric;
         double sweepEnds;
         double workersWithData;
     };

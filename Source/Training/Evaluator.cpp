@@ -18,12 +18,14 @@ public:
             ThrowNotSupportedYet("a distributed TestMinibatch");
         if (arguments.IsEmpty())
             return 0;
-        Invocation& invocation = m_invocation ? *m_invocation : Compile(metric, device);
+        Invocation& invocation =
+            m_invocation && m_invocation->Device() == device ? *m_invocation : Compile(metric, device);
         invocation.Bind(arguments);
         invocation.GetExecution().Run(0, invocation.GetExecutable().plan.steps.size());
         invocation.Release();
-        return invocation.Sum(0) /
-               static_cast<double>(invocation.Rows(invocation.GetExecutable().request.sums.front()));
+        double sum = 0;
+        CopyBytes({&sum}, invocation.Sum(0), sizeof sum);
+        return sum / static_cast<double>(invocation.Rows(invocation.GetExecutable().request.sums.front()));
     }
 
 private:

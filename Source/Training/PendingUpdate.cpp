@@ -6,19 +6,6 @@
 
 namespace lockstep
 {
-namespace
-{
-NDArrayViewPtr NewScalar()
-{
-    return std::make_shared<NDArrayView>(0.0, NDShape(), DeviceDescriptor::CPUDevice());
-}
-} // namespace
-
-PendingUpdate::PendingUpdate(GradientBuckets gradients)
-    : m_sums(std::move(gradients)), m_loss(NewScalar()), m_metric(NewScalar())
-{
-}
-
 void PendingUpdate::Attach(const std::shared_ptr<Replica>& replica)
 {
     std::erase_if(m_contributors, [](const Contributor& contributor) { return contributor.replica.expired(); });
@@ -36,27 +23,28 @@ void PendingUpdate::Commit(Replica& from, const Totals& minibatch)
 {
     if (m_totals.samples != 0 && minibatch.samples != 0)
         m_sums.Add(Destination());
-    m_totals = {m_totals.samples + minibatch.samples, m_totals.loss + minibatch.loss,
-                m_totals.metric + minibatch.metric, m_totals.sweepEnd || minibatch.sweepEnd,
+    m_totals = {m_totals.samples + minibatch.samples, m_totals.sweepEnd || minibatch.sweepEnd,
                 m_totals.dataEnd && minibatch.dataEnd};
-    from.previous = m_totals;
+    from.Report(m_totals.samples, m_sums);
     for (Contributor& contributor : m_contributors)
         contributor.hasContributed = contributor.hasContributed || contributor.replica.lock().get() == &from;
+}
+
+void PendingUpdate::Synchronize()
+{
+    for (const Contributor& contributor : m_contributors)
+        if (const std::shared_ptr<Replica> replica = contributor.replica.lock())
+            replica->Synchronize();
 }
 
 void PendingUpdate::Prepare()
 {
     if (m_isPrepared)
         return;
+    Synchronize();
     for (const Contributor& contributor : m_contributors)
-    {
-        if (const std::shared_ptr<Replica> replica = contributor.replica.lock())
-        {
-            replica->Synchronize();
-            if (SamplePositions* positions = replica->Positions())
-                positions->Settle();
-        }
-    }
+        if (const std::shared_ptr<Replica> replica = contributor.replica.lock(); replica && replica->Positions())
+            replica->Positions()->Settle();
     m_isPrepared = true;
 }
 
@@ -73,7 +61,7 @@ bool PendingUpdate::Apply(CNTK::Learner& learner)
     {
         const std::shared_ptr<Replica> replica = contributor.replica.lock();
         if ((std::exchange(contributor.hasContributed, false) || !anyContributed) && replica)
-            replica->previous = totals;
+            replica->Report(totals.samples, m_sums);
     }
     return updated;
 }
@@ -86,12 +74,10 @@ bool PendingUpdate::UpdateWith(CNTK::Learner& learner, Totals& totals)
 
     if (totals.samples == 0)
         m_sums.Clear();
-    m_loss->SetValue(totals.loss);
-    m_metric->SetValue(totals.metric);
-    CNTK::MinibatchInfo info{totals.dataEnd, totals.sweepEnd, totals.samples, m_loss, m_metric};
+    CNTK::MinibatchInfo info{totals.dataEnd, totals.sweepEnd, totals.samples, m_sums.Loss(), m_sums.Metric()};
     const bool updated = distributed->Update(m_sums.AsMap(), info);
-    totals = {info.numberOfSamples, info.trainingLossValue->AsScalar<double>(),
-              info.evalCriterionValue->AsScalar<double>(), info.atEndOfSweep, info.atEndOfData};
+    totals.samples = info.numberOfSamples;
+    m_sums.SetCriteria(info.trainingLossValue, info.evalCriterionValue);
     return updated;
 }
 } // namespace lockstep

@@ -9,7 +9,7 @@ namespace lockstep
 class PendingUpdate
 {
 public:
-    explicit PendingUpdate(GradientBuckets gradients);
+    explicit PendingUpdate(GradientBuckets gradients) : m_sums(std::move(gradients)) {}
 
     /// Registers a trainer that uses the learner.
     void Attach(const std::shared_ptr<Replica>& replica);
@@ -20,6 +20,9 @@ public:
     /// Where the next minibatch's gradients are to be written, before Commit.
     GradientBuckets& Destination();
     void Commit(Replica& from, const Totals& minibatch);
+
+    /// Replica::Synchronize for every trainer.
+    void Synchronize();
 
     /// The communication that must come before that of the gradients. Apply does it if nobody has.
     void Prepare();
@@ -40,8 +43,6 @@ private:
     std::optional<GradientBuckets> m_addend; // Only a program that accumulates pays for it.
     Totals m_totals;
     std::vector<Contributor> m_contributors;
-    NDArrayViewPtr m_loss;
-    NDArrayViewPtr m_metric;
     bool m_isPrepared = false;
 };
 } // namespace lockstep

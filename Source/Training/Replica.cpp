@@ -9,6 +9,7 @@
 namespace lockstep
 {
 Replica::Replica(const std::vector<Variable>& graph, const std::vector<CNTK::LearnerPtr>& learners)
+    : m_previousCriteria(2 * sizeof(double), DeviceOf(learners.front()->Parameters()))
 {
     for (const Variable& variable : graph)
     {
@@ -28,6 +29,19 @@ Replica::Replica(const std::vector<Variable>& graph, const std::vector<CNTK::Lea
     }
     if (!m_randomOutputs.empty())
         m_positions.emplace(m_team);
+}
+
+void Replica::Report(size_t samples, const GradientBuckets& sums)
+{
+    m_previousSamples = samples;
+    CopyBytes(m_previousCriteria.Start(), sums.Criteria().Start(), m_previousCriteria.Bytes());
+}
+
+std::array<double, 2> Replica::PreviousCriteria() const
+{
+    std::array<double, 2> criteria{};
+    CopyBytes({criteria.data()}, m_previousCriteria.Start(), sizeof criteria);
+    return criteria;
 }
 
 void Replica::Synchronize()

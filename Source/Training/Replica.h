@@ -12,8 +12,6 @@ namespace lockstep
 struct Totals
 {
     size_t samples = 0;
-    double loss = 0;
-    double metric = 0;
     bool sweepEnd = false;
     bool dataEnd = true;
 };
@@ -33,8 +31,12 @@ public:
     /// Null unless the graph has a random operator.
     SamplePositions* Positions() { return m_positions ? &*m_positions : nullptr; }
 
-    /// What the trainer reports.
-    Totals previous;
+    /// Keeps what the trainer reports. The criteria stay on the device until they are asked for.
+    void Report(size_t samples, const GradientBuckets& sums);
+    size_t PreviousSamples() const { return m_previousSamples; }
+
+    /// The sums of the loss and of the metric.
+    std::array<double, 2> PreviousCriteria() const;
 
 private:
     Team m_team;
@@ -42,6 +44,8 @@ private:
     std::vector<CNTK::Variable> m_randomOutputs;
     std::string m_description;
     std::optional<SamplePositions> m_positions;
+    size_t m_previousSamples = 0;
+    Storage m_previousCriteria;
     bool m_isSynchronized = false;
     bool m_seedsChanged = false;
 };

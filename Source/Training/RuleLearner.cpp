@@ -3,9 +3,7 @@
 #include "Base/Worker.h"
 #include "Lockstep/Learners.h"
 #include "Runtime/Execution.h"
-#include "Training/GradientBuckets.h"
-
-#include <algorithm>
+#include "Training/Agreement.h"
 
 using namespace lockstep;
 
@@ -32,7 +30,16 @@ void RefuseUnsupported(const AdditionalLearningOptions& options)
         ThrowNotSupportedYet("gradient clipping");
 }
 
-class RuleLearner final : public Learner
+std::string DescribeSchedule(std::string_view name, const TrainingParameterSchedule<double>& schedule)
+{
+    std::string text = fmt::format("a {} for minibatches of {}, by {}, of", name, schedule.GetMinibatchSize(),
+                                   schedule.IsSweepBased() ? "sweeps" : "samples");
+    for (const auto& [end, value] : Access::Spans(schedule))
+        text += fmt::format(" {} (until {})", value, end);
+    return text + "\n";
+}
+
+class RuleLearner final : public Learner, public Describable
 {
 public:
     RuleLearner(const std::vector<Parameter>& parameters, const LearningRateSchedule& rate, RuleSettings settings,
@@ -46,7 +53,8 @@ public:
                                         // CNTK's.
         for (const Parameter& parameter : parameters)
             m_states.push_back(
-                Storage::Zeros(StateCount(m_settings.rule) * ByteSize(parameter.GetDataType(), parameter.Shape())));
+                Storage::Zeros(StateCount(m_settings.rule) * ByteSize(parameter.GetDataType(), parameter.Shape()),
+                               parameter.Value()->Device()));
     }
 
     bool Update(GradientMap& gradientValues, size_t trainingSampleCount, bool sweepEnd) override
@@ -79,10 +87,21 @@ public:
         return true;
     }
 
+    std::string Description() const override
+    {
+        constexpr std::array names{"SGD", "momentum SGD", "Adam", "Adamax"};
+        return fmt::format("{} with unit gain {}, epsilon {} and compatible mode {}\n",
+                           names.at(static_cast<size_t>(m_settings.rule)), m_settings.unitGain, m_settings.epsilon,
+                           IsCompatibleMode()) +
+               DescribeSchedule("learning rate", m_learningRateSchedule) +
+               DescribeSchedule("momentum", m_settings.momentum) +
+               DescribeSchedule("variance momentum", m_settings.varianceMomentum);
+    }
+
     void ResetSmoothedGradients() override
     {
         for (const std::shared_ptr<Storage>& state : m_states)
-            std::fill_n(state->Data(), state->Bytes(), std::byte{0});
+            state->Clear();
         m_smoothedUpdates = 0;
     }
 
@@ -113,6 +132,10 @@ private:
             c.rate /= 1 - std::pow(c.momentum, updates);
         if (m_settings.rule == UpdateRule::Adam)
             c.rate *= std::sqrt(1 - std::pow(c.varianceMomentum, updates));
+        if (!std::isfinite(c.rate) || !std::isfinite(c.momentum) || c.momentum < 0 || c.momentum > 1)
+            ThrowInvalidArgument("Update: a learning rate of {} with a momentum of {} gives no usable step: the rate "
+                                 "must be finite, and a momentum from 0 to 1, or below 1 for Adam",
+                                 LearningRate(), GetCurrentTrainingParameterValue(m_settings.momentum));
         return c;
     }
 

@@ -6,13 +6,27 @@ namespace lockstep
 {
 SamplePositions::Placement SamplePositions::Place(const SampleOrigin* origin, size_t samples)
 {
+    if (samples != 0)
+        m_isHandFed = !origin;
+    if (!origin && !m_isHandFed)
+    {
+        // A reader's empty share, passed as null values, looks like this too, and then no peer is exchanging counts.
+        ++m_roundsOwed;
+        return {};
+    }
     if (!origin)
+    {
+        for (; m_roundsOwed != 0; --m_roundsOwed)
+            Exchange(0, false);
         return Exchange(samples, false);
-    // A new source starts at 0 again, but its samples must not get the masks of the old one.
-    if (origin->minibatch.begin + m_readerOffset < m_next)
-        m_readerOffset = m_next - origin->minibatch.begin;
-    m_next = origin->minibatch.end + m_readerOffset;
-    return {origin->minibatch.begin + m_readerOffset, m_readerOffset};
+    }
+
+    // A new source starts at 0 again, but its samples must not get the masks of the old one. This goes only by what the
+    // ranks agreed at the last update, because one whose share is empty may not see this minibatch at all.
+    const bool hasRestarted = origin->minibatch.begin + m_agreed.readerOffset < m_agreed.next;
+    const size_t offset = hasRestarted ? m_agreed.next : m_agreed.readerOffset;
+    m_own.CatchUp({origin->minibatch.end + offset, offset});
+    return {origin->minibatch.begin + offset, offset};
 }
 
 void SamplePositions::Settle()
@@ -20,22 +34,24 @@ void SamplePositions::Settle()
     do
         Exchange(0, true);
     while (!std::ranges::all_of(m_reports, &Report::hasSettled));
+    m_agreed = m_own;
+    m_roundsOwed = 0;
 }
 
 SamplePositions::Placement SamplePositions::Exchange(size_t samples, bool hasSettled)
 {
-    const Report own{samples, m_next, hasSettled};
+    const Report own{samples, m_own, hasSettled};
     if (m_team.HasPeers())
         m_team.collectives->AllGatherInto(m_reports, own, m_team.For("the exchange of sample counts"));
     else
         m_reports.assign(1, own);
 
-    // A rank whose share of a reader's minibatch was empty may not have seen how far that minibatch went.
-    m_next = std::ranges::max(m_reports, {}, &Report::next).next;
-    Placement placement{m_next, m_next};
-    for (size_t rank = 0; rank < m_reports.size(); m_next += m_reports[rank++].samples)
+    for (const Report& report : m_reports)
+        m_own.CatchUp(report.progress);
+    Placement placement{m_own.next, m_own.next};
+    for (size_t rank = 0; rank < m_reports.size(); m_own.next += m_reports[rank++].samples)
         if (m_team.HasPeers() && rank == m_team.collectives->Rank())
-            placement.offset = m_next;
+            placement.offset = m_own.next;
     return placement;
 }
 } // namespace lockstep

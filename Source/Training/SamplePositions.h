@@ -26,18 +26,32 @@ public:
     void Settle();
 
 private:
+    struct Progress
+    {
+        size_t next = 0;
+        size_t readerOffset = 0;
+
+        void CatchUp(const Progress& other)
+        {
+            next = std::max(next, other.next);
+            readerOffset = std::max(readerOffset, other.readerOffset);
+        }
+    };
+
     struct Report
     {
         size_t samples;
-        size_t next;
+        Progress progress;
         bool hasSettled;
     };
 
     Placement Exchange(size_t samples, bool hasSettled);
 
     Team m_team;
-    size_t m_next = 0;
-    size_t m_readerOffset = 0;
+    Progress m_agreed;
+    Progress m_own;
+    bool m_isHandFed = false;
+    size_t m_roundsOwed = 0;
     std::vector<Report> m_reports;
 };
 } // namespace lockstep

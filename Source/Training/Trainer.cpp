@@ -36,11 +36,11 @@ void CheckLearners(const std::vector<LearnerPtr>& learners, const std::vector<Va
     }
 }
 
-double Average(double sum, size_t samples)
+double Average(const Replica& replica, size_t criterion)
 {
-    if (samples == 0)
+    if (replica.PreviousSamples() == 0)
         ThrowRuntimeError("there is no average, because the previous minibatch had no samples or there was none");
-    return sum / static_cast<double>(samples);
+    return replica.PreviousCriteria().at(criterion) / static_cast<double>(replica.PreviousSamples());
 }
 } // namespace
 
@@ -106,19 +106,19 @@ void Trainer::ComputeGradients(const ValueMap& arguments, bool isSweepEndInArgum
 
 double Trainer::PreviousMinibatchLossAverage() const
 {
-    return Average(m_step->Previous().loss, PreviousMinibatchSampleCount());
+    return Average(m_step->GetReplica(), 0);
 }
 
 double Trainer::PreviousMinibatchEvaluationAverage() const
 {
     if (!m_evaluationFunction)
         ThrowInvalidArgument("there is no evaluation average, because the trainer has no evaluation function");
-    return Average(m_step->Previous().metric, PreviousMinibatchSampleCount());
+    return Average(m_step->GetReplica(), 1);
 }
 
 size_t Trainer::PreviousMinibatchSampleCount() const
 {
-    return m_step->Previous().samples;
+    return m_step->GetReplica().PreviousSamples();
 }
 
 size_t Trainer::TotalNumberOfSamplesSeen() const

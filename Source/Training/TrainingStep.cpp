@@ -1,5 +1,7 @@
 #include "Training/TrainingStep.h"
 
+#include "Base/Errors.h"
+#include "Base/Text.h"
 #include "Graph/Executables.h"
 #include "Training/DataParallelLearner.h"
 #include "Training/PendingUpdate.h"
@@ -11,14 +13,14 @@ namespace lockstep
 TrainingStep::TrainingStep(std::vector<Variable> sums, std::vector<Variable> graph,
                            std::vector<CNTK::LearnerPtr> learners)
     : m_request{Request::Mode::Training, std::move(sums), {}, {}, {}}, m_graph(std::move(graph)),
-      m_learners(std::move(learners)), m_replica(std::make_shared<Replica>(m_graph, m_learners))
+      m_learners(std::move(learners)), m_device(DeviceOf(m_learners.front()->Parameters())),
+      m_replica(std::make_shared<Replica>(m_graph, m_learners))
 {
     for (const CNTK::LearnerPtr& learner : m_learners)
         m_request.leaves.insert(m_request.leaves.end(), learner->Parameters().begin(), learner->Parameters().end());
 
     // The plan needs no data, so even a rank that never gets any cuts the same buckets.
-    std::span<const compiler::Gradient> gradients =
-        InvocationFor({}, DeviceDescriptor::UseDefaultDevice()).GetExecutable().plan.gradients;
+    std::span<const compiler::Gradient> gradients = InvocationFor({}).GetExecutable().plan.gradients;
     for (const CNTK::LearnerPtr& learner : m_learners)
     {
         const std::vector<Parameter>& parameters = learner->Parameters();
@@ -31,7 +33,7 @@ TrainingStep::TrainingStep(std::vector<Variable> sums, std::vector<Variable> gra
     }
 }
 
-Invocation& TrainingStep::InvocationFor(const ValueMap& outputs, const DeviceDescriptor& device)
+Invocation& TrainingStep::InvocationFor(const ValueMap& outputs)
 {
     for (Invocation& invocation : m_invocations)
     {
@@ -43,18 +45,21 @@ Invocation& TrainingStep::InvocationFor(const ValueMap& outputs, const DeviceDes
     Request request = m_request;
     request.outputs = SortedKeys(outputs);
     RequireInGraph(request.outputs, m_graph);
-    return m_invocations.emplace_back(std::make_shared<const Executable>(std::move(request)), BackendFor(device));
+    return m_invocations.emplace_back(std::make_shared<const Executable>(std::move(request)), BackendFor(m_device));
 }
 
 void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device,
                                     bool updateFollows)
 {
+    if (device != m_device)
+        ThrowInvalidArgument("the parameters are on {}, so they cannot be trained on {}: pass their device",
+                             Describe(m_device), Describe(device));
     m_replica->Synchronize();
     if (m_replica->TakeSeedChange())
         m_invocations.clear();
 
     // Whatever can be wrong with the call is found before anything is sent or accumulated.
-    Invocation* invocation = arguments.IsEmpty() ? nullptr : &InvocationFor(outputs, device);
+    Invocation* invocation = arguments.IsEmpty() ? nullptr : &InvocationFor(outputs);
     if (invocation)
     {
         invocation->Bind(arguments);
@@ -76,7 +81,8 @@ void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& output
         auto* first = dynamic_cast<DataParallelLearner*>(m_learners.front().get());
         const bool sendsEarly =
             updateFollows && first && first->CanSendEarly() && Access::Pending(*first)->SampleCount() == 0;
-        totals = Run(*invocation, sendsEarly ? first : nullptr);
+        Run(*invocation, sendsEarly ? first : nullptr);
+        totals.samples = invocation->Rows(m_request.sums.front());
         invocation->FetchOutputs(outputs);
         invocation->Release();
     }
@@ -86,7 +92,7 @@ void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& output
         Access::Pending(*learner)->Commit(*m_replica, totals);
 }
 
-Totals TrainingStep::Run(Invocation& invocation, DataParallelLearner* sendEarly)
+void TrainingStep::Run(Invocation& invocation, DataParallelLearner* sendEarly)
 {
     Execution& execution = invocation.GetExecution();
     const compiler::Plan& plan = invocation.GetExecutable().plan;
@@ -113,9 +119,13 @@ Totals TrainingStep::Run(Invocation& invocation, DataParallelLearner* sendEarly)
         }
     }
     execution.Run(stepsDone, plan.steps.size());
-    return {.samples = invocation.Rows(m_request.sums.front()),
-            .loss = invocation.Sum(0),
-            .metric = m_request.sums.size() > 1 ? invocation.Sum(1) : 0};
+
+    for (const CNTK::LearnerPtr& learner : m_learners)
+    {
+        std::byte* criteria = Access::Pending(*learner)->Destination().Criteria().Data();
+        for (size_t i = 0; i < m_request.sums.size(); ++i)
+            CopyBytes({criteria + i * sizeof(double), m_device}, invocation.Sum(i), sizeof(double));
+    }
 }
 
 bool TrainingStep::Train(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device)

@@ -24,15 +24,16 @@ public:
     /// Both halves of a step.
     bool Train(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device);
 
-    const Totals& Previous() const { return m_replica->previous; }
+    const Replica& GetReplica() const { return *m_replica; }
 
 private:
-    Invocation& InvocationFor(const ValueMap& outputs, const DeviceDescriptor& device);
-    Totals Run(Invocation& invocation, DataParallelLearner* sendEarly);
+    Invocation& InvocationFor(const ValueMap& outputs);
+    void Run(Invocation& invocation, DataParallelLearner* sendEarly);
 
     Request m_request;
     std::vector<Variable> m_graph;
     std::vector<CNTK::LearnerPtr> m_learners;
+    DeviceDescriptor m_device;
     std::shared_ptr<Replica> m_replica;
     std::deque<Invocation> m_invocations; // One for each set of outputs to fetch.
 };

@@ -36,6 +36,8 @@ private:
 struct Recipe
 {
     DataType type = DataType::Float;
+    DeviceDescriptor device = DeviceDescriptor::UseDefaultDevice();
+    bool records = true;
     double dropout = 0;
     size_t hidden = 7;
 
@@ -57,13 +59,14 @@ struct Model
     static constexpr size_t Classes = 3;
 
     Model(const Recipe& recipe, bool distributed)
-        : features(InputVariable({6, 6, 2}, recipe.type)), labels(InputVariable({Classes}, recipe.type))
+        : device(recipe.device), features(InputVariable({6, 6, 2}, recipe.type)),
+          labels(InputVariable({Classes}, recipe.type))
     {
         Internal::ResetRandomSeed(100 * recipe.seed);
         for (const NDShape& shape : {NDShape{3, 3, 2, 4}, NDShape{1, 1, 4}, NDShape{recipe.hidden, 3, 3, 4},
                                      NDShape{Classes, recipe.hidden}, NDShape{Classes}})
             parameters.emplace_back(shape, recipe.type,
-                                    UniformInitializer(std::min(0.3, 2 / std::sqrt(shape[shape.Rank() - 1]))), Cpu);
+                                    UniformInitializer(std::min(0.3, 2 / std::sqrt(shape[shape.Rank() - 1]))), device);
         const auto& p = parameters;
         const Variable maps = Dropout(Tanh(Convolution(p[0], features, {1, 1, 2}) + p[1]), recipe.dropout);
         const Variable hidden =
@@ -76,8 +79,9 @@ struct Model
             members.reserve(group.size());
             for (const size_t index : group)
                 members.push_back(p[index]);
-            const LearnerPtr local =
-                recorders.emplace_back(std::make_shared<RecordingLearner>(recipe.learner(members)));
+            LearnerPtr local = recipe.learner(members);
+            if (recipe.records)
+                local = recorders.emplace_back(std::make_shared<RecordingLearner>(local));
             learners.push_back(distributed
                                    ? DataParallelDistributedLearner(local, {recipe.averaging, std::chrono::minutes(1)})
                                    : local);
@@ -135,6 +139,7 @@ struct Model
         errors.push_back(trainer->PreviousMinibatchEvaluationAverage());
     }
 
+    DeviceDescriptor device;
     Variable features;
     Variable labels;
     std::vector<Parameter> parameters;

@@ -97,11 +97,11 @@ Train ByHand(const std::vector<Pieces>& cycle, size_t steps = 40)
         for (size_t step = 0, next = 0; step < steps; ++step)
         {
             const auto [first, count] = ShareOf(cycle[step % cycle.size()], next, ranks, rank);
-            BOOST_TEST(
-                model.trainer->TrainMinibatch(model.Samples(first, count), step % 10 == 9 && rank == ranks - 1, Cpu));
+            BOOST_TEST(model.trainer->TrainMinibatch(model.Samples(first, count), step % 10 == 9 && rank == ranks - 1,
+                                                     model.device));
             model.NoteStep();
         }
-        BOOST_TEST(!model.trainer->TrainMinibatch(Feed(), false, Cpu));
+        BOOST_TEST(!model.trainer->TrainMinibatch(Feed(), false, model.device));
     };
 }
 
@@ -116,12 +116,12 @@ Train FromFile(size_t samples, size_t minibatchSize, size_t accumulated = 1)
             CNTKTextFormatReader(file.Path(), Streams, {.randomize = true, .maxSweeps = 4, .distributed = ranks > 1});
         for (size_t step = 1, total = 0;; ++step)
         {
-            auto batch = source->GetNextMinibatch(minibatchSize, Cpu);
+            auto batch = source->GetNextMinibatch(minibatchSize, model.device);
             if (batch.empty())
                 break;
             auto& x = batch.at(source->StreamInfo(L"x"));
             model.trainer->ComputeGradients({{model.features, x}, {model.labels, batch.at(source->StreamInfo(L"y"))}},
-                                            Cpu);
+                                            model.device);
             total += x.numberOfSamples;
             if (step % accumulated == 0)
                 model.Update(std::exchange(total, 0));
@@ -195,17 +195,40 @@ BOOST_AUTO_TEST_CASE(CntksOwnSourceWithPlainValues)
             const auto source = TextFormatMinibatchSource(file.Path(), Streams, MinibatchSource::FullDataSweep);
             for (;;)
             {
-                const auto& batch = source->GetNextMinibatch(0, 2, ranks, rank, Cpu);
+                const auto& batch = source->GetNextMinibatch(0, 2, ranks, rank, model.device);
                 if (batch.empty())
                     break;
                 const MinibatchData& x = batch.at(source->StreamInfo(L"x"));
                 model.trainer->TrainMinibatch(
                     {{model.features, x.data}, {model.labels, batch.at(source->StreamInfo(L"y")).data}}, x.sweepEnd,
-                    Cpu);
+                    model.device);
                 model.NoteStep();
             }
         }
     });
+}
+
+BOOST_AUTO_TEST_CASE(AccumulationOverSeveralSourcesWhereEmptySharesSayNothing)
+{
+    for (const bool skipsEmptyShares : {false, true})
+        Compare([=](Model& model, size_t ranks, size_t rank) {
+            const TemporaryFile file(Model::AsCtf(9));
+            for (size_t sweep = 0, step = 1, total = 0; sweep < 3; ++sweep)
+            {
+                const auto source = CNTKTextFormatReader(file.Path(), Streams, {.maxSweeps = 1});
+                for (auto batch = source->GetNextMinibatch(0, 1, ranks, rank); !batch.empty();
+                     batch = source->GetNextMinibatch(0, 1, ranks, rank))
+                {
+                    const MinibatchData& x = batch.at(source->StreamInfo(L"x"));
+                    if (x.data || !skipsEmptyShares)
+                        model.trainer->ComputeGradients(
+                            {{model.features, x.data}, {model.labels, batch.at(source->StreamInfo(L"y")).data}});
+                    total += x.numberOfSamples;
+                    if (step++ % 4 == 0)
+                        model.Update(std::exchange(total, 0));
+                }
+            }
+        });
 }
 
 BOOST_AUTO_TEST_CASE(AccumulationFromAFile)
@@ -222,9 +245,9 @@ BOOST_AUTO_TEST_CASE(AccumulationByHandWhereRanksSkipTheirLastEmptyShares)
             const auto first = ShareOf(WithEmptyShares[(step + 1) % 5], next, ranks, rank);
             const auto second = ShareOf(WithEmptyShares[(2 * step + 1) % 5], next, ranks, rank);
             if (first.second + second.second != 0)
-                model.trainer->ComputeGradients(model.Samples(first.first, total = first.second), Cpu);
+                model.trainer->ComputeGradients(model.Samples(first.first, total = first.second), model.device);
             if (second.second != 0)
-                model.trainer->ComputeGradients(model.Samples(second.first, second.second), Cpu);
+                model.trainer->ComputeGradients(model.Samples(second.first, second.second), model.device);
             model.Update(total + second.second);
         }
     });
@@ -252,7 +275,7 @@ BOOST_AUTO_TEST_CASE(AveragingByWorkersWeighsEachMeanTheSame)
             total = 0;
             const auto [first, count] = ShareOf(pieces, total, WorkerCount(), rank);
             const Model alone(recipe, false);
-            if (!alone.trainer->TrainMinibatch(alone.Samples(first, count), false, Cpu))
+            if (!alone.trainer->TrainMinibatch(alone.Samples(first, count), false, alone.device))
                 continue;
             for (double& element : means.emplace_back(alone.recorders[0]->gradients[0]))
                 element /= static_cast<double>(count);
@@ -276,8 +299,17 @@ BOOST_AUTO_TEST_CASE(ADistributedLearnerWorksWithoutATrainer)
     const Parameter weight({1}, 10 + rank);
     const DistributedLearnerPtr learner = CreateDataParallelDistributedLearner(
         MPICommunicator(), SGDLearner({weight}, TrainingParameterPerSampleSchedule(1.0)), 0);
-    std::unordered_map<Parameter, NDArrayViewPtr> gradients{{weight, ViewOf(DataType::Double, {1}, {rank + 1})}};
+    std::unordered_map<Parameter, NDArrayViewPtr> gradients{
+        {weight, std::make_shared<NDArrayView>(rank + 1, NDShape{1})}};
     BOOST_TEST(learner->Update(gradients, 2, false));
     BOOST_TEST(weight.Value()->AsScalar<double>() == 10 - ranks * (ranks + 1) / 2);
     BOOST_TEST(learner->TotalNumberOfSamplesSeen() == 2 * WorkerCount());
+}
+
+BOOST_AUTO_TEST_CASE(ADistributedLearnerBroadcastsEvenIfItsTrainerIsBypassed)
+{
+    const Model model({.seed = WorkerRank()}, true);
+    std::unordered_map<Parameter, NDArrayViewPtr> none;
+    model.learners[0]->Update(none, 0, false);
+    CheckSameOnAllRanks(NumbersOf(model.parameters[0].Value()));
 }

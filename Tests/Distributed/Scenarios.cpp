@@ -10,13 +10,13 @@ using namespace cntk;
 
 namespace
 {
-void Train(size_t steps, const DataParallelOptions& options = {}, size_t width = 2)
+void Train(size_t steps, const DataParallelOptions& options = {}, size_t width = 2, double laterRate = 0.1)
 {
     const Variable x = InputVariable({width}, DataType::Float);
-    const Parameter weights({width}, 1.0F, DeviceDescriptor::CPUDevice(), L"w");
+    const Parameter weights({width}, 1.0F, DeviceDescriptor::UseDefaultDevice(), L"w");
     const FunctionPtr loss = SquaredError(weights, x);
-    const TrainerPtr trainer =
-        CreateTrainer(loss, loss, {DataParallelDistributedLearner(SGDLearner({weights}, 0.1), options)});
+    const TrainerPtr trainer = CreateTrainer(
+        loss, loss, {DataParallelDistributedLearner(SGDLearner({weights}, std::vector{0.1, laterRate}), options)});
     const ValuePtr sample = Value::CreateBatch(x.Shape(), std::vector<float>(width), DeviceDescriptor::CPUDevice());
     for (size_t step = 0; step < steps; ++step)
         trainer->TrainMinibatch({{x, sample}}, false);
@@ -39,6 +39,19 @@ void Interrupt(const std::function<void()>& interruption, const DataParallelOpti
     Train(WorkerRank() == 1 ? 2 : 3, options);
     if (WorkerRank() == 1)
         interruption();
+}
+
+void PrintDevice()
+{
+    const std::wstring device = DeviceDescriptor::UseDefaultDevice().AsString(); // Before the job is joined.
+    std::printf("%zu: %ls\n", WorkerRank(), device.c_str());
+}
+
+void JoinOnlyOnRank0()
+{
+    if (std::getenv("OMPI_COMM_WORLD_RANK") == std::string("0"))
+        InitializeDistributed();
+    std::this_thread::sleep_for(std::chrono::minutes(10));
 }
 
 void UseOwnMpi(bool finalize)
@@ -73,6 +86,19 @@ int main(int argc, char** argv)
          }},
         {"own-mpi", [] { UseOwnMpi(true); }},
         {"own-mpi-forgets-to-finalize", [] { UseOwnMpi(false); }},
+        {"own-mpi-finalizes-at-exit",
+         [] {
+             std::atexit([] { MPI_Finalize(); });
+             UseOwnMpi(false);
+         }},
+        {"never-joins", JoinOnlyOnRank0},
+        {"device", PrintDevice},
+        {"device-without-gpu-0",
+         [] {
+             DeviceDescriptor::SetExcludedDevices({DeviceDescriptor::GPUDevice(0)});
+             PrintDevice();
+         }},
+        {"different-schedules", [] { Train(1, {}, 2, WorkerRank() == 0 ? 0.01 : 0.5); }},
         {"throws", [] { Interrupt([] { throw std::runtime_error("the disk is on fire"); }); }},
         {"exits-with-failure", [] { Interrupt([] { std::exit(7); }); }},
         {"ends-early", [] { Interrupt([] {}); }},

@@ -32,7 +32,8 @@ class Jobs(unittest.TestCase):
         self.assert_reports(run("forgets-to-finalize", ranks=None), 1, CORES)
 
     def test_every_way_to_end_is_clean_and_ranks_divide_the_cores(self):
-        for scenario in ("forgets-to-finalize", "finalizes-twice", "own-mpi", "own-mpi-forgets-to-finalize"):
+        owners = ("own-mpi", "own-mpi-forgets-to-finalize", "own-mpi-finalizes-at-exit")
+        for scenario in ("forgets-to-finalize", "finalizes-twice", *owners):
             with self.subTest(scenario):
                 self.assert_reports(run(scenario), 2, max(1, CORES // 2))
 
@@ -49,8 +50,14 @@ class Jobs(unittest.TestCase):
                 self.assert_fails(run("trains-after-finalize", **settings), "after Finalize")
                 self.assert_fails(
                     run("different-models", **settings),
-                    "rank 0 has parameter 0 'w' [2] of Float, but rank 1 has parameter 0 'w' [3] of Float",
+                    "rank 0 has parameter 0 'w' [2] of Float on a CPU, but rank 1 has parameter 0 'w' [3] of Float",
                 )
+
+    def test_learners_must_agree(self):
+        self.assert_fails(run("different-schedules"), "0.01 (until 2), but rank 1 has a learning rate")
+
+    def test_a_rank_that_never_joins_is_noticed(self):
+        self.assert_fails(run("never-joins", LOCKSTEP_TIMEOUT="2"), "timed out after 2 s in joining the job")
 
     def test_a_rank_that_ends_early_is_noticed(self):
         self.assert_fails(run("ends-early"), "rank 1 has left the job")

@@ -42,6 +42,8 @@ BOOST_AUTO_TEST_CASE(OperatorsNameThemselvesAndTheirOperands)
     BOOST_TEST(Throws("Float and another is Double", [&] { Plus(x, Parameter({3}, 1.0)); }));
     BOOST_TEST(Throws("the kernel expects 4 channels, but the operand has 3",
                       [&] { Convolution(Parameter({3, 3, 4, 2}, 1.0F), image); }));
+    BOOST_TEST(Throws("the kernel has 3 channels and the operand has 5",
+                      [] { Convolution(Parameter({3, 3, 3, 2}, 1.0F), InputVariable({4, 4, 5}, DataType::Float)); }));
     BOOST_TEST(Throws("strides cannot be [0]", [&] { Pooling(image, PoolingType::Max, {2, 2}, {0}); }));
     BOOST_TEST(
         Throws("the window spans 5, but the operand has only 4", [&] { Pooling(image, PoolingType::Max, {5, 5}); }));
@@ -79,6 +81,22 @@ BOOST_AUTO_TEST_CASE(UpdateRefusesACountThatItWasNotGiven)
     BOOST_TEST(learner->Update(7));
     BOOST_TEST(RelativeError(NumbersOf(weights.Value()), Numbers(6, 0.2)) < 1e-6);
     BOOST_TEST(Throws("CreateTrainer", [&] { SGDLearner({weights}, 0.1)->Update(0); }));
+}
+
+BOOST_AUTO_TEST_CASE(SettingsThatWouldRuinTheWeightsAreRefused)
+{
+    for (const LearnerPtr& bad :
+         {SGDLearner({weights}, NAN), MomentumSGDLearner({weights}, 0.1, -0.5), AdamLearner({weights}, 0.1, 1.0)})
+        BOOST_TEST(Throws("no usable step",
+                          [&] { CreateTrainer(model, loss, {bad})->TrainMinibatch(Samples(1), false, Cpu); }));
+    BOOST_TEST((NumbersOf(weights.Value()) == Numbers(6, 0.5)));
+}
+
+BOOST_AUTO_TEST_CASE(AGpuThatIsNotThereIsAnErrorWithItsCause)
+{
+    // This program has no CUDA module beside it.
+    BOOST_TEST(Throws<std::invalid_argument>("there is no GPU 0: Lockstep was built without CUDA",
+                                             [] { DeviceDescriptor::GPUDevice(0); }));
 }
 
 BOOST_AUTO_TEST_CASE(TrainersCheckTheirLearners)
@@ -141,7 +159,7 @@ BOOST_AUTO_TEST_CASE(WhatIsMissingSaysSo)
         [] { Tanh(InputVariable({NDShape::FreeDimension}, DataType::Float)); },
         [&] { SGDLearner({weights}, 0.1, regularized); },
         [&] { CreateDataParallelDistributedLearner(MPICommunicator(), learner, 100); },
-        [] { DeviceDescriptor::GPUDevice(0); },
+
     };
     for (const auto& call : calls)
         BOOST_TEST(Throws<std::logic_error>("not supported yet", call));

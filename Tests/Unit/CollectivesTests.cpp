@@ -49,8 +49,8 @@ bool SumsInRankOrder(Collectives& ranks, size_t count)
         std::ranges::transform(expected, termsOf(rank), expected.begin(), std::plus());
     std::vector<float> sums = termsOf(ranks.Rank());
     double one = 1;
-    ranks.StartAllReduce(sums.data(), count, DataType::Float);
-    ranks.StartAllReduce(&one, 1, DataType::Double);
+    ranks.StartAllReduce(sums.data(), count, DataType::Float, Patient);
+    ranks.StartAllReduce(&one, 1, DataType::Double, Patient);
     ranks.FinishAllReduces(Patient);
     return sums == expected && one == static_cast<double>(ranks.Size());
 }

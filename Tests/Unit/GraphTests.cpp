@@ -63,6 +63,34 @@ BOOST_AUTO_TEST_CASE(EachBackPropStateKeepsItsOwnMinibatch)
     BOOST_TEST(slope(atTwo) == 12);
 }
 
+BOOST_AUTO_TEST_CASE(AnArgumentMayBeRefilledBeforeBackward)
+{
+    const Variable x = InputVariable({1}, DataType::Double);
+    const Parameter weight({1}, 1.0);
+    const FunctionPtr product = ElementTimes(weight, x);
+    const ValuePtr argument = BatchOf(x, {2});
+    Feed outputs{{product, nullptr}};
+    const BackPropStatePtr state = product->Forward({{x, argument}}, outputs, Cpu, {product});
+    argument->Data()->SetValue(9.0);
+    Feed gradients{{weight, nullptr}};
+    product->Backward(state, {{product, BatchOf(x, {1})}}, gradients);
+    BOOST_TEST(gradients.at(weight)->AsScalar<double>() == 2);
+}
+
+BOOST_AUTO_TEST_CASE(ForwardGivesAReadersSampleTheSameMaskInAnyShare)
+{
+    const TemporaryFile file("|x 1 1 1 1 1 1 1 1 1 1 1 1\n");
+    const Variable x = InputVariable({12}, DataType::Float);
+    const auto masks = [&](size_t workers, size_t rank) {
+        const MinibatchSourcePtr source = CNTKTextFormatReader(file.Path(), {{L"x", 12}});
+        return TrainingOutput(Dropout(x, 0.5, 1),
+                              {{x, source->GetNextMinibatch(0, 2, workers, rank, Cpu).begin()->second.data}});
+    };
+    Numbers joined = masks(2, 0);
+    std::ranges::copy(masks(2, 1), std::back_inserter(joined));
+    BOOST_TEST((joined == masks(1, 0)));
+}
+
 BOOST_AUTO_TEST_CASE(GradientsOfSeveralRootsAddUp)
 {
     const Variable x = InputVariable({1}, DataType::Double, true);

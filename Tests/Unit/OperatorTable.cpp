@@ -4,7 +4,7 @@ namespace support
 {
 NDArrayViewPtr Leaves::NextView(DataType type, const NDShape& shape)
 {
-    return ViewOf(type, shape, RandomNumbers(shape.TotalSize(), ++m_seed));
+    return ViewOf(type, shape, RandomNumbers(shape.TotalSize(), ++m_seed))->DeepClone(m_device);
 }
 
 Variable Leaves::Input(const NDShape& shape, size_t samples)
@@ -33,6 +33,15 @@ Variable Leaves::Labels(const NDShape& shape, size_t samples)
                                                       : Value::CreateBatch<double>(shape[0], indices, Cpu);
     Variable labels = InputVariable(shape, shape.Rank() == 1, m_type);
     m_feed[labels] = labels.IsSparse() ? oneHot : BatchOf(labels, NumbersOf(oneHot->Data()));
+    return labels;
+}
+
+Variable Leaves::RaggedLabels(size_t classes)
+{
+    const std::vector<std::vector<size_t>> sequences{{1, 0}, {2, 1, classes - 1}, {2}};
+    Variable labels = InputVariable({classes}, true, m_type);
+    m_feed[labels] = m_type == DataType::Float ? Value::Create<float>(classes, sequences, m_device)
+                                               : Value::Create<double>(classes, sequences, m_device);
     return labels;
 }
 
@@ -130,6 +139,7 @@ const std::vector<OperatorCase>& OperatorTable()
         LOCKSTEP_CASE(product_wide, Product({in.Weights({203, 65}), in.Input({65}, 70)})),
         LOCKSTEP_CASE(product_tall, Product({in.Weights({33, 131}), in.Input({131}, 190)})),
         LOCKSTEP_CASE(product_ragged, Tanh(Product({in.Weights({2, 4}), in.Ragged({4})}))),
+        LOCKSTEP_CASE(product_ragged_sparse, Product({in.Weights({2, 5}), in.RaggedLabels(5)})),
         LOCKSTEP_CASE(product_of_matrices, Product({in.Weights({2, 3}), in.Input({3, 4})})),
         LOCKSTEP_CASE(product_per_sample, Product({in.Input({2, 3}), in.Input({3, 4})})),
         LOCKSTEP_CASE(product_input_on_the_left, Product({in.Input({2, 3}), in.Weights({3, 4})})),
@@ -151,6 +161,7 @@ const std::vector<OperatorCase>& OperatorTable()
         LOCKSTEP_CASE(convolution_pointwise, Convolve(in, {1, 1, 8, 16}, {6, 6, 8}, {2, 2, 8}, Same)),
         LOCKSTEP_CASE(convolution_skipping_the_edge, Convolve(in, {1, 1, 2, 3}, {9, 6, 2}, {3, 3, 2}, Same)),
         LOCKSTEP_CASE(convolution_larger_than_image, Convolve(in, {5, 5, 2, 3}, {2, 3, 2}, {1}, {true})),
+        LOCKSTEP_CASE(convolution_even_kernel, Convolve(in, {4, 2, 3, 2}, {5, 4, 3}, {1, 1, 3}, Same)),
         LOCKSTEP_CASE(convolution_dilated, Convolve(in, {3, 3, 2, 4}, {8, 7, 2}, {1, 1, 2}, Same, {2, 2, 1})),
         LOCKSTEP_CASE(convolution_grouped, Convolve(in, {3, 3, 2, 6}, {5, 4, 6}, {1, 1, 6}, Same, {1}, 3)),
         LOCKSTEP_CASE(convolution_1d, Convolve(in, {3, 2, 4}, {9, 2}, {2, 2}, {true, false})),

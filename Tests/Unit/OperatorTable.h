@@ -9,7 +9,7 @@ namespace support
 class Leaves
 {
 public:
-    explicit Leaves(DataType type) : m_type(type) {}
+    Leaves(DataType type, const DeviceDescriptor& device) : m_type(type), m_device(device) {}
 
     Variable Input(const NDShape& shape, size_t samples = 3);
 
@@ -18,6 +18,7 @@ public:
 
     /// One-hot along the first axis, and sparse if there is no other.
     Variable Labels(const NDShape& shape, size_t samples = 3);
+    Variable RaggedLabels(size_t classes);
     Variable Weights(const NDShape& shape);
 
     /// In the element type that the case does not use.
@@ -29,6 +30,7 @@ private:
     NDArrayViewPtr NextView(DataType type, const NDShape& shape);
 
     DataType m_type;
+    DeviceDescriptor m_device;
     size_t m_seed = 0;
     Feed m_feed;
 };

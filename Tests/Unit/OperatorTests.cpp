@@ -1,8 +1,6 @@
 // Runs the operator table: gradients against finite differences, and the tuned path against the reference.
 #include "Backends/Cpu/CpuBackend.h"
-#include "Backends/Reference/ReferenceBackend.h"
-#include "Graph/Invocation.h"
-#include "OperatorTable.h"
+#include "Harness.h"
 
 #include <hwy/targets.h>
 
@@ -13,89 +11,6 @@ using namespace support;
 
 namespace
 {
-class Harness
-{
-public:
-    Harness(const OperatorCase& test, DataType type, const Backend& backend, bool optimize)
-        : m_leaves(type), m_function(test.build(m_leaves)), m_output(m_function->Output()),
-          m_invocation(
-              std::make_shared<const Executable>(
-                  Request{Request::Mode::Backpropagation, {}, {m_output}, {m_output}, Differentiable()}, optimize),
-              backend)
-    {
-    }
-
-    const compiler::Plan& Plan() const { return m_invocation.GetExecutable().plan; }
-
-    std::vector<Variable> Differentiable() const
-    {
-        std::vector<Variable> leaves = m_function->Inputs();
-        std::erase_if(leaves, [](const Variable& leaf) { return !leaf.NeedsGradient(); });
-        return leaves;
-    }
-
-    NDArrayViewPtr MemoryOf(const Variable& leaf) const
-    {
-        return leaf.IsInput() ? m_leaves.GetFeed().at(leaf)->Data() : leaf.GetValue();
-    }
-
-    ValuePtr Forward()
-    {
-        m_invocation.Bind(m_leaves.GetFeed());
-        m_invocation.BindPositions(100, 100);
-        m_invocation.GetExecution().Run(0, Plan().forwardSteps);
-        Feed outputs{{m_output, nullptr}};
-        m_invocation.FetchOutputs(outputs);
-        return outputs.at(m_output);
-    }
-
-    static Numbers WeightsFor(const ValuePtr& output) { return RandomNumbers(output->Shape().TotalSize(), 99); }
-
-    // The output, and then the gradients of its weighted sum.
-    std::vector<Numbers> Results()
-    {
-        const ValuePtr output = Forward();
-        const Feed seed{
-            {m_output, std::make_shared<Value>(ViewOf(output->GetDataType(), output->Shape(), WeightsFor(output)),
-                                               output->Mask())}};
-        m_invocation.BindRootGradients(seed);
-        Feed gradients;
-        for (const Variable& leaf : Differentiable())
-            gradients[leaf] = nullptr;
-        m_invocation.RunBackward(gradients);
-
-        std::vector<Numbers> results{NumbersOf(output->Data())};
-        for (const Variable& leaf : Differentiable())
-            results.push_back(NumbersOf(gradients.at(leaf)->Data()));
-        return results;
-    }
-
-    double Slope(double& element)
-    {
-        constexpr double step = 1e-6;
-        const double original = element;
-        element = original + step;
-        const ValuePtr above = Forward();
-        element = original - step;
-        const ValuePtr below = Forward();
-        element = original;
-
-        const Numbers weights = WeightsFor(above);
-        const auto* high = above->Data()->DataBuffer<double>();
-        const auto* low = below->Data()->DataBuffer<double>();
-        double rise = 0;
-        for (size_t i = 0; i < weights.size(); ++i)
-            rise += weights[i] * (high[i] - low[i]);
-        return rise / (2 * step);
-    }
-
-private:
-    Leaves m_leaves;
-    FunctionPtr m_function;
-    Variable m_output;
-    Invocation m_invocation;
-};
-
 // Calls `body` with each instruction set that this processor has, alternating one thread and three.
 void ForEachCpuPath(const std::function<void()>& body)
 {
@@ -141,16 +56,7 @@ BOOST_AUTO_TEST_CASE(CpuKernelsMatchTheReference)
     for (const OperatorCase& test : OperatorTable())
     {
         const std::vector<Numbers> expected = Harness(test, DataType::Double, ReferenceBackend(), false).Results();
-        ForEachCpuPath([&] {
-            for (const auto& [type, tolerance] : {std::pair(DataType::Float, 1e-5), std::pair(DataType::Double, 1e-12)})
-            {
-                const std::vector<Numbers> actual = Harness(test, type, CpuBackend(), true).Results();
-                for (size_t i = 0; i < expected.size(); ++i)
-                    BOOST_TEST(RelativeError(actual[i], expected[i]) <= tolerance,
-                               test.name << " in " << DataTypeName(type) << ": result " << i << " is off by "
-                                         << RelativeError(actual[i], expected[i]));
-            }
-        });
+        ForEachCpuPath([&] { CheckResults(test, expected, CpuBackend(), 2); });
     }
 }
 
@@ -175,69 +81,12 @@ BOOST_AUTO_TEST_CASE(TheTableReachesEveryKernel)
 
 BOOST_AUTO_TEST_CASE(ElementOpsMatchTheReferenceAtTheExtremes)
 {
-    const Numbers extremes{0,   1e-30, -1e-30, 1,    -1,    30,       -30,       80,
-                           -80, 1000,  -1000,  1e18, -1e18, HUGE_VAL, -HUGE_VAL, NAN};
-    for (size_t op = 0; op < ElementOpCount; ++op)
-        for (const DataType element : {DataType::Float, DataType::Double})
-        {
-            const ir::Type column{element, {extremes.size(), 1}};
-            const ir::Type row{element, {extremes.size()}};
-            const ir::Type grid{element, {extremes.size(), extremes.size()}};
-            const ir::Instruction instruction{
-                ir::Fused{grid, {}, {{static_cast<ElementOp>(op), {0, 1, 0}}}, {2}, {}}, {column, row}, {grid}};
-            const auto run = [&](const Backend& backend) {
-                const NDArrayViewPtr operand = ViewOf(element, {extremes.size()}, extremes);
-                const auto result = std::make_shared<NDArrayView>(element, NDShape{grid.RowSize()}, Cpu);
-                const std::array<void*, 2> inputs{WritableBytesOf(*operand), WritableBytesOf(*operand)};
-                const std::array<void*, 1> outputs{WritableBytesOf(*result)};
-                Workspace workspace;
-                backend.Prepare(instruction)->Run({inputs, outputs, {}, &workspace});
-                return NumbersOf(result);
-            };
-            const Numbers expected = run(ReferenceBackend());
-            ForEachCpuPath([&] {
-                const Numbers actual = run(CpuBackend());
-                for (size_t i = 0; i < actual.size(); ++i)
-                {
-                    const bool agrees = actual[i] == expected[i] ||
-                                        (std::isnan(actual[i]) && std::isnan(expected[i])) ||
-                                        (std::isfinite(expected[i]) &&
-                                         std::abs(actual[i] - expected[i]) <= 1e-6 * std::abs(expected[i]) + 1e-37);
-                    BOOST_TEST(agrees,
-                               "op " << op << ", element " << i << ": " << actual[i] << " instead of " << expected[i]);
-                }
-            });
-        }
+    ForEachCpuPath([] { CheckElementOpsAtTheExtremes(CpuBackend()); });
 }
 
 BOOST_AUTO_TEST_CASE(UpdatesMatchTheReferenceAndHaveTheSameBitsEverywhere)
 {
-    constexpr size_t count = 30011;
-    for (const UpdateRule rule : {UpdateRule::Sgd, UpdateRule::Momentum, UpdateRule::Adam, UpdateRule::Adamax})
-        for (const DataType element : {DataType::Float, DataType::Double})
-        {
-            const auto train = [&](const Backend& backend) {
-                const NDArrayViewPtr weights = ViewOf(element, {count}, RandomNumbers(count, 1));
-                NDArrayView state(element, {2 * count}, Cpu);
-                for (size_t step = 0; step < 3; ++step)
-                {
-                    const NDArrayViewPtr gradients = ViewOf(element, {count}, RandomNumbers(count, 2 + step));
-                    backend.ScaleAndAdd(element, count, 0.3, WritableBytesOf(*gradients),
-                                        step == 1 ? BytesOf(*weights) : nullptr);
-                    backend.Update({rule,
-                                    {0.5, 0.1, 0.9, 0.1, 0.99, 1e-3},
-                                    element,
-                                    count,
-                                    WritableBytesOf(*weights),
-                                    BytesOf(*gradients),
-                                    WritableBytesOf(state)});
-                }
-                return NumbersOf(weights);
-            };
-            const Numbers first = train(CpuBackend());
-            BOOST_TEST(RelativeError(first, train(ReferenceBackend())) <= (element == DataType::Float ? 1e-5 : 1e-12));
-            ForEachCpuPath([&] { BOOST_TEST((train(CpuBackend()) == first)); });
-        }
+    CheckUpdates(CpuBackend(), [](const auto& check) { ForEachCpuPath([&] { check(CpuBackend()); }); });
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -11,6 +11,8 @@ namespace
 class Cpu final : public Backend
 {
 public:
+    DeviceDescriptor Device() const override { return DeviceDescriptor::CPUDevice(); }
+
     std::unique_ptr<Kernel> Prepare(const ir::Instruction& instruction) const override
     {
         return std::visit([&](const auto& operation) { return cpu::MakeKernel(operation, instruction); },

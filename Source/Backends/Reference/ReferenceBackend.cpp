@@ -50,6 +50,8 @@ private:
 class Reference final : public Backend
 {
 public:
+    DeviceDescriptor Device() const override { return DeviceDescriptor::CPUDevice(); }
+
     std::unique_ptr<Kernel> Prepare(const ir::Instruction& instruction) const override
     {
         return std::make_unique<ReferenceKernel>(instruction);

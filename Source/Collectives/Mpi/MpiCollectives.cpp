@@ -68,7 +68,7 @@ void MpiCollectives::MakeProgress()
     Check(MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, m_communicator, &found, MPI_STATUS_IGNORE));
 }
 
-void MpiCollectives::StartAllReduce(void* data, size_t count, DataType element)
+void MpiCollectives::StartAllReduce(void* data, size_t count, DataType element, const Patience& /*patience*/)
 {
     for (size_t begin = 0; begin < count; begin += LargestCount)
         Check(MPI_Iallreduce(MPI_IN_PLACE, static_cast<std::byte*>(data) + begin * DataTypeSize(element),

@@ -13,7 +13,7 @@ public:
     /// Over a copy of MPI_COMM_WORLD, which keeps our messages apart from the program's.
     explicit MpiCollectives(const Patience& patience);
 
-    void StartAllReduce(void* data, size_t count, DataType element) override;
+    void StartAllReduce(void* data, size_t count, DataType element, const Patience& patience) override;
     void FinishAllReduces(const Patience& patience) override;
     void Broadcast(std::span<std::byte> data, size_t root, const Patience& patience) override;
     void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const Patience& patience) override;

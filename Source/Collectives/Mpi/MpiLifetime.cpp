@@ -10,6 +10,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <future>
+#include <thread>
 
 namespace lockstep
 {
@@ -20,6 +22,7 @@ struct Lifetime
     MpiHooks hooks{};
     bool initializedByUs = false;
     pid_t process = 0;
+    bool exitsNormally = false;
 };
 
 Lifetime& State()
@@ -44,8 +47,34 @@ void FinalizeIfSafe()
 // MPI_Finalize waits for every rank. One that fails must just exit, which makes the launcher end the others.
 void AtExit(int status, void* /*unused*/)
 {
-    if (status == 0 && getpid() == State().process)
+    State().exitsNormally = status == 0 && getpid() == State().process;
+    if (State().exitsNormally && State().initializedByUs)
         FinalizeIfSafe();
+}
+
+// A program that owns MPI may finalize it in an exit handler or a static object, and this runs after those.
+[[gnu::destructor]] void AfterExitHandlers()
+{
+    if (State().exitsNormally)
+        FinalizeIfSafe();
+}
+
+// MPI_Init waits for every rank, has no deadline, and cannot be interrupted.
+void Initialize(const Patience& patience)
+{
+    std::promise<void> initialized;
+    const std::jthread watchdog([&, done = initialized.get_future()] {
+        if (done.wait_for(std::min<Seconds>(patience.timeout, std::chrono::years(1))) == std::future_status::ready)
+            return;
+        Log(CNTK::TraceLevel::Error, patience.TimeoutMessage() + ": every rank must call InitializeDistributed");
+        std::fflush(nullptr);
+        std::_Exit(EXIT_FAILURE);
+    });
+    int provided = 0;
+    const int status = MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
+    initialized.set_value();
+    if (status != MPI_SUCCESS)
+        ThrowRuntimeError("MPI_Init_thread failed");
 }
 
 [[noreturn]] void AtTerminate()
@@ -82,14 +111,13 @@ bool IsMpiJob()
     return Ask(MPI_Initialized) || IsSet("OMPI_COMM_WORLD_SIZE") || IsSet("PMIX_RANK") || IsSet("PMI_SIZE");
 }
 
-void StartMpi(const MpiHooks& hooks)
+void StartMpi(const MpiHooks& hooks, const Patience& patience)
 {
     if (Ask(MPI_Finalized))
         ThrowLogicError("cannot join the job after MPI_Finalize");
     State() = {hooks, !Ask(MPI_Initialized), getpid()};
-    int provided = 0;
-    if (State().initializedByUs && MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided) != MPI_SUCCESS)
-        ThrowRuntimeError("MPI_Init_thread failed");
+    if (State().initializedByUs)
+        Initialize(patience);
 
     // MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.
     int key = 0;

@@ -1,6 +1,8 @@
 // Starting and ending MPI, whether or not the program takes part.
 #pragma once
 
+#include "Collectives/Patience.h"
+
 namespace lockstep
 {
 struct MpiHooks
@@ -17,7 +19,7 @@ bool IsMpiJob();
 
 /// Initializes MPI unless the program has. From then on a normal exit finalizes it, and an uncaught exception ends the
 /// whole job with its message.
-void StartMpi(const MpiHooks& hooks);
+void StartMpi(const MpiHooks& hooks, const Patience& patience);
 
 /// Finalizes MPI, unless the program initialized it.
 void EndMpi();

@@ -117,7 +117,7 @@ void SharedMemoryCollectives::WaitFor(size_t rank, Waiter& waiter, const Patienc
     }
 }
 
-void SharedMemoryCollectives::StartAllReduce(void* data, size_t count, DataType element)
+void SharedMemoryCollectives::StartAllReduce(void* data, size_t count, DataType element, const Patience& /*patience*/)
 {
     RequireUsable();
     if (Size() > 1)

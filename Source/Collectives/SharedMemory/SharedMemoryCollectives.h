@@ -20,7 +20,7 @@ public:
                             std::function<void()> whileIdle = {});
 
     /// Only notes the request: the cores that would move the data are the ones that compute.
-    void StartAllReduce(void* data, size_t count, DataType element) override;
+    void StartAllReduce(void* data, size_t count, DataType element, const Patience& patience) override;
     void FinishAllReduces(const Patience& patience) override;
     void Broadcast(std::span<std::byte> data, size_t root, const Patience& patience) override;
     void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const Patience& patience) override;
@@ -30,13 +30,6 @@ public:
 private:
     struct Call;
     struct Post;
-
-    struct Reduction
-    {
-        void* data;
-        size_t count;
-        DataType element;
-    };
 
     Post& PostOf(size_t rank) const;
 

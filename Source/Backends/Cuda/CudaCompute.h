@@ -1,0 +1,10 @@
+// The compute stream of a real GPU.
+#pragma once
+
+#include "Backends/Cuda/Context.h"
+#include "Backends/Gpu/GpuCompute.h"
+
+namespace lockstep::cuda
+{
+std::unique_ptr<GpuCompute> NewCompute(const Context& context);
+} // namespace lockstep::cuda

@@ -1,0 +1,20 @@
+// Convolution and pooling in a GPU's compute stream.
+#pragma once
+
+#include "Backends/Cuda/Context.h"
+#include "Backends/Cuda/CudnnDescriptors.h"
+
+namespace lockstep::cuda
+{
+/// Like its context, it lasts until the process ends.
+class Cudnn
+{
+public:
+    explicit Cudnn(const Context& context);
+    std::unique_ptr<WindowPass> Prepare(const WindowCall& call) const;
+
+private:
+    const Context& m_context;
+    cudnnHandle_t m_handle = nullptr;
+};
+} // namespace lockstep::cuda

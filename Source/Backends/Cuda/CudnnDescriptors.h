@@ -1,0 +1,28 @@
+// A WindowCall as cuDNN's descriptors. Making them needs no GPU.
+#pragma once
+
+#include "Backends/Cuda/Library.h"
+#include "Backends/Gpu/GpuCompute.h"
+
+#include <cudnn.h>
+
+#define LOCKSTEP_CUDNN_SYMBOL(name) LOCKSTEP_SYMBOL(lockstep::cuda::CudnnLibrary(), name)
+#define LOCKSTEP_CUDNN(name, ...) lockstep::cuda::Check(LOCKSTEP_CUDNN_SYMBOL(name)(__VA_ARGS__), #name)
+
+namespace lockstep::cuda
+{
+const Library& CudnnLibrary();
+void Check(cudnnStatus_t status, const char* call);
+
+/// Throws unless cuDNN accepts them, and derives the same output size from them.
+struct CudnnDescriptors
+{
+    CudnnDescriptors(const WindowCall& call, bool allowTf32);
+
+    std::shared_ptr<cudnnTensorStruct> image;
+    std::shared_ptr<cudnnTensorStruct> output;
+    std::shared_ptr<cudnnFilterStruct> kernel;
+    std::shared_ptr<cudnnConvolutionStruct> convolution;
+    std::shared_ptr<cudnnPoolingStruct> pooling;
+};
+} // namespace lockstep::cuda

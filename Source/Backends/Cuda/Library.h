@@ -1,0 +1,59 @@
+// NVIDIA's libraries are loaded when first needed, by name, so that one build serves CUDA 12 and 13.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace lockstep::cuda
+{
+class MissingLibrary : public std::runtime_error
+{
+public:
+    using runtime_error::runtime_error;
+};
+
+class Library
+{
+public:
+    /// Takes the first of `files` that loads. It is never unloaded.
+    Library(const std::string& title, const std::vector<std::string>& files) : m_title(title)
+    {
+        std::string causes;
+        for (const std::string& file : files)
+        {
+            m_handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+            if (m_handle)
+                return;
+            causes.append(causes.empty() ? "" : "; ").append(dlerror());
+        }
+        throw MissingLibrary(title + " is missing: install it, or add its folder to LD_LIBRARY_PATH (" + causes + ")");
+    }
+
+    void* Find(const char* name) const
+    {
+        void* function = dlsym(m_handle, name);
+        if (!function)
+            throw std::runtime_error(m_title + " is too old: it has no " + name);
+        return function;
+    }
+
+private:
+    std::string m_title;
+    void* m_handle = nullptr;
+};
+
+/// The versions of a toolkit library that the installed driver can run, newest first. Without a driver, all.
+std::vector<std::string> ToolkitFiles(const std::string& stem);
+} // namespace lockstep::cuda
+
+// The function `name` of `library`, with the type from its header, looked up once. The headers rename many functions
+// to a versioned symbol, which passing the name through a second macro picks up.
+#define LOCKSTEP_SYMBOL(library, name) LOCKSTEP_RENAMED_SYMBOL(library, name)
+#define LOCKSTEP_RENAMED_SYMBOL(library, name)                                                                         \
+    [] {                                                                                                               \
+        static const auto function = reinterpret_cast<decltype(&(name))>((library).Find(#name));                       \
+        return function;                                                                                               \
+    }()

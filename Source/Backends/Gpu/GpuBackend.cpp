@@ -1,0 +1,166 @@
+#include "Backends/Gpu/GpuBackend.h"
+
+#include "Backends/Gpu/Kernels.h"
+#include "Base/Arithmetic.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+namespace lockstep
+{
+using gpu::EachElement;
+
+namespace
+{
+void* Pointer(const void* memory)
+{
+    return const_cast<void*>(memory);
+}
+
+uint64_t Bits(double number)
+{
+    return std::bit_cast<uint64_t>(number);
+}
+
+std::string UpdateSource(UpdateRule rule, DataType element)
+{
+    constexpr const char* standardNames = R"(
+#define LOCKSTEP_WITHOUT_HEADERS
+namespace lockstep
+{
+using size_t = unsigned long;
+using uint8_t = unsigned char;
+}
+)";
+    return EachElement(element, 3, 6,
+                       fmt::format("{}{}\nconstexpr auto Rule = lockstep::UpdateRule({});", standardNames,
+                                   gpu::UpdateRulesText, static_cast<int>(rule)) +
+                           R"(
+inline void Element(const Arguments& a, Index i)
+{
+    const lockstep::UpdateCoefficients<double> given{a.Real(1), a.Real(2), a.Real(3), a.Real(4), a.Real(5), a.Real(6)};
+    lockstep::UpdateWeight<Rule>(given.As<T>(), a.At(0), a.At(1), a.At(2), a.numbers[0], i);
+}
+)");
+}
+
+// The numbers are the row size, and whether there is a list of samples.
+constexpr const char* SampleOfRow = R"(
+inline Index SampleOf(const Arguments& a, Index row) { return a.numbers[2] ? a.At<Index>(2)[row] : row; }
+inline Index PaddedIndex(const Arguments& a, Index i) { return SampleOf(a, i / a.numbers[1]) * a.numbers[1] + i % a.numbers[1]; }
+)";
+
+constexpr const char* GatherDense = R"(
+inline void Element(const Arguments& a, Index i) { a.At(1)[i] = static_cast<T>(a.At<From>(0)[PaddedIndex(a, i)]); }
+)";
+
+// A thread for each column, over zeros.
+constexpr const char* GatherSparse = R"(
+inline void Element(const Arguments& a, Index i)
+{
+    const Index height = a.numbers[3], column = PaddedIndex(a, i * height) / height;
+    for (int entry = a.At<int>(3)[column]; entry < a.At<int>(3)[column + 1]; ++entry)
+        a.At(1)[i * height + a.At<int>(4)[entry]] += static_cast<T>(a.At<From>(0)[entry]);
+}
+)";
+
+constexpr const char* ScatterDense = R"(
+inline void Element(const Arguments& a, Index i) { a.At(0)[PaddedIndex(a, i)] = a.At(1)[i]; }
+)";
+} // namespace
+
+const GpuBackend& GpuBackend::Of(const DeviceDescriptor& device)
+{
+    static auto* const backends = new std::map<unsigned, GpuBackend>; // Like the GPUs, never destroyed.
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    return backends->try_emplace(device.Id(), device).first->second;
+}
+
+GpuCompute::Function GpuBackend::Compile(const std::string& source) const
+{
+    GpuCompute::Function& function = m_bySource[source];
+    return function ? function : function = Compute().Compile(source);
+}
+
+GpuCompute::Function GpuBackend::Lookup(const Variant& variant, const std::function<std::string()>& source) const
+{
+    GpuCompute::Function& function = m_byVariant[variant];
+    return function ? function : function = Compile(source());
+}
+
+void GpuBackend::ForEach(GpuCompute::Function function, size_t count, std::span<void* const> pointers,
+                         std::span<const uint64_t> more) const
+{
+    std::array<uint64_t, 8> numbers{count};
+    std::ranges::copy(more, numbers.begin() + 1);
+    Compute().Launch(function, {std::min(CeilDivide(count, GpuBlockThreads), gpu::MostBlocks), pointers,
+                                std::span(numbers).first(1 + more.size())});
+}
+
+std::unique_ptr<Kernel> GpuBackend::Prepare(const ir::Instruction& instruction) const
+{
+    const auto lock = m_gpu.Lock();
+    return std::visit([&](const auto& operation) { return gpu::MakeKernel(operation, {*this, instruction}); },
+                      instruction.operation);
+}
+
+void GpuBackend::Update(const UpdateCall& call) const
+{
+    const auto lock = m_gpu.Lock();
+    const UpdateCoefficients<double>& c = call.coefficients;
+    ForEach(Lookup({"update", call.element, static_cast<size_t>(call.rule)},
+                   [&] { return UpdateSource(call.rule, call.element); }),
+            call.count, std::array{call.weights, Pointer(call.gradients), call.state},
+            std::array{Bits(c.gradientScale), Bits(c.rate), Bits(c.momentum), Bits(c.gain), Bits(c.varianceMomentum),
+                       Bits(c.epsilon)});
+}
+
+void GpuBackend::ScaleAndAdd(DataType element, size_t count, double targetScale, void* target, const void* source) const
+{
+    constexpr const char* body = R"(
+inline void Element(const Arguments& a, Index i) { a.At(0)[i] = T(a.Real(1)) * a.At(0)[i] + (a.At(1) ? a.At(1)[i] : T(0)); }
+)";
+    const auto lock = m_gpu.Lock();
+    ForEach(Lookup({"scale", element, 0}, [&] { return EachElement(element, 2, 1, body); }), count,
+            std::array{target, Pointer(source)}, std::array{Bits(targetScale)});
+}
+
+void GpuBackend::Gather(const NDArrayView& padded, const size_t* samples, size_t rows, const ir::Type& type,
+                        void* packed) const
+{
+    const auto lock = m_gpu.Lock();
+    const DataType from = padded.GetDataType();
+    const bool isSparse = padded.IsSparse();
+    std::array<void*, 5> pointers{isSparse ? nullptr : Pointer(BytesOf(padded)), packed, Pointer(samples)};
+    const size_t height = isSparse ? padded.Shape()[0] : 1;
+    if (isSparse)
+    {
+        m_gpu.Zero(packed, rows * type.RowBytes());
+        WithElementType(from, [&]<typename T> {
+            const auto [values, starts, indices, count] = padded.SparseCSCDataBuffers<T>();
+            pointers = {Pointer(values), packed, Pointer(samples), Pointer(starts), Pointer(indices)};
+        });
+    }
+    const GpuCompute::Function function =
+        Lookup({isSparse ? "gather sparse" : "gather", type.element, static_cast<size_t>(from)}, [&] {
+            return EachElement(type.element, pointers.size(), 3,
+                               fmt::format("using From = {};{}{}", gpu::TypeName(from), SampleOfRow,
+                                           isSparse ? GatherSparse : GatherDense));
+        });
+    ForEach(function, rows * type.RowSize() / height, pointers,
+            std::array<uint64_t, 3>{type.RowSize(), samples ? 1U : 0U, height});
+}
+
+void GpuBackend::Scatter(const void* packed, const size_t* samples, size_t rows, const ir::Type& type,
+                         NDArrayView& padded) const
+{
+    const auto lock = m_gpu.Lock();
+    ForEach(Lookup({"scatter", type.element, 0},
+                   [&] { return EachElement(type.element, 3, 2, std::string(SampleOfRow) + ScatterDense); }),
+            rows * type.RowSize(), std::array{Pointer(WritableBytesOf(padded)), Pointer(packed), Pointer(samples)},
+            std::array<uint64_t, 2>{type.RowSize(), samples ? 1U : 0U});
+}
+} // namespace lockstep

@@ -1,0 +1,121 @@
+// The small kernels, and products.
+#include "Backends/Gpu/Kernels.h"
+
+#include "Backends/Gemm.h"
+
+#include <fmt/core.h>
+
+namespace lockstep::gpu
+{
+std::unique_ptr<Kernel> KernelFrom(std::function<void(const KernelCall&)> run)
+{
+    struct Adapter final : Kernel
+    {
+        std::function<void(const KernelCall&)> run;
+
+        void Run(const KernelCall& call) override { run(call); }
+    };
+    auto adapter = std::make_unique<Adapter>();
+    adapter->run = std::move(run);
+    return adapter;
+}
+
+std::vector<void*> InputsAndOutputs(const KernelCall& call)
+{
+    std::vector<void*> pointers(call.inputs.begin(), call.inputs.end());
+    pointers.insert(pointers.end(), call.outputs.begin(), call.outputs.end());
+    return pointers;
+}
+
+std::unique_ptr<Kernel> KernelOver(const ir::Type& space, const Target& target, const std::string& source)
+{
+    return KernelFrom(
+        [space, &backend = target.backend, function = target.backend.Compile(source)](const KernelCall& call) {
+            backend.ForEach(function, space.Size(call.rows), InputsAndOutputs(call));
+        });
+}
+
+std::unique_ptr<Kernel> MakeKernel(const ir::Iota& /*iota*/, const Target& target)
+{
+    const ir::Type& type = target.instruction.outputs[0];
+    return KernelOver(type, target, EachElement(type.element, 1, 0, R"(
+inline void Element(const Arguments& arguments, Index i) { arguments.At(0)[i] = static_cast<T>(i); }
+)"));
+}
+
+std::unique_ptr<Kernel> MakeKernel(const ir::Convert& /*convert*/, const Target& target)
+{
+    const ir::Type& type = target.instruction.outputs[0];
+    return KernelOver(type, target,
+                      EachElement(type.element, 2, 0,
+                                  fmt::format("using From = {};", TypeName(target.instruction.inputs[0].element)) + R"(
+inline void Element(const Arguments& arguments, Index i) { arguments.At(1)[i] = static_cast<T>(arguments.At<From>(0)[i]); }
+)"));
+}
+
+std::unique_ptr<Kernel> MakeKernel(const ir::Transpose& transpose, const Target& target)
+{
+    const ir::Type& type = target.instruction.inputs[0];
+    return KernelOver(type, target, RestageSource(type.element, Permuted(type.dims, transpose.order)));
+}
+
+// Philox4x32-10 as in Kernels/Philox.h, whose library needs headers that NVRTC lacks. The seed is an argument, so that
+// a new seed needs no new kernel.
+std::unique_ptr<Kernel> MakeKernel(const ir::Random& random, const Target& target)
+{
+    const ir::Type& type = target.instruction.outputs[0];
+    const GpuCompute::Function function = target.backend.Compile(EachElement(type.element, 2, 2, R"(
+inline void Element(const Arguments& arguments, Index i)
+{
+    const Index seed = arguments.numbers[1], size = arguments.numbers[2], blocks = (size + 3) / 4;
+    const Index row = i / blocks, block = i % blocks, position = static_cast<Index>(arguments.At<double>(0)[row]);
+    unsigned words[4] = {unsigned(block), unsigned(block >> 32), unsigned(position), unsigned(position >> 32)};
+    unsigned low = unsigned(seed), high = unsigned(seed >> 32);
+    for (int round = 0; round < 10; ++round, low += 0x9E3779B9U, high += 0xBB67AE85U)
+    {
+        const Index first = 0xD2511F53ULL * words[0], second = 0xCD9E8D57ULL * words[2];
+        words[0] = unsigned(second >> 32) ^ words[1] ^ low;
+        words[1] = unsigned(second);
+        words[2] = unsigned(first >> 32) ^ words[3] ^ high;
+        words[3] = unsigned(first);
+    }
+    for (int word = 0; word < 4; ++word)
+        if (4 * block + word < size)
+            arguments.At(1)[row * size + 4 * block + word] = static_cast<float>(words[word] >> 8) / 16777216.0F;
+}
+)"));
+    return KernelFrom([&type, &backend = target.backend, function, seed = random.seed](const KernelCall& call) {
+        backend.ForEach(function, type.Rows(call.rows) * ((type.RowSize() + 3) / 4), InputsAndOutputs(call),
+                        std::array<uint64_t, 2>{seed, type.RowSize()});
+    });
+}
+
+std::unique_ptr<Kernel> MakeKernel(const ir::MatMul& /*product*/, const Target& target)
+{
+    return KernelFrom([target](const KernelCall& call) {
+        // Read as column-major, a row-major matrix is its transpose, so the operands swap places.
+        const Gemm gemm = DescribeGemm(target.instruction, call.rows);
+        const DataType element = target.instruction.outputs[0].element;
+        const bool addsUp = gemm.strideC == 0;
+        ColumnMajorGemm swapped{element,
+                                gemm.transposeB,
+                                gemm.transposeA,
+                                gemm.n,
+                                gemm.m,
+                                gemm.k,
+                                {call.inputs[1], gemm.leadingB, gemm.strideB},
+                                {call.inputs[0], gemm.leadingA, gemm.strideA},
+                                0,
+                                {call.outputs[0], gemm.leadingC, gemm.strideC},
+                                addsUp ? 1 : gemm.batch};
+
+        // The products of one batched call run at once, so those that add up need a call each.
+        for (size_t done = 0; done < gemm.batch; done += swapped.batch, swapped.beta = 1)
+        {
+            target.backend.Compute().Multiply(swapped);
+            for (ColumnMajorGemm::Matrix* operand : {&swapped.a, &swapped.b})
+                operand->memory = static_cast<std::byte*>(operand->memory) + operand->stride * DataTypeSize(element);
+        }
+    });
+}
+} // namespace lockstep::gpu

@@ -1,0 +1,103 @@
+#include "Backends/Gpu/Sources.h"
+
+#include "Backends/Gpu/GpuCompute.h"
+
+#include <fmt/core.h>
+
+namespace lockstep::gpu
+{
+const char* TypeName(DataType element)
+{
+    return element == DataType::Float ? "float" : "double";
+}
+
+std::string Prelude(DataType element, size_t pointers, size_t numbers)
+{
+    return fmt::format("using T = {};\nconstexpr int Pointers = {}, Numbers = {}, BlockThreads = {};",
+                       TypeName(element), pointers, numbers, GpuBlockThreads) +
+           R"(
+using Index = unsigned long long;
+
+struct Arguments
+{
+    void* pointers[Pointers];
+    Index numbers[Numbers];
+
+    template <typename U = T>
+    U* At(int i) const { return static_cast<U*>(pointers[i]); }
+    double Real(int i) const { return __longlong_as_double(static_cast<long long>(numbers[i])); }
+};
+
+inline T Number(double x) { return static_cast<T>(x); }
+inline T Choose(bool condition, T then, T otherwise) { return condition ? then : otherwise; }
+inline T Exponential(T x) { return exp(x); }
+inline T Logarithm(T x) { return log(x); }
+inline T HyperbolicTangent(T x) { return tanh(x); }
+inline double MinusInfinity() { return -__longlong_as_double(0x7FF0000000000000LL); }
+)";
+}
+
+std::string EachElement(DataType element, size_t pointers, size_t moreNumbers, const std::string& body)
+{
+    return Prelude(element, pointers, 1 + moreNumbers) + body + R"(
+extern "C" __global__ void Main(const Arguments arguments)
+{
+    const Index step = Index(gridDim.x) * BlockThreads;
+    for (Index i = Index(blockIdx.x) * BlockThreads + threadIdx.x; i < arguments.numbers[0]; i += step)
+        Element(arguments, i);
+}
+)";
+}
+
+std::string Offset(const std::string& index, std::span<const StridedAxis> axes)
+{
+    // Neighbours that step through memory as one axis are merged, which saves divisions.
+    std::vector<StridedAxis> merged;
+    for (const StridedAxis& axis : axes)
+    {
+        if (!merged.empty() && merged.back().stride == axis.extent * axis.stride)
+            merged.back() = {merged.back().extent * axis.extent, axis.stride};
+        else
+            merged.push_back(axis);
+    }
+    std::string sum = "Index(0)";
+    size_t inner = 1;
+    for (size_t i = merged.size(); i-- > 0; inner *= merged[i].extent)
+        if (merged[i].stride != 0)
+            sum += fmt::format(" + {} / {}ULL{} * {}ULL", index, inner,
+                               i == 0 ? "" : fmt::format(" % {}ULL", merged[i].extent), merged[i].stride);
+    return sum;
+}
+
+std::string RestageSource(DataType element, const std::vector<RestagedAxis>& axes)
+{
+    std::string steps;
+    size_t sourceRow = 1;
+    for (size_t i = axes.size(); i-- > 0; sourceRow *= axes[i].sourceExtent)
+    {
+        // A negative coordinate wraps around, and so fails the same comparison.
+        steps += fmt::format("    at = rest % {0}ULL + Index({1}LL); rest /= {0}ULL; exists = exists && at < {2}ULL; "
+                             "source += at * {3}ULL;\n",
+                             axes[i].extent, axes[i].shift, axes[i].sourceExtent, axes[i].sourceStride);
+    }
+    return EachElement(element, 2, 0,
+                       fmt::format(R"(
+inline void Element(const Arguments& arguments, Index i)
+{{
+    Index rest = i, at = 0, source = 0;
+    bool exists = true;
+{}    arguments.At(1)[i] = exists ? arguments.At(0)[rest * {}ULL + source] : T(0);
+}}
+)",
+                                   steps, sourceRow));
+}
+
+std::vector<RestagedAxis> Permuted(const ir::Dims& dims, const std::vector<size_t>& order)
+{
+    std::vector<RestagedAxis> axes;
+    axes.reserve(order.size());
+    for (const size_t axis : order)
+        axes.push_back({dims[axis], dims[axis], ir::Product(std::span(dims).subspan(axis + 1))});
+    return axes;
+}
+} // namespace lockstep::gpu

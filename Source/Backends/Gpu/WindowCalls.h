@@ -1,0 +1,69 @@
+// Fitting windows to what cuDNN takes.
+#pragma once
+
+#include "Backends/Gpu/GpuBackend.h"
+
+#include <algorithm>
+#include <climits>
+
+namespace lockstep::gpu
+{
+/// Whether the same padding on both sides gives the axis its output size.
+inline bool IsSymmetric(const ir::WindowAxis& axis)
+{
+    const ptrdiff_t unused = axis.padding - axis.PaddingAfter();
+    return axis.padding >= 0 && unused >= 0 && unused < static_cast<ptrdiff_t>(axis.stride);
+}
+
+inline ir::Window WithAtLeast(size_t rank, ir::Window window)
+{
+    while (window.axes.size() < rank)
+        window.axes.insert(window.axes.begin(), ir::WindowAxis());
+    return window;
+}
+
+/// Runs a window over any number of rows, in calls that keep each tensor below 2^31 elements.
+class WindowCalls
+{
+public:
+    /// The row sizes are those of the two operands and the result, and 0 for one that has no rows.
+    WindowCalls(const GpuBackend& backend, WindowCall call, std::array<size_t, 3> rowSizes)
+        : m_backend(backend), m_call(std::move(call)), m_rowSizes(rowSizes),
+          m_mostRows(std::max<size_t>(1, INT_MAX / std::max<size_t>(1, std::ranges::max(rowSizes))))
+    {
+    }
+
+    size_t WorkspaceBytes(size_t rows)
+    {
+        const size_t first = PassFor(std::min(rows, m_mostRows)).WorkspaceBytes();
+        return std::max(first, PassFor((rows - 1) % m_mostRows + 1).WorkspaceBytes());
+    }
+
+    void Run(size_t rows, const std::array<void*, 3>& tensors, void* workspace)
+    {
+        for (size_t row = 0; row < rows; row += m_mostRows)
+        {
+            const auto at = [&](size_t i) {
+                return static_cast<std::byte*>(tensors[i]) + row * m_rowSizes[i] * DataTypeSize(m_call.element);
+            };
+            PassFor(std::min(rows - row, m_mostRows))
+                .Run(at(0), at(1), at(2), workspace, row > 0 && m_rowSizes[2] == 0);
+        }
+    }
+
+private:
+    WindowPass& PassFor(size_t rows)
+    {
+        std::unique_ptr<WindowPass>& pass = m_passes[m_call.rows = rows];
+        if (!pass)
+            pass = m_backend.Compute().Prepare(m_call);
+        return *pass;
+    }
+
+    const GpuBackend& m_backend;
+    WindowCall m_call;
+    std::array<size_t, 3> m_rowSizes;
+    size_t m_mostRows;
+    std::map<size_t, std::unique_ptr<WindowPass>> m_passes;
+};
+} // namespace lockstep::gpu

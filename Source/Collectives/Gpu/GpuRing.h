@@ -1,0 +1,31 @@
+// What a driver does in its communication stream: NCCL, as a non-blocking communicator.
+#pragma once
+
+#include "Lockstep/DataType.h"
+
+#include <array>
+
+namespace lockstep
+{
+/// After Connect, AllReduce or Broadcast, nothing else may be done until IsReady. Only then is the work in the stream.
+class GpuRing
+{
+public:
+    using Id = std::array<std::byte, 128>;
+
+    virtual ~GpuRing() = default;
+
+    /// One rank makes it, and all connect with it.
+    virtual Id NewId() = 0;
+    virtual void Connect(const Id& id, size_t rank, size_t size) = 0;
+
+    virtual void AllReduce(void* data, size_t count, CNTK::DataType element) = 0;
+    virtual void Broadcast(void* data, size_t bytes, size_t root) = 0;
+
+    /// Throws if the ring has failed, as it may long after a call.
+    virtual bool IsReady() = 0;
+
+    /// Ends the work that is waiting for peers, and the ring with it.
+    virtual void Abort() = 0;
+};
+} // namespace lockstep

@@ -1,0 +1,13 @@
+// Picking the way in which a device's memory is summed over the ranks.
+#pragma once
+
+#include "Collectives/Collectives.h"
+
+namespace lockstep
+{
+/// For the CPU, `control` itself. For a GPU, the first call on each rank sets the reducer up with the other ranks.
+Reducer& ReducerFor(Collectives& control, const DeviceDescriptor& device, const Patience& patience);
+
+/// Whether the reducer of any GPU has failed.
+bool HasGpuReducerFailed();
+} // namespace lockstep

@@ -1,0 +1,93 @@
+#include "Collectives/Gpu/RingReducer.h"
+
+#include "Base/Worker.h"
+
+namespace lockstep
+{
+RingReducer::RingReducer(Gpu& gpu, std::unique_ptr<GpuRing> ring, Collectives& control, const Patience& patience)
+    : m_gpu(gpu), m_ring(std::move(ring))
+{
+    const auto lock = m_gpu.Lock();
+    for (Outstanding& outstanding : m_outstanding)
+        outstanding.done = m_gpu.Driver().NewEvent();
+    GpuRing::Id id = control.Rank() == 0 ? m_ring->NewId() : GpuRing::Id();
+    control.Broadcast(id, 0, patience);
+    Issue({patience.timeout, "connecting the GPUs"}, [&] { m_ring->Connect(id, control.Rank(), control.Size()); });
+    m_gpu.SetWatchdog([this] { Watch(); });
+}
+
+void RingReducer::Abandon(const std::string& message)
+{
+    m_ring->Abort();
+    Fail(message);
+}
+
+void RingReducer::Issue(const Patience& patience, const std::function<void()>& call)
+{
+    RequireUsable();
+    try
+    {
+        call();
+        for (Waiter waiter(patience); !m_ring->IsReady();)
+            if (!waiter.Pause())
+                throw std::runtime_error(patience.TimeoutMessage() + ", waiting for the other ranks' GPUs");
+    }
+    catch (const std::runtime_error& error)
+    {
+        Abandon(error.what());
+    }
+}
+
+// After an abort the streams go on with partial sums, so every later wait throws too, and nobody reads those.
+void RingReducer::Watch()
+{
+    Issue(m_outstanding.back().patience, [&] {
+        for (const Outstanding& sums : m_outstanding)
+            if (std::chrono::steady_clock::now() - sums.since > sums.patience.timeout &&
+                !m_gpu.Driver().IsDone(sums.done))
+                throw std::runtime_error(sums.patience.TimeoutMessage() + ", waiting for the other ranks' GPUs");
+    });
+}
+
+void RingReducer::StartAllReduce(void* data, size_t count, DataType element, const Patience& patience)
+{
+    const auto lock = m_gpu.Lock();
+    m_gpu.Order(Stream::Compute, Stream::Communication);
+    Issue(patience, [&] { m_ring->AllReduce(data, count, element); });
+}
+
+void RingReducer::Broadcast(std::span<std::byte> data, size_t root, const Patience& patience)
+{
+    const auto lock = m_gpu.Lock();
+    m_gpu.Order(Stream::Compute, Stream::Communication);
+    Issue(patience, [&] { m_ring->Broadcast(data.data(), data.size(), root); });
+    FinishAllReduces(patience);
+}
+
+void RingReducer::FinishAllReduces(const Patience& patience)
+{
+    const auto lock = m_gpu.Lock();
+    const Outstanding latest{m_outstanding[0].done, std::chrono::steady_clock::now(), patience};
+    m_gpu.Driver().Record(latest.done, Stream::Communication);
+    m_gpu.Driver().Wait(Stream::Compute, latest.done);
+    m_outstanding = {m_outstanding[1], latest};
+    m_gpu.WaitFor(m_outstanding[0].done);
+}
+
+void RingReducer::Close(bool hasFailed) noexcept
+{
+    if (HasFailed())
+        return;
+    try
+    {
+        const auto lock = m_gpu.Lock();
+        if (hasFailed)
+            Abandon("this worker is ending after a failure");
+        m_gpu.WaitFor(m_outstanding.back().done);
+    }
+    catch (const std::exception& error)
+    {
+        Log(hasFailed ? CNTK::TraceLevel::Info : CNTK::TraceLevel::Error, error.what());
+    }
+}
+} // namespace lockstep

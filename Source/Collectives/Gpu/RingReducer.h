@@ -1,0 +1,41 @@
+// Sums GPU memory in the communication stream, while the compute stream goes on.
+#pragma once
+
+#include "Collectives/Collectives.h"
+#include "Collectives/Gpu/GpuRing.h"
+#include "Tensor/Gpu.h"
+
+namespace lockstep
+{
+/// The host does not wait for a step's sums. It runs at most one step ahead of them, and whenever it waits for this GPU
+/// it checks their deadline, and aborts the ring if that has passed.
+class RingReducer final : public Reducer
+{
+public:
+    /// Connects the ring over `control`.
+    RingReducer(Gpu& gpu, std::unique_ptr<GpuRing> ring, Collectives& control, const Patience& patience);
+
+    void StartAllReduce(void* data, size_t count, DataType element, const Patience& patience) override;
+    void FinishAllReduces(const Patience& patience) override;
+    void Broadcast(std::span<std::byte> data, size_t root, const Patience& patience) override;
+
+    /// Before the process ends: peers need its last sums to complete, unless the job has failed.
+    void Close(bool hasFailed) noexcept;
+
+private:
+    struct Outstanding
+    {
+        GpuEvent done = nullptr;
+        std::chrono::steady_clock::time_point since;
+        Patience patience{};
+    };
+
+    void Issue(const Patience& patience, const std::function<void()>& call);
+    void Watch();
+    [[noreturn]] void Abandon(const std::string& message);
+
+    Gpu& m_gpu;
+    std::unique_ptr<GpuRing> m_ring;
+    std::array<Outstanding, 2> m_outstanding; // The older first.
+};
+} // namespace lockstep

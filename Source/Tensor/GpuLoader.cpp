@@ -1,0 +1,80 @@
+#include "Tensor/GpuLoader.h"
+
+#include "Base/Environment.h"
+#include "Base/Errors.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+namespace lockstep
+{
+namespace
+{
+struct Loaded
+{
+    GpuModule* module = nullptr;
+    GpuList list;
+};
+
+Loaded Load()
+{
+    Dl_info self{};
+    dladdr(reinterpret_cast<void*>(&Load), &self);
+    const bool isChosen = IsSet("LOCKSTEP_GPU_MODULE");
+    const std::filesystem::path path =
+        isChosen ? std::getenv("LOCKSTEP_GPU_MODULE")
+                 : std::filesystem::path(self.dli_fname).replace_filename(LOCKSTEP_CUDA_MODULE);
+    std::error_code ignored;
+    if (!isChosen && !std::filesystem::exists(path, ignored))
+        return {nullptr,
+                {{},
+                 fmt::format("Lockstep was built without CUDA: there is no {}", path.string()),
+                 std::filesystem::exists("/dev/nvidiactl", ignored)}};
+
+    void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    void* entry = library ? dlsym(library, "LockstepGpuModule") : nullptr;
+    if (!entry)
+        return {nullptr, {{}, fmt::format("the GPU module cannot be loaded: {}", dlerror()), true}};
+    try
+    {
+        GpuModule* module = reinterpret_cast<GpuModule* (*)()>(entry)();
+        return {module, module->List()};
+    }
+    catch (const std::exception& error)
+    {
+        return {nullptr, {{}, error.what(), true}};
+    }
+}
+
+const Loaded& LoadOnce()
+{
+    static const Loaded loaded = Load();
+    return loaded;
+}
+} // namespace
+
+const GpuList& AvailableGpus()
+{
+    return LoadOnce().list;
+}
+
+const GpuInfo& RequireGpu(unsigned id)
+{
+    const GpuList& list = AvailableGpus();
+    if (list.gpus.empty())
+        ThrowInvalidArgument("there is no GPU {}: {}", id, list.whyNone);
+    if (id >= list.gpus.size())
+        ThrowInvalidArgument(
+            "there is no GPU {}: this process sees {}, numbered from 0, and CUDA_VISIBLE_DEVICES is {}", id,
+            list.gpus.size(), IsSet("CUDA_VISIBLE_DEVICES") ? std::getenv("CUDA_VISIBLE_DEVICES") : "not set");
+    return list.gpus[id];
+}
+
+std::unique_ptr<GpuDriver> OpenGpu(unsigned id)
+{
+    RequireGpu(id);
+    return LoadOnce().module->Open(id);
+}
+} // namespace lockstep

@@ -1,0 +1,2 @@
+add_executable(benchmark train.cpp)
+target_link_libraries(benchmark PRIVATE Lockstep::Lockstep)

@@ -1,0 +1,45 @@
+// The parts of the CUDA module that work without a GPU.
+#define BOOST_TEST_MODULE CudaModule
+#include "Backends/Cuda/KernelCache.h"
+#include "Backends/Cuda/Library.h"
+#include "Backends/Cuda/Nvrtc.h"
+#include "Support.h"
+
+using namespace lockstep::cuda;
+using namespace support;
+namespace fs = std::filesystem;
+
+BOOST_AUTO_TEST_CASE(AnArchitectureFromTheFutureGetsPtx)
+{
+    const std::string source = R"(extern "C" __global__ void Main() {})";
+    BOOST_TEST(CompileKernel(source, 75).starts_with("\177ELF"));
+    BOOST_TEST(CompileKernel(source, 990).find(".entry Main") != std::string::npos);
+    BOOST_TEST(Throws("\"nonsense\" is undefined", [] { CompileKernel("void F() { nonsense(); }", 90); }));
+}
+
+BOOST_AUTO_TEST_CASE(AMissingLibraryIsNamed)
+{
+    BOOST_TEST(Throws("cuNone is missing", [] { Library("cuNone", {"libcunone.so.13"}); }));
+}
+
+BOOST_AUTO_TEST_CASE(TheCacheCompilesOnlyWhatItLacksOrHasDamaged)
+{
+    const TemporaryFile neighbour("");
+    const fs::path folder = fs::path(neighbour.Path()).parent_path() / "kernels";
+    size_t compiles = 0;
+    const std::string code("co\0de\n", 6);
+    const auto get = [&](const fs::path& where, const std::string& key) {
+        return KernelCache(where).Get(key, [&] { return ++compiles, code; });
+    };
+    BOOST_TEST((get(folder, "a") == code && get(folder, "a") == code && compiles == 1));
+    const fs::path file = *fs::directory_iterator(folder);
+    fs::resize_file(file, fs::file_size(file) - 1);
+    BOOST_TEST((get(folder, "a") == code && get(folder, "a") == code && compiles == 2));
+    BOOST_TEST((get(folder, "b") == code && compiles == 3));
+    BOOST_TEST((get(fs::path(neighbour.Path()) / "not-a-folder", "a") == code && compiles == 4));
+}
+
+BOOST_AUTO_TEST_CASE(ACacheOfVersion1IsStillRead)
+{
+    BOOST_TEST(KernelCache(LOCKSTEP_SAMPLES "/kernel-cache-1").Get("key", [] { return "compiled again"; }) == "code\n");
+}

@@ -1,0 +1,109 @@
+#include "Libraries.h"
+
+#include "Backends/Reference/Definitions.h"
+
+#include <cblas.h>
+
+namespace simulated
+{
+using namespace lockstep;
+
+namespace
+{
+// A tensor of the IR, and where each of its elements is in cuDNN's memory.
+struct Operand
+{
+    ir::Type type;
+    size_t rows;
+    bool swapsLastAxes; // Whether cuDNN has them the other way around.
+
+    size_t Size() const { return rows * type.RowSize(); }
+
+    size_t Place(size_t i) const
+    {
+        const size_t outer = type.dims[type.dims.size() - 2];
+        const size_t inner = type.dims.back();
+        return swapsLastAxes ? i - i % (outer * inner) + i % inner * outer + i / inner % outer : i;
+    }
+};
+
+// cuDNN is not told the output size: it derives it.
+void CheckOutputSize(const ir::Window& window)
+{
+    for (const ir::WindowAxis& axis : window.axes)
+        if (axis.padding < 0 || window.axes.size() < 2 ||
+            axis.output !=
+                1 + (axis.input + 2 * static_cast<size_t>(axis.padding) - (axis.size - 1) * axis.dilation - 1) /
+                        axis.stride)
+            throw std::logic_error("a window does not have the form that cuDNN takes");
+}
+
+// The two operands, and then the result.
+std::array<Operand, 3> OperandsOf(const WindowCall& call)
+{
+    const auto* convolution = std::get_if<ir::Convolution>(&call.operation);
+    const auto* gradient = std::get_if<ir::PoolGradient>(&call.operation);
+    const ir::Window& window =
+        convolution ? convolution->window : (gradient ? gradient->pool : std::get<ir::Pool>(call.operation)).window;
+    CheckOutputSize(window);
+    const Operand image{{call.element, {window.Inputs(), call.channels}, 0}, call.rows, !call.isChannelsLast};
+    const Operand output{{call.element, {window.Outputs(), convolution ? convolution->maps : call.channels}, 0},
+                         call.rows,
+                         !call.isChannelsLast};
+    if (!convolution)
+        return gradient ? std::array{image, output, image} : std::array{image, image, output};
+
+    const Operand kernel{{call.element, {convolution->maps, call.channels / convolution->groups, window.Taps()}},
+                         1,
+                         call.isChannelsLast};
+    if (convolution->computes == ir::ConvolutionPart::Output)
+        return {image, kernel, output};
+    return convolution->computes == ir::ConvolutionPart::Image ? std::array{kernel, output, image}
+                                                               : std::array{image, output, kernel};
+}
+} // namespace
+
+void Multiply(const ColumnMajorGemm& gemm)
+{
+    if (gemm.batch > 1 && gemm.c.stride < gemm.m * gemm.n)
+        throw std::logic_error("the results of a batched product overlap");
+    WithElementType(gemm.element, [&]<typename T> {
+        const auto call = [] {
+            if constexpr (std::is_same_v<T, float>)
+                return cblas_sgemm;
+            else
+                return cblas_dgemm;
+        }();
+        const auto narrow = [](size_t size) { return static_cast<blasint>(size); };
+        for (size_t i = 0; i < gemm.batch; ++i)
+        {
+            const auto at = [&](const ColumnMajorGemm::Matrix& matrix) {
+                return static_cast<T*>(matrix.memory) + i * matrix.stride;
+            };
+            call(CblasColMajor, gemm.transposeA ? CblasTrans : CblasNoTrans,
+                 gemm.transposeB ? CblasTrans : CblasNoTrans, narrow(gemm.m), narrow(gemm.n), narrow(gemm.k), 1,
+                 at(gemm.a), narrow(gemm.a.leading), at(gemm.b), narrow(gemm.b.leading), static_cast<T>(gemm.beta),
+                 at(gemm.c), narrow(gemm.c.leading));
+        }
+    });
+}
+
+void Slide(const WindowCall& call, const void* first, const void* second, void* result, bool accumulate)
+{
+    const std::array<Operand, 3> operands = OperandsOf(call);
+    WithElementType(call.element, [&]<typename T> {
+        const auto read = [](const Operand& operand, const void* memory) {
+            reference::Tensor tensor{operand.type, operand.rows, std::vector<double>(operand.Size())};
+            for (size_t i = 0; memory && i < operand.Size(); ++i)
+                tensor.elements[i] = static_cast<const T*>(memory)[operand.Place(i)];
+            return tensor;
+        };
+        reference::Operands tensors{{read(operands[0], first), read(operands[1], second)},
+                                    {read(operands[2], accumulate ? result : nullptr)},
+                                    {}};
+        std::visit([&](const auto& operation) { reference::Define(operation, tensors); }, call.operation);
+        for (size_t i = 0; i < operands[2].Size(); ++i)
+            static_cast<T*>(result)[operands[2].Place(i)] = static_cast<T>(tensors.outputs[0].elements[i]);
+    });
+}
+} // namespace simulated

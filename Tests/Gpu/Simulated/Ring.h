@@ -1,0 +1,121 @@
+// NCCL's part, played by shared memory.
+#pragma once
+
+#include "Collectives/Gpu/GpuRing.h"
+#include "Collectives/SharedMemory/Segment.h"
+#include "Collectives/SharedMemory/SharedMemoryCollectives.h"
+#include "Memory.h"
+#include "Settings.h"
+#include "Streams.h"
+
+#include <fmt/core.h>
+
+#include <atomic>
+#include <random>
+#include <utility>
+
+namespace simulated
+{
+class Ring final : public lockstep::GpuRing
+{
+public:
+    Ring(Streams& streams, const Memory& memory, Counters& counters)
+        : m_streams(streams), m_memory(memory), m_counters(counters)
+    {
+        streams.RunWhenIdle();
+    }
+
+    Id NewId() override
+    {
+        Id id{};
+        const std::string name = fmt::format("/lockstep-simulated-{:x}", std::random_device()());
+        std::ranges::copy(std::as_bytes(std::span(name)), id.begin());
+        m_segment = lockstep::MapSegment(name, Bytes(), true);
+        return id;
+    }
+
+    void Connect(const Id& id, size_t rank, size_t size) override
+    {
+        const std::string name = reinterpret_cast<const char*>(id.data());
+        if (rank != 0)
+            m_segment = lockstep::MapSegment(name, Bytes(), false);
+        if (!m_segment || size > MostRanks)
+            throw std::runtime_error("the simulated ring cannot connect");
+        m_peers =
+            std::make_unique<lockstep::SharedMemoryCollectives>(rank, size, m_segment, [this] { ThrowIfAborted(); });
+        m_peers->Barrier(Patient);
+        lockstep::UnlinkSegment(name);
+    }
+
+    void AllReduce(void* data, size_t count, CNTK::DataType element) override
+    {
+        ++m_counters.sums;
+        Defer([=, this, real = m_memory.Resolve(data)] {
+            for (; Setting("SIMULATED_HUNG_RANK") == std::to_string(m_peers->Rank()); std::this_thread::yield())
+                ThrowIfAborted();
+            m_peers->StartAllReduce(real, count, element, Patient);
+            m_peers->FinishAllReduces(Patient);
+        });
+    }
+
+    void Broadcast(void* data, size_t bytes, size_t root) override
+    {
+        Defer([=, this, real = static_cast<std::byte*>(m_memory.Resolve(data))] {
+            m_peers->Broadcast({real, bytes}, root, Patient);
+        });
+    }
+
+    // As with a non-blocking communicator, a call is in progress at first, and only later in the stream.
+    bool IsReady() override
+    {
+        if (m_pollsLeft > 0 && --m_pollsLeft == 0)
+            m_streams.Enqueue(Stream::Communication, std::exchange(m_deferred, nullptr));
+        return m_pollsLeft == 0;
+    }
+
+    void Abort() override { m_isAborted = true; }
+
+private:
+    struct Aborted
+    {
+    };
+
+    static constexpr size_t MostRanks = 8;
+    static constexpr lockstep::Patience Patient{lockstep::Seconds(200), "the simulated ring"};
+
+    static size_t Bytes() { return lockstep::SharedMemoryCollectives::BytesFor(MostRanks); }
+
+    void ThrowIfAborted() const
+    {
+        if (m_isAborted)
+            throw Aborted();
+    }
+
+    void Defer(const std::function<void()>& work)
+    {
+        if (m_pollsLeft != 0)
+            throw std::logic_error("a call was made while the last one was in progress");
+        m_pollsLeft = 2;
+        m_deferred = [this, work] {
+            try
+            {
+                ThrowIfAborted();
+                work();
+            }
+            catch (const Aborted&)
+            {
+                return;
+            }
+        };
+    }
+
+    Streams& m_streams;
+    const Memory& m_memory;
+    Counters& m_counters;
+    std::shared_ptr<std::byte> m_segment;
+    std::unique_ptr<lockstep::Collectives> m_peers;
+    std::function<void()> m_deferred;
+    int m_pollsLeft = 0;
+    std::atomic<bool> m_isAborted = false;
+};
+} // namespace simulated

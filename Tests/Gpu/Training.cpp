@@ -1,0 +1,157 @@
+// The public API on a GPU, real or simulated, against the CPU. The cases in Simulated need the simulated one.
+#define BOOST_TEST_MODULE GpuTraining
+#include "Distributed/Model.h"
+#include "Simulated/Settings.h"
+
+#include <dlfcn.h>
+
+using namespace support;
+
+namespace
+{
+DeviceDescriptor Gpu()
+{
+    const DeviceDescriptor device = DeviceDescriptor::UseDefaultDevice();
+    BOOST_REQUIRE(device.Type() == DeviceKind::GPU);
+    return device;
+}
+
+// Reads no result, so that the host runs as far ahead of the GPU as it can.
+void Train(const Model& model, size_t sweeps, bool distributed)
+{
+    const TemporaryFile file(Model::AsCtf(24));
+    const auto source = CNTKTextFormatReader(file.Path(), {{L"x", Model::Pixels}, {L"y", Model::Classes}},
+                                             {.maxSweeps = sweeps, .distributed = distributed});
+    for (;;)
+    {
+        const auto& batch = source->GetNextMinibatch(6, model.device);
+        if (batch.empty())
+            break;
+        const MinibatchData& x = batch.at(source->StreamInfo(L"x"));
+        BOOST_REQUIRE(x.data->Device() == model.device);
+        model.trainer->TrainMinibatch({{model.features, x}, {model.labels, batch.at(source->StreamInfo(L"y"))}},
+                                      model.device);
+    }
+}
+
+simulated::Counters& Counters()
+{
+    void* module = dlopen(simulated::Setting("LOCKSTEP_GPU_MODULE").c_str(), RTLD_NOW);
+    BOOST_REQUIRE(module != nullptr);
+    return *reinterpret_cast<simulated::Counters* (*)()>(dlsym(module, "LockstepSimulatedCounters"))();
+}
+} // namespace
+
+BOOST_AUTO_TEST_SUITE(AnyGpu)
+
+BOOST_AUTO_TEST_CASE(TrainsTheModelOfOneCpu)
+{
+    for (const DataType type : {DataType::Float, DataType::Double})
+    {
+        const Model alone({.type = type, .device = Cpu, .records = false, .dropout = 0.3}, false);
+        const Model together({.type = type, .device = Gpu(), .records = false, .dropout = 0.3, .seed = WorkerRank()},
+                             true);
+        Train(alone, 3, false);
+        Train(together, 3, true);
+        const double tolerance = type == DataType::Float ? 1e-5 : 1e-12;
+        for (size_t i = 0; i < alone.parameters.size(); ++i)
+            BOOST_TEST(RelativeError(NumbersOf(together.parameters[i].Value()),
+                                     NumbersOf(alone.parameters[i].Value())) <= tolerance);
+        BOOST_TEST(RelativeError({together.trainer->PreviousMinibatchLossAverage()},
+                                 {alone.trainer->PreviousMinibatchLossAverage()}) <= tolerance);
+        BOOST_TEST(together.trainer->TestMinibatch(together.Samples(0, 9), Gpu()) ==
+                   alone.trainer->TestMinibatch(alone.Samples(0, 9), Cpu));
+    }
+}
+
+BOOST_AUTO_TEST_CASE(CopiesGoBetweenAllDevices)
+{
+    // Several times the size of the pinned buffers.
+    constexpr size_t count = 7000001;
+    const Numbers numbers = RandomNumbers(count, 1);
+    NDArrayViewPtr view = ViewOf(DataType::Double, {count}, numbers);
+    NDArrayViewPtr sparse = Value::CreateBatch<float>(3, std::vector<size_t>{2, 0}, Gpu())->Data();
+    for (const DeviceDescriptor& device : DeviceDescriptor::AllDevices())
+    {
+        const auto copy = std::make_shared<NDArrayView>(DataType::Double, view->Shape(), device);
+        copy->CopyFrom(*view);
+        view = copy->DeepClone();
+        sparse = sparse->DeepClone(device);
+        BOOST_TEST((view->Device() == device && sparse->Device() == device));
+    }
+    BOOST_TEST((NumbersOf(view) == numbers));
+    BOOST_TEST((NumbersOf(sparse) == Numbers{0, 0, 1, 1, 0, 0}));
+    BOOST_TEST(NDArrayView(2.5F, {1}, Gpu()).AsScalar<double>() == 2.5);
+}
+
+BOOST_AUTO_TEST_CASE(ArgumentsAndConstantsMayBeOnTheCpuButParametersMayNot)
+{
+    const Variable x = InputVariable({1}, DataType::Float);
+    Constant factor = Constant::Scalar(2.0F);
+    const auto evaluate = [&](const FunctionPtr& function) {
+        Feed outputs{{function, nullptr}};
+        function->Evaluate({{x, BatchOf(x, {3})}}, outputs, Gpu());
+        BOOST_TEST((outputs.at(function)->Device() == Gpu()));
+        std::vector<std::vector<float>> samples;
+        outputs.at(function)->CopyVariableValueTo(function, samples);
+        return samples.at(0).at(0);
+    };
+    const FunctionPtr scaled = ElementTimes(factor, x);
+    BOOST_TEST(evaluate(scaled) == 6);
+    factor.SetValue(ViewOf(DataType::Float, {}, {5}));
+    BOOST_TEST(evaluate(scaled) == 15);
+    BOOST_TEST(
+        Throws("is on CPU, but the computation is on GPU", [&] { evaluate(Plus(x, Parameter({1}, 1.0F, Cpu))); }));
+
+    const Model model({.device = Gpu()}, false);
+    BOOST_TEST(
+        Throws("cannot be trained on CPU", [&] { model.trainer->TrainMinibatch(model.Samples(0, 1), false, Cpu); }));
+}
+
+BOOST_AUTO_TEST_CASE(RunningOutOfMemorySaysHowMuch)
+{
+    BOOST_TEST(Throws<std::runtime_error>("4398046511104 bytes were asked for, and ",
+                                          [] { NDArrayView(DataType::Float, {size_t{1} << 40}, Gpu()); }));
+    BOOST_TEST(NDArrayView(1.0, {1}, Gpu()).AsScalar<double>() == 1);
+}
+
+BOOST_AUTO_TEST_CASE(DevicesDescribeThemselves)
+{
+    const auto count = static_cast<unsigned>(DeviceDescriptor::AllDevices().size() - 1);
+    BOOST_TEST((DeviceDescriptor::AllDevices().back() == Cpu));
+    BOOST_TEST(DeviceDescriptor::GetGPUProperties(Gpu()).versionMajor >= 7);
+    BOOST_TEST(DeviceDescriptor::GetGPUProperties(Gpu()).totalMemory > 1000U);
+    BOOST_TEST(Throws("this process sees " + std::to_string(count), [&] { DeviceDescriptor::GPUDevice(count); }));
+    BOOST_TEST(DeviceDescriptor::TrySetDefaultDevice(Gpu()));
+    BOOST_TEST(Throws("already been used", [] { DeviceDescriptor::TrySetDefaultDevice(Cpu); }));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(Simulated, *boost::unit_test::disabled())
+
+BOOST_AUTO_TEST_CASE(ASteadyStepIsOneGraphAndNeverWaits)
+{
+    const Model model({.device = Gpu(), .records = false, .dropout = 0.3}, false);
+    Train(model, 2, false);
+    Counters() = {};
+    Train(model, 2, false);
+    BOOST_TEST(Counters().graphLaunches == 8U);
+    BOOST_TEST(Counters().polls == 0U);
+    BOOST_TEST(Counters().allocations == 0U);
+    model.trainer->PreviousMinibatchLossAverage();
+    BOOST_TEST(Counters().polls > 0U);
+}
+
+BOOST_AUTO_TEST_CASE(BucketsLeaveWhileTheBackwardPassGoesOn)
+{
+    const Variable x = InputVariable({512}, DataType::Float);
+    const FunctionPtr loss = SquaredError(Times(Parameter({512, 512}, 0.0F), Times(Parameter({512, 512}, 0.0F), x)), x);
+    const TrainerPtr trainer =
+        CreateTrainer(loss, loss, {DataParallelDistributedLearner(SGDLearner(loss->Parameters(), 0.1))});
+    trainer->TrainMinibatch({{x, BatchOf(x, Numbers(512))}}, false, Gpu());
+    BOOST_TEST(Counters().sums == 3U); // Two buckets, and the loss.
+    BOOST_TEST(Counters().productsAfterASum == 1U);
+}
+
+BOOST_AUTO_TEST_SUITE_END()

@@ -1,0 +1,79 @@
+"""simulated_jobs.py TRAINING SCENARIOS MPIEXEC...: streams, devices and failures, on simulated GPUs."""
+
+import itertools
+import os
+import subprocess
+import sys
+import unittest
+
+TRAINING, SCENARIOS, *MPIEXEC = sys.argv[1:]
+TRAINS = [TRAINING, "--run_test=AnyGpu/TrainsTheModelOfOneCpu"]
+COMPUTE, INPUT, COMMUNICATION = "012"
+
+
+def run(command, ranks=2, **settings):
+    environment = {**os.environ, "SIMULATED_GPUS": "2", **settings}
+    command = ["timeout", "--kill-after=5", "120", *MPIEXEC, str(ranks), *command]
+    job = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert job.returncode not in (124, 137), "the job hung"
+    return job
+
+
+class Streams(unittest.TestCase):
+    def test_the_events_are_enough_in_any_order(self):
+        for priority in itertools.permutations("012"):
+            with self.subTest(priority):
+                job = run(TRAINS, SIMULATED_PRIORITY="".join(priority))
+                self.assertEqual(job.returncode, 0, job.stdout + job.stderr)
+
+    def test_every_kind_of_wait_is_needed(self):
+        for waiter, awaited in ((COMPUTE, INPUT), (INPUT, COMPUTE), (COMMUNICATION, COMPUTE), (COMPUTE, COMMUNICATION)):
+            with self.subTest(waiter=waiter, awaited=awaited):
+                (third,) = set("012") - {waiter, awaited}
+                ranks = 2 if third == INPUT else 1  # Alone, the host runs further ahead.
+                job = run(
+                    TRAINS, ranks, SIMULATED_PRIORITY=waiter + third + awaited, SIMULATED_DROP_WAIT=waiter + awaited
+                )
+                self.assertRegex(job.stdout, r"check RelativeError.* has failed")
+
+
+class Devices(unittest.TestCase):
+    def defaults(self, scenario, ranks, **settings):
+        return sorted(run([SCENARIOS, scenario], ranks, **settings).stdout.splitlines())
+
+    def test_the_default_follows_the_local_rank(self):
+        self.assertEqual(
+            self.defaults("device", 3), ["0: GPU[0] simulated", "1: GPU[1] simulated", "2: GPU[0] simulated"]
+        )
+        self.assertEqual(self.defaults("device", 1, SIMULATED_GPUS="0"), ["0: CPU"])
+
+    def test_excluded_gpus_are_passed_over(self):
+        self.assertEqual(self.defaults("device-without-gpu-0", 2), ["0: GPU[1] simulated", "1: GPU[1] simulated"])
+
+    def test_a_module_that_does_not_load_is_reported(self):
+        job = run([SCENARIOS, "device"], 1, LOCKSTEP_GPU_MODULE="/absent.so")
+        self.assertIn("the default device is the CPU, because the GPU module cannot be loaded", job.stderr)
+
+    def test_ranks_that_share_a_gpu_say_so_once(self):
+        job = run(TRAINS, 3)
+        self.assertEqual(job.returncode, 0, job.stdout + job.stderr)
+        self.assertEqual(job.stderr.count("share a GPU"), 1)
+
+
+class Failures(unittest.TestCase):
+    def test_a_job_ends_cleanly_without_reading_a_result(self):
+        job = run([SCENARIOS, "forgets-to-finalize"])
+        self.assertEqual((job.returncode, job.stderr), (0, ""))
+
+    def test_a_late_or_failed_rank_ends_the_job(self):
+        self.assertIn("timed out after 1.5 s in the exchange of gradients", run([SCENARIOS, "stalls"]).stderr)
+        self.assertIn("rank 1: error: the disk is on fire", run([SCENARIOS, "throws"]).stderr)
+
+    def test_a_hung_gpu_ends_the_job(self):
+        job = run([SCENARIOS, "forgets-to-finalize"], SIMULATED_HUNG_RANK="1", LOCKSTEP_TIMEOUT="3")
+        self.assertNotEqual(job.returncode, 0)
+        self.assertIn("timed out after 3 s in the exchange of gradients, waiting for the other ranks' GPUs", job.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main(argv=sys.argv[:1])
