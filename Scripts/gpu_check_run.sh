@@ -5,7 +5,7 @@ set -uo pipefail
 
 report=${1:-gpu-check-report.txt}
 python=${PYTHON:-python3}
-deadline=$((SECONDS + 450))
+deadline=450
 work=$(mktemp -d) || exit 2
 trap 'rm -rf "$work"' EXIT
 tar --extract --gzip --no-same-owner --file "$(dirname "$0")/lockstep-gpu-check.tar.gz" --directory "$work" || exit 2
@@ -13,9 +13,12 @@ bin=$work/bin
 
 # NVIDIA's libraries: those of PyTorch's wheels, which are known to suit each other, and then the toolkit's.
 libraries=$work/lib
-wheels=$("$python" -c 'import nvidia; print(next(iter(nvidia.__path__)))' 2>/dev/null) || wheels=$work/none
 toolkit=${CUDA_HOME:-/usr/local/cuda}
-for folder in "$wheels"/*/lib "$toolkit"/lib64 "$toolkit"/lib; do
+mapfile -t folders < <(timeout 10 "$python" -c '
+import glob, nvidia
+for path in nvidia.__path__:
+    print(*glob.glob(path + "/*/lib"), sep="\n")' 2>/dev/null)
+for folder in "${folders[@]}" "$toolkit"/lib64 "$toolkit"/lib; do
     [[ -d $folder ]] && libraries+=:$folder
 done
 modules=("$work"/lib/liblockstep-cuda-*.so)
@@ -50,13 +53,17 @@ check() {
         timeout --kill-after=5 "$limit" "$@" >"$work/output" 2>&1 </dev/null
         status=$?
     fi
-    { echo && echo "== $title" && tail -n 60 "$work/output"; } >>"$work/details"
+    { echo && echo "== $title" && tail -n "$((status == 0 ? 20 : 2000))" "$work/output"; } >>"$work/details"
     case $status in
         0) note passed "$title ($((SECONDS - start)) s)" ;;
         124 | 137) note FAILED "$title: out of time" ;;
         *) note FAILED "$title: status $status" ;;
     esac
     return "$status"
+}
+
+refuse_staging() {
+    ! grep -q "share a GPU" "$work/output" || note FAILED "those ranks went through host memory, not NCCL"
 }
 
 speed() {
@@ -74,26 +81,33 @@ benchmark() {
 }
 
 check_gpus() {
+    local sanitizer has_torch=1
+    if ! timeout 30 "$python" -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null; then
+        has_torch=0
+        note skipped "PyTorch: $python has none that sees a GPU"
+    fi
+
+    # Time is kept back for the benchmarks.
+    deadline=$((deadline - 110))
     check "operator table on the GPU" 170 "${ours[@]}" "$bin/unit-tests" --run_test=GpuKernels
     check "GPU against CPU training" 40 "${ours[@]}" "$bin/GpuTraining"
     if (($1 > 1)); then
         check "reference tests at 2 ranks over NCCL" 90 "${mpiexec[@]}" -n 2 "$bin/Reference"
+        refuse_staging
     else
         check "reference tests at 2 ranks over NCCL, as two hosts on one GPU" 90 "${mpiexec[@]}" \
             -n 1 -x NCCL_HOSTID=first "$bin/Reference" : -n 1 -x NCCL_HOSTID=second "$bin/Reference"
+        refuse_staging
         check "2 ranks that share the GPU" 30 "${mpiexec[@]}" -n 2 "$bin/GpuTraining" --run_test='AnyGpu/Trains*'
     fi
 
-    local sanitizer has_torch=1
     if sanitizer=$(PATH=$PATH:$toolkit/bin type -P compute-sanitizer); then
         check compute-sanitizer 60 "${ours[@]}" "$sanitizer" --error-exitcode 1 "$bin/GpuTraining" --run_test='AnyGpu/Trains*'
     else
         note skipped "compute-sanitizer: it is not installed"
     fi
-    if ! timeout 30 "$python" -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null; then
-        has_torch=0
-        note skipped "PyTorch: $python has none that sees a GPU"
-    fi
+
+    deadline=$((deadline + 110))
     benchmark mlp
     benchmark dnn
     benchmark resnet20 norm=0
@@ -102,9 +116,11 @@ check_gpus() {
 check "CPU tests under mpiexec" 60 env CUDA_VISIBLE_DEVICES=-1 OMP_NUM_THREADS=1 "${mpiexec[@]}" -n 2 "$bin/Reference"
 if devices=$(timeout 30 "${ours[@]}" "$bin/require-gpu" 2>&1); then
     check_gpus "$(grep -c ^GPU <<<"$devices")"
-else
+elif (($? == 77)); then
     failed=1
     note skipped "operator table, training, NCCL, compute-sanitizer and benchmarks: there is no GPU"
+else
+    note FAILED "the programs do not start, as with a glibc older than 2.36: $devices"
 fi
 
 {

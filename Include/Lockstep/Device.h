@@ -38,8 +38,8 @@ public:
     /// Unless one has been set, the GPUs that are not excluded go round the ranks of a host. Without any, the CPU.
     static DeviceDescriptor UseDefaultDevice();
 
-    /// False if the device is excluded. Throws once another one has been used as the default.
-    /// Locking a GPU is not supported yet.
+    /// False if the device is excluded, or if its lock is asked for and another process holds it. A lock lasts until
+    /// the process ends. Throws once another device has been used as the default.
     static bool TrySetDefaultDevice(const DeviceDescriptor& newDefaultDevice, bool acquireDeviceLock = false);
     static void SetExcludedDevices(const std::vector<DeviceDescriptor>& excluded);
 

@@ -2,7 +2,11 @@
 
 #include "Base/Errors.h"
 
+#include <unistd.h>
+
+#include <array>
 #include <charconv>
+#include <climits>
 #include <cmath>
 #include <cstdlib>
 
@@ -17,9 +21,21 @@ std::string_view TextOf(const char* variable)
 }
 } // namespace
 
+std::string HostName()
+{
+    std::array<char, HOST_NAME_MAX + 1> name{};
+    gethostname(name.data(), name.size() - 1);
+    return name.data();
+}
+
 bool IsSet(const char* variable)
 {
     return !TextOf(variable).empty();
+}
+
+std::string TextSetting(const char* variable, const std::string& fallback)
+{
+    return IsSet(variable) ? std::string(TextOf(variable)) : fallback;
 }
 
 std::optional<double> NumberSetting(const char* variable)

@@ -11,8 +11,6 @@
 #include "Collectives/SharedMemory/SharedMemoryCollectives.h"
 #include "Tensor/Storage.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstring>
@@ -31,8 +29,11 @@ std::atomic<Collectives*>& JoinedCollectives()
 
 void LeaveCollectives()
 {
-    if (Collectives* collectives = JoinedCollectives())
-        collectives->Leave();
+    Collectives* collectives = JoinedCollectives();
+    if (!collectives)
+        return;
+    CloseGpuReducers(collectives->HasFailed());
+    collectives->Leave();
 }
 
 bool HasFailed()
@@ -50,7 +51,7 @@ struct Introduction
 Introduction Introduce()
 {
     Introduction own{{}, OwnCores(), NumberSetting("LOCKSTEP_SHARED_MEMORY") != 0.0};
-    gethostname(own.host.data(), own.host.size() - 1);
+    HostName().copy(own.host.data(), own.host.size() - 1);
     return own;
 }
 
@@ -143,7 +144,7 @@ Job WorkAlone()
     RefuseUnconnectedWorkers(1);
     const std::shared_ptr<Storage> memory = Storage::Zeros(SharedMemoryCollectives::BytesFor(1));
     return {std::make_shared<SharedMemoryCollectives>(0, 1, std::shared_ptr<std::byte>(memory, memory->Data())),
-            {Introduce().host.data()},
+            {HostName()},
             0};
 }
 } // namespace

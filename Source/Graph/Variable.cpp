@@ -175,8 +175,10 @@ std::wstring Variable::AsString() const
 Variable InputVariable(const NDShape& shape, bool isSparse, DataType dataType, bool needsGradient,
                        const std::wstring& name, const std::vector<Axis>& dynamicAxes)
 {
-    const bool endsInBatchAxis = !dynamicAxes.empty() && dynamicAxes.back().IsBatchAxis();
-    if (!dynamicAxes.empty() && !(endsInBatchAxis && dynamicAxes.size() == (dynamicAxes[0].IsSequenceAxis() ? 2U : 1U)))
+    const size_t count = dynamicAxes.size();
+    const bool isUsual =
+        count == 0 || (dynamicAxes.back().IsBatchAxis() && count == (dynamicAxes[0].IsSequenceAxis() ? 2U : 1U));
+    if (!isUsual)
         ThrowInvalidArgument("InputVariable '{}': the dynamic axes must be none, the batch axis, or a sequence axis "
                              "and then the batch axis",
                              ToUtf8(name));

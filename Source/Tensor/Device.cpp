@@ -77,16 +77,14 @@ DeviceDescriptor DeviceDescriptor::UseDefaultDevice()
 
 bool DeviceDescriptor::TrySetDefaultDevice(const DeviceDescriptor& newDefaultDevice, bool acquireDeviceLock)
 {
-    if (acquireDeviceLock && newDefaultDevice.Type() == DeviceKind::GPU)
-        ThrowNotSupportedYet("locking a GPU against other processes");
     Worker& worker = CurrentWorker();
     const std::scoped_lock lock(worker.deviceMutex);
-    if (worker.defaultDevice == newDefaultDevice)
-        return true;
-    if (worker.defaultDeviceIsInUse)
+    if (worker.defaultDeviceIsInUse && worker.defaultDevice != newDefaultDevice)
         ThrowRuntimeError("the default device cannot become {}, because it has already been used: set it first",
                           Describe(newDefaultDevice));
     if (std::ranges::count(worker.excludedDevices, newDefaultDevice) != 0)
+        return false;
+    if (acquireDeviceLock && newDefaultDevice.Type() == DeviceKind::GPU && !TryLockGpu(newDefaultDevice.Id()))
         return false;
     worker.defaultDevice = newDefaultDevice;
     return true;

@@ -59,7 +59,7 @@ public:
 struct GpuInfo
 {
     CNTK::GPUProperties properties;
-    std::array<char, 16> uuid;
+    std::array<char, 16> busId;
 };
 
 struct GpuList

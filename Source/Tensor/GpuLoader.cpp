@@ -4,9 +4,16 @@
 #include "Base/Errors.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include <cstdlib>
+#include <cerrno>
+#include <cstring>
 #include <filesystem>
+#include <mutex>
+#include <set>
 
 namespace lockstep
 {
@@ -23,9 +30,8 @@ Loaded Load()
     Dl_info self{};
     dladdr(reinterpret_cast<void*>(&Load), &self);
     const bool isChosen = IsSet("LOCKSTEP_GPU_MODULE");
-    const std::filesystem::path path =
-        isChosen ? std::getenv("LOCKSTEP_GPU_MODULE")
-                 : std::filesystem::path(self.dli_fname).replace_filename(LOCKSTEP_CUDA_MODULE);
+    const std::filesystem::path path = TextSetting(
+        "LOCKSTEP_GPU_MODULE", std::filesystem::path(self.dli_fname).replace_filename(LOCKSTEP_CUDA_MODULE));
     std::error_code ignored;
     if (!isChosen && !std::filesystem::exists(path, ignored))
         return {nullptr,
@@ -68,8 +74,27 @@ const GpuInfo& RequireGpu(unsigned id)
     if (id >= list.gpus.size())
         ThrowInvalidArgument(
             "there is no GPU {}: this process sees {}, numbered from 0, and CUDA_VISIBLE_DEVICES is {}", id,
-            list.gpus.size(), IsSet("CUDA_VISIBLE_DEVICES") ? std::getenv("CUDA_VISIBLE_DEVICES") : "not set");
+            list.gpus.size(), TextSetting("CUDA_VISIBLE_DEVICES", "not set"));
     return list.gpus[id];
+}
+
+bool TryLockGpu(unsigned id)
+{
+    static std::mutex mutex;
+    static std::set<unsigned> held;
+    const std::scoped_lock lock(mutex);
+    if (held.contains(id))
+        return true;
+    const std::string path = fmt::format("/tmp/lockstep-gpu-{}.lock", RequireGpu(id).busId.data());
+    // Made apart from opening it, because Linux may refuse O_CREAT on another user's file in /tmp.
+    mknod(path.c_str(), S_IFREG | 0644, 0);
+    const int file = open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (file < 0)
+        ThrowRuntimeError("cannot lock GPU {}: {}: {}", id, path, std::strerror(errno));
+    if (flock(file, LOCK_EX | LOCK_NB) == 0)
+        return held.insert(id).second;
+    close(file);
+    return false;
 }
 
 std::unique_ptr<GpuDriver> OpenGpu(unsigned id)

@@ -12,4 +12,7 @@ const GpuList& AvailableGpus();
 const GpuInfo& RequireGpu(unsigned id);
 
 std::unique_ptr<GpuDriver> OpenGpu(unsigned id);
+
+/// False if another process holds the GPU's lock. This one then keeps it until it ends.
+bool TryLockGpu(unsigned id);
 } // namespace lockstep

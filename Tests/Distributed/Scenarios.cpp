@@ -47,6 +47,12 @@ void PrintDevice()
     std::printf("%zu: %ls\n", WorkerRank(), device.c_str());
 }
 
+void LockGpu0()
+{
+    std::puts(DeviceDescriptor::TrySetDefaultDevice(DeviceDescriptor::GPUDevice(0), true) ? "locked" : "refused");
+    InitializeDistributed()->Barrier();
+}
+
 void JoinOnlyOnRank0()
 {
     if (std::getenv("OMPI_COMM_WORLD_RANK") == std::string("0"))
@@ -93,6 +99,7 @@ int main(int argc, char** argv)
          }},
         {"never-joins", JoinOnlyOnRank0},
         {"device", PrintDevice},
+        {"locks-gpu-0", LockGpu0},
         {"device-without-gpu-0",
          [] {
              DeviceDescriptor::SetExcludedDevices({DeviceDescriptor::GPUDevice(0)});

@@ -15,8 +15,10 @@ if(TARGET lockstep_cuda)
 endif()
 lockstep_test(NAME gpu/operators LABELS gpu ENVIRONMENT ${real} TIMEOUT 900 COMMAND require-gpu ${table})
 lockstep_test(NAME gpu/training LABELS gpu ENVIRONMENT ${real} COMMAND require-gpu $<TARGET_FILE:GpuTraining>)
+# As two hosts, so that NCCL is used even if there is only one GPU.
 lockstep_test(NAME gpu/reference/2-ranks LABELS gpu ENVIRONMENT ${real} NCCL_SOCKET_IFNAME=lo USES_MPI
-    COMMAND require-gpu ${mpiexec} 2 $<TARGET_FILE:Reference>)
+    COMMAND require-gpu ${mpiexec} 1 -x NCCL_HOSTID=first $<TARGET_FILE:Reference>
+        : -n 1 -x NCCL_HOSTID=second $<TARGET_FILE:Reference>)
 
 # The sanitizers cannot follow the fibers that stand for a block's threads.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")

@@ -50,6 +50,9 @@ class Devices(unittest.TestCase):
     def test_excluded_gpus_are_passed_over(self):
         self.assertEqual(self.defaults("device-without-gpu-0", 2), ["0: GPU[1] simulated", "1: GPU[1] simulated"])
 
+    def test_only_one_process_gets_a_lock(self):
+        self.assertEqual(self.defaults("locks-gpu-0", 2), ["locked", "refused"])
+
     def test_a_module_that_does_not_load_is_reported(self):
         job = run([SCENARIOS, "device"], 1, LOCKSTEP_GPU_MODULE="/absent.so")
         self.assertIn("the default device is the CPU, because the GPU module cannot be loaded", job.stderr)
@@ -62,12 +65,22 @@ class Devices(unittest.TestCase):
 
 class Failures(unittest.TestCase):
     def test_a_job_ends_cleanly_without_reading_a_result(self):
-        job = run([SCENARIOS, "forgets-to-finalize"])
-        self.assertEqual((job.returncode, job.stderr), (0, ""))
+        for scenario in ("forgets-to-finalize", "finalizes-twice", "own-mpi"):
+            job = run([SCENARIOS, scenario])
+            self.assertEqual((job.returncode, job.stderr), (0, ""))
 
     def test_a_late_or_failed_rank_ends_the_job(self):
         self.assertIn("timed out after 1.5 s in the exchange of gradients", run([SCENARIOS, "stalls"]).stderr)
         self.assertIn("rank 1: error: the disk is on fire", run([SCENARIOS, "throws"]).stderr)
+
+    def test_a_late_rank_ends_the_job_even_if_a_call_blocks_behind_its_sum(self):
+        job = run([SCENARIOS, "stalls"], SIMULATED_BLOCKING="1")
+        self.assertIn("after 1.5 s in the exchange of gradients, waiting for the other ranks' GPUs", job.stderr)
+
+    def test_training_goes_on_if_a_graph_cannot_be_captured(self):
+        job = run(TRAINS, 1, SIMULATED_NO_GRAPHS="1")
+        self.assertEqual(job.returncode, 0, job.stdout + job.stderr)
+        self.assertIn("without CUDA graphs", job.stderr)
 
     def test_a_hung_gpu_ends_the_job(self):
         job = run([SCENARIOS, "forgets-to-finalize"], SIMULATED_HUNG_RANK="1", LOCKSTEP_TIMEOUT="3")

@@ -30,6 +30,16 @@ BOOST_AUTO_TEST_CASE(MatchTheReferenceDirectlyAndFromAGraph)
     }
 }
 
+BOOST_AUTO_TEST_CASE(MoreRowsThanCudnnTakesAtOnce)
+{
+    const OperatorCase test{"many rows", [](Leaves& in) {
+                                const Variable kernel = in.Weights({1, 1, 1, 2});
+                                return Pooling(Convolution(kernel, in.Input({2, 1, 1}, 66000)), PoolingType::Average,
+                                               {2, 1});
+                            }};
+    CheckResults(test, Harness(test, DataType::Double, ReferenceBackend(), false).Results(), OnGpu(), 1);
+}
+
 BOOST_AUTO_TEST_CASE(ElementOpsMatchTheReferenceAtTheExtremes)
 {
     CheckElementOpsAtTheExtremes(OnGpu());

@@ -1,6 +1,7 @@
 #include "Backends/Cuda/Context.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -9,6 +10,12 @@ namespace lockstep::cuda
 namespace
 {
 constexpr int OldestArchitecture = 75;
+
+// The kernel's half of the driver, which a container can have without the library.
+bool HasDeviceNode()
+{
+    return access("/dev/nvidiactl", F_OK) == 0;
+}
 
 int DriverMajorVersion()
 {
@@ -41,13 +48,13 @@ GpuInfo Inspect(unsigned id)
 {
     std::array<char, 256> name{};
     size_t bytes = 0;
-    CUuuid uuid{};
+    std::array<char, 16> busId{};
     LOCKSTEP_CUDA(cuDeviceGetName, name.data(), static_cast<int>(name.size()), DeviceOf(id));
     LOCKSTEP_CUDA(cuDeviceTotalMem, &bytes, DeviceOf(id));
-    LOCKSTEP_CUDA(cuDeviceGetUuid, &uuid, DeviceOf(id));
+    LOCKSTEP_CUDA(cuDeviceGetPCIBusId, busId.data(), static_cast<int>(busId.size()), DeviceOf(id));
     const int architecture = ArchitectureOf(id);
     const int cores = Attribute(id, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) * (architecture <= 80 ? 64 : 128);
-    return {{id, architecture / 10, architecture % 10, cores, name.data(), bytes >> 20}, std::to_array(uuid.bytes)};
+    return {{id, architecture / 10, architecture % 10, cores, name.data(), bytes >> 20}, busId};
 }
 } // namespace
 
@@ -76,6 +83,11 @@ void Check(CUresult result, const char* call)
 {
     if (result == CUDA_SUCCESS)
         return;
+    size_t free = 0;
+    size_t total = 0;
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && LOCKSTEP_TRY_CUDA(cuMemGetInfo, &free, &total) == CUDA_SUCCESS)
+        throw std::runtime_error(
+            fmt::format("out of memory in {}: {} of the GPU's {} bytes are free", call, free, total));
     const char* text = nullptr;
     LOCKSTEP_TRY_CUDA(cuGetErrorString, result, &text);
     throw std::runtime_error(
@@ -118,11 +130,11 @@ GpuList ListGpus()
     }
     catch (const MissingLibrary& error)
     {
-        return {{}, error.what(), false};
+        return {{}, error.what(), HasDeviceNode()};
     }
     const CUresult started = LOCKSTEP_TRY_CUDA(cuInit, 0);
     if (started == CUDA_ERROR_STUB_LIBRARY)
-        return {{}, "the NVIDIA driver is missing: libcuda.so.1 is only the toolkit's stub", false};
+        return {{}, "the NVIDIA driver is missing: libcuda.so.1 is only the toolkit's stub", HasDeviceNode()};
     int count = 0;
     if (started != CUDA_ERROR_NO_DEVICE)
     {

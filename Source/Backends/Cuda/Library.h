@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -18,16 +19,18 @@ public:
 class Library
 {
 public:
-    /// Takes the first of `files` that loads. It is never unloaded.
+    /// Takes the first of `files` that loads, from the usual places or the toolkit's folder. It is never unloaded.
     Library(const std::string& title, const std::vector<std::string>& files) : m_title(title)
     {
         std::string causes;
         for (const std::string& file : files)
         {
-            m_handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-            if (m_handle)
+            if (Open(file))
                 return;
             causes.append(causes.empty() ? "" : "; ").append(dlerror());
+            const char* toolkit = std::getenv("CUDA_HOME");
+            if (Open(std::string(toolkit ? toolkit : "/usr/local/cuda").append("/lib64/").append(file)))
+                return;
         }
         throw MissingLibrary(title + " is missing: install it, or add its folder to LD_LIBRARY_PATH (" + causes + ")");
     }
@@ -41,6 +44,12 @@ public:
     }
 
 private:
+    bool Open(const std::string& file)
+    {
+        m_handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+        return m_handle != nullptr;
+    }
+
     std::string m_title;
     void* m_handle = nullptr;
 };

@@ -109,14 +109,14 @@ std::unique_ptr<Kernel> MakeReduction(const ir::Fused& fused, ir::ReduceOp op, c
     const bool reducesFastestAxis = ofResult.back().stride == 0;
 
     const DataType element = fused.space.element;
-    const GpuCompute::Function reduce =
+    auto* const reduce =
         target.backend.Compile(Prelude(element, instruction.inputs.size() + instruction.outputs.size() + 1, 4) +
                                FoldFunctions(op) + ElementFunction(fused, instruction) +
                                fmt::format("constexpr bool ReducesFastestAxis = {};\ninline Index ElementOf(Index "
                                            "result, Index term) {{ return {} + {}; }}",
                                            reducesFastestAxis, Offset("result", kept), Offset("term", reduced)) +
                                ReduceMain);
-    const GpuCompute::Function foldParts =
+    auto* const foldParts =
         target.backend.Compile(EachElement(element, 2, 1, std::string(FoldFunctions(op)) + FoldParts));
 
     return KernelFrom([=, &fused](const KernelCall& call) {

@@ -46,6 +46,10 @@ inline void Element(const Arguments& a, Index i)
 )");
 }
 
+constexpr const char* ScaledSum = R"(
+inline void Element(const Arguments& a, Index i) { a.At(0)[i] = T(a.Real(1)) * a.At(0)[i] + (a.At(1) ? a.At(1)[i] : T(0)); }
+)";
+
 // The numbers are the row size, and whether there is a list of samples.
 constexpr const char* SampleOfRow = R"(
 inline Index SampleOf(const Arguments& a, Index row) { return a.numbers[2] ? a.At<Index>(2)[row] : row; }
@@ -120,11 +124,8 @@ void GpuBackend::Update(const UpdateCall& call) const
 
 void GpuBackend::ScaleAndAdd(DataType element, size_t count, double targetScale, void* target, const void* source) const
 {
-    constexpr const char* body = R"(
-inline void Element(const Arguments& a, Index i) { a.At(0)[i] = T(a.Real(1)) * a.At(0)[i] + (a.At(1) ? a.At(1)[i] : T(0)); }
-)";
     const auto lock = m_gpu.Lock();
-    ForEach(Lookup({"scale", element, 0}, [&] { return EachElement(element, 2, 1, body); }), count,
+    ForEach(Lookup({"scale", element, 0}, [&] { return EachElement(element, 2, 1, ScaledSum); }), count,
             std::array{target, Pointer(source)}, std::array{Bits(targetScale)});
 }
 
@@ -144,7 +145,7 @@ void GpuBackend::Gather(const NDArrayView& padded, const size_t* samples, size_t
             pointers = {Pointer(values), packed, Pointer(samples), Pointer(starts), Pointer(indices)};
         });
     }
-    const GpuCompute::Function function =
+    auto* const function =
         Lookup({isSparse ? "gather sparse" : "gather", type.element, static_cast<size_t>(from)}, [&] {
             return EachElement(type.element, pointers.size(), 3,
                                fmt::format("using From = {};{}{}", gpu::TypeName(from), SampleOfRow,

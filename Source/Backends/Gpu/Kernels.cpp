@@ -64,7 +64,7 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Transpose& transpose, const Target&
 std::unique_ptr<Kernel> MakeKernel(const ir::Random& random, const Target& target)
 {
     const ir::Type& type = target.instruction.outputs[0];
-    const GpuCompute::Function function = target.backend.Compile(EachElement(type.element, 2, 2, R"(
+    auto* const function = target.backend.Compile(EachElement(type.element, 2, 2, R"(
 inline void Element(const Arguments& arguments, Index i)
 {
     const Index seed = arguments.numbers[1], size = arguments.numbers[2], blocks = (size + 3) / 4;

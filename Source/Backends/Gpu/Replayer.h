@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Backends/Gpu/GpuBackend.h"
+#include "Base/Worker.h"
 
 namespace lockstep::gpu
 {
@@ -17,6 +18,8 @@ public:
     void Run(const Key& key, const std::function<void()>& enqueue)
     {
         const auto lock = m_backend.GetGpu().Lock();
+        if (m_hasGivenUp)
+            return enqueue();
         const auto known = m_graphs.find(key);
         if (known == m_graphs.end())
         {
@@ -26,8 +29,19 @@ public:
             m_graphs.emplace(key, nullptr);
             return;
         }
-        if (!known->second)
-            known->second = m_backend.Compute().Capture(enqueue);
+        try
+        {
+            if (!known->second)
+                known->second = m_backend.Compute().Capture(enqueue);
+        }
+        catch (const std::runtime_error& error)
+        {
+            // Such as when another thread of the program uses the default stream meanwhile. None of the work has run.
+            Log(CNTK::TraceLevel::Warning,
+                std::string("going on without CUDA graphs, which is slower: ") + error.what());
+            m_hasGivenUp = true;
+            return enqueue();
+        }
         known->second->Launch();
     }
 
@@ -36,5 +50,6 @@ private:
 
     const GpuBackend& m_backend;
     std::map<Key, std::unique_ptr<GpuGraph>> m_graphs;
+    bool m_hasGivenUp = false;
 };
 } // namespace lockstep::gpu

@@ -22,14 +22,14 @@ inline ir::Window WithAtLeast(size_t rank, ir::Window window)
     return window;
 }
 
-/// Runs a window over any number of rows, in calls that keep each tensor below 2^31 elements.
+/// Runs a window over any number of rows, in calls that stay within cuDNN's limits on rows and elements.
 class WindowCalls
 {
 public:
     /// The row sizes are those of the two operands and the result, and 0 for one that has no rows.
     WindowCalls(const GpuBackend& backend, WindowCall call, std::array<size_t, 3> rowSizes)
         : m_backend(backend), m_call(std::move(call)), m_rowSizes(rowSizes),
-          m_mostRows(std::max<size_t>(1, INT_MAX / std::max<size_t>(1, std::ranges::max(rowSizes))))
+          m_mostRows(std::clamp<size_t>(INT_MAX / std::max<size_t>(1, std::ranges::max(rowSizes)), 1, RowLimit))
     {
     }
 
@@ -52,6 +52,9 @@ public:
     }
 
 private:
+    // cuDNN's pooling refuses 65,536 rows. A multiple of 64 keeps the later calls aligned.
+    static constexpr size_t RowLimit = 65472;
+
     WindowPass& PassFor(size_t rows)
     {
         std::unique_ptr<WindowPass>& pass = m_passes[m_call.rows = rows];

@@ -58,7 +58,7 @@ private:
     Workspace m_host;
 };
 
-// NCCL goes by NCCL_HOSTID, where that is set, so ranks with different ones may share a GPU.
+// By what NCCL goes by: the bus id, which the slices of a partitioned card share, and NCCL_HOSTID or the host name.
 bool AnyGpuIsShared(Collectives& control, const DeviceDescriptor& device, const Patience& patience)
 {
     struct Seat
@@ -68,25 +68,24 @@ bool AnyGpuIsShared(Collectives& control, const DeviceDescriptor& device, const 
 
         auto operator<=>(const Seat&) const = default;
     };
-    const size_t host = IsSet("NCCL_HOSTID") ? std::hash<std::string>()(std::getenv("NCCL_HOSTID")) : 0;
+    const size_t host = std::hash<std::string>()(TextSetting("NCCL_HOSTID", HostName()));
     std::vector<Seat> seats;
-    control.AllGatherInto(seats, {RequireGpu(device.Id()).uuid, host}, patience);
+    control.AllGatherInto(seats, {RequireGpu(device.Id()).busId, host}, patience);
     return std::set(seats.begin(), seats.end()).size() != seats.size();
 }
 
 struct Closing
 {
-    RingReducer& ring;
     const Collectives& control;
     pid_t process;
 };
 
-// Registered after CUDA's own exit handlers, and so run before them.
+// Registered after the CUDA driver's exit handler, and so run before it.
 void CloseAtExit(int status, void* argument)
 {
     const std::unique_ptr<Closing> closing(static_cast<Closing*>(argument));
     if (getpid() == closing->process)
-        closing->ring.Close(status != 0 || closing->control.HasFailed());
+        CloseGpuReducers(status != 0 || closing->control.HasFailed());
 }
 
 std::unique_ptr<Reducer> NewReducer(Collectives& control, const DeviceDescriptor& device, const Patience& patience)
@@ -100,7 +99,7 @@ std::unique_ptr<Reducer> NewReducer(Collectives& control, const DeviceDescriptor
     }
     Gpu& gpu = Gpu::Of(device);
     auto reducer = std::make_unique<RingReducer>(gpu, gpu.Driver().NewRing(), control, patience);
-    on_exit(CloseAtExit, new Closing{*reducer, control, getpid()});
+    on_exit(CloseAtExit, new Closing{control, getpid()});
     return reducer;
 }
 
@@ -120,6 +119,13 @@ Reducer& ReducerFor(Collectives& control, const DeviceDescriptor& device, const 
     if (!reducer)
         reducer = NewReducer(control, device, patience);
     return *reducer;
+}
+
+void CloseGpuReducers(bool hasFailed)
+{
+    for (const auto& [id, reducer] : ReducersByGpu())
+        if (auto* ring = dynamic_cast<RingReducer*>(reducer.get()))
+            ring->Close(hasFailed);
 }
 
 bool HasGpuReducerFailed()

@@ -2,10 +2,22 @@
 
 #include "Base/Worker.h"
 
+#include <cstdlib>
+#include <future>
+#include <utility>
+
 namespace lockstep
 {
+namespace
+{
+std::string LateMessage(const Patience& patience)
+{
+    return patience.TimeoutMessage() + ", waiting for the other ranks' GPUs";
+}
+} // namespace
+
 RingReducer::RingReducer(Gpu& gpu, std::unique_ptr<GpuRing> ring, Collectives& control, const Patience& patience)
-    : m_gpu(gpu), m_ring(std::move(ring))
+    : m_gpu(gpu), m_ring(std::move(ring)), m_alarm([this](const Patience& missed) { AbortFromAlarm(missed); })
 {
     const auto lock = m_gpu.Lock();
     for (Outstanding& outstanding : m_outstanding)
@@ -16,8 +28,23 @@ RingReducer::RingReducer(Gpu& gpu, std::unique_ptr<GpuRing> ring, Collectives& c
     m_gpu.SetWatchdog([this] { Watch(); });
 }
 
+void RingReducer::AbortFromAlarm(const Patience& patience)
+{
+    const auto aborted = std::async(std::launch::async, [&] {
+        const std::scoped_lock lock(m_ringMutex);
+        m_alarmMessage = LateMessage(patience);
+        m_ring->Abort();
+    });
+    if (aborted.wait_for(std::chrono::seconds(20)) == std::future_status::ready)
+        return;
+    Log(CNTK::TraceLevel::Error, LateMessage(patience));
+    std::_Exit(EXIT_FAILURE);
+}
+
 void RingReducer::Abandon(const std::string& message)
 {
+    const std::scoped_lock lock(m_ringMutex);
+    m_alarm.Clear();
     m_ring->Abort();
     Fail(message);
 }
@@ -25,12 +52,15 @@ void RingReducer::Abandon(const std::string& message)
 void RingReducer::Issue(const Patience& patience, const std::function<void()>& call)
 {
     RequireUsable();
+    const std::scoped_lock lock(m_ringMutex);
+    if (!m_alarmMessage.empty())
+        Abandon(m_alarmMessage);
     try
     {
         call();
         for (Waiter waiter(patience); !m_ring->IsReady();)
             if (!waiter.Pause())
-                throw std::runtime_error(patience.TimeoutMessage() + ", waiting for the other ranks' GPUs");
+                throw std::runtime_error(LateMessage(patience));
     }
     catch (const std::runtime_error& error)
     {
@@ -45,13 +75,14 @@ void RingReducer::Watch()
         for (const Outstanding& sums : m_outstanding)
             if (std::chrono::steady_clock::now() - sums.since > sums.patience.timeout &&
                 !m_gpu.Driver().IsDone(sums.done))
-                throw std::runtime_error(sums.patience.TimeoutMessage() + ", waiting for the other ranks' GPUs");
+                throw std::runtime_error(LateMessage(sums.patience));
     });
 }
 
 void RingReducer::StartAllReduce(void* data, size_t count, DataType element, const Patience& patience)
 {
     const auto lock = m_gpu.Lock();
+    m_alarm.Set(patience);
     m_gpu.Order(Stream::Compute, Stream::Communication);
     Issue(patience, [&] { m_ring->AllReduce(data, count, element); });
 }
@@ -59,6 +90,7 @@ void RingReducer::StartAllReduce(void* data, size_t count, DataType element, con
 void RingReducer::Broadcast(std::span<std::byte> data, size_t root, const Patience& patience)
 {
     const auto lock = m_gpu.Lock();
+    m_alarm.Set(patience);
     m_gpu.Order(Stream::Compute, Stream::Communication);
     Issue(patience, [&] { m_ring->Broadcast(data.data(), data.size(), root); });
     FinishAllReduces(patience);
@@ -72,11 +104,12 @@ void RingReducer::FinishAllReduces(const Patience& patience)
     m_gpu.Driver().Wait(Stream::Compute, latest.done);
     m_outstanding = {m_outstanding[1], latest};
     m_gpu.WaitFor(m_outstanding[0].done);
+    m_alarm.Clear();
 }
 
 void RingReducer::Close(bool hasFailed) noexcept
 {
-    if (HasFailed())
+    if (HasFailed() || std::exchange(m_isClosed, true))
         return;
     try
     {
@@ -84,6 +117,7 @@ void RingReducer::Close(bool hasFailed) noexcept
         if (hasFailed)
             Abandon("this worker is ending after a failure");
         m_gpu.WaitFor(m_outstanding.back().done);
+        m_alarm.Clear();
     }
     catch (const std::exception& error)
     {

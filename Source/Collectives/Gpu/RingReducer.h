@@ -2,13 +2,15 @@
 #pragma once
 
 #include "Collectives/Collectives.h"
+#include "Collectives/Gpu/Alarm.h"
 #include "Collectives/Gpu/GpuRing.h"
 #include "Tensor/Gpu.h"
 
 namespace lockstep
 {
 /// The host does not wait for a step's sums. It runs at most one step ahead of them, and whenever it waits for this GPU
-/// it checks their deadline, and aborts the ring if that has passed.
+/// it checks their deadline, and aborts the ring if that has passed. CUDA calls that load code or free memory can also
+/// block behind a sum that waits for a peer, so an alarm covers the time from the first bucket to the last.
 class RingReducer final : public Reducer
 {
 public:
@@ -32,10 +34,15 @@ private:
 
     void Issue(const Patience& patience, const std::function<void()>& call);
     void Watch();
+    void AbortFromAlarm(const Patience& patience);
     [[noreturn]] void Abandon(const std::string& message);
 
     Gpu& m_gpu;
     std::unique_ptr<GpuRing> m_ring;
+    std::recursive_mutex m_ringMutex; // Not the GPU's lock, which a stuck thread holds.
+    std::string m_alarmMessage;
     std::array<Outstanding, 2> m_outstanding; // The older first.
+    bool m_isClosed = false;
+    Alarm m_alarm;
 };
 } // namespace lockstep

@@ -8,6 +8,8 @@
 #include "Backends/Cuda/Nvrtc.h"
 #endif
 
+#include <unistd.h>
+
 #include <bit>
 #include <cstring>
 #include <future>
@@ -138,6 +140,8 @@ public:
 
     std::unique_ptr<GpuGraph> Capture(const Work& enqueue) override
     {
+        if (!Setting("SIMULATED_NO_GRAPHS").empty())
+            throw std::runtime_error("the capture failed");
         auto graph = std::make_unique<Graph>(*this);
         m_capture = &graph->steps;
         enqueue();
@@ -196,11 +200,14 @@ private:
         if (stream == Stream::Compute && m_capture)
             return m_capture->push_back(std::move(work));
         RefuseInCapture();
+        while (m_blocks && !m_streams.Poll(m_streams.End(Stream::Communication)))
+            std::this_thread::yield();
         m_streams.Enqueue(stream, std::move(work));
     }
 
     std::string m_droppedWait = Setting("SIMULATED_DROP_WAIT");
     bool m_runsOnlyLastBlock = !Setting("SIMULATED_LAST_BLOCK").empty();
+    bool m_blocks = !Setting("SIMULATED_BLOCKING").empty();
     Memory m_memory;
     Streams m_streams{Priority()};
     std::deque<Mark> m_events;
@@ -215,7 +222,9 @@ public:
     {
         GpuList list{{}, "SIMULATED_GPUS is 0", false};
         for (unsigned id = 0; id < std::stoul(Setting("SIMULATED_GPUS", "1")); ++id)
-            list.gpus.push_back({{id, 9, 0, 1, "simulated", Memory::Capacity >> 20}, {static_cast<char>(id)}});
+            list.gpus.push_back({{id, 9, 0, 1, "simulated", Memory::Capacity >> 20}, {}});
+        for (GpuInfo& gpu : list.gpus) // Of this user's own, since a lock file is named after it.
+            fmt::format("sim{}-{}", gpu.properties.deviceId, getuid()).copy(gpu.busId.data(), gpu.busId.size() - 1);
         return list;
     }
 

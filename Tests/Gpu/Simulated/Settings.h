@@ -4,6 +4,8 @@
 //   SIMULATED_PRIORITY=201    the order in which streams get to run
 //   SIMULATED_DROP_WAIT=01    stream 0 does not wait for stream 1
 //   SIMULATED_HUNG_RANK=1     that rank's sums never complete
+//   SIMULATED_BLOCKING=1      queuing work blocks the host until the sums under way are complete
+//   SIMULATED_NO_GRAPHS=1     every capture fails
 //   SIMULATED_LAST_BLOCK=1    a kernel runs only its last block
 //   SIMULATED_CHECK_CUDA=1    NVRTC also compiles each kernel, and cuDNN sees each descriptor
 #pragma once

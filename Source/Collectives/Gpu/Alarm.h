@@ -1,0 +1,61 @@
+// A deadline that holds even while the thread that set it is stuck.
+#pragma once
+
+#include "Collectives/Patience.h"
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+namespace lockstep
+{
+class Alarm
+{
+public:
+    /// `ring` runs on a thread of the alarm's own.
+    explicit Alarm(std::function<void(const Patience&)> ring)
+        : m_ring(std::move(ring)), m_thread([this](const std::stop_token& stop) { Watch(stop); })
+    {
+    }
+
+    /// Replaces any earlier deadline.
+    void Set(const Patience& patience)
+    {
+        const std::scoped_lock lock(m_mutex);
+        m_patience = patience;
+        m_since = std::chrono::steady_clock::now();
+    }
+
+    void Clear()
+    {
+        const std::scoped_lock lock(m_mutex);
+        m_patience.reset();
+    }
+
+private:
+    // It rings a little late, so that a thread which is not stuck gets to report the timeout, with more to say.
+    static constexpr Seconds Grace{2};
+
+    void Watch(const std::stop_token& stop)
+    {
+        std::unique_lock lock(m_mutex);
+        std::condition_variable_any never;
+        while (!never.wait_for(lock, stop, std::chrono::milliseconds(250), [&] { return stop.stop_requested(); }))
+        {
+            if (!m_patience || std::chrono::steady_clock::now() - m_since < m_patience->timeout + Grace)
+                continue;
+            const Patience patience = *m_patience;
+            lock.unlock();
+            return m_ring(patience);
+        }
+    }
+
+    std::function<void(const Patience&)> m_ring;
+    std::mutex m_mutex;
+    std::optional<Patience> m_patience;
+    std::chrono::steady_clock::time_point m_since;
+    std::jthread m_thread;
+};
+} // namespace lockstep
