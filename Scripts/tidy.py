@@ -46,7 +46,10 @@ def main() -> int:
     }
     sources = [source.resolve() for source in arguments.sources]
     if unbuilt := [str(source) for source in sources if source not in entries]:
-        sys.exit(f"no target builds {', '.join(unbuilt)}")
+        if any(source.parent.name == "CudaModule" for source in entries):
+            sys.exit(f"no target builds {', '.join(unbuilt)}")
+        print(f"skipped, because this build has no CUDA: {', '.join(unbuilt)}")
+        sources = [source for source in sources if source in entries]
     version = subprocess.run([TIDY, "--version"], capture_output=True, text=True, check=True).stdout
     clean = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lockstep" / "tidy"
     clean.mkdir(parents=True, exist_ok=True)

@@ -68,7 +68,9 @@ public:
     // As with a non-blocking communicator, a call is in progress at first, and only later in the stream.
     bool IsReady() override
     {
-        if (m_pollsLeft > 0 && --m_pollsLeft == 0)
+        if (m_pollsLeft == 0)
+            return true;
+        if (--m_pollsLeft == 0)
             m_streams.Enqueue(Stream::Communication, std::exchange(m_deferred, nullptr));
         return m_pollsLeft == 0;
     }
