@@ -5,6 +5,7 @@
 #include "Base/Text.h"
 #include "Base/Worker.h"
 #include "Tensor/GpuLoader.h"
+#include "Tensor/Storage.h"
 
 #include <algorithm>
 
@@ -33,7 +34,7 @@ DeviceDescriptor ChooseDevice(const Worker& worker)
     });
     if (allowed.empty())
         ThrowRuntimeError("there is no default device, because SetExcludedDevices has excluded them all");
-    const auto gpus = static_cast<size_t>(std::ranges::count(allowed, DeviceKind::GPU, &DeviceDescriptor::Type));
+    const auto gpus = static_cast<size_t>(std::ranges::count_if(allowed, IsGpu));
     if (AvailableGpus().isFault)
         Log(TraceLevel::Warning, fmt::format("the default device is the CPU, because {}", AvailableGpus().whyNone));
     return allowed[gpus == 0 ? 0 : LocalRank(worker) % gpus];
@@ -60,7 +61,7 @@ const std::vector<DeviceDescriptor>& DeviceDescriptor::AllDevices()
 
 const GPUProperties& DeviceDescriptor::GetGPUProperties(const DeviceDescriptor& device)
 {
-    if (device.Type() != DeviceKind::GPU)
+    if (!IsGpu(device))
         ThrowInvalidArgument("GetGPUProperties: the device is the CPU");
     return RequireGpu(device.Id()).properties;
 }
@@ -84,7 +85,7 @@ bool DeviceDescriptor::TrySetDefaultDevice(const DeviceDescriptor& newDefaultDev
                           Describe(newDefaultDevice));
     if (std::ranges::count(worker.excludedDevices, newDefaultDevice) != 0)
         return false;
-    if (acquireDeviceLock && newDefaultDevice.Type() == DeviceKind::GPU && !TryLockGpu(newDefaultDevice.Id()))
+    if (acquireDeviceLock && IsGpu(newDefaultDevice) && !TryLockGpu(newDefaultDevice.Id()))
         return false;
     worker.defaultDevice = newDefaultDevice;
     return true;

@@ -156,9 +156,9 @@ NDArrayViewPtr NDArrayView::DeepClone(const DeviceDescriptor& device, bool readO
             std::make_shared<Storage>(ByteSize(m_dataType, m_shape), device, Place{BytesOf(*this), m_device});
         clone->m_byteOffset = 0;
     }
-    else if (device !=
-             m_device) // Nothing writes to a sparse view, so on the same device its clone can share the storage.
+    else if (device != m_device)
     {
+        // Nothing writes to a sparse view, so only a clone on another device needs storage of its own.
         for (std::shared_ptr<Storage>* part : {&clone->m_elements, &clone->m_columnStarts, &clone->m_rowIndices})
             *part = std::make_shared<Storage>((*part)->Bytes(), device, (*part)->Start());
     }

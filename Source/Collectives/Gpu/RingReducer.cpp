@@ -79,20 +79,23 @@ void RingReducer::Watch()
     });
 }
 
-void RingReducer::StartAllReduce(void* data, size_t count, DataType element, const Patience& patience)
+void RingReducer::StartAfterCompute(const Patience& patience, const std::function<void()>& call)
 {
     const auto lock = m_gpu.Lock();
     m_alarm.Set(patience);
     m_gpu.Order(Stream::Compute, Stream::Communication);
-    Issue(patience, [&] { m_ring->AllReduce(data, count, element); });
+    Issue(patience, call);
+}
+
+void RingReducer::StartAllReduce(void* data, size_t count, DataType element, const Patience& patience)
+{
+    StartAfterCompute(patience, [&] { m_ring->AllReduce(data, count, element); });
 }
 
 void RingReducer::Broadcast(std::span<std::byte> data, size_t root, const Patience& patience)
 {
     const auto lock = m_gpu.Lock();
-    m_alarm.Set(patience);
-    m_gpu.Order(Stream::Compute, Stream::Communication);
-    Issue(patience, [&] { m_ring->Broadcast(data.data(), data.size(), root); });
+    StartAfterCompute(patience, [&] { m_ring->Broadcast(data.data(), data.size(), root); });
     FinishAllReduces(patience);
 }
 

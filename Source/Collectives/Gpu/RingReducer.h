@@ -33,6 +33,7 @@ private:
     };
 
     void Issue(const Patience& patience, const std::function<void()>& call);
+    void StartAfterCompute(const Patience& patience, const std::function<void()>& call);
     void Watch();
     void AbortFromAlarm(const Patience& patience);
     [[noreturn]] void Abandon(const std::string& message);
