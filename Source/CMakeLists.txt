@@ -4,6 +4,7 @@ find_package(OpenMP REQUIRED)
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(fmt 9 REQUIRED)
+find_package(Protobuf REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(OpenBlas REQUIRED IMPORTED_TARGET openblas)
@@ -20,15 +21,18 @@ target_include_directories(lockstep_internals SYSTEM INTERFACE
     ${LOCKSTEP_ONEDNN_INCLUDE} ${LOCKSTEP_RANDOM123_INCLUDE} ${LOCKSTEP_FAST_FLOAT_INCLUDE})
 target_link_libraries(lockstep_internals INTERFACE
     Boost::headers fmt::fmt MPI::MPI_CXX OpenMP::OpenMP_CXX PkgConfig::Highway PkgConfig::OpenBlas Threads::Threads
-    ${LOCKSTEP_ONEDNN_LIBRARY} ${CMAKE_DL_LIBS})
+    protobuf::libprotobuf-lite ${LOCKSTEP_ONEDNN_LIBRARY} ${CMAKE_DL_LIBS})
 
 # A layer includes only those before it. Tests/Layers checks this against the list.
-set(LOCKSTEP_LAYERS Base Tensor Kernels IR Backends Collectives Compiler Runtime Graph Ops Readers Training CudaModule)
+set(LOCKSTEP_LAYERS Base Tensor Kernels IR Backends Collectives Compiler Runtime Graph Ops Serialization Readers Training
+    CudaModule)
 set(LOCKSTEP_LAYERS ${LOCKSTEP_LAYERS} PARENT_SCOPE)
 
 # Everything, with nothing hidden: what the tests of the internals link.
 add_library(lockstep_objects INTERFACE)
 target_link_libraries(lockstep_objects INTERFACE lockstep_internals)
+
+add_custom_target(lockstep_schemas)
 
 foreach(layer IN LISTS LOCKSTEP_LAYERS)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
@@ -42,6 +46,18 @@ foreach(layer IN LISTS LOCKSTEP_LAYERS)
     set_target_properties(lockstep_${layer} PROPERTIES
         POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
     target_sources(lockstep_objects INTERFACE $<TARGET_OBJECTS:lockstep_${layer}>)
+
+    # The layer includes what protoc makes of Name.proto as <Name.pb.h>.
+    file(GLOB schemas CONFIGURE_DEPENDS ${layer}/*.proto)
+    if(schemas)
+        protobuf_generate_cpp(generated headers ${schemas})
+        target_sources(lockstep_${layer} PRIVATE ${generated})
+        target_include_directories(lockstep_${layer} SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+        set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -w)
+        add_custom_target(lockstep_${layer}_schemas DEPENDS ${headers})
+        add_dependencies(lockstep_${layer} lockstep_${layer}_schemas)
+        add_dependencies(lockstep_schemas lockstep_${layer}_schemas)
+    endif()
 endforeach()
 
 set(updateRulesHeader ${CMAKE_CURRENT_SOURCE_DIR}/Kernels/UpdateRules.h)

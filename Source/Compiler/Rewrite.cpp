@@ -27,7 +27,7 @@ void Rewrite(Program& program, ir::Expr (*rule)(ir::Graph&, ir::Node))
         for (ir::NodeId& operand : node.operands)
             operand = newIds[operand];
         if (node.As<ir::Reshape>())
-            newIds[id] = ir::Reshaped({&rewritten, node.operands[0]}, node.type.dims).id;
+            newIds[id] = ir::Regrouped({&rewritten, node.operands[0]}, node.type).id;
         else if (const auto* transpose = node.As<ir::Transpose>())
             newIds[id] = ir::Transposed({&rewritten, node.operands[0]}, transpose->order).id;
         else

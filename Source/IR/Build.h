@@ -37,10 +37,20 @@ Expr Gradient(const Reduce& primitive, Expr result, size_t operand, Expr gradien
 // Rearrange.cpp
 
 Expr Reshaped(Expr x, const Dims& dims);
+
+/// The same memory with another layout. The caller must see to it that the row counts make the sizes equal.
+Expr Regrouped(Expr x, const Type& type);
 Expr Transposed(Expr x, const std::vector<size_t>& order);
 std::vector<size_t> InverseOrder(const std::vector<size_t>& order);
 Expr Gradient(const Reshape& primitive, Expr result, size_t operand, Expr gradient);
 Expr Gradient(const Transpose& primitive, Expr result, size_t operand, Expr gradient);
+
+// External.cpp
+
+/// The outputs of a call. Only those operands get a gradient that are not detached.
+std::vector<Expr> Called(size_t call, Graph& graph, const std::vector<Expr>& operands,
+                         const std::vector<Type>& outputs);
+Expr Gradient(const External& primitive, Expr result, size_t operand, Expr gradient);
 
 // MatMul.cpp
 

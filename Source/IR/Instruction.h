@@ -1,6 +1,7 @@
 // What a back end is asked to run. Elementwise primitives and reductions only ever reach it fused.
 #pragma once
 
+#include "Base/Errors.h"
 #include "IR/Primitives.h"
 
 #include <optional>
@@ -24,12 +25,27 @@ struct Fused
     std::optional<ReduceOp> reduction; ///< Applies to the last output.
 };
 
-using Operation = std::variant<Fused, Iota, Random, Convert, Transpose, MatMul, Convolution, Pool, PoolGradient>;
+using Operation =
+    std::variant<Fused, External, Iota, Random, Convert, Transpose, MatMul, Convolution, Pool, PoolGradient>;
 
 struct Instruction
 {
     Operation operation;
     std::vector<Type> inputs;
     std::vector<Type> outputs;
+
+    /// For back ends, which never get an External: the runtime makes those calls itself.
+    template <typename Visitor>
+    auto Visit(const Visitor& visitor) const
+    {
+        return std::visit(
+            [&]<typename Kind>(const Kind& kind) -> std::invoke_result_t<Visitor, const Fused&> {
+                if constexpr (std::is_same_v<Kind, External>)
+                    ThrowLogicError("a back end was given a call to a program's own function");
+                else
+                    return visitor(kind);
+            },
+            operation);
+    }
 };
 } // namespace lockstep::ir

@@ -66,7 +66,7 @@ struct Reduce
     auto operator<=>(const Reduce&) const = default;
 };
 
-/// Shares its operand's memory.
+/// Shares its operand's memory. If it changes the layout, the plan is only valid for certain row counts.
 struct Reshape
 {
     auto operator<=>(const Reshape&) const = default;
@@ -128,6 +128,25 @@ struct PoolGradient
     auto operator<=>(const PoolGradient&) const = default;
 };
 
-using Primitive = std::variant<Input, Literal, Iota, Random, Elementwise, Detach, Convert, Reduce, Reshape, Transpose,
-                               MatMul, Convolution, Pool, PoolGradient>;
+/// A part of a call out of the plan, to a program's own function. The data stays with the callee, so the nodes of a
+/// call are chained through tokens, which are scalars without meaning.
+struct External
+{
+    enum class Role : uint8_t
+    {
+        Forward,         ///< operands -> token
+        Output,          ///< token -> output `index`
+        OutputGradient,  ///< token, gradient of output `index` -> token
+        Backward,        ///< the sum of those tokens -> token
+        OperandGradient, ///< token -> gradient of operand `index`
+    };
+
+    size_t call = 0;
+    Role role = Role::Forward;
+    size_t index = 0;
+    auto operator<=>(const External&) const = default;
+};
+
+using Primitive = std::variant<External, Input, Literal, Iota, Random, Elementwise, Detach, Convert, Reduce, Reshape,
+                               Transpose, MatMul, Convolution, Pool, PoolGradient>;
 } // namespace lockstep::ir

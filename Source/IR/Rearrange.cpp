@@ -9,14 +9,19 @@ Expr Reshaped(Expr x, const Dims& dims)
 {
     if (Product(dims) != x.GetType().RowSize())
         ThrowLogicError("IR: a reshape changes the number of elements");
-    if (x.GetNode().As<Reshape>())
+    if (x.GetNode().As<Reshape>() && x.Operand(0).GetType().layout == x.GetType().layout)
         x = x.Operand(0);
     return x.GetDims() == dims ? x : x.graph->Add({Reshape{}, {x.id}, x.GetType().WithDims(dims)});
 }
 
+Expr Regrouped(Expr x, const Type& type)
+{
+    return x.GetType().layout == type.layout ? Reshaped(x, type.dims) : x.graph->Add({Reshape{}, {x.id}, type});
+}
+
 Expr Gradient(const Reshape& /*primitive*/, Expr result, size_t /*operand*/, Expr gradient)
 {
-    return Reshaped(gradient, result.Operand(0).GetDims());
+    return Regrouped(gradient, result.Operand(0).GetType());
 }
 
 Expr Transposed(Expr x, const std::vector<size_t>& order)

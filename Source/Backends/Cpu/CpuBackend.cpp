@@ -15,8 +15,7 @@ public:
 
     std::unique_ptr<Kernel> Prepare(const ir::Instruction& instruction) const override
     {
-        return std::visit([&](const auto& operation) { return cpu::MakeKernel(operation, instruction); },
-                          instruction.operation);
+        return instruction.Visit([&](const auto& operation) { return cpu::MakeKernel(operation, instruction); });
     }
 
     void Update(const UpdateCall& call) const override

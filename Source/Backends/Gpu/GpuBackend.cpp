@@ -107,8 +107,7 @@ void GpuBackend::ForEach(GpuCompute::Function function, size_t count, std::span<
 std::unique_ptr<Kernel> GpuBackend::Prepare(const ir::Instruction& instruction) const
 {
     const auto lock = m_gpu.Lock();
-    return std::visit([&](const auto& operation) { return gpu::MakeKernel(operation, {*this, instruction}); },
-                      instruction.operation);
+    return instruction.Visit([&](const auto& operation) { return gpu::MakeKernel(operation, {*this, instruction}); });
 }
 
 void GpuBackend::Update(const UpdateCall& call) const

@@ -37,7 +37,7 @@ public:
         for (const ir::Type& type : m_instruction.outputs)
             operands.outputs.push_back({type, type.Rows(call.rows), std::vector<double>(type.Size(call.rows))});
 
-        std::visit([&](const auto& operation) { reference::Define(operation, operands); }, m_instruction.operation);
+        m_instruction.Visit([&](const auto& operation) { reference::Define(operation, operands); });
 
         for (size_t i = 0; i < call.outputs.size(); ++i)
             Narrow(operands.outputs[i].elements, m_instruction.outputs[i].element, call.outputs[i]);
