@@ -18,7 +18,7 @@ struct Options
 /// Runs all of the passes below.
 Plan Compile(Program program, const Options& options);
 
-/// Moves transposes past elementwise ops until they cancel, so that images stay channels-last from layer to layer.
+/// Moves transposes past elementwise ops and splices until they cancel, so that images stay channels-last.
 void ChooseLayouts(Program& program);
 
 /// Adds the backward pass to the graph.

@@ -45,8 +45,28 @@ bool IsElementOp(const ir::Node& node, ElementOp op)
     return node.As<ir::Elementwise>() && node.As<ir::Elementwise>()->op == op;
 }
 
+ir::Expr SinkPastSplice(ir::Graph& graph, ir::Node node)
+{
+    const auto transposed =
+        std::ranges::find_if(node.operands, [&](ir::NodeId operand) { return graph[operand].As<ir::Transpose>(); });
+    if (transposed == node.operands.end())
+        return graph.Add(std::move(node));
+
+    const std::vector<size_t>& order = graph[*transposed].As<ir::Transpose>()->order;
+    for (ir::NodeId& operand : node.operands)
+        operand = ir::Transposed({&graph, operand}, ir::InverseOrder(order)).id;
+    size_t& axis = std::get<ir::Splice>(node.primitive).axis;
+    const size_t extent = node.type.dims[axis];
+    axis = order[axis];
+    node.type.dims = graph[node.operands[0]].type.dims;
+    node.type.dims[axis] = extent;
+    return Transposed(graph.Add(std::move(node)), order);
+}
+
 ir::Expr SinkTranspose(ir::Graph& graph, ir::Node node)
 {
+    if (node.As<ir::Splice>())
+        return SinkPastSplice(graph, std::move(node));
     const auto transposed = std::ranges::find_if(node.operands, [&](ir::NodeId operand) {
         return graph[operand].As<ir::Transpose>() && graph[operand].type == node.type;
     });

@@ -15,10 +15,18 @@ std::optional<Expr> OperandGradient(Expr result, size_t operand, Expr gradient);
 
 /// A scalar with the element type of `like`.
 Expr Number(Expr like, double value);
+
+/// Each element's coordinate along one of `type`'s axes, in a type without rows that broadcasts to it.
+Expr Coordinates(Graph& graph, const Type& type, size_t axis);
 Expr Map(ElementOp op, const std::vector<Expr>& operands);
 Expr Broadcast(Expr x, const Type& type);
 Expr Detached(Expr x);
+
+/// No back end stores Float16, so such a value is only good for converting back.
 Expr Converted(Expr x, DataType element);
+Expr IsLess(Expr a, Expr b);
+Expr IsEqual(Expr a, Expr b);
+Expr Selected(Expr condition, Expr then, Expr otherwise);
 std::optional<Expr> Gradient(const Elementwise& primitive, Expr result, size_t operand, Expr gradient);
 Expr Gradient(const Convert& primitive, Expr result, size_t operand, Expr gradient);
 
@@ -44,6 +52,29 @@ Expr Transposed(Expr x, const std::vector<size_t>& order);
 std::vector<size_t> InverseOrder(const std::vector<size_t>& order);
 Expr Gradient(const Reshape& primitive, Expr result, size_t operand, Expr gradient);
 Expr Gradient(const Transpose& primitive, Expr result, size_t operand, Expr gradient);
+
+// Splice.cpp
+
+/// The elements at `first`, `first + step` and so on. The step may be negative.
+Expr Sliced(Expr x, size_t axis, size_t first, size_t count, ptrdiff_t step = 1);
+
+/// With zeros.
+Expr Padded(Expr x, size_t axis, size_t before, size_t after);
+
+/// The parts differ only along `axis`.
+Expr Concatenated(const std::vector<Expr>& parts, size_t axis);
+Expr Gradient(const Splice& primitive, Expr result, size_t operand, Expr gradient);
+
+// Indexing.cpp. Indices may have either element type, and get no gradient.
+
+/// lists x entries x width, lists x picks -> lists x picks x width
+Expr Gathered(Expr table, Expr indices);
+
+/// lists x picks x width, lists x picks -> `table`. If that has no rows, those of the operands add up.
+Expr Scattered(Expr picked, Expr indices, const Type& table);
+Expr PlacesOfLargest(Expr x, size_t count);
+std::optional<Expr> Gradient(const Gather& primitive, Expr result, size_t operand, Expr gradient);
+std::optional<Expr> Gradient(const ScatterAdd& primitive, Expr result, size_t operand, Expr gradient);
 
 // External.cpp
 

@@ -5,31 +5,63 @@ namespace lockstep::ir
 {
 namespace
 {
+Expr PowerGradient(Expr y, size_t operand, Expr dy)
+{
+    const Expr base = y.Operand(0);
+    const Expr exponent = y.Operand(1);
+    const Expr zero = Number(y, 0);
+    if (operand == 0)
+        return dy * exponent * Map(ElementOp::Power, {base, exponent - Number(y, 1)});
+    return Selected(IsLess(zero, base), dy * y * Map(ElementOp::Log, {base}), zero);
+}
+
 // It has the type of the result.
 std::optional<Expr> UnreducedGradient(ElementOp op, Expr y, size_t operand, Expr dy)
 {
+    const Expr x = y.Operand(operand);
+    const Expr zero = Number(y, 0);
+    const Expr one = Number(y, 1);
     switch (op)
     {
     case ElementOp::Copy:
     case ElementOp::Add: return dy;
     case ElementOp::Negate: return -dy;
+    case ElementOp::Abs: return dy * (IsLess(zero, x) - IsLess(x, zero));
+    case ElementOp::Reciprocal: return -(dy * y * y);
+    case ElementOp::Sqrt: return dy / (y + y);
     case ElementOp::Exp: return dy * y;
-    case ElementOp::Log: return dy / y.Operand(0);
+    case ElementOp::Log: return dy / x;
+    case ElementOp::ClippedLog: return dy * Map(ElementOp::Exp, {-y});
     case ElementOp::Relu: return Map(ElementOp::ReluGradient, {y, dy});
+    case ElementOp::Elu: return Selected(IsLess(y, zero), dy * (y + one), dy);
     case ElementOp::Sigmoid: return Map(ElementOp::SigmoidGradient, {y, dy});
+    case ElementOp::Sin: return dy * Map(ElementOp::Cos, {x});
+    case ElementOp::Cos: return -(dy * Map(ElementOp::Sin, {x}));
+    case ElementOp::Tan: return dy * (one + y * y);
+    case ElementOp::Asin: return dy / Map(ElementOp::Sqrt, {one - x * x});
+    case ElementOp::Acos: return -(dy / Map(ElementOp::Sqrt, {one - x * x}));
+    case ElementOp::Atan: return dy / (one + x * x);
+    case ElementOp::Sinh: return dy * Map(ElementOp::Cosh, {x});
+    case ElementOp::Cosh: return dy * Map(ElementOp::Sinh, {x});
     case ElementOp::Tanh: return Map(ElementOp::TanhGradient, {y, dy});
+    case ElementOp::Asinh: return dy / Map(ElementOp::Sqrt, {one + x * x});
+    case ElementOp::Atanh: return dy / (one - x * x);
+    case ElementOp::RoundToHalf: return Map(ElementOp::RoundToHalf, {dy});
+    case ElementOp::Power: return PowerGradient(y, operand, dy);
+    case ElementOp::LogAddExp: return dy * Map(ElementOp::Sigmoid, {x - y.Operand(1 - operand)});
+    case ElementOp::ImposeGradient:
+        return operand == 0 ? std::optional(Broadcast(y.Operand(1), y.GetType())) : std::nullopt;
     case ElementOp::Subtract: return operand == 0 ? dy : -dy;
     case ElementOp::Multiply: return dy * y.Operand(1 - operand);
     case ElementOp::Divide: return operand == 0 ? dy / y.Operand(1) : -(dy / y.Operand(1) * y);
+    case ElementOp::Floor:
     case ElementOp::Equal:
+    case ElementOp::Less:
     case ElementOp::GreaterEqual: return std::nullopt;
     case ElementOp::Select:
-    {
         if (operand == 0)
             return std::nullopt;
-        const Expr zero = Number(y, 0);
-        return Map(ElementOp::Select, {y.Operand(0), operand == 1 ? dy : zero, operand == 1 ? zero : dy});
-    }
+        return Selected(y.Operand(0), operand == 1 ? dy : zero, operand == 1 ? zero : dy);
     case ElementOp::ReluGradient:
     case ElementOp::SigmoidGradient:
     case ElementOp::TanhGradient: break;
@@ -41,6 +73,13 @@ std::optional<Expr> UnreducedGradient(ElementOp op, Expr y, size_t operand, Expr
 Expr Number(Expr like, double value)
 {
     return like.graph->Add({Literal{value}, {}, like.GetType().Scalar()});
+}
+
+Expr Coordinates(Graph& graph, const Type& type, size_t axis)
+{
+    Dims dims(type.dims.size() - axis, 1);
+    dims.front() = type.dims.at(axis);
+    return graph.Add({Iota{}, {}, {type.element, dims}});
 }
 
 Expr Map(ElementOp op, const std::vector<Expr>& operands)
@@ -79,12 +118,33 @@ Expr Detached(Expr x)
 Expr Converted(Expr x, DataType element)
 {
     const Type& type = x.GetType();
-    return type.element == element ? x : x.graph->Add({Convert{}, {x.id}, {element, type.dims, type.layout}});
+    if (type.element == element)
+        return x;
+    if (type.element == DataType::Float16 && x.GetNode().As<Convert>())
+        return Converted(x.Operand(0), element);
+    if (element == DataType::Float16)
+        x = Map(ElementOp::RoundToHalf, {x});
+    return x.graph->Add({Convert{}, {x.id}, {element, type.dims, type.layout}});
 }
 
 Expr Gradient(const Convert& /*primitive*/, Expr result, size_t /*operand*/, Expr gradient)
 {
     return Converted(gradient, result.Operand(0).GetType().element);
+}
+
+Expr IsLess(Expr a, Expr b)
+{
+    return Map(ElementOp::Less, {a, b});
+}
+
+Expr IsEqual(Expr a, Expr b)
+{
+    return Map(ElementOp::Equal, {a, b});
+}
+
+Expr Selected(Expr condition, Expr then, Expr otherwise)
+{
+    return Map(ElementOp::Select, {condition, then, otherwise});
 }
 
 Expr operator-(Expr x)

@@ -25,8 +25,8 @@ struct Fused
     std::optional<ReduceOp> reduction; ///< Applies to the last output.
 };
 
-using Operation =
-    std::variant<Fused, External, Iota, Random, Convert, Transpose, MatMul, Convolution, Pool, PoolGradient>;
+using Operation = std::variant<Fused, External, Iota, Random, Convert, Transpose, Splice, Gather, ScatterAdd, TopK,
+                               MatMul, Convolution, Pool, PoolGradient>;
 
 struct Instruction
 {

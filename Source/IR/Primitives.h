@@ -4,6 +4,7 @@
 #include "IR/Window.h"
 #include "Kernels/ElementOps.h"
 
+#include <limits>
 #include <variant>
 
 namespace lockstep::ir
@@ -57,7 +58,16 @@ enum class ReduceOp : uint8_t
 {
     Sum,
     Max,
+    Product,
 };
+
+/// The result of reducing nothing.
+constexpr double NeutralOf(ReduceOp op)
+{
+    if (op == ReduceOp::Max)
+        return -std::numeric_limits<double>::infinity();
+    return op == ReduceOp::Sum ? 0 : 1;
+}
 
 /// Over the axes, and perhaps the rows, along which its type would be broadcast to its operand's.
 struct Reduce
@@ -77,6 +87,54 @@ struct Transpose
 {
     std::vector<size_t> order;
     auto operator<=>(const Transpose&) const = default;
+};
+
+/// Copies a piece of each operand along one axis, and leaves zeros elsewhere. So it slices, pads and concatenates, and
+/// is its own gradient. The pieces do not overlap in the result.
+struct Splice
+{
+    struct Places
+    {
+        size_t first = 0;
+        ptrdiff_t step = 1;
+
+        size_t operator[](size_t i) const { return first + i * static_cast<size_t>(step); }
+        auto operator<=>(const Places&) const = default;
+    };
+
+    struct Piece
+    {
+        size_t count = 0;
+        Places from;
+        Places to;
+        auto operator<=>(const Piece&) const = default;
+    };
+
+    size_t axis = 0;
+    std::vector<Piece> pieces;
+
+    bool LeavesGaps(const Dims& result) const;
+    auto operator<=>(const Splice&) const = default;
+};
+
+/// From a table of lists x entries x width and doubles of lists x picks, the entries that those name in their own list.
+/// An index is rounded down, and one that is out of range gives zeros. A table without rows serves every row.
+struct Gather
+{
+    auto operator<=>(const Gather&) const = default;
+};
+
+/// The reverse of Gather: from picked entries and their indices, a table in which they add up in a fixed order.
+struct ScatterAdd
+{
+    auto operator<=>(const ScatterAdd&) const = default;
+};
+
+/// The places of the largest elements along the last axis, as doubles, largest first. Of equal elements the earlier
+/// comes first, and NaN counts as minus infinity.
+struct TopK
+{
+    auto operator<=>(const TopK&) const = default;
 };
 
 /// A matrix product for each row. If the operands have rows and the result has none, it is their sum.
@@ -148,5 +206,5 @@ struct External
 };
 
 using Primitive = std::variant<External, Input, Literal, Iota, Random, Elementwise, Detach, Convert, Reduce, Reshape,
-                               Transpose, MatMul, Convolution, Pool, PoolGradient>;
+                               Transpose, Splice, Gather, ScatterAdd, TopK, MatMul, Convolution, Pool, PoolGradient>;
 } // namespace lockstep::ir

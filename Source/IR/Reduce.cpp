@@ -23,6 +23,8 @@ Expr Gradient(const Reduce& primitive, Expr result, size_t /*operand*/, Expr gra
     const Expr x = result.Operand(0);
     if (primitive.op == ReduceOp::Sum)
         return Broadcast(gradient, x.GetType());
-    return Map(ElementOp::Equal, {x, result}) * gradient;
+    if (primitive.op == ReduceOp::Product) // As in CNTK, a factor of zero gets none.
+        return gradient * result * Map(ElementOp::Reciprocal, {x});
+    return IsEqual(x, result) * gradient;
 }
 } // namespace lockstep::ir

@@ -5,31 +5,55 @@
 #include <cstdint>
 
 // X(name, operand count, formula). A formula sees the operands a, b and c. It may use + - * /, the comparisons
-// == < > >=, Number(literal), Choose(comparison, then, else), Exponential, Logarithm and HyperbolicTangent.
+// == < > >=, Number(literal), Choose(comparison, then, else), and functions of <cmath>.
+// Reciprocal, Sqrt, ClippedLog and Power give CNTK's values where mathematics has none.
 // clang-format off
-#define LOCKSTEP_ELEMENT_OPS(X)                                            \
-    X(Copy,            1, a)                                               \
-    X(Negate,          1, Number(-1) * a)                                  \
-    X(Exp,             1, Exponential(a))                                  \
-    X(Log,             1, Logarithm(a))                                    \
-    X(Relu,            1, Choose(a < Number(0), Number(0), a))             \
-    X(Sigmoid,         1, Number(1) / (Number(1) + Exponential(Number(0) - a))) \
-    X(Tanh,            1, HyperbolicTangent(a))                            \
-    X(Add,             2, a + b)                                           \
-    X(Subtract,        2, a - b)                                           \
-    X(Multiply,        2, a * b)                                           \
-    X(Divide,          2, a / b)                                           \
-    X(Equal,           2, Choose(a == b, Number(1), Number(0)))            \
-    X(GreaterEqual,    2, Choose(a >= b, Number(1), Number(0)))            \
-    X(ReluGradient,    2, Choose(a > Number(0), b, Number(0)))             \
-    X(SigmoidGradient, 2, a * (Number(1) - a) * b)                         \
-    X(TanhGradient,    2, (Number(1) - a * a) * b)                         \
+#define LOCKSTEP_ELEMENT_OPS(X) \
+    X(Copy,            1, a) \
+    X(Negate,          1, Number(-1) * a) \
+    X(Abs,             1, fabs(a)) \
+    X(Floor,           1, floor(a)) \
+    X(Reciprocal,      1, Choose(a == Number(0), Number(0), Number(1) / a)) \
+    X(Sqrt,            1, sqrt(Choose(a < Number(0), Number(0), a))) \
+    X(Exp,             1, exp(a)) \
+    X(Log,             1, log(a)) \
+    X(ClippedLog,      1, Choose(a < Number(1e-37F), Number(-85.1F), log(a))) \
+    X(Relu,            1, Choose(a < Number(0), Number(0), a)) \
+    X(Elu,             1, Choose(a < Number(0), exp(a) - Number(1), a)) \
+    X(Sigmoid,         1, Number(1) / (Number(1) + exp(Number(0) - a))) \
+    X(Sin,             1, sin(a)) \
+    X(Cos,             1, cos(a)) \
+    X(Tan,             1, tan(a)) \
+    X(Asin,            1, asin(a)) \
+    X(Acos,            1, acos(a)) \
+    X(Atan,            1, atan(a)) \
+    X(Sinh,            1, sinh(a)) \
+    X(Cosh,            1, cosh(a)) \
+    X(Tanh,            1, tanh(a)) \
+    X(Asinh,           1, asinh(a)) \
+    X(Atanh,           1, atanh(a)) \
+    X(RoundToHalf,     1, Choose(fabs(a) < Number(65520), \
+                                 a - remainder(a, exp2(fmax(logb(a), Number(-14)) - Number(10))), a / Number(0))) \
+    X(Add,             2, a + b) \
+    X(Subtract,        2, a - b) \
+    X(Multiply,        2, a * b) \
+    X(Divide,          2, a / b) \
+    X(Power,           2, Choose(b == Number(0), Number(1), Choose(a == Number(0), Number(0), pow(a, b)))) \
+    X(LogAddExp,       2, Choose(a < b, b, a) + log1p(exp(Number(0) - fabs(a - b)))) \
+    X(Equal,           2, Choose(a == b, Number(1), Number(0))) \
+    X(Less,            2, Choose(a < b, Number(1), Number(0))) \
+    X(GreaterEqual,    2, Choose(a >= b, Number(1), Number(0))) \
+    X(ImposeGradient,  2, Number(0)) \
+    X(ReluGradient,    2, Choose(a > Number(0), b, Number(0))) \
+    X(SigmoidGradient, 2, a * (Number(1) - a) * b) \
+    X(TanhGradient,    2, (Number(1) - a * a) * b) \
     X(Select,          3, Choose(a == Number(0), c, b))
 // clang-format on
 
 namespace lockstep
 {
 /// The operands of a gradient op are the forward result and its gradient.
+/// ImposeGradient is zero, but gives its first operand the second as a gradient, whatever flows into it.
 enum class ElementOp : uint8_t
 {
 #define LOCKSTEP_NAME(name, operands, formula) name,

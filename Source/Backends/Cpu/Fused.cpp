@@ -1,11 +1,11 @@
 // Runs a fused program a tile at a time, so that its intermediate values never leave the first-level cache.
 #include "Backends/Cpu/BroadcastPattern.h"
+#include "Backends/Cpu/ElementLoops.h"
 #include "Backends/Cpu/Kernels.h"
 #include "Backends/Cpu/Parallel.h"
 #include "Backends/Cpu/Simd.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace lockstep::cpu
 {
@@ -39,15 +39,16 @@ public:
         const size_t taskBytes = RoundUp(ValueCount() * (Tile * sizeof(T) + sizeof(Slot)), Storage::Alignment);
         std::byte* memory = call.workspace->Reserve(tasks * taskBytes + copies * totalStride * sizeof(double));
         auto* totals = reinterpret_cast<double*>(memory + tasks * taskBytes);
-        const bool isMax = m_fused.reduction == ir::ReduceOp::Max;
-        std::fill_n(totals, copies * totalStride, isMax ? -HUGE_VAL : 0.0);
+        const ir::ReduceOp reduction = m_fused.reduction.value_or(ir::ReduceOp::Sum);
+        std::fill_n(totals, copies * totalStride, NeutralOf(reduction));
 
         ParallelFor(tasks, count, sharesTotals ? m_reduced.Block() : Tile, [&](size_t task, Range range) {
             RunTask(call, range, memory + task * taskBytes, totals + (sharesTotals ? 0 : task * totalStride));
         });
 
         for (size_t copy = 1; copy < copies; ++copy)
-            Simd<double>().foldIntoEach[isMax](totals + copy * totalStride, totalCount, totals);
+            Simd<double>().foldIntoEach[static_cast<size_t>(reduction)](totals + copy * totalStride, totalCount,
+                                                                        totals);
         std::copy_n(totals, totalCount, call.Output<T>(call.outputs.size() - 1));
     }
 
@@ -84,8 +85,8 @@ private:
                 const auto& [op, from] = m_fused.ops[i];
                 T* result = m_outputOfOp[i] == None ? registers + (m_firstOp + i) * Tile
                                                     : call.Output<T>(m_outputOfOp[i]) + begin;
-                m_loops.map[static_cast<size_t>(op)](slots[from[0]].values, slots[from[1]].values,
-                                                     slots[from[2]].values, result, tile.Size());
+                m_maps[static_cast<size_t>(op)](slots[from[0]].values, slots[from[1]].values, slots[from[2]].values,
+                                                result, tile.Size());
                 slots[m_firstOp + i].values = result;
             }
             if (m_fused.reduction)
@@ -123,6 +124,7 @@ private:
     const ir::Fused& m_fused;
     const ir::Type& m_lastOutput;
     const SimdLoops<T>& m_loops = Simd<T>();
+    const ElementLoops<T>& m_maps = FastestElementLoops<T>();
     BroadcastPattern m_reduced;
     std::vector<BroadcastPattern> m_inputs;
     size_t m_firstOp;

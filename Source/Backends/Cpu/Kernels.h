@@ -10,6 +10,10 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Iota& iota, const ir::Instruction& 
 std::unique_ptr<Kernel> MakeKernel(const ir::Random& random, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::Convert& convert, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::Transpose& transpose, const ir::Instruction& instruction);
+std::unique_ptr<Kernel> MakeKernel(const ir::Splice& splice, const ir::Instruction& instruction);
+std::unique_ptr<Kernel> MakeKernel(const ir::Gather& gather, const ir::Instruction& instruction);
+std::unique_ptr<Kernel> MakeKernel(const ir::ScatterAdd& scatter, const ir::Instruction& instruction);
+std::unique_ptr<Kernel> MakeKernel(const ir::TopK& top, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::MatMul& product, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::Convolution& convolution, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::Pool& pool, const ir::Instruction& instruction);

@@ -43,6 +43,14 @@ T* Gather(std::span<const SourceAxis> axes, const T* source, T* result)
     }
     return result;
 }
+
+template <typename T>
+void CopyPiece(const ir::Splice::Piece& piece, size_t width, const T* source, T* result)
+{
+    const size_t run = piece.from.step == 1 && piece.to.step == 1 ? piece.count : 1;
+    for (size_t i = 0; i < piece.count; i += run)
+        std::copy_n(source + piece.from[i] * width, run * width, result + piece.to[i] * width);
+}
 } // namespace
 
 std::unique_ptr<Kernel> MakeKernel(const ir::Transpose& transpose, const ir::Instruction& instruction)
@@ -56,6 +64,29 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Transpose& transpose, const ir::Ins
                     Gather<T>(axes, call.Input<T>(0) + row * size, call.Output<T>() + row * size);
             });
         });
+}
+
+std::unique_ptr<Kernel> MakeKernel(const ir::Splice& splice, const ir::Instruction& instruction)
+{
+    return KernelFrom(instruction, [&splice, &instruction]<typename T>(const KernelCall& call) {
+        const ir::Type& type = instruction.outputs[0];
+        const size_t width = ir::Product(std::span(type.dims).subspan(splice.axis + 1));
+        const size_t blockSize = type.dims[splice.axis] * width;
+        const size_t size = type.Size(call.rows);
+        const bool leavesGaps = splice.LeavesGaps(type.dims);
+        ParallelFor(TaskCount(size), size / blockSize, 1, [&](size_t /*task*/, Range range) {
+            for (size_t block = range.begin; block < range.end; ++block)
+            {
+                T* result = call.Output<T>() + block * blockSize;
+                if (leavesGaps)
+                    std::fill_n(result, blockSize, T{0});
+                for (size_t operand = 0; operand < splice.pieces.size(); ++operand)
+                    CopyPiece(splice.pieces[operand], width,
+                              call.Input<T>(operand) + block * instruction.inputs[operand].dims[splice.axis] * width,
+                              result);
+            }
+        });
+    });
 }
 
 std::unique_ptr<Kernel> MakeKernel(const ir::Convert& /*convert*/, const ir::Instruction& instruction)

@@ -9,7 +9,6 @@
 #define HWY_TARGET_INCLUDE "Backends/Cpu/Simd.cpp"
 #include <hwy/foreach_target.h>
 
-#include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -17,70 +16,7 @@ namespace lockstep::cpu::HWY_NAMESPACE
 {
 namespace
 {
-namespace hn = hwy::HWY_NAMESPACE;
-
-// The vocabulary of LOCKSTEP_ELEMENT_OPS. Highway's functions hold for a limited range, which these extend to all.
-template <typename T>
-struct Formulas
-{
-    using Tag = hn::ScalableTag<T>;
-    using V = hn::Vec<Tag>;
-
-    static HWY_INLINE V Number(double value) { return hn::Set(Tag(), static_cast<T>(value)); }
-    static HWY_INLINE V Choose(hn::Mask<Tag> condition, V then, V otherwise)
-    {
-        return hn::IfThenElse(condition, then, otherwise);
-    }
-    static HWY_INLINE V KeepNaN(V x, V result) { return Choose(hn::IsNaN(x), x, result); }
-
-    static HWY_INLINE V Exponential(V x)
-    {
-        const V overflows = Number(sizeof(T) == 4 ? 89 : 710);
-        return KeepNaN(x, hn::Exp(Tag(), hn::Min(x, overflows)));
-    }
-
-    static HWY_INLINE V Logarithm(V x)
-    {
-        const V ofOthers = Choose(x == Number(0), Number(-HUGE_VAL), Choose(x > Number(0), x, Number(NAN)));
-        return Choose(hn::And(x > Number(0), x < Number(HUGE_VAL)), hn::Log(Tag(), x), ofOthers);
-    }
-
-    static HWY_INLINE V HyperbolicTangent(V x) { return KeepNaN(x, hn::Tanh(Tag(), x)); }
-
-    template <ElementOp Op>
-    static HWY_INLINE V Evaluate(V a, [[maybe_unused]] V b, [[maybe_unused]] V c)
-    {
-#define LOCKSTEP_CASE(name, operands, formula)                                                                         \
-    if constexpr (Op == ElementOp::name)                                                                               \
-        return formula;
-        LOCKSTEP_ELEMENT_OPS(LOCKSTEP_CASE)
-#undef LOCKSTEP_CASE
-    }
-};
-
-template <ElementOp Op, typename T>
-void Map(const T* a, const T* b, const T* c, T* result, size_t count)
-{
-    const hn::ScalableTag<T> tag;
-    constexpr size_t lanes = hn::MaxLanes(hn::ScalableTag<T>());
-    size_t i = 0;
-    for (; i + lanes <= count; i += lanes)
-        hn::StoreU(
-            Formulas<T>::template Evaluate<Op>(hn::LoadU(tag, a + i), hn::LoadU(tag, b + i), hn::LoadU(tag, c + i)),
-            tag, result + i);
-    if (i == count)
-        return;
-
-    // The tail goes through the same vector code, so that an element's result does not depend on its place.
-    std::array<std::array<T, lanes>, 4> tail{};
-    const std::array operands{a, b, c};
-    for (size_t operand = 0; operand < OperandCount(Op); ++operand)
-        std::copy_n(operands[operand] + i, count - i, tail[operand].data());
-    Map<Op>(tail[0].data(), tail[1].data(), tail[2].data(), tail[3].data(), lanes);
-    std::copy_n(tail[3].data(), count - i, result + i);
-}
-
-// The compiler vectorizes the loops from here on, for the instruction set of this pass.
+// The compiler vectorizes these loops, for the instruction set of this pass.
 
 template <typename T>
 void SumIntoOne(const T* values, size_t count, double* totals)
@@ -100,6 +36,18 @@ void MaxIntoOne(const T* values, size_t count, double* totals)
     for (size_t i = 0; i < count; ++i)
         largest = values[i] > largest ? values[i] : largest;
     *totals = std::max<double>(*totals, largest);
+}
+
+template <typename T>
+void ProductIntoOne(const T* values, size_t count, double* totals)
+{
+    *totals = std::accumulate(values, values + count, *totals, std::multiplies());
+}
+
+template <typename T>
+void ProductIntoEach(const T* values, size_t count, double* totals)
+{
+    std::transform(values, values + count, totals, totals, std::multiplies());
 }
 
 template <typename T, typename Total>
@@ -218,15 +166,12 @@ void PoolGradient(const ir::Pool& pool, size_t channels, const T* image, const T
     }
 }
 
-#define LOCKSTEP_LOOP(name, operands, formula) Map<ElementOp::name, T>,
 template <typename T>
-constexpr SimdLoops<T> Loops{{LOCKSTEP_ELEMENT_OPS(LOCKSTEP_LOOP)},
-                             {SumIntoOne<T>, MaxIntoOne<T>},
-                             {SumIntoEach<T, double>, MaxIntoEach<T, double>},
+constexpr SimdLoops<T> Loops{{SumIntoOne<T>, MaxIntoOne<T>, ProductIntoOne<T>},
+                             {SumIntoEach<T, double>, MaxIntoEach<T, double>, ProductIntoEach<T>},
                              Update<T>,
                              Pool<T>,
                              PoolGradient<T>};
-#undef LOCKSTEP_LOOP
 
 const SimdLoops<float>* FloatLoops()
 {

@@ -8,14 +8,11 @@ namespace lockstep::cpu
 template <typename T>
 struct SimdLoops
 {
-    using Map = void (*)(const T* a, const T* b, const T* c, T* result, size_t count);
     using Fold = void (*)(const T* values, size_t count, double* totals);
 
-    std::array<Map, ElementOpCount> map;
-
     /// By ReduceOp. One folds all values into one total, and the other each value into its own.
-    std::array<Fold, 2> foldIntoOne;
-    std::array<Fold, 2> foldIntoEach;
+    std::array<Fold, 3> foldIntoOne;
+    std::array<Fold, 3> foldIntoEach;
 
     void (*update)(const UpdateCall& call, size_t begin, size_t end);
 

@@ -49,6 +49,8 @@ const char* FoldFunctions(ir::ReduceOp op)
 {
     if (op == ir::ReduceOp::Sum)
         return "inline double Neutral() { return 0; }\ninline double Fold(double a, double b) { return a + b; }\n";
+    if (op == ir::ReduceOp::Product)
+        return "inline double Neutral() { return 1; }\ninline double Fold(double a, double b) { return a * b; }\n";
     return "inline double Neutral() { return MinusInfinity(); }\ninline double Fold(double a, double b) { return b > a "
            "? b : a; }\n";
 }

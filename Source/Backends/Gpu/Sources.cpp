@@ -8,7 +8,7 @@ namespace lockstep::gpu
 {
 const char* TypeName(DataType element)
 {
-    return element == DataType::Float ? "float" : "double";
+    return WithElementType(element, []<typename T> { return std::is_same_v<T, float> ? "float" : "double"; });
 }
 
 std::string Prelude(DataType element, size_t pointers, size_t numbers)
@@ -30,9 +30,6 @@ struct Arguments
 
 inline T Number(double x) { return static_cast<T>(x); }
 inline T Choose(bool condition, T then, T otherwise) { return condition ? then : otherwise; }
-inline T Exponential(T x) { return exp(x); }
-inline T Logarithm(T x) { return log(x); }
-inline T HyperbolicTangent(T x) { return tanh(x); }
 inline double MinusInfinity() { return -__longlong_as_double(0x7FF0000000000000LL); }
 )";
 }

@@ -11,9 +11,6 @@ namespace
 {
 constexpr auto Number = [](double value) { return value; };
 constexpr auto Choose = [](bool condition, double then, double otherwise) { return condition ? then : otherwise; };
-constexpr auto Exponential = [](double x) { return std::exp(x); };
-constexpr auto Logarithm = [](double x) { return std::log(x); };
-constexpr auto HyperbolicTangent = [](double x) { return std::tanh(x); };
 
 double Evaluate(ElementOp op, double a, double b, double c)
 {
@@ -94,8 +91,8 @@ void ForEachPooled(const ir::Pool& pool, Tensor& image, const auto& visit)
 
 void Define(const ir::Fused& fused, Operands& operands)
 {
-    if (fused.reduction == ir::ReduceOp::Max)
-        std::ranges::fill(operands.outputs.back().elements, -HUGE_VAL);
+    if (fused.reduction)
+        std::ranges::fill(operands.outputs.back().elements, NeutralOf(*fused.reduction));
     for (size_t i = 0; i < fused.space.Size(operands.rows); ++i)
     {
         const ir::Dims coordinates = Coordinates(i % fused.space.RowSize(), fused.space.dims);
@@ -112,8 +109,12 @@ void Define(const ir::Fused& fused, Operands& operands)
         {
             double& target = element(operands.outputs[output]);
             const double value = values[fused.results[output]];
-            const bool isMaximum = fused.reduction == ir::ReduceOp::Max && output + 1 == fused.results.size();
-            target = isMaximum ? std::max(target, value) : target + value;
+            if (!fused.reduction || output + 1 < fused.results.size())
+                target = value;
+            else if (fused.reduction == ir::ReduceOp::Max)
+                target = std::max(target, value);
+            else
+                target = fused.reduction == ir::ReduceOp::Sum ? target + value : target * value;
         }
     }
 }

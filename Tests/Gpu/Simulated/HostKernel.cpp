@@ -31,7 +31,10 @@ static void (*barrier)();
 inline void __syncthreads() { const unsigned own = threadIdx.x; barrier(); threadIdx.x = own; }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 #define MATH(name) inline float name(float x) { return __builtin_##name##f(x); } inline double name(double x) { return __builtin_##name(x); }
+#define MATH2(name) inline float name(float x, float y) { return __builtin_##name##f(x, y); } inline double name(double x, double y) { return __builtin_##name(x, y); }
 MATH(exp) MATH(log) MATH(tanh) MATH(sqrt) MATH(fabs)
+MATH(floor) MATH(log1p) MATH(logb) MATH(exp2) MATH(sin) MATH(cos) MATH(tan) MATH(asin) MATH(acos) MATH(atan)
+MATH(sinh) MATH(cosh) MATH(asinh) MATH(atanh) MATH2(pow) MATH2(remainder) MATH2(fmax)
 )";
 
 constexpr const char* After = R"(

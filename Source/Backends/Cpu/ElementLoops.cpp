@@ -1,0 +1,178 @@
+// Highway includes this file once for each instruction set.
+#include "Backends/Cpu/ElementLoops.h"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "Backends/Cpu/ElementLoops.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::HWY_NAMESPACE
+{
+namespace
+{
+namespace hn = hwy::HWY_NAMESPACE;
+
+// The vocabulary of LOCKSTEP_ELEMENT_OPS. Highway's functions hold for a limited range, which these extend to all.
+// NOLINTBEGIN(readability-identifier-naming)
+template <typename T>
+struct Formulas
+{
+    using Tag = hn::ScalableTag<T>;
+    using V = hn::Vec<Tag>;
+
+    static HWY_INLINE V Number(double value) { return hn::Set(Tag(), static_cast<T>(value)); }
+    static HWY_INLINE V Choose(hn::Mask<Tag> condition, V then, V otherwise)
+    {
+        return hn::IfThenElse(condition, then, otherwise);
+    }
+    static HWY_INLINE V KeepNaN(V x, V result) { return Choose(hn::IsNaN(x), x, result); }
+
+    static HWY_INLINE V fabs(V x) { return hn::Abs(x); }
+    static HWY_INLINE V sqrt(V x) { return hn::Sqrt(x); }
+    static HWY_INLINE V tanh(V x) { return KeepNaN(x, hn::Tanh(Tag(), x)); }
+    static HWY_INLINE V floor(V x) { return Choose(fabs(x) < Number(0x1p52), hn::Floor(x), x); }
+
+    static HWY_INLINE V exp(V x)
+    {
+        const V overflows = Number(sizeof(T) == 4 ? 89 : 710);
+        return KeepNaN(x, hn::Exp(Tag(), hn::Min(x, overflows)));
+    }
+
+    static HWY_INLINE V log(V x)
+    {
+        const V ofOthers = Choose(x == Number(0), Number(-HUGE_VAL), Choose(x > Number(0), x, Number(NAN)));
+        return Choose(hn::And(x > Number(0), x < Number(HUGE_VAL)), hn::Log(Tag(), x), ofOthers);
+    }
+
+    // The formulas only need it from 0 to 1.
+    static HWY_INLINE V log1p(V x) { return KeepNaN(x, hn::Log1p(Tag(), x)); }
+
+    static HWY_NOINLINE V EachLane(T (*function)(T, T), V x, V y)
+    {
+        std::array<T, hn::MaxLanes(Tag())> xs{};
+        std::array<T, hn::MaxLanes(Tag())> ys{};
+        hn::StoreU(x, Tag(), xs.data());
+        hn::StoreU(y, Tag(), ys.data());
+        std::ranges::transform(xs, ys, xs.begin(), function);
+        return hn::LoadU(Tag(), xs.data());
+    }
+
+    // The C library computes what networks rarely use.
+#define LOCKSTEP_UNARY(name)                                                                                           \
+    static HWY_INLINE V name(V x)                                                                                      \
+    {                                                                                                                  \
+        return EachLane([](T lane, T /*unused*/) { return std::name(lane); }, x, x);                                   \
+    }
+#define LOCKSTEP_BINARY(name)                                                                                          \
+    static HWY_INLINE V name(V x, V y)                                                                                 \
+    {                                                                                                                  \
+        return EachLane([](T a, T b) { return std::name(a, b); }, x, y);                                               \
+    }
+    // clang-format off
+    LOCKSTEP_UNARY(tan) LOCKSTEP_UNARY(asin) LOCKSTEP_UNARY(acos) LOCKSTEP_UNARY(atan) LOCKSTEP_UNARY(sinh)
+    LOCKSTEP_UNARY(cosh) LOCKSTEP_UNARY(asinh) LOCKSTEP_UNARY(atanh) LOCKSTEP_UNARY(exp2) LOCKSTEP_UNARY(logb)
+    LOCKSTEP_BINARY(pow) LOCKSTEP_BINARY(remainder) LOCKSTEP_BINARY(fmax)
+#undef LOCKSTEP_UNARY
+#undef LOCKSTEP_BINARY
+
+    static HWY_INLINE V ForAnyAngle(V x, V ofSmallAngles, T (*exact)(T, T))
+    // clang-format on
+    {
+        const auto isSmall = fabs(x) < Number(39000);
+        return hn::AllTrue(Tag(), isSmall) ? ofSmallAngles : Choose(isSmall, ofSmallAngles, EachLane(exact, x, x));
+    }
+
+    static HWY_INLINE V sin(V x)
+    {
+        return ForAnyAngle(x, hn::Sin(Tag(), x), [](T lane, T /*unused*/) { return std::sin(lane); });
+    }
+
+    static HWY_INLINE V cos(V x)
+    {
+        return ForAnyAngle(x, hn::Cos(Tag(), x), [](T lane, T /*unused*/) { return std::cos(lane); });
+    }
+
+    template <ElementOp Op>
+    static HWY_INLINE V Evaluate([[maybe_unused]] V a, [[maybe_unused]] V b, [[maybe_unused]] V c)
+    {
+#define LOCKSTEP_CASE(name, operands, formula)                                                                         \
+    if constexpr (Op == ElementOp::name)                                                                               \
+        return formula;
+        LOCKSTEP_ELEMENT_OPS(LOCKSTEP_CASE)
+#undef LOCKSTEP_CASE
+    }
+};
+// NOLINTEND(readability-identifier-naming)
+
+// The tail goes through the same vector code, so that an element's result does not depend on its place.
+template <typename T>
+HWY_NOINLINE void MapTail(typename ElementLoops<T>::value_type map, std::span<const T* const> operands, T* result,
+                          size_t count)
+{
+    constexpr size_t lanes = hn::MaxLanes(hn::ScalableTag<T>());
+    std::array<std::array<T, lanes>, 4> tail{};
+    for (size_t operand = 0; operand < operands.size(); ++operand)
+        std::copy_n(operands[operand], count, tail[operand].data());
+    map(tail[0].data(), tail[1].data(), tail[2].data(), tail[3].data(), lanes);
+    std::copy_n(tail[3].data(), count, result);
+}
+
+template <ElementOp Op, typename T>
+void Map(const T* a, const T* b, const T* c, T* result, size_t count)
+{
+    const hn::ScalableTag<T> tag;
+    constexpr size_t lanes = hn::MaxLanes(hn::ScalableTag<T>());
+    size_t i = 0;
+    for (; i + lanes <= count; i += lanes)
+        hn::StoreU(
+            Formulas<T>::template Evaluate<Op>(hn::LoadU(tag, a + i), hn::LoadU(tag, b + i), hn::LoadU(tag, c + i)),
+            tag, result + i);
+    const std::array rest{a + i, b + i, c + i};
+    if (i < count)
+        MapTail<T>(Map<Op, T>, {rest.data(), OperandCount(Op)}, result + i, count - i);
+}
+
+#define LOCKSTEP_LOOP(name, operands, formula) Map<ElementOp::name, T>,
+template <typename T>
+constexpr ElementLoops<T> Maps{LOCKSTEP_ELEMENT_OPS(LOCKSTEP_LOOP)};
+#undef LOCKSTEP_LOOP
+
+const ElementLoops<float>* FloatMaps()
+{
+    return &Maps<float>;
+}
+
+const ElementLoops<double>* DoubleMaps()
+{
+    return &Maps<double>;
+}
+} // namespace
+} // namespace lockstep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep::cpu
+{
+HWY_EXPORT(FloatMaps);
+HWY_EXPORT(DoubleMaps);
+
+template <>
+const ElementLoops<float>& FastestElementLoops()
+{
+    return *HWY_DYNAMIC_DISPATCH(FloatMaps)();
+}
+
+template <>
+const ElementLoops<double>& FastestElementLoops()
+{
+    return *HWY_DYNAMIC_DISPATCH(DoubleMaps)();
+}
+} // namespace lockstep::cpu
+#endif
