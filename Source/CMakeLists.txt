@@ -73,7 +73,7 @@ set_source_files_properties(Tensor/GpuLoader.cpp PROPERTIES COMPILE_DEFINITIONS 
 
 # Without contraction an update gives the same bits with and without FMA, so replicas on unlike processors stay equal.
 # The other two let the compiler vectorize square roots and selections.
-set_source_files_properties(Backends/Cpu/Simd.cpp PROPERTIES
+set_source_files_properties(Backends/Cpu/Simd.cpp Backends/Cpu/Updates.cpp PROPERTIES
     COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
 
 add_library(lockstep SHARED)

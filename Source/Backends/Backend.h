@@ -1,8 +1,8 @@
 // The interface that every back end implements.
 #pragma once
 
+#include "Backends/UpdateCall.h"
 #include "IR/Instruction.h"
-#include "Kernels/UpdateRules.h"
 #include "Tensor/Storage.h"
 
 #include <memory>
@@ -36,18 +36,6 @@ class Kernel
 public:
     virtual ~Kernel() = default;
     virtual void Run(const KernelCall& call) = 0;
-};
-
-/// One update of one parameter.
-struct UpdateCall
-{
-    UpdateRule rule = UpdateRule::Sgd;
-    UpdateCoefficients<double> coefficients;
-    DataType element = DataType::Float;
-    size_t count = 0;
-    void* weights = nullptr;
-    const void* gradients = nullptr;
-    void* state = nullptr; ///< StateCount(rule) blocks of `count` elements.
 };
 
 class Backend

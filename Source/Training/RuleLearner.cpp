@@ -89,7 +89,8 @@ public:
 
     std::string Description() const override
     {
-        constexpr std::array names{"SGD", "momentum SGD", "Adam", "Adamax"};
+        constexpr std::array names{"SGD",       "momentum SGD", "Nesterov", "AdaGrad", "AdaDelta",
+                                   "FSAdaGrad", "Adam",         "Adamax",   "RMSProp"};
         return fmt::format("{} with unit gain {}, epsilon {} and compatible mode {}\n",
                            names.at(static_cast<size_t>(m_settings.rule)), m_settings.unitGain, m_settings.epsilon,
                            IsCompatibleMode()) +

@@ -148,26 +148,44 @@ inline void CheckUpdates(const Backend& backend,
                          const std::function<void(const std::function<void(const Backend&)>&)>& forEachPeer)
 {
     constexpr size_t count = 30011;
-    for (const UpdateRule rule : {UpdateRule::Sgd, UpdateRule::Momentum, UpdateRule::Adam, UpdateRule::Adamax})
+    for (int variant = 0; variant < 2 * (static_cast<int>(UpdateRule::RmsProp) + 1); ++variant)
         for (const DataType element : {DataType::Float, DataType::Double})
         {
+            const auto rule = static_cast<UpdateRule>(variant / 2);
+            const bool hasOptions = variant % 2 == 1;
+            BOOST_TEST_INFO_SCOPE("rule " << variant / 2 << (hasOptions ? " with options" : ""));
             const auto train = [&](const Backend& on) {
-                const NDArrayViewPtr weights =
-                    ViewOf(element, {count}, RandomNumbers(count, 1))->DeepClone(on.Device());
-                NDArrayView state(element, {2 * count}, on.Device());
+                const auto random = [&](size_t seed) {
+                    return ViewOf(element, {count}, RandomNumbers(count, seed))->DeepClone(on.Device());
+                };
+                const NDArrayViewPtr weights = random(1);
+                const NDArrayViewPtr noise = random(9);
+                NDArrayView state(element, {3 * count}, on.Device());
+                Workspace scratch(on.Device());
                 for (size_t step = 0; step < 3; ++step)
                 {
-                    const NDArrayViewPtr gradients =
-                        ViewOf(element, {count}, RandomNumbers(count, 2 + step))->DeepClone(on.Device());
+                    const NDArrayViewPtr gradients = random(2 + step);
                     on.ScaleAndAdd(element, count, 0.3, WritableBytesOf(*gradients),
-                                   step == 1 ? BytesOf(*weights) : nullptr);
-                    on.Update({rule,
-                               {0.5, 0.1, 0.9, 0.1, 0.99, 1e-3},
-                               element,
-                               count,
-                               WritableBytesOf(*weights),
-                               BytesOf(*gradients),
-                               WritableBytesOf(state)});
+                                   step == 1 ? BytesOf(*noise) : nullptr);
+                    UpdateCall call{
+                        rule,
+                        {0.5, 0.1, 0.9, 0.1, 0.99, 1e-3, 0.2, 1.2, 0.7, 0.022, 0.012, step == 0 ? 1.0 : 0.0},
+                        element,
+                        count,
+                        WritableBytesOf(*weights),
+                        BytesOf(*gradients),
+                        WritableBytesOf(state)};
+                    if (hasOptions)
+                    {
+                        (step == 0 ? call.coefficients.elementBound : call.coefficients.normBound) =
+                            step == 0 ? 0.1 : 5;
+                        call.coefficients.l2 = step == 0 ? 0.01 : 0;
+                        call.coefficients.l1 = 0.01;
+                        call.noise = step == 1 ? BytesOf(*noise) : nullptr;
+                        call.averagesMultipliers = rule == UpdateRule::AdaGrad || rule == UpdateRule::RmsProp;
+                        call.scratch = scratch.Reserve<double>(call.ScratchSize());
+                    }
+                    on.Update(call);
                 }
                 return NumbersOf(weights);
             };

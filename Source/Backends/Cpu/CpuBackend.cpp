@@ -2,7 +2,7 @@
 
 #include "Backends/Cpu/Kernels.h"
 #include "Backends/Cpu/Parallel.h"
-#include "Backends/Cpu/Simd.h"
+#include "Backends/Cpu/Updates.h"
 
 namespace lockstep
 {
@@ -18,12 +18,7 @@ public:
         return instruction.Visit([&](const auto& operation) { return cpu::MakeKernel(operation, instruction); });
     }
 
-    void Update(const UpdateCall& call) const override
-    {
-        const auto update = WithElementType(call.element, []<typename T> { return cpu::Simd<T>().update; });
-        cpu::ParallelFor(cpu::TaskCount(call.count), call.count, Storage::Alignment,
-                         [&](size_t /*task*/, Range range) { update(call, range.begin, range.end); });
-    }
+    void Update(const UpdateCall& call) const override { cpu::Update(call); }
 
     void ScaleAndAdd(DataType element, size_t count, double targetScale, void* target,
                      const void* source) const override

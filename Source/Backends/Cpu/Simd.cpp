@@ -70,34 +70,6 @@ HWY_INLINE void MaxIntoEach(const T* values, size_t count, Total* totals)
     }
 }
 
-template <typename T>
-struct UpdateRange
-{
-    const UpdateCall& call;
-    size_t begin;
-    size_t end;
-
-    template <UpdateRule Rule>
-    void operator()() const
-    {
-        const UpdateCoefficients<T> coefficients = call.coefficients.As<T>();
-        auto* weights = static_cast<T*>(call.weights);
-        const auto* gradients = static_cast<const T*>(call.gradients);
-        auto* state = static_cast<T*>(call.state);
-        const size_t stride = call.count;
-        const size_t last = end;
-#pragma omp simd
-        for (size_t i = begin; i < last; ++i)
-            UpdateWeight<Rule>(coefficients, weights, gradients, state, stride, i);
-    }
-};
-
-template <typename T>
-void Update(const UpdateCall& call, size_t begin, size_t end)
-{
-    WithUpdateRule(call.rule, UpdateRange<T>{call, begin, end});
-}
-
 // Folds the window of one output pixel into `totals`, and returns what an average must divide by.
 template <typename T>
 HWY_INLINE T FoldWindow(const ir::Pool& pool, size_t output, size_t channels, const T* image, T* totals)
@@ -169,7 +141,6 @@ void PoolGradient(const ir::Pool& pool, size_t channels, const T* image, const T
 template <typename T>
 constexpr SimdLoops<T> Loops{{SumIntoOne<T>, MaxIntoOne<T>, ProductIntoOne<T>},
                              {SumIntoEach<T, double>, MaxIntoEach<T, double>, ProductIntoEach<T>},
-                             Update<T>,
                              Pool<T>,
                              PoolGradient<T>};
 

@@ -14,8 +14,6 @@ struct SimdLoops
     std::array<Fold, 3> foldIntoOne;
     std::array<Fold, 3> foldIntoEach;
 
-    void (*update)(const UpdateCall& call, size_t begin, size_t end);
-
     /// These take one image. The gradient needs `channels` elements of scratch.
     void (*pool)(const ir::Pool& pool, size_t channels, const T* image, T* result);
     void (*poolGradient)(const ir::Pool& pool, size_t channels, const T* image, const T* resultGradient,

@@ -24,28 +24,6 @@ uint64_t Bits(double number)
     return std::bit_cast<uint64_t>(number);
 }
 
-std::string UpdateSource(UpdateRule rule, DataType element)
-{
-    constexpr const char* standardNames = R"(
-#define LOCKSTEP_WITHOUT_HEADERS
-namespace lockstep
-{
-using size_t = unsigned long;
-using uint8_t = unsigned char;
-}
-)";
-    return EachElement(element, 3, 6,
-                       fmt::format("{}{}\nconstexpr auto Rule = lockstep::UpdateRule({});", standardNames,
-                                   gpu::UpdateRulesText, static_cast<int>(rule)) +
-                           R"(
-inline void Element(const Arguments& a, Index i)
-{
-    const lockstep::UpdateCoefficients<double> given{a.Real(1), a.Real(2), a.Real(3), a.Real(4), a.Real(5), a.Real(6)};
-    lockstep::UpdateWeight<Rule>(given.As<T>(), a.At(0), a.At(1), a.At(2), a.numbers[0], i);
-}
-)");
-}
-
 constexpr const char* ScaledSum = R"(
 inline void Element(const Arguments& a, Index i) { a.At(0)[i] = T(a.Real(1)) * a.At(0)[i] + (a.At(1) ? a.At(1)[i] : T(0)); }
 )";
@@ -98,7 +76,7 @@ GpuCompute::Function GpuBackend::Lookup(const Variant& variant, const std::funct
 void GpuBackend::ForEach(GpuCompute::Function function, size_t count, std::span<void* const> pointers,
                          std::span<const uint64_t> more) const
 {
-    std::array<uint64_t, 8> numbers{count};
+    std::array<uint64_t, 24> numbers{count};
     std::ranges::copy(more, numbers.begin() + 1);
     Compute().Launch(function, {std::min(CeilDivide(count, GpuBlockThreads), gpu::MostBlocks), pointers,
                                 std::span(numbers).first(1 + more.size())});
@@ -108,17 +86,6 @@ std::unique_ptr<Kernel> GpuBackend::Prepare(const ir::Instruction& instruction) 
 {
     const auto lock = m_gpu.Lock();
     return instruction.Visit([&](const auto& operation) { return gpu::MakeKernel(operation, {*this, instruction}); });
-}
-
-void GpuBackend::Update(const UpdateCall& call) const
-{
-    const auto lock = m_gpu.Lock();
-    const UpdateCoefficients<double>& c = call.coefficients;
-    ForEach(Lookup({"update", call.element, static_cast<size_t>(call.rule)},
-                   [&] { return UpdateSource(call.rule, call.element); }),
-            call.count, std::array{call.weights, Pointer(call.gradients), call.state},
-            std::array{Bits(c.gradientScale), Bits(c.rate), Bits(c.momentum), Bits(c.gain), Bits(c.varianceMomentum),
-                       Bits(c.epsilon)});
 }
 
 void GpuBackend::ScaleAndAdd(DataType element, size_t count, double targetScale, void* target, const void* source) const

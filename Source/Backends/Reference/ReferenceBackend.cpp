@@ -62,9 +62,26 @@ public:
         std::vector<double> weights = Widen(call.element, call.weights, call.count);
         std::vector<double> state = Widen(call.element, call.state, call.count * StateCount(call.rule));
         const std::vector<double> gradients = Widen(call.element, call.gradients, call.count);
+        const std::vector<double> noise = Widen(call.element, call.noise, call.noise ? call.count : 0);
+        const UpdateTensors<double> tensors{weights.data(), gradients.data(), state.data(),
+                                            call.noise ? noise.data() : nullptr, call.count};
+        UpdateCoefficients<double> coefficients = call.coefficients;
+        const auto total = [&](auto* term) {
+            double sum = 0;
+            for (size_t i = 0; i < call.count; ++i)
+                sum += term(coefficients, tensors, i);
+            return sum;
+        };
+        if (call.ClipsNorm())
+            coefficients.ClipNorm(total(UpdateTerm<UpdateSum::Squares, double>));
+        if (call.averagesMultipliers)
+            coefficients.DivideByMeanMultiplier(total(call.rule == UpdateRule::AdaGrad
+                                                          ? UpdateTerm<UpdateSum::AdaGradMultipliers, double>
+                                                          : UpdateTerm<UpdateSum::RmsPropMultipliers, double>),
+                                                call.count);
         WithUpdateRule(call.rule, [&]<UpdateRule Rule> {
             for (size_t i = 0; i < call.count; ++i)
-                UpdateWeight<Rule>(call.coefficients, weights.data(), gradients.data(), state.data(), call.count, i);
+                UpdateWeight<Rule, false>(coefficients, tensors, i);
         });
         Narrow(weights, call.element, call.weights);
         Narrow(state, call.element, call.state);

@@ -1,0 +1,117 @@
+// The update rules as kernels. Their sums stay on the device, so that an update never waits for it.
+#include "Backends/Gpu/GpuBackend.h"
+#include "Backends/Gpu/Sources.h"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+namespace lockstep
+{
+namespace
+{
+// The numbers after the thread count.
+struct Settings
+{
+    uint64_t count;
+    uint64_t clipsNorm;
+    uint64_t averagesMultipliers;
+    UpdateCoefficients<double> coefficients;
+};
+using Words = std::array<uint64_t, sizeof(Settings) / sizeof(uint64_t)>;
+
+// The pointers are the tensors, and then the scratch: two totals, each block's sum and each lane's.
+std::string UpdateSource(DataType element, const std::string& body)
+{
+    std::string coefficients;
+    for (size_t word = offsetof(Settings, coefficients) / sizeof(uint64_t); word < Words().size(); ++word)
+        coefficients += fmt::format("a.Real({}), ", 1 + word);
+    return gpu::EachElement(element, 5, Words().size(),
+                            fmt::format(R"(
+#define LOCKSTEP_WITHOUT_HEADERS
+namespace lockstep
+{{
+using size_t = unsigned long;
+using uint8_t = unsigned char;
+}}
+{}
+inline lockstep::UpdateTensors<T> TensorsOf(const Arguments& a) {{ return {{a.At(0), a.At(1), a.At(2), a.At(3), a.numbers[1]}}; }}
+inline lockstep::UpdateCoefficients<T> CoefficientsOf(const Arguments& a)
+{{
+    lockstep::UpdateCoefficients<double> c{{{}}};
+    if (a.numbers[2])
+        c.ClipNorm(a.At<double>(4)[0]);
+    if (a.numbers[3])
+        c.DivideByMeanMultiplier(a.At<double>(4)[1], a.numbers[1]);
+    return c.As<T>();
+}}
+{})",
+                                        gpu::UpdateRulesText, coefficients, body));
+}
+
+constexpr const char* MoveWeight = R"(
+inline void Element(const Arguments& a, Index i)
+{{
+    lockstep::UpdateWeight<lockstep::UpdateRule({}), {}>(CoefficientsOf(a), TensorsOf(a), i);
+}}
+)";
+
+constexpr const char* SumLane = R"(
+inline void Element(const Arguments& a, Index i)
+{{
+    using lockstep::SumBlock, lockstep::SumLanes;
+    const auto coefficients = CoefficientsOf(a);
+    const Index block = i / SumLanes, blocks = a.numbers[0] / SumLanes;
+    double total = 0;
+    for (Index k = block * SumBlock + i % SumLanes; k < (block + 1) * SumBlock && k < a.numbers[1]; k += SumLanes)
+        total += lockstep::UpdateTerm<lockstep::UpdateSum({})>(coefficients, TensorsOf(a), k);
+    a.At<double>(4)[2 + blocks + i] = total;
+}}
+)";
+
+constexpr const char* SumRuns = R"(
+inline void Element(const Arguments& a, Index i)
+{
+    T total = 0;
+    for (Index k = 0; k < a.numbers[1]; ++k)
+        total += a.At(0)[i * a.numbers[1] + k];
+    a.At(1)[i] = total;
+}
+)";
+} // namespace
+
+void GpuBackend::Update(const UpdateCall& call) const
+{
+    const auto lock = m_gpu.Lock();
+    const std::array<void*, 5> pointers{call.weights, const_cast<void*>(call.gradients), call.state,
+                                        const_cast<void*>(call.noise), call.scratch};
+    Settings settings{call.count, 0, 0, call.coefficients};
+    const auto addUp = [&](UpdateSum sum, double* total) {
+        auto* const lanes = Lookup({"update sum", call.element, static_cast<size_t>(sum)}, [&] {
+            return UpdateSource(call.element, fmt::format(SumLane, static_cast<int>(sum)));
+        });
+        auto* const runs =
+            Lookup({"sum runs", DataType::Double, 0}, [] { return gpu::EachElement(DataType::Double, 2, 1, SumRuns); });
+        double* blocks = call.scratch + 2;
+        ForEach(lanes, call.Blocks() * SumLanes, pointers, std::bit_cast<Words>(settings));
+        ForEach(runs, call.Blocks(), std::array<void*, 2>{blocks + call.Blocks(), blocks},
+                std::array<uint64_t, 1>{SumLanes});
+        ForEach(runs, 1, std::array<void*, 2>{blocks, total}, std::array<uint64_t, 1>{call.Blocks()});
+    };
+    if (call.ClipsNorm())
+    {
+        addUp(UpdateSum::Squares, call.scratch);
+        settings.clipsNorm = 1;
+    }
+    if (call.averagesMultipliers)
+    {
+        addUp(call.Multipliers(), call.scratch + 1);
+        settings.averagesMultipliers = 1;
+    }
+    auto* const move =
+        Lookup({call.IsPlain() ? "plain update" : "update", call.element, static_cast<size_t>(call.rule)}, [&] {
+            return UpdateSource(call.element, fmt::format(MoveWeight, static_cast<int>(call.rule), call.IsPlain()));
+        });
+    ForEach(move, call.count, pointers, std::bit_cast<Words>(settings));
+}
+} // namespace lockstep
