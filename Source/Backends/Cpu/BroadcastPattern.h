@@ -31,6 +31,9 @@ public:
     size_t Block() const { return m_block; }
     bool BlocksRepeat() const { return m_axes.back().stride == 0; }
 
+    /// Whether the space is the whole small tensor over and over, as with the channels of a channels-last image.
+    bool Cycles() const { return m_axes.size() == 2 && !RunsRepeat(); }
+
     /// The index in the small tensor for `index` in the space.
     size_t Source(size_t index) const
     {

@@ -32,7 +32,8 @@ public:
 
         // Sums are kept in double. Tasks that would meet in the same sums get a copy each.
         const size_t totalCount = m_fused.reduction ? m_lastOutput.Size(call.rows) : 0;
-        const size_t totalStride = RoundUp(totalCount, Storage::Alignment / sizeof(double));
+        const size_t spreadCount = m_fused.reduction && SpreadsTotals() ? totalCount + Tile : totalCount;
+        const size_t totalStride = RoundUp(spreadCount, Storage::Alignment / sizeof(double));
         const bool sharesTotals = m_fused.reduction && !m_reduced.BlocksRepeat();
         const size_t copies = sharesTotals ? 1 : tasks;
 
@@ -46,9 +47,11 @@ public:
             RunTask(call, range, memory + task * taskBytes, totals + (sharesTotals ? 0 : task * totalStride));
         });
 
+        const auto fold = Simd<double>().foldIntoEach[static_cast<size_t>(reduction)];
         for (size_t copy = 1; copy < copies; ++copy)
-            Simd<double>().foldIntoEach[static_cast<size_t>(reduction)](totals + copy * totalStride, totalCount,
-                                                                        totals);
+            fold(totals + copy * totalStride, spreadCount, totals);
+        for (size_t start = totalCount; start < std::min(spreadCount, count); start += totalCount)
+            fold(totals + start, std::min(totalCount, spreadCount - start), totals);
         std::copy_n(totals, totalCount, call.Output<T>(call.outputs.size() - 1));
     }
 
@@ -64,6 +67,9 @@ private:
     };
 
     size_t ValueCount() const { return m_firstOp + m_fused.ops.size(); }
+
+    // Short runs are slow to fold one by one, so a whole tile goes into as many totals, which are folded at the end.
+    bool SpreadsTotals() const { return m_reduced.Cycles() && m_reduced.Block() < Tile; }
 
     void RunTask(const KernelCall& call, Range range, std::byte* memory, double* totals) const
     {
@@ -117,6 +123,8 @@ private:
     {
         const auto fold =
             (m_reduced.RunsRepeat() ? m_loops.foldIntoOne : m_loops.foldIntoEach)[static_cast<size_t>(op)];
+        if (SpreadsTotals())
+            return fold(values, tile.Size(), totals + tile.begin % m_reduced.Block());
         m_reduced.ForEachRun(
             tile, [&](size_t offset, size_t target, size_t length) { fold(values + offset, length, totals + target); });
     }
