@@ -92,6 +92,10 @@ Expr Gradient(const MatMul& primitive, Expr result, size_t operand, Expr gradien
 
 Expr Convolved(const Convolution& convolution, Expr first, Expr second);
 Expr Pooled(const Pool& pool, Expr image);
+Expr Unpooled(const Window& window, Expr image, Expr values);
+Expr RegionPooled(const RegionPool& pool, Expr image, Expr regions);
 Expr Gradient(const Convolution& primitive, Expr result, size_t operand, Expr gradient);
 Expr Gradient(const Pool& primitive, Expr result, size_t operand, Expr gradient);
+std::optional<Expr> Gradient(const Unpool& primitive, Expr result, size_t operand, Expr gradient);
+std::optional<Expr> Gradient(const RegionPool& primitive, Expr result, size_t operand, Expr gradient);
 } // namespace lockstep::ir

@@ -58,6 +58,17 @@ std::optional<Expr> UnreducedGradient(ElementOp op, Expr y, size_t operand, Expr
     case ElementOp::Equal:
     case ElementOp::Less:
     case ElementOp::GreaterEqual: return std::nullopt;
+    case ElementOp::HalfSquaredDifference:
+        return Map(ElementOp::ScaledDifference, {y.Operand(operand), y.Operand(1 - operand), dy});
+    case ElementOp::ScaledDifference:
+    {
+        const Expr scale = y.Operand(2);
+        if (operand == 2)
+            return Map(ElementOp::ScaledDifference, {y.Operand(0), y.Operand(1), dy});
+        // Summing before scaling shares the pass with the gradient of a bias that follows.
+        const Expr share = SumTo(dy, CommonType(y.Operand(operand).GetType(), scale.GetType())) * scale;
+        return operand == 0 ? share : -share;
+    }
     case ElementOp::Select:
         if (operand == 0)
             return std::nullopt;

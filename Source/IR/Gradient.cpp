@@ -16,7 +16,7 @@ std::optional<Expr> OperandGradient(Expr result, size_t operand, Expr gradient)
         [&]<typename P>(const P& primitive) -> std::optional<Expr> {
             if constexpr (HasZeroGradient<P>)
                 return std::nullopt;
-            else if constexpr (std::is_same_v<P, PoolGradient>)
+            else if constexpr (std::is_same_v<P, PoolGradient> || std::is_same_v<P, RegionPoolGradient>)
                 ThrowNotSupportedYet("the second derivative of pooling");
             else
                 return Gradient(primitive, result, operand, gradient);

@@ -26,7 +26,7 @@ struct Fused
 };
 
 using Operation = std::variant<Fused, External, Iota, Random, Convert, Transpose, Splice, Gather, ScatterAdd, TopK,
-                               MatMul, Convolution, Pool, PoolGradient>;
+                               MatMul, Convolution, Pool, PoolGradient, Unpool, RegionPool, RegionPoolGradient>;
 
 struct Instruction
 {

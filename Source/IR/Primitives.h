@@ -186,6 +186,33 @@ struct PoolGradient
     auto operator<=>(const PoolGradient&) const = default;
 };
 
+/// From an image and a value for each window, an image of zeros with those values where the windows have their maxima.
+/// Of several that meet in a pixel, the last stays. As a gradient, it takes such an image to the windows' values.
+struct Unpool
+{
+    Window window;
+    bool isGradient = false;
+    auto operator<=>(const Unpool&) const = default;
+};
+
+/// From an image of height x width x channels and regions x 4 coordinates (left, top, right, bottom), the maxima of
+/// regions x bins x channels. A bin outside the image gives 0.
+struct RegionPool
+{
+    static constexpr double Farthest = 1 << 30; ///< Scaled coordinates are cut off here, and NaN counts as 0.
+
+    std::array<size_t, 2> bins{};
+    double scale = 1;
+    auto operator<=>(const RegionPool&) const = default;
+};
+
+/// From a region pool's operands and its result's gradient.
+struct RegionPoolGradient
+{
+    RegionPool pool;
+    auto operator<=>(const RegionPoolGradient&) const = default;
+};
+
 /// A part of a call out of the plan, to a program's own function. The data stays with the callee, so the nodes of a
 /// call are chained through tokens, which are scalars without meaning.
 struct External
@@ -206,5 +233,6 @@ struct External
 };
 
 using Primitive = std::variant<External, Input, Literal, Iota, Random, Elementwise, Detach, Convert, Reduce, Reshape,
-                               Transpose, Splice, Gather, ScatterAdd, TopK, MatMul, Convolution, Pool, PoolGradient>;
+                               Transpose, Splice, Gather, ScatterAdd, TopK, MatMul, Convolution, Pool, PoolGradient,
+                               Unpool, RegionPool, RegionPoolGradient>;
 } // namespace lockstep::ir

@@ -61,4 +61,41 @@ Expr Gradient(const Pool& primitive, Expr result, size_t /*operand*/, Expr gradi
     const Expr image = result.Operand(0);
     return result.graph->Add({PoolGradient{primitive}, {image.id, gradient.id}, image.GetType()});
 }
+
+Expr Unpooled(const Window& window, Expr image, Expr values)
+{
+    const Type& type = image.GetType();
+    if (type.dims != ChannelsLast(window.Each(&WindowAxis::input), type.dims.back()) ||
+        values.GetType() != type.WithDims(ChannelsLast(window.Each(&WindowAxis::output), type.dims.back())))
+        ThrowLogicError("IR: the operands of an unpooling do not fit its geometry");
+    return image.graph->Add({Unpool{window, false}, {image.id, values.id}, type});
+}
+
+std::optional<Expr> Gradient(const Unpool& primitive, Expr result, size_t operand, Expr gradient)
+{
+    if (operand == 0)
+        return std::nullopt;
+    return result.graph->Add({Unpool{primitive.window, !primitive.isGradient},
+                              {result.Operand(0).id, gradient.id},
+                              result.Operand(1).GetType()});
+}
+
+Expr RegionPooled(const RegionPool& pool, Expr image, Expr regions)
+{
+    const Type& type = image.GetType();
+    if (type.dims.size() != 3 || regions.GetDims().empty() ||
+        regions.GetType() != type.WithDims({regions.GetDims()[0], 4}))
+        ThrowLogicError("IR: the operands of a pooling over regions are not an image and its regions");
+    const Dims dims{regions.GetDims()[0], pool.bins[0], pool.bins[1], type.dims[2]};
+    return image.graph->Add({pool, {image.id, regions.id}, type.WithDims(dims)});
+}
+
+std::optional<Expr> Gradient(const RegionPool& primitive, Expr result, size_t operand, Expr gradient)
+{
+    if (operand == 1)
+        return std::nullopt;
+    const Expr image = result.Operand(0);
+    return result.graph->Add(
+        {RegionPoolGradient{primitive}, {image.id, result.Operand(1).id, gradient.id}, image.GetType()});
+}
 } // namespace lockstep::ir

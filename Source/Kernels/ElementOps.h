@@ -47,6 +47,8 @@
     X(ReluGradient,    2, Choose(a > Number(0), b, Number(0))) \
     X(SigmoidGradient, 2, a * (Number(1) - a) * b) \
     X(TanhGradient,    2, (Number(1) - a * a) * b) \
+    X(HalfSquaredDifference, 2, Number(0.5) * (a - b) * (a - b)) \
+    X(ScaledDifference, 3, (a - b) * c) \
     X(Select,          3, Choose(a == Number(0), c, b))
 // clang-format on
 

@@ -18,6 +18,9 @@ std::unique_ptr<Kernel> MakeKernel(const ir::MatMul& product, const ir::Instruct
 std::unique_ptr<Kernel> MakeKernel(const ir::Convolution& convolution, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::Pool& pool, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::PoolGradient& gradient, const ir::Instruction& instruction);
+std::unique_ptr<Kernel> MakeKernel(const ir::Unpool& unpool, const ir::Instruction& instruction);
+std::unique_ptr<Kernel> MakeKernel(const ir::RegionPool& pool, const ir::Instruction& instruction);
+std::unique_ptr<Kernel> MakeKernel(const ir::RegionPoolGradient& gradient, const ir::Instruction& instruction);
 
 /// Null for what oneDNN cannot do: doubles, and some geometries.
 std::unique_ptr<Kernel> MakeOneDnnConvolution(const ir::Convolution& convolution, const ir::Instruction& instruction);

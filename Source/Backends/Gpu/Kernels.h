@@ -28,6 +28,9 @@ std::unique_ptr<Kernel> MakeKernel(const ir::MatMul& product, const Target& targ
 std::unique_ptr<Kernel> MakeKernel(const ir::Convolution& convolution, const Target& target);
 std::unique_ptr<Kernel> MakeKernel(const ir::Pool& pool, const Target& target);
 std::unique_ptr<Kernel> MakeKernel(const ir::PoolGradient& gradient, const Target& target);
+std::unique_ptr<Kernel> MakeKernel(const ir::Unpool& unpool, const Target& target);
+std::unique_ptr<Kernel> MakeKernel(const ir::RegionPool& pool, const Target& target);
+std::unique_ptr<Kernel> MakeKernel(const ir::RegionPoolGradient& gradient, const Target& target);
 
 std::unique_ptr<Kernel> KernelFrom(std::function<void(const KernelCall&)> run);
 

@@ -71,6 +71,41 @@ inline void Element(const Arguments& arguments, Index i)
 }
 )";
 
+constexpr const char* LastWindow = R"(
+// The last of the windows that have their maximum at a pixel, or -1.
+inline long long LastWindowAt(const T* image, long long pixel)
+{
+    const long long atZ = pixel / X::Input / Y::Input, atY = pixel / X::Input % Y::Input, atX = pixel % X::Input;
+    long long last = -1;
+    for (long long z = Z::FirstOver(atZ); z < Z::EndOver(atZ); ++z)
+        for (long long y = Y::FirstOver(atY); y < Y::EndOver(atY); ++y)
+            for (long long x = X::FirstOver(atX); x < X::EndOver(atX); ++x)
+                if (FoldWindow(image, z, y, x).largestPixel == pixel)
+                    last = (z * Y::Output + y) * X::Output + x;
+    return last;
+}
+)";
+
+constexpr const char* Unpool = R"(
+inline void Element(const Arguments& arguments, Index i)
+{
+    const long long channel = i % Channels, pixel = i / Channels % Inputs, row = i / Channels / Inputs;
+    const long long window = LastWindowAt(arguments.At(0) + row * Inputs * Channels + channel, pixel);
+    arguments.At(2)[i] = window < 0 ? T(0) : arguments.At(1)[(row * Outputs + window) * Channels + channel];
+}
+)";
+
+constexpr const char* UnpoolGradient = R"(
+inline void Element(const Arguments& arguments, Index i)
+{
+    const long long window = i / Channels % Outputs, start = i / Channels / Outputs * Inputs * Channels + i % Channels;
+    const T* image = arguments.At(0) + start;
+    const long long pixel =
+        FoldWindow(image, window / X::Output / Y::Output, window / X::Output % Y::Output, window % X::Output).largestPixel;
+    arguments.At(2)[i] = LastWindowAt(image, pixel) == window ? arguments.At(1)[start + pixel * Channels] : T(0);
+}
+)";
+
 std::string Geometry(const ir::Pool& pool, size_t channels)
 {
     std::string text = R"(
@@ -136,5 +171,13 @@ std::unique_ptr<Kernel> MakeKernel(const ir::PoolGradient& gradient, const Targe
     const ir::Type& type = target.instruction.outputs[0];
     return KernelOver(type, target,
                       EachElement(type.element, 3, 0, Geometry(gradient.pool, type.dims.back()) + Backward));
+}
+
+std::unique_ptr<Kernel> MakeKernel(const ir::Unpool& unpool, const Target& target)
+{
+    const ir::Type& type = target.instruction.outputs[0];
+    const std::string geometry = Geometry({ir::PoolKind::Max, unpool.window}, type.dims.back()) + LastWindow;
+    return KernelOver(type, target,
+                      EachElement(type.element, 3, 0, geometry + (unpool.isGradient ? UnpoolGradient : Unpool)));
 }
 } // namespace lockstep::gpu

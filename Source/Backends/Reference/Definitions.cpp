@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 namespace lockstep::reference
 {
@@ -206,5 +207,18 @@ void Define(const ir::PoolGradient& gradient, Operands& operands)
     ForEachPooled(gradient.pool, operands.inputs[0], [&](size_t row, size_t from, size_t to, double weight) {
         operands.outputs[0].At(row, from) += weight * operands.inputs[1].At(row, to);
     });
+}
+
+void Define(const ir::Unpool& unpool, Operands& operands)
+{
+    std::map<std::pair<size_t, size_t>, size_t> lastWindows; // By row and index in the image.
+    ForEachPooled({ir::PoolKind::Max, unpool.window}, operands.inputs[0],
+                  [&](size_t row, size_t from, size_t to, double /*weight*/) { lastWindows[{row, from}] = to; });
+    for (const auto& [place, window] : lastWindows)
+    {
+        const auto [row, pixel] = place;
+        operands.outputs[0].At(row, unpool.isGradient ? window : pixel) =
+            operands.inputs[1].At(row, unpool.isGradient ? pixel : window);
+    }
 }
 } // namespace lockstep::reference

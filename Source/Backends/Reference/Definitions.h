@@ -36,4 +36,7 @@ void Define(const ir::MatMul& product, Operands& operands);
 void Define(const ir::Convolution& convolution, Operands& operands);
 void Define(const ir::Pool& pool, Operands& operands);
 void Define(const ir::PoolGradient& gradient, Operands& operands);
+void Define(const ir::Unpool& unpool, Operands& operands);
+void Define(const ir::RegionPool& pool, Operands& operands);
+void Define(const ir::RegionPoolGradient& gradient, Operands& operands);
 } // namespace lockstep::reference
