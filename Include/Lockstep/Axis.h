@@ -15,16 +15,17 @@ public:
 
     /// A negative index counts from the last axis.
     explicit Axis(int staticAxisIdx);
-    explicit Axis(const std::wstring& name, bool isOrderedDynamicAxis = true)
-        : m_name(name), m_isOrderedDynamicAxis(isOrderedDynamicAxis)
-    {
-    }
+    explicit Axis(const std::wstring& name, bool isOrderedDynamicAxis = true);
+
+    /// An axis whose name begins with the prefix, and differs from that of every axis so far.
+    static Axis NewUniqueDynamicAxis(const std::wstring& axisNamePrefix, bool isOrderedDynamicAxis = true);
 
     /// The default sequence axis, then the batch axis.
     static const std::vector<Axis>& DefaultInputVariableDynamicAxes();
     static const std::vector<Axis>& UnknownDynamicAxes();
     static const Axis& DefaultDynamicAxis();
     static const Axis& DefaultBatchAxis();
+    static const Axis& OperandSequenceAxis();
     static const Axis& AllStaticAxes();
     static const Axis& AllAxes();
 

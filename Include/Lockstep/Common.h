@@ -15,11 +15,9 @@
 namespace lockstep
 {
 struct Access;
-class CompositeFunction;
+class BuiltInFunction;
 class Evaluation;
-class Executables;
 class PendingUpdate;
-class PrimitiveFunction;
 struct SampleOrigin;
 class Storage;
 class TrainingStep;
@@ -40,6 +38,7 @@ class NDArrayView;
 class NDMask;
 class ProgressWriter;
 class Trainer;
+class TrainingSession;
 class Value;
 
 using BackPropStatePtr = std::shared_ptr<BackPropState>;
@@ -54,6 +53,7 @@ using NDArrayViewPtr = std::shared_ptr<NDArrayView>;
 using NDMaskPtr = std::shared_ptr<NDMask>;
 using ProgressWriterPtr = std::shared_ptr<ProgressWriter>;
 using TrainerPtr = std::shared_ptr<Trainer>;
+using TrainingSessionPtr = std::shared_ptr<TrainingSession>;
 using ValuePtr = std::shared_ptr<Value>;
 
 /// In place of a seed: take the next one from this worker's counter.
@@ -70,5 +70,12 @@ std::shared_ptr<T> MakeSharedObject(Arguments&&... arguments)
 [[noreturn]] CNTK_API void RuntimeError(const char* format, ...);
 [[noreturn]] CNTK_API void LogicError(const char* format, ...);
 } // namespace CNTK
+
+#ifndef NOT_IMPLEMENTED
+#define NOT_IMPLEMENTED                                                                                                \
+    {                                                                                                                  \
+        ::CNTK::LogicError("%s, at %s:%d, is not implemented", __func__, __FILE__, __LINE__);                          \
+    }
+#endif
 
 namespace cntk = CNTK; // NOLINT(misc-unused-alias-decls): for programs

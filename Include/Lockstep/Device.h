@@ -13,6 +13,11 @@ enum class DeviceKind : unsigned int
     GPU,
 };
 
+inline const wchar_t* DeviceKindName(DeviceKind deviceKind)
+{
+    return deviceKind == DeviceKind::CPU ? L"CPU" : L"GPU";
+}
+
 struct GPUProperties final
 {
     unsigned int deviceId;
@@ -46,6 +51,9 @@ public:
     unsigned int Id() const { return m_id; }
     DeviceKind Type() const { return m_kind; }
     std::wstring AsString() const;
+
+    /// Whether a process, this one or another, holds the lock that TrySetDefaultDevice can take.
+    bool IsLocked() const;
 
 private:
     DeviceDescriptor(unsigned int id, DeviceKind kind) : m_id(id), m_kind(kind) {}

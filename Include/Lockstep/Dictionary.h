@@ -1,15 +1,19 @@
-// Named, typed values: the attributes of operators and the settings of initializers and readers.
+// Named, typed values: attributes, settings, and what models and checkpoints are saved as.
 #pragma once
 
 #include "Lockstep/Axis.h"
 #include "Lockstep/NDShape.h"
 
+#include <iosfwd>
 #include <type_traits>
 #include <unordered_map>
 #include <unordered_set>
 
 namespace CNTK
 {
+template <typename T>
+class TrainingParameterSchedule;
+
 /// A copy is a deep copy.
 class CNTK_API DictionaryValue final
 {
@@ -27,6 +31,8 @@ public:
         Axis,
         Vector,
         Dictionary,
+        NDArrayView,
+        TrainingParameterSchedule,
     };
 
     static const char* TypeName(Type type);
@@ -42,7 +48,13 @@ public:
     DictionaryValue(const NDShape& value);
     DictionaryValue(const Axis& value);
     DictionaryValue(const std::vector<DictionaryValue>& value);
+    DictionaryValue(std::vector<DictionaryValue>&& value);
     DictionaryValue(const Dictionary& value);
+    DictionaryValue(Dictionary&& value);
+    DictionaryValue(const TrainingParameterSchedule<double>& value);
+
+    /// Keeps a copy on the CPU.
+    DictionaryValue(const NDArrayView& value);
 
     /// Other pointers would otherwise become a bool.
     DictionaryValue(const void*) = delete;
@@ -69,7 +81,15 @@ public:
     bool operator==(const DictionaryValue& other) const;
     bool operator!=(const DictionaryValue& other) const { return !(*this == other); }
 
+    void Save(const std::wstring& filename) const;
+    static DictionaryValue Load(const std::wstring& filename);
+
 private:
+    friend struct lockstep::Access;
+
+    /// Without a copy.
+    static DictionaryValue Sharing(const NDArrayViewPtr& view);
+
     struct Content;
     std::shared_ptr<Content> m_content;
 };
@@ -116,8 +136,28 @@ public:
     bool operator==(const Dictionary& other) const { return m_entries == other.m_entries; }
     bool operator!=(const Dictionary& other) const { return !(*this == other); }
 
+    /// In CNTK's V2 format. Save makes missing folders, and replaces the file in one step.
+    void Save(const std::wstring& filename) const;
+    static Dictionary Load(const std::wstring& filename);
+
 private:
     // Mutable because CNTK's begin() and end() are const, yet return writable iterators.
     mutable std::unordered_map<std::wstring, DictionaryValue> m_entries;
+};
+
+/// The same format as in a file. Reading takes the rest of the stream.
+CNTK_API std::ostream& operator<<(std::ostream& stream, const Dictionary& dictionary);
+CNTK_API std::ostream& operator<<(std::ostream& stream, const DictionaryValue& value);
+CNTK_API std::istream& operator>>(std::istream& stream, Dictionary& dictionary);
+CNTK_API std::istream& operator>>(std::istream& stream, DictionaryValue& value);
+
+class CNTK_API IDictionarySerializable
+{
+public:
+    virtual Dictionary Serialize() const = 0;
+    virtual size_t CurrentVersion() const = 0;
+
+protected:
+    virtual ~IDictionarySerializable() = default;
 };
 } // namespace CNTK

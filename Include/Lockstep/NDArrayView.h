@@ -77,6 +77,15 @@ public:
                 const SparseIndexType* rowIndices, const void* nonZeroValues, size_t numNonZeroValues,
                 const DeviceDescriptor& device, bool readOnly = false);
 
+    template <typename ElementType>
+    NDArrayView(const NDShape& viewShape, const SparseIndexType* colStarts, const SparseIndexType* rowIndices,
+                const ElementType* nonZeroValues, size_t numNonZeroValues, const DeviceDescriptor& device,
+                bool readOnly = false)
+        : NDArrayView(AsDataType<ElementType>(), viewShape, colStarts, rowIndices, nonZeroValues, numNonZeroValues,
+                      device, readOnly)
+    {
+    }
+
     /// New storage, filled with zeros.
     NDArrayView(DataType dataType, StorageFormat storageType, const NDShape& viewShape, const DeviceDescriptor& device);
     NDArrayView(DataType dataType, const NDShape& viewShape, const DeviceDescriptor& device)
@@ -143,8 +152,12 @@ public:
     void SetValue(float value) { SetValue(static_cast<double>(value)); }
     void SetValue(double value);
 
-    /// Overwrites this dense view with a dense or sparse one of the same shape and element type.
+    /// Overwrites this view with a dense or sparse one of the same shape and element type. A sparse view gets new
+    /// storage, which its earlier aliases do not share.
     void CopyFrom(const NDArrayView& source);
+
+    /// Moves this view, but not its aliases, to a copy on `device`.
+    void ChangeDevice(const DeviceDescriptor& device);
 
     NDArrayViewPtr DeepClone(const DeviceDescriptor& device, bool readOnly = false) const;
     NDArrayViewPtr DeepClone(bool readOnly) const { return DeepClone(Device(), readOnly); }
@@ -153,6 +166,12 @@ public:
     /// Other views of the same storage.
     NDArrayViewPtr Alias(bool readOnly = false) const;
     NDArrayViewPtr AsShape(const NDShape& newShape) const;
+
+    /// A contiguous part of a dense view. An InferredDimension reaches to the end of its axis, and the axes that
+    /// `extent` leaves out are dropped.
+    NDArrayViewPtr SliceView(const std::vector<size_t>& startOffset, const std::vector<size_t>& extent,
+                             bool readOnly = false) const;
+    bool IsSliceView() const;
 
     std::wstring AsString() const;
 
@@ -163,6 +182,7 @@ private:
 
     void* DenseElements(DataType expected, bool forWriting) const;
     double OnlyElement() const;
+    void TakeStorageOf(const NDArrayView& other);
 
     DataType m_dataType;
     NDShape m_shape;
@@ -173,4 +193,11 @@ private:
     std::shared_ptr<lockstep::Storage> m_columnStarts; // Sparse views only.
     std::shared_ptr<lockstep::Storage> m_rowIndices;
 };
+
+namespace Internal
+{
+/// Whether the shapes and types are the same, and each pair of elements is within one of the tolerances.
+CNTK_API bool AreEqual(const NDArrayView& view1, const NDArrayView& view2, double relativeTolerance = 0.0,
+                       double absoluteTolerance = 0.0);
+} // namespace Internal
 } // namespace CNTK

@@ -27,13 +27,17 @@ public:
     void MarkSequenceBegin(const std::vector<size_t>& offset, const NDShape& sectionShape);
     void MarkSequenceBegin(const std::vector<size_t>& offset) { MarkSequenceBegin(offset, NDShape(Shape().Rank(), 1)); }
 
+    /// Makes every step valid.
+    void Clear() { m_kinds->assign(m_kinds->size(), MaskKind::Valid); }
+
     /// The number of invalid steps.
     size_t MaskedCount() const;
     DeviceDescriptor Device() const { return m_device; }
     const NDShape& Shape() const { return m_shape; }
     const MaskKind* DataBuffer() const { return m_kinds->data(); }
 
-    NDMaskPtr DeepClone() const;
+    NDMaskPtr DeepClone(const DeviceDescriptor& device) const;
+    NDMaskPtr DeepClone() const { return DeepClone(Device()); }
     NDMaskPtr Alias() const;
     void CopyFrom(const NDMask& source);
 

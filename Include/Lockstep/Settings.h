@@ -19,8 +19,14 @@ CNTK_API TraceLevel GetTraceLevel();
 CNTK_API void SetMaxNumCPUThreads(size_t numCPUThreads);
 CNTK_API size_t GetMaxNumCPUThreads();
 
+/// Lockstep always makes its checks, so this is only remembered.
+CNTK_API void SetCheckedMode(bool enable);
+CNTK_API bool GetCheckedMode();
+
 namespace Internal
 {
+CNTK_API bool MaxNumCPUThreadsSet();
+
 /// The seed for an initializer or operator that was given none. It is the same on every rank.
 CNTK_API size_t GenerateRandomSeed(bool perWorkerLocalValue = false);
 CNTK_API unsigned long GetRandomSeed();
@@ -31,5 +37,84 @@ CNTK_API bool IsRandomSeedFixed();
 
 /// Makes generated seeds count up from `value`.
 CNTK_API void ResetRandomSeed(unsigned long value = 0);
+
+/// Lets SetName replace a name.
+CNTK_API void AllowRenamingFunctions();
+CNTK_API bool IsRenamingFunctionsAllowed();
+
+/// Lets TrySetDefaultDevice replace a device that is in use.
+CNTK_API void AlwaysAllowSettingDefaultDevice();
+CNTK_API bool IsSettingDefaultDeviceAlwaysAllowed();
+
+// Switches for the insides of CNTK's engine, which change no result. Lockstep is always deterministic and always shares
+// memory between values, so they do nothing.
+inline void ForceDeterministicAlgorithms()
+{
+}
+inline bool ShouldForceDeterministicAlgorithms()
+{
+    return true;
+}
+inline void EnableForwardValuesSharing()
+{
+}
+inline void DisableForwardValuesSharing()
+{
+}
+inline void EnableGradientAccumulationOptimization()
+{
+}
+inline void DisableGradientAccumulationOptimization()
+{
+}
+inline void EnableCPUEvalOptimization()
+{
+}
+inline void DisableCPUEvalOptimization()
+{
+}
+inline void SetAutomaticUnpackingOfPackedValues(bool /*disable*/)
+{
+}
+inline void SetComputationNetworkTraceLevel(int /*traceLevel*/)
+{
+}
+inline int GetComputationNetworkTraceLevel()
+{
+    return 0;
+}
+inline void SetGPUMemoryAllocationTraceLevel(int /*traceLevel*/)
+{
+}
+inline void SetMathLibTraceLevel(int /*traceLevel*/)
+{
+}
+inline void SetMPIPackThreshold(size_t /*packThresholdInBytes*/)
+{
+}
+inline void UseSparseGradientAggregationInDataParallelSGD(bool /*enable*/)
+{
+}
+
+// Turning these on is not supported yet, so there is never anything to turn off.
+constexpr uint64_t DefaultProfilerBufferSize = uint64_t{32} << 20;
+CNTK_API void StartProfiler(const std::wstring& profilerDir = L"profiler", bool profilerSyncGpu = false,
+                            size_t profilerBufferSize = DefaultProfilerBufferSize);
+CNTK_API void EnableProfiler();
+CNTK_API void EnableNodeTiming();
+CNTK_API void EnableSynchronousGPUKernelExecution();
+inline void DisableProfiler()
+{
+}
+inline void StopProfiler()
+{
+}
+inline void DisableNodeTimeing()
+{
+}
+inline bool IsSynchronousGPUKernelExecutionEnabled()
+{
+    return false;
+}
 } // namespace Internal
 } // namespace CNTK

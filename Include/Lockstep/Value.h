@@ -54,7 +54,7 @@ public:
         return Create<ElementType>(dimension, batchOfSequences, device, readOnly);
     }
 
-    virtual NDArrayViewPtr Data() const { return m_data; }
+    virtual NDArrayViewPtr Data() const;
     virtual NDMaskPtr Mask() const { return m_mask; }
     virtual DeviceDescriptor Device() const { return Data()->Device(); }
     virtual DataType GetDataType() const { return Data()->GetDataType(); }
@@ -69,9 +69,19 @@ public:
     virtual ValuePtr Alias(bool readOnly = false) const;
     virtual void CopyFrom(const Value& source);
 
+    /// Lets go of the data, after which the Value must not be used.
+    virtual void Erase();
+    virtual bool IsValid() const { return m_data != nullptr; }
+
     /// Fills `sequences` with one vector per sequence, without padding.
     template <typename ElementType>
     void CopyVariableValueTo(const Variable& outputVariable, std::vector<std::vector<ElementType>>& sequences);
+
+    /// The same for one-hot samples, as indices.
+    void CopyVariableValueTo(const Variable& outputVariable, std::vector<std::vector<size_t>>& sequences);
+
+    /// One view for each sequence, without padding.
+    std::vector<NDArrayViewPtr> UnpackVariableValue(const Variable& variable, const DeviceDescriptor& device);
 
     template <typename ElementType>
     ElementType AsScalar() const
@@ -90,4 +100,10 @@ private:
 
     std::shared_ptr<const lockstep::SampleOrigin> m_origin; // Set by a reader.
 };
+
+namespace Internal
+{
+CNTK_API bool AreEqual(const Value& value1, const Value& value2, double relativeTolerance = 0.0,
+                       double absoluteTolerance = 0.0);
+} // namespace Internal
 } // namespace CNTK

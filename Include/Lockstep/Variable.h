@@ -56,6 +56,7 @@ public:
     /// Grows with every recorded change of the value.
     size_t CurrentValueTimeStamp() const;
     std::wstring AsString() const;
+    size_t GetHashValue() const { return std::hash<const void*>()(m_fields.get()); }
 
     friend bool operator==(const Variable& first, const Variable& second);
 
@@ -75,7 +76,6 @@ protected:
 
 private:
     friend struct lockstep::Access;
-    friend struct std::hash<Variable>;
 
     lockstep::VariableFields& Fields() const;
 
@@ -94,7 +94,7 @@ inline bool operator!=(const Variable& first, const Variable& second)
 }
 
 /// A value that learners change.
-class Parameter final : public Variable
+class CNTK_API Parameter final : public Variable
 {
 public:
     /// Shares the storage of `value`.
@@ -131,7 +131,7 @@ public:
 };
 
 /// A value that takes no gradient. Operators convert it to the element type of their other operands.
-class Constant final : public Variable
+class CNTK_API Constant final : public Variable
 {
 public:
     /// Shares the storage of `value`.
@@ -154,6 +154,9 @@ public:
     }
 
     explicit Constant(const Variable& variable) : Variable(VariableKind::Constant, variable) {}
+
+    /// A copy with another element type.
+    Constant CloneAs(DataType dataType) const;
 
     static Constant Scalar(DataType dataType, double value,
                            const DeviceDescriptor& device = DeviceDescriptor::CPUDevice())
@@ -220,18 +223,59 @@ inline Variable InputVariable(const NDShape& shape, bool isSparse, DataType data
     return InputVariable(shape, isSparse, dataType, false, L"", dynamicAxes);
 }
 
-/// Not supported yet.
-CNTK_API Variable PlaceholderVariable(const NDShape& shape,
+/// A hole in a graph, for ReplacePlaceholders, Clone or AsBlock to fill. What depends on it is inferred then.
+CNTK_API Variable PlaceholderVariable(const NDShape& shape, DataType dataType, const std::wstring& name,
                                       const std::vector<Axis>& dynamicAxes = Axis::UnknownDynamicAxes());
+
+inline Variable PlaceholderVariable(const NDShape& shape, const std::wstring& name,
+                                    const std::vector<Axis>& dynamicAxes)
+{
+    return PlaceholderVariable(shape, DataType::Unknown, name, dynamicAxes);
+}
+
+inline Variable PlaceholderVariable(const NDShape& shape,
+                                    const std::vector<Axis>& dynamicAxes = Axis::UnknownDynamicAxes())
+{
+    return PlaceholderVariable(shape, L"", dynamicAxes);
+}
+
+// A template, so that a braced list such as {3} can only be a shape.
+template <typename Name = std::wstring, std::enable_if_t<std::is_convertible<Name, std::wstring>::value, int> = 0>
+Variable PlaceholderVariable(const Name& name = Name())
+{
+    return PlaceholderVariable(NDShape::Unknown(), name, Axis::UnknownDynamicAxes());
+}
+
+/// For the InferOutputs of a function of your own.
+CNTK_API Variable OutputVariable(const NDShape& shape, DataType dataType, const std::vector<Axis>& dynamicAxes,
+                                 bool needsGradient, const std::wstring& name = L"");
+
+inline Variable OutputVariable(const NDShape& shape, DataType dataType, const std::vector<Axis>& dynamicAxes,
+                               const std::wstring& name = L"")
+{
+    return OutputVariable(shape, dataType, dynamicAxes, true, name);
+}
+
+namespace Internal
+{
+CNTK_API size_t NewUniqueId();
+
+inline std::wstring GenerateUid(const std::wstring& prefix)
+{
+    return prefix + std::to_wstring(NewUniqueId());
+}
+
+inline std::wstring GenerateUid(VariableKind varKind)
+{
+    return GenerateUid(VariableKindName(varKind));
+}
+} // namespace Internal
 } // namespace CNTK
 
 template <>
 struct std::hash<CNTK::Variable>
 {
-    size_t operator()(const CNTK::Variable& variable) const
-    {
-        return std::hash<const void*>()(variable.m_fields.get());
-    }
+    size_t operator()(const CNTK::Variable& variable) const { return variable.GetHashValue(); }
 };
 
 template <>

@@ -17,7 +17,22 @@ struct Access
     static auto& Fields(const auto& variable) { return variable.Fields(); }
     static auto& FieldsPointer(auto& variable) { return variable.m_fields; }
     static auto& Owner(auto& variable) { return variable.m_owner; }
-    static auto& Operands(const auto& function) { return function.m_inputs; }
+    static auto& Operands(auto& function) { return function.m_inputs; }
+    static auto& Outputs(const auto& function) { return function.RawOutputs(); }
+    static auto& Attributes(auto& function) { return function.m_attributes; }
+    static auto& Uid(auto& function) { return function.m_uid; }
+    static void InferOutputs(auto& function, auto& outputs) { function.InferOutputs(outputs); }
+    static auto Forward(auto& function, auto&&... arguments) { return function.Forward(arguments...); }
+    static void OnPlaceholdersReplaced(auto& function, auto&... maps) { function.OnPlaceholdersReplaced(maps...); }
+    static auto ModuleName(const auto& function) { return function.ModuleName(); }
+    static auto DeserializeMethodName(const auto& function) { return function.DeserializeMethodName(); }
+
+    template <typename DictionaryValue>
+    static DictionaryValue Sharing(const auto& view)
+    {
+        return DictionaryValue::Sharing(view);
+    }
+
     static auto& Origin(auto& valueOrData) { return valueOrData.m_origin; }
     static auto& Pending(auto& learner) { return learner.m_pending; }
 

@@ -31,6 +31,9 @@ struct Worker
     std::atomic<size_t> nextUid = 0;
 
     std::atomic<bool> unitGainByDefault = true;
+    std::atomic<bool> isCheckedMode = false;
+    std::atomic<bool> allowsRenaming = false;
+    std::atomic<bool> allowsChangeOfDevice = false;
     std::atomic<CNTK::TraceLevel> traceLevel = CNTK::TraceLevel::Warning;
 
     Worker();

@@ -1,6 +1,8 @@
 // The two forms in which programs pass a minibatch, behind one view.
 #pragma once
 
+#include "Base/Errors.h"
+#include "Base/Text.h"
 #include "Graph/ValueLayout.h"
 #include "Lockstep/MinibatchSource.h"
 #include "Tensor/SampleOrigin.h"
@@ -35,6 +37,14 @@ public:
         if (m_values)
             return m_values->contains(variable) ? m_values->at(variable).get() : nullptr;
         return m_streams->contains(variable) ? m_streams->at(variable).data.get() : nullptr;
+    }
+
+    const CNTK::Value& At(const Variable& variable) const
+    {
+        const CNTK::Value* value = Find(variable);
+        if (!value)
+            ThrowInvalidArgument("no value was given for {}, which the result depends on", Describe(variable));
+        return *value;
     }
 
     /// Whether this is a share without samples.

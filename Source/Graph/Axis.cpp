@@ -3,8 +3,37 @@
 #include "Base/Errors.h"
 #include "Base/Text.h"
 
+#include <mutex>
+#include <unordered_set>
+
 namespace CNTK
 {
+namespace
+{
+// Whether the name is new.
+bool NoteName(const std::wstring& name)
+{
+    static std::mutex mutex;
+    static std::unordered_set<std::wstring> names;
+    const std::scoped_lock lock(mutex);
+    return names.insert(name).second;
+}
+} // namespace
+
+Axis::Axis(const std::wstring& name, bool isOrderedDynamicAxis)
+    : m_name(name), m_isOrderedDynamicAxis(isOrderedDynamicAxis)
+{
+    NoteName(name);
+}
+
+Axis Axis::NewUniqueDynamicAxis(const std::wstring& axisNamePrefix, bool isOrderedDynamicAxis)
+{
+    std::wstring name = axisNamePrefix;
+    for (size_t suffix = 1; !NoteName(name); ++suffix)
+        name = axisNamePrefix + L"_" + std::to_wstring(suffix);
+    return Axis(name, isOrderedDynamicAxis);
+}
+
 Axis::Axis(int staticAxisIdx) : m_index(staticAxisIdx)
 {
     switch (staticAxisIdx)
@@ -44,6 +73,12 @@ const Axis& Axis::DefaultDynamicAxis()
 const Axis& Axis::DefaultBatchAxis()
 {
     static const Axis axis(L"defaultBatchAxis", false);
+    return axis;
+}
+
+const Axis& Axis::OperandSequenceAxis()
+{
+    static const Axis axis(L"__operandSequenceAxis");
     return axis;
 }
 

@@ -2,6 +2,10 @@
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
+#include "Lockstep/NDArrayView.h"
+#include "Lockstep/Schedules.h"
+
+#include <boost/mp11/algorithm.hpp>
 
 #include <array>
 #include <variant>
@@ -10,17 +14,52 @@ using namespace lockstep;
 
 namespace CNTK
 {
+namespace
+{
+// A view cannot be copied or compared by itself.
+struct HeldView
+{
+    explicit HeldView(NDArrayViewPtr shared) : view(std::move(shared)) {}
+    HeldView(const HeldView& other) : view(other.view->DeepClone(DeviceDescriptor::CPUDevice())) {}
+    HeldView(HeldView&&) = default;
+
+    bool operator==(const HeldView& other) const { return Internal::AreEqual(*view, *other.view); }
+
+    NDArrayViewPtr view;
+};
+
+struct HeldSchedule
+{
+    bool operator==(const HeldSchedule& /*other*/) const { ThrowLogicError("schedules cannot be compared"); }
+
+    TrainingParameterSchedule<double> schedule;
+};
+
+// In the order of DictionaryValue::Type.
+using Variant = std::variant<std::monostate, bool, int, size_t, float, double, std::wstring, NDShape, Axis,
+                             std::vector<DictionaryValue>, Dictionary, HeldView, HeldSchedule>;
+
+template <typename Held>
+const Held& Get(const Variant* variant)
+{
+    constexpr size_t wanted = boost::mp11::mp_find<Variant, Held>::value;
+    const size_t actual = variant ? variant->index() : 0;
+    if (actual != wanted)
+        ThrowRuntimeError("a DictionaryValue of type {} was read as {}",
+                          DictionaryValue::TypeName(static_cast<DictionaryValue::Type>(actual)),
+                          DictionaryValue::TypeName(static_cast<DictionaryValue::Type>(wanted)));
+    return std::get<Held>(*variant);
+}
+} // namespace
+
 struct DictionaryValue::Content
 {
     template <typename T>
-    explicit Content(const T& content) : value(std::in_place_type<T>, content)
+    explicit Content(T content) : value(std::in_place_type<T>, std::move(content))
     {
     }
 
-    // In the order of Type.
-    std::variant<std::monostate, bool, int, size_t, float, double, std::wstring, NDShape, Axis,
-                 std::vector<DictionaryValue>, Dictionary>
-        value;
+    Variant value;
 };
 
 DictionaryValue::DictionaryValue(bool value) : m_content(std::make_shared<Content>(value))
@@ -64,6 +103,32 @@ DictionaryValue::DictionaryValue(const Dictionary& value) : m_content(std::make_
 {
 }
 
+DictionaryValue::DictionaryValue(std::vector<DictionaryValue>&& value)
+    : m_content(std::make_shared<Content>(std::move(value)))
+{
+}
+
+DictionaryValue::DictionaryValue(Dictionary&& value) : m_content(std::make_shared<Content>(std::move(value)))
+{
+}
+
+DictionaryValue::DictionaryValue(const TrainingParameterSchedule<double>& value)
+    : m_content(std::make_shared<Content>(HeldSchedule{value}))
+{
+}
+
+DictionaryValue::DictionaryValue(const NDArrayView& value)
+    : DictionaryValue(Sharing(value.DeepClone(DeviceDescriptor::CPUDevice())))
+{
+}
+
+DictionaryValue DictionaryValue::Sharing(const NDArrayViewPtr& view)
+{
+    DictionaryValue value;
+    value.m_content = std::make_shared<Content>(HeldView(view));
+    return value;
+}
+
 DictionaryValue::DictionaryValue(const wchar_t* value) : DictionaryValue(std::wstring(value))
 {
 }
@@ -75,8 +140,19 @@ DictionaryValue::DictionaryValue(const DictionaryValue& other)
 
 const char* DictionaryValue::TypeName(Type type)
 {
-    constexpr std::array names{"None",   "Bool",    "Int",  "SizeT",  "Float",     "Double",
-                               "String", "NDShape", "Axis", "Vector", "Dictionary"};
+    constexpr std::array names{"None",
+                               "Bool",
+                               "Int",
+                               "SizeT",
+                               "Float",
+                               "Double",
+                               "String",
+                               "NDShape",
+                               "Axis",
+                               "Vector",
+                               "Dictionary",
+                               "NDArrayView",
+                               "TrainingParameterSchedule"};
     return names.at(static_cast<size_t>(type));
 }
 
@@ -88,12 +164,17 @@ DictionaryValue::Type DictionaryValue::ValueType() const
 template <typename T>
 const T& DictionaryValue::Value() const
 {
-    if (!m_content || !std::holds_alternative<T>(m_content->value))
-        ThrowRuntimeError("a DictionaryValue of type {} was read as {}", TypeName(ValueType()),
-                          TypeName(DictionaryValue(T{}).ValueType()));
-    return std::get<T>(m_content->value);
+    const Variant* variant = m_content ? &m_content->value : nullptr;
+    if constexpr (std::is_same_v<T, NDArrayView>)
+        return *Get<HeldView>(variant).view;
+    else if constexpr (std::is_same_v<T, TrainingParameterSchedule<double>>)
+        return Get<HeldSchedule>(variant).schedule;
+    else
+        return Get<T>(variant);
 }
 
+template const NDArrayView& DictionaryValue::Value() const;
+template const TrainingParameterSchedule<double>& DictionaryValue::Value() const;
 template const bool& DictionaryValue::Value() const;
 template const int& DictionaryValue::Value() const;
 template const size_t& DictionaryValue::Value() const;

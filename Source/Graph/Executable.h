@@ -6,6 +6,8 @@
 
 namespace lockstep
 {
+class PrimitiveFunction;
+
 struct Request
 {
     enum class Mode : uint8_t
@@ -21,7 +23,17 @@ struct Request
     std::vector<Variable> roots;
     std::vector<Variable> leaves; ///< What to differentiate by.
 
-    bool operator==(const Request&) const = default;
+    /// All of the above.
+    std::vector<Variable> Variables() const;
+};
+
+/// What a plan must know of the data beforehand.
+struct Sizes
+{
+    std::unordered_map<Variable, NDShape> shapes; ///< Of the inputs with free dimensions.
+    size_t batch = 0;                             ///< Zero if the plan serves any.
+
+    bool operator==(const Sizes&) const = default;
 };
 
 struct Executable
@@ -40,19 +52,55 @@ struct Executable
         Source source;
         Variable variable;
         ir::Type type;
+        NDShape shape;
+    };
+
+    /// Values with the same dynamic axes share a layout, unless ToBatch has given them another number of rows.
+    struct Layout
+    {
+        std::vector<Axis> axes;
+        size_t fixedRows = 0;
+
+        bool operator==(const Layout&) const = default;
+    };
+
+    enum class Moment : uint8_t
+    {
+        AfterForward,
+        AfterPass,
+    };
+
+    /// An output of the plan that becomes the value of a parameter or constant.
+    struct Store
+    {
+        Variable target;
+        size_t output;
+        Moment moment;
+    };
+
+    /// A use of a program's own function.
+    struct Call
+    {
+        CNTK::FunctionPtr function;
+        std::vector<ir::Type> operands;
+        std::vector<ir::Type> outputs;
     };
 
     /// Without `optimize` the plan follows the graph to the letter.
-    explicit Executable(Request what, bool optimize = true);
-
-    /// For a variable that the request depends on.
-    ir::Type TypeOf(const Variable& variable) const;
+    explicit Executable(Request what, bool optimize = true, const Sizes& sizes = {});
 
     bool IsRandom() const;
 
+    /// Whether an attribute has changed since.
+    bool IsOutdated() const;
+
     Request request;
-    std::vector<std::vector<Axis>> layouts; ///< Variables with the same dynamic axes share a layout.
+    std::unordered_map<Variable, ir::Type> types; ///< Of the request's variables.
+    std::vector<Layout> layouts;
     std::vector<Input> inputs;
+    std::vector<Store> stores;
+    std::vector<Call> calls;
+    std::vector<std::pair<std::shared_ptr<PrimitiveFunction>, size_t>> revisions;
     compiler::Plan plan;
 };
 } // namespace lockstep

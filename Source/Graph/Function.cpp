@@ -1,28 +1,8 @@
-// Building and inspecting functions. Forward.cpp runs them.
-#include "Base/Errors.h"
-#include "Base/Text.h"
+// Making and inspecting functions.
 #include "Base/Worker.h"
-#include "Graph/Executables.h"
 #include "Graph/PrimitiveFunction.h"
 
-namespace lockstep
-{
-class CompositeFunction final : public CNTK::Function
-{
-public:
-    CompositeFunction(const FunctionPtr& root, const std::wstring& name)
-        : Function({}, {}, root, name, L"CompositeFunction")
-    {
-        m_executables = std::make_unique<Executables>();
-    }
-
-    const std::wstring& OpName() const override
-    {
-        static const std::wstring name = L"CompositeFunctionOpName";
-        return name;
-    }
-};
-} // namespace lockstep
+#include <algorithm>
 
 using namespace lockstep;
 
@@ -30,6 +10,8 @@ namespace CNTK
 {
 namespace
 {
+constexpr const wchar_t* CustomAttributes = L"customAttributes";
+
 template <typename Kind>
 std::vector<Kind> Distinct(const std::vector<Variable>& variables, bool (*wanted)(const Variable&))
 {
@@ -40,12 +22,39 @@ std::vector<Kind> Distinct(const std::vector<Variable>& variables, bool (*wanted
             found.emplace_back(variable);
     return found;
 }
+
+bool IsOwn(const Variable& output)
+{
+    return output.IsOutput() && !output.Owner();
+}
+
+std::wstring Listed(const std::vector<Variable>& variables)
+{
+    std::wstring text;
+    for (const Variable& variable : variables)
+        text += (text.empty() ? L"" : L", ") + variable.AsString();
+    return text;
+}
 } // namespace
+
+const int Function::MaxNumOutputs;
 
 Function::Function(std::vector<Variable> inputs, Dictionary attributes, FunctionPtr rootFunction, std::wstring name,
                    const std::wstring& uidPrefix)
     : m_inputs(std::move(inputs)), m_attributes(std::move(attributes)), m_rootFunction(std::move(rootFunction)),
       m_name(std::move(name)), m_uid(CurrentWorker().NewUid(uidPrefix))
+{
+    for (const Variable& input : m_inputs)
+        if (IsOwn(input))
+            ThrowInvalidArgument("{} belongs to no function: take it from Outputs()", Describe(input));
+}
+
+Function::Function(const std::vector<Variable>& inputs, const Dictionary& functionConfig, const std::wstring& name)
+    : Function(inputs, functionConfig, nullptr, name, L"UserDefinedFunction")
+{
+}
+
+Function::Function(const std::vector<Variable>& inputs, const std::wstring& name) : Function(inputs, Dictionary(), name)
 {
 }
 
@@ -53,6 +62,7 @@ Function::~Function()
 {
     // Letting each function destroy its operands' owners would overflow the stack in a very deep graph.
     std::vector<Variable> operands = std::move(m_inputs);
+    m_outputs.clear();
     while (!operands.empty())
     {
         const FunctionPtr owner = std::move(Access::Owner(operands.back()));
@@ -65,6 +75,12 @@ Function::~Function()
     }
 }
 
+const std::wstring& Function::OpName() const
+{
+    static const std::wstring name = L"UserFunction";
+    return name;
+}
+
 FunctionPtr Function::RootFunction() const
 {
     return m_rootFunction ? m_rootFunction : std::const_pointer_cast<Function>(shared_from_this());
@@ -72,19 +88,29 @@ FunctionPtr Function::RootFunction() const
 
 std::vector<Variable> Function::Inputs(bool pythonOperandOrder) const
 {
-    if (pythonOperandOrder)
-        ThrowNotSupportedYet("listing inputs in the order of CNTK's Python API");
-    if (IsPrimitive())
-        return m_inputs;
-    std::vector<Variable> leaves = Dependencies(Outputs());
-    std::erase_if(leaves, [](const Variable& variable) { return variable.IsOutput(); });
-    return leaves;
+    if (IsComposite())
+    {
+        std::vector<Variable> leaves = Dependencies(Outputs(), {.pythonOrder = pythonOperandOrder});
+        std::erase_if(leaves, [](const Variable& variable) { return variable.IsOutput(); });
+        return leaves;
+    }
+    const auto isSwapped = [&] {
+        const std::wstring& op = OpName();
+        return op == L"Times" || op == L"TransposeTimes" || op == L"Gather" || op == L"GatherOp";
+    };
+    if (pythonOperandOrder && m_inputs.size() == 2 && isSwapped())
+        return {m_inputs[1], m_inputs[0]};
+    return m_inputs;
 }
 
 std::vector<Variable> Function::Arguments(bool rowMajor) const
 {
-    return Distinct<Variable>(Inputs(rowMajor),
-                              [](const Variable& input) { return !input.IsParameter() && !input.IsConstant(); });
+    return Distinct<Variable>(Inputs(rowMajor), IsArgument);
+}
+
+std::vector<Variable> Function::Placeholders() const
+{
+    return Distinct<Variable>(Inputs(), [](const Variable& input) { return input.IsPlaceholder(); });
 }
 
 std::vector<Parameter> Function::Parameters() const
@@ -97,13 +123,35 @@ std::vector<Constant> Function::Constants() const
     return Distinct<Constant>(Inputs(), [](const Variable& input) { return input.IsConstant(); });
 }
 
+std::vector<Variable>& Function::RawOutputs() const
+{
+    if (m_rootFunction)
+        return m_rootFunction->RawOutputs();
+    if (!m_outputs.empty())
+        return m_outputs;
+    if (m_isInferring)
+        ThrowLogicError("InferOutputs of {} asked for the outputs that it is to make", ToUtf8(OpName()));
+
+    std::vector<Variable> outputs;
+    {
+        m_isInferring = true;
+        const std::shared_ptr<bool> reset(&m_isInferring, [](bool* flag) { *flag = false; });
+        const_cast<Function*>(this)->InferOutputs(outputs);
+    }
+    if (outputs.empty())
+        ThrowLogicError("InferOutputs of {} must add an OutputVariable", ToUtf8(OpName()));
+    for (size_t i = 0; i < outputs.size(); ++i)
+        if (IsOwn(outputs[i]))
+            Access::Fields(outputs[i]).uid = m_uid + L"_Output_" + std::to_wstring(i);
+    return m_outputs = std::move(outputs);
+}
+
 std::vector<Variable> Function::Outputs() const
 {
-    const FunctionPtr root = RootFunction();
-    std::vector<Variable> outputs = root->m_outputs;
+    std::vector<Variable> outputs = RawOutputs();
     for (Variable& output : outputs)
-        if (output.IsOutput() && !output.Owner())
-            Access::Owner(output) = root;
+        if (IsOwn(output))
+            Access::Owner(output) = RootFunction();
     return outputs;
 }
 
@@ -115,33 +163,34 @@ Variable Function::Output() const
     return outputs.front();
 }
 
-std::wstring Function::AsString(bool /*doNotInferOutputs*/) const
+std::wstring Function::AsString(bool doNotInferOutputs) const
 {
-    const auto list = [](const std::vector<Variable>& variables) {
-        std::wstring text;
-        for (const Variable& variable : variables)
-            text += (text.empty() ? L"" : L", ") + variable.AsString();
-        return text;
-    };
     const std::wstring kind = IsComposite() ? L"Composite(" + m_rootFunction->OpName() + L")" : OpName();
-    return kind + L": " + list(Arguments()) + L" -> " + list(Outputs());
+    const bool isUnknown = doNotInferOutputs && IsPrimitive() && m_outputs.empty();
+    return kind + L": " + Listed(Arguments()) + L" -> " + (isUnknown ? L"Unknown" : Listed(RawOutputs()));
 }
 
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static): CNTK's signature
-FunctionPtr Function::ReplacePlaceholders(const std::unordered_map<Variable, Variable>& /*placeholderReplacements*/)
+void Function::SetName(const std::wstring& name)
 {
-    ThrowNotSupportedYet("ReplacePlaceholders");
+    if (!m_name.empty() && !Internal::IsRenamingFunctionsAllowed())
+        ThrowInvalidArgument("SetName: the function is already named '{}': use Alias", ToUtf8(m_name));
+    m_name = name;
 }
 
-FunctionPtr AsComposite(const FunctionPtr& rootFunction, const std::wstring& name)
+Dictionary& Function::GetCustomAttributes()
 {
-    if (!rootFunction)
-        ThrowInvalidArgument("AsComposite: the function is null");
-    return rootFunction->IsComposite() ? rootFunction : std::make_shared<CompositeFunction>(rootFunction, name);
+    if (!m_attributes.Contains(CustomAttributes))
+        ResetCustomAttributes();
+    return m_attributes[CustomAttributes].Value<Dictionary>();
 }
 
-FunctionPtr Combine(const std::vector<Variable>& operands, const std::wstring& name)
+void Function::ResetCustomAttributes()
 {
-    return AsComposite(std::make_shared<PrimitiveFunction>(operands, name), name);
+    m_attributes[CustomAttributes] = Dictionary();
+}
+
+size_t Function::CurrentVersion() const
+{
+    return 1;
 }
 } // namespace CNTK

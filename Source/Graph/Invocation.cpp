@@ -11,8 +11,11 @@ namespace lockstep
 using Source = Executable::Input::Source;
 
 Invocation::Invocation(std::shared_ptr<const Executable> executable, const Backend& backend)
-    : m_executable(std::move(executable)), m_device(backend.Device()), m_execution(m_executable->plan, backend),
-      m_layouts(m_executable->layouts.size()), m_layoutSources(m_layouts.size()), m_rows(m_layouts.size())
+    : m_executable(std::move(executable)), m_device(backend.Device()),
+      m_userCalls(*m_executable, m_device,
+                  [this](const ir::Type& type) -> const SequenceLayout& { return LayoutOf(type); }),
+      m_execution(m_executable->plan, backend, &m_userCalls), m_layouts(m_executable->layouts.size()),
+      m_layoutSources(m_layouts.size()), m_rows(m_layouts.size())
 {
     m_single.Assign(1, 1, nullptr);
     while (m_slots.size() < m_executable->inputs.size())
@@ -24,7 +27,7 @@ Invocation::Invocation(std::shared_ptr<const Executable> executable, const Backe
 // Constant::Scalar puts its value on the CPU by default, so a constant may be anywhere.
 void Invocation::BindStoredValue(size_t slot)
 {
-    const auto& [source, variable, type] = m_executable->inputs[slot];
+    const auto& [source, variable, type, shape] = m_executable->inputs[slot];
     const NDArrayViewPtr value = variable.GetValue();
     if (value->Device() == m_device)
         return m_execution.BindInput(slot, BytesOf(*value));
@@ -47,18 +50,17 @@ void Invocation::Bind(const Arguments& arguments)
         const Executable::Input& input = m_executable->inputs[slot];
         if (input.source == Source::StoredValue)
             BindStoredValue(slot);
-        if (input.source != Source::Argument)
-            continue;
-        const CNTK::Value* value = arguments.Find(input.variable);
-        if (!value)
-            ThrowInvalidArgument("no value was given for {}, which the result depends on", Describe(input.variable));
-        BindValue(slot, *value);
+        if (input.source == Source::Argument)
+            BindValue(slot, arguments.At(input.variable));
     }
     for (size_t layout = 0; layout < m_layouts.size(); ++layout)
     {
-        if (m_layouts[layout].Sequences() != SequenceCount())
+        if (!m_layoutSources[layout])
+            m_layouts[layout].Assign(1, m_executable->layouts[layout].fixedRows, nullptr);
+        else if (m_layouts[layout].Sequences() != SequenceCount())
             ThrowInvalidArgument("{} has {} sequences, but {} has {}", Describe(*m_layoutSources[layout]),
-                                 m_layouts[layout].Sequences(), Describe(*m_layoutSources.front()), SequenceCount());
+                                 m_layouts[layout].Sequences(),
+                                 Describe(**std::ranges::find_if(m_layoutSources, std::identity())), SequenceCount());
         m_rows[layout] = m_layouts[layout].Rows();
     }
     m_execution.SetRows(m_rows);
@@ -66,15 +68,15 @@ void Invocation::Bind(const Arguments& arguments)
 
 void Invocation::BindValue(size_t slot, const CNTK::Value& value)
 {
-    const auto& [source, variable, type] = m_executable->inputs[slot];
-    ReadLayout(variable, value, m_candidate);
+    const auto& [source, variable, type, shape] = m_executable->inputs[slot];
+    ReadLayout(variable, shape, value, m_candidate);
     if (m_candidate.Rows() == 0)
         ThrowInvalidArgument("the value for {} has no samples", Describe(variable));
     if (type.HasRows())
     {
         SequenceLayout& layout = m_layouts[type.layout];
         const Variable*& first = m_layoutSources[type.layout];
-        if (!first)
+        if (!first && source == Source::Argument)
         {
             first = &variable;
             layout = m_candidate;
@@ -83,8 +85,8 @@ void Invocation::BindValue(size_t slot, const CNTK::Value& value)
         {
             ThrowInvalidArgument(
                 "{} has {} samples in {} sequences, but {} has {} in {}: their lengths must be the same",
-                Describe(variable), m_candidate.Rows(), m_candidate.Sequences(), Describe(*first), layout.Rows(),
-                layout.Sequences());
+                Describe(variable), m_candidate.Rows(), m_candidate.Sequences(),
+                first ? Describe(*first) : "the output", layout.Rows(), layout.Sequences());
         }
     }
 
@@ -100,20 +102,27 @@ void Invocation::Release()
 {
     for (Slot& slot : m_slots)
         slot.held = nullptr;
+    m_userCalls.Release();
 }
 
-const SequenceLayout& Invocation::LayoutOf(const Variable& variable) const
+const SequenceLayout& Invocation::LayoutOf(const ir::Type& type) const
 {
-    const auto& axes = m_executable->layouts;
-    const auto layout = static_cast<size_t>(std::ranges::find(axes, variable.DynamicAxes()) - axes.begin());
-    return layout == axes.size() ? m_single : m_layouts[layout];
+    return type.HasRows() ? m_layouts[type.layout] : m_single;
+}
+
+size_t Invocation::SequenceCount() const
+{
+    const auto fed =
+        static_cast<size_t>(std::ranges::find_if(m_layoutSources, std::identity()) - m_layoutSources.begin());
+    return m_layouts.empty() ? 1 : m_layouts[fed % m_layouts.size()].Sequences();
 }
 
 size_t Invocation::GreatestLength(size_t sequence) const
 {
     size_t length = 1;
     for (const SequenceLayout& layout : m_layouts)
-        length = std::max(length, layout.Length(sequence));
+        if (sequence < layout.Sequences())
+            length = std::max(length, layout.Length(sequence));
     return length;
 }
 
@@ -136,14 +145,13 @@ void Invocation::BindPositions(size_t minibatchStart, size_t offset, std::span<c
         if (input.source != Source::Positions)
             continue;
         m_positions.assign(input.type.Rows(m_rows), static_cast<double>(minibatchStart));
-        for (size_t sequence = 0, next = 0; input.type.HasRows() && sequence < SequenceCount();
+        const SequenceLayout& layout = LayoutOf(input.type);
+        const bool hasStarts = starts.size() == layout.Sequences();
+        for (size_t sequence = 0, next = 0; input.type.HasRows() && sequence < layout.Sequences();
              next += GreatestLength(sequence++))
-        {
-            const SequenceLayout& layout = m_layouts[input.type.layout];
             for (size_t step = 0; step < layout.Length(sequence); ++step)
                 m_positions[layout.RowOf(sequence, step)] =
-                    static_cast<double>(offset + (starts.empty() ? next : starts[sequence]) + step);
-        }
+                    static_cast<double>(offset + (hasStarts ? starts[sequence] : next) + step);
         auto* staged = m_slots[slot].staging.Reserve<double>(m_positions.size());
         CopyBytes({staged, m_device}, {m_positions.data()}, m_positions.size() * sizeof(double));
         m_execution.BindInput(slot, staged);
@@ -178,10 +186,8 @@ void Invocation::BindRootGradients(const ValueMap& gradients)
 
 void Invocation::Deliver(const Variable& variable, const void* packed, ValuePtr& destination) const
 {
-    const SequenceLayout& layout = LayoutOf(variable);
-    const auto padded = std::make_shared<NDArrayView>(variable.GetDataType(), PaddedShape(variable, layout), m_device);
-    Unpack(packed, layout, m_executable->TypeOf(variable), *padded);
-    const auto value = std::make_shared<CNTK::Value>(padded, layout.Mask());
+    const ir::Type& type = m_executable->types.at(variable);
+    const ValuePtr value = Unpacked(variable, type, LayoutOf(type), {packed, m_device});
     CheckStorage(variable, destination);
     if (destination)
         destination->CopyFrom(*value);
@@ -193,7 +199,8 @@ void Invocation::CheckStorage(const Variable& variable, const ValuePtr& destinat
 {
     if (!destination)
         return;
-    const NDShape shape = PaddedShape(variable, LayoutOf(variable));
+    const ir::Type& type = m_executable->types.at(variable);
+    const NDShape shape = PaddedShape(variable, type, LayoutOf(type));
     if (destination->GetDataType() != variable.GetDataType() || !HaveSameExtents(destination->Shape(), shape) ||
         destination->IsReadOnly() || destination->IsSparse())
         ThrowInvalidArgument(
@@ -212,6 +219,19 @@ void Invocation::FetchOutputs(ValueMap& outputs) const
     const Request& request = m_executable->request;
     for (size_t i = 0; i < request.outputs.size(); ++i)
         Deliver(request.outputs[i], m_execution.Output(request.sums.size() + i), outputs.at(request.outputs[i]));
+}
+
+void Invocation::Store(Executable::Moment moment)
+{
+    for (const Executable::Store& store : m_executable->stores)
+    {
+        if (store.moment != moment)
+            continue;
+        NDArrayView& target = *store.target.GetValue();
+        CopyBytes({WritableBytesOf(target), target.Device()}, {m_execution.Output(store.output), m_device},
+                  ByteSize(target.GetDataType(), target.Shape()));
+        ++Access::Fields(store.target).timeStamp;
+    }
 }
 
 void Invocation::RunBackward(ValueMap& gradients)

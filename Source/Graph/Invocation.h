@@ -1,9 +1,7 @@
 // Runs an executable on the public API's values, one minibatch at a time.
 #pragma once
 
-#include "Graph/Arguments.h"
-#include "Graph/Executable.h"
-#include "Runtime/Execution.h"
+#include "Graph/UserCalls.h"
 
 namespace lockstep
 {
@@ -11,6 +9,8 @@ class Invocation
 {
 public:
     Invocation(std::shared_ptr<const Executable> executable, const Backend& backend);
+    Invocation(const Invocation&) = delete;
+    Invocation& operator=(const Invocation&) = delete;
 
     const Executable& GetExecutable() const { return *m_executable; }
     const DeviceDescriptor& Device() const { return m_device; }
@@ -22,8 +22,8 @@ public:
 
     /// The samples of the bound minibatch. Each sequence counts with its greatest length in any layout.
     size_t SampleCount() const;
-    size_t SequenceCount() const { return m_layouts.empty() ? 1 : m_layouts.front().Sequences(); }
-    size_t Rows(const Variable& variable) const { return LayoutOf(variable).Rows(); }
+    size_t SequenceCount() const;
+    size_t Rows(const Variable& variable) const { return LayoutOf(m_executable->types.at(variable)).Rows(); }
 
     /// For random operators. Sequence i begins at `offset + starts[i]` or, without starts, the first begins at `offset`
     /// and the others follow it. A value without dynamic axes gets `minibatchStart`.
@@ -44,6 +44,9 @@ public:
     /// Runs the steps after the pause, and fills in the gradients of the leaves that are keys of `gradients`.
     void RunBackward(ValueMap& gradients);
 
+    /// Gives parameters and constants the new values that are due at `moment`. Fetch the outputs first.
+    void Store(Executable::Moment moment);
+
 private:
     struct Slot
     {
@@ -52,7 +55,7 @@ private:
         std::optional<size_t> copiedAt; // For a constant from another device, the time stamp of its copy.
     };
 
-    const SequenceLayout& LayoutOf(const Variable& variable) const;
+    const SequenceLayout& LayoutOf(const ir::Type& type) const;
     size_t GreatestLength(size_t sequence) const;
     void BindStoredValue(size_t slot);
     void BindValue(size_t slot, const CNTK::Value& value);
@@ -61,11 +64,12 @@ private:
 
     std::shared_ptr<const Executable> m_executable;
     DeviceDescriptor m_device;
+    UserCalls m_userCalls;
     Execution m_execution;
     std::vector<Slot> m_slots;
     std::vector<Workspace> m_gradients;
     std::vector<SequenceLayout> m_layouts;
-    std::vector<const Variable*> m_layoutSources; // The argument that set each layout.
+    std::vector<const Variable*> m_layoutSources; // The argument that set each layout; null if the graph did.
     std::vector<size_t> m_rows;
     std::vector<double> m_positions;
     SequenceLayout m_single; // Of a value without dynamic axes.

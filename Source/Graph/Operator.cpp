@@ -5,10 +5,28 @@
 
 namespace lockstep
 {
-void OpUse::Infer(size_t operand, const NDShape& shape) const
+namespace
 {
-    if (Shape(operand) != shape)
-        Access::Fields(operands[operand]).shape = shape;
+constinit std::array<std::optional<Operator>, OpNames.size()> definitions;
+} // namespace
+
+Definition::Definition(const Operator& op) noexcept
+{
+    definitions[static_cast<size_t>(op.code)] = op;
+}
+
+const Operator* FindOperator(OpCode code)
+{
+    const std::optional<Operator>& definition = definitions.at(static_cast<size_t>(code));
+    return definition ? &*definition : nullptr;
+}
+
+void RequireOperator(OpCode code)
+{
+    if (code == OpCode::LatticeSequenceWithSoftmax)
+        ThrowLogicError("lattice training is not supported, and out of scope");
+    if (!FindOperator(code))
+        ThrowNotSupportedYet("the operator " + ToUtf8(OpNames.at(static_cast<size_t>(code))));
 }
 
 size_t OpUse::AxisIndex(const Axis& axis, size_t rank) const

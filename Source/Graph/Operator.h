@@ -1,6 +1,7 @@
 // What an operator must define: its output shape, and its meaning in the IR.
 #pragma once
 
+#include "Graph/OpCode.h"
 #include "Graph/VariableFields.h"
 #include "IR/Build.h"
 #include "Lockstep/Function.h"
@@ -10,9 +11,7 @@ namespace lockstep
 using CNTK::Dictionary;
 using CNTK::FunctionPtr;
 
-class PrimitiveFunction;
-
-/// One use of an operator.
+/// One use of an operator. Its attributes may come from a damaged file, so the shape rule must check them all.
 struct OpUse
 {
     const wchar_t* opName;
@@ -20,7 +19,11 @@ struct OpUse
     const std::vector<Variable>& operands;
     const Dictionary& attributes;
 
-    const NDShape& Shape(size_t operand) const { return operands[operand].Shape(); }
+    /// While a graph is built these may have free and inferred dimensions. When it is lowered, the shape rule runs
+    /// again on the sizes of the data. They are never unknown.
+    std::vector<NDShape>& shapes;
+
+    const NDShape& Shape(size_t operand) const { return shapes.at(operand); }
 
     template <typename T>
     const T& Attribute(const wchar_t* key) const
@@ -28,8 +31,15 @@ struct OpUse
         return attributes[key].Value<T>();
     }
 
-    /// Fills in an operand's inferred dimensions.
-    void Infer(size_t operand, const NDShape& shape) const;
+    /// For an attribute that older files lack.
+    template <typename T>
+    T Attribute(const wchar_t* key, const T& fallback) const
+    {
+        return attributes.GetOrElse(key, fallback);
+    }
+
+    /// Fills in an operand's inferred dimensions. Those that it learns stay with a parameter, constant or input.
+    void Infer(size_t operand, const NDShape& shape) const { shapes.at(operand) = shape; }
 
     /// The index of a static axis among `rank` axes. The end axis gives `rank`.
     size_t AxisIndex(const Axis& axis, size_t rank) const;
@@ -38,37 +48,107 @@ struct OpUse
     [[noreturn]] void Refuse(std::string_view reason) const;
 };
 
+/// What an output is, apart from its shape. By default it follows from the operands.
+struct OutputTraits
+{
+    DataType element = DataType::Unknown;
+    std::vector<Axis> dynamicAxes;
+    bool needsGradient = false;
+    bool isSparse = false;
+};
+
+/// What a lowering may ask of the plan around it.
+class LoweringContext
+{
+public:
+    /// The position of each row of a layout since training began, which is what ir::Random takes.
+    virtual ir::Expr Positions(size_t layout) = 0;
+
+    /// Gives a parameter or constant a new value, which has no rows. The operators that follow see it, and it is
+    /// stored after the forward steps.
+    virtual void Update(const Variable& target, ir::Expr value) = 0;
+
+    /// Like Update, but this pass sees only the old value, and the new one is stored after the backward steps.
+    virtual void AssignLater(const Variable& target, ir::Expr value) = 0;
+
+    /// These tie the plan to one minibatch size, so only operators with `fixesBatchSize` may call them.
+    virtual size_t RowCount(size_t layout) = 0;
+    virtual size_t BatchLayout(size_t rows) = 0;
+
+protected:
+    ~LoweringContext() = default;
+};
+
 /// An operator's operands in the IR, already in the element type of its result.
 struct Lowered : OpUse
 {
+    ir::Graph& graph;
+    LoweringContext& context;
     std::vector<ir::Expr> inputs;
     ir::Type result;
+    size_t output; ///< Which of the outputs is wanted.
     bool isTraining;
-
-    /// The position of each row of the result since training began, which is what ir::Random takes.
-    std::function<ir::Expr()> positions;
 };
 
 struct Operator
 {
-    const wchar_t* name;
+    struct Arity
+    {
+        size_t least = 1;
+        size_t most = least;
+    };
 
-    /// Checks the operands, and infers what they leave open.
+    OpCode code;
+    Arity operands;
+
+    /// Checks the operands, and infers what they leave open. Where an operand's dimension is free, or stays inferred,
+    /// so are those of the result that depend on it.
     NDShape (*outputShape)(const OpUse& use);
 
-    /// The result may have any dimensions with the right number of elements.
+    /// The result may have any dimensions with the right number of elements, or broadcast to `use.result`.
     ir::Expr (*lower)(const Lowered& use);
+
+    /// Changes what an output would inherit from the operands.
+    void (*adjust)(const OpUse& use, size_t output, OutputTraits& traits) = nullptr;
+
+    /// Spells attributes out as CNTK does once it knows the operands' ranks. It runs before the shape rule, perhaps
+    /// several times.
+    void (*normalize)(const OpUse& use, Dictionary& attributes) = nullptr;
+
+    size_t outputs = 1; ///< They all have the same shape.
+    bool fixesBatchSize = false;
 };
 
-/// An operator with this attribute is random in training.
+/// A constant of this type at namespace scope makes an operator known, to Apply and to the loader.
+struct Definition
+{
+    explicit Definition(const Operator& op) noexcept;
+};
+
+/// Null if nothing defines it yet.
+const Operator* FindOperator(OpCode code);
+
+/// Throws if nothing does.
+void RequireOperator(OpCode code);
+
+/// An operator with this attribute is random, and the ranks take rank 0's seed for it.
 inline constexpr const wchar_t* SeedAttribute = L"rngSeed";
 
-/// Adds a use of `op`, which must outlive it, to the graph of its operands.
-FunctionPtr Apply(const Operator& op, std::vector<Variable> operands, Dictionary attributes, const std::wstring& name);
+/// Adds a use of an operator to the graph of its operands. The shape rule waits until no operand's shape is unknown.
+FunctionPtr Apply(OpCode code, std::vector<Variable> operands, Dictionary attributes, const std::wstring& name);
+
+/// An operator that is made of others: a block whose body is `build` of one placeholder for each operand.
+FunctionPtr ApplyBlock(const std::wstring& opName, const std::vector<Variable>& operands, Dictionary attributes,
+                       const std::wstring& name, const std::function<FunctionPtr(const std::vector<Variable>&)>& build);
 
 /// The one place where CNTK's column-major shapes become row-major.
 inline ir::Dims DimsOf(const NDShape& shape)
 {
     return {shape.Dimensions().rbegin(), shape.Dimensions().rend()};
+}
+
+inline NDShape ShapeOf(const ir::Dims& dims)
+{
+    return ir::Dims(dims.rbegin(), dims.rend());
 }
 } // namespace lockstep

@@ -1,23 +1,36 @@
 #include "Graph/PrimitiveFunction.h"
 
-#include "Base/Errors.h"
-#include "Base/Text.h"
-
 #include <algorithm>
+#include <utility>
 
 namespace lockstep
 {
 namespace
 {
+bool HasUnknownAxes(const Variable& variable)
+{
+    return variable.DynamicAxes() == Axis::UnknownDynamicAxes();
+}
+
 // Constants take the type of the other operands.
 DataType CommonElementType(const OpUse& use)
 {
-    const auto first = std::ranges::find_if_not(use.operands, &Variable::IsConstant);
-    const DataType type = (first == use.operands.end() ? use.operands.front() : *first).GetDataType();
+    DataType type = DataType::Unknown;
+    DataType ofConstants = DataType::Unknown;
+    bool isOpen = false;
     for (const Variable& operand : use.operands)
-        if (!operand.IsConstant() && operand.GetDataType() != type)
+    {
+        const DataType own = operand.GetDataType();
+        if (own == DataType::Unknown)
+            isOpen = isOpen || !IsStored(operand);
+        else if (Access::Fields(operand).actsAsConstant)
+            ofConstants = ofConstants == DataType::Unknown ? own : ofConstants;
+        else if (type != DataType::Unknown && own != type)
             use.Refuse("one operand is Float and another is Double");
-    return type;
+        else
+            type = own;
+    }
+    return type == DataType::Unknown && !isOpen ? ofConstants : type;
 }
 
 std::vector<Axis> CommonDynamicAxes(const OpUse& use)
@@ -25,84 +38,150 @@ std::vector<Axis> CommonDynamicAxes(const OpUse& use)
     std::vector<Axis> axes;
     for (const Variable& operand : use.operands)
     {
-        if (axes.empty())
-            axes = operand.DynamicAxes();
-        else if (!operand.DynamicAxes().empty() && operand.DynamicAxes() != axes)
+        if (operand.DynamicAxes().empty() || HasUnknownAxes(operand))
+            continue;
+        if (!axes.empty() && operand.DynamicAxes() != axes)
             use.Refuse(
                 "operands with different dynamic axes are not supported yet: declare the inputs with the same ones");
+        axes = operand.DynamicAxes();
     }
-    return axes;
+    return axes.empty() && std::ranges::any_of(use.operands, HasUnknownAxes) ? Axis::UnknownDynamicAxes() : axes;
+}
+
+// A bias or a scale may leave even its rank to the other operand.
+void CompleteStoredOperands(OpCode code, const std::vector<Variable>& operands, DataType element)
+{
+    const bool isArithmetic = code == OpCode::Plus || code == OpCode::Minus || code == OpCode::ElementTimes;
+    for (size_t i = 0; i < operands.size(); ++i)
+    {
+        if (!IsStored(operands[i]))
+            continue;
+        if (operands[i].GetDataType() == DataType::Unknown)
+            Access::Fields(operands[i]).dataType = element;
+        if (isArithmetic && operands[i].Shape().IsUnknown())
+            LearnShape(operands[i], operands[1 - i].Shape());
+    }
+}
+
+const wchar_t* NameOf(OpCode code)
+{
+    return OpNames.at(static_cast<size_t>(code));
 }
 } // namespace
 
-PrimitiveFunction::PrimitiveFunction(const Operator& op, std::vector<Variable> operands, Dictionary attributes,
+PrimitiveFunction::PrimitiveFunction(OpCode code, std::vector<Variable> operands, Dictionary attributes,
                                      const std::wstring& name)
-    : Function(std::move(operands), std::move(attributes), nullptr, name, op.name), m_operator(&op), m_opName(op.name)
+    : BuiltInFunction(std::move(operands), std::move(attributes), nullptr, name, NameOf(code), NameOf(code)),
+      m_code(code)
 {
-    const OpUse use = Use();
-    for (const Variable& operand : m_inputs)
+    if (code != OpCode::Combine)
+        RequireOperator(code);
+    const auto [least, most] = code == OpCode::Combine ? Operator::Arity{1, SIZE_MAX} : GetOperator().operands;
+    if (Operands().size() < least || Operands().size() > most)
+        ThrowInvalidArgument("{} cannot have {} operands: it needs {}{}", ToUtf8(OpName()), Operands().size(), least,
+                             most > least ? " or more" : "");
+}
+
+void PrimitiveFunction::InferOutputs(std::vector<Variable>& outputs)
+{
+    if (m_code == OpCode::Combine)
     {
-        const NDShape& shape = operand.Shape();
-        if (shape.IsUnknown() || shape.HasFreeDimension() || (operand.IsInput() && shape.HasInferredDimension()))
-            ThrowNotSupportedYet(
-                fmt::format("an operand whose shape depends on the data, such as {},", Describe(operand)));
+        outputs = Operands();
+        return;
     }
-    const DataType type = CommonElementType(use);
-    std::vector<Axis> dynamicAxes = CommonDynamicAxes(use);
-    const NDShape shape = op.outputShape(use);
-    if (std::ranges::any_of(m_inputs, [](const Variable& operand) { return operand.Shape().HasInferredDimension(); }))
-        use.Refuse("a dimension cannot be inferred from these operands: give it in full");
+    std::vector<NDShape> shapes;
+    const OpUse use = Use(shapes);
+    const Operator& op = GetOperator();
+    std::vector<OutputTraits> traits(op.outputs, {CommonElementType(use), CommonDynamicAxes(use),
+                                                  std::ranges::any_of(Operands(), &Variable::NeedsGradient), false});
+    CompleteStoredOperands(m_code, Operands(), traits.front().element);
+    std::ranges::transform(Operands(), std::back_inserter(shapes), &Variable::Shape);
 
-    const auto& fields = Access::FieldsPointer(m_outputs.emplace_back()) =
-        std::make_shared<VariableFields>(CNTK::VariableKind::Output, shape, type, name, m_uid + L"_Output_0");
-    fields->dynamicAxes = std::move(dynamicAxes);
-    fields->needsGradient = std::ranges::any_of(m_inputs, &Variable::NeedsGradient);
-}
-
-PrimitiveFunction::PrimitiveFunction(std::vector<Variable> operands, const std::wstring& name)
-    : Function(std::move(operands), {}, nullptr, name, L"Combine"), m_opName(L"Combine")
-{
-    if (m_inputs.empty() || !std::ranges::all_of(m_inputs, &Variable::IsInitialized))
-        ThrowInvalidArgument("Combine needs one or more variables, and none may be default-constructed");
-    m_outputs = m_inputs;
-}
-
-FunctionPtr Apply(const Operator& op, std::vector<Variable> operands, Dictionary attributes, const std::wstring& name)
-{
-    return AsComposite(std::make_shared<PrimitiveFunction>(op, std::move(operands), std::move(attributes), name), name);
-}
-
-std::vector<Variable> Dependencies(const std::vector<Variable>& roots)
-{
-    // A stack of our own, because an unrolled network can be deeper than the call stack.
-    struct Visit
+    NDShape shape = NDShape::Unknown();
+    try
     {
-        const Variable* variable;
-        bool operandsAreDone;
-    };
-    std::vector<Visit> stack;
-    const auto push = [&](const std::vector<Variable>& variables) {
-        for (size_t i = variables.size(); i-- > 0;)
-            stack.push_back({&variables[i], false});
-    };
-
-    std::vector<Variable> ordered;
-    std::unordered_set<Variable> seen;
-    for (push(roots); !stack.empty();)
-    {
-        const auto [variable, operandsAreDone] = stack.back();
-        stack.pop_back();
-        if (operandsAreDone)
+        if (std::ranges::none_of(shapes, &NDShape::IsUnknown))
         {
-            ordered.push_back(*variable);
-        }
-        else if (seen.insert(*variable).second)
-        {
-            stack.push_back({variable, true});
-            if (variable->IsOutput())
-                push(Access::Operands(*Access::Owner(*variable)));
+            if (op.normalize)
+                op.normalize(use, Access::Attributes(*this));
+            const NDShape inferred = op.outputShape(use);
+            for (size_t i = 0; op.adjust && i < traits.size(); ++i)
+                op.adjust(use, i, traits[i]);
+            for (size_t i = 0; i < shapes.size(); ++i)
+                LearnShape(Operands()[i], shapes[i]);
+            shape = inferred;
         }
     }
-    return ordered;
+    catch (const std::invalid_argument&)
+    {
+        // The rule may have objected to axes that are not known yet. It runs again once they are.
+        if (std::ranges::none_of(Operands(), HasUnknownAxes))
+            throw;
+    }
+
+    for (OutputTraits& output : traits)
+    {
+        if (shape.IsUnknown() && op.adjust)
+            output = {DataType::Unknown, Axis::UnknownDynamicAxes(), output.needsGradient, false};
+        outputs.push_back(
+            CNTK::OutputVariable(shape, output.element, output.dynamicAxes, output.needsGradient, Name()));
+        Access::Fields(outputs.back()).isSparse = output.isSparse;
+    }
+}
+
+void PrimitiveFunction::ChangeAttribute(const std::wstring& key, const CNTK::DictionaryValue& value)
+{
+    if (!Attributes().Contains(key))
+        ThrowLogicError("SetAttribute: {} has no '{}'", Describe(*this), ToUtf8(key));
+    if (Attributes()[key] == value)
+        return;
+    Dictionary changed = Attributes();
+    changed[key] = value;
+    std::make_shared<PrimitiveFunction>(m_code, Operands(), std::move(changed), Name())->Outputs();
+    Access::Attributes(*this)[key] = value;
+    ++m_revision;
+}
+
+FunctionPtr PrimitiveFunction::Clone(const std::vector<Variable>& clonedInputs)
+{
+    return std::make_shared<PrimitiveFunction>(m_code, clonedInputs, Attributes(), Name());
+}
+
+FunctionPtr Apply(OpCode code, std::vector<Variable> operands, Dictionary attributes, const std::wstring& name)
+{
+    return AsComposite(std::make_shared<PrimitiveFunction>(code, std::move(operands), std::move(attributes), name),
+                       name);
+}
+
+std::vector<std::shared_ptr<PrimitiveFunction>> RandomFunctionsOf(const std::vector<Variable>& roots)
+{
+    std::vector<std::shared_ptr<PrimitiveFunction>> random;
+    for (const FunctionPtr& function : NestedFunctionsOf(roots))
+        if (auto primitive = std::dynamic_pointer_cast<PrimitiveFunction>(function); primitive && primitive->IsRandom())
+            random.push_back(std::move(primitive));
+    return random;
 }
 } // namespace lockstep
+
+namespace CNTK
+{
+FunctionPtr Combine(const std::vector<Variable>& operands, const std::wstring& name)
+{
+    return lockstep::Apply(lockstep::OpCode::Combine, operands, {}, name);
+}
+
+void Function::SetAttribute(const std::wstring& name, const DictionaryValue& value)
+{
+    using Type = DictionaryValue::Type;
+    auto* root = dynamic_cast<lockstep::PrimitiveFunction*>(RootFunction().get());
+    if (root && name == L"dropoutRate")
+        root->ChangeAttribute(name, value.ValueType() == Type::Float ? value.Value<float>() : value.Value<double>());
+    else if (root && name == lockstep::SeedAttribute)
+        root->ChangeAttribute(name, value.ValueType() == Type::Int ? static_cast<size_t>(value.Value<int>())
+                                                                   : value.Value<size_t>());
+    else
+        lockstep::ThrowLogicError(
+            "SetAttribute: '{}' of {} cannot change: only an operator's dropoutRate and rngSeed can",
+            lockstep::ToUtf8(name), lockstep::Describe(*this));
+}
+} // namespace CNTK

@@ -1,36 +1,42 @@
-// A node of the public graph. It only describes: Lowering turns it into something that runs.
+// A use of an operator, or a Combine.
 #pragma once
 
+#include "Graph/BuiltInFunction.h"
 #include "Graph/Operator.h"
 
 namespace lockstep
 {
-class PrimitiveFunction final : public CNTK::Function
+class PrimitiveFunction final : public BuiltInFunction
 {
 public:
-    PrimitiveFunction(const Operator& op, std::vector<Variable> operands, Dictionary attributes,
-                      const std::wstring& name);
+    /// Combine's outputs are its operands, so it is never the owner of a variable.
+    PrimitiveFunction(OpCode code, std::vector<Variable> operands, Dictionary attributes, const std::wstring& name);
 
-    /// Combine: its outputs are its operands, so it is never the owner of a variable.
-    PrimitiveFunction(std::vector<Variable> operands, const std::wstring& name);
+    OpCode Code() const { return m_code; }
+    const Operator& GetOperator() const { return *FindOperator(m_code); }
+    OpUse Use(std::vector<NDShape>& shapes) const
+    {
+        return {OpName().c_str(), Name(), Operands(), Attributes(), shapes};
+    }
 
-    const std::wstring& OpName() const override { return m_opName; }
-    const Operator& GetOperator() const { return *m_operator; }
-    OpUse Use() const { return {m_opName.c_str(), m_name, m_inputs, m_attributes}; }
+    bool IsRandom() const { return Attributes().Contains(SeedAttribute); }
+    size_t Seed() const { return Attributes()[SeedAttribute].Value<size_t>(); }
 
-    bool IsRandom() const { return m_attributes.Contains(SeedAttribute); }
-    size_t& Seed() { return m_attributes[SeedAttribute].Value<size_t>(); }
+    /// Throws, and changes nothing, if the shape rule refuses the value.
+    void ChangeAttribute(const std::wstring& key, const CNTK::DictionaryValue& value);
+
+    /// Grows with each change of an attribute, which outdates the plans that were compiled before.
+    size_t Revision() const { return m_revision; }
+
+    FunctionPtr Clone(const std::vector<Variable>& clonedInputs) override;
 
 private:
-    const Operator* m_operator = nullptr;
-    std::wstring m_opName;
+    void InferOutputs(std::vector<Variable>& outputs) override;
+
+    OpCode m_code;
+    std::atomic<size_t> m_revision = 0;
 };
 
-inline PrimitiveFunction& OwnerOf(const Variable& output)
-{
-    return static_cast<PrimitiveFunction&>(*Access::Owner(output));
-}
-
-/// Everything that `roots` depend on, and they themselves. Each comes once, after its operands, from left to right.
-std::vector<Variable> Dependencies(const std::vector<Variable>& roots);
+/// The random operators that `roots` depend on, also inside blocks, in an order that follows from the graph alone.
+std::vector<std::shared_ptr<PrimitiveFunction>> RandomFunctionsOf(const std::vector<Variable>& roots);
 } // namespace lockstep

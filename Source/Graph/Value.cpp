@@ -71,6 +71,19 @@ Value::Value(const NDArrayViewPtr& data, const NDMaskPtr& mask) : m_data(data), 
 
 Value::~Value() = default;
 
+NDArrayViewPtr Value::Data() const
+{
+    if (!m_data)
+        ThrowRuntimeError("a Value was used after Erase");
+    return m_data;
+}
+
+void Value::Erase()
+{
+    m_data = nullptr;
+    m_mask = nullptr;
+}
+
 template <typename ElementType>
 ValuePtr Value::CreateBatch(const NDShape& sampleShape, const std::vector<ElementType>& batchData,
                             const DeviceDescriptor& device, bool readOnly)
@@ -117,36 +130,17 @@ ValuePtr Value::Create(size_t dimension, const std::vector<std::vector<size_t>>&
         OneHot<ElementType>({dimension, layout.Steps(), layout.Sequences()}, padded, device, readOnly), layout.Mask());
 }
 
-template <typename ElementType>
-void Value::CopyVariableValueTo(const Variable& outputVariable, std::vector<std::vector<ElementType>>& sequences)
-{
-    if (AsDataType<ElementType>() != GetDataType())
-        ThrowInvalidArgument("CopyVariableValueTo: {} cannot be read as {}", Describe(*this),
-                             DataTypeName(AsDataType<ElementType>()));
-    SequenceLayout layout;
-    ReadLayout(outputVariable, *this, layout);
-    const size_t sampleSize = outputVariable.Shape().TotalSize();
-    const NDArrayViewPtr onHost = OnDevice(Data(), DeviceDescriptor::CPUDevice());
-    sequences.resize(layout.Sequences());
-    for (size_t i = 0; i < sequences.size(); ++i)
-    {
-        sequences[i].resize(layout.Length(i) * sampleSize);
-        ReadElements(*onHost, i * layout.Steps() * sampleSize, sequences[i].size(), GetDataType(), sequences[i].data());
-    }
-}
-
 // NOLINTBEGIN(bugprone-macro-parentheses): T is a type
 #define LOCKSTEP_INSTANTIATE(T)                                                                                        \
     template ValuePtr Value::CreateBatch(const NDShape&, const std::vector<T>&, const DeviceDescriptor&, bool);        \
     template ValuePtr Value::CreateBatch<T>(size_t, const std::vector<size_t>&, const DeviceDescriptor&, bool);        \
     template ValuePtr Value::Create(const NDShape&, const std::vector<std::vector<T>>&, const DeviceDescriptor&,       \
                                     bool);                                                                             \
-    template ValuePtr Value::Create<T>(size_t, const std::vector<std::vector<size_t>>&, const DeviceDescriptor&,       \
-                                       bool);                                                                          \
-    template void Value::CopyVariableValueTo(const Variable&, std::vector<std::vector<T>>&);
+    template ValuePtr Value::Create<T>(size_t, const std::vector<std::vector<size_t>>&, const DeviceDescriptor&, bool);
 // NOLINTEND(bugprone-macro-parentheses)
 LOCKSTEP_INSTANTIATE(float)
 LOCKSTEP_INSTANTIATE(double)
+LOCKSTEP_INSTANTIATE(float16)
 #undef LOCKSTEP_INSTANTIATE
 
 ValuePtr Value::DeepClone(bool readOnly) const

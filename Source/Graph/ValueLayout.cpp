@@ -2,31 +2,57 @@
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
+#include "Graph/Operator.h"
+#include "Runtime/Packing.h"
 
 #include <algorithm>
 #include <span>
 
 namespace lockstep
 {
-void ReadLayout(const Variable& variable, const CNTK::Value& value, SequenceLayout& layout)
+NDShape SampleShape(const Variable& variable, const CNTK::Value& value)
+{
+    NDShape shape = variable.Shape();
+    if (shape.IsUnknown())
+        ThrowInvalidArgument("{} cannot have a value, because its rank is unknown", Describe(variable));
+    std::vector<size_t> open;
+    for (size_t axis = 0; axis < shape.Rank(); ++axis)
+        if (shape[axis] == NDShape::FreeDimension || shape[axis] == NDShape::InferredDimension)
+        {
+            open.push_back(axis);
+            shape[axis] = 1;
+        }
+
+    if (!Access::Origin(value))
+        for (const size_t axis : open)
+            shape[axis] = axis < value.Shape().Rank() ? value.Shape()[axis] : 1;
+    else if (open.size() == 1)
+        shape[open[0]] = std::max<size_t>(value.Shape()[0] / shape.TotalSize(), 1);
+    else if (!open.empty())
+        ThrowInvalidArgument("a reader's samples have no axes, so they cannot settle {}", Describe(variable));
+    if (shape.TotalSize() == 0)
+        ThrowInvalidArgument("{} does not fit {}: a sample cannot be empty", Describe(value), Describe(variable));
+    return shape;
+}
+
+void ReadLayout(const Variable& variable, const NDShape& sampleShape, const CNTK::Value& value, SequenceLayout& layout)
 {
     const auto refuse = [&](std::string_view reason) {
         ThrowInvalidArgument("{} does not fit {}: {}", Describe(value), Describe(variable), reason);
     };
-    const std::span<const size_t> sample = variable.Shape().Dimensions();
+    const std::span<const size_t> sample = sampleShape.Dimensions();
     const std::span<const size_t> dimensions = value.Shape().Dimensions();
     const bool isFromReader = Access::Origin(value) != nullptr;
     if (isFromReader)
     {
-        if (dimensions[0] != variable.Shape().TotalSize())
-            refuse(
-                fmt::format("its stream has {} values a sample, not {}", dimensions[0], variable.Shape().TotalSize()));
+        if (dimensions[0] != sampleShape.TotalSize())
+            refuse(fmt::format("its stream has {} values a sample, not {}", dimensions[0], sampleShape.TotalSize()));
     }
     else
     {
         if (value.GetDataType() != variable.GetDataType())
             refuse(fmt::format("its elements must be {}", DataTypeName(variable.GetDataType())));
-        if (variable.IsSparse() && !value.IsSparse())
+        if (variable.IsInput() && variable.IsSparse() && !value.IsSparse())
             refuse("the variable is sparse, and the value is dense");
         if (dimensions.size() < sample.size() || !std::ranges::equal(dimensions.first(sample.size()), sample))
             refuse("its shape must begin with the variable's");
@@ -51,9 +77,16 @@ void ReadLayout(const Variable& variable, const CNTK::Value& value, SequenceLayo
     layout.Assign(steps, sequences, value.Mask().get());
 }
 
-NDShape PaddedShape(const Variable& variable, const SequenceLayout& layout)
+NDShape PaddedShape(const Variable& variable, const ir::Type& type, const SequenceLayout& layout)
 {
-    return variable.Shape().AppendShape(
+    return ShapeOf(type.dims).AppendShape(
         NDShape{layout.Steps(), layout.Sequences()}.SubShape(2 - variable.DynamicAxes().size()));
+}
+
+ValuePtr Unpacked(const Variable& variable, const ir::Type& type, const SequenceLayout& layout, const Place& rows)
+{
+    const auto padded = std::make_shared<NDArrayView>(type.element, PaddedShape(variable, type, layout), rows.device);
+    Unpack(rows.memory, layout, type, *padded);
+    return std::make_shared<CNTK::Value>(padded, layout.Mask());
 }
 } // namespace lockstep

@@ -13,26 +13,60 @@ VariableFields::VariableFields(CNTK::VariableKind kind, NDShape shape, DataType 
                                std::wstring uid)
     : kind(kind), shape(std::move(shape)), dataType(dataType), name(std::move(name)), uid(std::move(uid))
 {
-    RequireReal(dataType);
+    if (dataType != DataType::Unknown || kind == CNTK::VariableKind::Input)
+        RequireReal(dataType);
     if (std::ranges::count(this->shape.Dimensions(), size_t{0}) != 0)
         ThrowInvalidArgument("a variable cannot have the shape {}: every dimension must be at least 1",
                              Describe(this->shape));
 }
 
+void VariableFields::TakeTypeOf(const VariableFields& other)
+{
+    shape = other.shape;
+    dataType = other.dataType;
+    dynamicAxes = other.dynamicAxes;
+    isSparse = other.isSparse;
+    needsGradient = other.needsGradient;
+    actsAsConstant = other.actsAsConstant;
+}
+
+Variable lockstep::NewVariable(CNTK::VariableKind kind, const NDShape& shape, DataType dataType,
+                               const std::wstring& name)
+{
+    Variable variable;
+    const bool isOutput = kind == CNTK::VariableKind::Output; // Its function will give it a uid.
+    const auto& fields = Access::FieldsPointer(variable) = std::make_shared<VariableFields>(
+        kind, shape, dataType, name, isOutput ? L"" : CurrentWorker().NewUid(VariableKindName(kind)));
+    fields->needsGradient = kind == CNTK::VariableKind::Parameter;
+    fields->actsAsConstant = kind == CNTK::VariableKind::Constant;
+    return variable;
+}
+
+Variable lockstep::NewVariableLike(CNTK::VariableKind kind, const Variable& model, const std::wstring& name)
+{
+    Variable variable = NewVariable(kind, model.Shape(), model.GetDataType(), name);
+    Access::Fields(variable).TakeTypeOf(Access::Fields(model));
+    return variable;
+}
+
+void lockstep::LearnShape(const Variable& variable, NDShape shape)
+{
+    const NDShape& known = variable.Shape();
+    if (variable.IsOutput() || !(known.HasInferredDimension() || known.IsUnknown()) || shape.IsUnknown())
+        return;
+    for (size_t axis = 0; axis < shape.Rank(); ++axis)
+    {
+        if (!known.IsUnknown() && axis < known.Rank() && known[axis] != NDShape::InferredDimension)
+            shape[axis] = known[axis];
+        else if (shape[axis] == NDShape::FreeDimension)
+            shape[axis] = NDShape::InferredDimension;
+    }
+    if (shape != known)
+        Access::Fields(variable).shape = std::move(shape);
+}
+
 namespace CNTK
 {
-namespace
-{
-std::shared_ptr<VariableFields> NewLeaf(VariableKind kind, const NDShape& shape, DataType dataType,
-                                        const std::wstring& name)
-{
-    auto fields =
-        std::make_shared<VariableFields>(kind, shape, dataType, name, CurrentWorker().NewUid(VariableKindName(kind)));
-    fields->needsGradient = kind == VariableKind::Parameter;
-    return fields;
-}
-} // namespace
-
 const wchar_t* VariableKindName(VariableKind variableKind)
 {
     constexpr std::array names{L"Input", L"Output", L"Parameter", L"Constant", L"Placeholder"};
@@ -54,13 +88,13 @@ Variable::Variable(VariableKind kind, const NDArrayViewPtr& value, const std::ws
         ThrowNotSupportedYet("a sparse parameter or constant");
     if (kind == VariableKind::Parameter && value->IsReadOnly())
         ThrowInvalidArgument("a Parameter cannot be made from a read-only view: pass a DeepClone(false) of it");
-    m_fields = NewLeaf(kind, value->Shape(), value->GetDataType(), name);
+    *this = NewVariable(kind, value->Shape(), value->GetDataType(), name);
     m_fields->value = value;
 }
 
 Variable::Variable(VariableKind kind, const NDShape& shape, DataType dataType, const ParameterInitializer& initializer,
                    const DeviceDescriptor& device, const std::wstring& name)
-    : m_fields(NewLeaf(kind, shape, dataType, name))
+    : Variable(NewVariable(kind, shape, dataType, name))
 {
     m_fields->initializer = WithSeed(initializer);
     m_fields->device = device;
@@ -136,8 +170,9 @@ NDArrayViewPtr Variable::GetValue() const
     const std::scoped_lock lock(m_fields->valueMutex);
     if (!m_fields->value)
     {
-        if (Shape().HasUnboundDimension())
-            ThrowLogicError("{} has no value until an operator has inferred its dimensions", Describe(*this));
+        if (Shape().HasUnboundDimension() || Shape().IsUnknown() || GetDataType() == DataType::Unknown)
+            ThrowLogicError("{} has no value until an operator has inferred its dimensions and element type",
+                            Describe(*this));
         auto value = std::make_shared<NDArrayView>(GetDataType(), Shape(), DeviceDescriptor::CPUDevice());
         Initialize(*value, m_fields->initializer);
         m_fields->value = OnDevice(value, m_fields->device);
@@ -149,6 +184,7 @@ void Variable::SetValue(const NDArrayViewPtr& value)
 {
     if (!value)
         ThrowInvalidArgument("SetValue: the new value of {} is null", Describe(*this));
+    LearnShape(*this, value->Shape());
     GetValue()->CopyFrom(*value);
     RecordValueUpdate();
 }
@@ -167,7 +203,9 @@ std::wstring Variable::AsString() const
 {
     std::wstring axes;
     for (const Axis& axis : DynamicAxes())
-        axes += std::wstring(axes.empty() ? L"" : L", ") + (axis.IsBatchAxis() ? L"#" : L"*");
+        axes += std::wstring(axes.empty() ? L"" : L", ") + (axis.IsBatchAxis()     ? L"#"
+                                                            : axis.IsDynamicAxis() ? L"*"
+                                                                                   : L"???");
     return VariableKindName(Kind()) + (L"('" + (Name().empty() ? Uid() : Name())) + L"', " + Shape().AsString() +
            L", [" + axes + L"])";
 }
@@ -182,16 +220,40 @@ Variable InputVariable(const NDShape& shape, bool isSparse, DataType dataType, b
         ThrowInvalidArgument("InputVariable '{}': the dynamic axes must be none, the batch axis, or a sequence axis "
                              "and then the batch axis",
                              ToUtf8(name));
-    Variable input;
-    const auto& fields = Access::FieldsPointer(input) = NewLeaf(VariableKind::Input, shape, dataType, name);
-    fields->dynamicAxes = dynamicAxes;
-    fields->isSparse = isSparse;
-    fields->needsGradient = needsGradient;
+    Variable input = NewVariable(VariableKind::Input, shape, dataType, name);
+    VariableFields& fields = Access::Fields(input);
+    fields.dynamicAxes = dynamicAxes;
+    fields.isSparse = isSparse;
+    fields.needsGradient = needsGradient;
     return input;
 }
 
-Variable PlaceholderVariable(const NDShape& /*shape*/, const std::vector<Axis>& /*dynamicAxes*/)
+Variable PlaceholderVariable(const NDShape& shape, DataType dataType, const std::wstring& name,
+                             const std::vector<Axis>& dynamicAxes)
 {
-    ThrowNotSupportedYet("PlaceholderVariable");
+    Variable placeholder = NewVariable(VariableKind::Placeholder, shape, dataType, name);
+    Access::Fields(placeholder).dynamicAxes = dynamicAxes;
+    return placeholder;
+}
+
+Variable OutputVariable(const NDShape& shape, DataType dataType, const std::vector<Axis>& dynamicAxes,
+                        bool needsGradient, const std::wstring& name)
+{
+    Variable output = NewVariable(VariableKind::Output, shape, dataType, name);
+    Access::Fields(output).dynamicAxes = dynamicAxes;
+    Access::Fields(output).needsGradient = needsGradient;
+    return output;
+}
+
+Constant Constant::CloneAs(DataType dataType) const
+{
+    const auto copy = std::make_shared<NDArrayView>(dataType, Shape(), DeviceDescriptor::CPUDevice());
+    ReadElements(*Value(), 0, Shape().TotalSize(), dataType, WritableBytesOf(*copy));
+    return {OnDevice(copy, Value()->Device())->Alias(Value()->IsReadOnly()), Name()};
+}
+
+size_t Internal::NewUniqueId()
+{
+    return CurrentWorker().nextUid++;
 }
 } // namespace CNTK

@@ -16,6 +16,9 @@ struct VariableFields
 {
     VariableFields(CNTK::VariableKind kind, NDShape shape, DataType dataType, std::wstring name, std::wstring uid);
 
+    /// Copies all that shape inference decides.
+    void TakeTypeOf(const VariableFields& other);
+
     CNTK::VariableKind kind;
     NDShape shape; // Operators fill in inferred dimensions.
     DataType dataType;
@@ -24,6 +27,7 @@ struct VariableFields
     std::vector<Axis> dynamicAxes;
     bool isSparse = false;
     bool needsGradient = false;
+    bool actsAsConstant = false; // A constant, or a block's placeholder for one: its element type gives way.
 
     // A parameter or constant has a value, or an initializer that makes it on first use.
     std::mutex valueMutex;
@@ -32,4 +36,15 @@ struct VariableFields
     DeviceDescriptor device = DeviceDescriptor::CPUDevice();
     std::atomic<size_t> timeStamp = 0;
 };
+
+Variable NewVariable(CNTK::VariableKind kind, const NDShape& shape, DataType dataType, const std::wstring& name);
+Variable NewVariableLike(CNTK::VariableKind kind, const Variable& model, const std::wstring& name);
+
+/// Fills in what is inferred or unknown in the shape of a leaf.
+void LearnShape(const Variable& variable, NDShape shape);
+
+inline bool IsStored(const Variable& variable)
+{
+    return variable.IsParameter() || variable.IsConstant();
+}
 } // namespace lockstep

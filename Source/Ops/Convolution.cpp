@@ -76,10 +76,10 @@ FunctionPtr Convolution(const Variable& convolutionMap, const Variable& operand,
         ThrowNotSupportedYet("a convolution along the sequence axis");
     if (std::find(sharing.begin(), sharing.end(), false) != sharing.end())
         ThrowNotSupportedYet("a convolution that does not share its weights");
-    static constexpr Operator op{L"Convolution", ConvolutionShape, LowerConvolution};
+    static const Definition op({OpCode::Convolution, {2}, ConvolutionShape, LowerConvolution});
     Dictionary attributes = WindowAttributes(strides, autoPadding);
     attributes.Add(L"sharing", AsDictionaryValues(sharing), L"dilation", dilation, L"reductionRank", reductionRank,
                    L"groups", groups, L"maxTempMemSizeInSamples", maxTempMemSizeInSamples);
-    return Apply(op, {convolutionMap, operand}, std::move(attributes), name);
+    return Apply(OpCode::Convolution, {convolutionMap, operand}, std::move(attributes), name);
 }
 } // namespace CNTK

@@ -8,52 +8,53 @@ namespace CNTK
 namespace
 {
 template <ElementOp Op>
-constexpr Operator Pointwise(const wchar_t* name)
+constexpr Operator Pointwise(OpCode code)
 {
-    return {name, OperandCount(Op) == 1 ? OperandShape : BroadcastShape,
-            [](const Lowered& use) { return ir::Map(Op, use.inputs); }};
+    return {code, {OperandCount(Op)}, OperandCount(Op) == 1 ? OperandShape : BroadcastShape, [](const Lowered& use) {
+                return ir::Map(Op, use.inputs);
+            }};
 }
 } // namespace
 
 FunctionPtr Negate(const Variable& operand, const std::wstring& name)
 {
-    static constexpr Operator op = Pointwise<ElementOp::Negate>(L"Negate");
-    return Apply(op, {operand}, {}, name);
+    static const Definition op(Pointwise<ElementOp::Negate>(OpCode::Negate));
+    return Apply(OpCode::Negate, {operand}, {}, name);
 }
 
 FunctionPtr ReLU(const Variable& operand, const std::wstring& name)
 {
-    static constexpr Operator op = Pointwise<ElementOp::Relu>(L"ReLU");
-    return Apply(op, {operand}, {}, name);
+    static const Definition op(Pointwise<ElementOp::Relu>(OpCode::ReLU));
+    return Apply(OpCode::ReLU, {operand}, {}, name);
 }
 
 FunctionPtr Sigmoid(const Variable& operand, const std::wstring& name)
 {
-    static constexpr Operator op = Pointwise<ElementOp::Sigmoid>(L"StableSigmoid");
-    return Apply(op, {operand}, {}, name);
+    static const Definition op(Pointwise<ElementOp::Sigmoid>(OpCode::StableSigmoid));
+    return Apply(OpCode::StableSigmoid, {operand}, {}, name);
 }
 
 FunctionPtr Tanh(const Variable& operand, const std::wstring& name)
 {
-    static constexpr Operator op = Pointwise<ElementOp::Tanh>(L"Tanh");
-    return Apply(op, {operand}, {}, name);
+    static const Definition op(Pointwise<ElementOp::Tanh>(OpCode::Tanh));
+    return Apply(OpCode::Tanh, {operand}, {}, name);
 }
 
 FunctionPtr Plus(const Variable& leftOperand, const Variable& rightOperand, const std::wstring& name)
 {
-    static constexpr Operator op = Pointwise<ElementOp::Add>(L"Plus");
-    return Apply(op, {leftOperand, rightOperand}, {}, name);
+    static const Definition op(Pointwise<ElementOp::Add>(OpCode::Plus));
+    return Apply(OpCode::Plus, {leftOperand, rightOperand}, {}, name);
 }
 
 FunctionPtr Minus(const Variable& leftOperand, const Variable& rightOperand, const std::wstring& name)
 {
-    static constexpr Operator op = Pointwise<ElementOp::Subtract>(L"Minus");
-    return Apply(op, {leftOperand, rightOperand}, {}, name);
+    static const Definition op(Pointwise<ElementOp::Subtract>(OpCode::Minus));
+    return Apply(OpCode::Minus, {leftOperand, rightOperand}, {}, name);
 }
 
 FunctionPtr ElementTimes(const Variable& leftOperand, const Variable& rightOperand, const std::wstring& name)
 {
-    static constexpr Operator op = Pointwise<ElementOp::Multiply>(L"ElementTimes");
-    return Apply(op, {leftOperand, rightOperand}, {}, name);
+    static const Definition op(Pointwise<ElementOp::Multiply>(OpCode::ElementTimes));
+    return Apply(OpCode::ElementTimes, {leftOperand, rightOperand}, {}, name);
 }
 } // namespace CNTK

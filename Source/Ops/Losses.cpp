@@ -131,30 +131,30 @@ Dictionary Along(const Axis& axis)
     return attributes;
 }
 
-constexpr Operator SoftmaxOperator{L"Softmax", SoftmaxShape, LowerSoftmax};
+const Definition softmax({OpCode::Softmax, {1}, SoftmaxShape, LowerSoftmax});
 } // namespace
 
 FunctionPtr Softmax(const Variable& operand, const std::wstring& name)
 {
-    return Apply(SoftmaxOperator, {operand}, {}, name);
+    return Apply(OpCode::Softmax, {operand}, {}, name);
 }
 
 FunctionPtr Softmax(const Variable& operand, const Axis& axis, const std::wstring& name)
 {
-    return Apply(SoftmaxOperator, {operand}, Along(axis), name);
+    return Apply(OpCode::Softmax, {operand}, Along(axis), name);
 }
 
 FunctionPtr SquaredError(const Variable& prediction, const Variable& targets, const std::wstring& name)
 {
-    static constexpr Operator op{L"SquaredError", SquaredErrorShape, LowerSquaredError};
-    return Apply(op, {prediction, targets}, {}, name);
+    static const Definition op({OpCode::SquaredError, {2}, SquaredErrorShape, LowerSquaredError});
+    return Apply(OpCode::SquaredError, {prediction, targets}, {}, name);
 }
 
 FunctionPtr CrossEntropyWithSoftmax(const Variable& prediction, const Variable& labels, const Axis& axis,
                                     const std::wstring& name)
 {
-    static constexpr Operator op{L"CrossEntropyWithSoftmax", CrossEntropyShape, LowerCrossEntropy};
-    return Apply(op, {prediction, labels}, Along(axis), name);
+    static const Definition op({OpCode::CrossEntropyWithSoftmax, {2}, CrossEntropyShape, LowerCrossEntropy});
+    return Apply(OpCode::CrossEntropyWithSoftmax, {prediction, labels}, Along(axis), name);
 }
 
 FunctionPtr ClassificationError(const Variable& prediction, const Variable& labels, size_t topN, const Axis& axis,
@@ -164,7 +164,7 @@ FunctionPtr ClassificationError(const Variable& prediction, const Variable& labe
         ThrowInvalidArgument("ClassificationError: topN must be at least 1");
     if (topN > 1)
         ThrowNotSupportedYet("ClassificationError with a topN above 1");
-    static constexpr Operator op{L"ClassificationError", ClassificationErrorShape, LowerClassificationError};
-    return Apply(op, {prediction, labels}, Along(axis), name);
+    static const Definition op({OpCode::ClassificationError, {2}, ClassificationErrorShape, LowerClassificationError});
+    return Apply(OpCode::ClassificationError, {prediction, labels}, Along(axis), name);
 }
 } // namespace CNTK

@@ -47,10 +47,10 @@ ir::Expr LowerPooling(const Lowered& use)
 FunctionPtr Pool(const Variable& operand, PoolingType type, const NDShape& window, Dictionary attributes,
                  bool ceilOutDim, bool includePad, const std::wstring& name)
 {
-    static constexpr Operator op{L"Pooling", PoolingShape, LowerPooling};
+    static const Definition op({OpCode::Pooling, {1}, PoolingShape, LowerPooling});
     attributes.Add(L"poolingType", static_cast<size_t>(type), L"poolingWindowShape", window, L"ceilOutDim", ceilOutDim,
                    L"includePad", includePad);
-    return Apply(op, {operand}, std::move(attributes), name);
+    return Apply(OpCode::Pooling, {operand}, std::move(attributes), name);
 }
 } // namespace
 

@@ -82,18 +82,18 @@ FunctionPtr Times(const Variable& leftOperand, const Variable& rightOperand, siz
 {
     if (inferInputRankToMap == TimesReduceSequenceAxisWithoutInferredInputRank)
         ThrowNotSupportedYet("a Times that reduces the sequence axis");
-    static constexpr Operator op{L"Times", TimesShape, LowerTimes};
+    static const Definition op({OpCode::Times, {2}, TimesShape, LowerTimes});
     Dictionary attributes;
     attributes.Add(L"outputRank", outputRank, L"inferInputRankToMap", inferInputRankToMap);
-    return Apply(op, {leftOperand, rightOperand}, std::move(attributes), name);
+    return Apply(OpCode::Times, {leftOperand, rightOperand}, std::move(attributes), name);
 }
 
 FunctionPtr TransposeTimes(const Variable& leftOperand, const Variable& rightOperand, size_t outputRank,
                            const std::wstring& name)
 {
-    static constexpr Operator op{L"TransposeTimes", TransposeTimesShape, LowerTransposeTimes};
+    static const Definition op({OpCode::TransposeTimes, {2}, TransposeTimesShape, LowerTransposeTimes});
     Dictionary attributes;
     attributes.Add(L"outputRank", outputRank);
-    return Apply(op, {leftOperand, rightOperand}, std::move(attributes), name);
+    return Apply(OpCode::TransposeTimes, {leftOperand, rightOperand}, std::move(attributes), name);
 }
 } // namespace CNTK

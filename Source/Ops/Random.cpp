@@ -26,17 +26,17 @@ ir::Expr LowerDropout(const Lowered& use)
     const double rate = use.Attribute<double>(L"dropoutRate");
     if (!use.isTraining || rate == 0)
         return x;
-    const ir::Expr uniform =
-        x.graph->Add({ir::Random{use.Attribute<size_t>(SeedAttribute)}, {use.positions().id}, use.result});
+    const ir::Expr uniform = x.graph->Add(
+        {ir::Random{use.Attribute<size_t>(SeedAttribute)}, {use.context.Positions(use.result.layout).id}, use.result});
     return x * (ir::Map(ElementOp::GreaterEqual, {uniform, Number(x, rate)}) * Number(x, 1 / (1 - rate)));
 }
 } // namespace
 
 FunctionPtr Dropout(const Variable& operand, double dropoutRate, unsigned long seed, const std::wstring& name)
 {
-    static constexpr Operator op{L"Dropout", DropoutShape, LowerDropout};
+    static const Definition op({OpCode::Dropout, {1}, DropoutShape, LowerDropout});
     Dictionary attributes;
     attributes.Add(L"dropoutRate", dropoutRate, SeedAttribute, size_t{ResolveSeed(seed)});
-    return Apply(op, {operand}, std::move(attributes), name);
+    return Apply(OpCode::Dropout, {operand}, std::move(attributes), name);
 }
 } // namespace CNTK

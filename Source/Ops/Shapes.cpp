@@ -41,9 +41,9 @@ NDShape ReshapeShape(const OpUse& use)
 FunctionPtr Reshape(const Variable& operand, const NDShape& replacementShape, const Axis& beginAxis,
                     const Axis& endAxis, const std::wstring& name)
 {
-    static constexpr Operator op{L"Reshape", ReshapeShape, [](const Lowered& use) { return use.inputs[0]; }};
+    static const Definition op({OpCode::Reshape, {1}, ReshapeShape, [](const Lowered& use) { return use.inputs[0]; }});
     Dictionary attributes;
     attributes.Add(L"newShape", replacementShape, L"beginAxis", beginAxis, L"endAxis", endAxis);
-    return Apply(op, {operand}, std::move(attributes), name);
+    return Apply(OpCode::Reshape, {operand}, std::move(attributes), name);
 }
 } // namespace CNTK

@@ -4,6 +4,7 @@
 #include "Base/Arithmetic.h"
 
 #include <bit>
+#include <utility>
 
 namespace lockstep
 {
@@ -14,14 +15,16 @@ const Backend& BackendFor(const DeviceDescriptor& device)
     return CpuBackend();
 }
 
-Execution::Execution(const compiler::Plan& plan, const Backend& backend)
-    : m_plan(plan), m_addresses(plan.SlotBuffer(plan.slots.size())), m_arena(backend.Device()),
+Execution::Execution(const compiler::Plan& plan, const Backend& backend, Callee* callee)
+    : m_plan(plan), m_callee(callee), m_addresses(plan.SlotBuffer(plan.slots.size())), m_arena(backend.Device()),
       m_workspace(backend.Device())
 {
     if (IsGpu(backend.Device()))
         m_replayer.emplace(GpuBackend::Of(backend.Device()));
     for (const compiler::Step& step : plan.steps)
-        m_kernels.push_back(backend.Prepare(step.instruction));
+        m_kernels.push_back(std::holds_alternative<ir::External>(step.instruction.operation)
+                                ? nullptr
+                                : backend.Prepare(step.instruction));
 }
 
 void Execution::SetRows(ir::RowCounts rows)
@@ -40,6 +43,18 @@ void Execution::SetRows(ir::RowCounts rows)
 
 void Execution::Run(size_t begin, size_t end)
 {
+    // A GPU's graph cannot hold a program's own code, so each stretch between calls is replayed separately.
+    for (size_t i = begin; i < end; ++i)
+        if (const auto* external = std::get_if<ir::External>(&m_plan.steps[i].instruction.operation))
+        {
+            RunKernels(std::exchange(begin, i + 1), i);
+            m_callee->Call(*external, CallOf(m_plan.steps[i]));
+        }
+    RunKernels(begin, end);
+}
+
+void Execution::RunKernels(size_t begin, size_t end)
+{
     if (!m_replayer || begin == end)
         return Enqueue(begin, end);
     m_key = {begin, end, std::bit_cast<uintptr_t>(m_workspace.Data())};
@@ -52,15 +67,16 @@ void Execution::Run(size_t begin, size_t end)
 void Execution::Enqueue(size_t begin, size_t end)
 {
     for (size_t i = begin; i < end; ++i)
-    {
-        const compiler::Step& step = m_plan.steps[i];
-        m_operands.clear();
-        for (const auto* buffers : {&step.inputs, &step.outputs})
-            for (const compiler::Buffer buffer : *buffers)
-                m_operands.push_back(m_addresses[buffer]);
-        const std::span<void* const> operands = m_operands;
-        m_kernels[i]->Run(
-            {operands.first(step.inputs.size()), operands.last(step.outputs.size()), m_rows, &m_workspace});
-    }
+        m_kernels[i]->Run(CallOf(m_plan.steps[i]));
+}
+
+KernelCall Execution::CallOf(const compiler::Step& step)
+{
+    m_operands.clear();
+    for (const auto* buffers : {&step.inputs, &step.outputs})
+        for (const compiler::Buffer buffer : *buffers)
+            m_operands.push_back(m_addresses[buffer]);
+    const std::span<void* const> operands = m_operands;
+    return {operands.first(step.inputs.size()), operands.last(step.outputs.size()), m_rows, &m_workspace};
 }
 } // namespace lockstep

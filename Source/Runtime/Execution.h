@@ -10,12 +10,22 @@ namespace lockstep
 /// The back end that computes on `device`.
 const Backend& BackendFor(const DeviceDescriptor& device);
 
+/// Answers a plan's calls to a program's own functions.
+class Callee
+{
+public:
+    virtual void Call(const ir::External& external, const KernelCall& call) = 0;
+
+protected:
+    ~Callee() = default;
+};
+
 /// Once it has seen its largest minibatch, it allocates nothing.
 class Execution
 {
 public:
-    /// The plan must outlive it.
-    Execution(const compiler::Plan& plan, const Backend& backend);
+    /// The plan and the callee must outlive it.
+    Execution(const compiler::Plan& plan, const Backend& backend, Callee* callee = nullptr);
 
     /// Lays out the arena, which loses the values in it.
     void SetRows(ir::RowCounts rows);
@@ -29,10 +39,13 @@ public:
     const void* Output(size_t index) const { return m_addresses[m_plan.outputs[index]]; }
 
 private:
+    void RunKernels(size_t begin, size_t end);
     void Enqueue(size_t begin, size_t end);
+    KernelCall CallOf(const compiler::Step& step);
 
     const compiler::Plan& m_plan;
-    std::vector<std::unique_ptr<Kernel>> m_kernels;
+    Callee* m_callee;
+    std::vector<std::unique_ptr<Kernel>> m_kernels; // Null for the callee's steps.
     std::vector<size_t> m_rows;
     std::vector<void*> m_addresses;
     std::vector<void*> m_operands;

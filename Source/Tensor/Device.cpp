@@ -80,7 +80,7 @@ bool DeviceDescriptor::TrySetDefaultDevice(const DeviceDescriptor& newDefaultDev
 {
     Worker& worker = CurrentWorker();
     const std::scoped_lock lock(worker.deviceMutex);
-    if (worker.defaultDeviceIsInUse && worker.defaultDevice != newDefaultDevice)
+    if (worker.defaultDeviceIsInUse && !worker.allowsChangeOfDevice && worker.defaultDevice != newDefaultDevice)
         ThrowRuntimeError("the default device cannot become {}, because it has already been used: set it first",
                           Describe(newDefaultDevice));
     if (std::ranges::count(worker.excludedDevices, newDefaultDevice) != 0)
@@ -95,6 +95,11 @@ void DeviceDescriptor::SetExcludedDevices(const std::vector<DeviceDescriptor>& e
 {
     const std::scoped_lock lock(CurrentWorker().deviceMutex);
     CurrentWorker().excludedDevices = excluded;
+}
+
+bool DeviceDescriptor::IsLocked() const
+{
+    return IsGpu(*this) && IsGpuLocked(m_id);
 }
 
 std::wstring DeviceDescriptor::AsString() const

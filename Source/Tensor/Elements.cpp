@@ -4,9 +4,15 @@
 #include "Base/Text.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace CNTK
 {
+float16::float16(double /*value*/)
+{
+    lockstep::RequireReal(DataType::Float16);
+}
+
 const char* DataTypeName(DataType dataType)
 {
     constexpr std::array names{"Unknown", "Float", "Double", "UChar", "Float16", "Int8", "Int16"};
@@ -25,6 +31,22 @@ size_t DataTypeSize(DataType dataType)
     case DataType::Int16: return 2;
     default: lockstep::ThrowLogicError("the element type Unknown has no size");
     }
+}
+
+bool Internal::AreEqual(const NDArrayView& view1, const NDArrayView& view2, double relativeTolerance,
+                        double absoluteTolerance)
+{
+    if (view1.GetDataType() != view2.GetDataType() || view1.Shape() != view2.Shape())
+        return false;
+    const auto elementsOf = [](const NDArrayView& view) {
+        std::vector<double> elements(view.Shape().TotalSize());
+        lockstep::ReadElements(view, 0, elements.size(), DataType::Double, elements.data());
+        return elements;
+    };
+    return std::ranges::equal(elementsOf(view1), elementsOf(view2), [&](double a, double b) {
+        return a == b ||
+               std::abs(a - b) <= std::max(absoluteTolerance, relativeTolerance * std::max(std::abs(a), std::abs(b)));
+    });
 }
 } // namespace CNTK
 
@@ -46,6 +68,8 @@ void ReadSparse(const NDArrayView& view, size_t first, size_t count, To* destina
 
 void RequireReal(DataType type)
 {
+    if (type == DataType::Float16)
+        ThrowInvalidArgument("Float16 as a storage type is not supported, and out of scope: use Float or Double");
     if (type != DataType::Float && type != DataType::Double)
         ThrowInvalidArgument("the element type {} is not supported: use Float or Double", DataTypeName(type));
 }

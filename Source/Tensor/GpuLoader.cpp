@@ -78,13 +78,11 @@ const GpuInfo& RequireGpu(unsigned id)
     return list.gpus[id];
 }
 
-bool TryLockGpu(unsigned id)
+namespace
 {
-    static std::mutex mutex;
-    static std::set<unsigned> held;
-    const std::scoped_lock lock(mutex);
-    if (held.contains(id))
-        return true;
+// The descriptor that holds the lock, or -1 if another one does.
+int Lock(unsigned id)
+{
     const std::string path = fmt::format("/tmp/lockstep-gpu-{}.lock", RequireGpu(id).busId.data());
     // Made apart from opening it, because Linux may refuse O_CREAT on another user's file in /tmp.
     mknod(path.c_str(), S_IFREG | 0644, 0);
@@ -92,9 +90,26 @@ bool TryLockGpu(unsigned id)
     if (file < 0)
         ThrowRuntimeError("cannot lock GPU {}: {}: {}", id, path, std::strerror(errno));
     if (flock(file, LOCK_EX | LOCK_NB) == 0)
-        return held.insert(id).second;
+        return file;
     close(file);
-    return false;
+    return -1;
+}
+} // namespace
+
+bool TryLockGpu(unsigned id)
+{
+    static std::mutex mutex;
+    static std::set<unsigned> held;
+    const std::scoped_lock lock(mutex);
+    return held.contains(id) || (Lock(id) >= 0 && held.insert(id).second);
+}
+
+bool IsGpuLocked(unsigned id)
+{
+    const int file = Lock(id);
+    if (file >= 0)
+        close(file);
+    return file < 0;
 }
 
 std::unique_ptr<GpuDriver> OpenGpu(unsigned id)

@@ -15,4 +15,5 @@ std::unique_ptr<GpuDriver> OpenGpu(unsigned id);
 
 /// False if another process holds the GPU's lock. This one then keeps it until it ends.
 bool TryLockGpu(unsigned id);
+bool IsGpuLocked(unsigned id);
 } // namespace lockstep

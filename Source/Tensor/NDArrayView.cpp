@@ -33,6 +33,30 @@ void CheckCompressedColumns(const NDShape& shape, const SparseIndexType* starts,
         if (row < 0 || std::cmp_greater_equal(row, shape[0]))
             ThrowInvalidArgument("NDArrayView: the row index {} is outside the shape {}", row, Describe(shape));
 }
+
+NDArrayViewPtr Compressed(const NDArrayView& dense, const NDShape& shape, const DeviceDescriptor& device)
+{
+    if (shape.TotalSize() > INT_MAX)
+        ThrowInvalidArgument("{} has too many elements for sparse indices", Describe(dense));
+    return WithElementType(dense.GetDataType(), [&]<typename T> {
+        std::vector<T> column(shape[0]);
+        std::vector<T> values;
+        std::vector<SparseIndexType> starts{0};
+        std::vector<SparseIndexType> rows;
+        for (size_t first = 0; first < shape.TotalSize(); first += column.size())
+        {
+            ReadElements(dense, first, column.size(), dense.GetDataType(), column.data());
+            for (size_t row = 0; row < column.size(); ++row)
+                if (column[row] != 0)
+                {
+                    values.push_back(column[row]);
+                    rows.push_back(static_cast<SparseIndexType>(row));
+                }
+            starts.push_back(static_cast<SparseIndexType>(rows.size()));
+        }
+        return std::make_shared<NDArrayView>(shape, starts.data(), rows.data(), values.data(), values.size(), device);
+    });
+}
 } // namespace
 
 NDArrayView::NDArrayView(DataType dataType, NDShape shape, std::shared_ptr<Storage> storage, size_t byteOffset)
@@ -72,9 +96,15 @@ NDArrayView::NDArrayView(DataType dataType, StorageFormat storageType, const NDS
                          const DeviceDescriptor& device)
     : m_dataType(dataType), m_shape(viewShape), m_device(device)
 {
-    if (storageType != StorageFormat::Dense)
-        ThrowNotSupportedYet("a sparse NDArrayView without values");
-    m_elements = Storage::Zeros(ByteSize(dataType, viewShape), device);
+    if (storageType == StorageFormat::SparseBlockCol)
+        ThrowNotSupportedYet("the storage format SparseBlockCol");
+    if (storageType == StorageFormat::Dense)
+    {
+        m_elements = Storage::Zeros(ByteSize(dataType, viewShape), device);
+        return;
+    }
+    const std::vector<SparseIndexType> starts(ColumnCount(viewShape) + 1);
+    TakeStorageOf(NDArrayView(dataType, viewShape, starts.data(), nullptr, nullptr, 0, device));
 }
 
 NDArrayView::NDArrayView(double value, DataType dataType, const NDShape& viewShape, const DeviceDescriptor& device,
@@ -135,14 +165,33 @@ void NDArrayView::CopyFrom(const NDArrayView& source)
 {
     if (source.m_dataType != m_dataType || !HaveSameExtents(source.m_shape, m_shape))
         ThrowInvalidArgument("CopyFrom: cannot copy {} into {}", Describe(source), Describe(*this));
+    if (m_readOnly)
+        ThrowInvalidArgument("{} is read-only: write to a DeepClone(false) of it", Describe(*this));
     if (IsSparse())
-        ThrowNotSupportedYet("copying into a sparse NDArrayView");
+        return TakeStorageOf(source.IsSparse() ? *source.DeepClone(m_device)
+                                               : *Compressed(*OnDevice(source.Alias(), DeviceDescriptor::CPUDevice()),
+                                                             m_shape, m_device));
     if (!source.IsSparse())
         return CopyBytes({WritableBytesOf(*this), m_device}, {BytesOf(source), source.m_device},
                          ByteSize(m_dataType, m_shape));
     NDArrayView dense(m_dataType, m_shape, DeviceDescriptor::CPUDevice());
     ReadElements(source, 0, m_shape.TotalSize(), m_dataType, WritableBytesOf(dense));
     CopyFrom(dense);
+}
+
+void NDArrayView::TakeStorageOf(const NDArrayView& other)
+{
+    m_device = other.m_device;
+    m_elements = other.m_elements;
+    m_byteOffset = other.m_byteOffset;
+    m_columnStarts = other.m_columnStarts;
+    m_rowIndices = other.m_rowIndices;
+}
+
+void NDArrayView::ChangeDevice(const DeviceDescriptor& device)
+{
+    if (device != m_device)
+        TakeStorageOf(*DeepClone(device));
 }
 
 NDArrayViewPtr NDArrayView::DeepClone(const DeviceDescriptor& device, bool readOnly) const
@@ -158,7 +207,7 @@ NDArrayViewPtr NDArrayView::DeepClone(const DeviceDescriptor& device, bool readO
     }
     else if (device != m_device)
     {
-        // Nothing writes to a sparse view, so only a clone on another device needs storage of its own.
+        // Nothing writes to sparse storage, so only a clone on another device needs storage of its own.
         for (std::shared_ptr<Storage>* part : {&clone->m_elements, &clone->m_columnStarts, &clone->m_rowIndices})
             *part = std::make_shared<Storage>((*part)->Bytes(), device, (*part)->Start());
     }
@@ -168,10 +217,8 @@ NDArrayViewPtr NDArrayView::DeepClone(const DeviceDescriptor& device, bool readO
 NDArrayViewPtr NDArrayView::Alias(bool readOnly) const
 {
     auto alias = Access::Make<NDArrayView>(m_dataType, m_shape, m_elements, m_byteOffset);
-    alias->m_device = m_device;
+    alias->TakeStorageOf(*this);
     alias->m_readOnly = m_readOnly || readOnly;
-    alias->m_columnStarts = m_columnStarts;
-    alias->m_rowIndices = m_rowIndices;
     return alias;
 }
 

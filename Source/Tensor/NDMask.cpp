@@ -51,9 +51,9 @@ size_t NDMask::MaskedCount() const
     return static_cast<size_t>(std::ranges::count(*m_kinds, MaskKind::Invalid));
 }
 
-NDMaskPtr NDMask::DeepClone() const
+NDMaskPtr NDMask::DeepClone(const DeviceDescriptor& device) const
 {
-    auto clone = std::make_shared<NDMask>(m_shape, m_device);
+    auto clone = std::make_shared<NDMask>(m_shape, device);
     clone->CopyFrom(*this);
     return clone;
 }

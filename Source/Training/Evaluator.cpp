@@ -1,5 +1,5 @@
 #include "Base/Errors.h"
-#include "Graph/Invocation.h"
+#include "Graph/InvocationPool.h"
 #include "Lockstep/Trainer.h"
 
 #include <optional>
@@ -18,25 +18,21 @@ public:
             ThrowNotSupportedYet("a distributed TestMinibatch");
         if (arguments.IsEmpty())
             return 0;
-        Invocation& invocation =
-            m_invocation && m_invocation->Device() == device ? *m_invocation : Compile(metric, device);
-        invocation.Bind(arguments);
-        invocation.GetExecution().Run(0, invocation.GetExecutable().plan.steps.size());
-        invocation.Release();
+        InvocationPool& pool = m_pool && m_pool->Device() == device
+                                   ? *m_pool
+                                   : m_pool.emplace(Request{Request::Mode::Inference, {metric}, {}, {}, {}}, device);
+        const InvocationPool::Lease invocation = pool.Bind(arguments);
+        m_positions.Bind(*invocation, arguments.Origin());
+        invocation->GetExecution().Run(0, invocation->GetExecutable().plan.steps.size());
+        invocation->Store(Executable::Moment::AfterPass);
         double sum = 0;
-        CopyBytes({&sum}, invocation.Sum(0), sizeof sum);
-        return sum / static_cast<double>(invocation.Rows(invocation.GetExecutable().request.sums.front()));
+        CopyBytes({&sum}, invocation->Sum(0), sizeof sum);
+        return sum / static_cast<double>(invocation->Rows(pool.GetRequest().sums.front()));
     }
 
 private:
-    Invocation& Compile(const Variable& metric, const DeviceDescriptor& device)
-    {
-        return m_invocation.emplace(
-            std::make_shared<const Executable>(Request{Request::Mode::Inference, {metric}, {}, {}, {}}),
-            BackendFor(device));
-    }
-
-    std::optional<Invocation> m_invocation;
+    std::optional<InvocationPool> m_pool;
+    PositionCounter m_positions;
 };
 } // namespace lockstep
 

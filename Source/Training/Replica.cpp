@@ -9,16 +9,13 @@
 namespace lockstep
 {
 Replica::Replica(const std::vector<Variable>& graph, const std::vector<CNTK::LearnerPtr>& learners)
-    : m_previousCriteria(2 * sizeof(double), DeviceOf(learners.front()->Parameters()))
+    : m_randomFunctions(RandomFunctionsOf(graph)),
+      m_previousCriteria(2 * sizeof(double), DeviceOf(learners.front()->Parameters()))
 {
     for (const Variable& variable : graph)
-    {
         if (variable.IsParameter())
             m_parameters.emplace_back(variable);
-        else if (variable.IsOutput() && OwnerOf(variable).IsRandom())
-            m_randomOutputs.push_back(variable);
-    }
-    m_description = DescribeParameters(m_parameters) + fmt::format("{} random operators\n", m_randomOutputs.size());
+    m_description = DescribeParameters(m_parameters) + fmt::format("{} random operators\n", m_randomFunctions.size());
     for (const CNTK::LearnerPtr& learner : learners)
     {
         if (const auto* dataParallel = dynamic_cast<const DataParallelLearner*>(learner.get()))
@@ -27,7 +24,7 @@ Replica::Replica(const std::vector<Variable>& graph, const std::vector<CNTK::Lea
             m_description += dataParallel->Description();
         }
     }
-    if (!m_randomOutputs.empty())
+    if (!m_randomFunctions.empty())
         m_positions.emplace(m_team);
 }
 
@@ -50,13 +47,12 @@ void Replica::Synchronize()
         return;
     RequireSameDescription(m_team, m_description);
     BroadcastParameters(m_team, m_parameters);
-    for (const Variable& output : m_randomOutputs)
+    for (const auto& function : m_randomFunctions)
     {
-        size_t& seed = OwnerOf(output).Seed();
-        const size_t own = seed;
+        size_t seed = function->Seed();
         m_team.collectives->Broadcast(std::as_writable_bytes(std::span(&seed, 1)), 0,
                                       m_team.For("the broadcast of seeds"));
-        m_seedsChanged = m_seedsChanged || seed != own;
+        function->ChangeAttribute(SeedAttribute, seed);
     }
     m_isSynchronized = true;
 }

@@ -5,10 +5,11 @@
 #include "Training/SamplePositions.h"
 
 #include <optional>
-#include <utility>
 
 namespace lockstep
 {
+class PrimitiveFunction;
+
 struct Totals
 {
     size_t samples = 0;
@@ -25,9 +26,6 @@ public:
     /// The first call checks that the ranks agree, and gives them rank 0's parameters and seeds.
     void Synchronize();
 
-    /// Whether Synchronize gave a random operator another seed, which outdates the plans compiled before.
-    bool TakeSeedChange() { return std::exchange(m_seedsChanged, false); }
-
     /// Null unless the graph has a random operator.
     SamplePositions* Positions() { return m_positions ? &*m_positions : nullptr; }
 
@@ -41,12 +39,11 @@ public:
 private:
     Team m_team;
     std::vector<Parameter> m_parameters;
-    std::vector<CNTK::Variable> m_randomOutputs;
+    std::vector<std::shared_ptr<PrimitiveFunction>> m_randomFunctions;
     std::string m_description;
     std::optional<SamplePositions> m_positions;
     size_t m_previousSamples = 0;
     Storage m_previousCriteria;
     bool m_isSynchronized = false;
-    bool m_seedsChanged = false;
 };
 } // namespace lockstep

@@ -2,8 +2,7 @@
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Graph/Executables.h"
-#include "Graph/PrimitiveFunction.h"
+#include "Graph/Traversal.h"
 #include "Lockstep/Distributed.h"
 #include "Training/TrainingStep.h"
 

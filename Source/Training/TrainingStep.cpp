@@ -2,7 +2,7 @@
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Graph/Executables.h"
+#include "Graph/Traversal.h"
 #include "Training/DataParallelLearner.h"
 #include "Training/PendingUpdate.h"
 
@@ -19,8 +19,8 @@ TrainingStep::TrainingStep(std::vector<Variable> sums, std::vector<Variable> gra
     for (const CNTK::LearnerPtr& learner : m_learners)
         m_request.leaves.insert(m_request.leaves.end(), learner->Parameters().begin(), learner->Parameters().end());
 
-    // The plan needs no data, so even a rank that never gets any cuts the same buckets.
-    std::span<const compiler::Gradient> gradients = InvocationFor({}).GetExecutable().plan.gradients;
+    const std::vector<compiler::Gradient> planned = PlannedGradients();
+    std::span<const compiler::Gradient> gradients = planned;
     for (const CNTK::LearnerPtr& learner : m_learners)
     {
         const std::vector<Parameter>& parameters = learner->Parameters();
@@ -33,19 +33,33 @@ TrainingStep::TrainingStep(std::vector<Variable> sums, std::vector<Variable> gra
     }
 }
 
-Invocation& TrainingStep::InvocationFor(const ValueMap& outputs)
+// This needs no data, so even a rank that never gets any cuts the same buckets.
+std::vector<compiler::Gradient> TrainingStep::PlannedGradients()
 {
-    for (Invocation& invocation : m_invocations)
+    if (const std::shared_ptr<const Executable> executable = PoolFor({}).OnlyExecutable())
+        return executable->plan.gradients;
+
+    // Without a plan, the gradient of a parameter that the graph uses later is taken to be ready sooner.
+    std::vector<compiler::Gradient> gradients;
+    for (const Variable& leaf : m_request.leaves)
+        gradients.push_back({{leaf.GetDataType(), {leaf.GetValue()->Shape().TotalSize()}},
+                             static_cast<size_t>(m_graph.end() - std::ranges::find(m_graph, leaf))});
+    return gradients;
+}
+
+InvocationPool& TrainingStep::PoolFor(const ValueMap& outputs)
+{
+    for (InvocationPool& pool : m_pools)
     {
-        const std::vector<Variable>& fetched = invocation.GetExecutable().request.outputs;
+        const std::vector<Variable>& fetched = pool.GetRequest().outputs;
         if (fetched.size() == outputs.size() &&
             std::ranges::all_of(fetched, [&](const Variable& output) { return outputs.contains(output); }))
-            return invocation;
+            return pool;
     }
     Request request = m_request;
     request.outputs = SortedKeys(outputs);
     RequireInGraph(request.outputs, m_graph);
-    return m_invocations.emplace_back(std::make_shared<const Executable>(std::move(request)), BackendFor(m_device));
+    return m_pools.emplace_back(std::move(request), m_device);
 }
 
 void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device,
@@ -55,16 +69,11 @@ void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& output
         ThrowInvalidArgument("the parameters are on {}, so they cannot be trained on {}: pass their device",
                              Describe(m_device), Describe(device));
     m_replica->Synchronize();
-    if (m_replica->TakeSeedChange())
-        m_invocations.clear();
 
     // Whatever can be wrong with the call is found before anything is sent or accumulated.
-    Invocation* invocation = arguments.IsEmpty() ? nullptr : &InvocationFor(outputs);
+    const InvocationPool::Lease invocation = arguments.IsEmpty() ? nullptr : PoolFor(outputs).Bind(arguments);
     if (invocation)
-    {
-        invocation->Bind(arguments);
         invocation->CheckOutputStorage(outputs);
-    }
     if (SamplePositions* positions = m_replica->Positions())
     {
         const SampleOrigin* origin = arguments.Origin();
@@ -84,7 +93,8 @@ void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& output
         Run(*invocation, sendsEarly ? first : nullptr);
         totals.samples = invocation->Rows(m_request.sums.front());
         invocation->FetchOutputs(outputs);
-        invocation->Release();
+        invocation->Store(Executable::Moment::AfterForward);
+        invocation->Store(Executable::Moment::AfterPass);
     }
     totals.sweepEnd = arguments.IsSweepEnd();
     totals.dataEnd = arguments.IsEmpty() && !arguments.Origin();

@@ -1,7 +1,7 @@
 // A trainer's forward and backward pass, which writes into its learners' buckets.
 #pragma once
 
-#include "Graph/Invocation.h"
+#include "Graph/InvocationPool.h"
 #include "Lockstep/Learners.h"
 #include "Training/Replica.h"
 
@@ -27,7 +27,8 @@ public:
     const Replica& GetReplica() const { return *m_replica; }
 
 private:
-    Invocation& InvocationFor(const ValueMap& outputs);
+    InvocationPool& PoolFor(const ValueMap& outputs);
+    std::vector<compiler::Gradient> PlannedGradients();
     void Run(Invocation& invocation, DataParallelLearner* sendEarly);
 
     Request m_request;
@@ -35,6 +36,6 @@ private:
     std::vector<CNTK::LearnerPtr> m_learners;
     DeviceDescriptor m_device;
     std::shared_ptr<Replica> m_replica;
-    std::deque<Invocation> m_invocations; // One for each set of outputs to fetch.
+    std::deque<InvocationPool> m_pools; // One for each set of outputs to fetch.
 };
 } // namespace lockstep

@@ -49,7 +49,10 @@ BOOST_AUTO_TEST_CASE(OperatorsNameThemselvesAndTheirOperands)
         Throws("the window spans 5, but the operand has only 4", [&] { Pooling(image, PoolingType::Max, {5, 5}); }));
     BOOST_TEST(Throws("the rate is 1", [&] { Dropout(x, 1); }));
     BOOST_TEST(Throws("no axis 1", [&] { Softmax(x, Axis(1)); }));
-    BOOST_TEST(Throws("cannot be inferred", [&] { Tanh(Parameter({NDShape::InferredDimension}, 1.0F)); }));
+    BOOST_TEST(Throws("cannot be inferred", [&] {
+        Feed none;
+        Tanh(Parameter({NDShape::InferredDimension}, 1.0F))->Gradients({}, none);
+    }));
     BOOST_TEST(Throws("default-constructed", [&] { Plus(x, Variable()); }));
     BOOST_TEST(Throws("null FunctionPtr", [&] { Plus(x, FunctionPtr()); }));
 }
@@ -154,9 +157,6 @@ BOOST_AUTO_TEST_CASE(WhatIsMissingSaysSo)
         [&] { BatchNormalization(x, x, x, x, x, x, false); },
         [&] { PastValue(x, x); },
         [&] { Sequence::Last(x); },
-        [] { PlaceholderVariable({3}); },
-        [&] { model->ReplacePlaceholders({}); },
-        [] { Tanh(InputVariable({NDShape::FreeDimension}, DataType::Float)); },
         [&] { SGDLearner({weights}, 0.1, regularized); },
         [&] { CreateDataParallelDistributedLearner(MPICommunicator(), learner, 100); },
 

@@ -1,0 +1,166 @@
+#include "Graph/BlockFunction.h"
+
+#include "Graph/Cloning.h"
+#include "Graph/Operator.h"
+
+#include <algorithm>
+
+namespace lockstep
+{
+namespace
+{
+void CheckArguments(const FunctionPtr& body, const BlockFunction::Arguments& arguments, const std::wstring& opName)
+{
+    if (!body || !body->IsComposite())
+        ThrowInvalidArgument("AsBlock '{}' needs a whole graph: pass AsComposite of its root", ToUtf8(opName));
+    std::unordered_set<Variable> mapped;
+    for (const auto& [placeholder, operand] : arguments)
+        if (!placeholder.IsPlaceholder() || !mapped.insert(placeholder).second)
+            ThrowInvalidArgument("AsBlock '{}': {} is mapped twice, or is not a placeholder", ToUtf8(opName),
+                                 Describe(placeholder));
+    for (const Variable& argument : body->Arguments())
+        if (!mapped.contains(argument))
+            ThrowInvalidArgument("AsBlock '{}': the graph depends on {}, which must be a placeholder with an operand",
+                                 ToUtf8(opName), Describe(argument));
+}
+
+std::vector<Variable> OperandsOf(const FunctionPtr& body, const BlockFunction::Arguments& arguments,
+                                 const std::wstring& opName)
+{
+    CheckArguments(body, arguments, opName);
+    std::vector<Variable> operands = body->Inputs();
+    std::erase_if(operands, std::not_fn(IsStored));
+    for (const auto& [placeholder, operand] : arguments)
+        operands.push_back(operand);
+    return operands;
+}
+
+Variable PlaceholderFor(const Variable& operand)
+{
+    return NewVariableLike(CNTK::VariableKind::Placeholder, operand, operand.Name());
+}
+
+const BlockFunction& BlockOf(const CNTK::Function& function)
+{
+    if (!function.IsBlock())
+        ThrowInvalidArgument("{} is not a block", Describe(function));
+    return static_cast<const BlockFunction&>(function);
+}
+} // namespace
+
+BlockFunction::BlockFunction(const FunctionPtr& body, const Arguments& arguments, CNTK::Dictionary attributes,
+                             const std::wstring& opName, const std::wstring& name)
+    : BuiltInFunction(OperandsOf(body, arguments, opName), std::move(attributes), nullptr, name, opName, L"Block"),
+      m_body(body)
+{
+    for (const auto& [placeholder, operand] : arguments)
+        m_placeholders.push_back(placeholder);
+    for (const FunctionPtr& function : FunctionsOf(body->Outputs()))
+    {
+        const auto* inner = dynamic_cast<const BlockFunction*>(function.get());
+        m_size += 1 + (inner ? inner->m_size : 0);
+        m_depth = std::max(m_depth, 1 + (inner ? inner->m_depth : 0));
+    }
+    if (m_depth > GreatestDepth)
+        ThrowInvalidArgument("blocks are nested deeper than the limit of {}", GreatestDepth);
+}
+
+BlockFunction::Arguments BlockFunction::Mapping() const
+{
+    Arguments mapping;
+    for (size_t i = 0, first = Operands().size() - m_placeholders.size(); i < m_placeholders.size(); ++i)
+        mapping.emplace_back(m_placeholders[i], Operands()[first + i]);
+    return mapping;
+}
+
+void BlockFunction::InferOutputs(std::vector<Variable>& outputs)
+{
+    const Arguments mapping = Mapping();
+    for (const auto& [placeholder, operand] : mapping)
+        Access::Fields(placeholder).TakeTypeOf(Access::Fields(operand));
+    InferAgain(m_body);
+    for (const auto& [placeholder, operand] : mapping)
+    {
+        LearnShape(operand, placeholder.Shape());
+        if (IsStored(operand) && operand.GetDataType() == DataType::Unknown)
+            Access::Fields(operand).dataType = m_body->Outputs().front().GetDataType();
+    }
+    for (const Variable& inner : m_body->Outputs())
+        outputs.push_back(NewVariableLike(CNTK::VariableKind::Output, inner, Name()));
+}
+
+FunctionPtr BlockFunction::Clone(const std::vector<Variable>& clonedInputs)
+{
+    if (clonedInputs.size() != Operands().size())
+        ThrowInvalidArgument("Clone: {} needs {} operands", Describe(*this), Operands().size());
+    VariableMap inside;
+    Arguments arguments;
+    const size_t stored = Operands().size() - m_placeholders.size();
+    for (size_t i = 0; i < clonedInputs.size(); ++i)
+    {
+        const Variable& leaf = i < stored ? Operands()[i] : m_placeholders[i - stored];
+        if (i < stored && IsStored(clonedInputs[i]))
+            inside[leaf] = clonedInputs[i];
+        else
+            arguments.emplace_back(inside[leaf] = PlaceholderFor(clonedInputs[i]), clonedInputs[i]);
+    }
+    return std::make_shared<BlockFunction>(CopyGraph(*m_body, inside), arguments, Attributes(), OpName(), Name());
+}
+
+FunctionPtr ApplyBlock(const std::wstring& opName, const std::vector<Variable>& operands, Dictionary attributes,
+                       const std::wstring& name, const std::function<FunctionPtr(const std::vector<Variable>&)>& build)
+{
+    std::vector<Variable> placeholders;
+    BlockFunction::Arguments arguments;
+    for (const Variable& operand : operands)
+        arguments.emplace_back(placeholders.emplace_back(PlaceholderFor(operand)), operand);
+    return AsComposite(
+        std::make_shared<BlockFunction>(build(placeholders), arguments, std::move(attributes), opName, name), name);
+}
+} // namespace lockstep
+
+using namespace lockstep;
+
+namespace CNTK
+{
+bool Function::IsBlock() const
+{
+    return dynamic_cast<const BlockFunction*>(this) != nullptr;
+}
+
+FunctionPtr Function::BlockRoot() const
+{
+    return BlockOf(*this).Body()->RootFunction();
+}
+
+std::vector<std::pair<Variable, Variable>> Function::BlockArgumentsMapping() const
+{
+    return BlockOf(*this).Mapping();
+}
+
+FunctionPtr AsBlock(FunctionPtr&& composite, const BlockFunction::Arguments& argumentsMap, Dictionary&& attributes,
+                    const std::wstring& blockOpName, const std::wstring& blockName)
+{
+    // The program may use its placeholders again, so the block gets its own.
+    CheckArguments(composite, argumentsMap, blockOpName);
+    const std::vector<Variable> used = composite->Placeholders();
+    VariableMap replacements;
+    BlockFunction::Arguments arguments;
+    for (const auto& [placeholder, operand] : argumentsMap)
+    {
+        arguments.emplace_back(PlaceholderFor(operand), operand);
+        if (std::ranges::count(used, placeholder) != 0)
+            replacements.emplace(placeholder, arguments.back().first);
+    }
+    composite->ReplacePlaceholders(replacements);
+    return AsComposite(
+        std::make_shared<BlockFunction>(composite, arguments, std::move(attributes), blockOpName, blockName),
+        blockName);
+}
+
+FunctionPtr AsBlock(FunctionPtr&& composite, const BlockFunction::Arguments& argumentsMap,
+                    const std::wstring& blockOpName, const std::wstring& blockName)
+{
+    return AsBlock(std::move(composite), argumentsMap, Dictionary(), blockOpName, blockName);
+}
+} // namespace CNTK

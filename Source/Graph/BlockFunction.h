@@ -1,0 +1,39 @@
+// A graph wrapped as one primitive.
+#pragma once
+
+#include "Graph/BuiltInFunction.h"
+
+namespace lockstep
+{
+/// Its operands are the parameters and constants of its body, and then one for each of the body's placeholders.
+class BlockFunction final : public BuiltInFunction
+{
+public:
+    using Arguments = std::vector<std::pair<Variable, Variable>>;
+
+    /// Deep enough for any model, and shallow enough to recurse over.
+    static constexpr size_t GreatestDepth = 100;
+
+    /// The placeholders must be the block's alone: it keeps them like their operands.
+    BlockFunction(const FunctionPtr& body, const Arguments& arguments, CNTK::Dictionary attributes,
+                  const std::wstring& opName, const std::wstring& name);
+
+    const FunctionPtr& Body() const { return m_body; }
+
+    /// Each placeholder with its operand.
+    Arguments Mapping() const;
+
+    /// The number of functions inside, at any depth.
+    size_t Size() const { return m_size; }
+
+    FunctionPtr Clone(const std::vector<Variable>& clonedInputs) override;
+
+private:
+    void InferOutputs(std::vector<Variable>& outputs) override;
+
+    FunctionPtr m_body;
+    std::vector<Variable> m_placeholders;
+    size_t m_size = 0;
+    size_t m_depth = 1;
+};
+} // namespace lockstep

@@ -1,0 +1,56 @@
+// The base of the library's own functions. They only describe: Lowering turns them into something that runs.
+#pragma once
+
+#include "Base/Errors.h"
+#include "Base/Text.h"
+#include "Graph/Traversal.h"
+
+namespace lockstep
+{
+class BuiltInFunction : public CNTK::Function
+{
+public:
+    const std::wstring& OpName() const final { return m_opName; }
+
+    void Backward(const CNTK::BackPropStatePtr& /*state*/,
+                  const std::unordered_map<Variable, CNTK::ValuePtr>& /*roots*/,
+                  std::unordered_map<Variable, CNTK::ValuePtr>& /*gradients*/) override
+    {
+        RefuseToRun();
+    }
+
+protected:
+    BuiltInFunction(std::vector<Variable> operands, CNTK::Dictionary attributes, FunctionPtr root, std::wstring name,
+                    std::wstring opName, const std::wstring& uidPrefix)
+        : Function(std::move(operands), std::move(attributes), std::move(root), std::move(name), uidPrefix),
+          m_opName(std::move(opName))
+    {
+    }
+
+    const std::vector<Variable>& Operands() const { return m_inputs; }
+
+private:
+    CNTK::BackPropStatePtr Forward(const std::vector<CNTK::ValuePtr>& /*operands*/,
+                                   std::unordered_map<Variable, CNTK::ValuePtr>& /*outputs*/,
+                                   const DeviceDescriptor& /*device*/,
+                                   const std::unordered_set<Variable>& /*retained*/) final
+    {
+        RefuseToRun();
+    }
+
+    [[noreturn]] void RefuseToRun() const
+    {
+        ThrowLogicError("{} is a single node: run AsComposite of it", Describe(*this));
+    }
+
+    std::wstring m_opName;
+};
+
+inline bool IsUserFunction(const CNTK::Function& function)
+{
+    return dynamic_cast<const BuiltInFunction*>(&function) == nullptr;
+}
+
+/// Infers the outputs of every function that `root` depends on again, after leaves have changed.
+void InferAgain(const FunctionPtr& root);
+} // namespace lockstep

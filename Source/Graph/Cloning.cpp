@@ -1,0 +1,160 @@
+#include "Graph/Cloning.h"
+
+#include "Graph/BuiltInFunction.h"
+
+#include <algorithm>
+
+using CNTK::ParameterCloningMethod;
+
+namespace lockstep
+{
+namespace
+{
+std::vector<Variable> CopiesOf(std::vector<Variable> variables, const VariableMap& copies)
+{
+    for (Variable& variable : variables)
+        if (const auto copy = copies.find(variable); copy != copies.end())
+            variable = copy->second;
+    return variables;
+}
+
+FunctionPtr CopyFunction(CNTK::Function& function, const VariableMap& copies)
+{
+    const FunctionPtr copy = function.Clone(CopiesOf(function.Inputs(), copies));
+    if (!copy || copy->Outputs().size() != function.Outputs().size())
+        ThrowLogicError("Clone of {} must return a function with as many outputs", Describe(function));
+    return copy->RootFunction();
+}
+
+enum class Copying : uint8_t
+{
+    Everything,
+    WithoutBlocks,
+    WhatChanges,
+};
+
+void CopyOutputs(const std::vector<Variable>& roots, VariableMap& copies, Copying what);
+
+std::vector<Variable> Inlined(const CNTK::Function& block, const VariableMap& copies)
+{
+    VariableMap inside;
+    for (const Variable& operand : block.Inputs())
+        if (IsStored(operand) && copies.contains(operand))
+            inside[operand] = copies.at(operand);
+    for (const auto& [placeholder, operand] : block.BlockArgumentsMapping())
+        inside[placeholder] = CopiesOf({operand}, copies).front();
+    const std::vector<Variable> outputs = block.BlockRoot()->Outputs();
+    CopyOutputs(outputs, inside, Copying::WithoutBlocks);
+    return CopiesOf(outputs, inside);
+}
+
+void CopyOutputs(const std::vector<Variable>& roots, VariableMap& copies, Copying what)
+{
+    for (const Variable& variable : Dependencies(roots, {.stopAt = &copies}))
+    {
+        if (!variable.IsOutput() || copies.contains(variable))
+            continue;
+        CNTK::Function& function = *variable.Owner();
+        if (what == Copying::WhatChanges && CopiesOf(function.Inputs(), copies) == function.Inputs())
+            continue;
+        const std::vector<Variable> originals = function.Outputs();
+        const std::vector<Variable> made = what == Copying::WithoutBlocks && function.IsBlock()
+                                               ? Inlined(function, copies)
+                                               : CopyFunction(function, copies)->Outputs();
+        for (size_t i = 0; i < originals.size(); ++i)
+            copies.emplace(originals[i], made[i]);
+    }
+}
+
+Variable CopyLeaf(const Variable& leaf, ParameterCloningMethod method)
+{
+    if (IsStored(leaf) && method == ParameterCloningMethod::Freeze)
+        return CNTK::Constant(leaf.GetValue()->DeepClone(), leaf.Name());
+    Variable copy = NewVariableLike(leaf.Kind(), leaf, leaf.Name());
+    VariableFields& from = Access::Fields(leaf);
+    VariableFields& to = Access::Fields(copy);
+    const std::scoped_lock lock(from.valueMutex);
+    to.value = from.value ? from.value->DeepClone() : nullptr;
+    to.initializer = from.initializer;
+    to.device = from.device;
+    return copy;
+}
+
+FunctionPtr CloneGraph(const CNTK::Function& composite, ParameterCloningMethod method, const VariableMap& replacements,
+                       bool flatten)
+{
+    if (!composite.IsComposite())
+        ThrowLogicError("Clone: {} is a single node: clone AsComposite of it", Describe(composite));
+    if (method == ParameterCloningMethod::Invalid)
+        ThrowInvalidArgument("Clone: the method must be Share, Clone or Freeze");
+
+    VariableMap copies;
+    std::vector<Variable> replaced;
+    std::unordered_set<Variable> copied;
+    for (const Variable& variable : Dependencies(composite.Outputs(), {.stopAt = &replacements}))
+    {
+        if (replacements.contains(variable))
+            replaced.push_back(variable);
+        else if (!IsStored(variable) || method != ParameterCloningMethod::Share)
+            copied.insert(variable);
+        if (!variable.IsOutput() && copied.contains(variable))
+            copies.emplace(variable, CopyLeaf(variable, method));
+    }
+
+    // A replacement that is made of parts of the original must be made of their copies, which come first.
+    VariableMap waiting;
+    for (const Variable& variable : replaced)
+    {
+        const Variable& replacement = replacements.at(variable);
+        copies[variable] = replacement;
+        if (std::ranges::any_of(Dependencies({replacement}),
+                                [&](const Variable& part) { return copied.contains(part); }))
+            waiting.emplace(copies[variable] = NewVariableLike(CNTK::VariableKind::Placeholder, replacement, L""),
+                            replacement);
+    }
+    FunctionPtr clone = CopyGraph(composite, copies, flatten);
+    if (waiting.empty())
+        return clone;
+    for (const Variable& variable : replaced)
+        copies.erase(variable);
+    for (auto& [placeholder, replacement] : waiting)
+    {
+        CopyOutputs({replacement}, copies, Copying::WhatChanges);
+        replacement = CopiesOf({replacement}, copies).front();
+    }
+    return clone->ReplacePlaceholders(waiting);
+}
+} // namespace
+
+FunctionPtr CopyGraph(const CNTK::Function& composite, VariableMap& copies, bool flatten)
+{
+    const FunctionPtr root = composite.RootFunction();
+    const std::vector<Variable> originals = composite.Outputs();
+    CopyOutputs(originals, copies, flatten ? Copying::WithoutBlocks : Copying::Everything);
+    if (originals.front().Owner() != root)
+        return AsComposite(CopyFunction(*root, copies), composite.Name());
+    const std::vector<Variable> outputs = CopiesOf(originals, copies);
+    const FunctionPtr owner = outputs.front().Owner();
+    return owner && owner->Outputs() == outputs ? AsComposite(owner, composite.Name())
+                                                : Combine(outputs, composite.Name());
+}
+} // namespace lockstep
+
+namespace CNTK
+{
+FunctionPtr Function::Clone(ParameterCloningMethod parameterCloneMethod,
+                            const lockstep::VariableMap& replacements) const
+{
+    return lockstep::CloneGraph(*this, parameterCloneMethod, replacements, false);
+}
+
+FunctionPtr Function::CloneFlattened(ParameterCloningMethod parameterCloneMethod) const
+{
+    return lockstep::CloneGraph(*this, parameterCloneMethod, {}, true);
+}
+
+FunctionPtr Function::Clone(const std::vector<Variable>& /*clonedInputs*/)
+{
+    lockstep::ThrowLogicError("{} cannot be cloned: it must override Clone(operands)", lockstep::Describe(*this));
+}
+} // namespace CNTK

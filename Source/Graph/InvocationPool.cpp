@@ -1,0 +1,126 @@
+#include "Graph/InvocationPool.h"
+
+#include "Graph/PrimitiveFunction.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace lockstep
+{
+InvocationPool::InvocationPool(Request request, const DeviceDescriptor& device)
+    : m_request(std::move(request)), m_device(device)
+{
+    const std::vector<Variable> needed = m_request.Variables();
+    const bool fixesBatchSize = std::ranges::any_of(NestedFunctionsOf(needed), [](const FunctionPtr& function) {
+        const auto* primitive = dynamic_cast<const PrimitiveFunction*>(function.get());
+        return primitive && primitive->GetOperator().fixesBatchSize;
+    });
+    for (const Variable& variable : Dependencies(needed))
+    {
+        if (variable.IsPlaceholder())
+            ThrowInvalidArgument("the graph cannot run until {} is replaced", Describe(variable));
+        if (!variable.IsInput())
+            continue;
+        m_hasInferredDimensions = m_hasInferredDimensions || variable.Shape().HasInferredDimension();
+        if (variable.Shape().HasUnboundDimension() || variable.Shape().IsUnknown())
+            m_openInputs.push_back(variable);
+        if (fixesBatchSize && variable.HasBatchAxis())
+            m_batchInput = variable;
+    }
+}
+
+// As in CNTK, the first minibatch settles them for good, and with them those of the parameters.
+void InvocationPool::SettleInferredDimensions(const Arguments& arguments)
+{
+    static std::mutex mutex; // Other pools may have the same inputs.
+    const std::scoped_lock lock(mutex);
+    for (const Variable& input : m_openInputs)
+    {
+        SequenceLayout layout;
+        ReadLayout(input, SampleShape(input, arguments.At(input)), arguments.At(input), layout);
+    }
+    for (const Variable& input : m_openInputs)
+        LearnShape(input, SampleShape(input, arguments.At(input)));
+    InferAgain(CNTK::Combine(m_request.Variables()));
+    std::erase_if(m_openInputs, [](const Variable& input) { return !input.Shape().HasFreeDimension(); });
+    m_hasInferredDimensions = false;
+}
+
+Sizes InvocationPool::SizesOf(const Arguments& arguments) const
+{
+    Sizes sizes;
+    for (const Variable& input : m_openInputs)
+        sizes.shapes.emplace(input, SampleShape(input, arguments.At(input)));
+    if (m_batchInput.IsInitialized())
+    {
+        const CNTK::Value& value = arguments.At(m_batchInput);
+        SequenceLayout layout;
+        ReadLayout(m_batchInput, SampleShape(m_batchInput, value), value, layout);
+        sizes.batch = layout.Sequences();
+    }
+    return sizes;
+}
+
+InvocationPool::Form& InvocationPool::FormFor(Sizes sizes)
+{
+    constexpr size_t mostForms = 8; // Each holds an arena.
+    m_forms.remove_if([](const Form& form) { return form.executable->IsOutdated(); });
+    if (const auto known = std::ranges::find(m_forms, sizes, &Form::sizes); known != m_forms.end())
+    {
+        m_forms.splice(m_forms.begin(), m_forms, known);
+        return m_forms.front();
+    }
+    auto executable = std::make_shared<const Executable>(m_request, true, sizes);
+    if (m_forms.size() == mostForms)
+        m_forms.pop_back();
+    return m_forms.emplace_front(Form{std::move(sizes), std::move(executable), {}});
+}
+
+std::shared_ptr<const Executable> InvocationPool::OnlyExecutable()
+{
+    const std::scoped_lock lock(m_mutex);
+    return m_openInputs.empty() && !m_batchInput.IsInitialized() ? FormFor({}).executable : nullptr;
+}
+
+InvocationPool::Lease InvocationPool::Bind(const Arguments& arguments)
+{
+    std::unique_lock lock(m_mutex);
+    if (m_hasInferredDimensions)
+        SettleInferredDimensions(arguments);
+    Form& form = FormFor(SizesOf(arguments));
+    if (form.idle.empty())
+        form.idle.push_back(std::make_unique<Invocation>(form.executable, BackendFor(m_device)));
+    Lease invocation(form.idle.back().release(), {this});
+    form.idle.pop_back();
+    lock.unlock();
+    invocation->Bind(arguments);
+    return invocation;
+}
+
+void InvocationPool::Return::operator()(Invocation* invocation) const
+{
+    std::unique_ptr<Invocation> finished(invocation);
+    finished->Release();
+    const std::scoped_lock lock(pool->m_mutex);
+    for (Form& form : pool->m_forms)
+        if (form.executable.get() == &invocation->GetExecutable())
+            return form.idle.push_back(std::move(finished));
+}
+
+void PositionCounter::Bind(Invocation& invocation, const SampleOrigin* origin)
+{
+    if (!invocation.GetExecutable().IsRandom())
+        return;
+    const std::scoped_lock lock(m_mutex);
+    if (!origin)
+    {
+        const size_t first = std::exchange(m_next, m_next + invocation.SampleCount());
+        return invocation.BindPositions(first, first);
+    }
+    // A source that starts over moves on by a fixed stride, which ranks agree on whatever shares they have seen.
+    constexpr size_t restartStride = size_t{1} << 32;
+    if (origin->minibatch.begin < std::exchange(m_readerEnd, origin->minibatch.end))
+        m_readerOffset = (m_readerOffset + restartStride) % (size_t{1} << 52); // Positions travel as doubles.
+    invocation.BindPositions(m_readerOffset + origin->minibatch.begin, m_readerOffset, origin->positions);
+}
+} // namespace lockstep

@@ -1,0 +1,139 @@
+#include "Graph/Traversal.h"
+
+#include "Base/Errors.h"
+#include "Base/Text.h"
+
+#include <algorithm>
+
+namespace lockstep
+{
+std::vector<Variable> Dependencies(const std::vector<Variable>& roots, const Walk& walk)
+{
+    struct Visit
+    {
+        Variable variable;
+        bool operandsAreDone;
+    };
+    std::vector<Visit> stack;
+    const auto push = [&](const std::vector<Variable>& variables) {
+        for (size_t i = variables.size(); i-- > 0;)
+            stack.push_back({variables[i], false});
+    };
+
+    std::vector<Variable> ordered;
+    std::unordered_map<Variable, bool> isDone;
+    for (push(roots); !stack.empty();)
+    {
+        auto [variable, operandsAreDone] = std::move(stack.back());
+        stack.pop_back();
+        const auto [state, isNew] = isDone.try_emplace(variable, false);
+        if (operandsAreDone)
+        {
+            state->second = true;
+            ordered.push_back(std::move(variable));
+        }
+        else if (isNew)
+        {
+            stack.push_back({variable, true});
+            if (!variable.IsOutput() || (walk.stopAt && walk.stopAt->contains(variable)))
+                continue;
+            if (!variable.Owner())
+                ThrowInvalidArgument("{} belongs to no function: take it from Outputs()", Describe(variable));
+            push(variable.Owner()->Inputs(walk.pythonOrder));
+        }
+        else if (!state->second)
+        {
+            ThrowNotSupportedYet(fmt::format("a recurrence, such as that through {},", Describe(variable)));
+        }
+    }
+    return ordered;
+}
+
+std::vector<FunctionPtr> FunctionsOf(const std::vector<Variable>& roots)
+{
+    std::vector<FunctionPtr> functions;
+    std::unordered_set<FunctionPtr> seen;
+    for (const Variable& variable : Dependencies(roots))
+        if (variable.IsOutput() && seen.insert(variable.Owner()).second)
+            functions.push_back(variable.Owner());
+    return functions;
+}
+
+std::vector<FunctionPtr> NestedFunctionsOf(const std::vector<Variable>& roots)
+{
+    std::vector<FunctionPtr> functions;
+    for (FunctionPtr& function : FunctionsOf(roots))
+    {
+        if (function->IsBlock())
+            std::ranges::move(NestedFunctionsOf(function->BlockRoot()->Outputs()), std::back_inserter(functions));
+        functions.push_back(std::move(function));
+    }
+    return functions;
+}
+
+void RequireInGraph(const std::vector<Variable>& variables, const std::vector<Variable>& graph)
+{
+    for (const Variable& variable : variables)
+        if (std::ranges::find(graph, variable) == graph.end())
+            ThrowInvalidArgument("{} is not part of this graph", Describe(variable));
+}
+
+std::vector<Variable> Sorted(std::vector<Variable> variables)
+{
+    std::ranges::sort(variables, {}, &Variable::Uid);
+    return variables;
+}
+
+std::vector<Variable> SortedKeys(const std::unordered_map<Variable, CNTK::ValuePtr>& values)
+{
+    std::vector<Variable> keys;
+    keys.reserve(values.size());
+    for (const auto& [variable, value] : values)
+        keys.push_back(variable);
+    return Sorted(std::move(keys));
+}
+} // namespace lockstep
+
+namespace CNTK
+{
+void Function::PreorderTraverseFunctions(const FunctionPtr& rootFunction,
+                                         const std::function<void(const FunctionPtr&)>& functor,
+                                         bool traverseInsideBlockFunction)
+{
+    std::unordered_set<FunctionPtr> seen;
+    for (std::vector<FunctionPtr> stack{rootFunction}; !stack.empty();)
+    {
+        const FunctionPtr function = std::move(stack.back());
+        stack.pop_back();
+        if (!function || !seen.insert(function).second)
+            continue;
+        functor(function);
+        for (size_t i = function->m_inputs.size(); i-- > 0;)
+            stack.push_back(function->m_inputs[i].Owner());
+        if (traverseInsideBlockFunction && function->IsBlock())
+            stack.push_back(function->BlockRoot());
+        stack.push_back(function->m_rootFunction);
+    }
+}
+
+std::vector<FunctionPtr> Function::FindAllWithName(const std::wstring& name, bool nestedSearchInsideBlockFunction)
+{
+    std::vector<FunctionPtr> found;
+    PreorderTraverse(
+        [&](const FunctionPtr& function) {
+            if (function->Name() == name)
+                found.push_back(function);
+        },
+        nestedSearchInsideBlockFunction);
+    return found;
+}
+
+FunctionPtr Function::FindByName(const std::wstring& name, bool nestedSearchInsideBlockFunction)
+{
+    const std::vector<FunctionPtr> found = FindAllWithName(name, nestedSearchInsideBlockFunction);
+    if (found.size() > 1)
+        lockstep::ThrowRuntimeError("FindByName: {} functions are named '{}': use FindAllWithName", found.size(),
+                                    lockstep::ToUtf8(name));
+    return found.empty() ? nullptr : found.front();
+}
+} // namespace CNTK

@@ -1,0 +1,112 @@
+#include "Graph/UserCalls.h"
+
+#include "Base/Errors.h"
+#include "Base/Text.h"
+#include "Graph/Operator.h"
+#include "Runtime/Packing.h"
+
+#include <utility>
+
+namespace lockstep
+{
+using Role = ir::External::Role;
+
+UserCalls::UserCalls(const Executable& executable, const DeviceDescriptor& device, LayoutOf layoutOf)
+    : m_executable(executable), m_device(device), m_layoutOf(std::move(layoutOf)), m_states(executable.calls.size())
+{
+}
+
+void UserCalls::Release()
+{
+    for (State& state : m_states)
+        state = {};
+}
+
+void UserCalls::Call(const ir::External& external, const KernelCall& call)
+{
+    const Executable::Call& use = m_executable.calls[external.call];
+    State& state = m_states[external.call];
+    const size_t i = external.index;
+    switch (external.role)
+    {
+    case Role::Forward: Forward(use, state, call); break;
+    case Role::Backward: Backward(use, state); break;
+    case Role::OutputGradient:
+    {
+        const Variable output = use.function->Outputs()[i];
+        state.outputGradients[output] =
+            Unpacked(output, use.outputs[i], m_layoutOf(use.outputs[i]), {call.inputs[1], m_device});
+        break;
+    }
+    case Role::Output:
+    {
+        const Variable output = use.function->Outputs()[i];
+        if (!state.outputs[output])
+            ThrowLogicError("Forward of {} gave no value for {}", ToUtf8(use.function->OpName()), Describe(output));
+        return Take(use, output, use.outputs[i], state.outputs[output], call);
+    }
+    case Role::OperandGradient:
+    {
+        const Variable operand = use.function->Inputs()[i];
+        return Take(use, operand, use.operands[i], state.operandGradients[operand], call);
+    }
+    }
+    ZeroBytes({call.outputs[0], m_device}, ir::Type().RowBytes());
+}
+
+void UserCalls::Forward(const Executable::Call& use, State& state, const KernelCall& call) const
+{
+    const std::vector<Variable> operands = use.function->Inputs();
+    std::vector<ValuePtr> values(operands.size());
+    for (size_t i = 0; i < operands.size(); ++i)
+        values[i] = Unpacked(operands[i], use.operands[i], m_layoutOf(use.operands[i]), {call.inputs[i], m_device});
+
+    state = {};
+    std::unordered_set<Variable> retained;
+    for (const Variable& output : use.function->Outputs())
+    {
+        state.outputs[output] = nullptr;
+        if (m_executable.request.mode != Request::Mode::Inference)
+            retained.insert(output);
+    }
+    state.backProp = Access::Forward(*use.function, values, state.outputs, m_device, retained);
+}
+
+void UserCalls::Backward(const Executable::Call& use, State& state) const
+{
+    ValueMap given = std::exchange(state.outputGradients, {});
+    const std::vector<Variable> outputs = use.function->Outputs();
+    for (size_t i = 0; i < outputs.size(); ++i)
+    {
+        ValuePtr& gradient = given[outputs[i]];
+        if (gradient || !outputs[i].NeedsGradient())
+            continue;
+        const SequenceLayout& layout = m_layoutOf(use.outputs[i]);
+        const NDShape shape = PaddedShape(outputs[i], use.outputs[i], layout);
+        gradient = std::make_shared<CNTK::Value>(std::make_shared<NDArrayView>(use.outputs[i].element, shape, m_device),
+                                                 layout.Mask());
+    }
+    state.operandGradients.clear();
+    for (const Variable& operand : use.function->Inputs())
+        if (operand.NeedsGradient())
+            state.operandGradients[operand] = nullptr;
+    use.function->Backward(state.backProp, given, state.operandGradients);
+}
+
+void UserCalls::Take(const Executable::Call& use, const Variable& variable, const ir::Type& type, const ValuePtr& value,
+                     const KernelCall& call) const
+{
+    const SequenceLayout& expected = m_layoutOf(type);
+    const size_t bytes = expected.Rows() * type.RowBytes();
+    if (!value)
+        return ZeroBytes({call.outputs[0], m_device}, bytes);
+    const NDShape shape = PaddedShape(variable, type, expected);
+    const auto withoutOnes = [](std::vector<size_t> dimensions) { return std::erase(dimensions, 1), dimensions; };
+    if (value->GetDataType() != type.element ||
+        withoutOnes(value->Shape().Dimensions()) != withoutOnes(shape.Dimensions()))
+        ThrowLogicError("{} gave {} for {}, which needs {} {}", ToUtf8(use.function->OpName()), Describe(*value),
+                        Describe(variable), Describe(shape), DataTypeName(type.element));
+    const void* packed = Pack(*OnDevice(value->Data(), m_device), expected, type, *call.workspace);
+    CopyBytes({call.outputs[0], m_device}, {packed, m_device}, bytes);
+}
+} // namespace lockstep

@@ -1,0 +1,102 @@
+// Operators that compute nothing, but change where a value goes.
+#include "Graph/Operator.h"
+
+using namespace lockstep;
+
+namespace CNTK
+{
+namespace
+{
+NDShape SameShape(const OpUse& use)
+{
+    return use.Shape(0);
+}
+
+ir::Expr SameValue(const Lowered& use)
+{
+    return use.inputs[0];
+}
+
+const Definition alias({.code = OpCode::NoOp, .operands = {1}, .outputShape = SameShape, .lower = SameValue});
+
+NDShape AssignShape(const OpUse& use)
+{
+    if (!IsStored(use.operands[0]) && !use.operands[0].IsPlaceholder())
+        use.Refuse("the target must be a parameter or a constant");
+    if (!use.operands[0].DynamicAxes().empty() || !use.operands[1].DynamicAxes().empty())
+        use.Refuse("the value cannot have dynamic axes: reduce over them first");
+    if (use.Shape(0).HasInferredDimension() && use.Shape(0).Rank() == use.Shape(1).Rank())
+        use.Infer(0, use.Shape(1));
+    if (!use.Shape(1).HasUnboundDimension() && !HaveSameExtents(use.Shape(0), use.Shape(1)))
+        use.Refuse("the shapes must be the same");
+    return use.Shape(1);
+}
+
+ir::Expr LowerAssign(const Lowered& use)
+{
+    use.context.AssignLater(use.operands[0], use.inputs[1]);
+    return use.inputs[1];
+}
+
+const Definition assign({.code = OpCode::Assign, .operands = {2}, .outputShape = AssignShape, .lower = LowerAssign});
+
+NDShape ToBatchShape(const OpUse& use)
+{
+    if (!use.operands[0].DynamicAxes().empty() || use.Shape(0).Rank() == 0)
+        use.Refuse("the operand needs a static axis, and cannot have a dynamic one");
+    return use.Shape(0).SubShape(0, use.Shape(0).Rank() - 1);
+}
+
+ir::Expr LowerToBatch(const Lowered& use)
+{
+    const size_t layout = use.context.BatchLayout(use.Shape(0).Dimensions().back());
+    return Regrouped(use.inputs[0], {use.result.element, use.result.dims, layout});
+}
+
+const Definition toBatch({
+    .code = OpCode::ToBatchAxis,
+    .operands = {1},
+    .outputShape = ToBatchShape,
+    .lower = LowerToBatch,
+    .adjust = [](const OpUse& /*use*/, size_t /*output*/,
+                 OutputTraits& traits) { traits.dynamicAxes = {Axis::DefaultBatchAxis()}; },
+    .fixesBatchSize = true,
+});
+
+NDShape UnpackBatchShape(const OpUse& use)
+{
+    if (use.operands[0].DynamicAxes() != std::vector{Axis::DefaultBatchAxis()})
+        use.Refuse("the operand needs a batch axis, and cannot have a sequence axis");
+    return use.Shape(0).AppendShape({NDShape::FreeDimension});
+}
+
+const Definition unpackBatch({
+    .code = OpCode::UnpackBatchAxis,
+    .operands = {1},
+    .outputShape = UnpackBatchShape,
+    .lower = [](const Lowered& use) { return Regrouped(use.inputs[0], use.result); },
+    .adjust = [](const OpUse& /*use*/, size_t /*output*/, OutputTraits& traits) { traits.dynamicAxes.clear(); },
+    .fixesBatchSize = true,
+});
+} // namespace
+
+FunctionPtr Alias(const Variable& operand, const std::wstring& name)
+{
+    return Apply(OpCode::NoOp, {operand}, {}, name);
+}
+
+FunctionPtr Assign(const Variable& ref, const Variable& operand, const std::wstring& name)
+{
+    return Apply(OpCode::Assign, {ref, operand}, {}, name);
+}
+
+FunctionPtr ToBatch(const Variable& operand, const std::wstring& name)
+{
+    return Apply(OpCode::ToBatchAxis, {operand}, {}, name);
+}
+
+FunctionPtr UnpackBatch(const Variable& operand, const std::wstring& name)
+{
+    return Apply(OpCode::UnpackBatchAxis, {operand}, {}, name);
+}
+} // namespace CNTK
