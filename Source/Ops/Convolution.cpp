@@ -1,85 +1,249 @@
+// The primitive behind every convolution. A transposed one runs the same geometry from its output to its image.
 #include "Base/Errors.h"
-#include "Lockstep/Operators.h"
+#include "Base/Text.h"
 #include "Ops/WindowGeometry.h"
 
 #include <algorithm>
+#include <climits>
 
-using namespace lockstep;
-
-namespace CNTK
+namespace lockstep
 {
 namespace
 {
-// A kernel that spans the last axis treats it as channels. One that does not slides along it too.
-ir::Convolution Geometry(const OpUse& use)
+bool IsTransposed(const OpUse& use)
 {
-    const NDShape& image = use.Shape(1);
-    const NDShape window = use.Shape(0).SubShape(0, image.Rank());
-    const size_t last = image.Rank() - 1;
-    const size_t groups = use.Attribute<size_t>(L"groups");
-    const size_t maps = use.Shape(0).SubShape(image.Rank()).TotalSize();
-    const bool hasChannels = use.Attribute<size_t>(L"reductionRank") == 1;
-    const bool spansChannels = hasChannels && window[last] * groups == image[last];
-    if (groups == 0 || maps % groups != 0 || (groups > 1 && !spansChannels))
-        use.Refuse(fmt::format("{} groups need a kernel with channels / groups inputs, and a multiple of {} outputs",
-                               groups, groups));
-    if (hasChannels && window[last] > image[last])
-        use.Refuse(fmt::format("the kernel expects {} channels, but the operand has {}", window[last], image[last]));
-    const ir::Window slides = Slide(use, image, spansChannels ? last : image.Rank(), window);
-    if (hasChannels && !spansChannels && slides.axes.front().padding > 0)
-        use.Refuse(fmt::format("the kernel has {} channels and the operand has {}: make them equal or, to slide along "
-                               "the channels, do not pad them",
-                               window[last], image[last]));
-    return {ir::ConvolutionPart::Output, slides, spansChannels ? image[last] : 1, maps, groups};
+    return use.Attribute(L"transpose", false);
 }
+
+size_t Groups(const OpUse& use)
+{
+    const auto groups = use.Attribute<size_t>(L"groups", 1);
+    if (groups == 0 || groups > INT_MAX)
+        use.Refuse(fmt::format("there cannot be {} groups", groups));
+    return groups;
+}
+
+std::optional<NDShape> GivenOutputShape(const OpUse& use)
+{
+    NDShape shape = use.Attribute(L"outputShape", NDShape());
+    if (shape.Rank() == 0 || shape.IsUnknown() || shape[0] == 0)
+        return std::nullopt;
+    if (shape.Rank() != use.Shape(1).Rank())
+        use.Refuse(fmt::format("the output shape {} must have as many axes as the operand", Describe(shape)));
+    return shape;
+}
+
+// What the kernel's channels, and a stride along them, are taken from when they are left out.
+size_t DefaultChannels(const OpUse& use)
+{
+    const NDShape image = IsTransposed(use) ? GivenOutputShape(use).value_or(use.Shape(1)) : use.Shape(1);
+    return IsOpen(image.Dimensions().back()) ? NDShape::InferredDimension : image.Dimensions().back();
+}
+
+size_t MapsOf(const NDShape& kernel, size_t operandRank)
+{
+    return kernel.Rank() > operandRank ? kernel.Dimensions().back() : 1;
+}
+
+// The kernel's shape, with as much inferred as the operand tells.
+NDShape InferredKernel(const OpUse& use)
+{
+    NDShape kernel = use.Shape(0);
+    const NDShape& operand = use.Shape(1);
+    const size_t rank = operand.Rank();
+    // Models that were converted from CNTK's first format have axes of size 1 before the output channels.
+    const auto isOne = [](size_t size) { return size == 1; };
+    if (rank == 0 || kernel.Rank() < rank ||
+        (kernel.Rank() > rank && !std::ranges::all_of(kernel.SubShape(rank, kernel.Rank() - 1).Dimensions(), isOne)))
+        use.Refuse("the kernel must have the operand's axes, and then one for the output channels");
+    CheckWindowRank(use, rank - 1);
+
+    if (kernel[rank - 1] == NDShape::InferredDimension && !IsOpen(DefaultChannels(use)))
+        kernel[rank - 1] = DefaultChannels(use) / Groups(use);
+    size_t& maps = kernel[kernel.Rank() - 1];
+    if (IsTransposed(use) && kernel.Rank() > rank && maps == NDShape::InferredDimension && !IsOpen(operand[rank - 1]))
+        maps = operand[rank - 1];
+    return kernel;
+}
+
+// A kernel that spans the image's last axis treats it as channels. One that does not slides along it too.
+class Geometry
+{
+public:
+    Geometry(const OpUse& use, const NDShape& kernel)
+        : m_use(use), m_last(use.Shape(1).Rank() - 1), m_window(kernel.SubShape(0, m_last + 1)), m_groups(Groups(use)),
+          m_maps(MapsOf(kernel, m_last + 1))
+    {
+        CheckedSize(use, m_window[m_last], "the kernel", m_last);
+        CheckedSize(use, m_maps, "the kernel", kernel.Rank() - 1);
+    }
+
+    NDShape Image() const
+    {
+        if (!IsTransposed(m_use))
+            return m_use.Shape(1);
+        const std::optional<NDShape> given = GivenOutputShape(m_use);
+        return given ? *given : SmallestImage(m_use.Shape(1));
+    }
+
+    NDShape Output(const NDShape& image) const
+    {
+        NDShape output = image;
+        for (size_t axis = 0; axis < m_last; ++axis)
+            output[axis] = PlacesAlong(m_use, Rule(axis), image[axis]);
+        if (!IsOpen(image[m_last]))
+            output[m_last] = PlacesAlongChannels(image[m_last]);
+        CheckSharing(output);
+        if (!IsOpen(image[m_last]))
+            output[m_last] *= m_maps;
+        return output;
+    }
+
+    ir::Convolution Primitive() const
+    {
+        const NDShape image = Image();
+        const bool spans = image[m_last] == Channels();
+        return {IsTransposed(m_use) ? ir::ConvolutionPart::Image : ir::ConvolutionPart::Output,
+                Slide(m_use, image, spans ? m_last : m_last + 1, m_window), spans ? Channels() : 1, m_maps, m_groups};
+    }
+
+private:
+    size_t Channels() const { return m_window[m_last] * m_groups; }
+    WindowRule Rule(size_t axis) const { return RuleAlong(m_use, axis, m_last + 1, m_window); }
+
+    size_t PlacesAlongChannels(size_t channels) const
+    {
+        if (m_maps % m_groups != 0 || (m_groups > 1 && channels != Channels()))
+            m_use.Refuse(fmt::format(
+                "{0} groups need a kernel with channels / groups inputs, and a multiple of {0} outputs", m_groups));
+        if (channels == Channels())
+            return 1;
+        if (channels < Channels())
+            m_use.Refuse(fmt::format("the kernel expects {} channels, but the {} has {}", Channels(),
+                                     IsTransposed(m_use) ? "output shape" : "operand", channels));
+        CheckWindowRank(m_use, m_last + 1);
+        const ir::WindowAxis slides = Slide(m_use, Rule(m_last), channels);
+        if (slides.padding > 0)
+            m_use.Refuse(fmt::format("the kernel has {} channels and the operand has {}: make them equal or, to slide "
+                                     "along the channels, do not pad them",
+                                     Channels(), channels));
+        return CheckedSize(m_use, slides.output, "the output", m_last);
+    }
+
+    // CNTK's kernels have no axis for weights that differ from place to place.
+    void CheckSharing(const NDShape& places) const
+    {
+        const std::vector<bool> sharing = FlagsOf(m_use.attributes, L"sharing");
+        for (size_t axis = 0; axis <= m_last; ++axis)
+            if (!EntryFor(sharing, axis, m_last + 1, true) && places[axis] != 1 && !IsOpen(places[axis]))
+                m_use.Refuse(fmt::format("the kernel takes {} places along axis {}, but has weights for only one: "
+                                         "set sharing to true",
+                                         places[axis], axis));
+    }
+
+    size_t SmallestInput(size_t axis, size_t places) const
+    {
+        if (IsOpen(places))
+            return places;
+        const WindowRule rule = Rule(axis);
+        const size_t covered = (CheckedSize(m_use, places, "the operand", axis) - 1) * rule.stride + rule.Reach();
+        if (covered <= rule.Padding())
+            m_use.Refuse(fmt::format("on axis {} the padding leaves nothing of the output", axis));
+        return covered - rule.Padding();
+    }
+
+    NDShape SmallestImage(const NDShape& output) const
+    {
+        NDShape image = output;
+        for (size_t axis = 0; axis < m_last; ++axis)
+            image[axis] = SmallestInput(axis, output[axis]);
+        if (IsOpen(output[m_last]))
+            return image;
+        if (output[m_last] % m_maps != 0)
+            m_use.Refuse(fmt::format("the kernel expects {} channels, but the operand has {}", m_maps, output[m_last]));
+        image[m_last] = output[m_last] == m_maps ? Channels() : SmallestInput(m_last, output[m_last] / m_maps);
+        return image;
+    }
+
+    const OpUse& m_use;
+    size_t m_last;
+    NDShape m_window;
+    size_t m_groups;
+    size_t m_maps;
+};
 
 NDShape ConvolutionShape(const OpUse& use)
 {
-    NDShape kernel = use.Shape(0);
-    const NDShape& image = use.Shape(1);
-    if (image.Rank() == 0 || kernel.Rank() < image.Rank() || kernel.Rank() > image.Rank() + 1)
-        use.Refuse("the kernel must have the operand's axes, and then one for the output channels");
     if (!use.operands[0].DynamicAxes().empty())
         use.Refuse("the kernel cannot have dynamic axes");
-    const size_t last = image.Rank() - 1;
-    if (kernel[last] == NDShape::InferredDimension && !image.HasInferredDimension())
-        kernel[last] = image[last] / std::max<size_t>(use.Attribute<size_t>(L"groups"), 1);
+    const NDShape kernel = InferredKernel(use);
     use.Infer(0, kernel);
-    if (kernel.HasInferredDimension() || image.HasInferredDimension())
-        return image;
+    if (kernel.HasUnboundDimension())
+        return NDShape(use.Shape(1).Rank(),
+                       kernel.HasInferredDimension() ? NDShape::InferredDimension : NDShape::FreeDimension);
 
-    const ir::Convolution convolution = Geometry(use);
-    NDShape shape = OutputPixels(convolution.window);
-    if (shape.Rank() == last || use.Attribute<size_t>(L"reductionRank") == 0)
-        return shape.AppendShape({convolution.maps});
-    shape[last] *= convolution.maps;
-    return shape;
+    const Geometry geometry(use, kernel);
+    const NDShape image = geometry.Image();
+    const NDShape output = geometry.Output(image);
+    const NDShape wanted = IsTransposed(use) ? use.Shape(1) : GivenOutputShape(use).value_or(output);
+    if (!MayBeEqual(output, wanted))
+        use.Refuse(fmt::format("the output shape does not fit: with these settings {} convolves to {}, and not to {}",
+                               Describe(image), Describe(output), Describe(wanted)));
+    return IsTransposed(use) ? image : output;
 }
 
 ir::Expr LowerConvolution(const Lowered& use)
 {
-    const ir::Convolution convolution = Geometry(use);
-    const ir::Dims kernelDims{convolution.maps, convolution.channels / convolution.groups, convolution.window.Taps()};
-    return ToPlanes(
-        Convolved(convolution, ToChannelsLast(use.inputs[1], convolution.window), Reshaped(use.inputs[0], kernelDims)));
+    const ir::Convolution convolution = Geometry(use, use.Shape(0)).Primitive();
+    const ir::Window& window = convolution.window;
+    const ir::Expr kernel =
+        Reshaped(use.inputs[0], {convolution.maps, convolution.channels / convolution.groups, window.Taps()});
+    if (IsTransposed(use))
+        return ToPlanes(
+            Convolved(convolution, kernel, ToChannelsLast(use.inputs[1], window.Each(&ir::WindowAxis::output))));
+    return ToPlanes(Convolved(convolution, ToChannelsLast(use.inputs[1], window.Each(&ir::WindowAxis::input)), kernel));
 }
-} // namespace
 
-FunctionPtr Convolution(const Variable& convolutionMap, const Variable& operand, const NDShape& strides,
-                        const std::vector<bool>& sharing, const std::vector<bool>& autoPadding, const NDShape& dilation,
-                        size_t reductionRank, size_t groups, size_t maxTempMemSizeInSamples, bool sequential,
-                        const std::wstring& name)
+// Gives every list an entry for each axis. Where CNTK would pad or dilate channels that the kernel spans, and then
+// refuse, the entries say what happens here instead, so that CNTK can run a saved model.
+void SpellOutLists(const OpUse& use, Dictionary& attributes)
 {
-    if (reductionRank > 1)
-        ThrowInvalidArgument("Convolution: reductionRank is {}, but must be 0 or 1", reductionRank);
-    if (sequential)
-        ThrowNotSupportedYet("a convolution along the sequence axis");
-    if (std::find(sharing.begin(), sharing.end(), false) != sharing.end())
-        ThrowNotSupportedYet("a convolution that does not share its weights");
-    static const Definition op({OpCode::Convolution, {2}, ConvolutionShape, LowerConvolution});
-    Dictionary attributes = WindowAttributes(strides, autoPadding);
-    attributes.Add(L"sharing", AsDictionaryValues(sharing), L"dilation", dilation, L"reductionRank", reductionRank,
-                   L"groups", groups, L"maxTempMemSizeInSamples", maxTempMemSizeInSamples);
-    return Apply(OpCode::Convolution, {convolutionMap, operand}, std::move(attributes), name);
+    const NDShape kernel = InferredKernel(use);
+    const size_t rank = use.Shape(1).Rank();
+    const size_t last = rank - 1;
+    const size_t channels = DefaultChannels(use);
+    const bool hasImage = !IsTransposed(use) || GivenOutputShape(use);
+    const size_t windowRank = hasImage && use.Shape(0)[last] != NDShape::InferredDimension ? rank : last;
+    const auto filled = [&]<typename T>(std::vector<T> list, T fallback) {
+        while (list.size() < rank)
+            list.push_back(EntryFor(list, list.size(), windowRank, fallback));
+        return list;
+    };
+    const auto numbers = [&](const wchar_t* key, size_t fallback) {
+        return filled(use.Attribute(key, NDShape()).Dimensions(), fallback);
+    };
+
+    const NDShape strides = numbers(L"strides", use.Attribute<NDShape>(L"strides").Rank() == 0 ? 1 : channels);
+    NDShape dilation = numbers(L"dilation", 1);
+    NDShape lowerPad = numbers(L"lowerPad", 0);
+    NDShape upperPad = numbers(L"upperPad", 0);
+    std::vector<bool> autoPadding = filled(FlagsOf(attributes, L"autoPadding"), false);
+    const size_t spanned = IsOpen(kernel[last]) ? 0 : kernel[last] * Groups(use);
+    if (channels == (hasImage ? spanned : MapsOf(kernel, rank)))
+    {
+        autoPadding[last] = autoPadding[last] && (spanned == 1 || (hasImage && strides[last] >= spanned));
+        lowerPad[last] = upperPad[last] = 0;
+        dilation[last] = spanned == 1 || autoPadding[last] ? dilation[last] : 1;
+    }
+    attributes.Add(L"strides", strides, L"dilation", dilation, L"lowerPad", lowerPad, L"upperPad", upperPad,
+                   L"autoPadding", AsDictionaryValues(autoPadding), L"kernelShape", kernel.SubShape(0, rank),
+                   L"sharing", AsDictionaryValues(filled(FlagsOf(attributes, L"sharing"), true)));
 }
-} // namespace CNTK
+
+const Definition definition({.code = OpCode::Convolution,
+                             .operands = {2},
+                             .outputShape = ConvolutionShape,
+                             .lower = LowerConvolution,
+                             .normalize = SpellOutLists});
+} // namespace
+} // namespace lockstep

@@ -1,5 +1,10 @@
+// Pooling over windows, its reverse, and pooling over regions.
+#include "Base/Errors.h"
+#include "Base/Text.h"
 #include "Lockstep/Operators.h"
 #include "Ops/WindowGeometry.h"
+
+#include <cmath>
 
 using namespace lockstep;
 
@@ -7,47 +12,156 @@ namespace CNTK
 {
 namespace
 {
-// A last axis that the window leaves alone is the channels.
-ir::Window Geometry(const OpUse& use)
+bool IsMax(const OpUse& use)
 {
-    const NDShape& image = use.Shape(0);
-    NDShape sizes = use.Attribute<NDShape>(L"poolingWindowShape");
-    if (image.Rank() == 0 || sizes.Rank() > image.Rank())
-        use.Refuse("the window has more axes than the operand");
-    const size_t last = image.Rank() - 1;
-    if (sizes.IsUnknown())
-        sizes = image.SubShape(0, last);
-    const ir::WindowAxis alongLast = SlideAlong(use, image, last, last < sizes.Rank() ? sizes[last] : 1, sizes.Rank());
-    const bool hasChannels = alongLast == ir::WindowAxis{.input = image[last], .output = image[last]};
+    const auto type = use.Attribute<size_t>(L"poolingType");
+    if (type > static_cast<size_t>(PoolingType::Average))
+        use.Refuse(fmt::format("there is no pooling type {}", type));
+    return type == static_cast<size_t>(PoolingType::Max);
+}
 
-    ir::Window window = Slide(use, image, hasChannels ? last : image.Rank(), sizes);
-    for (const ir::WindowAxis& axis : window.axes)
+// The axes that a window leaves alone at the end of an image are its channels.
+class Geometry
+{
+public:
+    Geometry(const OpUse& use, const NDShape& image, const wchar_t* windowKey)
+        : m_use(use), m_image(image), m_sizes(use.Attribute<NDShape>(windowKey)), m_isGlobal(m_sizes.IsUnknown()),
+          m_rank(image.Rank())
+    {
+        if (image.Rank() == 0 || m_sizes.Rank() > image.Rank())
+            use.Refuse("the window has more axes than the operand");
+        if (m_isGlobal)
+            m_sizes = image.SubShape(0, image.Rank() - 1);
+        else if (m_sizes.Rank() != 0 && m_sizes.Dimensions().back() == NDShape::InferredDimension)
+            m_sizes = m_sizes.SubShape(0, m_sizes.Rank() - 1);
+
+        // As few axes as possible become channels, so that the layout is that of the convolutions around.
+        const size_t wanted = std::min(image.Rank() - 1, ir::Window::MaxRank);
+        while (m_rank > wanted && !SpansOpenAxis(m_rank - 1) && Rule(m_rank - 1).LeavesAxisAlone())
+            --m_rank;
+        CheckWindowRank(use, m_rank);
+    }
+
+    NDShape Output() const
+    {
+        NDShape output = m_image;
+        for (size_t axis = 0; axis < m_rank; ++axis)
+            output[axis] = SpansOpenAxis(axis) ? 1 : Places(Rule(axis));
+        return output;
+    }
+
+    ir::Window Window() const { return Slide(m_use, m_image, m_rank, m_sizes); }
+
+private:
+    bool SpansOpenAxis(size_t axis) const { return m_isGlobal && axis < m_sizes.Rank() && IsOpen(m_sizes[axis]); }
+    WindowRule Rule(size_t axis) const { return RuleAlong(m_use, axis, m_image.Rank(), m_sizes); }
+
+    size_t Places(const WindowRule& rule) const
+    {
+        if (rule.dilation != 1)
+            m_use.Refuse("a pooling window cannot be dilated");
+        if (IsOpen(m_image[rule.axis]))
+            return m_image[rule.axis];
+        const ir::WindowAxis axis = Slide(m_use, rule, m_image[rule.axis]);
         if (axis.Source(0, axis.size - 1) < 0 || axis.Source(axis.output - 1, 0) >= static_cast<ptrdiff_t>(axis.input))
-            use.Refuse("a window would cover nothing but padding");
-    return window;
+            m_use.Refuse("a window would cover nothing but padding");
+        return axis.output;
+    }
+
+    const OpUse& m_use;
+    NDShape m_image;
+    NDShape m_sizes;
+    bool m_isGlobal;
+    size_t m_rank;
+};
+
+ir::PoolKind KindOf(const OpUse& use)
+{
+    if (IsMax(use))
+        return ir::PoolKind::Max;
+    return use.Attribute(L"includePad", false) ? ir::PoolKind::AverageWithPadding : ir::PoolKind::Average;
 }
 
 NDShape PoolingShape(const OpUse& use)
 {
-    if (use.Shape(0).HasInferredDimension())
-        return use.Shape(0);
-    const ir::Window window = Geometry(use);
-    return OutputPixels(window).AppendShape(use.Shape(0).SubShape(window.axes.size()));
+    KindOf(use);
+    return Geometry(use, use.Shape(0), L"poolingWindowShape").Output();
 }
 
 ir::Expr LowerPooling(const Lowered& use)
 {
-    const bool isMax = use.Attribute<size_t>(L"poolingType") == static_cast<size_t>(PoolingType::Max);
-    const ir::PoolKind average =
-        use.Attribute<bool>(L"includePad") ? ir::PoolKind::AverageWithPadding : ir::PoolKind::Average;
-    const ir::Pool pool{isMax ? ir::PoolKind::Max : average, Geometry(use)};
-    return ToPlanes(Pooled(pool, ToChannelsLast(use.inputs[0], pool.window)));
+    const ir::Pool pool{KindOf(use), Geometry(use, use.Shape(0), L"poolingWindowShape").Window()};
+    return ToPlanes(Pooled(pool, ToChannelsLast(use.inputs[0], pool.window.Each(&ir::WindowAxis::input))));
 }
+
+void SpellOutGlobalWindow(const OpUse& use, Dictionary& attributes)
+{
+    const NDShape& image = use.Shape(0);
+    if (image.Rank() == 0 || !use.Attribute<NDShape>(L"poolingWindowShape").IsUnknown())
+        return;
+    if (const NDShape pixels = image.SubShape(0, image.Rank() - 1); !pixels.HasUnboundDimension())
+        attributes[L"poolingWindowShape"] = pixels;
+}
+
+NDShape UnpoolingShape(const OpUse& use)
+{
+    if (!IsMax(use))
+        use.Refuse("only a pooling of the type Max can be reversed");
+    const NDShape pooled = Geometry(use, use.Shape(1), L"unpoolingWindowShape").Output();
+    if (!MayBeEqual(pooled, use.Shape(0)))
+        use.Refuse(fmt::format("with these settings the second operand pools to {}, which the first must match",
+                               Describe(pooled)));
+    return use.Shape(1);
+}
+
+ir::Expr LowerUnpooling(const Lowered& use)
+{
+    const ir::Window window = Geometry(use, use.Shape(1), L"unpoolingWindowShape").Window();
+    return ToPlanes(Unpooled(window, ToChannelsLast(ForEachRow(use, 1), window.Each(&ir::WindowAxis::input)),
+                             ToChannelsLast(ForEachRow(use, 0), window.Each(&ir::WindowAxis::output))));
+}
+
+NDShape RoiPoolingShape(const OpUse& use)
+{
+    const NDShape& image = use.Shape(0);
+    const NDShape& regions = use.Shape(1);
+    const auto& bins = use.Attribute<NDShape>(L"roiOutputShape");
+    if (!IsMax(use))
+        use.Refuse("regions can only be pooled with the type Max");
+    if (!std::isfinite(use.Attribute<double>(L"spatialScale")))
+        use.Refuse("the spatial scale must be a finite number");
+    if (image.Rank() != 3 || bins.Rank() != 2)
+        use.Refuse("the operand must be width x height x channels, and the output shape width x height");
+    if (regions.Rank() != 2 || (regions[0] != 4 && !IsOpen(regions[0])) || regions[1] == 0)
+        use.Refuse("the regions must be 4 x their number: left, top, right and bottom");
+    for (size_t axis = 0; axis < 2; ++axis)
+        if (CheckedSize(use, bins[axis], "the output", axis) > image[axis])
+            use.Refuse(fmt::format("the output shape {} is larger than the image", Describe(bins)));
+    return {bins[0], bins[1], image[2], regions[1]};
+}
+
+ir::Expr LowerRoiPooling(const Lowered& use)
+{
+    const auto& bins = use.Attribute<NDShape>(L"roiOutputShape");
+    const NDShape& image = use.Shape(0);
+    const ir::RegionPool pool{{bins[1], bins[0]}, use.Attribute<double>(L"spatialScale")};
+    return Transposed(RegionPooled(pool, ToChannelsLast(ForEachRow(use, 0), {image[1], image[0]}), ForEachRow(use, 1)),
+                      {0, 3, 1, 2});
+}
+
+const Definition pooling({.code = OpCode::Pooling,
+                          .operands = {1},
+                          .outputShape = PoolingShape,
+                          .lower = LowerPooling,
+                          .normalize = SpellOutGlobalWindow});
+const Definition unpooling(
+    {.code = OpCode::Unpooling, .operands = {2}, .outputShape = UnpoolingShape, .lower = LowerUnpooling});
+const Definition roiPooling(
+    {.code = OpCode::ROIPooling, .operands = {2}, .outputShape = RoiPoolingShape, .lower = LowerRoiPooling});
 
 FunctionPtr Pool(const Variable& operand, PoolingType type, const NDShape& window, Dictionary attributes,
                  bool ceilOutDim, bool includePad, const std::wstring& name)
 {
-    static const Definition op({OpCode::Pooling, {1}, PoolingShape, LowerPooling});
     attributes.Add(L"poolingType", static_cast<size_t>(type), L"poolingWindowShape", window, L"ceilOutDim", ceilOutDim,
                    L"includePad", includePad);
     return Apply(OpCode::Pooling, {operand}, std::move(attributes), name);
@@ -68,5 +182,23 @@ FunctionPtr Pooling(const Variable& operand, PoolingType poolingType, const NDSh
 {
     return Pool(operand, poolingType, poolingWindowShape, WindowAttributes(strides, {false}, lowerPad, upperPad),
                 ceilOutDim, includePad, name);
+}
+
+FunctionPtr Unpooling(const Variable& operand, const Variable& poolingInput, PoolingType unpoolingType,
+                      const NDShape& unpoolingWindowShape, const NDShape& strides, const std::vector<bool>& autoPadding,
+                      const std::wstring& name)
+{
+    Dictionary attributes = WindowAttributes(strides, autoPadding);
+    attributes.Add(L"poolingType", static_cast<size_t>(unpoolingType), L"unpoolingWindowShape", unpoolingWindowShape);
+    return Apply(OpCode::Unpooling, {operand, poolingInput}, std::move(attributes), name);
+}
+
+FunctionPtr ROIPooling(const Variable& operand, const Variable& rois, PoolingType poolingType,
+                       const NDShape& roiOutputShape, double spatialScale, const std::wstring& name)
+{
+    Dictionary attributes;
+    attributes.Add(L"poolingType", static_cast<size_t>(poolingType), L"roiOutputShape", roiOutputShape, L"spatialScale",
+                   spatialScale);
+    return Apply(OpCode::ROIPooling, {operand, rois}, std::move(attributes), name);
 }
 } // namespace CNTK

@@ -13,12 +13,6 @@ FunctionPtr Slice(const Variable&, const std::vector<Axis>&, const std::vector<i
     ThrowNotSupportedYet("Slice");
 }
 
-FunctionPtr BatchNormalization(const Variable&, const Variable&, const Variable&, const Variable&, const Variable&,
-                               const Variable&, bool, double, double, double, bool, bool, const std::wstring&)
-{
-    ThrowNotSupportedYet("BatchNormalization");
-}
-
 FunctionPtr PastValue(const Variable&, const Variable&, size_t, const std::wstring&)
 {
     ThrowNotSupportedYet("PastValue");

@@ -5,31 +5,22 @@
 #include "Base/Text.h"
 
 #include <algorithm>
+#include <climits>
 
 namespace lockstep
 {
-namespace
-{
-template <typename T>
-T EntryFor(const std::vector<T>& list, size_t axis, size_t windowRank, const T& fallback)
-{
-    if (axis < list.size())
-        return list[axis];
-    return axis < windowRank && !list.empty() ? list.back() : fallback;
-}
-
-std::vector<size_t> FirstAxisMovedLast(size_t rank)
-{
-    std::vector<size_t> order(rank);
-    for (size_t axis = 0; axis < rank; ++axis)
-        order[axis] = (axis + 1) % rank;
-    return order;
-}
-} // namespace
-
 std::vector<CNTK::DictionaryValue> AsDictionaryValues(const std::vector<bool>& flags)
 {
     return {flags.begin(), flags.end()};
+}
+
+std::vector<bool> FlagsOf(const Dictionary& attributes, const wchar_t* key)
+{
+    const auto& values = attributes[key].Value<std::vector<CNTK::DictionaryValue>>();
+    std::vector<bool> flags(values.size());
+    for (size_t i = 0; i < values.size(); ++i)
+        flags[i] = values[i].Value<bool>();
+    return flags;
 }
 
 Dictionary WindowAttributes(const NDShape& strides, const std::vector<bool>& autoPadding, const NDShape& lowerPad,
@@ -41,65 +32,97 @@ Dictionary WindowAttributes(const NDShape& strides, const std::vector<bool>& aut
     return attributes;
 }
 
-ir::WindowAxis SlideAlong(const OpUse& use, const NDShape& input, size_t axis, size_t size, size_t windowRank)
+bool MayBeEqual(const NDShape& first, const NDShape& second)
 {
-    const auto setting = [&](const wchar_t* key, size_t fallback) {
-        const NDShape list = use.attributes.GetOrElse(key, NDShape());
-        const size_t entry = EntryFor(list.Dimensions(), axis, windowRank, fallback);
-        if (list.Rank() > std::max<size_t>(input.Rank(), 1) || entry < fallback || entry > INT_MAX)
+    return std::ranges::equal(first.Dimensions(), second.Dimensions(),
+                              [](size_t a, size_t b) { return a == b || IsOpen(a) || IsOpen(b); });
+}
+
+size_t CheckedSize(const OpUse& use, size_t size, const char* what, size_t axis)
+{
+    if (size == 0 || size > INT_MAX)
+        use.Refuse(fmt::format("{} cannot have the size {} on axis {}", what, size, axis));
+    return size;
+}
+
+WindowRule RuleAlong(const OpUse& use, size_t axis, size_t rank, const NDShape& sizes)
+{
+    const auto setting = [&](const wchar_t* key, size_t least) {
+        const NDShape list = use.Attribute(key, NDShape());
+        const size_t entry = EntryFor(list.Dimensions(), axis, sizes.Rank(), least);
+        if (list.Rank() > rank || entry < least || entry > INT_MAX)
             use.Refuse(fmt::format("{} cannot be {}", ToUtf8(key), Describe(list)));
         return entry;
     };
-    if (size == 0 || size > INT_MAX)
-        use.Refuse(fmt::format("the window cannot have the size {} on axis {}", size, axis));
-    ir::WindowAxis window{
-        .input = input[axis], .size = size, .stride = setting(L"strides", 1), .dilation = setting(L"dilation", 1)};
-    const size_t reach = (size - 1) * window.dilation + 1;
-    const bool isPadded =
-        EntryFor<CNTK::DictionaryValue>(use.Attribute<std::vector<CNTK::DictionaryValue>>(L"autoPadding"), axis,
-                                        windowRank, false)
-            .Value<bool>();
+    return {.axis = axis,
+            .size = axis < sizes.Rank() ? CheckedSize(use, sizes[axis], "the window", axis) : 1,
+            .stride = setting(L"strides", 1),
+            .dilation = setting(L"dilation", 1),
+            .lowerPad = setting(L"lowerPad", 0),
+            .upperPad = setting(L"upperPad", 0),
+            .isAutoPadded = EntryFor(FlagsOf(use.attributes, L"autoPadding"), axis, sizes.Rank(), false),
+            .roundsUp = use.Attribute(L"ceilOutDim", false)};
+}
 
-    const size_t lower = setting(L"lowerPad", 0);
-    const size_t padded = window.input + (isPadded ? reach - 1 : lower + setting(L"upperPad", 0));
-    if (reach > padded)
+ir::WindowAxis Slide(const OpUse& use, const WindowRule& rule, size_t input)
+{
+    const size_t padded = CheckedSize(use, input, "an image", rule.axis) + rule.Padding();
+    if (rule.Reach() > padded)
         use.Refuse(
             fmt::format("on axis {} the window spans {}, but the operand has only {}: pad it, or use a smaller window",
-                        axis, reach, padded));
-    const bool roundsUp = use.attributes.GetOrElse(L"ceilOutDim", false);
-    window.output = 1 + (roundsUp ? CeilDivide(padded - reach, window.stride) : (padded - reach) / window.stride);
+                        rule.axis, rule.Reach(), padded));
+    const size_t room = padded - rule.Reach();
+    const size_t output = 1 + (rule.roundsUp ? CeilDivide(room, rule.stride) : room / rule.stride);
 
     // Automatic padding centres the windows' midpoints on the input.
-    const ptrdiff_t slack =
-        static_cast<ptrdiff_t>(window.input) - static_cast<ptrdiff_t>((window.output - 1) * window.stride + 1);
-    window.padding = isPadded ? static_cast<ptrdiff_t>((reach - 1) / 2) - slack / 2 : static_cast<ptrdiff_t>(lower);
-    return window;
+    const ptrdiff_t slack = static_cast<ptrdiff_t>(input) - static_cast<ptrdiff_t>((output - 1) * rule.stride + 1);
+    const ptrdiff_t padding = rule.isAutoPadded ? static_cast<ptrdiff_t>((rule.Reach() - 1) / 2) - slack / 2
+                                                : static_cast<ptrdiff_t>(rule.lowerPad);
+    return {input, output, rule.size, rule.stride, rule.dilation, padding};
+}
+
+size_t PlacesAlong(const OpUse& use, const WindowRule& rule, size_t input)
+{
+    return IsOpen(input) ? input : Slide(use, rule, input).output;
+}
+
+void CheckWindowRank(const OpUse& use, size_t rank)
+{
+    if (rank > ir::Window::MaxRank)
+        use.Refuse(fmt::format("a window can slide along at most {} axes", ir::Window::MaxRank));
 }
 
 ir::Window Slide(const OpUse& use, const NDShape& input, size_t rank, const NDShape& sizes)
 {
-    if (rank > ir::Window::MaxRank)
-        use.Refuse(fmt::format("a window can slide along at most {} axes", ir::Window::MaxRank));
     ir::Window window;
+    window.axes.reserve(rank);
     for (size_t axis = rank; axis-- > 0;)
-        window.axes.push_back(SlideAlong(use, input, axis, axis < sizes.Rank() ? sizes[axis] : 1, sizes.Rank()));
+        window.axes.push_back(Slide(use, RuleAlong(use, axis, input.Rank(), sizes), input[axis]));
     return window;
 }
 
-NDShape OutputPixels(const ir::Window& window)
+std::vector<size_t> FirstAxisMovedLast(size_t rank)
 {
-    return DimsOf(window.Each(&ir::WindowAxis::output));
+    std::vector<size_t> order(rank);
+    for (size_t axis = 0; axis < rank; ++axis)
+        order[axis] = (axis + 1) % rank;
+    return order;
 }
 
-ir::Expr ToChannelsLast(ir::Expr planes, const ir::Window& window)
+ir::Expr ToChannelsLast(ir::Expr planes, const ir::Dims& pixels)
 {
-    ir::Dims dims = window.Each(&ir::WindowAxis::input);
-    dims.insert(dims.begin(), planes.GetType().RowSize() / window.Inputs());
+    ir::Dims dims = pixels;
+    dims.insert(dims.begin(), planes.GetType().RowSize() / ir::Product(pixels));
     return Transposed(Reshaped(planes, dims), FirstAxisMovedLast(dims.size()));
 }
 
 ir::Expr ToPlanes(ir::Expr image)
 {
     return Transposed(image, ir::InverseOrder(FirstAxisMovedLast(image.GetDims().size())));
+}
+
+ir::Expr ForEachRow(const Lowered& use, size_t operand)
+{
+    return Broadcast(use.inputs[operand], use.result.WithDims(use.inputs[operand].GetDims()));
 }
 } // namespace lockstep

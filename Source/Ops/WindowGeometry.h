@@ -5,23 +5,71 @@
 
 namespace lockstep
 {
-/// The attributes that SlideAlong reads.
+/// The attributes that RuleAlong reads.
 Dictionary WindowAttributes(const NDShape& strides, const std::vector<bool>& autoPadding, const NDShape& lowerPad = {0},
                             const NDShape& upperPad = {0});
 
 std::vector<CNTK::DictionaryValue> AsDictionaryValues(const std::vector<bool>& flags);
+std::vector<bool> FlagsOf(const Dictionary& attributes, const wchar_t* key);
 
-/// The window along one axis of `input`. A list of settings repeats its last entry up to `windowRank`;
-/// beyond that an axis has stride 1 and no padding.
-ir::WindowAxis SlideAlong(const OpUse& use, const NDShape& input, size_t axis, size_t size, size_t windowRank);
+/// A list of settings repeats its last entry up to `windowRank`, and has `fallback` beyond.
+template <typename T>
+T EntryFor(const std::vector<T>& list, size_t axis, size_t windowRank, T fallback)
+{
+    if (axis < list.size())
+        return list[axis];
+    return axis < windowRank && !list.empty() ? list.back() : fallback;
+}
 
-/// The window along the first `rank` axes of `input`, in the IR's order. `sizes` is 1 where it has no entry.
+inline bool IsOpen(size_t dimension)
+{
+    return dimension == NDShape::FreeDimension || dimension == NDShape::InferredDimension;
+}
+
+/// Whether the two agree wherever neither is open.
+bool MayBeEqual(const NDShape& first, const NDShape& second);
+
+/// Refuses 0, and what is so large that the arithmetic of windows could overflow.
+size_t CheckedSize(const OpUse& use, size_t size, const char* what, size_t axis);
+
+/// How a window moves along one axis.
+struct WindowRule
+{
+    size_t axis = 0;
+    size_t size = 1;
+    size_t stride = 1;
+    size_t dilation = 1;
+    size_t lowerPad = 0;
+    size_t upperPad = 0;
+    bool isAutoPadded = false;
+    bool roundsUp = false;
+
+    size_t Reach() const { return (size - 1) * dilation + 1; }
+    size_t Padding() const { return isAutoPadded ? Reach() - 1 : lowerPad + upperPad; }
+    bool LeavesAxisAlone() const { return size == 1 && stride == 1 && Padding() == 0; }
+};
+
+/// Along one of an operand's `rank` axes. The window has the size 1 where `sizes` has no entry.
+WindowRule RuleAlong(const OpUse& use, size_t axis, size_t rank, const NDShape& sizes);
+
+ir::WindowAxis Slide(const OpUse& use, const WindowRule& rule, size_t input);
+
+/// The number of places that the window takes. It is open if `input` is.
+size_t PlacesAlong(const OpUse& use, const WindowRule& rule, size_t input);
+
+/// Refuses more axes than the IR's windows have.
+void CheckWindowRank(const OpUse& use, size_t rank);
+
+/// The window along the first `rank` axes of `input`, in the IR's order.
 ir::Window Slide(const OpUse& use, const NDShape& input, size_t rank, const NDShape& sizes);
 
-/// The output pixels, in CNTK's order.
-NDShape OutputPixels(const ir::Window& window);
-
-/// From CNTK's planes of pixels to the IR's channels-last images, and back.
-ir::Expr ToChannelsLast(ir::Expr planes, const ir::Window& window);
+/// From CNTK's planes of `pixels` to the IR's channels-last images, and back.
+ir::Expr ToChannelsLast(ir::Expr planes, const ir::Dims& pixels);
 ir::Expr ToPlanes(ir::Expr image);
+
+/// The order with which ToChannelsLast transposes.
+std::vector<size_t> FirstAxisMovedLast(size_t rank);
+
+/// An operand, repeated for each row of the result if it has no rows itself.
+ir::Expr ForEachRow(const Lowered& use, size_t operand);
 } // namespace lockstep

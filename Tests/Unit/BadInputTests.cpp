@@ -154,7 +154,6 @@ BOOST_AUTO_TEST_CASE(WhatIsMissingSaysSo)
     regularized.l2RegularizationWeight = 0.1;
     const std::vector<std::function<void()>> calls{
         [&] { Slice(x, {Axis(0)}, {0}, {1}); },
-        [&] { BatchNormalization(x, x, x, x, x, x, false); },
         [&] { PastValue(x, x); },
         [&] { Sequence::Last(x); },
         [&] { SGDLearner({weights}, 0.1, regularized); },

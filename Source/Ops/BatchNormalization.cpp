@@ -1,0 +1,179 @@
+// Batch normalization is elementwise ops and sums on a channels-last image, so it fuses with the activation and the
+// residual sum around it. The variance is taken about the mean, in a pass of its own, and so loses no digits.
+#include "Base/Errors.h"
+#include "Lockstep/Operators.h"
+#include "Ops/WindowGeometry.h"
+
+#include <cmath>
+
+using namespace lockstep;
+
+namespace CNTK
+{
+namespace
+{
+enum Operand : uint8_t
+{
+    Data,
+    Scale,
+    Bias,
+    RunningMean,
+    RunningVariance,
+    RunningCount,
+};
+
+constexpr std::array OperandNames{"operand", "scale", "bias", "running mean", "running variance", "running count"};
+
+struct Settings
+{
+    explicit Settings(const OpUse& use)
+        : isSpatial(use.Attribute<bool>(L"spatial")), memory(use.Attribute<double>(L"normalizationTimeConstant")),
+          blend(use.Attribute<double>(L"blendTimeConstant")), epsilon(use.Attribute<double>(L"epsilon"))
+    {
+        if (std::isnan(memory) || !(blend >= 0) || !(epsilon >= 0))
+            use.Refuse("the time constants and epsilon must be numbers, and only the normalization time constant may "
+                       "be negative");
+    }
+
+    bool isSpatial;
+    double memory;
+    double blend;
+    double epsilon;
+};
+
+NDShape BatchNormalizationShape(const OpUse& use)
+{
+    const bool isSpatial = Settings(use).isSpatial;
+    const NDShape& shape = use.Shape(Data);
+    for (size_t i = Scale; i <= RunningCount; ++i)
+        if (!use.operands[i].DynamicAxes().empty())
+            use.Refuse(fmt::format("the {} cannot have dynamic axes", OperandNames.at(i)));
+    if (!use.Shape(RunningCount).IsScalar())
+        use.Refuse("the running count must be a scalar");
+
+    const NDShape separate = isSpatial && shape.Rank() != 0 ? shape.SubShape(shape.Rank() - 1) : shape;
+    for (size_t i = Scale; i < RunningCount; ++i)
+    {
+        if (use.Shape(i) == NDShape{NDShape::InferredDimension} && !separate.HasUnboundDimension())
+            use.Infer(i, {separate.TotalSize()});
+        if (!MayBeEqual(use.Shape(i), use.Shape(Scale)))
+            use.Refuse(fmt::format("the {} must have the shape of the scale", OperandNames.at(i)));
+    }
+    if (shape.HasUnboundDimension() || use.Shape(Scale).HasUnboundDimension())
+        return shape;
+    const size_t channels = use.Shape(Scale).TotalSize();
+    if (channels == 0 || (isSpatial ? shape.TotalSize() % channels != 0 : shape.TotalSize() != channels))
+        use.Refuse(fmt::format("the scale has {} elements, but needs {}: one for each {} of the operand", channels,
+                               separate.TotalSize(), isSpatial ? "channel" : "element"));
+    return shape;
+}
+
+// For each channel.
+struct Standardizer
+{
+    ir::Expr mean;
+    ir::Expr inverseDeviation;
+};
+
+ir::Expr InverseDeviation(ir::Expr variance, double epsilon)
+{
+    return Number(variance, 1) / ir::Map(ElementOp::Sqrt, {variance + Number(variance, epsilon)});
+}
+
+ir::Expr Mix(ir::Expr weight, ir::Expr first, ir::Expr second)
+{
+    return weight * first + (Number(weight, 1) - weight) * second;
+}
+
+ir::Expr Running(const Lowered& use, Operand operand)
+{
+    const ir::Expr value = use.inputs[operand];
+    return Detached(Reshaped(value, operand == RunningCount ? ir::Dims{} : ir::Dims{value.GetType().RowSize()}));
+}
+
+// The weight of this minibatch in the running statistics. The first one sets them.
+ir::Expr WeightOfMinibatch(double memory, ir::Expr samples, ir::Expr seen)
+{
+    const ir::Expr one = Number(seen, 1);
+    if (memory < 0)
+        return samples / (samples + seen);
+    if (memory == 0)
+        return one;
+    // This is 1 - exp(-samples / memory), which as written would lose its digits when the memory is long.
+    const ir::Expr tangent = ir::Map(ElementOp::Tanh, {samples * Number(seen, 0.5 / memory)});
+    return ir::Map(ElementOp::Select, {seen, (tangent + tangent) / (one + tangent), one});
+}
+
+// Also updates the running statistics.
+Standardizer FromMinibatch(const Lowered& use, const Settings& settings, ir::Expr image)
+{
+    const ir::Expr one = Number(image, 1);
+    const ir::Expr zero = Number(image, 0);
+    const size_t channels = image.GetDims().back();
+    const size_t pixels = image.GetType().RowSize() / channels;
+    const ir::Type perChannel{use.result.element, {channels}};
+    const ir::Expr samples = SumTo(Broadcast(one, use.result.WithDims({})), one.GetType());
+    const ir::Expr terms = samples * Number(image, static_cast<double>(pixels));
+
+    // The variance is least about the mean, so no gradient flows to the mean that way.
+    const ir::Expr mean = SumTo(image, perChannel) / terms;
+    const ir::Expr halfSquares = SumTo(ir::Map(ElementOp::HalfSquaredDifference, {image, Detached(mean)}), perChannel);
+    const ir::Expr squares = halfSquares + halfSquares;
+    const Standardizer own{mean, InverseDeviation(squares / terms, settings.epsilon)};
+
+    const ir::Expr seen = Running(use, RunningCount);
+    const ir::Expr weight = WeightOfMinibatch(settings.memory, samples, seen);
+    const ir::Expr degreesOfFreedom = ir::Map(ElementOp::Select, {terms - one, terms - one, one});
+    const ir::Expr runningMean = Mix(weight, mean, Running(use, RunningMean));
+    const ir::Expr runningVariance = Mix(weight, squares / degreesOfFreedom, Running(use, RunningVariance));
+    const bool isFrozen = settings.memory == HUGE_VAL && settings.blend == HUGE_VAL;
+    const ir::Expr count = isFrozen ? ir::Map(ElementOp::Select, {seen, seen, samples}) : seen + samples;
+    for (const auto& [operand, value] :
+         {std::pair(RunningMean, runningMean), {RunningVariance, runningVariance}, {RunningCount, count}})
+        use.context.Update(use.operands[operand], Detached(Reshaped(value, use.inputs[operand].GetDims())));
+    if (settings.blend == 0)
+        return own;
+
+    const ir::Expr prior = Number(image, settings.blend);
+    const ir::Expr blend =
+        ir::Map(ElementOp::Select, {seen, settings.blend == HUGE_VAL ? one : prior / (prior + samples), zero});
+    return {Mix(blend, runningMean, own.mean),
+            Mix(blend, InverseDeviation(runningVariance, settings.epsilon), own.inverseDeviation)};
+}
+
+ir::Expr LowerBatchNormalization(const Lowered& use)
+{
+    const Settings settings(use);
+    const size_t channels = use.Shape(Scale).TotalSize();
+    const ir::Dims& dims = use.result.dims;
+    const bool endsInChannels = !dims.empty() && dims.front() == channels;
+    const ir::Expr image = ToChannelsLast(use.inputs[Data], endsInChannels ? ir::Dims(dims.begin() + 1, dims.end())
+                                                                           : ir::Dims{use.result.RowSize() / channels});
+    const Standardizer standardizer =
+        use.isTraining ? FromMinibatch(use, settings, image)
+                       : Standardizer{Running(use, RunningMean),
+                                      InverseDeviation(Running(use, RunningVariance), settings.epsilon)};
+    const ir::Expr factor = Reshaped(use.inputs[Scale], {channels}) * standardizer.inverseDeviation;
+    return ToPlanes(ir::Map(ElementOp::ScaledDifference, {image, standardizer.mean, factor}) +
+                    Reshaped(use.inputs[Bias], {channels}));
+}
+
+const Definition definition({.code = OpCode::BatchNormalization,
+                             .operands = {6},
+                             .outputShape = BatchNormalizationShape,
+                             .lower = LowerBatchNormalization});
+} // namespace
+
+FunctionPtr BatchNormalization(const Variable& operand, const Variable& scale, const Variable& bias,
+                               const Variable& runningMean, const Variable& runningInvStd, const Variable& runningCount,
+                               bool spatial, double normalizationTimeConstant, double blendTimeConstant, double epsilon,
+                               bool useCuDNNEngine, bool disableRegularization, const std::wstring& name)
+{
+    Dictionary attributes;
+    attributes.Add(L"spatial", spatial, L"normalizationTimeConstant", normalizationTimeConstant, L"blendTimeConstant",
+                   blendTimeConstant, L"epsilon", epsilon, L"useCuDNNEngine", useCuDNNEngine, L"disableRegularization",
+                   disableRegularization);
+    return Apply(OpCode::BatchNormalization, {operand, scale, bias, runningMean, runningInvStd, runningCount},
+                 std::move(attributes), name);
+}
+} // namespace CNTK
