@@ -110,7 +110,7 @@ check_gpus() {
     deadline=$((deadline + 110))
     benchmark mlp
     benchmark dnn
-    benchmark resnet20 norm=0
+    benchmark resnet20
 }
 
 check "CPU tests under mpiexec" 60 env CUDA_VISIBLE_DEVICES=-1 OMP_NUM_THREADS=1 "${mpiexec[@]}" -n 2 "$bin/Reference"
