@@ -28,6 +28,7 @@
 #include "Lockstep/Distributed.h"
 #include "Lockstep/Function.h"
 #include "Lockstep/Initializers.h"
+#include "Lockstep/Inspection.h"
 #include "Lockstep/Learners.h"
 #include "Lockstep/MinibatchSource.h"
 #include "Lockstep/NDArrayView.h"

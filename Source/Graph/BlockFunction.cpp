@@ -51,14 +51,14 @@ const BlockFunction& BlockOf(const CNTK::Function& function)
 BlockFunction::BlockFunction(const FunctionPtr& body, const Arguments& arguments, CNTK::Dictionary attributes,
                              const std::wstring& opName, const std::wstring& name)
     : BuiltInFunction(OperandsOf(body, arguments, opName), std::move(attributes), nullptr, name, opName, L"Block"),
-      m_body(body)
+      m_body(body), m_size(body->Outputs().size())
 {
     for (const auto& [placeholder, operand] : arguments)
         m_placeholders.push_back(placeholder);
     for (const FunctionPtr& function : FunctionsOf(body->Outputs()))
     {
         const auto* inner = dynamic_cast<const BlockFunction*>(function.get());
-        m_size += 1 + (inner ? inner->m_size : 0);
+        m_size += 1 + Access::Operands(*function).size() + (inner ? inner->m_size : 0);
         m_depth = std::max(m_depth, 1 + (inner ? inner->m_depth : 0));
     }
     if (m_depth > GreatestDepth)

@@ -23,7 +23,7 @@ public:
     /// Each placeholder with its operand.
     Arguments Mapping() const;
 
-    /// The number of functions inside, at any depth.
+    /// The number of functions and operands inside, at any depth.
     size_t Size() const { return m_size; }
 
     FunctionPtr Clone(const std::vector<Variable>& clonedInputs) override;
@@ -33,7 +33,7 @@ private:
 
     FunctionPtr m_body;
     std::vector<Variable> m_placeholders;
-    size_t m_size = 0;
+    size_t m_size;
     size_t m_depth = 1;
 };
 } // namespace lockstep

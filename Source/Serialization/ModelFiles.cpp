@@ -1,0 +1,87 @@
+// Function's Save and Load.
+#include "Base/Errors.h"
+#include "Lockstep/Inspection.h"
+#include "Serialization/DictionaryFormat.h"
+#include "Serialization/ModelFormat.h"
+
+#include <boost/interprocess/streams/bufferstream.hpp>
+
+#include <sstream>
+
+using namespace lockstep;
+
+namespace CNTK
+{
+namespace
+{
+void RequireV2(ModelFormat format)
+{
+    if (format != ModelFormat::CNTKv2)
+        ThrowLogicError("ONNX is not supported, and out of scope: use ModelFormat::CNTKv2");
+}
+
+FunctionPtr LoadFile(const std::wstring& filepath, const DeviceDescriptor& device, UserFunctions userFunctions)
+{
+    FunctionPtr model;
+    ReadFile(filepath, [&](std::istream& file) {
+        model = ReadModel(ReadStored<Dictionary>(file), device, Values::Shared, userFunctions);
+    });
+    return model;
+}
+} // namespace
+
+void Function::Save(const std::wstring& filepath, ModelFormat format, bool /*useExternalFilesToStoreParameters*/)
+{
+    RequireV2(format);
+    WriteModel(*AsComposite(shared_from_this(), Name()), Values::Shared).Save(filepath);
+}
+
+void Function::Save(std::vector<unsigned char>& vectorBuf)
+{
+    std::ostringstream stream;
+    stream.exceptions(std::ios::badbit);
+    stream << WriteModel(*AsComposite(shared_from_this(), Name()), Values::Shared);
+    vectorBuf.assign(stream.view().begin(), stream.view().end());
+}
+
+FunctionPtr Function::Load(const std::wstring& filepath, const DeviceDescriptor& computeDevice, ModelFormat format)
+{
+    RequireV2(format);
+    return LoadFile(filepath, computeDevice, UserFunctions::Registered);
+}
+
+FunctionPtr Function::Load(const char* buffer, size_t length, const DeviceDescriptor& computeDevice)
+{
+    if (!buffer || length == 0)
+        ThrowInvalidArgument("cannot load the model: the buffer is null or empty");
+    boost::interprocess::ibufferstream stream(buffer, length);
+    return Load(stream, computeDevice);
+}
+
+FunctionPtr Function::Load(std::istream& inputStream, const DeviceDescriptor& computeDevice)
+{
+    try
+    {
+        return ReadModel(ReadStored<Dictionary>(inputStream), computeDevice, Values::Shared);
+    }
+    catch (const std::exception& error)
+    {
+        ThrowRuntimeError("cannot load the model: {}", error.what());
+    }
+}
+
+FunctionPtr Function::Deserialize(const Dictionary& dictionary, const DeviceDescriptor& device)
+{
+    return ReadModel(dictionary, device, Values::Copied);
+}
+
+FunctionPtr LoadForInspection(const std::wstring& filepath)
+{
+    return LoadFile(filepath, DeviceDescriptor::CPUDevice(), UserFunctions::StandIns);
+}
+
+void Internal::SaveAsLegacyModel(const FunctionPtr& /*rootFunction*/, const std::wstring& /*modelFile*/)
+{
+    ThrowNotSupportedYet("saving in CNTK's older V1 format");
+}
+} // namespace CNTK

@@ -1,0 +1,36 @@
+// Graphs as dictionaries, laid out as CNTK 2.7 does.
+//
+// A model lists its leaves under "inputs" and all its functions, also those inside blocks, under "primitive_functions".
+// They refer to each other by uid, and output i of a function is its uid followed by "_Output_i".
+#pragma once
+
+#include "Graph/Traversal.h"
+
+namespace lockstep
+{
+// What CNTK 2.7 writes, and the highest that can be read.
+constexpr size_t CompositeVersion = 3;
+constexpr size_t PrimitiveVersion = 24;
+constexpr size_t VariableVersion = 1;
+constexpr size_t UserFunctionVersion = 1;
+
+constexpr std::wstring_view OutputInfix = L"_Output_";
+
+enum class Values : uint8_t
+{
+    Copied,
+    Shared, ///< For a dictionary that does not outlive the call.
+};
+
+CNTK::Dictionary WriteModel(const CNTK::Function& composite, Values values);
+
+enum class UserFunctions : uint8_t
+{
+    Registered,
+    StandIns, ///< They cannot run, and their outputs' shapes are unknown.
+};
+
+/// Time and memory stay in proportion to the size of the dictionary, whatever it claims.
+FunctionPtr ReadModel(const CNTK::Dictionary& model, const DeviceDescriptor& device, Values values,
+                      UserFunctions userFunctions = UserFunctions::Registered);
+} // namespace lockstep

@@ -1,0 +1,230 @@
+// Wires the entries of a model together.
+#include "Graph/BlockFunction.h"
+#include "Graph/Operator.h"
+#include "Serialization/ModelParts.h"
+
+#include <algorithm>
+#include <cwchar>
+
+namespace lockstep
+{
+namespace
+{
+using List = std::vector<CNTK::DictionaryValue>;
+
+constexpr const wchar_t* BodyKey = L"block_function_composite";
+
+// Adds to an error which entry it is about.
+decltype(auto) About(const Dictionary& entry, const auto& action)
+{
+    try
+    {
+        return action();
+    }
+    catch (const std::exception& error)
+    {
+        const bool hasUid = entry.Contains(L"uid") && entry[L"uid"].ValueType() == CNTK::DictionaryValue::Type::String;
+        ThrowRuntimeError("in the entry '{:.80}': {}", hasUid ? ToUtf8(entry[L"uid"].Value<std::wstring>()) : "",
+                          error.what());
+    }
+}
+
+class ModelReader
+{
+public:
+    ModelReader(const Dictionary& model, const DeviceDescriptor& device, Values values, UserFunctions userFunctions)
+        : m_model(model), m_device(device), m_userFunctions(userFunctions)
+    {
+        if (!model.Contains(L"primitive_functions") || !model.Contains(L"root"))
+            ThrowRuntimeError("it holds a dictionary, but not a whole model{}",
+                              model.Contains(L"Learners") ? ": load the file without .ckp" : "");
+        CheckEntry(model, L"CompositeFunction", CompositeVersion);
+        for (const CNTK::DictionaryValue& value : model[L"inputs"].Value<List>())
+            About(value.Value<Dictionary>(), [&] { AddLeaf(ReadLeaf(value.Value<Dictionary>(), device, values)); });
+        for (const CNTK::DictionaryValue& value : model[L"primitive_functions"].Value<List>())
+            About(value.Value<Dictionary>(), [&] { AddNode(value.Value<Dictionary>()); });
+    }
+
+    FunctionPtr Read() &&
+    {
+        for (Node* node : InOrderOfUse())
+            About(*node->entry, [&] { Make(*node); });
+        return Composite(m_model);
+    }
+
+private:
+    struct Node
+    {
+        const Dictionary* entry = nullptr;
+        size_t outputsUsed = 0;
+        bool isEntered = false;
+        bool isDone = false;
+        FunctionPtr function;
+        std::vector<Variable> outputs;
+    };
+
+    static bool IsUser(const Dictionary& entry) { return entry[L"type"] == L"UserDefinedFunction"; }
+    static bool IsBlock(const Dictionary& entry) { return !IsUser(entry) && entry[L"op"] == size_t(OpCode::Block); }
+
+    void AddLeaf(const Variable& leaf)
+    {
+        if (!m_leaves.emplace(leaf.Uid(), leaf).second)
+            ThrowRuntimeError("another one has the same uid");
+    }
+
+    void AddNode(const Dictionary& entry)
+    {
+        if (IsUser(entry))
+        {
+            CheckEntry(entry, L"UserDefinedFunction", UserFunctionVersion);
+        }
+        else
+        {
+            CheckEntry(entry, L"PrimitiveFunction", PrimitiveVersion);
+            const size_t code = entry[L"op"].Value<size_t>();
+            if (code >= OpNames.size())
+                ThrowRuntimeError("there is no operator with the number {}", code);
+            if (!IsBlock(entry) && code != size_t(OpCode::Combine))
+                RequireOperator(static_cast<OpCode>(code));
+        }
+        Node& node = m_nodes[entry[L"uid"].Value<std::wstring>()];
+        if (std::exchange(node.entry, &entry))
+            ThrowRuntimeError("another one has the same uid");
+        m_workLeft += 16 * (1 + entry[L"inputs"].Value<List>().size());
+    }
+
+    // CNTK also lists a placeholder under the uid of each output that it has used before defining it.
+    std::pair<Node*, size_t> ProducerOf(const CNTK::DictionaryValue& reference)
+    {
+        const auto& uid = reference.Value<std::wstring>();
+        const size_t infix = uid.rfind(OutputInfix);
+        const auto leaf = m_leaves.find(uid);
+        if (infix != std::wstring::npos && (leaf == m_leaves.end() || leaf->second.IsPlaceholder()))
+            if (const auto node = m_nodes.find(uid.substr(0, infix)); node != m_nodes.end())
+                return {&node->second, std::wcstoul(uid.c_str() + infix + OutputInfix.size(), nullptr, 10)};
+        if (leaf == m_leaves.end())
+            ThrowRuntimeError("it uses '{:.80}', which the model does not have", ToUtf8(uid));
+        return {nullptr, 0};
+    }
+
+    Node& RootOf(const Dictionary& composite)
+    {
+        const auto root = m_nodes.find(composite[L"root"].Value<std::wstring>());
+        if (root == m_nodes.end())
+            ThrowRuntimeError("the root of a graph is not among the model's functions");
+        return root->second;
+    }
+
+    std::vector<Node*> UsedBy(const Dictionary& entry)
+    {
+        std::vector<Node*> used;
+        for (const CNTK::DictionaryValue& reference : entry[L"inputs"].Value<List>())
+            if (const auto [node, output] = ProducerOf(reference); node)
+            {
+                node->outputsUsed =
+                    std::max(node->outputsUsed, std::min<size_t>(output + 1, CNTK::Function::MaxNumOutputs));
+                used.push_back(node);
+            }
+        if (IsBlock(entry))
+            used.push_back(&RootOf(entry[BodyKey].Value<Dictionary>()));
+        return used;
+    }
+
+    std::vector<Node*> InOrderOfUse()
+    {
+        std::vector<Node*> order;
+        for (std::vector<Node*> stack{&RootOf(m_model)}; !stack.empty();)
+        {
+            Node* node = stack.back();
+            if (std::exchange(node->isEntered, true))
+            {
+                if (!std::exchange(node->isDone, true))
+                    order.push_back(node);
+                stack.pop_back();
+                continue;
+            }
+            About(*node->entry, [&] {
+                for (Node* used : UsedBy(*node->entry))
+                {
+                    if (used->isEntered && !used->isDone)
+                        ThrowRuntimeError("it depends on itself, without a delay");
+                    stack.push_back(used);
+                }
+            });
+        }
+        return order;
+    }
+
+    std::vector<Variable> Variables(const CNTK::DictionaryValue& references)
+    {
+        std::vector<Variable> variables;
+        for (const CNTK::DictionaryValue& reference : references.Value<List>())
+        {
+            const auto [node, output] = ProducerOf(reference);
+            if (node && output >= node->outputs.size())
+                ThrowRuntimeError("it uses an output that does not exist, '{:.80}'",
+                                  ToUtf8(reference.Value<std::wstring>()));
+            variables.push_back(node ? node->outputs[output] : m_leaves.at(reference.Value<std::wstring>()));
+        }
+        return variables;
+    }
+
+    FunctionPtr Composite(const Dictionary& entry)
+    {
+        CheckEntry(entry, L"CompositeFunction", CompositeVersion);
+        FunctionPtr composite = AsComposite(RootOf(entry).function, NameOf(entry));
+        Access::Uid(*composite) = entry[L"uid"].Value<std::wstring>();
+        return composite;
+    }
+
+    FunctionPtr MakeBlock(const Dictionary& entry, const std::vector<Variable>& operands)
+    {
+        const FunctionPtr body = Composite(entry[BodyKey].Value<Dictionary>());
+        const std::vector<Variable> placeholders = Variables(entry[L"block_function_composite_arguments_map_keys"]);
+        const std::vector<Variable> given = Variables(entry[L"block_function_composite_arguments_map_values"]);
+        if (placeholders.size() != given.size())
+            ThrowRuntimeError("it has {} placeholders, but {} operands for them", placeholders.size(), given.size());
+        BlockFunction::Arguments arguments;
+        for (size_t i = 0; i < given.size(); ++i)
+            arguments.emplace_back(placeholders[i], given[i]);
+        const std::unordered_set<Variable> mapped(given.begin(), given.end());
+        for (const Variable& operand : operands)
+            if (!IsStored(operand) && !mapped.contains(operand))
+                arguments.emplace_back(CNTK::PlaceholderVariable(), operand);
+
+        const auto block =
+            std::make_shared<BlockFunction>(body, arguments, entry[L"attributes"].Value<Dictionary>(),
+                                            entry[L"block_function_op_name"].Value<std::wstring>(), NameOf(entry));
+        if (block->Size() > m_workLeft)
+            ThrowRuntimeError("its blocks share or nest their bodies far more than any real model's");
+        m_workLeft -= block->Size();
+        return block;
+    }
+
+    void Make(Node& node)
+    {
+        const Dictionary& entry = *node.entry;
+        const std::vector<Variable> operands = Variables(entry[L"inputs"]);
+        node.function = IsUser(entry)    ? ReadUserFunction(entry, operands, m_userFunctions, node.outputsUsed)
+                        : IsBlock(entry) ? MakeBlock(entry, operands)
+                                         : ReadOperator(entry, operands, m_model, m_device);
+        Access::Uid(*node.function) = entry[L"uid"].Value<std::wstring>();
+        node.outputs = node.function->Outputs();
+        std::ranges::for_each(node.outputs, CheckLimits);
+    }
+
+    const Dictionary& m_model;
+    DeviceDescriptor m_device;
+    UserFunctions m_userFunctions;
+    std::unordered_map<std::wstring, Variable> m_leaves;
+    std::unordered_map<std::wstring, Node> m_nodes;
+    size_t m_workLeft = 50000; // Each block infers its body again, which a small file could make take for ever.
+};
+} // namespace
+
+FunctionPtr ReadModel(const Dictionary& model, const DeviceDescriptor& device, Values values,
+                      UserFunctions userFunctions)
+{
+    return ModelReader(model, device, values, userFunctions).Read();
+}
+} // namespace lockstep

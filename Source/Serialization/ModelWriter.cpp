@@ -1,0 +1,155 @@
+#include "Graph/BlockFunction.h"
+#include "Graph/CompositeFunction.h"
+#include "Graph/PrimitiveFunction.h"
+#include "Serialization/ModelFormat.h"
+
+#include <algorithm>
+
+namespace lockstep
+{
+namespace
+{
+using CNTK::DictionaryValue;
+using List = std::vector<DictionaryValue>;
+
+Dictionary Header(const wchar_t* type, size_t version, const std::wstring& uid, const std::wstring& name)
+{
+    Dictionary entry;
+    entry.Add(L"type", type, L"version", version, L"uid", uid);
+    if (!name.empty())
+        entry[L"name"] = name;
+    return entry;
+}
+
+// Each function comes after those that it uses, so the file needs none of CNTK's stand-in placeholders.
+class ModelWriter
+{
+public:
+    explicit ModelWriter(Values values) : m_values(values) {}
+
+    Dictionary Write(const CNTK::Function& composite) &&
+    {
+        Dictionary model = WriteGraph(composite);
+        model[L"inputs"] = std::move(m_leafEntries);
+        model[L"primitive_functions"] = std::move(m_functionEntries);
+        return model;
+    }
+
+private:
+    // Parts of a graph that were loaded from different files, or from one file twice, may have the same uid.
+    std::wstring Unique(const std::wstring& wanted)
+    {
+        std::wstring uid = wanted;
+        while (!m_uids.insert(uid).second)
+            uid = wanted + L"_" + std::to_wstring(++m_renamed);
+        return uid;
+    }
+
+    Dictionary WriteGraph(const CNTK::Function& composite)
+    {
+        const FunctionPtr root = composite.RootFunction();
+        for (const FunctionPtr& function : FunctionsOf(root->Inputs()))
+            WriteFunction(*function);
+        Dictionary entry = Header(L"CompositeFunction", CompositeVersion, composite.Uid(), composite.Name());
+        entry[L"root"] = WriteFunction(*root);
+        return entry;
+    }
+
+    std::wstring WriteFunction(const CNTK::Function& function)
+    {
+        if (m_functions.contains(&function))
+            return m_functions.at(&function);
+        const std::wstring uid = m_functions[&function] = Unique(function.Uid());
+        Dictionary entry = IsUserFunction(function) ? UserEntry(function, uid) : BuiltInEntry(function, uid);
+        List operands;
+        for (const Variable& operand : function.Inputs())
+            operands.emplace_back(UidOf(operand));
+        entry[L"inputs"] = std::move(operands);
+        m_functionEntries.emplace_back(std::move(entry));
+
+        const std::vector<Variable>& outputs = Access::Outputs(function);
+        for (size_t i = 0; i < outputs.size(); ++i)
+            m_variables.emplace(outputs[i], uid + std::wstring(OutputInfix) + std::to_wstring(i));
+        return uid;
+    }
+
+    Dictionary BuiltInEntry(const CNTK::Function& function, const std::wstring& uid)
+    {
+        Dictionary entry = Header(L"PrimitiveFunction", PrimitiveVersion, uid, function.Name());
+        entry[L"attributes"] = function.Attributes();
+        const auto* block = dynamic_cast<const BlockFunction*>(&function);
+        entry[L"op"] =
+            static_cast<size_t>(block ? OpCode::Block : static_cast<const PrimitiveFunction&>(function).Code());
+        if (!block)
+            return entry;
+
+        entry[L"block_function_composite"] = WriteGraph(*block->Body());
+        entry[L"block_function_op_name"] = block->OpName();
+        List placeholders;
+        List operands;
+        for (const auto& [placeholder, operand] : block->Mapping())
+            if (m_variables.contains(placeholder)) // CNTK cannot load one that the body does not use.
+            {
+                placeholders.emplace_back(UidOf(placeholder));
+                operands.emplace_back(UidOf(operand));
+            }
+        entry[L"block_function_composite_arguments_map_keys"] = std::move(placeholders);
+        entry[L"block_function_composite_arguments_map_values"] = std::move(operands);
+        return entry;
+    }
+
+    static Dictionary UserEntry(const CNTK::Function& function, const std::wstring& uid)
+    {
+        Dictionary native;
+        native.Add(L"type", L"NativeUserDefinedFunction", L"version", UserFunctionVersion, L"op", function.OpName(),
+                   L"module", Access::ModuleName(function), L"deserialize_method",
+                   Access::DeserializeMethodName(function), L"user_defined_state", function.Serialize());
+        Dictionary entry = Header(L"UserDefinedFunction", UserFunctionVersion, uid, function.Name());
+        entry.Add(L"native", true, L"user_defined_state", native);
+        return entry;
+    }
+
+    std::wstring UidOf(const Variable& variable)
+    {
+        if (m_variables.contains(variable))
+            return m_variables.at(variable);
+        const std::wstring uid = m_variables[variable] = Unique(variable.Uid());
+        Dictionary entry = Header(L"Variable", VariableVersion, uid, variable.Name());
+        entry.Add(L"kind", static_cast<size_t>(variable.Kind()), L"data_type",
+                  static_cast<size_t>(variable.GetDataType()), L"shape", variable.Shape(), L"dynamic_axis",
+                  List(variable.DynamicAxes().begin(), variable.DynamicAxes().end()), L"is_sparse", variable.IsSparse(),
+                  L"needs_gradient", variable.NeedsGradient());
+        if (IsStored(variable))
+            entry[L"value"] =
+                m_values == Values::Copied
+                    ? DictionaryValue(*variable.GetValue())
+                    : Access::Sharing<DictionaryValue>(OnDevice(variable.GetValue(), DeviceDescriptor::CPUDevice()));
+        m_leafEntries.emplace_back(std::move(entry));
+        return uid;
+    }
+
+    Values m_values;
+    List m_leafEntries;
+    List m_functionEntries;
+    std::unordered_map<Variable, std::wstring> m_variables;
+    std::unordered_map<const CNTK::Function*, std::wstring> m_functions;
+    std::unordered_set<std::wstring> m_uids;
+    size_t m_renamed = 0;
+};
+} // namespace
+
+Dictionary WriteModel(const CNTK::Function& composite, Values values)
+{
+    return ModelWriter(values).Write(composite);
+}
+
+Dictionary CompositeFunction::Serialize() const
+{
+    return WriteModel(*this, Values::Copied);
+}
+
+size_t CompositeFunction::CurrentVersion() const
+{
+    return CompositeVersion;
+}
+} // namespace lockstep

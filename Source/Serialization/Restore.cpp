@@ -1,0 +1,121 @@
+// Copying a saved model's values into one that the program has built, and comparing graphs.
+#include "Graph/PrimitiveFunction.h"
+#include "Serialization/DictionaryFormat.h"
+#include "Serialization/ModelFormat.h"
+
+#include <algorithm>
+#include <set>
+
+using namespace lockstep;
+
+namespace CNTK
+{
+namespace
+{
+bool CouldBecome(NDShape open, const NDShape& saved)
+{
+    for (size_t axis = 0; axis < std::min(open.Rank(), saved.Rank()); ++axis)
+        if (open[axis] == NDShape::InferredDimension)
+            open[axis] = saved[axis];
+    return HaveSameExtents(open, saved);
+}
+
+void RequireSameLeaves(const std::vector<Variable>& own, const std::vector<Variable>& saved)
+{
+    for (size_t i = 0; i < std::max(own.size(), saved.size()); ++i)
+    {
+        const bool isSame = i < own.size() && i < saved.size() && own[i].Kind() == saved[i].Kind() &&
+                            own[i].Name() == saved[i].Name() && own[i].GetDataType() == saved[i].GetDataType() &&
+                            CouldBecome(own[i].Shape(), saved[i].Shape());
+        const auto describe = [i](const std::vector<Variable>& leaves) {
+            return i < leaves.size()
+                       ? fmt::format("{} of {}", Describe(leaves[i]), DataTypeName(leaves[i].GetDataType()))
+                       : "nothing more";
+        };
+        if (!isSame)
+            ThrowInvalidArgument("the saved model is another one: it has {} where this one has {}", describe(saved),
+                                 describe(own));
+    }
+}
+
+bool IsReadOnly(const Variable& leaf)
+{
+    const NDArrayViewPtr& value = Access::Fields(leaf).value;
+    return value && value->IsReadOnly();
+}
+} // namespace
+
+void Function::RestoreFromCheckpoint(const Dictionary& dictionary)
+{
+    if (!IsComposite())
+        ThrowInvalidArgument("{} is a single node: restore AsComposite of it", Describe(*this));
+    const FunctionPtr saved =
+        ReadModel(dictionary, DeviceDescriptor::CPUDevice(), Values::Shared, UserFunctions::StandIns);
+    const std::vector<Variable> leaves = Inputs();
+    const std::vector<Variable> savedLeaves = saved->Inputs();
+    RequireSameLeaves(leaves, savedLeaves);
+    for (size_t i = 0; i < leaves.size(); ++i)
+        if (IsReadOnly(leaves[i]) &&
+            !Internal::AreEqual(*leaves[i].GetValue(), *savedLeaves[i].GetValue()->AsShape(leaves[i].Shape())))
+            ThrowInvalidArgument("{} is read-only, and the saved model has another value for it", Describe(leaves[i]));
+
+    // Before its data has settled every shape, a graph takes them from the saved one.
+    if (std::ranges::any_of(leaves, [](const Variable& leaf) { return leaf.Shape().HasInferredDimension(); }))
+    {
+        for (size_t i = 0; i < leaves.size(); ++i)
+            LearnShape(leaves[i], savedLeaves[i].Shape());
+        InferAgain(shared_from_this());
+    }
+    for (size_t i = 0; i < leaves.size(); ++i)
+        if (IsStored(leaves[i]) && !IsReadOnly(leaves[i]))
+        {
+            leaves[i].GetValue()->CopyFrom(*savedLeaves[i].GetValue());
+            ++Access::Fields(leaves[i]).timeStamp;
+        }
+
+    // Weights may well be restored into a graph with other dropout, which then keeps its own seeds.
+    const auto random = RandomFunctionsOf(Outputs());
+    const auto savedRandom = RandomFunctionsOf(saved->Outputs());
+    for (size_t i = 0; random.size() == savedRandom.size() && i < random.size(); ++i)
+        random[i]->ChangeAttribute(SeedAttribute, savedRandom[i]->Seed());
+}
+
+void Function::Restore(const std::wstring& filepath)
+{
+    ReadFile(filepath, [&](std::istream& file) { RestoreFromCheckpoint(ReadStored<Dictionary>(file)); });
+}
+
+bool Internal::AreEquivalent(const Variable& v1, const Variable& v2, bool allowParameterAndConstantsEquivalence)
+{
+    const bool haveSameKind = (v1.Kind() == v2.Kind() && v1.NeedsGradient() == v2.NeedsGradient()) ||
+                              (allowParameterAndConstantsEquivalence && IsStored(v1) && IsStored(v2));
+    return haveSameKind && v1.GetDataType() == v2.GetDataType() && v1.IsSparse() == v2.IsSparse() &&
+           v1.Name() == v2.Name() && HaveSameExtents(v1.Shape(), v2.Shape()) &&
+           std::ranges::equal(v1.DynamicAxes(), v2.DynamicAxes(), {}, &Axis::IsOrdered, &Axis::IsOrdered);
+}
+
+bool Internal::AreEquivalent(const FunctionPtr& f1, const FunctionPtr& f2)
+{
+    const auto areEquivalent = [](const Variable& a, const Variable& b) { return AreEquivalent(a, b); };
+    std::set<std::pair<FunctionPtr, FunctionPtr>> seen;
+    for (std::vector pending{std::pair(f1->RootFunction(), f2->RootFunction())}; !pending.empty();)
+    {
+        const auto [first, second] = pending.back();
+        pending.pop_back();
+        if (first == second || !seen.emplace(first, second).second)
+            continue;
+        const std::vector<Variable> operands = first->Inputs();
+        const std::vector<Variable> others = second->Inputs();
+        if (first->OpName() != second->OpName() || first->Name() != second->Name() ||
+            first->IsBlock() != second->IsBlock() || first->Attributes() != second->Attributes() ||
+            !std::ranges::equal(operands, others, areEquivalent) ||
+            !std::ranges::equal(first->Outputs(), second->Outputs(), areEquivalent))
+            return false;
+        for (size_t i = 0; i < operands.size(); ++i)
+            pending.emplace_back(operands[i].Owner(), others[i].Owner());
+        if (first->IsBlock())
+            pending.emplace_back(first->BlockRoot(), second->BlockRoot());
+    }
+    return true;
+}
+} // namespace CNTK
