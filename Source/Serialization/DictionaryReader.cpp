@@ -144,9 +144,10 @@ private:
         const auto type = static_cast<DataType>(message.data_type());
         const NDShape shape = Decode(message.shape());
         const size_t bytes = ByteSize(type, shape);
-        const std::span<const std::byte> given = type == DataType::Float
-                                                     ? std::as_bytes(std::span(message.floats().elements()))
-                                                     : std::as_bytes(std::span(message.doubles().elements()));
+        const auto bytesOf = [](const auto& field) {
+            return std::as_bytes(std::span(field.elements().data(), static_cast<size_t>(field.elements_size())));
+        };
+        const auto given = type == DataType::Float ? bytesOf(message.floats()) : bytesOf(message.doubles());
         const bool follows = m_rest && given.empty();
         if (follows)
             m_rest->Require(bytes);
