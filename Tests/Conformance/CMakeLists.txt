@@ -12,6 +12,10 @@ foreach(source IN LISTS probes)
     set(compare ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/compare.py ${CMAKE_CURRENT_SOURCE_DIR}/${probe}.expected)
     set(run $<TARGET_FILE:${target}> ${CMAKE_CURRENT_SOURCE_DIR}/${group})
 
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${probe}.pending)
+        lockstep_test(NAME conformance/${probe}/pending COMMAND ${compare} --pending)
+    endif()
+
     # A first line of "// ranks: 1 2 3" asks for a run under mpiexec at each count.
     file(STRINGS ${source} marker LIMIT_COUNT 1 REGEX "^// ranks:")
     string(REGEX MATCHALL "[0-9]+" rankCounts "${marker}")
