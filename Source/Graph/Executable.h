@@ -31,7 +31,17 @@ struct Request
 struct Sizes
 {
     std::unordered_map<Variable, NDShape> shapes; ///< Of the inputs with free dimensions.
-    size_t batch = 0;                             ///< Zero if the plan serves any.
+
+    /// The sample count for each set of dynamic axes. Empty if the plan serves any.
+    std::vector<std::pair<std::vector<Axis>, size_t>> rows;
+
+    size_t RowsAlong(const std::vector<Axis>& axes) const
+    {
+        for (const auto& [known, count] : rows)
+            if (known == axes)
+                return count;
+        return 0;
+    }
 
     bool operator==(const Sizes&) const = default;
 };

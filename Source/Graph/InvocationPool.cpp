@@ -25,7 +25,7 @@ InvocationPool::InvocationPool(Request request, const DeviceDescriptor& device)
         if (variable.Shape().HasUnboundDimension() || variable.Shape().IsUnknown())
             m_openInputs.push_back(variable);
         if (fixesBatchSize && variable.HasBatchAxis())
-            m_batchInput = variable;
+            m_batchInputs.push_back(variable);
     }
 }
 
@@ -51,12 +51,14 @@ Sizes InvocationPool::SizesOf(const Arguments& arguments) const
     Sizes sizes;
     for (const Variable& input : m_openInputs)
         sizes.shapes.emplace(input, SampleShape(input, arguments.At(input)));
-    if (m_batchInput.IsInitialized())
+    for (const Variable& input : m_batchInputs)
     {
-        const CNTK::Value& value = arguments.At(m_batchInput);
+        if (sizes.RowsAlong(input.DynamicAxes()) != 0)
+            continue;
+        const CNTK::Value& value = arguments.At(input);
         SequenceLayout layout;
-        ReadLayout(m_batchInput, SampleShape(m_batchInput, value), value, layout);
-        sizes.batch = layout.Sequences();
+        ReadLayout(input, SampleShape(input, value), value, layout);
+        sizes.rows.emplace_back(input.DynamicAxes(), layout.Rows());
     }
     return sizes;
 }
@@ -79,7 +81,7 @@ InvocationPool::Form& InvocationPool::FormFor(Sizes sizes)
 std::shared_ptr<const Executable> InvocationPool::OnlyExecutable()
 {
     const std::scoped_lock lock(m_mutex);
-    return m_openInputs.empty() && !m_batchInput.IsInitialized() ? FormFor({}).executable : nullptr;
+    return m_openInputs.empty() && m_batchInputs.empty() ? FormFor({}).executable : nullptr;
 }
 
 InvocationPool::Lease InvocationPool::Bind(const Arguments& arguments)

@@ -46,8 +46,8 @@ private:
 
     Request m_request;
     DeviceDescriptor m_device;
-    std::vector<Variable> m_openInputs; // With dimensions that only the data settles.
-    Variable m_batchInput;              // If the graph is tied to a minibatch size, where to find it.
+    std::vector<Variable> m_openInputs;  // With dimensions that only the data settles.
+    std::vector<Variable> m_batchInputs; // If the graph is tied to a minibatch size, where to find it.
     bool m_hasInferredDimensions = false;
     std::mutex m_mutex;
     std::list<Form> m_forms; // The most recent first.

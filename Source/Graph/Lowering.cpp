@@ -142,7 +142,7 @@ private:
                                  Describe(leaf));
         ByteSize(leaf.GetDataType(), shape);
         const std::vector<Axis>& axes = leaf.DynamicAxes();
-        const size_t layout = axes.empty() ? ir::NoLayout : LayoutIndex({axes, axes.size() == 1 ? m_sizes.batch : 0});
+        const size_t layout = axes.empty() ? ir::NoLayout : LayoutIndex({axes, m_sizes.RowsAlong(axes)});
         const Source source = leaf.IsInput() ? Source::Argument : Source::StoredValue;
         return m_leaves[leaf] = AddInput(source, leaf, {leaf.GetDataType(), DimsOf(shape), layout});
     }
