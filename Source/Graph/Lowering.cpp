@@ -245,7 +245,7 @@ private:
         std::vector<ir::Expr> values;
         for (const Variable& output : Access::Outputs(function))
         {
-            ByteSize(output.GetDataType(), shape);
+            ByteSize(DataType::Double, shape); // Not its own type: a cast may pass through Float16.
             ir::Type type{output.GetDataType(), DimsOf(shape), output.DynamicAxes().empty() ? ir::NoLayout : layout};
             Lowered lowered{use,
                             m_program.graph,

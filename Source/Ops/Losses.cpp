@@ -1,9 +1,6 @@
-// Softmax, losses and metrics.
-#include "Base/Errors.h"
-#include "Lockstep/Operators.h"
-#include "Ops/Broadcasting.h"
-
-#include <cmath>
+// The losses and metrics of classification and regression. CNTK makes those with a result for each sample of other
+// operators. Its primitives of the same names add up over the minibatch, and are mostly found in files.
+#include "Ops/Rules.h"
 
 using namespace lockstep;
 
@@ -11,160 +8,147 @@ namespace CNTK
 {
 namespace
 {
-// The first operand's shape, with 1 for each axis that the classes lie along.
-NDShape WithoutClasses(const OpUse& use)
-{
-    NDShape shape = use.Shape(0);
-    const Axis axis = use.attributes.GetOrElse(L"axis", Axis::AllStaticAxes());
-    if (axis == Axis::AllStaticAxes())
-        return {};
-    const size_t index = use.AxisIndex(axis, shape.Rank());
-    if (index == shape.Rank())
-        use.Refuse(fmt::format("the operand has no axis {}", index));
-    shape[index] = 1;
-    return shape;
-}
-
-ir::Type PerClassification(const Lowered& use, ir::Expr x)
-{
-    return x.GetType().WithDims(DimsOf(WithoutClasses(use)));
-}
-
-ir::Expr LargestScore(const Lowered& use)
-{
-    return Detached(Reduced(ir::ReduceOp::Max, use.inputs[0], PerClassification(use, use.inputs[0])));
-}
-
-// Subtracting the largest score keeps exp from overflowing.
-ir::Expr ShiftedPowers(const Lowered& use)
-{
-    return ir::Map(ElementOp::Exp, {use.inputs[0] - LargestScore(use)});
-}
-
-ir::Expr SumOverClasses(const Lowered& use, ir::Expr x)
-{
-    return SumTo(x, PerClassification(use, x));
-}
-
-NDShape SoftmaxShape(const OpUse& use)
-{
-    WithoutClasses(use);
-    return OperandShape(use);
-}
-
-ir::Expr LowerSoftmax(const Lowered& use)
-{
-    const ir::Expr powers = ShiftedPowers(use);
-    return powers / SumOverClasses(use, powers);
-}
-
-NDShape CrossEntropyShape(const OpUse& use)
-{
-    const NDShape common = BroadcastShape(use);
-    if (!common.HasInferredDimension() &&
-        (use.Shape(0).TotalSize() != common.TotalSize() || use.Shape(1).TotalSize() != common.TotalSize()))
-        use.Refuse("the prediction and the labels must have the same shape");
-    return WithoutClasses(use);
-}
-
-ir::Expr Labels(const Lowered& use)
-{
-    return Reshaped(use.inputs[1], use.inputs[0].GetDims());
-}
-
-ir::Expr LowerCrossEntropy(const Lowered& use)
-{
-    const ir::Expr logSum = ir::Map(ElementOp::Log, {SumOverClasses(use, ShiftedPowers(use))});
-    return logSum + (LargestScore(use) - SumOverClasses(use, Labels(use) * use.inputs[0]));
-}
-
-bool IsAlongFirstAxis(const OpUse& use)
-{
-    return use.Attribute<Axis>(L"axis") == Axis(0);
-}
-
-NDShape ClassificationErrorShape(const OpUse& use)
-{
-    const NDShape perClassification = CrossEntropyShape(use);
-    return IsAlongFirstAxis(use) ? perClassification : NDShape();
-}
-
-ir::Expr LowerClassificationError(const Lowered& use)
-{
-    const ir::Expr scores = use.inputs[0];
-    const ir::Expr one = Number(scores, 1);
-    const ir::Type perClassification = PerClassification(use, scores);
-    const ir::Expr isLargest = ir::Map(ElementOp::Equal, {scores, LargestScore(use)});
-    if (IsAlongFirstAxis(use))
-    {
-        // Of several equal scores, the first is the answer.
-        const ir::Expr earliness =
-            -scores.graph->Add({ir::Iota{}, {}, scores.GetType().Scalar().WithDims({scores.GetDims().back()})});
-        const ir::Expr candidates = ir::Map(ElementOp::Select, {isLargest, earliness, Number(scores, -HUGE_VAL)});
-        const ir::Expr isAnswer =
-            ir::Map(ElementOp::Equal, {earliness, Reduced(ir::ReduceOp::Max, candidates, perClassification)});
-        return one - SumOverClasses(use, Labels(use) * isAnswer);
-    }
-
-    // Along another axis, CNTK counts a tie as an error, and gives the mean over the sample.
-    const ir::Expr mismatches = SumOverClasses(use, one - ir::Map(ElementOp::Equal, {Labels(use), isLargest}));
-    const ir::Expr errors = SumTo(ir::Map(ElementOp::GreaterEqual, {mismatches, one}), use.result);
-    return errors / Number(scores, static_cast<double>(perClassification.RowSize()));
-}
-
-NDShape SquaredErrorShape(const OpUse& use)
+NDShape TotalShape(const OpUse& use)
 {
     BroadcastShape(use);
     return {};
 }
 
+NDShape ErrorCountShape(const OpUse& use)
+{
+    BroadcastShapeOf(use, 2);
+    if (use.operands.size() == 3 && !use.Shape(2).IsScalar())
+        use.Refuse("topN must be a scalar");
+    return {};
+}
+
+// An operand, broadcast to the type that the first two have in common.
+ir::Expr Spread(const Lowered& use, size_t operand)
+{
+    return Broadcast(use.inputs[operand], CommonType(use.inputs[0].GetType(), use.inputs[1].GetType()));
+}
+
 ir::Expr LowerSquaredError(const Lowered& use)
 {
     const ir::Expr difference = use.inputs[0] - use.inputs[1];
-    return SumTo(difference * difference, use.result);
+    return SumOfAll(difference * difference);
 }
 
-Dictionary Along(const Axis& axis)
+ir::Expr LowerCrossEntropy(const Lowered& use)
 {
-    Dictionary attributes;
-    attributes.Add(L"axis", axis);
-    return attributes;
+    const ir::Expr scores = Spread(use, 0);
+    return SumOfAll(use.inputs[1] * (LogSumTo(scores, scores.GetType().WithDims({})) - scores));
 }
 
-const Definition softmax({OpCode::Softmax, {1}, SoftmaxShape, LowerSoftmax});
+// A label is missed if `topN` classes come before it. Of equal scores, the first comes first.
+ir::Expr LowerErrorCount(const Lowered& use)
+{
+    const ir::Expr scores = Detached(Spread(use, 0));
+    const ir::Expr places = Counting(use, use.result.WithDims(scores.GetDims()));
+    const ir::Expr label = PlaceOfLargest(Spread(use, 1), places, scores.GetType().WithDims({}));
+    const ir::Expr ofLabel = SumOfSample(Selected(IsEqual(places, label), scores, Literal(use, 0)));
+    const ir::Expr one = Literal(use, 1);
+    const ir::Expr comesBefore =
+        Selected(IsLess(places, label), one - IsLess(scores, ofLabel), IsLess(ofLabel, scores));
+    return SumOfAll(
+        ir::Map(ElementOp::GreaterEqual, {SumOfSample(comesBefore), use.inputs.size() == 3 ? use.inputs[2] : one}));
+}
+
+ir::Expr LowerLogistic(const Lowered& use)
+{
+    const ir::Expr one = Literal(use, 1);
+    const ir::Expr predicted = use.inputs[0];
+    const ir::Expr target = Detached(use.inputs[1]);
+    const ir::Expr losses = -ir::Map(ElementOp::ClippedLog, {target * predicted + (one - target) * (one - predicted)});
+    if (use.inputs.size() == 2)
+        return SumOfAll(losses);
+    const ir::Expr terms = losses * Detached(use.inputs[2]);
+    const ir::Expr sum = SumOfAll(terms);
+    return WithGradientOf(sum * RowsOf(terms) / SumOfAll(Broadcast(use.inputs[2], terms.GetType())), sum);
+}
+
+Definition Total(OpCode code, Operator::Arity operands, NDShape (*shape)(const OpUse&),
+                 ir::Expr (*lower)(const Lowered&)) noexcept
+{
+    return Definition(
+        {.code = code, .operands = operands, .outputShape = shape, .lower = lower, .adjust = DropDynamicAxes});
+}
+
+[[maybe_unused]] const std::array Definitions{
+    Total(OpCode::SquaredError, {2}, TotalShape, LowerSquaredError),
+    Total(OpCode::CrossEntropyWithSoftmax, {2}, TotalShape, LowerCrossEntropy),
+    Total(OpCode::ClassificationError, {2, 3}, ErrorCountShape, LowerErrorCount),
+    Total(OpCode::Logistic, {2, 3}, TotalShape, LowerLogistic)};
+
+// Along the first axis CNTK takes a product, which would pair every column of labels with every column of scores.
+bool IsOneClassification(const char* opName, const Variable& prediction, const Variable& labels)
+{
+    if (prediction.Shape().IsUnknown() || labels.Shape().IsUnknown())
+        return true;
+    const NDShape scores = WithRank(prediction.Shape(), 1);
+    const NDShape classes = WithRank(labels.Shape(), 2);
+    if (scores[0] != classes[0] && !IsOpen(scores[0]) && !IsOpen(classes[0]))
+        ThrowInvalidArgument("{} of {} and {}: the prediction and the labels must have the same shape", opName,
+                             Describe(prediction), Describe(labels));
+    return classes.Rank() == 2 && (classes[1] == 1 || scores.Rank() == 1);
+}
 } // namespace
-
-FunctionPtr Softmax(const Variable& operand, const std::wstring& name)
-{
-    return Apply(OpCode::Softmax, {operand}, {}, name);
-}
-
-FunctionPtr Softmax(const Variable& operand, const Axis& axis, const std::wstring& name)
-{
-    return Apply(OpCode::Softmax, {operand}, Along(axis), name);
-}
 
 FunctionPtr SquaredError(const Variable& prediction, const Variable& targets, const std::wstring& name)
 {
-    static const Definition op({OpCode::SquaredError, {2}, SquaredErrorShape, LowerSquaredError});
-    return Apply(OpCode::SquaredError, {prediction, targets}, {}, name);
+    return ApplyBlock(L"SquaredError", {prediction, targets}, {}, name,
+                      [](const Operands& x) { return ReduceSum(Square(x[0] - x[1]), Axis::AllStaticAxes()); });
+}
+
+FunctionPtr BinaryCrossEntropy(const Variable& prediction, const Variable& targets, const std::wstring& name)
+{
+    return ApplyBlock(L"BinaryCrossEntropy", {prediction, targets}, {}, name, [](const Operands& x) {
+        constexpr float margin = 1e-6F;
+        const Variable ofOnes = ElementTimes(x[1], Log(Constant::Scalar(margin) + x[0]));
+        const Variable ofZeros = ElementTimes(Constant::Scalar(1.0F) - x[1], Log(Constant::Scalar(1 + margin) - x[0]));
+        return Negate(ofOnes + ofZeros);
+    });
+}
+
+FunctionPtr WeightedBinaryCrossEntropy(const Variable& prediction, const Variable& targets, const Variable& weights,
+                                       const std::wstring& name)
+{
+    return Apply(OpCode::Logistic, {prediction, targets, weights}, {}, name);
 }
 
 FunctionPtr CrossEntropyWithSoftmax(const Variable& prediction, const Variable& labels, const Axis& axis,
                                     const std::wstring& name)
 {
-    static const Definition op({OpCode::CrossEntropyWithSoftmax, {2}, CrossEntropyShape, LowerCrossEntropy});
-    return Apply(OpCode::CrossEntropyWithSoftmax, {prediction, labels}, Along(axis), name);
+    const bool isProduct = axis == Axis(0) && IsOneClassification("CrossEntropyWithSoftmax", prediction, labels);
+    return ApplyBlock(L"CrossEntropyWithSoftmax", {prediction, labels}, {}, name, [&](const Operands& x) {
+        const Variable logSum = ReduceLogSum(x[0], axis);
+        return logSum - (isProduct ? TransposeTimes(x[1], x[0]) : ReduceSum(ElementTimes(x[1], x[0]), axis));
+    });
 }
 
 FunctionPtr ClassificationError(const Variable& prediction, const Variable& labels, size_t topN, const Axis& axis,
                                 const std::wstring& name)
 {
-    if (topN == 0)
-        ThrowInvalidArgument("ClassificationError: topN must be at least 1");
+    if (topN == 0 || (topN > 1 && axis != Axis(0)))
+        ThrowInvalidArgument("ClassificationError: topN must be at least 1, and can only be more along axis 0");
     if (topN > 1)
-        ThrowNotSupportedYet("ClassificationError with a topN above 1");
-    static const Definition op({OpCode::ClassificationError, {2}, ClassificationErrorShape, LowerClassificationError});
-    return Apply(OpCode::ClassificationError, {prediction, labels}, Along(axis), name);
+        return Apply(OpCode::ClassificationError, {prediction, labels, Constant::Scalar(static_cast<float>(topN))}, {},
+                     name);
+
+    const bool isProduct = axis == Axis(0) && IsOneClassification("ClassificationError", prediction, labels);
+    return ApplyBlock(L"ClassificationError", {prediction, labels}, {}, name, [&](const Operands& x) {
+        const Variable one = ScalarLike(prediction, 1);
+        if (isProduct)
+            return one - TransposeTimes(x[1], Hardmax(x[0]));
+        if (axis == Axis(0))
+        {
+            const Variable answer = Internal::ReduceElements(x[0], L"Argmax", axis, false);
+            return one - ReduceSum(ElementTimes(x[1], OneHotOp(answer, prediction.Shape()[0], false, axis)), axis);
+        }
+
+        // Along another axis, CNTK counts a tie as an error, and gives the mean over the sample.
+        const Variable mismatches = ReduceSum(NotEqual(x[1], Equal(x[0], ReduceMax(x[0], axis))), axis);
+        return ReduceMean(GreaterEqual(mismatches, one), Axis::AllStaticAxes());
+    });
 }
 } // namespace CNTK

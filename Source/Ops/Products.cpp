@@ -1,6 +1,4 @@
-#include "Base/Errors.h"
-#include "Graph/Operator.h"
-#include "Lockstep/Operators.h"
+#include "Ops/Rules.h"
 
 using namespace lockstep;
 
@@ -25,11 +23,16 @@ NDShape Contract(const OpUse& use, NDShape& left, int uncontractedRank)
     for (size_t axis = 0; axis < contractedRank; ++axis)
     {
         size_t& ofLeft = left[outputRank + axis];
-        if (ofLeft == NDShape::InferredDimension)
+        if (ofLeft == NDShape::InferredDimension && right[axis] == NDShape::FreeDimension &&
+            use.operands[0].DynamicAxes().empty())
+            use.Refuse(
+                fmt::format("axis {} of the left operand cannot be inferred from a free dimension: give its size",
+                            outputRank + axis));
+        if (ofLeft == NDShape::InferredDimension && !IsOpen(right[axis]))
             ofLeft = right[axis];
-        if (right[axis] == NDShape::InferredDimension)
+        if (right[axis] == NDShape::InferredDimension && !IsOpen(ofLeft))
             right[axis] = ofLeft;
-        if (ofLeft != right[axis])
+        if (ofLeft != right[axis] && !IsOpen(ofLeft) && !IsOpen(right[axis]))
             use.Refuse(fmt::format("the left operand expects {} on axis {} of the right operand, which has {}", ofLeft,
                                    axis, right[axis]));
     }
@@ -39,21 +42,24 @@ NDShape Contract(const OpUse& use, NDShape& left, int uncontractedRank)
 
 NDShape TimesShape(const OpUse& use)
 {
+    const int uncontractedRank = use.Attribute<int>(L"inferInputRankToMap", TimesNoInferredInputRank);
+    if (uncontractedRank == TimesReduceSequenceAxisWithoutInferredInputRank)
+        ThrowNotSupportedYet("a Times that reduces the sequence axis");
     NDShape left = use.Shape(0);
-    NDShape result = Contract(use, left, use.Attribute<int>(L"inferInputRankToMap"));
+    NDShape result = Contract(use, left, uncontractedRank);
     use.Infer(0, left);
     return result;
 }
 
 NDShape TransposeTimesShape(const OpUse& use)
 {
-    const NDShape& given = use.Shape(0);
-    if (given.Rank() > 2 || use.Attribute<size_t>(L"outputRank") != 1)
+    const size_t rank = use.Shape(0).Rank();
+    if (rank > 2 || use.Attribute<size_t>(L"outputRank") != 1)
         use.Refuse("the left operand must be a vector or a matrix, and the output rank must be 1");
-    const NDShape matrix = given.AppendShape({1, 1});
+    const NDShape matrix = WithRank(use.Shape(0), 2);
     NDShape transposed{matrix[1], matrix[0]};
     NDShape result = Contract(use, transposed, TimesNoInferredInputRank);
-    use.Infer(0, NDShape{transposed[1], transposed[0]}.SubShape(0, given.Rank()));
+    use.Infer(0, NDShape{transposed[1], transposed[0]}.SubShape(0, rank));
     return result;
 }
 
@@ -61,9 +67,14 @@ NDShape TransposeTimesShape(const OpUse& use)
 ir::Expr LowerProduct(const Lowered& use, size_t outputs, bool transposed)
 {
     const size_t inner = use.Shape(0).TotalSize() / outputs;
+    const size_t columns = use.Shape(1).TotalSize() / inner;
+
+    // A dot product for each sample, as in a cross-entropy, fuses with its neighbours and saves many tiny BLAS calls.
+    if (outputs == 1 && columns == 1 && use.inputs[0].GetType().HasRows())
+        return SumOfSample(Reshaped(use.inputs[0], use.inputs[1].GetDims()) * use.inputs[1]);
+
     const ir::Expr left = Reshaped(use.inputs[0], transposed ? ir::Dims{outputs, inner} : ir::Dims{inner, outputs});
-    const ir::Expr right = Reshaped(use.inputs[1], {use.Shape(1).TotalSize() / inner, inner});
-    return MatrixProduct(right, left, {.transposeB = transposed});
+    return MatrixProduct(Reshaped(use.inputs[1], {columns, inner}), left, {.transposeB = transposed});
 }
 
 ir::Expr LowerTimes(const Lowered& use)
@@ -75,25 +86,57 @@ ir::Expr LowerTransposeTimes(const Lowered& use)
 {
     return LowerProduct(use, use.result.dims.back(), true);
 }
+
+const Definition times({.code = OpCode::Times, .operands = {2}, .outputShape = TimesShape, .lower = LowerTimes});
+const Definition transposeTimes({.code = OpCode::TransposeTimes,
+                                 .operands = {2},
+                                 .outputShape = TransposeTimesShape,
+                                 .lower = LowerTransposeTimes});
 } // namespace
 
 FunctionPtr Times(const Variable& leftOperand, const Variable& rightOperand, size_t outputRank, int inferInputRankToMap,
                   const std::wstring& name)
 {
-    if (inferInputRankToMap == TimesReduceSequenceAxisWithoutInferredInputRank)
-        ThrowNotSupportedYet("a Times that reduces the sequence axis");
-    static const Definition op({OpCode::Times, {2}, TimesShape, LowerTimes});
-    Dictionary attributes;
-    attributes.Add(L"outputRank", outputRank, L"inferInputRankToMap", inferInputRankToMap);
-    return Apply(OpCode::Times, {leftOperand, rightOperand}, std::move(attributes), name);
+    return Apply(OpCode::Times, {leftOperand, rightOperand},
+                 AttributesOf(L"outputRank", outputRank, L"inferInputRankToMap", inferInputRankToMap), name);
 }
 
 FunctionPtr TransposeTimes(const Variable& leftOperand, const Variable& rightOperand, size_t outputRank,
                            const std::wstring& name)
 {
-    static const Definition op({OpCode::TransposeTimes, {2}, TransposeTimesShape, LowerTransposeTimes});
-    Dictionary attributes;
-    attributes.Add(L"outputRank", outputRank);
-    return Apply(OpCode::TransposeTimes, {leftOperand, rightOperand}, std::move(attributes), name);
+    return Apply(OpCode::TransposeTimes, {leftOperand, rightOperand}, AttributesOf(L"outputRank", outputRank), name);
+}
+
+FunctionPtr Internal::MatMul(const Variable& leftOperand, const Variable& rightOperand, const std::wstring& name)
+{
+    const NDShape& left = leftOperand.Shape();
+    const NDShape& right = rightOperand.Shape();
+    const bool isBatched = left.Rank() > 2 || right.Rank() > 2;
+    if (isBatched && (left.Rank() < 2 || right.Rank() < 2 || left[0] != right[1]))
+        ThrowInvalidArgument("MatMul of {} and {}: the left's first axis must match the right's second",
+                             Describe(leftOperand), Describe(rightOperand));
+    return ApplyBlock(L"MatMul", {leftOperand, rightOperand}, {}, name, [&](const Operands& x) {
+        if (!isBatched)
+            return Times(x[1], x[0]);
+        const Variable terms = ElementTimes(ExpandDims(x[0], Axis(0)), ExpandDims(x[1], Axis(2)));
+        return ReduceElements(terms, L"Sum", Axis(1), false);
+    });
+}
+
+FunctionPtr Internal::Gemm(const Variable& operandA, const Variable& operandB, const Variable& operandC, float alpha,
+                           float beta, bool transA, bool transB, const std::wstring& name)
+{
+    if (operandA.Shape().Rank() != 2 || operandB.Shape().Rank() != 2)
+        ThrowInvalidArgument("Gemm of {} and {}: both must be matrices", Describe(operandA), Describe(operandB));
+    return ApplyBlock(L"Gemm", {operandA, operandB, operandC},
+                      AttributesOf(L"alpha", alpha, L"beta", beta, L"transA", transA, L"transB", transB), name,
+                      [&](const Operands& x) {
+                          const auto turned = [](const Variable& matrix, bool turns) -> Variable {
+                              return turns ? Variable(TransposeAxes(matrix, Axis(0), Axis(1))) : matrix;
+                          };
+                          const Variable a = ElementTimes(x[0], Constant::Scalar(alpha));
+                          return ElementTimes(x[2], Constant::Scalar(beta)) +
+                                 Times(turned(a, transA), turned(x[1], transB));
+                      });
 }
 } // namespace CNTK

@@ -1,7 +1,7 @@
 // CNTK's rules for sliding a window over a sample, shared by convolution and pooling.
 #pragma once
 
-#include "Graph/Operator.h"
+#include "Ops/Rules.h"
 
 namespace lockstep
 {
@@ -19,11 +19,6 @@ T EntryFor(const std::vector<T>& list, size_t axis, size_t windowRank, T fallbac
     if (axis < list.size())
         return list[axis];
     return axis < windowRank && !list.empty() ? list.back() : fallback;
-}
-
-inline bool IsOpen(size_t dimension)
-{
-    return dimension == NDShape::FreeDimension || dimension == NDShape::InferredDimension;
 }
 
 /// Whether the two agree wherever neither is open.

@@ -153,7 +153,6 @@ BOOST_AUTO_TEST_CASE(WhatIsMissingSaysSo)
     AdditionalLearningOptions regularized;
     regularized.l2RegularizationWeight = 0.1;
     const std::vector<std::function<void()>> calls{
-        [&] { Slice(x, {Axis(0)}, {0}, {1}); },
         [&] { PastValue(x, x); },
         [&] { Sequence::Last(x); },
         [&] { SGDLearner({weights}, 0.1, regularized); },

@@ -1,0 +1,155 @@
+// Drawing classes by their weights, and the loss that is built on it.
+#include "Ops/Random.h"
+
+using namespace lockstep;
+
+namespace CNTK
+{
+namespace
+{
+size_t DrawCount(const OpUse& use)
+{
+    const NDShape& weights = use.Shape(0);
+    if (weights.Rank() == 0 || (IsKnown(weights) && weights.TotalSize() != weights[0]))
+        use.Refuse("the weights must be a vector");
+    const size_t draws = UsableSize(use, use.Attribute<size_t>(L"numSamples"), "the number of samples");
+    if (!use.Attribute<bool>(L"allowDuplicates") && draws >= weights[0])
+        use.Refuse(fmt::format("without duplicates, the {} samples must be fewer than the classes", draws));
+    return draws;
+}
+
+ir::Expr Weights(const Lowered& use)
+{
+    return Detached(Reshaped(use.inputs[0], {use.Shape(0)[0]}));
+}
+
+// A race in which each class arrives after an exponential time, at a rate that is its weight. The winner is a draw,
+// and those that follow it are draws without duplicates.
+ir::Expr LowerSample(const Lowered& use)
+{
+    const ir::Expr weights = Weights(use);
+    const ir::Expr classes = Coordinates(use.graph, use.result, 1);
+    const ir::Type drawn = use.result.WithDims({DrawCount(use), 1});
+    if (use.Attribute<bool>(L"allowDuplicates"))
+        return IsEqual(classes, PlaceOfLargest(weights / Exponential(use, use.result.dims), classes, drawn));
+    const ir::Expr first = PlacesOfLargest(weights / Exponential(use, weights.GetDims()), drawn.dims[0]);
+    return IsEqual(classes, Reshaped(Converted(first, drawn.element), drawn.dims));
+}
+
+// Without duplicates, a class is in unless all of some number of tries miss it. Newton's method finds the number with
+// which the frequencies add up to the draws.
+ir::Expr LowerInclusionFrequency(const Lowered& use)
+{
+    const ir::Expr weights = Converted(Weights(use), DataType::Double);
+    const ir::Expr chances = weights / SumOfSample(weights);
+    const ir::Expr draws = Number(weights, static_cast<double>(DrawCount(use)));
+    if (use.Attribute<bool>(L"allowDuplicates"))
+        return Converted(chances * draws, use.result.element);
+
+    const ir::Expr one = Number(weights, 1);
+    const ir::Expr logMiss = ir::Map(ElementOp::ClippedLog, {one - chances});
+    ir::Expr tries = Broadcast(draws, weights.GetType().WithDims({}));
+    ir::Expr missed = ir::Map(ElementOp::Exp, {tries * logMiss});
+    constexpr int rounds = 24;
+    for (int round = 0; round < rounds; ++round)
+    {
+        const ir::Expr slope = Number(weights, 1e-30) - SumOfSample(missed * logMiss);
+        const ir::Expr step = (draws - SumOfSample(one - missed)) / slope;
+        tries = tries + ir::Map(ElementOp::Relu, {step});
+        missed = ir::Map(ElementOp::Exp, {tries * logMiss});
+    }
+    return Converted(one - missed, use.result.element);
+}
+
+const Definition sample({.code = OpCode::RandomSample,
+                         .operands = {1},
+                         .outputShape =
+                             [](const OpUse& use) {
+                                 const size_t draws = DrawCount(use);
+                                 return NDShape{use.Shape(0)[0], draws};
+                             },
+                         .lower = LowerSample,
+                         .normalize = SupplySeed});
+
+const Definition frequency({.code = OpCode::RandomSampleInclusionFrequency,
+                            .operands = {1},
+                            .outputShape =
+                                [](const OpUse& use) {
+                                    DrawCount(use);
+                                    return use.Shape(0);
+                                },
+                            .lower = LowerInclusionFrequency,
+                            .normalize = SupplySeed});
+
+void RequireShape(const char* what, const Variable& operand, const NDShape& expected)
+{
+    const NDShape& shape = operand.Shape();
+    const auto fits = [](size_t a, size_t b) { return a == b || IsOpen(a) || IsOpen(b); };
+    if (!shape.IsUnknown() && !std::ranges::equal(shape.Dimensions(), expected.Dimensions(), fits))
+        ThrowInvalidArgument("NCELoss: the {} must have the shape {}, but are {}", what, Describe(expected),
+                             Describe(operand));
+}
+
+// The value of a function of constants.
+Constant Frozen(const Variable& result, const DeviceDescriptor& device, const std::wstring& name)
+{
+    std::unordered_map<Variable, ValuePtr> outputs{{result, nullptr}};
+    Combine({result})->Evaluate(std::unordered_map<Variable, ValuePtr>(), outputs, device);
+    return Constant(outputs.at(result)->Data(), name);
+}
+} // namespace
+
+FunctionPtr RandomSample(const Variable& operand, size_t numSamples, bool allowDuplicates, unsigned long seed,
+                         const std::wstring& name)
+{
+    return Apply(OpCode::RandomSample, {operand},
+                 Seeded(AttributesOf(L"numSamples", numSamples, L"allowDuplicates", allowDuplicates), seed), name);
+}
+
+FunctionPtr RandomSampleInclusionFrequency(const Variable& operand, size_t numSamples, bool allowDuplicates,
+                                           unsigned long seed, const std::wstring& name)
+{
+    return Apply(OpCode::RandomSampleInclusionFrequency, {operand},
+                 Seeded(AttributesOf(L"numSamples", numSamples, L"allowDuplicates", allowDuplicates), seed), name);
+}
+
+FunctionPtr NCELoss(const Variable& weights, const Variable& biases, const Variable& inputs, const Variable& labels,
+                    const Constant& noiseWeights, size_t numSamples, bool allowDuplicates, unsigned long seed,
+                    const std::wstring& name)
+{
+    const NDShape vector{NDShape::InferredDimension};
+    RequireShape("noise weights", noiseWeights, vector);
+    RequireShape("inputs", inputs, vector);
+    const size_t classes = noiseWeights.Shape()[0];
+    const size_t width = inputs.Shape().IsUnknown() ? NDShape::InferredDimension : inputs.Shape()[0];
+    RequireShape("weights", weights, {width, classes});
+    RequireShape("biases", biases, {1, classes});
+    RequireShape("labels", labels, {classes});
+    if (weights.Shape().HasInferredDimension() && !IsOpen(width))
+        Plus(weights, PlaceholderVariable({width, classes}, std::vector<Axis>()))->Output(); // Infers their shape.
+
+    const DeviceDescriptor device = noiseWeights.Value()->Device();
+    const Axis& all = Axis::AllStaticAxes();
+    const Constant draws = Constant::Scalar(static_cast<float>(numSamples));
+    const Constant noise = Frozen(ElementDivide(noiseWeights, ReduceSum(noiseWeights, all)), device, L"noise");
+    const Variable prior = ElementTimes(noise, draws);
+    const Constant logPrior = Frozen(Reshape(Log(prior), {1, classes}), device, L"logNoisePrior");
+    const Constant priorEntropy = Frozen(ReduceSum(ElementTimes(prior, Log(prior)), all), device, L"noisePriorEntropy");
+    const Constant importance =
+        Frozen(ElementDivide(noise, RandomSampleInclusionFrequency(noise, numSamples, allowDuplicates, seed)), device,
+               L"importanceWeights");
+
+    return ApplyBlock(L"NCE", {inputs, labels}, {}, name, [&](const Operands& x) {
+        const Variable drawn = RandomSample(noise, numSamples, allowDuplicates, seed, L"negativeSamples");
+        const Variable wrong = Plus(TransposeTimes(Times(weights, drawn, L"negativeWeights"), x[0]),
+                                    Reshape(Times(biases, drawn, L"negativeBiases"), vector), L"negativeLogits");
+        const Variable ofDraws = ElementTimes(TransposeTimes(drawn, importance, L"sampledImportanceWeights"),
+                                              LogAddExp(wrong, Reshape(Times(logPrior, drawn), vector)));
+        const Variable ofNoise = ElementTimes(draws, ReduceSum(ofDraws, all)) - priorEntropy;
+
+        const Variable right = Plus(ReduceSum(ElementTimes(x[0], Times(weights, x[1], L"positiveWeights")), all),
+                                    Reshape(Times(biases, x[1], L"positiveBiases"), NDShape()), L"positiveLogits");
+        return Minus(LogAddExp(right, Reshape(Times(logPrior, x[1]), NDShape())), right, L"lossOnPositives") + ofNoise;
+    });
+}
+} // namespace CNTK

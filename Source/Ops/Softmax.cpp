@@ -1,0 +1,73 @@
+#include "Ops/Rules.h"
+
+using namespace lockstep;
+
+namespace CNTK
+{
+namespace
+{
+// Subtracting the largest score keeps exp from overflowing.
+ir::Expr Shifted(ir::Expr scores)
+{
+    return scores - Detached(Reduced(ir::ReduceOp::Max, scores, scores.GetType().WithDims({})));
+}
+
+ir::Expr LowerSoftmax(const Lowered& use)
+{
+    const ir::Expr powers = ir::Map(ElementOp::Exp, {Shifted(use.inputs[0])});
+    return powers / SumOfSample(powers);
+}
+
+ir::Expr LowerLogSoftmax(const Lowered& use)
+{
+    const ir::Expr scores = Shifted(use.inputs[0]);
+    return scores - ir::Map(ElementOp::Log, {SumOfSample(ir::Map(ElementOp::Exp, {scores}))});
+}
+
+// These three work on whole samples, whatever their attributes say. The second is only found in files.
+const Definition softmax(
+    {.code = OpCode::Softmax, .operands = {1}, .outputShape = OperandShape, .lower = LowerSoftmax});
+const Definition logSoftmax(
+    {.code = OpCode::LogSoftmax, .operands = {1}, .outputShape = OperandShape, .lower = LowerLogSoftmax});
+const Definition hardmax({.code = OpCode::Hardmax,
+                          .operands = {1},
+                          .outputShape = OperandShape,
+                          .lower = [](const Lowered& use) { return IsFirstLargest(use, use.inputs[0]); }});
+} // namespace
+
+FunctionPtr Hardmax(const Variable& operand, const std::wstring& name)
+{
+    return Apply(OpCode::Hardmax, {operand}, {}, name);
+}
+
+FunctionPtr Softmax(const Variable& operand, const std::wstring& name)
+{
+    return Apply(OpCode::Softmax, {operand}, {}, name);
+}
+
+FunctionPtr Softmax(const Variable& operand, const Axis& axis, const std::wstring& name)
+{
+    const bool isVector = !operand.Shape().IsUnknown() && operand.Shape().Rank() == 1;
+    if (axis == Axis::AllStaticAxes() || (isVector && axis == Axis(0)))
+        return Apply(OpCode::Softmax, {operand}, AttributesOf(L"axis", axis), name);
+    if (!axis.IsStaticAxis())
+        ThrowInvalidArgument("Softmax of {}: {} is not a static axis", Describe(operand), Describe(axis));
+    return ApplyBlock(L"Softmax", {operand}, AttributesOf(L"axis", axis), name, [&](const Operands& x) {
+        const Variable powers = Exp(x[0] - ReduceMax(x[0], axis));
+        return ElementDivide(powers, ReduceSum(powers, axis));
+    });
+}
+
+FunctionPtr LogSoftmax(const Variable& operand, const std::wstring& name)
+{
+    return LogSoftmax(operand, Axis(0), name);
+}
+
+FunctionPtr LogSoftmax(const Variable& operand, const Axis& axis, const std::wstring& name)
+{
+    return ApplyBlock(L"LogSoftmax", {operand}, AttributesOf(L"axis", axis), name, [&](const Operands& x) {
+        const Variable largest = ReduceMax(x[0], axis);
+        return x[0] - largest - Log(ReduceSum(Exp(x[0] - largest), axis));
+    });
+}
+} // namespace CNTK

@@ -1,0 +1,134 @@
+// Operators that take or change an operand's shape, element type or dynamic axes, and do nothing to its elements.
+#include "Ops/Rules.h"
+
+#include <algorithm>
+
+using namespace lockstep;
+
+namespace CNTK
+{
+namespace
+{
+void TakeNewType(const OpUse& use, size_t /*output*/, OutputTraits& traits)
+{
+    const int type = use.Attribute<int>(L"newDataType");
+    for (const DataType known : {DataType::Float, DataType::Double, DataType::Float16})
+        if (type == static_cast<int>(known))
+        {
+            traits.element = known;
+            return;
+        }
+    use.Refuse("the new type must be Float, Double or Float16");
+}
+
+NDShape ConstantLikeShape(const OpUse& use)
+{
+    use.Attribute<double>(L"fillValue");
+    return use.Shape(0);
+}
+
+NDShape EyeShape(const OpUse& use)
+{
+    const std::vector<Axis>& axes = use.operands[0].DynamicAxes();
+    if (axes != Axis::UnknownDynamicAxes() &&
+        (axes.size() + use.Shape(0).Rank() != 2 || std::ranges::any_of(axes, &Axis::IsSequenceAxis)))
+        use.Refuse("the operand must have two static axes, or one and the batch axis");
+    return use.Shape(0);
+}
+
+ir::Expr LowerEye(const Lowered& use)
+{
+    const ir::Expr column =
+        use.result.HasRows() ? Counting(use, use.result.WithDims({})) : Coordinates(use.graph, use.result, 0);
+    return IsEqual(column, Coordinates(use.graph, use.result, use.result.dims.size() - 1));
+}
+
+NDShape ReconciledShape(const OpUse& use)
+{
+    if (use.operands[1].DynamicAxes().empty())
+        use.Refuse("the second operand must have a dynamic axis");
+    return use.Shape(0);
+}
+
+ir::Expr LowerReconcile(const Lowered& use)
+{
+    if (!BroadcastsTo(use.inputs[0].GetType(), use.result))
+        ThrowNotSupportedYet("ReconcileDynamicAxes of an operand with other dynamic axes");
+    return use.inputs[0];
+}
+
+const Definition cast(
+    {.code = OpCode::Cast, .operands = {1}, .outputShape = OperandShape, .lower = FirstInput, .adjust = TakeNewType});
+
+const Definition constantLike(
+    {.code = OpCode::ConstantOp, .operands = {1}, .outputShape = ConstantLikeShape, .lower = [](const Lowered& use) {
+         return Literal(use, use.Attribute<double>(L"fillValue"));
+     }});
+
+const Definition eyeLike({.code = OpCode::EyeLikeOp, .operands = {1}, .outputShape = EyeShape, .lower = LowerEye});
+
+const Definition reconcile({.code = OpCode::ReconcileDynamicAxis,
+                            .operands = {2},
+                            .outputShape = ReconciledShape,
+                            .lower = LowerReconcile,
+                            .adjust = [](const OpUse& use, size_t /*output*/, OutputTraits& traits) {
+                                traits.dynamicAxes = use.operands[1].DynamicAxes();
+                            }});
+
+const Definition proxy({.code = OpCode::CustomProxyOp,
+                        .operands = {0, SIZE_MAX},
+                        .outputShape = [](const OpUse& use) { return use.Attribute<NDShape>(L"outputShape"); },
+                        .lower = [](const Lowered& use) -> ir::Expr {
+                            use.Refuse("it stands for an operator of another runtime, and cannot be evaluated");
+                        },
+                        .adjust =
+                            [](const OpUse& use, size_t output, OutputTraits& traits) {
+                                TakeNewType(use, output, traits);
+                                traits.needsGradient = false;
+                            }});
+} // namespace
+
+FunctionPtr Cast(const Variable& nodeInput, DataType outputType, const std::wstring& name)
+{
+    return Apply(OpCode::Cast, {nodeInput}, AttributesOf(L"newDataType", static_cast<int>(outputType)), name);
+}
+
+FunctionPtr ConstantLike(const Variable& operand, double value, const std::wstring& name)
+{
+    return Apply(OpCode::ConstantOp, {operand}, AttributesOf(L"fillValue", value), name);
+}
+
+FunctionPtr ZerosLike(const Variable& operand, const std::wstring& name)
+{
+    return ConstantLike(operand, 0, name);
+}
+
+FunctionPtr OnesLike(const Variable& operand, const std::wstring& name)
+{
+    return ConstantLike(operand, 1, name);
+}
+
+FunctionPtr EyeLike(const Variable& operand, bool isOutputSparse, const std::wstring& name)
+{
+    return Apply(OpCode::EyeLikeOp, {operand}, AttributesOf(L"OutputSparse", isOutputSparse), name);
+}
+
+FunctionPtr ReconcileDynamicAxes(const Variable& operand, const Variable& axesAsOperand, const std::wstring& name)
+{
+    return Apply(OpCode::ReconcileDynamicAxis, {operand, axesAsOperand}, {}, name);
+}
+
+FunctionPtr Internal::ZeroesWithDynamicAxesLike(const Variable& operand)
+{
+    return ReconcileDynamicAxes(Constant::Scalar(0.0F), operand);
+}
+
+FunctionPtr CustomProxyOp(const std::vector<Variable>& operands, const std::wstring& customOp,
+                          const NDShape& outputShape, DataType outputType, const std::wstring& name)
+{
+    return Apply(
+        OpCode::CustomProxyOp, operands,
+        AttributesOf(L"customOp", customOp, L"outputShape", outputShape, L"newDataType", static_cast<int>(outputType)),
+        name);
+}
+} // namespace CNTK
