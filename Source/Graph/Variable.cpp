@@ -13,7 +13,8 @@ VariableFields::VariableFields(CNTK::VariableKind kind, NDShape shape, DataType 
                                std::wstring uid)
     : kind(kind), shape(std::move(shape)), dataType(dataType), name(std::move(name)), uid(std::move(uid))
 {
-    if (dataType != DataType::Unknown || kind == CNTK::VariableKind::Input)
+    const bool isRoundedByCast = dataType == DataType::Float16 && kind == CNTK::VariableKind::Output;
+    if ((dataType != DataType::Unknown || kind == CNTK::VariableKind::Input) && !isRoundedByCast)
         RequireReal(dataType);
     if (std::ranges::count(this->shape.Dimensions(), size_t{0}) != 0)
         ThrowInvalidArgument("a variable cannot have the shape {}: every dimension must be at least 1",

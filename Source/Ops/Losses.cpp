@@ -40,7 +40,8 @@ ir::Expr LowerCrossEntropy(const Lowered& use)
     return SumOfAll(use.inputs[1] * (LogSumTo(scores, scores.GetType().WithDims({})) - scores));
 }
 
-// A label is missed if `topN` classes come before it. Of equal scores, the first comes first.
+// A label is missed if `topN` classes come before it. Of equal scores, the first comes first,
+// and every class comes before a score of NaN.
 ir::Expr LowerErrorCount(const Lowered& use)
 {
     const ir::Expr scores = Detached(Spread(use, 0));
@@ -48,8 +49,8 @@ ir::Expr LowerErrorCount(const Lowered& use)
     const ir::Expr label = PlaceOfLargest(Spread(use, 1), places, scores.GetType().WithDims({}));
     const ir::Expr ofLabel = SumOfSample(Selected(IsEqual(places, label), scores, Literal(use, 0)));
     const ir::Expr one = Literal(use, 1);
-    const ir::Expr comesBefore =
-        Selected(IsLess(places, label), one - IsLess(scores, ofLabel), IsLess(ofLabel, scores));
+    const ir::Expr comesBefore = one - Selected(IsLess(places, label), IsLess(scores, ofLabel),
+                                                ir::Map(ElementOp::GreaterEqual, {ofLabel, scores}));
     return SumOfAll(
         ir::Map(ElementOp::GreaterEqual, {SumOfSample(comesBefore), use.inputs.size() == 3 ? use.inputs[2] : one}));
 }

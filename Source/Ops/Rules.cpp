@@ -128,6 +128,6 @@ ir::Expr PlaceOfLargest(ir::Expr x, ir::Expr places, const ir::Type& type)
 ir::Expr IsFirstLargest(const Lowered& use, ir::Expr x)
 {
     const ir::Expr places = Counting(use, use.result.Scalar().WithDims(x.GetDims()));
-    return IsEqual(places, PlaceOfLargest(x, places, x.GetType().WithDims({})));
+    return IsEqual(places, PlaceOfLargest(x, places, x.GetType().WithDims({}))) * IsEqual(x, x);
 }
 } // namespace lockstep

@@ -8,7 +8,8 @@ namespace lockstep::cpu
 std::unique_ptr<Kernel> MakeKernel(const ir::Iota& /*iota*/, const ir::Instruction& instruction)
 {
     return KernelFrom(instruction, [&instruction]<typename T>(const KernelCall& call) {
-        std::iota(call.Output<T>(), call.Output<T>() + instruction.outputs[0].Size(call.rows), T{0});
+        // Counting in floats would stop at 2^24.
+        std::iota(call.Output<T>(), call.Output<T>() + instruction.outputs[0].Size(call.rows), 0.0);
     });
 }
 
