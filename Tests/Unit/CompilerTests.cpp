@@ -80,6 +80,25 @@ BOOST_AUTO_TEST_CASE(ImagesStayChannelsLastBetweenLayers)
     BOOST_TEST(StepsOf<ir::Transpose>(InferencePlan(x)) == 2U);
 }
 
+BOOST_AUTO_TEST_CASE(ImagesStayChannelsLastThroughSplicesPadsAndActivations)
+{
+    Variable x = InputVariable({8, 8, 4}, DataType::Float);
+    for (size_t layer = 0; layer < 3; ++layer)
+    {
+        const size_t channels = x.Shape()[2];
+        const Variable maps = Convolution(Parameter({3, 3, channels, 4}, 0.1F), x, {1, 1, channels});
+        const Variable both = Splice({x, PReLU(Parameter({1, 1, 4}, 0.1F), maps)}, Axis(2));
+        x = Slice(Pad(SELU(both), PaddingMode::CONSTANTPAD, {1, 1, 0}, {0, 0, 0}), {Axis(0)}, {0}, {8});
+    }
+    BOOST_TEST(StepsOf<ir::Transpose>(InferencePlan(x)) == 2U);
+}
+
+BOOST_AUTO_TEST_CASE(TheProductInACrossEntropyIsFused)
+{
+    const FunctionPtr loss = CrossEntropyWithSoftmax(Stack(1), InputVariable({8}, DataType::Float));
+    BOOST_TEST(StepsOf<ir::MatMul>(TrainingPlan(loss)) == 2U);
+}
+
 BOOST_AUTO_TEST_CASE(GradientsAreReadyFromTheLastLayerBack)
 {
     const compiler::Plan plan = TrainingPlan(SquaredError(Stack(2), InputVariable({8}, DataType::Float)));

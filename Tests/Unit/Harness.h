@@ -14,10 +14,10 @@ class Harness
 public:
     Harness(const OperatorCase& test, DataType type, const Backend& backend, bool optimize)
         : m_leaves(type, backend.Device()), m_function(test.build(m_leaves)), m_output(m_function->Output()),
-          m_invocation(
-              std::make_shared<const Executable>(
-                  Request{Request::Mode::Backpropagation, {}, {m_output}, {m_output}, Differentiable()}, optimize),
-              backend)
+          m_invocation(std::make_shared<const Executable>(
+                           Request{Request::Mode::Backpropagation, {}, {m_output}, {m_output}, Differentiable()},
+                           optimize, RowsOfFeed()),
+                       backend)
     {
     }
 
@@ -86,6 +86,16 @@ public:
     }
 
 private:
+    // For the operators that are compiled for one minibatch size.
+    Sizes RowsOfFeed() const
+    {
+        Sizes sizes;
+        for (const auto& [input, value] : m_leaves.GetFeed())
+            sizes.rows.emplace_back(input.DynamicAxes(),
+                                    value->Shape().TotalSize() / input.Shape().TotalSize() - value->MaskedCount());
+        return sizes;
+    }
+
     Leaves m_leaves;
     FunctionPtr m_function;
     Variable m_output;

@@ -105,11 +105,11 @@ FunctionPtr LongChain(Leaves& in)
 
 #define LOCKSTEP_CASE(name, ...) {#name, [](Leaves& in) -> FunctionPtr { return __VA_ARGS__; }}
 
-const std::vector<OperatorCase>& OperatorTable()
+static std::vector<OperatorCase> LayerCases()
 {
     using enum PoolingType;
     using Pads = std::vector<size_t>;
-    static const std::vector<OperatorCase> table{
+    return {
         LOCKSTEP_CASE(identity, Combine({in.Input({4})})),
         LOCKSTEP_CASE(negate, -in.Input({5})),
         LOCKSTEP_CASE(relu, ReLU(in.Input({37}))),
@@ -203,6 +203,16 @@ const std::vector<OperatorCase>& OperatorTable()
                       }({in.Input({2, 2}, 9), in.Labels({2, 2}, 9)})),
         LOCKSTEP_CASE(residual_block, ResidualBlock(in)),
     };
+}
+
+const std::vector<OperatorCase>& OperatorTable()
+{
+    static const std::vector<OperatorCase> table = [] {
+        std::vector<OperatorCase> all;
+        for (const std::vector<OperatorCase>& cases : {LayerCases(), MathCases()})
+            all.insert(all.end(), cases.begin(), cases.end());
+        return all;
+    }();
     return table;
 }
 } // namespace support

@@ -39,7 +39,13 @@ struct OperatorCase
 {
     const char* name;
     FunctionPtr (*build)(Leaves& leaves);
+
+    /// False if the gradient is by design not the derivative of the value.
+    bool isDerivative = true;
 };
 
+std::vector<OperatorCase> MathCases();
+
+/// The cases of every file.
 const std::vector<OperatorCase>& OperatorTable();
 } // namespace support

@@ -36,6 +36,8 @@ BOOST_AUTO_TEST_CASE(GradientsMatchFiniteDifferences)
 {
     for (const OperatorCase& test : OperatorTable())
     {
+        if (!test.isDerivative)
+            continue;
         Harness harness(test, DataType::Double, CpuBackend(), true);
         const std::vector<Numbers> results = harness.Results();
         const std::vector<Variable> leaves = harness.Differentiable();
@@ -75,7 +77,7 @@ BOOST_AUTO_TEST_CASE(TheTableReachesEveryKernel)
                     elementOps.insert(op.op);
         }
     }
-    BOOST_TEST(operations.size() == std::variant_size_v<ir::Operation>);
+    BOOST_TEST(operations.size() == std::variant_size_v<ir::Operation> - 1); // External has no kernel.
     BOOST_TEST(elementOps.size() == ElementOpCount);
 }
 
