@@ -209,7 +209,7 @@ const std::vector<OperatorCase>& OperatorTable()
 {
     static const std::vector<OperatorCase> table = [] {
         std::vector<OperatorCase> all;
-        for (const std::vector<OperatorCase>& cases : {LayerCases(), MathCases()})
+        for (const std::vector<OperatorCase>& cases : {LayerCases(), MathCases(), ImageCases()})
             all.insert(all.end(), cases.begin(), cases.end());
         return all;
     }();

@@ -45,6 +45,7 @@ struct OperatorCase
 };
 
 std::vector<OperatorCase> MathCases();
+std::vector<OperatorCase> ImageCases();
 
 /// The cases of every file.
 const std::vector<OperatorCase>& OperatorTable();
