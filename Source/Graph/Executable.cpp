@@ -11,7 +11,7 @@ namespace lockstep
 std::vector<Variable> Request::Variables() const
 {
     std::vector<Variable> all;
-    for (const auto* list : {&sums, &outputs, &roots, &leaves})
+    for (const auto* list : {&sums, &outputs, &roots, &leaves, &counted})
         all.insert(all.end(), list->begin(), list->end());
     return all;
 }

@@ -21,7 +21,8 @@ struct Request
     std::vector<Variable> sums; ///< Added up over the minibatch, they are the plan's first outputs, as doubles.
     std::vector<Variable> outputs;
     std::vector<Variable> roots;
-    std::vector<Variable> leaves; ///< What to differentiate by.
+    std::vector<Variable> leaves;    ///< What to differentiate by.
+    std::vector<Variable> counted{}; ///< Variables of which only the number of samples is wanted.
 
     /// All of the above.
     std::vector<Variable> Variables() const;

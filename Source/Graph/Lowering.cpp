@@ -52,6 +52,8 @@ public:
             return SumTo(original(variable), original(variable).GetType().Scalar());
         };
 
+        for (const Variable& variable : request.counted)
+            original(variable);
         for (const Variable& variable : request.sums)
             m_program.outputs.push_back(Converted(total(variable), DataType::Double).id);
         for (const Variable& variable : request.outputs)
