@@ -4,6 +4,7 @@ find_package(OpenMP REQUIRED)
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(fmt 9 REQUIRED)
+find_package(PNG REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
@@ -21,7 +22,7 @@ target_include_directories(lockstep_internals SYSTEM INTERFACE
     ${LOCKSTEP_ONEDNN_INCLUDE} ${LOCKSTEP_RANDOM123_INCLUDE} ${LOCKSTEP_FAST_FLOAT_INCLUDE})
 target_link_libraries(lockstep_internals INTERFACE
     Boost::headers fmt::fmt MPI::MPI_CXX OpenMP::OpenMP_CXX PkgConfig::Highway PkgConfig::OpenBlas Threads::Threads
-    protobuf::libprotobuf-lite ${LOCKSTEP_ONEDNN_LIBRARY} ${CMAKE_DL_LIBS})
+    PNG::PNG protobuf::libprotobuf-lite ${LOCKSTEP_ONEDNN_LIBRARY} ${CMAKE_DL_LIBS})
 
 # A layer includes only those before it. Tests/Layers checks this against the list.
 set(LOCKSTEP_LAYERS Base Tensor Kernels IR Backends Collectives Compiler Runtime Graph Ops Serialization Readers Training

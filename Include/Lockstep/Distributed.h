@@ -43,6 +43,16 @@ public:
     virtual DistributedCommunicatorPtr GetCommunicator() const { return m_communicator; }
     virtual size_t ParallelizationAfter() { return m_distributeAfterSamples; }
 
+    /// What a training session multiplies its minibatch size by.
+    virtual size_t MinibatchSizeScaleFactor() { return 1; }
+
+    /// For a learner whose updates leave the loss and the metric local: sums those of a summary over the workers.
+    virtual void DoAggregateMetricsIfNeeded(NDArrayViewPtr& /*loss*/, NDArrayViewPtr& /*metric*/) {}
+
+    /// Of a trainer's learners, the one whose loss, metric and counts it reports. By default that is the first.
+    void SetAsMetricAggregator() { m_metricAggregator = true; }
+    bool IsMetricAggregator() const { return m_metricAggregator; }
+
     void ResetLearningRate(const LearningRateSchedule& schedule) override { m_learner->ResetLearningRate(schedule); }
     double LearningRate() const override { return m_learner->LearningRate(); }
     void ResetSmoothedGradients() override { m_learner->ResetSmoothedGradients(); }
@@ -53,10 +63,12 @@ protected:
     const LearnerPtr m_learner;
     const DistributedCommunicatorPtr m_communicator;
     const size_t m_distributeAfterSamples;
+    bool m_metricAggregator = false;
 };
 
 /// Sums gradients over the workers, which then all make the same update. Before the first step it copies rank 0's
-/// parameters to the others. A `distributeAfterSamples` above 0 is not supported yet.
+/// parameters to the others. Until it has seen `distributeAfterSamples` it sums nothing, so give every worker the
+/// whole minibatch.
 CNTK_API DistributedLearnerPtr CreateDataParallelDistributedLearner(DistributedCommunicatorPtr communicator,
                                                                     LearnerPtr learner, size_t distributeAfterSamples,
                                                                     bool useAsyncBufferedParameterUpdate = false);

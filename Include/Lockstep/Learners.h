@@ -5,17 +5,18 @@
 #include "Lockstep/Variable.h"
 
 #include <limits>
+#include <unordered_set>
 
 namespace CNTK
 {
-/// Regularization, noise and clipping are not supported yet: the built-in learners refuse them.
+/// In order: a gradient is clipped, gets the L2 term and goes through the rule; then come the noise and the L1 step.
 struct AdditionalLearningOptions
 {
     double l1RegularizationWeight = 0.0;
     double l2RegularizationWeight = 0.0;
     TrainingParameterSchedule<double> gaussianNoiseInjectionStdDev = 0.0;
     double gradientClippingThresholdPerSample = std::numeric_limits<double>::infinity();
-    bool gradientClippingWithTruncation = true;
+    bool gradientClippingWithTruncation = true; ///< Bounds each element, or else each gradient's norm.
     Dictionary dictOptions;
 };
 
@@ -41,6 +42,19 @@ public:
 
     virtual const std::vector<Parameter>& Parameters() const { return m_parameters; }
     virtual void ResetSmoothedGradients() = 0;
+
+    /// The counts, the rate's schedule and what the rule remembers. A subclass must override both to be restored.
+    virtual Dictionary CreateCheckpoint() { return {}; }
+    virtual void RestoreFromCheckpoint(const Dictionary& checkpoint);
+    virtual size_t CurrentVersion() const;
+
+    /// For Float16 parameters, which are not supported.
+    virtual void SetNeedToUpdateMasterParameter();
+
+    void AddProgressWriters(const std::vector<ProgressWriterPtr>& progressWriters)
+    {
+        m_progressWriters.insert(progressWriters.begin(), progressWriters.end());
+    }
 
     /// Replaces the schedule with one that starts now.
     virtual void ResetLearningRate(const LearningRateSchedule& learningRateSchedule);
@@ -85,6 +99,7 @@ protected:
     size_t m_minibatchCount = 0;
     size_t m_sweepCount = 0;
     AdditionalLearningOptions m_additionalOptions;
+    mutable std::unordered_set<ProgressWriterPtr> m_progressWriters;
 
 private:
     friend struct lockstep::Access;
@@ -101,7 +116,18 @@ CNTK_API LearnerPtr MomentumSGDLearner(const std::vector<Parameter>& parameters,
                                        const MomentumSchedule& momentumSchedule, bool unitGain = DefaultUnitGainValue(),
                                        AdditionalLearningOptions additionalOptions = AdditionalLearningOptions());
 
+CNTK_API LearnerPtr NesterovLearner(const std::vector<Parameter>& parameters,
+                                    const LearningRateSchedule& learningRateSchedule,
+                                    const MomentumSchedule& momentumSchedule, bool unitGain = DefaultUnitGainValue(),
+                                    AdditionalLearningOptions additionalOptions = AdditionalLearningOptions());
+
 static const MomentumSchedule DefaultVarianceMomentum = MomentumAsTimeConstantSchedule(720000.0);
+
+CNTK_API LearnerPtr FSAdaGradLearner(const std::vector<Parameter>& parameters,
+                                     const LearningRateSchedule& learningRateSchedule,
+                                     const MomentumSchedule& momentumSchedule, bool unitGain = DefaultUnitGainValue(),
+                                     const MomentumSchedule& varianceMomentumSchedule = DefaultVarianceMomentum,
+                                     AdditionalLearningOptions additionalOptions = AdditionalLearningOptions());
 
 CNTK_API LearnerPtr AdamLearner(const std::vector<Parameter>& parameters,
                                 const LearningRateSchedule& learningRateSchedule,
@@ -109,4 +135,29 @@ CNTK_API LearnerPtr AdamLearner(const std::vector<Parameter>& parameters,
                                 const MomentumSchedule& varianceMomentumSchedule = DefaultVarianceMomentum,
                                 double epsilon = 1e-8, bool adamax = false,
                                 AdditionalLearningOptions additionalOptions = AdditionalLearningOptions());
+
+/// With `needAveMultiplier`, these two divide the rate by the mean of the factors that they give a parameter's
+/// elements.
+CNTK_API LearnerPtr AdaGradLearner(const std::vector<Parameter>& parameters,
+                                   const LearningRateSchedule& learningRateSchedule, bool needAveMultiplier = true,
+                                   AdditionalLearningOptions additionalOptions = AdditionalLearningOptions());
+
+CNTK_API LearnerPtr RMSPropLearner(const std::vector<Parameter>& parameters,
+                                   const LearningRateSchedule& learningRateSchedule, double gamma, double inc,
+                                   double dec, double max, double min, bool needAveMultiplier = true,
+                                   AdditionalLearningOptions additionalOptions = AdditionalLearningOptions());
+
+CNTK_API LearnerPtr AdaDeltaLearner(const std::vector<Parameter>& parameters,
+                                    const LearningRateSchedule& learningRateSchedule, double rho = 0.95,
+                                    double epsilon = 1e-8,
+                                    AdditionalLearningOptions additionalOptions = AdditionalLearningOptions());
+
+/// Given a parameter and its gradient, returns a graph that assigns the parameter's next value.
+using ParameterUpdateFunctor = std::function<FunctionPtr(Parameter, Variable)>;
+
+CNTK_API LearnerPtr UniversalLearner(const std::vector<Parameter>& parameters, const ParameterUpdateFunctor& func);
+
+/// Each update copies the gradients into `gradients`, which are constants, and evaluates `updateFunc`.
+CNTK_API LearnerPtr UniversalLearner(const std::vector<Parameter>& parameters, const std::vector<Variable>& gradients,
+                                     FunctionPtr updateFunc);
 } // namespace CNTK

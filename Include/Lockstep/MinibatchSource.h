@@ -48,6 +48,12 @@ struct MinibatchData
     {
     }
 
+    std::wstring AsString() const
+    {
+        return L"MinibatchData(data=" + (data ? data->AsString() : L"null") + L", samples=" +
+               std::to_wstring(numberOfSamples) + L", seqs=" + std::to_wstring(numberOfSequences) + L")";
+    }
+
     ValuePtr data;
     size_t numberOfSequences = 0;
     size_t numberOfSamples = 0;
@@ -100,6 +106,10 @@ public:
     }
 
     virtual bool IsInfinite() { return false; }
+
+    /// The state of a built-in source is its position, which is the same on all workers and at any count of them.
+    virtual Dictionary GetCheckpointState() const { return {}; }
+    virtual void RestoreFromCheckpoint(const Dictionary& /*checkpoint*/) {}
 
 protected:
     MinibatchSource() = default;

@@ -1,7 +1,7 @@
 // Learning rates and momenta that change as training goes on.
 #pragma once
 
-#include "Lockstep/Common.h"
+#include "Lockstep/Dictionary.h"
 
 #include <algorithm>
 #include <cmath>
@@ -11,10 +11,24 @@
 
 namespace CNTK
 {
+namespace Internal
+{
+/// A schedule of any element type, on its way to or from a dictionary.
+struct CNTK_API ScheduleParts
+{
+    std::map<size_t, DictionaryValue> values;
+    size_t epochSize;
+    size_t minibatchSize;
+
+    Dictionary Serialize() const;
+    static ScheduleParts Deserialize(const Dictionary& dictionary);
+};
+} // namespace Internal
+
 /// A value for each epoch; the last one holds for ever. An epoch is `epochSize` samples, or one sweep.
 /// A value is meant for `minibatchSize` samples, or for a minibatch of any size.
 template <typename T>
-class TrainingParameterSchedule
+class TrainingParameterSchedule : public IDictionarySerializable
 {
 public:
     static const size_t FullDataSweep = 0;
@@ -46,6 +60,47 @@ public:
             epochs += std::max<size_t>(span.first, 1);
             m_schedule[epochs * std::max<size_t>(epochSize, 1)] = span.second;
         }
+    }
+
+    /// How CNTK 2.0 and 2.1 said what a value is meant for.
+    enum class UnitType : unsigned int
+    {
+        Sample = 0,
+        Minibatch = 1,
+    };
+
+    TrainingParameterSchedule(T value, UnitType unit) : TrainingParameterSchedule(value, SizeOf(unit)) {}
+
+    TrainingParameterSchedule(const std::vector<T>& schedule, UnitType unit, size_t epochSize = FullDataSweep)
+        : TrainingParameterSchedule(schedule, epochSize, SizeOf(unit))
+    {
+    }
+
+    TrainingParameterSchedule(const std::vector<std::pair<size_t, T>>& schedule, UnitType unit,
+                              size_t epochSize = FullDataSweep)
+        : TrainingParameterSchedule(schedule, epochSize, SizeOf(unit))
+    {
+    }
+
+    UnitType Unit() const { return m_minibatchSize == 1 ? UnitType::Sample : UnitType::Minibatch; }
+
+    size_t CurrentVersion() const override { return 2; }
+
+    Dictionary Serialize() const override
+    {
+        return Internal::ScheduleParts{{m_schedule.begin(), m_schedule.end()}, m_epochSize, m_minibatchSize}
+            .Serialize();
+    }
+
+    static TrainingParameterSchedule Deserialize(const Dictionary& dictionary)
+    {
+        const Internal::ScheduleParts parts = Internal::ScheduleParts::Deserialize(dictionary);
+        TrainingParameterSchedule schedule(T(), parts.minibatchSize);
+        schedule.m_epochSize = parts.epochSize;
+        schedule.m_schedule.clear();
+        for (const auto& span : parts.values)
+            schedule.m_schedule[span.first] = span.second.template Value<T>();
+        return schedule;
     }
 
     /// The value after `count` samples or, if the schedule is sweep-based, sweeps.
@@ -81,6 +136,8 @@ private:
     friend class Learner;
     friend struct lockstep::Access;
 
+    static size_t SizeOf(UnitType unit) { return unit == UnitType::Sample ? 1 : IgnoredMinibatchSize; }
+
     static std::vector<std::pair<size_t, T>> OneEpochEach(const std::vector<T>& values)
     {
         std::vector<std::pair<size_t, T>> spans;
@@ -99,6 +156,34 @@ const size_t TrainingParameterSchedule<T>::IgnoredMinibatchSize;
 using LearningRateSchedule = TrainingParameterSchedule<double>;
 using MomentumSchedule = TrainingParameterSchedule<double>;
 using MinibatchSizeSchedule = TrainingParameterSchedule<size_t>;
+
+/// The schedule types of CNTK 2.0 and 2.1.
+template <typename T, typename TrainingParameterSchedule<T>::UnitType Per>
+class TrainingParameterPerUnitSchedule : public TrainingParameterSchedule<T>
+{
+public:
+    TrainingParameterPerUnitSchedule(T value) : TrainingParameterSchedule<T>(value, Per) {}
+
+    TrainingParameterPerUnitSchedule(const std::vector<T>& schedule,
+                                     size_t epochSize = TrainingParameterSchedule<T>::FullDataSweep)
+        : TrainingParameterSchedule<T>(schedule, Per, epochSize)
+    {
+    }
+
+    TrainingParameterPerUnitSchedule(const std::vector<std::pair<size_t, T>>& schedule,
+                                     size_t epochSize = TrainingParameterSchedule<T>::FullDataSweep)
+        : TrainingParameterSchedule<T>(schedule, Per, epochSize)
+    {
+    }
+};
+
+template <typename T>
+using TrainingParameterPerMinibatchSchedule =
+    TrainingParameterPerUnitSchedule<T, TrainingParameterSchedule<T>::UnitType::Minibatch>;
+using LearningRatePerSampleSchedule = TrainingParameterPerUnitSchedule<double, LearningRateSchedule::UnitType::Sample>;
+using LearningRatePerMinibatchSchedule = TrainingParameterPerMinibatchSchedule<double>;
+using MomentumPerSampleSchedule = LearningRatePerSampleSchedule;
+using MomentumPerMinibatchSchedule = LearningRatePerMinibatchSchedule;
 
 /// Schedules whose values are meant for one sample.
 template <typename T>

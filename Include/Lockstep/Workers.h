@@ -44,6 +44,11 @@ public:
     virtual void AggregateInPlace(const std::vector<NDArrayViewPtr>& values,
                                   const std::unordered_set<DistributedWorkerDescriptor>& sendToWorkers) = 0;
 
+    /// Each output is a vector of every worker's input, in rank order. The inputs are dense, on the CPU, and as large
+    /// on all workers.
+    virtual void Concatenate(const std::vector<NDArrayViewPtr>& input, std::vector<NDArrayViewPtr>& output,
+                             const std::unordered_set<DistributedWorkerDescriptor>& sendToWorkers);
+
     virtual void Barrier() = 0;
 
     /// Leaves the job, and finalizes MPI unless the program initialized it. A normal exit does this too.

@@ -13,6 +13,8 @@ namespace
 // Far above real use. It stops a size such as SIZE_MAX from taking all memory on an endless source.
 constexpr size_t LargestShare = size_t{1} << 28;
 
+constexpr const wchar_t* PositionKey = L"minibatchSourcePosition";
+
 std::vector<size_t> SizesOf(const std::vector<Chunk>& chunks)
 {
     std::vector<size_t> sizes(chunks.size());
@@ -33,6 +35,20 @@ ChunkSource::ChunkSource(std::vector<CNTK::StreamInformation> streams, std::vect
         m_end = config.maxSweeps * m_order.SweepSize();
 }
 
+CNTK::Dictionary ChunkSource::GetCheckpointState() const
+{
+    CNTK::Dictionary state;
+    state.Add(PositionKey, m_position);
+    return state;
+}
+
+void ChunkSource::RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint)
+{
+    if (!checkpoint.Contains(PositionKey))
+        ThrowInvalidArgument("this is not the state of a built-in minibatch source: it has no minibatchSourcePosition");
+    m_position = checkpoint[PositionKey].Value<size_t>();
+}
+
 const ChunkSource::Minibatch& ChunkSource::GetNextMinibatch(size_t minibatchSizeInSequences,
                                                             size_t minibatchSizeInSamples, size_t numberOfWorkers,
                                                             size_t workerRank, const DeviceDescriptor& device)
@@ -49,7 +65,7 @@ const ChunkSource::Minibatch& ChunkSource::GetNextMinibatch(size_t minibatchSize
                      workerRank};
     };
     m_current.clear();
-    if (m_position == m_end)
+    if (m_position >= m_end)
         return m_current;
     const Share share = nextShare();
     m_current = m_prefetcher.Get(share);

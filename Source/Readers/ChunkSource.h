@@ -18,6 +18,8 @@ public:
 
     const std::unordered_set<CNTK::StreamInformation>& StreamInfos() override { return m_streamSet; }
     bool IsInfinite() override { return m_end == Endless; }
+    CNTK::Dictionary GetCheckpointState() const override;
+    void RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint) override;
 
     const std::unordered_map<CNTK::StreamInformation, CNTK::MinibatchData>& GetNextMinibatch(
         size_t minibatchSizeInSequences, size_t minibatchSizeInSamples, size_t numberOfWorkers, size_t workerRank,

@@ -8,6 +8,24 @@
 
 namespace lockstep
 {
+namespace
+{
+std::string Encode(const CNTK::Dictionary& dictionary)
+{
+    std::ostringstream stream;
+    stream << dictionary;
+    return std::move(stream).str();
+}
+
+CNTK::Dictionary Decode(std::string bytes)
+{
+    std::istringstream stream(std::move(bytes));
+    CNTK::Dictionary dictionary;
+    stream >> dictionary;
+    return dictionary;
+}
+} // namespace
+
 std::string DescribeParameters(const std::vector<Parameter>& parameters)
 {
     std::string text;
@@ -62,5 +80,74 @@ void BroadcastParameters(const Team& team, const std::vector<Parameter>& paramet
             .Broadcast(bytes, 0, team.For("the broadcast of the initial parameters"));
         parameter.RecordValueUpdate();
     }
+}
+
+void Broadcast(const Team& team, std::string& text, size_t root, const char* activity)
+{
+    if (!team.HasPeers())
+        return;
+    size_t length = text.size();
+    team.collectives->Broadcast(std::as_writable_bytes(std::span(&length, 1)), root, team.For(activity));
+    text.resize(length);
+    team.collectives->Broadcast(std::as_writable_bytes(std::span(text)), root, team.For(activity));
+}
+
+void Broadcast(const Team& team, CNTK::Dictionary& dictionary, size_t root, const char* activity)
+{
+    if (!team.HasPeers())
+        return;
+    std::string bytes;
+    SucceedTogether(team, activity, [&] { bytes = team.Rank() == root ? Encode(dictionary) : ""; });
+    Broadcast(team, bytes, root, activity);
+    SucceedTogether(team, activity, [&] {
+        if (team.Rank() != root)
+            dictionary = Decode(std::move(bytes));
+    });
+}
+
+std::vector<CNTK::Dictionary> Gather(const Team& team, const CNTK::Dictionary& own, const char* activity)
+{
+    if (!team.HasPeers())
+        return {own};
+    std::string bytes;
+    SucceedTogether(team, activity, [&] { bytes = Encode(own); });
+    std::vector<size_t> lengths;
+    team.collectives->AllGatherInto(lengths, bytes.size(), team.For(activity));
+    bytes.resize(std::ranges::max(lengths));
+    std::string all(bytes.size() * team.Size(), '\0');
+    team.collectives->AllGather(std::as_bytes(std::span(bytes)), std::as_writable_bytes(std::span(all)),
+                                team.For(activity));
+    std::vector<CNTK::Dictionary> gathered(team.Rank() == 0 ? team.Size() : 0);
+    SucceedTogether(team, activity, [&] {
+        for (size_t rank = 0; rank < gathered.size(); ++rank)
+            gathered[rank] = Decode(all.substr(rank * bytes.size(), lengths[rank]));
+    });
+    return gathered;
+}
+
+void SucceedTogether(const Team& team, const char* activity, const std::function<void()>& work)
+{
+    if (!team.HasPeers())
+        return work();
+    std::exception_ptr failure;
+    std::string message;
+    try
+    {
+        work();
+    }
+    catch (const std::exception& error)
+    {
+        failure = std::current_exception();
+        message = error.what();
+    }
+    std::vector<size_t> hasFailed;
+    team.collectives->AllGatherInto(hasFailed, size_t{failure ? 1U : 0U}, team.For(activity));
+    const auto first = static_cast<size_t>(std::ranges::find(hasFailed, 1U) - hasFailed.begin());
+    if (first == hasFailed.size())
+        return;
+    Broadcast(team, message, first, activity);
+    if (failure)
+        std::rethrow_exception(failure);
+    ThrowRuntimeError("{} failed on rank {}: {}", activity, first, message);
 }
 } // namespace lockstep

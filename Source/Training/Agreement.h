@@ -1,4 +1,4 @@
-// What the ranks do before their first step together.
+// How the ranks come to hold the same: before their first step together, and around a checkpoint.
 #pragma once
 
 #include "Training/Communicator.h"
@@ -6,14 +6,6 @@
 
 namespace lockstep
 {
-/// A learner that can say what must be the same on all ranks, a line at a time.
-class Describable
-{
-public:
-    virtual ~Describable() = default;
-    virtual std::string Description() const = 0;
-};
-
 /// A line for each parameter. Uids are left out, since ranks may have made different variables before.
 std::string DescribeParameters(const std::vector<Parameter>& parameters);
 
@@ -22,4 +14,14 @@ void RequireSameDescription(const Team& team, const std::string& description);
 
 /// Gives every rank the values of rank 0.
 void BroadcastParameters(const Team& team, const std::vector<Parameter>& parameters);
+
+/// Gives every rank the text or dictionary of `root`.
+void Broadcast(const Team& team, std::string& text, size_t root, const char* activity);
+void Broadcast(const Team& team, CNTK::Dictionary& dictionary, size_t root, const char* activity);
+
+/// Every rank's dictionary, in rank order, on rank 0. The others get none.
+std::vector<CNTK::Dictionary> Gather(const Team& team, const CNTK::Dictionary& own, const char* activity);
+
+/// Runs `work`. If it throws on any rank, this throws on all.
+void SucceedTogether(const Team& team, const char* activity, const std::function<void()>& work);
 } // namespace lockstep

@@ -3,6 +3,8 @@
 #include "Base/Errors.h"
 #include "Base/Text.h"
 
+#include <algorithm>
+
 namespace lockstep
 {
 Communicator::Communicator(const Job& job) : m_collectives(job.collectives), m_timeout(DefaultTimeout())
@@ -33,9 +35,40 @@ void Communicator::AggregateInPlace(const std::vector<NDArrayViewPtr>& values, c
     }
 }
 
+void Communicator::Concatenate(const std::vector<NDArrayViewPtr>& input, std::vector<NDArrayViewPtr>& output,
+                               const WorkerSet& /*sendToWorkers*/)
+{
+    if (!std::ranges::all_of(input,
+                             [](const auto& view) { return view && !view->IsSparse() && !IsGpu(view->Device()); }))
+        ThrowInvalidArgument("Concatenate: every input must be a dense view on the CPU");
+    const std::vector<NDArrayViewPtr> parts = input; // The two may be one vector.
+    output.resize(parts.size());
+    for (size_t i = 0; i < parts.size(); ++i)
+    {
+        const DataType element = parts[i]->GetDataType();
+        const NDShape shape{parts[i]->Shape().TotalSize() * m_workers.size()};
+        NDArrayViewPtr& all = output[i];
+        if (!all || all == parts[i] || all->GetDataType() != element || all->Shape().TotalSize() != shape.TotalSize() ||
+            IsGpu(all->Device()))
+            all = std::make_shared<NDArrayView>(element, shape, DeviceDescriptor::CPUDevice());
+        m_collectives->AllGather({BytesOf(*parts[i]), ByteSize(element, parts[i]->Shape())},
+                                 {WritableBytesOf(*all), ByteSize(element, shape)}, {m_timeout, "Concatenate"});
+    }
+}
+
 void Communicator::Barrier()
 {
     m_collectives->Barrier({m_timeout, "Barrier"});
+}
+
+Team TeamOf(const CNTK::DistributedCommunicatorPtr& communicator)
+{
+    if (!communicator)
+        return {};
+    const auto* builtIn = dynamic_cast<const Communicator*>(communicator.get());
+    if (!builtIn)
+        ThrowNotSupportedYet("a data-parallel learner over a program's own communicator");
+    return {builtIn->GetCollectives(), DefaultTimeout()};
 }
 } // namespace lockstep
 
@@ -54,6 +87,13 @@ DistributedCommunicatorPtr MPICommunicator(size_t /*packThresholdSizeInBytes*/, 
     if (useFP16AllReduce)
         lockstep::ThrowNotSupportedYet("summing in half precision");
     return InitializeDistributed();
+}
+
+void DistributedCommunicator::Concatenate(const std::vector<NDArrayViewPtr>& /*input*/,
+                                          std::vector<NDArrayViewPtr>& /*output*/,
+                                          const std::unordered_set<DistributedWorkerDescriptor>& /*sendToWorkers*/)
+{
+    lockstep::ThrowLogicError("this communicator does not override Concatenate");
 }
 
 void DistributedCommunicator::Finalize()

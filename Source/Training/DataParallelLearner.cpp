@@ -3,29 +3,73 @@
 #include "Base/Errors.h"
 #include "Graph/Operator.h"
 #include "Training/Agreement.h"
+#include "Training/BuiltInLearner.h"
+#include "Training/Entries.h"
 #include "Training/PendingUpdate.h"
 
 namespace lockstep
 {
-DataParallelLearner::DataParallelLearner(CNTK::DistributedCommunicatorPtr communicator, CNTK::LearnerPtr learner,
-                                         const CNTK::DataParallelOptions& options)
-    : DistributedLearner(std::move(communicator), std::move(learner), 0), m_averaging(options.averaging)
+namespace
 {
-    const auto* builtIn = dynamic_cast<const Communicator*>(m_communicator.get());
-    if (!builtIn)
-        ThrowNotSupportedYet("a data-parallel learner over a program's own communicator");
+constexpr const wchar_t* LocalLearnerKey = L"localLearners";
+constexpr const wchar_t* SamplesKey = L"totalNumberOfSamplesSeen";
+constexpr Extension Counts{L"lockstep_counts", 1};
+} // namespace
+
+DataParallelLearner::DataParallelLearner(CNTK::DistributedCommunicatorPtr communicator, CNTK::LearnerPtr learner,
+                                         size_t distributeAfterSamples, const CNTK::DataParallelOptions& options)
+    : DistributedLearner(std::move(communicator), std::move(learner), distributeAfterSamples),
+      m_team(TeamOf(m_communicator)), m_averaging(options.averaging)
+{
     if (std::isnan(options.timeout.count()) || options.timeout.count() < 0)
         ThrowInvalidArgument("DataParallelOptions: the timeout is {} s, but must not be negative",
                              options.timeout.count());
-    m_team = {builtIn->GetCollectives(), options.timeout.count() == 0 ? DefaultTimeout() : options.timeout};
+    if (options.timeout.count() != 0)
+        m_team.timeout = options.timeout;
 }
 
 std::string DataParallelLearner::Description() const
 {
-    const auto* builtIn = dynamic_cast<const Describable*>(m_learner.get());
-    return fmt::format("averaging by {}\n", m_averaging == CNTK::GradientAveraging::BySamples ? "samples" : "workers") +
+    const auto* builtIn = dynamic_cast<const BuiltInLearner*>(m_learner.get());
+    return fmt::format("averaging by {} after {} samples\n",
+                       m_averaging == CNTK::GradientAveraging::BySamples ? "samples" : "workers",
+                       m_distributeAfterSamples) +
            (builtIn ? builtIn->Description() : fmt::format("a learner of its own with the rate {}\n", LearningRate())) +
            DescribeParameters(Parameters());
+}
+
+Dictionary DataParallelLearner::CreateCheckpoint()
+{
+    Dictionary checkpoint;
+    checkpoint.Add(LocalLearnerKey, m_learner->CreateCheckpoint(), SamplesKey, m_sampleCount);
+    // CNTK has no place for these two, which are nearly always those of the local learner.
+    if (m_minibatchCount != m_learner->TotalNumberOfMinibatchesSeen() ||
+        m_sweepCount != m_learner->TotalNumberOfSweepsSeen())
+        Counts.AddTo(checkpoint).Add(L"minibatches", m_minibatchCount, L"sweeps", m_sweepCount);
+    return checkpoint;
+}
+
+void DataParallelLearner::RestoreFromCheckpoint(const Dictionary& checkpoint)
+{
+    if (!checkpoint.Contains(LocalLearnerKey))
+        ThrowRuntimeError("the learner is distributed, but the checkpoint is not that of a distributed learner");
+    const size_t samples = Entry<size_t>(checkpoint, SamplesKey);
+    const Dictionary* counts = Counts.FindIn(checkpoint);
+    const size_t minibatches = counts ? Entry<size_t>(*counts, L"minibatches") : 0;
+    const size_t sweeps = counts ? Entry<size_t>(*counts, L"sweeps") : 0;
+    m_learner->RestoreFromCheckpoint(Entry<Dictionary>(checkpoint, LocalLearnerKey));
+    m_sampleCount = samples;
+    m_minibatchCount = counts ? minibatches : m_learner->TotalNumberOfMinibatchesSeen();
+    m_sweepCount = counts ? sweeps : m_learner->TotalNumberOfSweepsSeen();
+}
+
+void DataParallelLearner::ShareNoiseSeed()
+{
+    if (std::exchange(m_hasSharedNoiseSeed, true))
+        return;
+    if (auto* builtIn = dynamic_cast<BuiltInLearner*>(m_learner.get()))
+        m_team.collectives->Broadcast(std::as_writable_bytes(std::span(&builtIn->NoiseSeed(), 1)), 0,
+                                      m_team.For("the broadcast of seeds"));
 }
 
 GradientBuckets& DataParallelLearner::Gradients()
@@ -98,12 +142,16 @@ bool DataParallelLearner::Update(GradientMap& gradientValues, CNTK::MinibatchInf
     if (m_team.HasPeers())
     {
         GradientBuckets& gradients = Gradients();
-        if (minibatch.IsEmpty())
-            gradients.Clear();
-        else
-            gradients.CopyFrom(gradientValues);
-        Reduce(gradients, minibatch);
-        sums = &gradients.AsMap();
+        if (!IsWarmingUp())
+        {
+            if (minibatch.IsEmpty())
+                gradients.Clear();
+            else
+                gradients.CopyFrom(gradientValues);
+            Reduce(gradients, minibatch);
+            sums = &gradients.AsMap();
+        }
+        ShareNoiseSeed();
     }
     if (minibatch.IsEmpty())
         return false;
@@ -121,17 +169,15 @@ DistributedLearnerPtr CreateDataParallelDistributedLearner(DistributedCommunicat
                                                            size_t distributeAfterSamples,
                                                            bool useAsyncBufferedParameterUpdate)
 {
-    if (distributeAfterSamples != 0)
-        lockstep::ThrowNotSupportedYet("a distributeAfterSamples above 0");
     if (useAsyncBufferedParameterUpdate)
         lockstep::ThrowNotSupportedYet("an asynchronous parameter update");
     return std::make_shared<lockstep::DataParallelLearner>(std::move(communicator), std::move(learner),
-                                                           DataParallelOptions{});
+                                                           distributeAfterSamples, DataParallelOptions{});
 }
 
 DistributedLearnerPtr Learners::DataParallelDistributedLearner(const LearnerPtr& learner,
                                                                const DataParallelOptions& options)
 {
-    return std::make_shared<lockstep::DataParallelLearner>(InitializeDistributed(), learner, options);
+    return std::make_shared<lockstep::DataParallelLearner>(InitializeDistributed(), learner, 0, options);
 }
 } // namespace CNTK

@@ -1,59 +1,59 @@
-#include "Base/Errors.h"
-#include "Graph/InvocationPool.h"
-#include "Lockstep/Trainer.h"
+#include "Training/Evaluation.h"
 
-#include <optional>
-
-namespace lockstep
-{
-class Evaluation
-{
-public:
-    double Mean(const CNTK::FunctionPtr& metric, const Arguments& arguments, const DeviceDescriptor& device,
-                bool distributed)
-    {
-        if (!metric)
-            ThrowInvalidArgument("TestMinibatch needs a trainer with an evaluation function");
-        if (distributed)
-            ThrowNotSupportedYet("a distributed TestMinibatch");
-        if (arguments.IsEmpty())
-            return 0;
-        InvocationPool& pool = m_pool && m_pool->Device() == device
-                                   ? *m_pool
-                                   : m_pool.emplace(Request{Request::Mode::Inference, {metric}, {}, {}, {}}, device);
-        const InvocationPool::Lease invocation = pool.Bind(arguments);
-        m_positions.Bind(*invocation, arguments.Origin());
-        invocation->GetExecution().Run(0, invocation->GetExecutable().plan.steps.size());
-        invocation->Store(Executable::Moment::AfterPass);
-        double sum = 0;
-        CopyBytes({&sum}, invocation->Sum(0), sizeof sum);
-        return sum / static_cast<double>(invocation->Rows(pool.GetRequest().sums.front()));
-    }
-
-private:
-    std::optional<InvocationPool> m_pool;
-    PositionCounter m_positions;
-};
-} // namespace lockstep
+using namespace lockstep;
 
 namespace CNTK
 {
-Evaluator::Evaluator(const FunctionPtr& evaluationFunction)
-    : m_evaluationFunction(evaluationFunction), m_evaluation(std::make_unique<lockstep::Evaluation>())
+Evaluator::Evaluator(const FunctionPtr& evaluationFunction, const std::vector<ProgressWriterPtr>& progressWriters,
+                     bool initializeCombined)
+    : m_evaluationFunction(evaluationFunction), m_progressWriters(progressWriters.begin(), progressWriters.end()),
+      m_evaluation(std::make_unique<Evaluation>(evaluationFunction, m_progressWriters))
 {
+    if (!evaluationFunction && initializeCombined)
+        ThrowInvalidArgument("CreateEvaluator: the evaluation function is null");
+    if (m_progressWriters.contains(nullptr))
+        ThrowInvalidArgument("one of the progress writers is null");
 }
 
 Evaluator::~Evaluator() = default;
 
-double Evaluator::TestMinibatch(const lockstep::MinibatchMap& arguments, const DeviceDescriptor& computeDevice,
-                                bool distributed)
+double Evaluator::TestMinibatch(const MinibatchMap& arguments, const DeviceDescriptor& computeDevice, bool distributed)
 {
-    return m_evaluation->Mean(m_evaluationFunction, arguments, computeDevice, distributed);
+    ValueMap none;
+    return TestMinibatch(arguments, none, computeDevice, distributed);
 }
 
-double Evaluator::TestMinibatch(const lockstep::ValueMap& arguments, const DeviceDescriptor& computeDevice,
-                                bool distributed)
+double Evaluator::TestMinibatch(const ValueMap& arguments, const DeviceDescriptor& computeDevice, bool distributed)
 {
-    return m_evaluation->Mean(m_evaluationFunction, arguments, computeDevice, distributed);
+    ValueMap none;
+    return TestMinibatch(arguments, none, computeDevice, distributed);
+}
+
+double Evaluator::TestMinibatch(const MinibatchMap& arguments, ValueMap& outputsToFetch,
+                                const DeviceDescriptor& computeDevice, bool distributed)
+{
+    return m_evaluation->Test(arguments, outputsToFetch, computeDevice, distributed).Mean();
+}
+
+double Evaluator::TestMinibatch(const ValueMap& arguments, ValueMap& outputsToFetch,
+                                const DeviceDescriptor& computeDevice, bool distributed)
+{
+    return m_evaluation->Test(arguments, outputsToFetch, computeDevice, distributed).Mean();
+}
+
+void Evaluator::SummarizeTestProgress()
+{
+    m_evaluation->Summarize();
+}
+
+void Evaluator::SetCommunicator(DistributedCommunicatorPtr communicator)
+{
+    m_evaluation->SetCommunicator(std::move(communicator));
+}
+
+EvaluatorPtr CreateEvaluator(const FunctionPtr& evaluationFunction,
+                             const std::vector<ProgressWriterPtr>& progressWriters)
+{
+    return Access::Make<Evaluator>(evaluationFunction, progressWriters);
 }
 } // namespace CNTK

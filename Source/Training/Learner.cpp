@@ -31,6 +31,21 @@ bool Learner::Update(size_t localSampleCount)
     return m_pending->Apply(*this);
 }
 
+void Learner::RestoreFromCheckpoint(const Dictionary& /*checkpoint*/)
+{
+    ThrowLogicError("a Learner subclass must override CreateCheckpoint and RestoreFromCheckpoint to be restored");
+}
+
+size_t Learner::CurrentVersion() const
+{
+    ThrowLogicError("this learner does not override CurrentVersion");
+}
+
+void Learner::SetNeedToUpdateMasterParameter()
+{
+    ThrowLogicError("this learner keeps no master copy of its parameters");
+}
+
 void Learner::ResetLearningRate(const LearningRateSchedule& learningRateSchedule)
 {
     LearningRateSchedule shifted = learningRateSchedule;

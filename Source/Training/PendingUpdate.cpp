@@ -53,6 +53,7 @@ bool PendingUpdate::Apply(CNTK::Learner& learner)
     Prepare();
     m_isPrepared = false;
     Totals totals = std::exchange(m_totals, {});
+    const size_t ownSamples = totals.samples;
     const bool updated = UpdateWith(learner, totals);
 
     // A rank without data may have gone straight to Update, and its trainers must report the step too.
@@ -61,9 +62,16 @@ bool PendingUpdate::Apply(CNTK::Learner& learner)
     {
         const std::shared_ptr<Replica> replica = contributor.replica.lock();
         if ((std::exchange(contributor.hasContributed, false) || !anyContributed) && replica)
-            replica->Report(totals.samples, m_sums);
+            replica->NoteUpdate(learner, totals.samples, ownSamples, m_sums);
     }
     return updated;
+}
+
+void PendingUpdate::Discard()
+{
+    m_totals = {};
+    for (Contributor& contributor : m_contributors)
+        contributor.hasContributed = false;
 }
 
 bool PendingUpdate::UpdateWith(CNTK::Learner& learner, Totals& totals)

@@ -30,6 +30,9 @@ public:
     /// Hands everything to the learner, and starts afresh.
     bool Apply(CNTK::Learner& learner);
 
+    /// Starts afresh without an update.
+    void Discard();
+
 private:
     struct Contributor
     {

@@ -9,7 +9,8 @@
 namespace lockstep
 {
 Replica::Replica(const std::vector<Variable>& graph, const std::vector<CNTK::LearnerPtr>& learners)
-    : m_randomFunctions(RandomFunctionsOf(graph)),
+    : m_aggregator(learners.front().get()), m_lastLearner(learners.back().get()),
+      m_randomFunctions(RandomFunctionsOf(graph)),
       m_previousCriteria(2 * sizeof(double), DeviceOf(learners.front()->Parameters()))
 {
     for (const Variable& variable : graph)
@@ -18,14 +19,43 @@ Replica::Replica(const std::vector<Variable>& graph, const std::vector<CNTK::Lea
     m_description = DescribeParameters(m_parameters) + fmt::format("{} random operators\n", m_randomFunctions.size());
     for (const CNTK::LearnerPtr& learner : learners)
     {
+        if (auto* distributed = dynamic_cast<CNTK::DistributedLearner*>(learner.get());
+            distributed && distributed->IsMetricAggregator())
+        {
+            m_aggregator = distributed;
+            m_isAggregatorChosen = true;
+        }
         if (const auto* dataParallel = dynamic_cast<const DataParallelLearner*>(learner.get()))
         {
+            m_dataParallel = m_dataParallel ? m_dataParallel : dataParallel;
             m_team = dataParallel->GetTeam();
             m_description += dataParallel->Description();
         }
     }
     if (!m_randomFunctions.empty())
         m_positions.emplace(m_team);
+}
+
+SamplePositions* Replica::Positions()
+{
+    if (!m_positions)
+        return nullptr;
+    m_positions->SetAlone(m_dataParallel && m_dataParallel->IsWarmingUp());
+    return &*m_positions;
+}
+
+void Replica::Resume(const SamplePositions::Progress& positions)
+{
+    if (m_positions)
+        m_positions->Resume(positions);
+}
+
+void Replica::NoteUpdate(const CNTK::Learner& learner, size_t samples, size_t ownSamples, const GradientBuckets& sums)
+{
+    if (&learner == m_aggregator || !m_isAggregatorChosen)
+        Report(samples, sums);
+    if (&learner == m_lastLearner && m_progress)
+        m_progress->Add(m_previousSamples, ownSamples, m_previousCriteria);
 }
 
 void Replica::Report(size_t samples, const GradientBuckets& sums)

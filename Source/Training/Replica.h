@@ -3,11 +3,13 @@
 
 #include "Training/GradientBuckets.h"
 #include "Training/SamplePositions.h"
+#include "Training/TrainingProgress.h"
 
 #include <optional>
 
 namespace lockstep
 {
+class DataParallelLearner;
 class PrimitiveFunction;
 
 struct Totals
@@ -23,14 +25,26 @@ public:
     /// `graph` is every variable of the model, the loss and the metric.
     Replica(const std::vector<CNTK::Variable>& graph, const std::vector<CNTK::LearnerPtr>& learners);
 
+    /// The learner whose figures the trainer reports.
+    CNTK::Learner& Aggregator() const { return *m_aggregator; }
+
+    /// Empty if nobody needs the sums.
+    std::optional<TrainingProgress>& Progress() { return m_progress; }
+
     /// The first call checks that the ranks agree, and gives them rank 0's parameters and seeds.
     void Synchronize();
 
     /// Null unless the graph has a random operator.
-    SamplePositions* Positions() { return m_positions ? &*m_positions : nullptr; }
+    SamplePositions* Positions();
+
+    /// After a checkpoint has been restored.
+    void Resume(const SamplePositions::Progress& positions);
 
     /// Keeps what the trainer reports. The criteria stay on the device until they are asked for.
     void Report(size_t samples, const GradientBuckets& sums);
+
+    /// Reports a learner's update. That of the last learner completes a step.
+    void NoteUpdate(const CNTK::Learner& learner, size_t samples, size_t ownSamples, const GradientBuckets& sums);
     size_t PreviousSamples() const { return m_previousSamples; }
 
     /// The sums of the loss and of the metric.
@@ -38,6 +52,11 @@ public:
 
 private:
     Team m_team;
+    CNTK::Learner* m_aggregator;
+    const CNTK::Learner* m_lastLearner;
+    const DataParallelLearner* m_dataParallel = nullptr;
+    bool m_isAggregatorChosen = false;
+    std::optional<TrainingProgress> m_progress;
     std::vector<Parameter> m_parameters;
     std::vector<std::shared_ptr<PrimitiveFunction>> m_randomFunctions;
     std::string m_description;

@@ -1,36 +1,16 @@
-// The built-in learners: each turns its schedules into the coefficients of one update rule.
+#include "Training/RuleLearner.h"
+
 #include "Base/Errors.h"
-#include "Base/Worker.h"
-#include "Lockstep/Learners.h"
 #include "Runtime/Execution.h"
-#include "Training/Agreement.h"
+#include "Tensor/RandomViews.h"
 
-using namespace lockstep;
-
-namespace CNTK
+namespace lockstep
 {
 namespace
 {
-struct RuleSettings
-{
-    UpdateRule rule = UpdateRule::Sgd;
-    MomentumSchedule momentum = 0.0;
-    bool unitGain = false;
-    MomentumSchedule varianceMomentum = 0.0;
-    double epsilon = 0;
-};
+using Schedule = CNTK::TrainingParameterSchedule<double>;
 
-void RefuseUnsupported(const AdditionalLearningOptions& options)
-{
-    if (options.l1RegularizationWeight != 0 || options.l2RegularizationWeight != 0)
-        ThrowNotSupportedYet("regularization");
-    if (options.gaussianNoiseInjectionStdDev != AdditionalLearningOptions().gaussianNoiseInjectionStdDev)
-        ThrowNotSupportedYet("noise injection");
-    if (!std::isinf(options.gradientClippingThresholdPerSample))
-        ThrowNotSupportedYet("gradient clipping");
-}
-
-std::string DescribeSchedule(std::string_view name, const TrainingParameterSchedule<double>& schedule)
+std::string DescribeSchedule(std::string_view name, const Schedule& schedule)
 {
     std::string text = fmt::format("a {} for minibatches of {}, by {}, of", name, schedule.GetMinibatchSize(),
                                    schedule.IsSweepBased() ? "sweeps" : "samples");
@@ -39,151 +19,161 @@ std::string DescribeSchedule(std::string_view name, const TrainingParameterSched
     return text + "\n";
 }
 
-class RuleLearner final : public Learner, public Describable
+double MeantFor(const Schedule& schedule, double samples)
 {
-public:
-    RuleLearner(const std::vector<Parameter>& parameters, const LearningRateSchedule& rate, RuleSettings settings,
-                const AdditionalLearningOptions& options)
-        : Learner(parameters, rate, options), m_settings(std::move(settings))
-    {
-        if (parameters.empty() || std::unordered_set(parameters.begin(), parameters.end()).size() != parameters.size())
-            ThrowInvalidArgument("a learner needs one or more parameters, each listed once");
-        RefuseUnsupported(options);
-        Internal::GenerateRandomSeed(); // CNTK's learners take one for their noise, and later weights must match
-                                        // CNTK's.
-        for (const Parameter& parameter : parameters)
-            m_states.push_back(
-                Storage::Zeros(StateCount(m_settings.rule) * ByteSize(parameter.GetDataType(), parameter.Shape()),
-                               parameter.Value()->Device()));
-    }
+    return CNTK::Learner::IsCompatibleMode(schedule) ? samples : static_cast<double>(schedule.GetMinibatchSize());
+}
 
-    bool Update(GradientMap& gradientValues, size_t trainingSampleCount, bool sweepEnd) override
-    {
-        if (LearningRate() == 0)
-            return false;
-        if (trainingSampleCount == 0)
-            ThrowInvalidArgument("Update: the minibatch has no samples");
+bool IsAdam(UpdateRule rule)
+{
+    return rule == UpdateRule::Adam || rule == UpdateRule::Adamax;
+}
 
-        // A bad gradient must be found before any parameter changes.
-        const UpdateCoefficients<double> coefficients = CoefficientsFor(static_cast<double>(trainingSampleCount));
-        m_calls.clear();
-        for (size_t i = 0; i < m_parameters.size(); ++i)
-        {
-            const Parameter& parameter = m_parameters[i];
-            m_calls.push_back({m_settings.rule, coefficients, parameter.GetDataType(), parameter.Shape().TotalSize(),
-                               WritableBytesOf(*parameter.Value()), BytesOf(GradientOf(gradientValues, parameter)),
-                               m_states[i]->Data()});
-        }
-        for (size_t i = 0; i < m_parameters.size(); ++i)
-        {
-            BackendFor(m_parameters[i].Value()->Device()).Update(m_calls[i]);
-            m_parameters[i].RecordValueUpdate();
-        }
-
-        ++m_smoothedUpdates;
-        m_sampleCount += trainingSampleCount;
-        ++m_minibatchCount;
-        m_sweepCount += sweepEnd ? 1 : 0;
-        return true;
-    }
-
-    std::string Description() const override
-    {
-        constexpr std::array names{"SGD",       "momentum SGD", "Nesterov", "AdaGrad", "AdaDelta",
-                                   "FSAdaGrad", "Adam",         "Adamax",   "RMSProp"};
-        return fmt::format("{} with unit gain {}, epsilon {} and compatible mode {}\n",
-                           names.at(static_cast<size_t>(m_settings.rule)), m_settings.unitGain, m_settings.epsilon,
-                           IsCompatibleMode()) +
-               DescribeSchedule("learning rate", m_learningRateSchedule) +
-               DescribeSchedule("momentum", m_settings.momentum) +
-               DescribeSchedule("variance momentum", m_settings.varianceMomentum);
-    }
-
-    void ResetSmoothedGradients() override
-    {
-        for (const std::shared_ptr<Storage>& state : m_states)
-            state->Clear();
-        m_smoothedUpdates = 0;
-    }
-
-private:
-    static double MeantFor(const TrainingParameterSchedule<double>& schedule, double samples)
-    {
-        return IsCompatibleMode(schedule) ? samples : static_cast<double>(schedule.GetMinibatchSize());
-    }
-
-    double MomentumFor(const MomentumSchedule& schedule, double samples) const
-    {
-        return std::pow(GetCurrentTrainingParameterValue(schedule), samples / MeantFor(schedule, samples));
-    }
-
-    UpdateCoefficients<double> CoefficientsFor(double samples) const
-    {
-        UpdateCoefficients<double> c;
-        const double divisor = IsCompatibleMode() ? samples : 1;
-        c.gradientScale = 1 / divisor;
-        c.rate = LearningRate() * divisor / MeantFor(m_learningRateSchedule, samples);
-        c.momentum = MomentumFor(m_settings.momentum, samples);
-        c.gain = m_settings.unitGain ? 1 - c.momentum : 1;
-        c.varianceMomentum = MomentumFor(m_settings.varianceMomentum, samples);
-        c.epsilon = m_settings.epsilon;
-
-        const auto updates = static_cast<double>(m_smoothedUpdates + 1);
-        if (m_settings.rule == UpdateRule::Adam || m_settings.rule == UpdateRule::Adamax)
-            c.rate /= 1 - std::pow(c.momentum, updates);
-        if (m_settings.rule == UpdateRule::Adam)
-            c.rate *= std::sqrt(1 - std::pow(c.varianceMomentum, updates));
-        if (!std::isfinite(c.rate) || !std::isfinite(c.momentum) || c.momentum < 0 || c.momentum > 1)
-            ThrowInvalidArgument("Update: a learning rate of {} with a momentum of {} gives no usable step: the rate "
-                                 "must be finite, and a momentum from 0 to 1, or below 1 for Adam",
-                                 LearningRate(), GetCurrentTrainingParameterValue(m_settings.momentum));
-        return c;
-    }
-
-    RuleSettings m_settings;
-    std::vector<std::shared_ptr<Storage>> m_states;
-    std::vector<UpdateCall> m_calls;
-    size_t m_smoothedUpdates = 0;
-};
+bool HasCount(UpdateRule rule)
+{
+    return IsAdam(rule) || rule == UpdateRule::FsAdaGrad || rule == UpdateRule::RmsProp;
+}
 } // namespace
 
-bool DefaultUnitGainValue()
+RuleLearner::RuleLearner(const std::vector<Parameter>& parameters, const CNTK::LearningRateSchedule& rate,
+                         RuleSettings settings, const CNTK::AdditionalLearningOptions& options)
+    : BuiltInLearner(parameters, rate, options,
+                     {StateCount(settings.rule), HasCount(settings.rule), settings.averagesMultipliers}),
+      m_settings(std::move(settings))
 {
-    return CurrentWorker().unitGainByDefault;
+    const double threshold = options.gradientClippingThresholdPerSample;
+    if (std::isnan(threshold) || threshold < 0)
+        ThrowInvalidArgument("the clipping threshold is {}, but must be at least 0, or infinite for no clipping",
+                             threshold);
+    if (!std::isfinite(options.l1RegularizationWeight) || !std::isfinite(options.l2RegularizationWeight))
+        ThrowInvalidArgument("the regularization weights are {} and {}, but must be finite",
+                             options.l1RegularizationWeight, options.l2RegularizationWeight);
+    m_scratch.reserve(parameters.size());
+    for (const Parameter& parameter : parameters)
+        m_scratch.emplace_back(parameter.Value()->Device());
 }
 
-void SetDefaultUnitGainValue(bool value)
+std::string RuleLearner::Description() const
 {
-    CurrentWorker().unitGainByDefault = value;
+    constexpr std::array names{"SGD",       "momentum SGD", "Nesterov", "AdaGrad", "AdaDelta",
+                               "FSAdaGrad", "Adam",         "Adamax",   "RMSProp"};
+    const UpdateCoefficients<double>& fixed = m_settings.fixed;
+    const CNTK::AdditionalLearningOptions& options = m_additionalOptions;
+    return fmt::format("{} with unit gain {}, epsilon {}, a mean multiplier {} and compatible mode {}\n",
+                       names.at(static_cast<size_t>(m_settings.rule)), m_settings.unitGain, fixed.epsilon,
+                       m_settings.averagesMultipliers, IsCompatibleMode()) +
+           fmt::format("steps that change by {} or {}, from {} to {}\n", fixed.growth, fixed.shrinkage, fixed.leastStep,
+                       fixed.greatestStep) +
+           fmt::format("L1 {}, L2 {} and clipping at {} by {}\n", options.l1RegularizationWeight,
+                       options.l2RegularizationWeight, options.gradientClippingThresholdPerSample,
+                       options.gradientClippingWithTruncation ? "truncation" : "norm") +
+           DescribeSchedule("learning rate", m_learningRateSchedule) +
+           DescribeSchedule("momentum", m_settings.momentum) +
+           DescribeSchedule("variance momentum", m_settings.varianceMomentum) +
+           DescribeSchedule("noise", options.gaussianNoiseInjectionStdDev);
 }
 
-// NOLINTBEGIN(performance-unnecessary-value-param): CNTK's signatures
-LearnerPtr SGDLearner(const std::vector<Parameter>& parameters, const LearningRateSchedule& learningRateSchedule,
-                      AdditionalLearningOptions additionalOptions)
+double RuleLearner::MomentumFor(const CNTK::MomentumSchedule& schedule, double samples) const
 {
-    return std::make_shared<RuleLearner>(parameters, learningRateSchedule, RuleSettings{}, additionalOptions);
+    return std::pow(GetCurrentTrainingParameterValue(schedule), samples / MeantFor(schedule, samples));
 }
 
-LearnerPtr MomentumSGDLearner(const std::vector<Parameter>& parameters,
-                              const LearningRateSchedule& learningRateSchedule,
-                              const MomentumSchedule& momentumSchedule, bool unitGain,
-                              AdditionalLearningOptions additionalOptions)
+// FSAdaGrad counts the samples that it remembers, and the others count updates.
+double RuleLearner::NextSmoothedCount(double samples) const
 {
-    return std::make_shared<RuleLearner>(parameters, learningRateSchedule,
-                                         RuleSettings{UpdateRule::Momentum, momentumSchedule, unitGain},
-                                         additionalOptions);
+    if (m_settings.rule != UpdateRule::FsAdaGrad)
+        return m_smoothedCount + 1;
+    const double memory = MomentumFor(m_settings.varianceMomentum, samples);
+    return memory * m_smoothedCount + (1 - memory) * samples;
 }
 
-LearnerPtr AdamLearner(const std::vector<Parameter>& parameters, const LearningRateSchedule& learningRateSchedule,
-                       const MomentumSchedule& momentumSchedule, bool unitGain,
-                       const MomentumSchedule& varianceMomentumSchedule, double epsilon, bool adamax,
-                       AdditionalLearningOptions additionalOptions)
+UpdateCoefficients<double> RuleLearner::CoefficientsFor(double samples) const
 {
-    if (epsilon < 0)
-        ThrowInvalidArgument("AdamLearner: epsilon is {}, but must be at least 0", epsilon);
-    const RuleSettings settings{adamax ? UpdateRule::Adamax : UpdateRule::Adam, momentumSchedule, unitGain,
-                                varianceMomentumSchedule, epsilon};
-    return std::make_shared<RuleLearner>(parameters, learningRateSchedule, settings, additionalOptions);
+    UpdateCoefficients<double> c = m_settings.fixed;
+    const double divisor = IsCompatibleMode() ? samples : 1;
+    c.gradientScale = 1 / divisor;
+    c.rate = LearningRate() * divisor / MeantFor(m_learningRateSchedule, samples);
+    c.momentum = MomentumFor(m_settings.momentum, samples);
+    c.gain = m_settings.unitGain ? 1 - c.momentum : 1;
+    c.varianceMomentum = MomentumFor(m_settings.varianceMomentum, samples);
+
+    // The options are meant for one sample, so they grow with the samples that a gradient is the sum of.
+    const CNTK::AdditionalLearningOptions& options = m_additionalOptions;
+    const double summed = samples / divisor;
+    if (std::isfinite(options.gradientClippingThresholdPerSample))
+        (options.gradientClippingWithTruncation ? c.elementBound : c.normBound) =
+            options.gradientClippingThresholdPerSample * summed;
+    c.l2 = std::max(options.l2RegularizationWeight, 0.0) * summed;
+    c.l1 = std::max(options.l1RegularizationWeight, 0.0) * summed * std::abs(c.rate);
+
+    const double count = NextSmoothedCount(samples);
+    c.targetSpread = std::sqrt(count);
+    c.isFirst = count <= 1 ? 1 : 0;
+    if (IsAdam(m_settings.rule))
+        c.rate /= 1 - std::pow(c.momentum, count);
+    if (m_settings.rule == UpdateRule::Adam)
+        c.rate *= std::sqrt(1 - std::pow(c.varianceMomentum, count));
+    if (!std::isfinite(c.rate) || !std::isfinite(c.momentum) || c.momentum < 0 || c.momentum > 1)
+        ThrowInvalidArgument("Update: a learning rate of {} with a momentum of {} gives no usable step: the rate "
+                             "must be finite, and a momentum from 0 to 1, or below 1 for Adam",
+                             LearningRate(), GetCurrentTrainingParameterValue(m_settings.momentum));
+    if (!std::isfinite(c.varianceMomentum) || c.varianceMomentum < 0 || c.varianceMomentum > 1)
+        ThrowInvalidArgument("Update: the variance momentum is {}, but must be from 0 to 1",
+                             GetCurrentTrainingParameterValue(m_settings.varianceMomentum));
+    return c;
 }
-// NOLINTEND(performance-unnecessary-value-param)
-} // namespace CNTK
+
+// On the host and with CNTK's generator, so that a seed gives CNTK's noise on every device.
+const void* RuleLearner::DrawNoise(size_t parameter, double deviation)
+{
+    if (m_noise.empty())
+    {
+        size_t bytes = 0;
+        for (const Parameter& each : m_parameters)
+            bytes = std::max(bytes, ByteSize(each.GetDataType(), each.Shape()));
+        const auto buffer = std::make_shared<Storage>(bytes);
+        m_noise.reserve(m_parameters.size());
+        for (const Parameter& each : m_parameters)
+            m_noise.push_back(Access::Make<NDArrayView>(each.GetDataType(), each.Shape(), buffer, size_t{0}));
+    }
+    NDArrayView& noise = *m_noise[parameter];
+    FillNormal(noise, 0, deviation, NoiseSeed()++, HUGE_VAL);
+    const DeviceDescriptor& device = m_scratch[parameter].Device();
+    if (!IsGpu(device))
+        return BytesOf(noise);
+    Workspace& staging =
+        m_noiseOnDevice && m_noiseOnDevice->Device() == device ? *m_noiseOnDevice : m_noiseOnDevice.emplace(device);
+    const size_t bytes = ByteSize(noise.GetDataType(), noise.Shape());
+    CopyBytes({staging.Reserve(bytes), device}, {BytesOf(noise)}, bytes);
+    return staging.Data();
+}
+
+void RuleLearner::Step(const GradientMap& gradients, double samples)
+{
+    const UpdateCoefficients<double> coefficients = CoefficientsFor(samples);
+    const double deviation = GetCurrentTrainingParameterValue(m_additionalOptions.gaussianNoiseInjectionStdDev);
+    m_calls.clear();
+    for (size_t i = 0; i < m_parameters.size(); ++i)
+    {
+        const Parameter& parameter = m_parameters[i];
+        m_calls.push_back({m_settings.rule, coefficients, parameter.GetDataType(), parameter.Shape().TotalSize(),
+                           WritableBytesOf(*parameter.Value()), BytesOf(GradientOf(gradients, parameter)),
+                           m_states[i]->Data(), nullptr, m_settings.averagesMultipliers});
+    }
+    if (m_settings.rule == UpdateRule::Momentum) // CNTK reports no other rule's.
+        Report(L"Momentum", m_settings.momentum, m_reportedMomentum);
+    for (size_t i = 0; i < m_parameters.size(); ++i)
+    {
+        UpdateCall& call = m_calls[i];
+        if (call.count == 0)
+            continue;
+        if (call.ScratchSize() != 0)
+            call.scratch = m_scratch[i].Reserve<double>(call.ScratchSize());
+        if (deviation > 0)
+            call.noise = DrawNoise(i, deviation);
+        BackendFor(m_scratch[i].Device()).Update(call);
+        m_parameters[i].RecordValueUpdate();
+    }
+    m_smoothedCount = NextSmoothedCount(samples);
+}
+} // namespace lockstep

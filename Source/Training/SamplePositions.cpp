@@ -38,10 +38,17 @@ void SamplePositions::Settle()
     m_roundsOwed = 0;
 }
 
+void SamplePositions::Resume(const Progress& progress)
+{
+    m_agreed = m_own = progress;
+    m_roundsOwed = 0;
+}
+
 SamplePositions::Placement SamplePositions::Exchange(size_t samples, bool hasSettled)
 {
     const Report own{samples, m_own, hasSettled};
-    if (m_team.HasPeers())
+    const bool exchanges = m_team.HasPeers() && !m_isAlone;
+    if (exchanges)
         m_team.collectives->AllGatherInto(m_reports, own, m_team.For("the exchange of sample counts"));
     else
         m_reports.assign(1, own);
@@ -50,7 +57,7 @@ SamplePositions::Placement SamplePositions::Exchange(size_t samples, bool hasSet
         m_own.CatchUp(report.progress);
     Placement placement{m_own.next, m_own.next};
     for (size_t rank = 0; rank < m_reports.size(); m_own.next += m_reports[rank++].samples)
-        if (m_team.HasPeers() && rank == m_team.collectives->Rank())
+        if (exchanges && rank == m_team.Rank())
             placement.offset = m_own.next;
     return placement;
 }

@@ -25,7 +25,10 @@ public:
     /// Before each update.
     void Settle();
 
-private:
+    /// While ranks are alone, each has the whole minibatch and nothing is exchanged.
+    void SetAlone(bool isAlone) { m_isAlone = isAlone; }
+
+    /// The whole state between two updates.
     struct Progress
     {
         size_t next = 0;
@@ -38,6 +41,10 @@ private:
         }
     };
 
+    const Progress& Agreed() const { return m_agreed; }
+    void Resume(const Progress& progress);
+
+private:
     struct Report
     {
         size_t samples;
@@ -50,6 +57,7 @@ private:
     Team m_team;
     Progress m_agreed;
     Progress m_own;
+    bool m_isAlone = false;
     bool m_isHandFed = false;
     size_t m_roundsOwed = 0;
     std::vector<Report> m_reports;

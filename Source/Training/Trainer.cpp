@@ -4,6 +4,10 @@
 #include "Base/Text.h"
 #include "Graph/Traversal.h"
 #include "Lockstep/Distributed.h"
+#include "Training/Checkpoint.h"
+#include "Training/Criteria.h"
+#include "Training/DataParallelLearner.h"
+#include "Training/Evaluation.h"
 #include "Training/TrainingStep.h"
 
 #include <algorithm>
@@ -24,6 +28,12 @@ void CheckLearners(const std::vector<LearnerPtr>& learners, const std::vector<Va
     if (std::ranges::any_of(learners, isDistributed) && !std::ranges::all_of(learners, isDistributed))
         ThrowInvalidArgument(
             "CreateTrainer: some learners are distributed and some are not, so the ranks would drift apart");
+    const auto warmUpOf = [&](const LearnerPtr& learner) {
+        return isDistributed(learner) ? static_cast<DistributedLearner&>(*learner).ParallelizationAfter() : 0;
+    };
+    if (std::ranges::adjacent_find(learners, std::not_equal_to(), warmUpOf) != learners.end())
+        ThrowInvalidArgument(
+            "CreateTrainer: the learners differ in distributeAfterSamples, but share their minibatches");
 
     std::unordered_set<Parameter> covered;
     for (const LearnerPtr& learner : learners)
@@ -44,15 +54,14 @@ double Average(const Replica& replica, size_t criterion)
 } // namespace
 
 Trainer::Trainer(const FunctionPtr& model, const FunctionPtr& lossFunction, const FunctionPtr& evaluationFunction,
-                 const std::vector<LearnerPtr>& parameterLearners)
-    : Evaluator(evaluationFunction), m_model(model), m_lossFunction(lossFunction), m_learners(parameterLearners)
+                 const std::vector<LearnerPtr>& parameterLearners,
+                 const std::vector<ProgressWriterPtr>& progressWriters)
+    : Evaluator(evaluationFunction, progressWriters, false), m_model(model), m_lossFunction(lossFunction),
+      m_learners(parameterLearners)
 {
     if (!lossFunction)
         ThrowInvalidArgument("CreateTrainer: the loss function is null");
     std::vector<Variable> sums{lossFunction->Output()};
-    if (sums.front().DynamicAxes().empty())
-        ThrowInvalidArgument("CreateTrainer: the loss {} does not depend on an input with a batch axis",
-                             Describe(sums.front()));
     if (evaluationFunction)
         sums.push_back(evaluationFunction->Output());
 
@@ -60,7 +69,23 @@ Trainer::Trainer(const FunctionPtr& model, const FunctionPtr& lossFunction, cons
     roots.insert(roots.end(), sums.begin(), sums.end());
     std::vector<Variable> graph = Dependencies(roots);
     CheckLearners(m_learners, graph);
-    m_step = std::make_unique<TrainingStep>(std::move(sums), std::move(graph), m_learners);
+    if (const auto distributed = std::dynamic_pointer_cast<DistributedLearner>(m_learners.front()))
+    {
+        SetCommunicator(distributed->GetCommunicator());
+        if (m_learners.size() == 1)
+            distributed->SetAsMetricAggregator();
+    }
+    m_evaluation->SetGraph(graph);
+    m_step = std::make_unique<TrainingStep>(std::move(sums), SamplesOfLoss(lossFunction), std::move(graph), m_learners);
+
+    // A program's own distributed learner may communicate in a summary, even on a rank without writers.
+    const Learner* aggregator = &m_step->GetReplica().Aggregator();
+    if (!progressWriters.empty() ||
+        (dynamic_cast<const DistributedLearner*>(aggregator) && !dynamic_cast<const DataParallelLearner*>(aggregator)))
+        m_step->GetReplica().Progress().emplace(m_progressWriters, evaluationFunction != nullptr,
+                                                DeviceOf(m_learners.front()->Parameters()));
+    for (const LearnerPtr& learner : m_learners)
+        learner->AddProgressWriters(progressWriters);
 }
 
 Trainer::~Trainer() = default;
@@ -120,18 +145,43 @@ size_t Trainer::PreviousMinibatchSampleCount() const
     return m_step->GetReplica().PreviousSamples();
 }
 
-size_t Trainer::TotalNumberOfSamplesSeen() const
+size_t Trainer::TotalNumberOfUnitsSeen(DataUnit unit) const
 {
-    return m_learners.front()->TotalNumberOfSamplesSeen();
+    const Learner& learner = m_step->GetReplica().Aggregator();
+    switch (unit)
+    {
+    case DataUnit::Sweep: return learner.TotalNumberOfSweepsSeen();
+    case DataUnit::Sample: return learner.TotalNumberOfSamplesSeen();
+    case DataUnit::Minibatch: return learner.TotalNumberOfMinibatchesSeen();
+    }
+    ThrowInvalidArgument("{} is not a DataUnit", static_cast<unsigned>(unit));
+}
+
+void Trainer::SummarizeTrainingProgress()
+{
+    Replica& replica = m_step->GetReplica();
+    if (std::optional<TrainingProgress>& progress = replica.Progress())
+        progress->Summarize(dynamic_cast<DistributedLearner*>(&replica.Aggregator()));
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): CNTK's signature
+void Trainer::SaveCheckpoint(const std::wstring& filePath, Dictionary externalState)
+{
+    lockstep::SaveCheckpoint(*this, m_step->GetReplica(), filePath, externalState);
+}
+
+Dictionary Trainer::RestoreFromCheckpoint(const std::wstring& filePath)
+{
+    Dictionary externalState;
+    RestoreCheckpoint(*this, m_step->GetReplica(), filePath, [&](const Dictionary& saved) { externalState = saved; });
+    return externalState;
 }
 
 TrainerPtr CreateTrainer(const FunctionPtr& model, const FunctionPtr& lossFunction,
                          const FunctionPtr& evaluationFunction, const std::vector<LearnerPtr>& parameterLearners,
                          const std::vector<ProgressWriterPtr>& progressWriters)
 {
-    if (!progressWriters.empty())
-        ThrowNotSupportedYet("ProgressWriter");
-    return Access::Make<Trainer>(model, lossFunction, evaluationFunction, parameterLearners);
+    return Access::Make<Trainer>(model, lossFunction, evaluationFunction, parameterLearners, progressWriters);
 }
 
 TrainerPtr CreateTrainer(const FunctionPtr& model, const FunctionPtr& lossFunction,

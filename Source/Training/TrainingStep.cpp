@@ -10,9 +10,9 @@
 
 namespace lockstep
 {
-TrainingStep::TrainingStep(std::vector<Variable> sums, std::vector<Variable> graph,
+TrainingStep::TrainingStep(std::vector<Variable> sums, Variable counted, std::vector<Variable> graph,
                            std::vector<CNTK::LearnerPtr> learners)
-    : m_request{Request::Mode::Training, std::move(sums), {}, {}, {}}, m_graph(std::move(graph)),
+    : m_request{Request::Mode::Training, std::move(sums), {}, {}, {}, {std::move(counted)}}, m_graph(std::move(graph)),
       m_learners(std::move(learners)), m_device(DeviceOf(m_learners.front()->Parameters())),
       m_replica(std::make_shared<Replica>(m_graph, m_learners))
 {
@@ -91,7 +91,7 @@ void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& output
         const bool sendsEarly =
             updateFollows && first && first->CanSendEarly() && Access::Pending(*first)->SampleCount() == 0;
         Run(*invocation, sendsEarly ? first : nullptr);
-        totals.samples = invocation->Rows(m_request.sums.front());
+        totals.samples = invocation->Rows(m_request.counted.front());
         invocation->FetchOutputs(outputs);
         invocation->Store(Executable::Moment::AfterForward);
         invocation->Store(Executable::Moment::AfterPass);

@@ -15,7 +15,9 @@ class TrainingStep
 {
 public:
     /// `sums` is the loss, and then the metric if there is one. `graph` is every variable of them and of the model.
-    TrainingStep(std::vector<Variable> sums, std::vector<Variable> graph, std::vector<CNTK::LearnerPtr> learners);
+    /// A minibatch has as many samples as `counted`.
+    TrainingStep(std::vector<Variable> sums, Variable counted, std::vector<Variable> graph,
+                 std::vector<CNTK::LearnerPtr> learners);
 
     /// With `updateFollows`, buckets leave for the other ranks as the backward pass completes them.
     void ComputeGradients(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device,
@@ -24,7 +26,7 @@ public:
     /// Both halves of a step.
     bool Train(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device);
 
-    const Replica& GetReplica() const { return *m_replica; }
+    Replica& GetReplica() const { return *m_replica; }
 
 private:
     InvocationPool& PoolFor(const ValueMap& outputs);

@@ -150,13 +150,10 @@ BOOST_AUTO_TEST_CASE(ViewsAndValuesCheckTheirBounds)
 
 BOOST_AUTO_TEST_CASE(WhatIsMissingSaysSo)
 {
-    AdditionalLearningOptions regularized;
-    regularized.l2RegularizationWeight = 0.1;
     const std::vector<std::function<void()>> calls{
         [&] { PastValue(x, x); },
         [&] { Sequence::Last(x); },
-        [&] { SGDLearner({weights}, 0.1, regularized); },
-        [&] { CreateDataParallelDistributedLearner(MPICommunicator(), learner, 100); },
+        [&] { CreateDataParallelDistributedLearner(MPICommunicator(), learner, 0, true); },
 
     };
     for (const auto& call : calls)

@@ -1,0 +1,230 @@
+#include "Training/Checkpoint.h"
+
+#include "Base/Files.h"
+#include "Serialization/ModelFormat.h"
+#include "Training/Agreement.h"
+#include "Training/CheckpointFiles.h"
+#include "Training/Criteria.h"
+#include "Training/DataParallelLearner.h"
+#include "Training/Entries.h"
+#include "Training/PendingUpdate.h"
+#include "Training/ProgressPrinter.h"
+#include "Training/StoredValues.h"
+
+namespace lockstep
+{
+namespace
+{
+using CNTK::FunctionPtr;
+using CNTK::LearnerPtr;
+using CNTK::Variable;
+
+constexpr size_t Version = 1;
+constexpr const wchar_t* VersionKey = L"Version";
+constexpr const wchar_t* LearnersKey = L"Learners";
+constexpr const wchar_t* ExternalKey = L"ExternalState";
+constexpr const wchar_t* WorkersKey = L"DistributedState";
+constexpr const wchar_t* WorkerInternalKey = L"internal_worker_state";
+constexpr const wchar_t* WorkerExternalKey = L"external_worker_state";
+
+// In the model's dictionary, if the graph has a random operator.
+constexpr Extension Positions{L"lockstep_sample_positions", 1};
+
+// In a worker's dictionary: its constants that are not rank 0's, such as the statistics of batch normalization.
+constexpr Extension OwnConstants{L"lockstep_constants", 1};
+
+constexpr const char* Saving = "saving the checkpoint";
+constexpr const char* Restoring = "restoring the checkpoint";
+
+bool IsDistributed(const CNTK::Trainer& trainer)
+{
+    return dynamic_cast<CNTK::DistributedLearner*>(trainer.ParameterLearners().front().get()) != nullptr;
+}
+
+std::vector<Variable> ConstantsOf(const FunctionPtr& graph)
+{
+    const std::vector<CNTK::Constant> constants = graph->Constants();
+    return Writable({constants.begin(), constants.end()});
+}
+
+ValueList LearnerStates(const CNTK::Trainer& trainer)
+{
+    ValueList states;
+    states.reserve(trainer.ParameterLearners().size());
+    for (const LearnerPtr& learner : trainer.ParameterLearners())
+        states.emplace_back(learner->CreateCheckpoint());
+    return states;
+}
+
+// A digest of equal length for each.
+std::string DigestsOf(const std::vector<Variable>& constants)
+{
+    std::string digests;
+    for (const Variable& constant : constants)
+    {
+        const NDArrayViewPtr value = OnDevice(constant.GetValue(), DeviceDescriptor::CPUDevice());
+        const std::string_view bytes(reinterpret_cast<const char*>(BytesOf(*value)),
+                                     ByteSize(value->GetDataType(), value->Shape()));
+        digests += fmt::format("{:016x}", std::hash<std::string_view>()(bytes));
+    }
+    return digests;
+}
+
+// By rank, on rank 0.
+Dictionary WorkerStates(const Team& team, const FunctionPtr& graph, const Dictionary& external)
+{
+    Dictionary own;
+    own.Add(WorkerInternalKey, Dictionary(), WorkerExternalKey, external); // All ranks have the model's seeds.
+
+    const std::vector<Variable> constants = team.HasPeers() ? ConstantsOf(graph) : std::vector<Variable>();
+    const std::string digests = DigestsOf(constants);
+    std::string digestsOfMain = digests;
+    Broadcast(team, digestsOfMain, 0, Saving);
+    if (digestsOfMain != digests)
+    {
+        Dictionary& saved = OwnConstants.AddTo(own);
+        digestsOfMain.resize(digests.size());
+        for (size_t i = 0, length = 16; i < constants.size(); ++i)
+            if (digests.compare(i * length, length, digestsOfMain, i * length, length) != 0)
+                StoreValue(saved, constants, i);
+    }
+
+    Dictionary byRank;
+    for (Dictionary& state : Gather(team, own, Saving))
+    {
+        const std::wstring rank = std::to_wstring(byRank.Size());
+        byRank[rank] = std::move(state);
+    }
+    return byRank;
+}
+
+struct OwnPart
+{
+    const Dictionary* external;
+    const Dictionary* constants = nullptr;
+};
+
+OwnPart OwnPartOf(const Dictionary& state, const Team& team, bool isDistributed)
+{
+    const size_t version = VersionOf(state, Version, L"checkpoint", VersionKey);
+    const auto& external = Entry<Dictionary>(state, ExternalKey);
+    const std::wstring rank = std::to_wstring(team.Rank());
+    if (!isDistributed)
+        return {&external};
+    if (version == 0) // Its external state is by rank.
+        return {&Entry<Dictionary>(external, external.Contains(rank) ? rank : L"0")};
+    const auto& workers = Entry<Dictionary>(state, WorkersKey);
+    if (team.Rank() == 0 || !workers.Contains(rank))
+        return {&external};
+
+    // At another rank count the ranks get other samples, and all start from rank 0's constants.
+    const auto& own = Entry<Dictionary>(workers, rank);
+    return {&Entry<Dictionary>(own, WorkerExternalKey),
+            workers.Size() == team.Size() ? OwnConstants.FindIn(own) : nullptr};
+}
+
+std::optional<SamplePositions::Progress> PositionsIn(const Dictionary& model)
+{
+    const Dictionary* saved = Positions.FindIn(model);
+    if (!saved)
+        return std::nullopt;
+    return SamplePositions::Progress{Entry<size_t>(*saved, L"next"), Entry<size_t>(*saved, L"reader_offset")};
+}
+} // namespace
+
+Team CheckpointTeam(const CNTK::Trainer& trainer)
+{
+    if (const auto* dataParallel = dynamic_cast<DataParallelLearner*>(trainer.ParameterLearners().front().get()))
+        return dataParallel->GetTeam();
+    return TeamOf(IsDistributed(trainer) ? CNTK::InitializeDistributed() : nullptr);
+}
+
+void SaveCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std::wstring& path,
+                    const Dictionary& external)
+{
+    const Team team = CheckpointTeam(trainer);
+    replica.Synchronize();
+    FunctionPtr graph;
+    Dictionary state;
+    SucceedTogether(team, Saving, [&] {
+        for (const LearnerPtr& learner : trainer.ParameterLearners())
+            if (Access::Pending(*learner)->SampleCount() != 0)
+                ThrowLogicError(
+                    "SaveCheckpoint would lose the gradients that ComputeGradients has accumulated: call Update first");
+        graph = CheckpointGraph(trainer);
+        state[LearnersKey] = LearnerStates(trainer);
+    });
+    state.Add(VersionKey, Version, ExternalKey, external);
+    state[WorkersKey] = IsDistributed(trainer) ? WorkerStates(team, graph, external) : Dictionary();
+
+    SucceedTogether(team, Saving, [&] {
+        if (team.Rank() != 0)
+            return;
+        Dictionary model = WriteModel(*graph, Values::Shared);
+        if (const SamplePositions* positions = replica.Positions())
+            Positions.AddTo(model).Add(L"next", positions->Agreed().next, L"reader_offset",
+                                       positions->Agreed().readerOffset);
+        CheckpointFiles(PathOf(path)).Write(model, state);
+    });
+}
+
+void RestoreCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std::wstring& path,
+                       const std::function<void(const Dictionary&)>& accept)
+{
+    const Team team = CheckpointTeam(trainer);
+    const std::vector<LearnerPtr>& learners = trainer.ParameterLearners();
+    Dictionary model;
+    Dictionary state;
+    FunctionPtr graph;
+    ValueList learnersBefore;
+    Dictionary modelBefore;
+    SucceedTogether(team, Restoring, [&] {
+        learnersBefore = LearnerStates(trainer);
+        graph = CheckpointGraph(trainer);
+        if (team.HasPeers()) // The model comes last, so only a peer can fail after it.
+            modelBefore = graph->Serialize();
+        if (team.Rank() == 0)
+            CheckpointFiles(PathOf(path)).Read(model, state);
+    });
+    Broadcast(team, model, 0, Restoring);
+    Broadcast(team, state, 0, Restoring);
+
+    std::optional<SamplePositions::Progress> positions;
+    size_t learnersRestored = 0;
+    bool isModelRestored = false;
+    const auto restore = [&] {
+        const OwnPart own = OwnPartOf(state, team, IsDistributed(trainer));
+        const auto& saved = Entry<ValueList>(state, LearnersKey);
+        if (saved.size() != learners.size())
+            ThrowRuntimeError("it has {} learners, but the trainer has {}", saved.size(), learners.size());
+        positions = PositionsIn(model);
+        if (own.constants)
+            CheckValues(*own.constants, ConstantsOf(graph));
+        for (; learnersRestored < learners.size(); ++learnersRestored)
+            learners[learnersRestored]->RestoreFromCheckpoint(saved[learnersRestored].Value<Dictionary>());
+        accept(*own.external);
+        graph->RestoreFromCheckpoint(model);
+        isModelRestored = true;
+        if (own.constants)
+            RestoreValues(*own.constants, ConstantsOf(graph));
+    };
+    try
+    {
+        SucceedTogether(team, Restoring, restore);
+    }
+    catch (const std::exception& error)
+    {
+        for (size_t i = 0; i < learnersRestored; ++i)
+            learners[i]->RestoreFromCheckpoint(learnersBefore[i].Value<Dictionary>());
+        if (isModelRestored && team.HasPeers())
+            graph->RestoreFromCheckpoint(modelBefore);
+        ThrowRuntimeError("the checkpoint {} cannot be restored: {}", ToUtf8(path), error.what());
+    }
+
+    const size_t samples = trainer.TotalNumberOfSamplesSeen();
+    for (const LearnerPtr& learner : learners)
+        Access::Pending(*learner)->Discard();
+    replica.Resume(positions.value_or(SamplePositions::Progress{samples, 0}));
+    ForEachPrinter(trainer.ProgressWriters(), [&](ProgressPrinter& printer) { printer.ResumeAt(samples); });
+}
+} // namespace lockstep

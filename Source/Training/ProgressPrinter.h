@@ -1,0 +1,59 @@
+// The ready-made progress writer.
+#pragma once
+
+#include "Lockstep/Progress.h"
+
+#include <optional>
+
+namespace lockstep
+{
+class ProgressPrinter final : public CNTK::ProgressWriter
+{
+public:
+    explicit ProgressPrinter(const CNTK::ProgressPrinterOptions& options);
+    ~ProgressPrinter() override;
+
+    /// A restored trainer says how far it had come.
+    void ResumeAt(size_t samples);
+
+    /// Unless the program gave one.
+    void ExpectTotal(size_t samples);
+
+    void OnWriteTrainingUpdate(const std::pair<size_t, size_t>& samples, const std::pair<size_t, size_t>& updates,
+                               const std::pair<double, double>& loss, const std::pair<double, double>& metric) override;
+    void OnWriteTrainingSummary(size_t samples, size_t updates, size_t summaries, double loss, double metric,
+                                size_t milliseconds) override;
+    void OnWriteTestSummary(size_t samples, size_t updates, size_t summaries, double metric,
+                            size_t milliseconds) override;
+    void Write(const std::wstring& key, double value) override;
+
+private:
+    using Clock = std::chrono::steady_clock;
+
+    bool WantsTrainingUpdate(size_t unwrittenSamples) const override;
+    std::string Means(double loss, double metric, size_t samples);
+    std::string Status(const std::string& means) const;
+    void PrintLine(const std::string& line);
+
+    size_t m_total;
+    std::string m_metricName;
+    size_t m_columns; // 0 for plain lines.
+    std::chrono::duration<double> m_interval;
+
+    size_t m_done = 0;    // As of the last write.
+    size_t m_written = 0; // Since the last summary.
+    size_t m_doneAtStart = 0;
+    std::optional<Clock::time_point> m_start; // After the first step, which also compiles.
+    Clock::time_point m_lastWrite;
+    bool m_hasMetric = false;
+    bool m_isBarOpen = false;
+};
+
+/// Calls `action` on those of the writers that are printers.
+void ForEachPrinter(const auto& writers, const auto& action)
+{
+    for (const CNTK::ProgressWriterPtr& writer : writers)
+        if (auto* printer = dynamic_cast<ProgressPrinter*>(writer.get()))
+            action(*printer);
+}
+} // namespace lockstep

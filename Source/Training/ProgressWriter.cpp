@@ -1,0 +1,136 @@
+// Counts updates, and decides which of them to write.
+#include "Lockstep/Progress.h"
+#include "Lockstep/Value.h"
+
+namespace CNTK
+{
+class ProgressWriter::Tally
+{
+public:
+    /// Each figure at the previous write and now.
+    struct Window
+    {
+        std::pair<size_t, size_t> samples;
+        std::pair<size_t, size_t> updates;
+        std::pair<double, double> loss;
+        std::pair<double, double> metric;
+    };
+
+    struct Summary
+    {
+        size_t samples;
+        size_t updates;
+        size_t number;
+        double loss;
+        double metric;
+        size_t milliseconds;
+    };
+
+    Tally(size_t frequency, size_t firstUpdates) : m_frequency(frequency), m_firstUpdates(firstUpdates) {}
+
+    /// Returns whether the frequency asks for a write.
+    bool Count(size_t samples)
+    {
+        if (samples == 0)
+            return false;
+        m_window.samples.second += samples;
+        ++m_totalUpdates;
+        const size_t update = ++m_window.updates.second;
+        return m_frequency == 0 ? (update & (update + 1)) == 0 : update % m_frequency == 0 || update <= m_firstUpdates;
+    }
+
+    Window CloseWindow(const ValuePtr& loss, const ValuePtr& metric)
+    {
+        if (loss)
+            m_window.loss.second = loss->AsScalar<double>();
+        if (metric)
+            m_window.metric.second = metric->AsScalar<double>();
+        const auto fromNow = [](const auto& figure) { return std::pair(figure.second, figure.second); };
+        return std::exchange(m_window, {fromNow(m_window.samples), fromNow(m_window.updates), fromNow(m_window.loss),
+                                        fromNow(m_window.metric)});
+    }
+
+    Summary Summarize(const ValuePtr& loss, const ValuePtr& metric)
+    {
+        const Window all = m_window.samples.second == 0 ? m_window : CloseWindow(loss, metric);
+        const auto now = std::chrono::steady_clock::now();
+        const auto elapsed = std::chrono::duration_cast<std::chrono::milliseconds>(now - std::exchange(m_start, now));
+        m_window = {};
+        return {all.samples.second, all.updates.second, ++m_summaries,
+                all.loss.second,    all.metric.second,  static_cast<size_t>(elapsed.count())};
+    }
+
+    size_t UnwrittenSamples() const { return m_window.samples.second - m_window.samples.first; }
+    size_t TotalUpdates() const { return m_totalUpdates; }
+
+private:
+    size_t m_frequency;
+    size_t m_firstUpdates;
+    Window m_window{};
+    size_t m_totalUpdates = 0;
+    size_t m_summaries = 0;
+    std::chrono::steady_clock::time_point m_start = std::chrono::steady_clock::now();
+};
+
+ProgressWriter::ProgressWriter(size_t trainingUpdateWriteFrequency, size_t trainingFirstUpdatesToWrite,
+                               size_t testUpdateWriteFrequency, size_t testFirstUpdatesToWrite,
+                               size_t distributedSyncUpdateWriteFrequency, size_t distributedSyncFirstUpdatesToWrite)
+    : m_training(std::make_unique<Tally>(trainingUpdateWriteFrequency, trainingFirstUpdatesToWrite)),
+      m_test(std::make_unique<Tally>(testUpdateWriteFrequency, testFirstUpdatesToWrite)),
+      m_distributedSync(
+          std::make_unique<Tally>(distributedSyncUpdateWriteFrequency, distributedSyncFirstUpdatesToWrite))
+{
+}
+
+ProgressWriter::~ProgressWriter() = default;
+
+size_t ProgressWriter::TotalTrainingUpdates() const
+{
+    return m_training->TotalUpdates();
+}
+
+size_t ProgressWriter::TotalTestUpdates() const
+{
+    return m_test->TotalUpdates();
+}
+
+void ProgressWriter::UpdateTraining(size_t numSamples, const ValuePtr& accumulatedLoss,
+                                    const ValuePtr& accumulatedMetric)
+{
+    if (m_training->Count(numSamples) || (numSamples != 0 && WantsTrainingUpdate(m_training->UnwrittenSamples())))
+    {
+        const Tally::Window window = m_training->CloseWindow(accumulatedLoss, accumulatedMetric);
+        OnWriteTrainingUpdate(window.samples, window.updates, window.loss, window.metric);
+    }
+    OnTrainingUpdateEnd();
+}
+
+void ProgressWriter::UpdateTest(size_t numSamples, const ValuePtr& accumulatedMetric)
+{
+    if (!m_test->Count(numSamples))
+        return;
+    const Tally::Window window = m_test->CloseWindow(nullptr, accumulatedMetric);
+    OnWriteTestUpdate(window.samples, window.updates, window.metric);
+}
+
+void ProgressWriter::UpdateDistributedSync(size_t numSamples, const ValuePtr& accumulatedMetric)
+{
+    if (!m_distributedSync->Count(numSamples))
+        return;
+    const Tally::Window window = m_distributedSync->CloseWindow(nullptr, accumulatedMetric);
+    OnWriteDistributedSyncUpdate(window.samples, window.updates, window.metric);
+}
+
+void ProgressWriter::WriteTrainingSummary(const ValuePtr& accumulatedLoss, const ValuePtr& accumulatedMetric)
+{
+    const Tally::Summary summary = m_training->Summarize(accumulatedLoss, accumulatedMetric);
+    OnWriteTrainingSummary(summary.samples, summary.updates, summary.number, summary.loss, summary.metric,
+                           summary.milliseconds);
+}
+
+void ProgressWriter::WriteTestSummary(const ValuePtr& accumulatedMetric)
+{
+    const Tally::Summary summary = m_test->Summarize(nullptr, accumulatedMetric);
+    OnWriteTestSummary(summary.samples, summary.updates, summary.number, summary.metric, summary.milliseconds);
+}
+} // namespace CNTK
