@@ -1,6 +1,6 @@
 // A steady step allocates nothing. This program counts every allocation of its main thread, the libraries' too.
 #define BOOST_TEST_MODULE Allocations
-#include "Support.h"
+#include "EveryLearner.h"
 
 #include <cerrno>
 
@@ -46,7 +46,9 @@ extern "C"
 
 using namespace support;
 
-BOOST_AUTO_TEST_CASE(SteadyStepsAllocateNothing)
+namespace
+{
+void CheckSteadySteps(const MakeLearner& makeLearner)
 {
     // Doubles, which keep clear of oneDNN: it allocates inside each call.
     constexpr DataType type = DataType::Double;
@@ -56,9 +58,10 @@ BOOST_AUTO_TEST_CASE(SteadyStepsAllocateNothing)
     const Variable maps = Pooling(ReLU(Convolution(weights({3, 3, 2, 8}), x)), PoolingType::Max, {2, 2}, {2, 2});
     const FunctionPtr scores =
         Times(weights({10, 512}), Dropout(Tanh(Times(weights({512, 4, 4, 8}), maps) + weights({512})), 0.5));
-    const LearnerPtr learner = DataParallelDistributedLearner(AdamLearner(scores->Parameters(), 0.01, 0.9));
+    const LearnerPtr learner = DataParallelDistributedLearner(makeLearner(scores->Parameters()));
     const TrainerPtr trainer =
-        CreateTrainer(scores, CrossEntropyWithSoftmax(scores, labels), ClassificationError(scores, labels), {learner});
+        CreateTrainer(scores, CrossEntropyWithSoftmax(scores, labels), ClassificationError(scores, labels), {learner},
+                      {std::make_shared<ProgressWriter>(1, 0, 1, 0, 1, 0)});
 
     const auto minibatch = [&](size_t samples) {
         return Feed{{x, BatchOf(x, RandomNumbers(128 * samples, 1))},
@@ -78,4 +81,14 @@ BOOST_AUTO_TEST_CASE(SteadyStepsAllocateNothing)
     };
     BOOST_TEST(allocationsOfSteps() > 0U);
     BOOST_TEST(allocationsOfSteps() == 0U);
+}
+} // namespace
+
+BOOST_AUTO_TEST_CASE(SteadyStepsAllocateNothing)
+{
+    for (const auto& [name, learner] : EveryLearner())
+    {
+        BOOST_TEST_INFO_SCOPE(name);
+        CheckSteadySteps(learner);
+    }
 }

@@ -26,3 +26,12 @@ target_link_libraries(Scenarios PRIVATE Lockstep::Lockstep MPI::MPI_CXX)
 target_compile_options(Scenarios PRIVATE -O0)
 lockstep_test(NAME jobs USES_MPI
     COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/jobs.py $<TARGET_FILE:Scenarios> ${mpiexec})
+
+add_executable(Sessions Sessions.cpp Faults.cpp)
+target_link_libraries(Sessions PRIVATE Lockstep::Lockstep ${CMAKE_DL_LIBS})
+target_compile_options(Sessions PRIVATE -O0)
+foreach(suite Faults Resuming Progress Events)
+    string(TOLOWER ${suite} name)
+    lockstep_test(NAME sessions/${name} USES_MPI ENVIRONMENT OMP_NUM_THREADS=1
+        COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/sessions.py ${suite} $<TARGET_FILE:Sessions> ${mpiexec})
+endforeach()

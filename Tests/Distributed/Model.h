@@ -51,6 +51,8 @@ struct Recipe
     /// The parameters, by index, of each learner.
     std::vector<std::vector<size_t>> groups{{0, 1, 2, 3, 4}};
     GradientAveraging averaging = GradientAveraging::BySamples;
+    size_t warmUp = 0;
+    std::vector<ProgressWriterPtr> writers{};
 };
 
 struct Model
@@ -82,12 +84,14 @@ struct Model
             LearnerPtr local = recipe.learner(members);
             if (recipe.records)
                 local = recorders.emplace_back(std::make_shared<RecordingLearner>(local));
-            learners.push_back(distributed
-                                   ? DataParallelDistributedLearner(local, {recipe.averaging, std::chrono::minutes(1)})
-                                   : local);
+            if (distributed && recipe.warmUp != 0)
+                local = CreateDataParallelDistributedLearner(MPICommunicator(), local, recipe.warmUp);
+            else if (distributed)
+                local = DataParallelDistributedLearner(local, {recipe.averaging, std::chrono::minutes(1)});
+            learners.push_back(local);
         }
         trainer = CreateTrainer(scores, CrossEntropyWithSoftmax(scores, labels), ClassificationError(scores, labels),
-                                learners);
+                                learners, recipe.writers);
     }
 
     static Numbers PixelsOf(size_t sample) { return RandomNumbers(Pixels, sample); }

@@ -1,5 +1,6 @@
 // The same model at any rank count. Each rank trains a model alone and one with the others, and compares the two.
 #define BOOST_TEST_MODULE Reference
+#include "EveryLearner.h"
 #include "Model.h"
 
 #include <bit>
@@ -23,6 +24,14 @@ void CheckSameOnAllRanks(const Numbers& numbers)
                                    communicator->Workers());
     BOOST_TEST(std::equal(table.begin() + static_cast<ptrdiff_t>(height), table.end(), table.begin()),
                "the replicas differ");
+}
+
+Numbers WeightsOf(const Model& model)
+{
+    Numbers weights;
+    for (const Parameter& parameter : model.parameters)
+        std::ranges::copy(NumbersOf(parameter.Value()), std::back_inserter(weights));
+    return weights;
 }
 
 double ToleranceOf(DataType type)
@@ -72,7 +81,7 @@ void Compare(const Train& train, Recipe recipe = {})
             train(together, WorkerCount(), WorkerRank());
             train(again, WorkerCount(), WorkerRank());
             CheckSameTraining(together, alone);
-            BOOST_TEST((again.recorders[0]->gradients == together.recorders[0]->gradients), "a rerun differs");
+            BOOST_TEST((WeightsOf(again) == WeightsOf(together)), "a rerun differs");
         }
 }
 
@@ -162,6 +171,81 @@ BOOST_AUTO_TEST_CASE(Adam)
 {
     Compare(FromFile(50, 7),
             {.learner = [](const auto& parameters) { return AdamLearner(parameters, 0.02, 0.9, true, 0.999, 1e-4); }});
+}
+
+BOOST_AUTO_TEST_CASE(EachLearnerAndOption)
+{
+    for (const auto& [name, learner] : EveryLearner())
+    {
+        BOOST_TEST_INFO_SCOPE(name);
+        Compare(ByHand(WithEmptyShares, 6), {.records = false, .learner = learner});
+    }
+}
+
+BOOST_AUTO_TEST_CASE(EachLearnerResumesWithTheSameBits)
+{
+    const Train train = ByHand(WithEmptyShares, 4);
+    for (const auto& [name, learner] : EveryLearner())
+    {
+        BOOST_TEST_INFO_SCOPE(name);
+        const TemporaryFile file("", "model"); // Each rank has its own, and only rank 0's is used.
+        Model unbroken({.records = false, .dropout = 0.3, .seed = WorkerRank(), .learner = learner}, true);
+        Model resumed({.records = false, .dropout = 0.3, .seed = 5, .learner = learner}, true);
+        train(unbroken, WorkerCount(), WorkerRank());
+        unbroken.trainer->SaveCheckpoint(file.Path());
+        train(unbroken, WorkerCount(), WorkerRank());
+        const Numbers expected = WeightsOf(unbroken);
+        for (Model* model : {&resumed, &unbroken})
+        {
+            model->trainer->RestoreFromCheckpoint(file.Path());
+            train(*model, WorkerCount(), WorkerRank());
+            BOOST_TEST((WeightsOf(*model) == expected));
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(ARestoreThatOneRankRefusesChangesNothingOnAny)
+{
+    const TemporaryFile file("", "model");
+    Model saved({.records = false}, true);
+    ByHand(WithEmptyShares, 3)(saved, WorkerCount(), WorkerRank());
+    saved.trainer->SaveCheckpoint(file.Path());
+
+    const Model other({.records = false, .hidden = WorkerRank() + 1 == WorkerCount() ? 8U : 7U}, true);
+    const Numbers before = WeightsOf(other);
+    BOOST_TEST(Throws("model cannot be restored", [&] { other.trainer->RestoreFromCheckpoint(file.Path()); }));
+    BOOST_TEST(Throws("model-absent", [&] { other.trainer->RestoreFromCheckpoint(file.Path() + L"-absent"); }));
+    BOOST_TEST((WeightsOf(other) == before));
+    BOOST_TEST(other.trainer->TotalNumberOfSamplesSeen() == 0U);
+}
+
+BOOST_AUTO_TEST_CASE(RankZeroSavesAndTestsAlone)
+{
+    Model model({.records = false}, true);
+    ByHand(WithEmptyShares, 3)(model, WorkerCount(), WorkerRank());
+    if (WorkerRank() == 0)
+    {
+        const TemporaryFile file("", "model");
+        model.trainer->EvaluationFunction()->Save(file.Path());
+        const FunctionPtr loaded = Function::Load(file.Path());
+        const Feed samples = model.Samples(0, 9);
+        Feed renamed;
+        for (const Variable& input : loaded->Arguments())
+            renamed[input] = samples.at(input.Shape() == model.labels.Shape() ? model.labels : model.features);
+        BOOST_TEST(CreateEvaluator(loaded)->TestMinibatch(renamed) == model.trainer->TestMinibatch(samples));
+    }
+    ByHand(WithEmptyShares, 1)(model, WorkerCount(), WorkerRank());
+    CheckSameOnAllRanks(WeightsOf(model));
+}
+
+BOOST_AUTO_TEST_CASE(AWarmUpInWhichEveryRankHasTheWholeMinibatch)
+{
+    Compare(
+        [](Model& model, size_t ranks, size_t rank) {
+            ByHand({{2, 2, 2}}, 2)(model, 1, 0);
+            ByHand(WithEmptyShares, 5)(model, ranks, rank);
+        },
+        {.groups = {{3, 0}, {4, 2}}, .warmUp = 11});
 }
 
 BOOST_AUTO_TEST_CASE(AShuffledFile)
