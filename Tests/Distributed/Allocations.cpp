@@ -55,7 +55,10 @@ void CheckSteadySteps(const MakeLearner& makeLearner)
     const Variable x = InputVariable({8, 8, 2}, type);
     const Variable labels = InputVariable({10}, true, type);
     const auto weights = [](const NDShape& shape) { return Parameter(shape, type, UniformInitializer(0.1)); };
-    const Variable maps = Pooling(ReLU(Convolution(weights({3, 3, 2, 8}), x)), PoolingType::Max, {2, 2}, {2, 2});
+    const auto zeros = [](const NDShape& shape) { return Constant(shape, type, 0.0); };
+    const Variable normalized = BatchNormalization(Convolution(weights({3, 3, 2, 8}), x), weights({8}), weights({8}),
+                                                   zeros({8}), zeros({8}), zeros({}), true, 1000);
+    const Variable maps = Pooling(ReLU(normalized), PoolingType::Max, {2, 2}, {2, 2});
     const FunctionPtr scores =
         Times(weights({10, 512}), Dropout(Tanh(Times(weights({512, 4, 4, 8}), maps) + weights({512})), 0.5));
     const LearnerPtr learner = DataParallelDistributedLearner(makeLearner(scores->Parameters()));

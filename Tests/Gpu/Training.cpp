@@ -64,6 +64,23 @@ BOOST_AUTO_TEST_CASE(TrainsTheModelOfOneCpu)
     }
 }
 
+BOOST_AUTO_TEST_CASE(BatchNormGathersTheStatisticsOfTheCpu)
+{
+    const auto inferenceAfterTraining = [](const DeviceDescriptor& device) {
+        const Variable x = InputVariable({3, 2}, DataType::Float);
+        const FunctionPtr y = BatchNormalization(x, Parameter({2}, 1.0F, device), Parameter({2}, 0.0F, device),
+                                                 Constant({2}, 0.0F, device), Constant({2}, 0.0F, device),
+                                                 Constant::Scalar(0.0F, device), true, 20);
+        const TrainerPtr trainer = CreateTrainer(y, SquaredError(y, x), {SGDLearner(y->Parameters(), 0.01)});
+        for (size_t step = 0; step < 5; ++step)
+            trainer->TrainMinibatch({{x, BatchOf(x, RandomNumbers(24, step))}}, false, device);
+        Feed outputs{{y, nullptr}};
+        y->Evaluate({{x, BatchOf(x, RandomNumbers(6, 9))}}, outputs, device);
+        return NumbersOf(outputs.at(y)->Data());
+    };
+    BOOST_TEST(RelativeError(inferenceAfterTraining(Gpu()), inferenceAfterTraining(Cpu)) <= 1e-5);
+}
+
 BOOST_AUTO_TEST_CASE(CopiesGoBetweenAllDevices)
 {
     // Several times the size of the pinned buffers.
