@@ -16,6 +16,8 @@ endif()
 
 lockstep_test(NAME demo COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/demo.sh ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/data
     ${mpiexec} 2 $<TARGET_FILE:fashion-mnist>)
+lockstep_test(NAME resnet-resumes USES_MPI
+    COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/resnet.py ${mpiexec} 2 $<TARGET_FILE:resnet>)
 foreach(way find-package pkg-config deb fetch-content)
     lockstep_test(NAME install/${way} TIMEOUT 900 LABELS install
         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install.sh ${way} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${mpiexec} 2)
