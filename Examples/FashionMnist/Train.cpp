@@ -1,12 +1,11 @@
 // Trains a convolutional network on Fashion-MNIST, on any number of ranks.
 //
-//     mpiexec -n 2 fashion-mnist FOLDER
+//     mpiexec -n 2 fashion-mnist FOLDER [--long]
 //
-// FOLDER holds train.ctf and test.ctf, which convert.py writes.
-#include "Progress.h"
-
+// FOLDER holds train.ctf and test.ctf, which convert.py writes. The trained model is saved there too.
 #include <CNTKLibrary.h>
 
+#include <chrono>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -16,10 +15,28 @@ using namespace cntk;
 
 namespace
 {
-constexpr size_t Sweeps = 2;
 constexpr size_t MinibatchSize = 64;
 constexpr size_t Side = 28;
 constexpr size_t Classes = 10;
+constexpr const wchar_t* ModelFile = L"fashion-mnist.model";
+
+struct Recipe
+{
+    std::vector<double> rateBySweep;
+    double featureDropout;
+    double hiddenDropout;
+};
+
+Recipe QuickRecipe()
+{
+    return {{0.002, 0.0004}, 0, 0.25};
+}
+
+// More sweeps would overfit without more dropout.
+Recipe LongRecipe()
+{
+    return {{0.002, 0.002, 0.002, 0.0015, 0.0015, 0.001, 0.001, 0.0007, 0.0005, 0.0003, 0.0002, 0.0001}, 0.25, 0.3};
+}
 
 FunctionPtr ConvolutionLayer(const Variable& input, size_t maps, const DeviceDescriptor& device)
 {
@@ -37,11 +54,13 @@ FunctionPtr DenseLayer(const Variable& input, size_t outputs, const DeviceDescri
     return Times(weights, input) + Parameter({outputs}, 0.0F, device);
 }
 
-FunctionPtr Network(const Variable& pixels, const DeviceDescriptor& device)
+FunctionPtr Network(const Variable& pixels, const Recipe& recipe, const DeviceDescriptor& device)
 {
     const auto image = ElementTimes(Constant::Scalar(1.0F / 255, device), pixels);
-    const auto features = ConvolutionLayer(ConvolutionLayer(image, 32, device), 64, device);
-    return DenseLayer(Dropout(ReLU(DenseLayer(features, 128, device)), 0.25), Classes, device);
+    auto features = ConvolutionLayer(ConvolutionLayer(image, 32, device), 64, device);
+    if (recipe.featureDropout > 0)
+        features = Dropout(features, recipe.featureDropout);
+    return DenseLayer(Dropout(ReLU(DenseLayer(features, 128, device)), recipe.hiddenDropout), Classes, device);
 }
 
 size_t CountLines(const char* path)
@@ -53,7 +72,7 @@ size_t CountLines(const char* path)
     return lines;
 }
 
-void Run()
+void Run(const Recipe& recipe)
 {
     InitializeDistributed();
     const bool isMain = WorkerRank() == 0;
@@ -61,22 +80,25 @@ void Run()
 
     const auto features = InputVariable({Side, Side, 1}, DataType::Float, L"x");
     const auto labels = InputVariable({Classes}, DataType::Float, L"y");
-    const auto model = Network(features, device);
+    const auto model = Network(features, recipe, device);
     const auto loss = CrossEntropyWithSoftmax(model, labels);
     const auto error = ClassificationError(model, labels);
 
-    const auto rateBySweep = TrainingParameterPerSampleSchedule(std::vector{0.002, 0.0004});
-    const auto baseLearner =
-        AdamLearner(model->Parameters(), rateBySweep, MomentumSchedule(0.9), true, MomentumSchedule(0.999));
-    const auto distributedLearner = Learners::DataParallelDistributedLearner(baseLearner);
-    const auto trainer = CreateTrainer(model, loss, error, {distributedLearner});
-
+    const size_t sweeps = recipe.rateBySweep.size();
     const std::vector<StreamConfiguration> streams{{L"x", Side * Side}, {L"y", Classes}};
-    const auto source = CNTKTextFormatReader(L"train.ctf", streams, {.randomize = true, .maxSweeps = Sweeps});
+    const auto source = CNTKTextFormatReader(L"train.ctf", streams, {.randomize = true, .maxSweeps = sweeps});
+
+    const auto baseLearner = AdamLearner(model->Parameters(), TrainingParameterPerSampleSchedule(recipe.rateBySweep),
+                                         MomentumSchedule(0.9), true, MomentumSchedule(0.999));
+    const auto distributedLearner = Learners::DataParallelDistributedLearner(baseLearner);
+    const auto printer =
+        CreateProgressPrinter({.totalSamples = sweeps * CountLines("train.ctf"), .metricName = L"error"});
+    const auto trainer = CreateTrainer(model, loss, error, {distributedLearner}, {printer});
+
     if (isMain)
-        std::printf("training for %zu sweeps on %zu ranks; rank 0 uses the %ls\n", Sweeps, WorkerCount(),
+        std::printf("training for %zu sweeps on %zu ranks; rank 0 uses the %ls\n", sweeps, WorkerCount(),
                     device.AsString().c_str());
-    Progress progress(isMain ? Sweeps * CountLines("train.ctf") : 0);
+    const auto start = std::chrono::steady_clock::now();
     for (;;)
     {
         const auto& batch = source->GetNextMinibatch(MinibatchSize, device); // This worker's share.
@@ -85,12 +107,15 @@ void Run()
         const auto& x = batch.at(source->StreamInfo(L"x"));
         trainer->ComputeGradients({{features, x}, {labels, batch.at(source->StreamInfo(L"y"))}}, device);
         distributedLearner->Update(x.numberOfSamples);
-        if (isMain)
-            progress.Add(trainer->PreviousMinibatchSampleCount(), trainer->PreviousMinibatchLossAverage());
+        if (x.sweepEnd)
+            trainer->SummarizeTrainingProgress();
     }
     if (!isMain)
         return;
-    std::printf("trained on %zu samples in %.1f s\n", trainer->TotalNumberOfSamplesSeen(), progress.Elapsed());
+    std::printf("trained on %zu samples in %.1f s\n", trainer->TotalNumberOfSamplesSeen(),
+                std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    model->Save(ModelFile);
+    std::printf("saved %s\n", std::filesystem::absolute(ModelFile).c_str());
 
     const auto test =
         CNTKTextFormatReader(L"test.ctf", streams, {.randomize = false, .maxSweeps = 1, .distributed = false});
@@ -114,10 +139,11 @@ int main(int argc, char** argv)
 {
     try
     {
-        if (argc != 2)
-            throw std::invalid_argument("usage: fashion-mnist FOLDER");
+        const bool isLong = argc == 3 && argv[2] == std::string("--long");
+        if (argc != 2 && !isLong)
+            throw std::invalid_argument("usage: fashion-mnist FOLDER [--long]");
         std::filesystem::current_path(argv[1]);
-        Run();
+        Run(isLong ? LongRecipe() : QuickRecipe());
         return 0;
     }
     catch (const std::exception& error)
