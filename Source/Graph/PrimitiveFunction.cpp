@@ -123,8 +123,9 @@ void PrimitiveFunction::InferOutputs(std::vector<Variable>& outputs)
     {
         if (shape.IsUnknown() && op.adjust)
             output = {DataType::Unknown, Axis::UnknownDynamicAxes(), output.needsGradient, false};
-        outputs.push_back(
-            CNTK::OutputVariable(shape, output.element, output.dynamicAxes, output.needsGradient, Name()));
+        const bool isNamedIndices = m_code == OpCode::TopK && !outputs.empty() && !Name().empty();
+        outputs.push_back(CNTK::OutputVariable(shape, output.element, output.dynamicAxes, output.needsGradient,
+                                               isNamedIndices ? Name() + L"_TopKIndexMask" : Name()));
         Access::Fields(outputs.back()).isSparse = output.isSparse;
     }
 }

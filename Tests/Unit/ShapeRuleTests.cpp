@@ -31,12 +31,14 @@ using Builder = FunctionPtr (*)(const Variable&);
 
 BOOST_AUTO_TEST_SUITE(ShapeRuleTests)
 
-BOOST_AUTO_TEST_CASE(AFreeDimensionGivesWhatAFixedOneDoes)
+BOOST_AUTO_TEST_CASE(AFreeDimensionOrAPlaceholderGivesWhatAFixedShapeDoes)
 {
     const std::vector<std::pair<Builder, NDShape>> cases{
         {LOCKSTEP_OF_X(Clip(x, Given({2}, {-0.5, 0}), Given({}, {0.5}))), {2, Free}},
         {LOCKSTEP_OF_X(Times(Given({1, 2}, {1, 2}), x)), {1, Free}},
-        {LOCKSTEP_OF_X(Times(x, Transpose(x))), {2, 2}},
+        {LOCKSTEP_OF_X(Times(x, TransposeAxes(x, Axis(0), Axis(1)))), {2, 2}},
+        {LOCKSTEP_OF_X(HardSigmoid(SELU(x), 0.1F, 0.3F)), {2, Free}},
+        {LOCKSTEP_OF_X(Cast(Sum({x}), DataType::Float)), {2, Free}},
         {LOCKSTEP_OF_X(ReduceMean(x, Axis(1))), {2, 1}},
         {LOCKSTEP_OF_X(ReduceL2(x, {Axis(0)}, false)), {Free}},
         {LOCKSTEP_OF_X(Argmax(x, Axis(-1))), {2, 1}},
@@ -64,7 +66,10 @@ BOOST_AUTO_TEST_CASE(AFreeDimensionGivesWhatAFixedOneDoes)
         {
             const Variable fixed = Input({2, length});
             const ValuePtr batch = BatchOf(fixed, RandomNumbers(4 * length, i));
-            BOOST_TEST((ValueOf(function, {{open, batch}}) == ValueOf(build(fixed), {{fixed, batch}})));
+            const Numbers expected = ValueOf(build(fixed), {{fixed, batch}});
+            BOOST_TEST((ValueOf(function, {{open, batch}}) == expected));
+            BOOST_TEST(
+                (ValueOf(build(PlaceholderVariable())->ReplacePlaceholder(fixed), {{fixed, batch}}) == expected));
         }
     }
 }
@@ -137,7 +142,9 @@ BOOST_AUTO_TEST_CASE(IndicesOutOfRangePickZeros)
 
 BOOST_AUTO_TEST_CASE(TopKPutsEarlierTiesFirstAndNaNLast)
 {
-    BOOST_TEST((ValueOf(Alias(TopK(Given({5}, {NAN, 2, 3, 2, -9}), 5)->Outputs()[1])) == Numbers{2, 1, 3, 4, 0}));
+    const Variable indices = TopK(Given({5}, {NAN, 2, 3, 2, -9}), 5, L"best")->Outputs()[1];
+    BOOST_TEST((ValueOf(Alias(indices)) == Numbers{2, 1, 3, 4, 0}));
+    BOOST_TEST((indices.Name() == L"best_TopKIndexMask"));
 }
 
 BOOST_AUTO_TEST_CASE(AScoreOfNaNIsNotAmongTheTopN)
