@@ -204,6 +204,34 @@ BOOST_AUTO_TEST_CASE(EachLearnerResumesWithTheSameBits)
     }
 }
 
+BOOST_AUTO_TEST_CASE(EachRankResumesWithItsOwnRunningStatisticsAndTheModelHasRankZeros)
+{
+    const TemporaryFile file("", "model");
+    const Variable x = InputVariable({2}, DataType::Float);
+    const Parameter scale({2}, 1.0F);
+    const Constant mean({2}, 0.0F, DeviceDescriptor::UseDefaultDevice(), L"mean");
+    const FunctionPtr normalized =
+        BatchNormalization(x, scale, Parameter({2}, 0.0F), mean, Constant({2}, 1.0F),
+                           Constant::Scalar(0.0F, DeviceDescriptor::UseDefaultDevice()), false, 10);
+    const TrainerPtr trainer = CreateTrainer(normalized, SquaredError(normalized, x),
+                                             {DataParallelDistributedLearner(SGDLearner({scale}, 0.1))});
+    const auto step = [&](size_t seed) {
+        trainer->TrainMinibatch({{x, BatchOf(x, RandomNumbers(8, seed + 10 * WorkerRank()))}}, false);
+        return NumbersOf(mean.Value());
+    };
+    const Numbers saved = step(1);
+    trainer->SaveCheckpoint(file.Path());
+    const Numbers next = step(2);
+    BOOST_TEST((next != saved));
+    trainer->RestoreFromCheckpoint(file.Path());
+    BOOST_TEST((NumbersOf(mean.Value()) == saved));
+    BOOST_TEST((step(2) == next));
+    if (WorkerRank() != 0)
+        return;
+    const std::vector<Constant> constants = Function::Load(file.Path())->Constants();
+    BOOST_TEST((NumbersOf(std::ranges::find(constants, L"mean", &Variable::Name)->Value()) == saved));
+}
+
 BOOST_AUTO_TEST_CASE(ARestoreThatOneRankRefusesChangesNothingOnAny)
 {
     const TemporaryFile file("", "model");

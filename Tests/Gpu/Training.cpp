@@ -1,5 +1,6 @@
 // The public API on a GPU, real or simulated, against the CPU. The cases in Simulated need the simulated one.
 #define BOOST_TEST_MODULE GpuTraining
+#include "Distributed/EveryLearner.h"
 #include "Distributed/Model.h"
 #include "Simulated/Settings.h"
 
@@ -81,6 +82,33 @@ BOOST_AUTO_TEST_CASE(BatchNormGathersTheStatisticsOfTheCpu)
     BOOST_TEST(RelativeError(inferenceAfterTraining(Gpu()), inferenceAfterTraining(Cpu)) <= 1e-5);
 }
 
+BOOST_AUTO_TEST_CASE(EachLearnerGoesOnFromACheckpointOfTheOtherDevice)
+{
+    for (const auto& [name, learner] : EveryLearner())
+    {
+        BOOST_TEST_INFO_SCOPE(name);
+        const auto on = [make = learner](const DeviceDescriptor& device) {
+            return Model(
+                {.type = DataType::Double, .device = device, .records = false, .dropout = 0.3, .learner = make}, false);
+        };
+        const TemporaryFile file("", "model");
+        const Model unbroken = on(Cpu);
+        Train(unbroken, 1, false);
+        unbroken.trainer->SaveCheckpoint(file.Path());
+        for (const DeviceDescriptor& device : {Gpu(), Cpu})
+        {
+            const Model resumed = on(device);
+            resumed.trainer->RestoreFromCheckpoint(file.Path());
+            Train(resumed, 1, false);
+            Train(unbroken, 1, false);
+            resumed.trainer->SaveCheckpoint(file.Path());
+            for (size_t i = 0; i < unbroken.parameters.size(); ++i)
+                BOOST_TEST(RelativeError(NumbersOf(resumed.parameters[i].Value()),
+                                         NumbersOf(unbroken.parameters[i].Value())) <= 1e-11);
+        }
+    }
+}
+
 BOOST_AUTO_TEST_CASE(CopiesGoBetweenAllDevices)
 {
     // Several times the size of the pinned buffers.
@@ -149,7 +177,12 @@ BOOST_AUTO_TEST_SUITE(Simulated, *boost::unit_test::disabled())
 
 BOOST_AUTO_TEST_CASE(ASteadyStepIsOneGraphAndNeverWaits)
 {
-    const Model model({.device = Gpu(), .records = false, .dropout = 0.3}, false);
+    const Model model({.device = Gpu(),
+                       .records = false,
+                       .dropout = 0.3,
+                       .learner = EveryLearner().at("RMSProp, clipped"),
+                       .writers = {std::make_shared<ProgressWriter>(100, 0, 100, 0, 100, 0)}},
+                      false);
     Train(model, 2, false);
     Counters() = {};
     Train(model, 2, false);

@@ -123,4 +123,154 @@ BOOST_AUTO_TEST_CASE(AParameterUpdatesTheBufferThatItWasMadeFrom)
     BOOST_TEST(buffer[0] == 2);
 }
 
+BOOST_AUTO_TEST_CASE(TheScheduleTypesOfEarlierVersionsMeanTheSame)
+{
+    using Unit = LearningRateSchedule::UnitType;
+    const LearningRatePerSampleSchedule perSample = 0.5;
+    BOOST_TEST((perSample == TrainingParameterPerSampleSchedule(0.5) && perSample.Unit() == Unit::Sample));
+    BOOST_TEST((MomentumPerMinibatchSchedule({0.5, 0.25}, 10) == MomentumSchedule(Numbers{0.5, 0.25}, 10)));
+    BOOST_TEST((LearningRateSchedule(Numbers{2, 1}, Unit::Sample, 7) == LearningRateSchedule(Numbers{2, 1}, 7, 1)));
+}
+
+BOOST_AUTO_TEST_CASE(NoiseIsCntksAndComesBeforeTheL1Step, *boost::unit_test::tolerance(1e-12))
+{
+    const auto noisy = [](const Parameter& weight) {
+        Internal::ResetRandomSeed(40);
+        return SGDLearner({weight}, 0.5,
+                          {.l1RegularizationWeight = 0.01, .gaussianNoiseInjectionStdDev = 0.1, .dictOptions = {}});
+    };
+    const auto noise = [](unsigned long seed) {
+        return NDArrayView::RandomNormal<double>({1}, 0, 0.1, seed, Cpu)->AsScalar<double>();
+    };
+    BOOST_TEST(Descend(noisy, {0, 0}) == 1 + noise(40) + noise(41) - 2 * 0.5 * 0.01);
+}
+
+BOOST_AUTO_TEST_CASE(ALearnerReadsOlderCheckpointsAndThoseFromCntksGpus)
+{
+    const Parameter weights({2}, 1.0);
+    Dictionary values;
+    values.Add(L"0", 0.25);
+    Dictionary schedule;
+    schedule.Add(L"type", L"TrainingParameterSchedule", L"version", size_t{1}, L"unit", size_t{0}, L"epoch_size",
+                 size_t{0}, L"schedule", values);
+    Dictionary first;
+    first.Add(L"type", L"Learner", L"version", size_t{1}, L"sample_count", size_t{12}, L"minibatchCount", size_t{3},
+              L"learnig_rate_schedule", schedule, weights.Uid(), *ViewOf(DataType::Double, {2}, {5, 6}));
+    Dictionary second = first;
+    second.Add(L"version", size_t{2}, L"smoothed_gradients",
+               std::vector<DictionaryValue>{*ViewOf(DataType::Double, {2, 2}, {7, 8, 0, 0})});
+    for (const auto& [checkpoint, state] : {std::pair(first, Numbers{5, 6}), std::pair(second, Numbers{7, 8})})
+    {
+        const LearnerPtr learner = AdaGradLearner({weights}, 9.0);
+        learner->RestoreFromCheckpoint(checkpoint);
+        BOOST_TEST((learner->GetLearningRateSchedule() == TrainingParameterPerSampleSchedule(0.25)));
+        BOOST_TEST(learner->TotalNumberOfSamplesSeen() == 12U);
+        const Dictionary again = learner->CreateCheckpoint();
+        BOOST_TEST((NumbersOf(again[L"smoothed_gradients"]
+                                  .Value<std::vector<DictionaryValue>>()
+                                  .at(0)
+                                  .Value<NDArrayView>()
+                                  .Alias()) == state));
+    }
+    second.Add(L"version", size_t{4});
+    BOOST_TEST(Throws("has version 4", [&] { AdaGradLearner({weights}, 9.0)->RestoreFromCheckpoint(second); }));
+}
+
+BOOST_AUTO_TEST_CASE(ARefusedRestoreChangesNothing)
+{
+    const TemporaryFile file("|x 1\n|x 2\n|x 3\n");
+    const std::wstring path = file.Path() + L".model";
+    const Variable x = InputVariable({1}, DataType::Double);
+    const Parameter weight({1}, 1.0);
+    const LearnerPtr learner = AdamLearner({weight}, 0.1, 0.9);
+    const TrainerPtr trainer = CreateTrainer(nullptr, SquaredError(weight, x), {learner});
+    const MinibatchSourcePtr source = CNTKTextFormatReader(file.Path(), {{L"x", 1}});
+    const auto session = [&](const TrainerPtr& of, size_t samples, const std::wstring& name) {
+        return CreateTrainingSession(of, source, 1, {{x, source->StreamInfo(L"x")}}, samples, 0, DataUnit::Sample,
+                                     {name});
+    };
+    session(CreateTrainer(nullptr, SquaredError(weight + Constant({1}, 0.5), x), {learner}), 1, path + L"-other")
+        ->Train(Cpu);
+    trainer->SaveCheckpoint(path);
+    session(trainer, 2, L"")->Train(Cpu);
+
+    const auto state = [&] {
+        return std::tuple(NumbersOf(weight.Value()), learner->CreateCheckpoint(), source->GetCheckpointState());
+    };
+    const auto before = state();
+    BOOST_TEST(Throws("model-other cannot be restored",
+                      [&] { session(trainer, 9, L"")->RestoreFromCheckpoint(path + L"-other"); }));
+    BOOST_TEST(Throws("no 'TrainingMinibatchSource'", [&] { session(trainer, 9, L"")->RestoreFromCheckpoint(path); }));
+    Dictionary damaged = Dictionary::Load(path + L".ckp");
+    damaged[L"Learners"].Value<std::vector<DictionaryValue>>().at(0).Value<Dictionary>()[L"smoothed_count"] = L"many";
+    damaged.Save(path + L".ckp");
+    BOOST_TEST(Throws("'smoothed_count' is damaged", [&] { trainer->RestoreFromCheckpoint(path); }));
+    BOOST_TEST((state() == before));
+}
+
+BOOST_AUTO_TEST_CASE(ACheckpointLiesBetweenTwoUpdates)
+{
+    const TemporaryFile file("", "model");
+    const Noisy model;
+    model.trainer->SaveCheckpoint(file.Path());
+    model.trainer->ComputeGradients({{model.x, BatchOf(model.x, Numbers(32, 1))}}, Cpu);
+    BOOST_TEST(Throws("call Update first", [&] { model.trainer->SaveCheckpoint(file.Path()); }));
+    model.trainer->RestoreFromCheckpoint(file.Path());
+    BOOST_TEST(!model.learner->Update(0));
+    BOOST_TEST(Throws("the name of a file", [&] {
+        model.trainer->SaveCheckpoint(std::filesystem::path(file.Path()).parent_path().wstring());
+    }));
+}
+
+BOOST_AUTO_TEST_CASE(AFinishedRunThatWasExtendedResumesFromItsNewestCheckpoint)
+{
+    const TemporaryFile file("|x 1\n");
+    const std::filesystem::path name = file.Path() + L".model";
+    const auto trainTo = [&](size_t samples) {
+        const Variable x = InputVariable({1}, DataType::Double);
+        const Parameter weight({1}, 0.0);
+        const TrainerPtr trainer = CreateTrainer(nullptr, SquaredError(weight, x), {SGDLearner({weight}, 0.1)});
+        const MinibatchSourcePtr source = CNTKTextFormatReader(file.Path(), {{L"x", 1}});
+        CreateTrainingSession(trainer, source, 1, {{x, source->StreamInfo(L"x")}}, samples, 0, DataUnit::Sample,
+                              {name.wstring(), 1, DataUnit::Sample, true, true})
+            ->Train(Cpu);
+        return trainer->TotalNumberOfSamplesSeen();
+    };
+    trainTo(4);
+    // As if the run had once finished after one sample.
+    for (const std::string suffix : {"", ".ckp"})
+        std::filesystem::rename(name.string() + "0" + suffix, name.string() + suffix);
+    std::filesystem::last_write_time(name, std::filesystem::last_write_time(name) - std::chrono::hours(1));
+    BOOST_TEST(trainTo(1) == 4U);
+}
+
+BOOST_AUTO_TEST_CASE(ASessionFindsItsFaultsBeforeItTrains)
+{
+    const TemporaryFile file("|x 1\n");
+    const Noisy model;
+    const MinibatchSourcePtr source = CNTKTextFormatReader(file.Path(), {{L"x", 1}});
+    const auto train = [&](const MinibatchSourcePtr& test) {
+        CreateTrainingSession(model.trainer, source, 1, {{model.x, source->StreamInfo(L"x")}}, 9, 0, DataUnit::Sample,
+                              {L""}, {nullptr}, {test})
+            ->Train(Cpu);
+    };
+    BOOST_TEST(Throws("the test source never ends", [&] { train(source); }));
+    BOOST_TEST(Throws("the test source has no stream x",
+                      [&] { train(CNTKTextFormatReader(file.Path(), {{L"y", 1, false, L"x"}}, {.maxSweeps = 1})); }));
+    BOOST_TEST(Throws("an evaluation function",
+                      [&] { train(CNTKTextFormatReader(file.Path(), {{L"x", 1}}, {.maxSweeps = 1})); }));
+}
+
+BOOST_AUTO_TEST_CASE(WritersHearOfAStepInTwoHalvesOnce)
+{
+    const Noisy model;
+    const auto writer = std::make_shared<ProgressWriter>(1, 0, 1, 0, 1, 0);
+    const TrainerPtr trainer = CreateTrainer(nullptr, model.loss, {model.learner}, {writer});
+    for (int half = 0; half < 2; ++half)
+        trainer->ComputeGradients({{model.x, BatchOf(model.x, Numbers(32, 1))}}, Cpu);
+    BOOST_TEST(writer->TotalTrainingUpdates() == 0U);
+    model.learner->Update(2);
+    BOOST_TEST(writer->TotalTrainingUpdates() == 1U);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
