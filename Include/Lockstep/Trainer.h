@@ -90,6 +90,23 @@ public:
                         std::unordered_map<Variable, ValuePtr>& outputsToFetch,
                         const DeviceDescriptor& computeDevice = DeviceDescriptor::UseDefaultDevice());
 
+    /// Earlier versions of CNTK took no sweep flag. Templates, so that a braced list matches only those above.
+    template <typename Feed,
+              std::enable_if_t<std::is_same<Feed, std::unordered_map<Variable, ValuePtr>>::value, int> = 0>
+    bool TrainMinibatch(const Feed& arguments,
+                        const DeviceDescriptor& computeDevice = DeviceDescriptor::UseDefaultDevice())
+    {
+        return TrainMinibatch(arguments, false, computeDevice);
+    }
+
+    template <typename Feed,
+              std::enable_if_t<std::is_same<Feed, std::unordered_map<Variable, ValuePtr>>::value, int> = 0>
+    bool TrainMinibatch(const Feed& arguments, Feed& outputsToFetch,
+                        const DeviceDescriptor& computeDevice = DeviceDescriptor::UseDefaultDevice())
+    {
+        return TrainMinibatch(arguments, false, outputsToFetch, computeDevice);
+    }
+
     /// Adds this minibatch's gradients to those that wait for Learner::Update.
     void ComputeGradients(const std::unordered_map<Variable, MinibatchData>& arguments,
                           const DeviceDescriptor& computeDevice = DeviceDescriptor::UseDefaultDevice());

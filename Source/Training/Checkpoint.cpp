@@ -56,7 +56,8 @@ ValueList LearnerStates(const CNTK::Trainer& trainer)
     return states;
 }
 
-// A digest of equal length for each.
+constexpr size_t DigestLength = 16;
+
 std::string DigestsOf(const std::vector<Variable>& constants)
 {
     std::string digests;
@@ -65,7 +66,7 @@ std::string DigestsOf(const std::vector<Variable>& constants)
         const NDArrayViewPtr value = OnDevice(constant.GetValue(), DeviceDescriptor::CPUDevice());
         const std::string_view bytes(reinterpret_cast<const char*>(BytesOf(*value)),
                                      ByteSize(value->GetDataType(), value->Shape()));
-        digests += fmt::format("{:016x}", std::hash<std::string_view>()(bytes));
+        digests += fmt::format("{:0{}x}", std::hash<std::string_view>()(bytes), DigestLength);
     }
     return digests;
 }
@@ -84,8 +85,8 @@ Dictionary WorkerStates(const Team& team, const FunctionPtr& graph, const Dictio
     {
         Dictionary& saved = OwnConstants.AddTo(own);
         digestsOfMain.resize(digests.size());
-        for (size_t i = 0, length = 16; i < constants.size(); ++i)
-            if (digests.compare(i * length, length, digestsOfMain, i * length, length) != 0)
+        for (size_t i = 0; i < constants.size(); ++i)
+            if (digests.substr(i * DigestLength, DigestLength) != digestsOfMain.substr(i * DigestLength, DigestLength))
                 StoreValue(saved, constants, i);
     }
 

@@ -132,6 +132,17 @@ BOOST_AUTO_TEST_CASE(TheScheduleTypesOfEarlierVersionsMeanTheSame)
     BOOST_TEST((LearningRateSchedule(Numbers{2, 1}, Unit::Sample, 7) == LearningRateSchedule(Numbers{2, 1}, 7, 1)));
 }
 
+BOOST_AUTO_TEST_CASE(TrainMinibatchNeedsNoSweepFlagAsInEarlierVersions)
+{
+    const Noisy model;
+    const Feed sample{{model.x, BatchOf(model.x, Numbers(32, 1))}};
+    Feed fetched{{model.dropped, nullptr}};
+    BOOST_TEST(model.trainer->TrainMinibatch(sample, Cpu));
+    BOOST_TEST(model.trainer->TrainMinibatch(sample, fetched, Cpu));
+    BOOST_TEST(model.trainer->TrainMinibatch({{model.x, sample.at(model.x)}}, Cpu));
+    BOOST_TEST((fetched.at(model.dropped) && model.learner->TotalNumberOfSweepsSeen() == 0));
+}
+
 BOOST_AUTO_TEST_CASE(NoiseIsCntksAndComesBeforeTheL1Step, *boost::unit_test::tolerance(1e-12))
 {
     const auto noisy = [](const Parameter& weight) {
