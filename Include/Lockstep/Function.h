@@ -70,6 +70,17 @@ public:
                              const std::unordered_set<Variable>& outputsToRetainBackwardStateFor = {},
                              const std::unordered_set<Variable>& inputsToExcludeGradientsFor = {});
 
+    // So that `Forward({}, ...)` is not taken for the protected overload.
+    BackPropStatePtr Forward(std::initializer_list<std::pair<const Variable, ValuePtr>> arguments,
+                             std::unordered_map<Variable, ValuePtr>& outputs,
+                             const DeviceDescriptor& computeDevice = DeviceDescriptor::UseDefaultDevice(),
+                             const std::unordered_set<Variable>& outputsToRetainBackwardStateFor = {},
+                             const std::unordered_set<Variable>& inputsToExcludeGradientsFor = {})
+    {
+        return Forward(std::unordered_map<Variable, ValuePtr>(arguments), outputs, computeDevice,
+                       outputsToRetainBackwardStateFor, inputsToExcludeGradientsFor);
+    }
+
     /// Turns gradients of the retained outputs into gradients of inputs and parameters, which are filled like outputs.
     virtual void Backward(const BackPropStatePtr& state,
                           const std::unordered_map<Variable, ValuePtr>& rootGradientValues,

@@ -29,29 +29,174 @@ public:
     static ValuePtr CreateBatch(size_t dimension, const std::vector<size_t>& batchData, const DeviceDescriptor& device,
                                 bool readOnly = false);
 
-    /// A copy of sequences, which may differ in length.
+    // A copy of sequences, which may differ in length. A false start flag says that a sequence goes on from an earlier
+    // minibatch, and no flags that all begin here.
+
+    /// From dense or sparse views of sample x steps.
+    static ValuePtr Create(const NDShape& sampleShape, const std::vector<NDArrayViewPtr>& sequences,
+                           const std::vector<bool>& sequenceStartFlags, const DeviceDescriptor& device,
+                           bool readOnly = false, bool createNewCopy = false);
+
     template <typename ElementType>
     static ValuePtr Create(const NDShape& sampleShape, const std::vector<std::vector<ElementType>>& sequences,
-                           const DeviceDescriptor& device, bool readOnly = false);
-
-    /// Sparse one-hot sequences from their indices.
-    template <typename ElementType>
-    static ValuePtr Create(size_t dimension, const std::vector<std::vector<size_t>>& oneHotSequences,
-                           const DeviceDescriptor& device, bool readOnly = false);
-
-    template <typename ElementType>
-    static ValuePtr CreateBatchOfSequences(const NDShape& sampleShape,
-                                           const std::vector<std::vector<ElementType>>& batchOfSequences,
-                                           const DeviceDescriptor& device, bool readOnly = false)
+                           const std::vector<bool>& sequenceStartFlags, const DeviceDescriptor& device,
+                           bool readOnly = false)
     {
-        return Create(sampleShape, batchOfSequences, device, readOnly);
+        std::vector<NDArrayViewPtr> views;
+        views.reserve(sequences.size());
+        for (const std::vector<ElementType>& sequence : sequences)
+            views.push_back(std::make_shared<NDArrayView>(NDShape(1, sequence.size()), sequence));
+        return Join(sampleShape, views, sequenceStartFlags, device, readOnly);
+    }
+
+    /// Sparse one-hot sequences, with an index for each column of a sample. Deducing `Index` keeps a braced list of
+    /// numbers from being taken for indices.
+    template <typename ElementType, typename Index, std::enable_if_t<std::is_same<Index, size_t>::value, int> = 0>
+    static ValuePtr Create(const NDShape& sampleShape, const std::vector<std::vector<Index>>& oneHotSequences,
+                           const std::vector<bool>& sequenceStartFlags, const DeviceDescriptor& device,
+                           bool readOnly = false)
+    {
+        return OneHot(AsDataType<ElementType>(), sampleShape, oneHotSequences, sequenceStartFlags, device, readOnly);
     }
 
     template <typename ElementType>
-    static ValuePtr CreateBatchOfSequences(size_t dimension, const std::vector<std::vector<size_t>>& batchOfSequences,
+    static ValuePtr Create(size_t dimension, const std::vector<std::vector<size_t>>& oneHotSequences,
+                           const std::vector<bool>& sequenceStartFlags, const DeviceDescriptor& device,
+                           bool readOnly = false)
+    {
+        return Create<ElementType>(NDShape{dimension}, oneHotSequences, sequenceStartFlags, device, readOnly);
+    }
+
+    /// One sparse sequence, from compressed columns.
+    template <typename ElementType>
+    static ValuePtr CreateSequence(const NDShape& sampleShape, size_t sequenceLength, const SparseIndexType* colStarts,
+                                   const SparseIndexType* rowIndices, const ElementType* nonZeroValues,
+                                   size_t numNonZeroValues, bool sequenceStartFlag, const DeviceDescriptor& device,
+                                   bool readOnly = false)
+    {
+        const auto view =
+            std::make_shared<NDArrayView>(sampleShape.AppendShape({sequenceLength}), colStarts, rowIndices,
+                                          nonZeroValues, numNonZeroValues, DeviceDescriptor::CPUDevice());
+        return Join(sampleShape, {view}, {sequenceStartFlag}, device, readOnly);
+    }
+
+    // CNTK's other spellings of the above.
+
+    static ValuePtr Create(const NDShape& sampleShape, const std::vector<NDArrayViewPtr>& sequences,
+                           const DeviceDescriptor& device, bool readOnly = false)
+    {
+        return Create(sampleShape, sequences, std::vector<bool>(), device, readOnly);
+    }
+
+    template <typename ElementType>
+    static ValuePtr Create(const NDShape& sampleShape, const std::vector<std::vector<ElementType>>& sequences,
+                           const DeviceDescriptor& device, bool readOnly = false)
+    {
+        return Create(sampleShape, sequences, std::vector<bool>(), device, readOnly);
+    }
+
+    template <typename ElementType, typename Index, std::enable_if_t<std::is_same<Index, size_t>::value, int> = 0>
+    static ValuePtr Create(const NDShape& sampleShape, const std::vector<std::vector<Index>>& sequences,
+                           const DeviceDescriptor& device, bool readOnly = false)
+    {
+        return Create<ElementType>(sampleShape, sequences, std::vector<bool>(), device, readOnly);
+    }
+
+    template <typename ElementType>
+    static ValuePtr Create(size_t dimension, const std::vector<std::vector<size_t>>& sequences,
+                           const DeviceDescriptor& device, bool readOnly = false)
+    {
+        return Create<ElementType>(dimension, sequences, std::vector<bool>(), device, readOnly);
+    }
+
+    template <typename ElementType>
+    static ValuePtr CreateBatchOfSequences(const NDShape& sampleShape,
+                                           const std::vector<std::vector<ElementType>>& sequences,
+                                           const std::vector<bool>& sequenceStartFlags, const DeviceDescriptor& device,
+                                           bool readOnly = false)
+    {
+        return Create(sampleShape, sequences, sequenceStartFlags, device, readOnly);
+    }
+
+    template <typename ElementType>
+    static ValuePtr CreateBatchOfSequences(const NDShape& sampleShape,
+                                           const std::vector<std::vector<ElementType>>& sequences,
                                            const DeviceDescriptor& device, bool readOnly = false)
     {
-        return Create<ElementType>(dimension, batchOfSequences, device, readOnly);
+        return Create(sampleShape, sequences, device, readOnly);
+    }
+
+    template <typename ElementType>
+    static ValuePtr CreateBatchOfSequences(size_t dimension, const std::vector<std::vector<size_t>>& sequences,
+                                           const std::vector<bool>& sequenceStartFlags, const DeviceDescriptor& device,
+                                           bool readOnly = false)
+    {
+        return Create<ElementType>(dimension, sequences, sequenceStartFlags, device, readOnly);
+    }
+
+    template <typename ElementType>
+    static ValuePtr CreateBatchOfSequences(size_t dimension, const std::vector<std::vector<size_t>>& sequences,
+                                           const DeviceDescriptor& device, bool readOnly = false)
+    {
+        return Create<ElementType>(dimension, sequences, device, readOnly);
+    }
+
+    template <typename ElementType>
+    static ValuePtr CreateSequence(const NDShape& sampleShape, const std::vector<ElementType>& sequenceData,
+                                   bool sequenceStartFlag, const DeviceDescriptor& device, bool readOnly = false)
+    {
+        return Create(sampleShape, std::vector<std::vector<ElementType>>{sequenceData}, {sequenceStartFlag}, device,
+                      readOnly);
+    }
+
+    template <typename ElementType>
+    static ValuePtr CreateSequence(const NDShape& sampleShape, const std::vector<ElementType>& sequenceData,
+                                   const DeviceDescriptor& device, bool readOnly = false)
+    {
+        return CreateSequence(sampleShape, sequenceData, true, device, readOnly);
+    }
+
+    template <typename ElementType>
+    static ValuePtr CreateSequence(size_t dimension, const std::vector<size_t>& sequenceData, bool sequenceStartFlag,
+                                   const DeviceDescriptor& device, bool readOnly = false)
+    {
+        return Create<ElementType>(dimension, std::vector<std::vector<size_t>>{sequenceData}, {sequenceStartFlag},
+                                   device, readOnly);
+    }
+
+    template <typename ElementType>
+    static ValuePtr CreateSequence(size_t dimension, const std::vector<size_t>& sequenceData,
+                                   const DeviceDescriptor& device, bool readOnly = false)
+    {
+        return CreateSequence<ElementType>(dimension, sequenceData, true, device, readOnly);
+    }
+
+    template <typename ElementType>
+    static ValuePtr CreateSequence(const NDShape& sampleShape, size_t sequenceLength, const SparseIndexType* colStarts,
+                                   const SparseIndexType* rowIndices, const ElementType* nonZeroValues,
+                                   size_t numNonZeroValues, const DeviceDescriptor& device, bool readOnly = false)
+    {
+        return CreateSequence(sampleShape, sequenceLength, colStarts, rowIndices, nonZeroValues, numNonZeroValues, true,
+                              device, readOnly);
+    }
+
+    template <typename ElementType>
+    static ValuePtr CreateSequence(size_t dimension, size_t sequenceLength, const SparseIndexType* colStarts,
+                                   const SparseIndexType* rowIndices, const ElementType* nonZeroValues,
+                                   size_t numNonZeroValues, bool sequenceStartFlag, const DeviceDescriptor& device,
+                                   bool readOnly = false)
+    {
+        return CreateSequence(NDShape{dimension}, sequenceLength, colStarts, rowIndices, nonZeroValues,
+                              numNonZeroValues, sequenceStartFlag, device, readOnly);
+    }
+
+    template <typename ElementType>
+    static ValuePtr CreateSequence(size_t dimension, size_t sequenceLength, const SparseIndexType* colStarts,
+                                   const SparseIndexType* rowIndices, const ElementType* nonZeroValues,
+                                   size_t numNonZeroValues, const DeviceDescriptor& device, bool readOnly = false)
+    {
+        return CreateSequence(NDShape{dimension}, sequenceLength, colStarts, rowIndices, nonZeroValues,
+                              numNonZeroValues, true, device, readOnly);
     }
 
     virtual NDArrayViewPtr Data() const;
@@ -80,8 +225,20 @@ public:
     /// The same for one-hot samples, as indices.
     void CopyVariableValueTo(const Variable& outputVariable, std::vector<std::vector<size_t>>& sequences);
 
-    /// One view for each sequence, without padding.
-    std::vector<NDArrayViewPtr> UnpackVariableValue(const Variable& variable, const DeviceDescriptor& device);
+    /// The compressed columns of a sparse value with one sequence.
+    template <typename ElementType>
+    void CopyVariableValueTo(const Variable& outputVariable, size_t& sequenceLength,
+                             std::vector<SparseIndexType>& colStarts, std::vector<SparseIndexType>& rowIndices,
+                             std::vector<ElementType>& nonZeroValues, size_t& numNonZeroValues);
+
+    /// A dense copy of each sequence, without padding, and its start flag.
+    std::pair<std::vector<NDArrayViewPtr>, std::vector<bool>> UnpackVariableValue(const Variable& variable,
+                                                                                  bool sequenceSegmentsAllowed,
+                                                                                  const DeviceDescriptor& device);
+    std::vector<NDArrayViewPtr> UnpackVariableValue(const Variable& variable, const DeviceDescriptor& device)
+    {
+        return UnpackVariableValue(variable, false, device).first;
+    }
 
     template <typename ElementType>
     ElementType AsScalar() const
@@ -97,6 +254,13 @@ protected:
 
 private:
     friend struct lockstep::Access;
+
+    /// Each view holds whole samples, in any shape.
+    static ValuePtr Join(const NDShape& sampleShape, const std::vector<NDArrayViewPtr>& sequences,
+                         const std::vector<bool>& startFlags, const DeviceDescriptor& device, bool readOnly);
+    static ValuePtr OneHot(DataType dataType, const NDShape& sampleShape,
+                           const std::vector<std::vector<size_t>>& sequences, const std::vector<bool>& startFlags,
+                           const DeviceDescriptor& device, bool readOnly);
 
     std::shared_ptr<const lockstep::SampleOrigin> m_origin; // Set by a reader.
 };

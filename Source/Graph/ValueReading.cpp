@@ -9,22 +9,28 @@ using namespace lockstep;
 
 namespace CNTK
 {
-std::vector<NDArrayViewPtr> Value::UnpackVariableValue(const Variable& variable, const DeviceDescriptor& device)
+std::pair<std::vector<NDArrayViewPtr>, std::vector<bool>> Value::UnpackVariableValue(const Variable& variable,
+                                                                                     bool sequenceSegmentsAllowed,
+                                                                                     const DeviceDescriptor& device)
 {
     const NDShape sample = SampleShape(variable, *this);
     SequenceLayout layout;
     ReadLayout(variable, sample, *this, layout);
     const NDArrayViewPtr onHost = OnDevice(Data(), DeviceDescriptor::CPUDevice());
     std::vector<NDArrayViewPtr> sequences(layout.Sequences());
+    std::vector<bool> startFlags(sequences.size());
     for (size_t i = 0; i < sequences.size(); ++i)
     {
+        startFlags[i] = !Mask() || Mask()->DataBuffer()[i * layout.Steps()] == MaskKind::SequenceBegin;
+        if (!startFlags[i] && !sequenceSegmentsAllowed)
+            ThrowRuntimeError("UnpackVariableValue: sequence {} began in an earlier minibatch: allow segments", i);
         const auto sequence = std::make_shared<NDArrayView>(GetDataType(), sample.AppendShape({layout.Length(i)}),
                                                             DeviceDescriptor::CPUDevice());
         ReadElements(*onHost, i * layout.Steps() * sample.TotalSize(), sequence->Shape().TotalSize(), GetDataType(),
                      WritableBytesOf(*sequence));
         sequences[i] = OnDevice(sequence, device);
     }
-    return sequences;
+    return {sequences, startFlags};
 }
 
 template <typename ElementType>
@@ -70,6 +76,30 @@ void Value::CopyVariableValueTo(const Variable& outputVariable, std::vector<std:
         }
     sequences = std::move(indices);
 }
+
+template <typename ElementType>
+void Value::CopyVariableValueTo(const Variable& outputVariable, size_t& sequenceLength,
+                                std::vector<SparseIndexType>& colStarts, std::vector<SparseIndexType>& rowIndices,
+                                std::vector<ElementType>& nonZeroValues, size_t& numNonZeroValues)
+{
+    SequenceLayout layout;
+    ReadLayout(outputVariable, SampleShape(outputVariable, *this), *this, layout);
+    if (layout.Sequences() != 1 || layout.Length(0) != layout.Steps())
+        ThrowInvalidArgument("CopyVariableValueTo: compressed columns need one sequence without padding, not {}",
+                             Describe(*this));
+    NDArrayView sparse(GetDataType(), StorageFormat::SparseCSC, Shape(), DeviceDescriptor::CPUDevice());
+    sparse.CopyFrom(*Data());
+    const auto [values, starts, rows, count] = sparse.SparseCSCDataBuffers<ElementType>();
+    sequenceLength = layout.Steps();
+    colStarts.assign(starts, starts + Shape().SubShape(1).TotalSize() + 1);
+    rowIndices.assign(rows, rows + count);
+    nonZeroValues.assign(values, values + count);
+    numNonZeroValues = count;
+}
+
+using Indices = std::vector<SparseIndexType>;
+template void Value::CopyVariableValueTo(const Variable&, size_t&, Indices&, Indices&, std::vector<float>&, size_t&);
+template void Value::CopyVariableValueTo(const Variable&, size_t&, Indices&, Indices&, std::vector<double>&, size_t&);
 
 bool Internal::AreEqual(const Value& value1, const Value& value2, double relativeTolerance, double absoluteTolerance)
 {
