@@ -22,6 +22,11 @@ public:
 
     const std::wstring& OpName() const override { return m_opName; }
 
+    FunctionPtr Clone(const std::vector<Variable>& operands) override
+    {
+        return std::make_shared<StandIn>(operands, Attributes(), Name(), m_opName, m_outputCount);
+    }
+
 private:
     void InferOutputs(std::vector<Variable>& outputs) override
     {

@@ -3,6 +3,7 @@
 #include "Distributed/EveryLearner.h"
 #include "Distributed/Model.h"
 #include "Simulated/Settings.h"
+#include "UserFunction.h"
 
 #include <dlfcn.h>
 
@@ -107,6 +108,27 @@ BOOST_AUTO_TEST_CASE(EachLearnerGoesOnFromACheckpointOfTheOtherDevice)
                                          NumbersOf(unbroken.parameters[i].Value())) <= 1e-11);
         }
     }
+}
+
+BOOST_AUTO_TEST_CASE(UserFunctionsAssignmentsFreeDimensionsAndFilesWorkAsOnTheCpu)
+{
+    const TemporaryFile file("", "model");
+    const auto train = [&](const DeviceDescriptor& device) {
+        const Variable x = InputVariable({3, NDShape::FreeDimension}, DataType::Double);
+        const Parameter w(ViewOf(DataType::Double, {2, 3}, RandomNumbers(6, 1))->DeepClone(device));
+        const Constant scale({}, 1.0, Cpu);
+        const FunctionPtr product = Times(w, ElementTimes(x, Assign(scale, scale + scale)));
+        const FunctionPtr loss = ReduceSum(Cubed::Of(Tanh(product)), Axis::AllStaticAxes());
+        const TrainerPtr trainer = CreateTrainer(loss, loss, {SGDLearner({w}, 0.1)});
+        for (const size_t width : {2, 2, 2, 3, 2})
+            trainer->TrainMinibatch({{x, Value::CreateBatch({3, width}, RandomNumbers(6 * width, width), device)}},
+                                    false, device);
+        product->Save(file.Path());
+        const NDArrayViewPtr loaded = Function::Load(file.Path(), device)->Parameters().at(0).Value();
+        BOOST_TEST((loaded->Device() == device && scale.Value()->AsScalar<double>() == 32));
+        return NumbersOf(loaded);
+    };
+    BOOST_TEST(RelativeError(train(Gpu()), train(Cpu)) <= 1e-12);
 }
 
 BOOST_AUTO_TEST_CASE(CopiesGoBetweenAllDevices)

@@ -10,6 +10,22 @@ foreach(standard 14 17 20 23)
     lockstep_test(NAME header/c++${standard} COMMAND header-cxx${standard})
 endforeach()
 
+add_library(plugin-objects OBJECT Plugin.cpp)
+set_target_properties(plugin-objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(plugin-objects PRIVATE ..)
+target_compile_options(plugin-objects PRIVATE -O0)
+target_link_libraries(plugin-objects PUBLIC Lockstep::Lockstep)
+add_library(plugin-library MODULE)
+add_executable(plugin)
+target_link_libraries(plugin-library PRIVATE plugin-objects)
+target_link_libraries(plugin PRIVATE plugin-objects)
+lockstep_test(NAME plugin COMMAND plugin $<TARGET_FILE:plugin-library>)
+
+if(TARGET lockstep_tool)
+    lockstep_test(NAME inspect COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/inspection.py
+        $<TARGET_FILE:lockstep_tool> ${PROJECT_SOURCE_DIR}/Tests/Conformance/files/data)
+endif()
+
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize" OR NOT LOCKSTEP_INSTALL OR NOT LOCKSTEP_BUILD_EXAMPLES)
     return()
 endif()
