@@ -2,8 +2,10 @@ cmake_minimum_required(VERSION 3.25)
 project(Lockstep VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "CNTK's C++ API, with data-parallel training")
 
 option(LOCKSTEP_CUDA "Build the CUDA module, if the headers of CUDA, cuDNN and NCCL are found" ON)
+option(LOCKSTEP_UNITY "Compile several sources at a time: faster from cold, slower after one edit" ON)
 option(LOCKSTEP_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(LOCKSTEP_BUILD_TOOLS "Build the lockstep program" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 
 set(CMAKE_CXX_STANDARD 20)

@@ -26,7 +26,7 @@ target_link_libraries(lockstep_internals INTERFACE
 
 # A layer includes only those before it. Tests/Layers checks this against the list.
 set(LOCKSTEP_LAYERS Base Tensor Kernels IR Backends Collectives Compiler Runtime Graph Ops Serialization Readers Training
-    CudaModule)
+    CudaModule Tools)
 set(LOCKSTEP_LAYERS ${LOCKSTEP_LAYERS} PARENT_SCOPE)
 
 # Everything, with nothing hidden: what the tests of the internals link.
@@ -37,7 +37,7 @@ add_custom_target(lockstep_schemas)
 
 foreach(layer IN LISTS LOCKSTEP_LAYERS)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
-    list(FILTER sources EXCLUDE REGEX "/Source/(Backends/Cuda|Collectives/Nccl|CudaModule)/[^/]*$")
+    list(FILTER sources EXCLUDE REGEX "/Source/(Backends/Cuda|Collectives/Nccl|CudaModule|Tools)/[^/]*$")
     if(NOT sources)
         continue()
     endif()
@@ -45,7 +45,8 @@ foreach(layer IN LISTS LOCKSTEP_LAYERS)
     target_link_libraries(lockstep_${layer} PRIVATE lockstep_internals)
     target_compile_options(lockstep_${layer} PRIVATE -Wconversion)
     set_target_properties(lockstep_${layer} PROPERTIES
-        POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+        POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+        UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_BATCH_SIZE 12)
     target_sources(lockstep_objects INTERFACE $<TARGET_OBJECTS:lockstep_${layer}>)
 
     # The layer includes what protoc makes of Name.proto as <Name.pb.h>.
@@ -94,6 +95,9 @@ set_target_properties(lockstep PROPERTIES
     INSTALL_RPATH_USE_LINK_PATH ON
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/Packaging/exports.map)
 
+if(LOCKSTEP_BUILD_TOOLS)
+    add_subdirectory(Tools)
+endif()
 if(LOCKSTEP_CUDA)
     add_subdirectory(CudaModule)
 endif()

@@ -14,7 +14,7 @@ using namespace lockstep;
 
 namespace CNTK
 {
-namespace
+namespace content
 {
 // A view cannot be copied or compared by itself.
 struct HeldView
@@ -50,7 +50,9 @@ const Held& Get(const Variant* variant)
                           DictionaryValue::TypeName(static_cast<DictionaryValue::Type>(wanted)));
     return std::get<Held>(*variant);
 }
-} // namespace
+} // namespace content
+
+using namespace content;
 
 struct DictionaryValue::Content
 {

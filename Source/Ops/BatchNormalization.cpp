@@ -158,10 +158,10 @@ ir::Expr LowerBatchNormalization(const Lowered& use)
                     Reshaped(use.inputs[Bias], {channels}));
 }
 
-const Definition definition({.code = OpCode::BatchNormalization,
-                             .operands = {6},
-                             .outputShape = BatchNormalizationShape,
-                             .lower = LowerBatchNormalization});
+const Definition batchNormalization({.code = OpCode::BatchNormalization,
+                                     .operands = {6},
+                                     .outputShape = BatchNormalizationShape,
+                                     .lower = LowerBatchNormalization});
 } // namespace
 
 FunctionPtr BatchNormalization(const Variable& operand, const Variable& scale, const Variable& bias,

@@ -240,10 +240,10 @@ void SpellOutLists(const OpUse& use, Dictionary& attributes)
                    L"sharing", AsDictionaryValues(filled(FlagsOf(attributes, L"sharing"), true)));
 }
 
-const Definition definition({.code = OpCode::Convolution,
-                             .operands = {2},
-                             .outputShape = ConvolutionShape,
-                             .lower = LowerConvolution,
-                             .normalize = SpellOutLists});
+const Definition convolution({.code = OpCode::Convolution,
+                              .operands = {2},
+                              .outputShape = ConvolutionShape,
+                              .lower = LowerConvolution,
+                              .normalize = SpellOutLists});
 } // namespace
 } // namespace lockstep

@@ -179,7 +179,7 @@ ir::Expr LowerCrop(const Lowered& use)
     return Sliced(Sliced(use.inputs[0], last - 1, offsets[1], use.Shape(1)[1]), last, offsets[0], use.Shape(1)[0]);
 }
 
-const Definition definition({.code = OpCode::Crop, .operands = {2, 4}, .outputShape = CropShape, .lower = LowerCrop});
+const Definition crop({.code = OpCode::Crop, .operands = {2, 4}, .outputShape = CropShape, .lower = LowerCrop});
 } // namespace
 
 FunctionPtr Crop(const Variable& nodeInput, const Variable& nodeReferent, size_t offsetX, size_t offsetY,

@@ -94,7 +94,7 @@ Definition Pointwise(OpCode code, size_t operands, ir::Expr (*lower)(const Lower
 
 #define LOCKSTEP_UNARY(function, code, lower) Pointwise(OpCode::code, 1, lower),
 #define LOCKSTEP_BINARY(function, code, lower) Pointwise(OpCode::code, 2, lower),
-[[maybe_unused]] const std::array Definitions{
+[[maybe_unused]] const std::array Formulas{
     Pointwise(OpCode::Clip, 3, LowerClip), Pointwise(OpCode::Select, 3, Mapped<ElementOp::Select>),
     Pointwise(OpCode::Sigmoid, 1, Mapped<ElementOp::Sigmoid>), // This and the next are only found in files.
     Pointwise(OpCode::Pass, 1, FirstInput),

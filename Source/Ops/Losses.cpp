@@ -75,11 +75,10 @@ Definition Total(OpCode code, Operator::Arity operands, NDShape (*shape)(const O
         {.code = code, .operands = operands, .outputShape = shape, .lower = lower, .adjust = DropDynamicAxes});
 }
 
-[[maybe_unused]] const std::array Definitions{
-    Total(OpCode::SquaredError, {2}, TotalShape, LowerSquaredError),
-    Total(OpCode::CrossEntropyWithSoftmax, {2}, TotalShape, LowerCrossEntropy),
-    Total(OpCode::ClassificationError, {2, 3}, ErrorCountShape, LowerErrorCount),
-    Total(OpCode::Logistic, {2, 3}, TotalShape, LowerLogistic)};
+[[maybe_unused]] const std::array Losses{Total(OpCode::SquaredError, {2}, TotalShape, LowerSquaredError),
+                                         Total(OpCode::CrossEntropyWithSoftmax, {2}, TotalShape, LowerCrossEntropy),
+                                         Total(OpCode::ClassificationError, {2, 3}, ErrorCountShape, LowerErrorCount),
+                                         Total(OpCode::Logistic, {2, 3}, TotalShape, LowerLogistic)};
 
 // Along the first axis CNTK takes a product, which would pair every column of labels with every column of scores.
 bool IsOneClassification(const char* opName, const Variable& prediction, const Variable& labels)

@@ -12,7 +12,7 @@ namespace lockstep
 namespace
 {
 constexpr const wchar_t* LocalLearnerKey = L"localLearners";
-constexpr const wchar_t* SamplesKey = L"totalNumberOfSamplesSeen";
+constexpr const wchar_t* SamplesSeenKey = L"totalNumberOfSamplesSeen";
 constexpr Extension Counts{L"lockstep_counts", 1};
 } // namespace
 
@@ -41,7 +41,7 @@ std::string DataParallelLearner::Description() const
 Dictionary DataParallelLearner::CreateCheckpoint()
 {
     Dictionary checkpoint;
-    checkpoint.Add(LocalLearnerKey, m_learner->CreateCheckpoint(), SamplesKey, m_sampleCount);
+    checkpoint.Add(LocalLearnerKey, m_learner->CreateCheckpoint(), SamplesSeenKey, m_sampleCount);
     // CNTK has no place for these two, which are nearly always those of the local learner.
     if (m_minibatchCount != m_learner->TotalNumberOfMinibatchesSeen() ||
         m_sweepCount != m_learner->TotalNumberOfSweepsSeen())
@@ -53,7 +53,7 @@ void DataParallelLearner::RestoreFromCheckpoint(const Dictionary& checkpoint)
 {
     if (!checkpoint.Contains(LocalLearnerKey))
         ThrowRuntimeError("the learner is distributed, but the checkpoint is not that of a distributed learner");
-    const size_t samples = Entry<size_t>(checkpoint, SamplesKey);
+    const size_t samples = Entry<size_t>(checkpoint, SamplesSeenKey);
     const Dictionary* counts = Counts.FindIn(checkpoint);
     const size_t minibatches = counts ? Entry<size_t>(*counts, L"minibatches") : 0;
     const size_t sweeps = counts ? Entry<size_t>(*counts, L"sweeps") : 0;

@@ -54,7 +54,7 @@ inline long long LargestPixel(const T* image, const Span& ys, long long binY, co
 }
 )";
 
-constexpr const char* Forward = R"(
+constexpr const char* RegionForward = R"(
 inline void Element(const Arguments& arguments, Index i)
 {
     const Index bin = i / Channels, region = bin / BinsX / BinsY;
@@ -66,7 +66,7 @@ inline void Element(const Arguments& arguments, Index i)
 )";
 
 // Each pixel collects from the bins that cover it, so that no two threads write to one place.
-constexpr const char* Backward = R"(
+constexpr const char* RegionBackward = R"(
 inline void Element(const Arguments& arguments, Index i)
 {
     const Index channel = i % Channels, row = i / Channels / Width / Height, regions = arguments.numbers[1];
@@ -107,11 +107,11 @@ std::unique_ptr<Kernel> OverBins(const ir::RegionPool& pool, const Target& targe
 
 std::unique_ptr<Kernel> MakeKernel(const ir::RegionPool& pool, const Target& target)
 {
-    return OverBins(pool, target, Forward);
+    return OverBins(pool, target, RegionForward);
 }
 
 std::unique_ptr<Kernel> MakeKernel(const ir::RegionPoolGradient& gradient, const Target& target)
 {
-    return OverBins(gradient.pool, target, Backward);
+    return OverBins(gradient.pool, target, RegionBackward);
 }
 } // namespace lockstep::gpu
