@@ -1,6 +1,8 @@
 """Runs clang-tidy on the given sources, and so on the project's headers that they include.
 
-A source is skipped if it was clean before, with the same contents, headers, flags, settings and clang-tidy.
+Most of the time goes into headers, so the sources of a layer are checked as one file. That also finds names that would
+clash in some batch of the build. A file is skipped if it was clean before, with the same contents, headers, flags,
+settings and clang-tidy.
 """
 
 import argparse
@@ -23,15 +25,35 @@ def digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def fingerprint(source: Path, entry: dict[str, str], version: str) -> str:
+def command_of(entry: dict[str, str]) -> tuple[str, ...]:
+    """The compiler and its flags, without the source and the object."""
+    words = shlex.split(entry["command"])
+    return tuple(words[: words.index("-o")])
+
+
+def units(commands: dict[Path, tuple[str, ...]], folder: Path) -> dict[Path, tuple[str, ...]]:
+    """Joins the library's sources that have the same layer and flags."""
+    groups: dict[tuple[Path, tuple[str, ...]], list[Path]] = {}
+    for source, command in commands.items():
+        parts = source.relative_to(ROOT).parts
+        groups.setdefault((Path(parts[1]) if parts[0] == "Source" else source, command), []).append(source)
+    folder.mkdir(exist_ok=True)
+    joined = {}
+    for (layer, command), sources in groups.items():
+        unit = sources[0]
+        if len(sources) > 1:
+            # The static analyzer looks into included sources only if the file has such a name.
+            unit = folder / f"UnifiedSource-{layer}-{unit.stem}.cpp"
+            unit.write_text("".join(f'#include "{os.path.relpath(path, folder)}" // NOLINT\n' for path in sources))
+        joined[unit] = command
+    return joined
+
+
+def fingerprint(unit: Path, command: tuple[str, ...], version: str) -> str:
     """Covers all that the result depends on, but not where the checkout is."""
-    command = shlex.split(entry["command"])
-    output = command.index("-o")
-    del command[output : output + 2]
-    rule = subprocess.run([*command, "-M"], cwd=entry["directory"], capture_output=True, text=True, check=True).stdout
-    inputs = [Path(entry["directory"], name) for name in shlex.split(rule.replace("\\\n", " "))[1:]]
-    inputs += [folder / ".clang-tidy" for folder in source.parents if (folder / ".clang-tidy").exists()]
-    parts = [version, *command, *(digest(path) for path in inputs)]
+    rule = subprocess.run([*command, "-M", str(unit)], capture_output=True, text=True, check=True).stdout
+    inputs = [Path(name) for name in shlex.split(rule.replace("\\\n", " "))[1:]]
+    parts = [version, *command, *(digest(path) for path in [*inputs, ROOT / ".clang-tidy"])]
     return hashlib.sha256("\n".join(parts).replace(str(ROOT), "").encode()).hexdigest()
 
 
@@ -54,12 +76,14 @@ def main() -> int:
     clean = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lockstep" / "tidy"
     clean.mkdir(parents=True, exist_ok=True)
 
-    def check(source: Path) -> str:
+    commands = units({source: command_of(entries[source]) for source in sources}, arguments.build.resolve() / "tidy")
+
+    def check(unit: Path) -> str:
         try:
-            marker = clean / fingerprint(source, entries[source], version)
+            marker = clean / fingerprint(unit, commands[unit], version)
             if marker.exists():
                 return "unchanged"
-            command = [TIDY, "--quiet", "-p", str(arguments.build), str(source)]
+            command = [TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(unit), "--", *commands[unit][1:]]
             subprocess.run(command, capture_output=True, text=True, check=True)
         except subprocess.CalledProcessError as error:
             print(error.stdout + error.stderr, flush=True)
@@ -68,7 +92,7 @@ def main() -> int:
         return "clean"
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(check, sources))
+        results = list(pool.map(check, commands))
     print(", ".join(f"{results.count(result)} {result}" for result in ("clean", "unchanged", "with findings")))
     return 1 if "with findings" in results else 0
 

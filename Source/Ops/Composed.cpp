@@ -31,7 +31,7 @@ Variable Total(const Operands& terms)
     return total;
 }
 
-const Operands& NotEmpty(const char* opName, const Operands& operands)
+Operands NotEmpty(const char* opName, const Operands& operands)
 {
     if (operands.empty())
         ThrowInvalidArgument("{} needs at least one operand", opName);

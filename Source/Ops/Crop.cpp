@@ -105,7 +105,8 @@ std::array<size_t, 2> OffsetsBetween(const OpUse& use, const PixelMap& input, co
         if (!(std::abs(map.scale - 1) < rounding))
             use.Refuse(fmt::format("on axis {} one pixel of the referent spans {} of the input: give the offsets", axis,
                                    map.scale));
-        if (!(map.shift > -rounding && map.shift < static_cast<double>(use.Shape(0)[axis])))
+        const bool startsInside = map.shift > -rounding && map.shift < static_cast<double>(use.Shape(0)[axis]);
+        if (!startsInside)
             use.Refuse(fmt::format("on axis {} the referent starts at {}, outside the input", axis, map.shift));
         offsets.at(axis) = static_cast<size_t>(map.shift + rounding);
     }

@@ -41,7 +41,7 @@ void Communicator::Concatenate(const std::vector<NDArrayViewPtr>& input, std::ve
     if (!std::ranges::all_of(input,
                              [](const auto& view) { return view && !view->IsSparse() && !IsGpu(view->Device()); }))
         ThrowInvalidArgument("Concatenate: every input must be a dense view on the CPU");
-    const std::vector<NDArrayViewPtr> parts = input; // The two may be one vector.
+    const std::vector<NDArrayViewPtr> parts(input.begin(), input.end()); // The two may be one vector.
     output.resize(parts.size());
     for (size_t i = 0; i < parts.size(); ++i)
     {

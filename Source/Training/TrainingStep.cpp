@@ -41,6 +41,7 @@ std::vector<compiler::Gradient> TrainingStep::PlannedGradients()
 
     // Without a plan, the gradient of a parameter that the graph uses later is taken to be ready sooner.
     std::vector<compiler::Gradient> gradients;
+    gradients.reserve(m_request.leaves.size());
     for (const Variable& leaf : m_request.leaves)
         gradients.push_back({{leaf.GetDataType(), {leaf.GetValue()->Shape().TotalSize()}},
                              static_cast<size_t>(m_graph.end() - std::ranges::find(m_graph, leaf))});

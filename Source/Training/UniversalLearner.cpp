@@ -99,9 +99,8 @@ private:
 };
 } // namespace
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): CNTK's signature
 LearnerPtr UniversalLearner(const std::vector<Parameter>& parameters, const std::vector<Variable>& gradients,
-                            FunctionPtr updateFunc)
+                            FunctionPtr updateFunc) // NOLINT(performance-unnecessary-value-param): CNTK's signature
 {
     return std::make_shared<GraphLearner>(parameters, gradients, updateFunc);
 }
