@@ -11,17 +11,22 @@ using namespace CNTK;
 class Cubed final : public Function
 {
 public:
-    explicit Cubed(const Variable& x, const std::wstring& name = L"") : Function({x}, name) {}
+    Cubed(const Variable& x, const std::wstring& name) : Function({x}, name) {}
 
-    static FunctionPtr Of(const Variable& x) { return AsComposite(std::make_shared<Cubed>(x)); }
+    static FunctionPtr Of(const Variable& x) { return AsComposite(MakeSharedObject<Cubed>(x)); }
 
     const std::wstring& OpName() const override { return m_opName; }
-    FunctionPtr Clone(const std::vector<Variable>& operands) override { return std::make_shared<Cubed>(operands[0]); }
+    FunctionPtr Clone(const std::vector<Variable>& operands) override { return MakeSharedObject<Cubed>(operands[0]); }
 
     ValuePtr wrongResult;
 
 private:
     using Values = std::unordered_map<Variable, ValuePtr>;
+
+    template <typename T, typename... Arguments>
+    friend std::shared_ptr<T> CNTK::MakeSharedObject(Arguments&&... arguments);
+
+    explicit Cubed(const Variable& x) : Function({x}) {}
 
     void InferOutputs(std::vector<Variable>& outputs) override
     {

@@ -62,7 +62,8 @@ constexpr unsigned long SentinelValueForAutoSelectRandomSeed = ULONG_MAX - 2;
 template <typename T, typename... Arguments>
 std::shared_ptr<T> MakeSharedObject(Arguments&&... arguments)
 {
-    return std::make_shared<T>(std::forward<Arguments>(arguments)...);
+    // Not make_shared: classes with private constructors and destructors name this function as their friend.
+    return std::shared_ptr<T>(new T(std::forward<Arguments>(arguments)...), [](T* object) { delete object; });
 }
 
 /// These throw the standard exception of the same name with a printf-style message.

@@ -190,7 +190,8 @@ public:
     static FunctionPtr Load(std::istream& inputStream,
                             const DeviceDescriptor& computeDevice = DeviceDescriptor::UseDefaultDevice());
 
-    /// These copy the values and seeds of a saved graph into this one. If the two differ, they change nothing.
+    /// These copy the values and seeds of a saved graph into this one. If their leaves or outputs differ, they throw
+    /// and change nothing.
     void Restore(const std::wstring& filepath);
     virtual void RestoreFromCheckpoint(const Dictionary& dictionary);
 

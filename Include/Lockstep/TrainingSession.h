@@ -103,6 +103,7 @@ private:
 
     void CheckSources() const;
     void ResumeIfPossible();
+    bool RunDueActions(const DeviceDescriptor& device);
     bool TrainOneMinibatch(bool isStopping, const DeviceDescriptor& device);
     void Save(const std::wstring& fileName);
     bool CrossValidate(size_t index, const DeviceDescriptor& device);
@@ -118,6 +119,8 @@ private:
     TestConfig m_test;
     DistributedLearnerPtr m_distributed; // Null if the trainer works alone.
     std::vector<PeriodicAction> m_actions;
+    size_t m_dueValidation = SIZE_MAX; // The index of a cross-validation that is to follow the checkpoint.
+    std::wstring m_savedBeforeValidation;
 };
 
 CNTK_API TrainingSessionPtr CreateTrainingSession(

@@ -40,7 +40,7 @@ public:
             if (forwardPhase && !options.pauses)
                 continue;
             for (NodeId id = 0; id < m_graph.Size(); ++id)
-                if (m_openGroup[id] || (m_isResult[id] && forward[id] == forwardPhase))
+                if (m_openGroup[id] || (m_isResult[id] && (forward[id] || !forwardPhase)))
                     Require(id);
             if (forwardPhase)
                 m_schedule.forwardTasks = m_schedule.tasks.size();

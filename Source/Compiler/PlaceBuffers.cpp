@@ -107,7 +107,12 @@ Plan PlaceBuffers(const Program& program, Schedule schedule, const Options& opti
     for (NodeId id = 0; id < graph.Size(); ++id)
         if (const auto* input = graph[id].As<ir::Input>())
             buffers[id] = input->slot;
-    const auto bufferOf = [&](NodeId id) { return buffers[StorageOf(graph, id)]; };
+    const auto bufferOf = [&](NodeId id) {
+        const Buffer buffer = buffers[StorageOf(graph, id)];
+        if (buffer == Unplaced)
+            ThrowLogicError("IR: a value is used, but no step computes it");
+        return buffer;
+    };
 
     std::vector<size_t> lastUse = LastUses(graph, schedule);
     std::vector<bool> pinned = Pinned(program, schedule, lastUse);

@@ -35,9 +35,18 @@ std::vector<Variable> OperandsOf(const FunctionPtr& body, const BlockFunction::A
     return operands;
 }
 
+void MakeLike(const Variable& placeholder, const Variable& operand)
+{
+    VariableFields& fields = Access::Fields(placeholder);
+    fields.TakeTypeOf(Access::Fields(operand));
+    fields.firmness = std::max(fields.firmness, Firmness::BlockOperand);
+}
+
 Variable PlaceholderFor(const Variable& operand)
 {
-    return NewVariableLike(CNTK::VariableKind::Placeholder, operand, operand.Name());
+    Variable placeholder = CNTK::PlaceholderVariable(operand.Name());
+    MakeLike(placeholder, operand);
+    return placeholder;
 }
 
 const BlockFunction& BlockOf(const CNTK::Function& function)
@@ -77,7 +86,7 @@ void BlockFunction::InferOutputs(std::vector<Variable>& outputs)
 {
     const Arguments mapping = Mapping();
     for (const auto& [placeholder, operand] : mapping)
-        Access::Fields(placeholder).TakeTypeOf(Access::Fields(operand));
+        MakeLike(placeholder, operand);
     InferAgain(m_body);
     for (const auto& [placeholder, operand] : mapping)
     {
@@ -87,6 +96,26 @@ void BlockFunction::InferOutputs(std::vector<Variable>& outputs)
     }
     for (const Variable& inner : m_body->Outputs())
         outputs.push_back(NewVariableLike(CNTK::VariableKind::Output, inner, Name()));
+}
+
+// As in CNTK, a parameter or constant that fills a hole moves inside, which decides its place among a graph's leaves.
+void BlockFunction::OnPlaceholdersReplaced(const VariableMap& replacements, std::unordered_set<Variable>& /*replaced*/)
+{
+    VariableMap moving;
+    Arguments staying;
+    for (const auto& [placeholder, operand] : Mapping())
+    {
+        if (IsStored(operand) && std::ranges::count(replacements, operand, &VariableMap::value_type::second) != 0 &&
+            std::ranges::count(m_body->Placeholders(), placeholder) != 0)
+            moving.emplace(placeholder, operand);
+        else
+            staying.emplace_back(placeholder, operand);
+    }
+    if (moving.empty())
+        return;
+    m_body->ReplacePlaceholders(moving);
+    std::erase_if(m_placeholders, [&](const Variable& placeholder) { return moving.contains(placeholder); });
+    Access::Operands(static_cast<Function&>(*this)) = OperandsOf(m_body, staying, OpName());
 }
 
 FunctionPtr BlockFunction::Clone(const std::vector<Variable>& clonedInputs)
@@ -99,7 +128,7 @@ FunctionPtr BlockFunction::Clone(const std::vector<Variable>& clonedInputs)
     for (size_t i = 0; i < clonedInputs.size(); ++i)
     {
         const Variable& leaf = i < stored ? Operands()[i] : m_placeholders[i - stored];
-        if (i < stored && IsStored(clonedInputs[i]))
+        if (IsStored(clonedInputs[i]) && (i < stored || !IsStored(Operands()[i])))
             inside[leaf] = clonedInputs[i];
         else
             arguments.emplace_back(inside[leaf] = PlaceholderFor(clonedInputs[i]), clonedInputs[i]);

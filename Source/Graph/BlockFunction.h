@@ -30,6 +30,7 @@ public:
 
 private:
     void InferOutputs(std::vector<Variable>& outputs) override;
+    void OnPlaceholdersReplaced(const VariableMap& replacements, std::unordered_set<Variable>& replaced) override;
 
     FunctionPtr m_body;
     std::vector<Variable> m_placeholders;

@@ -12,25 +12,32 @@ bool HasUnknownAxes(const Variable& variable)
     return variable.DynamicAxes() == Axis::UnknownDynamicAxes();
 }
 
-// Constants take the type of the other operands.
+Firmness FirmnessOf(const std::vector<Variable>& operands)
+{
+    Firmness firmness = operands.empty() ? Firmness::Firm : Firmness::Constant;
+    for (const Variable& operand : operands)
+        firmness = std::max(firmness, Access::Fields(operand).firmness);
+    return firmness;
+}
+
 DataType CommonElementType(const OpUse& use)
 {
+    std::vector<Variable> typed = use.operands; // A parameter without a type takes that of the others.
+    std::erase_if(
+        typed, [](const Variable& operand) { return IsStored(operand) && operand.GetDataType() == DataType::Unknown; });
+    const Firmness firmness = FirmnessOf(typed);
     DataType type = DataType::Unknown;
-    DataType ofConstants = DataType::Unknown;
-    bool isOpen = false;
-    for (const Variable& operand : use.operands)
+    for (const Variable& operand : typed)
     {
         const DataType own = operand.GetDataType();
-        if (own == DataType::Unknown)
-            isOpen = isOpen || !IsStored(operand);
-        else if (Access::Fields(operand).actsAsConstant)
-            ofConstants = ofConstants == DataType::Unknown ? own : ofConstants;
-        else if (type != DataType::Unknown && own != type)
-            use.Refuse("one operand is Float and another is Double");
-        else
+        if (Access::Fields(operand).firmness != firmness || own == DataType::Unknown)
+            continue;
+        if (type == DataType::Unknown)
             type = own;
+        else if (own != type && firmness == Firmness::Firm)
+            use.Refuse("one operand is Float and another is Double");
     }
-    return type == DataType::Unknown && !isOpen ? ofConstants : type;
+    return type;
 }
 
 std::vector<Axis> CommonDynamicAxes(const OpUse& use)
@@ -127,6 +134,7 @@ void PrimitiveFunction::InferOutputs(std::vector<Variable>& outputs)
         outputs.push_back(CNTK::OutputVariable(shape, output.element, output.dynamicAxes, output.needsGradient,
                                                isNamedIndices ? Name() + L"_TopKIndexMask" : Name()));
         Access::Fields(outputs.back()).isSparse = output.isSparse;
+        Access::Fields(outputs.back()).firmness = m_code == OpCode::Cast ? Firmness::Firm : FirmnessOf(Operands());
     }
 }
 

@@ -20,8 +20,13 @@ std::vector<Variable> Dependencies(const std::vector<Variable>& roots, const Wal
             stack.push_back({variables[i], false});
     };
 
+    const auto isLeaf = [&](const Variable& variable) {
+        return !variable.IsOutput() || (walk.stopAt && walk.stopAt->contains(variable));
+    };
+
     std::vector<Variable> ordered;
     std::unordered_map<Variable, bool> isDone;
+    std::unordered_set<FunctionPtr> expanded; // So that a function with many outputs is walked once.
     for (push(roots); !stack.empty();)
     {
         auto [variable, operandsAreDone] = std::move(stack.back());
@@ -30,12 +35,14 @@ std::vector<Variable> Dependencies(const std::vector<Variable>& roots, const Wal
         if (operandsAreDone)
         {
             state->second = true;
+            if (!isLeaf(variable))
+                expanded.insert(variable.Owner());
             ordered.push_back(std::move(variable));
         }
         else if (isNew)
         {
             stack.push_back({variable, true});
-            if (!variable.IsOutput() || (walk.stopAt && walk.stopAt->contains(variable)))
+            if (isLeaf(variable) || expanded.contains(variable.Owner()))
                 continue;
             if (!variable.Owner())
                 ThrowInvalidArgument("{} belongs to no function: take it from Outputs()", Describe(variable));

@@ -28,7 +28,7 @@ void VariableFields::TakeTypeOf(const VariableFields& other)
     dynamicAxes = other.dynamicAxes;
     isSparse = other.isSparse;
     needsGradient = other.needsGradient;
-    actsAsConstant = other.actsAsConstant;
+    firmness = other.firmness;
 }
 
 Variable lockstep::NewVariable(CNTK::VariableKind kind, const NDShape& shape, DataType dataType,
@@ -39,7 +39,7 @@ Variable lockstep::NewVariable(CNTK::VariableKind kind, const NDShape& shape, Da
     const auto& fields = Access::FieldsPointer(variable) = std::make_shared<VariableFields>(
         kind, shape, dataType, name, isOutput ? L"" : CurrentWorker().NewUid(VariableKindName(kind)));
     fields->needsGradient = kind == CNTK::VariableKind::Parameter;
-    fields->actsAsConstant = kind == CNTK::VariableKind::Constant;
+    fields->firmness = kind == CNTK::VariableKind::Constant ? Firmness::Constant : Firmness::Firm;
     return variable;
 }
 

@@ -12,6 +12,14 @@ namespace lockstep
 using CNTK::Axis;
 using CNTK::Variable;
 
+/// An operator computes in the element type of its firmest operands, and converts the others.
+enum class Firmness : uint8_t
+{
+    Constant,     ///< Also what is computed from constants alone.
+    BlockOperand, ///< A block's placeholder for one of those, which wins over the block's own constants.
+    Firm,
+};
+
 struct VariableFields
 {
     VariableFields(CNTK::VariableKind kind, NDShape shape, DataType dataType, std::wstring name, std::wstring uid);
@@ -27,7 +35,7 @@ struct VariableFields
     std::vector<Axis> dynamicAxes;
     bool isSparse = false;
     bool needsGradient = false;
-    bool actsAsConstant = false; // A constant, or a block's placeholder for one: its element type gives way.
+    Firmness firmness = Firmness::Firm;
 
     // A parameter or constant has a value, or an initializer that makes it on first use.
     std::mutex valueMutex;

@@ -142,8 +142,11 @@ FunctionPtr ClassificationError(const Variable& prediction, const Variable& labe
             return one - TransposeTimes(x[1], Hardmax(x[0]));
         if (axis == Axis(0))
         {
+            const size_t classes = std::min(prediction.Shape()[0], labels.Shape()[0]); // A known size is the less.
+            if (IsOpen(classes))
+                return NotEqual(Argmax(x[0], axis), Argmax(x[1], axis));
             const Variable answer = Internal::ReduceElements(x[0], L"Argmax", axis, false);
-            return one - ReduceSum(ElementTimes(x[1], OneHotOp(answer, prediction.Shape()[0], false, axis)), axis);
+            return one - ReduceSum(ElementTimes(x[1], OneHotOp(answer, classes, false, axis)), axis);
         }
 
         // Along another axis, CNTK counts a tie as an error, and gives the mean over the sample.

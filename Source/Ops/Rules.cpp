@@ -124,10 +124,4 @@ ir::Expr PlaceOfLargest(ir::Expr x, ir::Expr places, const ir::Type& type)
     const ir::Expr isSmaller = IsLess(x, Reduced(ir::ReduceOp::Max, x, type));
     return Number(x, 0) - Reduced(ir::ReduceOp::Max, Selected(isSmaller, Number(x, -HUGE_VAL), -places), type);
 }
-
-ir::Expr IsFirstLargest(const Lowered& use, ir::Expr x)
-{
-    const ir::Expr places = Counting(use, use.result.Scalar().WithDims(x.GetDims()));
-    return IsEqual(places, PlaceOfLargest(x, places, x.GetType().WithDims({}))) * IsEqual(x, x);
-}
 } // namespace lockstep

@@ -131,7 +131,4 @@ ir::Expr LogSumTo(ir::Expr x, const ir::Type& type);
 
 /// Of the elements that reduce to one of `type`, the least of the `places` of the largest, or of NaN.
 ir::Expr PlaceOfLargest(ir::Expr x, ir::Expr places, const ir::Type& type);
-
-/// 1 for the first largest element of each row, and 0 for the others. NaN never gets a 1.
-ir::Expr IsFirstLargest(const Lowered& use, ir::Expr x);
 } // namespace lockstep

@@ -6,33 +6,49 @@ namespace CNTK
 {
 namespace
 {
+// These work on whole samples, whatever their attributes say. But CNTK holds a value without dynamic axes as a matrix,
+// and takes each column for a sample.
+ir::Type PerSample(ir::Expr scores)
+{
+    ir::Dims dims = scores.GetType().HasRows() ? ir::Dims() : scores.GetDims();
+    if (!dims.empty())
+        dims.back() = 1;
+    return scores.GetType().WithDims(dims);
+}
+
 // Subtracting the largest score keeps exp from overflowing.
 ir::Expr Shifted(ir::Expr scores)
 {
-    return scores - Detached(Reduced(ir::ReduceOp::Max, scores, scores.GetType().WithDims({})));
+    return scores - Detached(Reduced(ir::ReduceOp::Max, scores, PerSample(scores)));
 }
 
 ir::Expr LowerSoftmax(const Lowered& use)
 {
     const ir::Expr powers = ir::Map(ElementOp::Exp, {Shifted(use.inputs[0])});
-    return powers / SumOfSample(powers);
+    return powers / SumTo(powers, PerSample(powers));
 }
 
 ir::Expr LowerLogSoftmax(const Lowered& use)
 {
     const ir::Expr scores = Shifted(use.inputs[0]);
-    return scores - ir::Map(ElementOp::Log, {SumOfSample(ir::Map(ElementOp::Exp, {scores}))});
+    return scores - ir::Map(ElementOp::Log, {SumTo(ir::Map(ElementOp::Exp, {scores}), PerSample(scores))});
 }
 
-// These three work on whole samples, whatever their attributes say. The second is only found in files.
+// 1 for the first largest score, which is never NaN.
+ir::Expr LowerHardmax(const Lowered& use)
+{
+    const ir::Expr scores = use.inputs[0];
+    const ir::Expr places = Counting(use, use.result.Scalar().WithDims(scores.GetDims()));
+    return IsEqual(places, PlaceOfLargest(scores, places, PerSample(scores))) * IsEqual(scores, scores);
+}
+
+// The second is only found in files.
 const Definition softmax(
     {.code = OpCode::Softmax, .operands = {1}, .outputShape = OperandShape, .lower = LowerSoftmax});
 const Definition logSoftmax(
     {.code = OpCode::LogSoftmax, .operands = {1}, .outputShape = OperandShape, .lower = LowerLogSoftmax});
-const Definition hardmax({.code = OpCode::Hardmax,
-                          .operands = {1},
-                          .outputShape = OperandShape,
-                          .lower = [](const Lowered& use) { return IsFirstLargest(use, use.inputs[0]); }});
+const Definition hardmax(
+    {.code = OpCode::Hardmax, .operands = {1}, .outputShape = OperandShape, .lower = LowerHardmax});
 } // namespace
 
 FunctionPtr Hardmax(const Variable& operand, const std::wstring& name)

@@ -8,6 +8,7 @@
 
 #include <cstring>
 #include <fstream>
+#include <optional>
 #include <span>
 #include <sstream>
 
@@ -19,16 +20,22 @@ namespace lockstep
 {
 namespace
 {
+// Nothing if the stream cannot seek.
+std::optional<size_t> LengthLeft(std::istream& stream)
+{
+    const std::streamoff start = stream.tellg();
+    const std::streamoff end = start < 0 ? -1 : std::streamoff(stream.seekg(0, std::ios::end).tellg());
+    if (end >= 0 && stream.seekg(start, std::ios::beg))
+        return end - start;
+    stream.clear();
+    return std::nullopt;
+}
+
 // A stream whose length is known, so that a size that it claims can be checked before anything is allocated.
 class Source
 {
 public:
-    explicit Source(std::istream& stream) : m_stream(stream)
-    {
-        const std::streampos start = stream.tellg();
-        m_left = static_cast<size_t>(stream.seekg(0, std::ios::end).tellg() - start);
-        stream.seekg(start);
-    }
+    Source(std::istream& stream, size_t length) : m_stream(stream), m_left(length) {}
 
     size_t Left() const { return m_left; }
 
@@ -77,6 +84,28 @@ void CheckSignature(std::string_view start)
         if (start.starts_with(signature))
             ThrowRuntimeError("{}", cause);
     ThrowRuntimeError("{}", start.empty() ? "it is empty" : "it is not a CNTK V2 file");
+}
+
+bool IsLarge(std::string_view start)
+{
+    return start.starts_with(std::string_view(reinterpret_cast<const char*>(&LargeFileMark), sizeof LargeFileMark));
+}
+
+// For a pipe, which has no length until it has been read.
+std::string RestOf(std::istream& stream)
+{
+    std::string bytes;
+    for (std::vector<char> piece(size_t{1} << 16); stream;)
+    {
+        stream.read(piece.data(), std::ssize(piece));
+        bytes.append(piece.data(), static_cast<size_t>(stream.gcount()));
+        if (!IsLarge(bytes))
+            CheckSignature(bytes);
+    }
+    if (stream.bad())
+        ThrowRuntimeError("reading it failed");
+    stream.clear();
+    return bytes;
 }
 
 // It empties the tensors of the message as it goes, so that the elements are not held twice.
@@ -173,18 +202,16 @@ T ReadStored(std::istream& stream)
 {
     if (!stream)
         ThrowRuntimeError("the stream is not open, or has failed");
-    if (stream.tellg() < 0) // A pipe has no length until it has been read.
+    const std::optional<size_t> length = LengthLeft(stream);
+    if (!length)
     {
-        std::stringstream copy;
-        copy << stream.rdbuf();
-        copy.clear();
+        std::istringstream copy(RestOf(stream));
         return ReadStored<T>(copy);
     }
 
-    Source source(stream);
+    Source source(stream, *length);
     std::array<uint32_t, 2> header{};
-    const bool isLarge = source.Peek(sizeof LargeFileMark) ==
-                         std::string_view(reinterpret_cast<const char*>(&LargeFileMark), sizeof LargeFileMark);
+    const bool isLarge = IsLarge(source.Peek(sizeof LargeFileMark));
     if (isLarge)
         source.Read(header.data(), sizeof header);
     CheckSignature(source.Peek(32));

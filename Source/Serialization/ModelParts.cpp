@@ -47,6 +47,14 @@ private:
     size_t m_outputCount;
 };
 
+// Each output of a function has a copy of its names.
+void CheckLength(const std::wstring& name)
+{
+    constexpr size_t longest = 1024;
+    if (name.size() > longest)
+        ThrowRuntimeError("a name has {} characters, and the limit is {}", name.size(), longest);
+}
+
 Variable ReadStoredLeaf(const Dictionary& entry, VariableKind kind, DataType type, const DeviceDescriptor& device,
                         Values values)
 {
@@ -78,6 +86,8 @@ size_t CheckEntry(const Dictionary& entry, std::wstring_view type, size_t newest
     const size_t version = entry[L"version"].Value<size_t>();
     if (version > newest)
         ThrowRuntimeError("it is a {} of version {}, but the newest known is {}", ToUtf8(type), version, newest);
+    CheckLength(entry[L"uid"].Value<std::wstring>());
+    CheckLength(NameOf(entry));
     return version;
 }
 
@@ -89,14 +99,12 @@ std::wstring NameOf(const Dictionary& entry)
 void CheckLimits(const Variable& variable)
 {
     constexpr size_t greatestRank = 64;
-    constexpr size_t longestName = 1024;
     if (variable.Shape().Rank() > greatestRank)
         ThrowRuntimeError("a shape has {} axes, and the limit is {}", variable.Shape().Rank(), greatestRank);
     if (variable.DynamicAxes().size() > 2)
         ThrowRuntimeError("it has {} dynamic axes, and the limit is 2", variable.DynamicAxes().size());
     for (const Axis& axis : variable.DynamicAxes())
-        if (axis.Name().size() > longestName)
-            ThrowRuntimeError("the name of a dynamic axis is longer than the limit of {}", longestName);
+        CheckLength(axis.Name());
 }
 
 Variable ReadLeaf(const Dictionary& entry, const DeviceDescriptor& device, Values values)
@@ -123,6 +131,8 @@ Variable ReadLeaf(const Dictionary& entry, const DeviceDescriptor& device, Value
     else
         leaf = ReadStoredLeaf(entry, kind, type, device, values);
     Access::Fields(leaf).uid = entry[L"uid"].Value<std::wstring>();
+    if (leaf.IsParameter())
+        Access::Fields(leaf).needsGradient = needsGradient;
     CheckLimits(leaf);
     return leaf;
 }

@@ -5,7 +5,7 @@
 
 namespace lockstep
 {
-/// Throws unless the entry has this type, and a version up to `newest`, which it returns.
+/// Throws unless the entry has this type, names within the limit, and a version up to `newest`, which it returns.
 size_t CheckEntry(const CNTK::Dictionary& entry, std::wstring_view type, size_t newest);
 
 std::wstring NameOf(const CNTK::Dictionary& entry);

@@ -88,8 +88,10 @@ private:
                 RequireOperator(static_cast<OpCode>(code));
         }
         Node& node = m_nodes[entry[L"uid"].Value<std::wstring>()];
-        if (std::exchange(node.entry, &entry))
+        // CNTK lists a function once for each block that uses it.
+        if (node.entry && *node.entry != entry)
             ThrowRuntimeError("another one has the same uid");
+        node.entry = &entry;
         m_workLeft += 16 * (1 + entry[L"inputs"].Value<List>().size());
     }
 

@@ -38,6 +38,20 @@ void RequireSameLeaves(const std::vector<Variable>& own, const std::vector<Varia
     }
 }
 
+// Nothing is known of what follows a stand-in.
+void RequireSameOutputs(const std::vector<Variable>& own, const std::vector<Variable>& saved)
+{
+    const auto isOpen = [](const Variable& output) {
+        return output.Shape().IsUnknown() || output.Shape().HasUnboundDimension();
+    };
+    const auto fit = [&](const Variable& a, const Variable& b) {
+        return isOpen(a) || isOpen(b) || HaveSameExtents(a.Shape(), b.Shape());
+    };
+    if (!saved.front().Shape().IsUnknown() && !std::ranges::equal(own, saved, fit))
+        ThrowInvalidArgument("the saved model is another one: its {} outputs begin with {}, and these {} with {}",
+                             saved.size(), Describe(saved.front()), own.size(), Describe(own.front()));
+}
+
 bool IsReadOnly(const Variable& leaf)
 {
     const NDArrayViewPtr& value = Access::Fields(leaf).value;
@@ -54,6 +68,7 @@ void Function::RestoreFromCheckpoint(const Dictionary& dictionary)
     const std::vector<Variable> leaves = Inputs();
     const std::vector<Variable> savedLeaves = saved->Inputs();
     RequireSameLeaves(leaves, savedLeaves);
+    RequireSameOutputs(Outputs(), saved->Outputs());
     for (size_t i = 0; i < leaves.size(); ++i)
         if (IsReadOnly(leaves[i]) &&
             !Internal::AreEqual(*leaves[i].GetValue(), *savedLeaves[i].GetValue()->AsShape(leaves[i].Shape())))

@@ -20,6 +20,11 @@ using Streams = std::unordered_map<Variable, StreamInformation>;
 
 constexpr const wchar_t* SourceKey = L"TrainingMinibatchSource";
 constexpr size_t Unlimited = SIZE_MAX / 2;
+constexpr size_t NoValidation = SIZE_MAX;
+
+// A validation comes after the checkpoint of its step, and its callback may change the rate or stop the run. So that
+// checkpoint has this mark, and is saved again without it afterwards.
+constexpr Extension DueValidation{L"lockstep_due_validation", 1};
 
 // This worker's share or, without a learner, the whole minibatch. Empty if the size is 0 or the source has ended.
 MinibatchMap Read(MinibatchSource& source, const Streams& streams, size_t size, const DistributedLearnerPtr& sharedBy,
@@ -68,6 +73,8 @@ struct TrainingSession::PeriodicAction
     std::function<bool(size_t index, const DeviceDescriptor& device)> run;
     size_t index = 0;
     size_t lastCount = 0;
+
+    bool IsDue(const CNTK::Trainer& trainer) const { return trainer.TotalNumberOfUnitsSeen(unit) / frequency != index; }
 };
 
 struct TrainingSession::Score
@@ -132,6 +139,7 @@ void TrainingSession::Train(const DeviceDescriptor& computeDevice)
 {
     CheckSources();
     const bool resumes = m_checkpoints.m_restore && !m_checkpoints.m_fileName.empty();
+    m_dueValidation = NoValidation;
     if (resumes)
         ResumeIfPossible();
     const size_t samplesAtStart = resumes ? m_trainer->TotalNumberOfSamplesSeen() : 0;
@@ -140,19 +148,12 @@ void TrainingSession::Train(const DeviceDescriptor& computeDevice)
                        [&](ProgressPrinter& printer) { printer.ExpectTotal(m_maxSamples); });
 
     // A rank that is stopping offers empty minibatches, until no rank has data.
-    for (bool isTraining = true, isStopping = false; isTraining;)
+    bool isStopping = m_dueValidation != NoValidation && !RunDueActions(computeDevice);
+    for (bool isTraining = true; isTraining;)
     {
         isTraining = TrainOneMinibatch(isStopping, computeDevice);
         isStopping = !OnMinibatchEnd() || isStopping;
-        for (PeriodicAction& action : m_actions)
-        {
-            const size_t count = m_trainer->TotalNumberOfUnitsSeen(action.unit);
-            if (count / action.frequency == action.index)
-                continue;
-            isStopping = !action.run(action.index, computeDevice) || isStopping;
-            action.index = count / action.frequency;
-            action.lastCount = count;
-        }
+        isStopping = !RunDueActions(computeDevice) || isStopping;
     }
 
     const bool hasTrained = m_trainer->TotalNumberOfSamplesSeen() != samplesAtStart;
@@ -166,6 +167,27 @@ void TrainingSession::Train(const DeviceDescriptor& computeDevice)
         Save(m_checkpoints.m_fileName);
     if (m_test.m_source)
         Test(m_test, SIZE_MAX, computeDevice);
+}
+
+bool TrainingSession::RunDueActions(const DeviceDescriptor& device)
+{
+    const bool validates = m_validation.m_frequency != 0 && m_actions.back().IsDue(*m_trainer);
+    m_dueValidation = validates ? m_actions.back().index : NoValidation;
+    m_savedBeforeValidation.clear();
+    bool goesOn = true;
+    for (PeriodicAction& action : m_actions)
+    {
+        if (!action.IsDue(*m_trainer))
+            continue;
+        const size_t count = m_trainer->TotalNumberOfUnitsSeen(action.unit);
+        goesOn = action.run(action.index, device) && goesOn;
+        action.index = count / action.frequency;
+        action.lastCount = count;
+    }
+    m_dueValidation = NoValidation;
+    if (!m_savedBeforeValidation.empty())
+        Save(m_savedBeforeValidation);
+    return goesOn;
 }
 
 bool TrainingSession::TrainOneMinibatch(bool isStopping, const DeviceDescriptor& device)
@@ -215,16 +237,24 @@ void TrainingSession::Save(const std::wstring& fileName)
 {
     Dictionary external;
     external.Add(SourceKey, m_source->GetCheckpointState());
+    if (m_dueValidation != NoValidation)
+    {
+        DueValidation.AddTo(external).Add(L"index", m_dueValidation);
+        m_savedBeforeValidation = fileName;
+    }
     m_trainer->SaveCheckpoint(fileName, external);
 }
 
 void TrainingSession::RestoreFromCheckpoint(const std::wstring& checkpointFileName)
 {
     std::optional<Dictionary> sourceBefore;
+    size_t dueValidation = NoValidation;
     try
     {
         RestoreCheckpoint(*m_trainer, m_trainer->m_step->GetReplica(), checkpointFileName,
                           [&](const Dictionary& external) {
+                              if (const Dictionary* due = DueValidation.FindIn(external))
+                                  dueValidation = Entry<size_t>(*due, L"index");
                               Dictionary before = m_source->GetCheckpointState();
                               m_source->RestoreFromCheckpoint(Entry<Dictionary>(external, SourceKey));
                               sourceBefore = std::move(before);
@@ -236,6 +266,7 @@ void TrainingSession::RestoreFromCheckpoint(const std::wstring& checkpointFileNa
             m_source->RestoreFromCheckpoint(*sourceBefore);
         throw;
     }
+    m_dueValidation = dueValidation;
 }
 
 void TrainingSession::ResumeIfPossible()
@@ -260,5 +291,7 @@ void TrainingSession::ResumeIfPossible()
         action.index = m_trainer->TotalNumberOfUnitsSeen(action.unit) / action.frequency;
         action.lastCount = action.index * action.frequency;
     }
+    if (m_validation.m_frequency != 0 && m_dueValidation != NoValidation)
+        m_actions.back().index = m_dueValidation;
 }
 } // namespace CNTK

@@ -4,7 +4,7 @@ add_executable(unit-tests ${sources} ../Fuzz/Loader.cpp)
 target_include_directories(unit-tests PRIVATE ..)
 target_link_libraries(unit-tests PRIVATE lockstep_objects Boost::unit_test_framework)
 target_compile_options(unit-tests PRIVATE -O0)
-target_compile_definitions(unit-tests PRIVATE LOCKSTEP_MODELS="${PROJECT_SOURCE_DIR}/Tests/Conformance/files/data")
+target_compile_definitions(unit-tests PRIVATE LOCKSTEP_TESTS="${PROJECT_SOURCE_DIR}/Tests")
 target_precompile_headers(unit-tests PRIVATE ../Support.h)
 set_source_files_properties(Main.cpp ../Fuzz/Loader.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 

@@ -107,6 +107,20 @@ BOOST_AUTO_TEST_CASE(EveryWayToCloneNestedBlocksComputesTheSame)
         BOOST_TEST((Result(clone, {{clone->Arguments().at(0), batch}}) == expected) == (method != Method::Share));
 }
 
+BOOST_AUTO_TEST_CASE(AParameterThatFillsAHoleOfABlockMovesInside)
+{
+    const Parameter own({}, 5.0);
+    const Parameter given({}, 2.0);
+    const Variable hole = PlaceholderVariable();
+    const FunctionPtr block = Wrapped(hole, [&](auto v) { return v - own; });
+    const FunctionPtr clone = block->Clone(ParameterCloningMethod::Share, {{hole, given}});
+    for (const FunctionPtr& filled : {clone, block->ReplacePlaceholder(given)})
+    {
+        BOOST_TEST((filled->Parameters() == std::vector{given, own}));
+        BOOST_TEST(Result(filled) == Numbers{-3});
+    }
+}
+
 BOOST_AUTO_TEST_CASE(AReplacementMadeOfClonedPartsUsesTheirClones)
 {
     const Variable a = Batched({1});

@@ -183,6 +183,42 @@ BOOST_AUTO_TEST_CASE(AModelPastTwoGibibytesComesBack)
     BOOST_TEST(back->Constants().at(0).Value()->AsScalar<float>() == 3);
 }
 
+BOOST_AUTO_TEST_CASE(AStreamNeedNotSeek)
+{
+    struct Pipe final : std::streambuf
+    {
+        explicit Pipe(std::string& bytes) { setg(bytes.data(), bytes.data(), bytes.data() + bytes.size()); }
+
+        pos_type seekoff(off_type offset, std::ios::seekdir from, std::ios::openmode /*mode*/) override
+        {
+            return offset == 0 && from == std::ios::cur ? gptr() - eback() : -1;
+        }
+    };
+    std::string bytes = BytesOf(Small()->Serialize());
+    Pipe good(bytes);
+    std::istream stream(&good);
+    BOOST_TEST(Result(Function::Load(stream, Cpu)) == Result(Small()));
+
+    bytes.assign(size_t{1} << 20, 'x');
+    Pipe foreign(bytes);
+    stream.rdbuf(&foreign);
+    BOOST_TEST(Throws("not a CNTK V2 file", [&] { Function::Load(stream, Cpu); }));
+    BOOST_TEST(foreign.in_avail() > 0);
+}
+
+BOOST_AUTO_TEST_CASE(AFunctionMayBeListedTwiceAndAParameterMayTakeNoGradient)
+{
+    Dictionary model = Small()->Serialize();
+    List& functions = model[L"primitive_functions"].Value<List>();
+    functions.push_back(DictionaryValue(functions.front()));
+    Entry(model, L"inputs", 0)[L"needs_gradient"] = false;
+    const FunctionPtr back = Function::Deserialize(model, Cpu);
+    BOOST_TEST(Result(back) == Result(Small()));
+    BOOST_TEST(!back->Parameters().at(0).NeedsGradient());
+    Entry(model, L"primitive_functions", 2)[L"name"] = L"other";
+    BOOST_TEST(Throws("the same uid", [&] { Function::Deserialize(model, Cpu); }));
+}
+
 BOOST_AUTO_TEST_CASE(ModelsThatShareUidsCanBeJoinedAndSaved)
 {
     const std::string bytes = BytesOf(Small()->Serialize());
@@ -225,6 +261,8 @@ BOOST_AUTO_TEST_CASE(RestoreNeedsNoDeserializerAndChangesNothingWhenRefused)
     const FunctionPtr wider = build(4);
     BOOST_TEST(Throws("user.model': the saved model is another one", [&] { wider->Restore(file.Path()); }));
     BOOST_TEST(NumbersOf(wider->Parameters()[1].Value()) == RandomNumbers(9, 5));
+    BOOST_TEST(Throws("outputs begin with",
+                      [&] { ReduceSum(Small(), Axis(0))->RestoreFromCheckpoint(Small()->Serialize()); }));
 }
 
 BOOST_AUTO_TEST_CASE(AFailedSaveKeepsTheOldFileAndALinkStaysALink)
@@ -325,6 +363,7 @@ BOOST_AUTO_TEST_CASE(AGraphThatCannotBeIsRefusedWithItsEntry)
     BOOST_TEST(
         refuses("no operator with the number 200", [&](Dictionary& model) { root(model)[L"op"] = size_t{200}; }));
     BOOST_TEST(refuses("newest known is 24", [&](Dictionary& model) { root(model)[L"version"] = size_t{25}; }));
+    BOOST_TEST(refuses("limit is 1024", [&](Dictionary& model) { root(model)[L"name"] = std::wstring(1025, L'n'); }));
     BOOST_TEST(refuses("does not have", [&](Dictionary& model) { uses(model, L"nothing"); }));
     BOOST_TEST(refuses("depends on itself",
                        [&](Dictionary& model) { uses(model, model[L"root"].Value<std::wstring>() + L"_Output_0"); }));
@@ -373,7 +412,7 @@ BOOST_AUTO_TEST_CASE(SeededDamageIsRefusedOrSurvivesARoundTrip)
     size_t tried = 0;
     for (const char* name : {"dense", "image", "block", "axes", "windows", "elementwise", "open"})
     {
-        const std::string original = Contents(LOCKSTEP_MODELS "/"s + name + ".model");
+        const std::string original = Contents(LOCKSTEP_TESTS "/Conformance/files/data/"s + name + ".model");
         BOOST_TEST_REQUIRE(!Loaded(original)->Outputs().empty());
         for (int round = 0; round < 100; ++round, ++tried)
         {

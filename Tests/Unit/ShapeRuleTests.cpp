@@ -245,4 +245,62 @@ BOOST_AUTO_TEST_CASE(TheHelpersForImportedModelsMultiplyAsTheySay)
     BOOST_TEST((Internal::Unsqueeze(a, {Axis(1), Axis(-1)})->Output().Shape() == NDShape{2, 1, 2, 1}));
 }
 
+BOOST_AUTO_TEST_CASE(ConstantsGiveWayToTheTypeOfWhatABlockIsGiven)
+{
+    const Variable labels = Given({2}, {1, 0});
+    BOOST_TEST((BinaryCrossEntropy(Input({2}), labels)->Output().GetDataType() == DataType::Double));
+    BOOST_TEST((BinaryCrossEntropy(labels, labels)->Output().GetDataType() == DataType::Double));
+    const FunctionPtr loss = BinaryCrossEntropy(Parameter({2}, 0.3), labels);
+    BOOST_TEST(ValueOf(loss->Clone(ParameterCloningMethod::Freeze)) == ValueOf(loss));
+
+    const Variable hole = PlaceholderVariable();
+    const FunctionPtr mean = Mean({Abs(hole), LeakyReLU(hole, 0.5)})->ReplacePlaceholder(Parameter({1}, -4.0F));
+    BOOST_TEST((mean->Output().GetDataType() == DataType::Float));
+    BOOST_TEST(ValueOf(mean) == Numbers{1});
+}
+
+BOOST_AUTO_TEST_CASE(WithoutDynamicAxesSoftmaxTakesEachColumnForASample)
+{
+    const Variable scores = Given({2, 2}, {1, 1, 3, 3 + std::log(3)});
+    BOOST_TEST(RelativeError(ValueOf(Softmax(scores)), {0.5, 0.5, 0.25, 0.75}) < 1e-12);
+    BOOST_TEST(ValueOf(Hardmax(scores)) == Numbers({1, 0, 0, 1}));
+}
+
+BOOST_AUTO_TEST_CASE(TheClassesOfAMatrixMayBeOpen)
+{
+    const Variable scores = Input({Free, 2});
+    const Variable labels = Input({Free, 2});
+    const Feed feed{{scores, Value::CreateBatch<double>({2, 2}, Numbers{1, 2, 4, 3}, Cpu)},
+                    {labels, Value::CreateBatch<double>({2, 2}, Numbers{0, 1, 0, 1}, Cpu)}};
+    BOOST_TEST(ValueOf(ClassificationError(scores, labels), feed) == Numbers({0, 1}));
+    BOOST_TEST(ValueOf(ClassificationError(scores, Given({2, 2}, {0, 1, 0, 1})), feed) == Numbers({0, 1}));
+}
+
+BOOST_AUTO_TEST_CASE(AnOutputMayBeALiteralThatIsAlsoUsed)
+{
+    const Variable x = Input({1});
+    const FunctionPtr sum = ReduceSum(x, Axis::AllAxes());
+    const FunctionPtr one = OnesLike(sum);
+    const FunctionPtr both = Combine({one, one + sum});
+    Feed outputs{{both->Outputs()[0], nullptr}, {both->Outputs()[1], nullptr}};
+    both->Evaluate({{x, BatchOf(x, {2, 3})}}, outputs, Cpu);
+    BOOST_TEST((outputs[one]->AsScalar<double>() == 1 && outputs[both->Outputs()[1]]->AsScalar<double>() == 6));
+}
+
+BOOST_AUTO_TEST_CASE(AStridedPointKernelOnFewChannelsHasItsGradientOnOneThread)
+{
+    const auto gradient = [](DataType type, size_t channels) {
+        const Variable x = InputVariable({32, 32, channels}, type);
+        const Parameter kernel({1, 1, channels, 16}, type, 0.5);
+        Feed gradients{{kernel, nullptr}};
+        Square(Convolution(kernel, x, {2, 2, channels}, {true}, {false}))
+            ->Gradients({{x, BatchOf(x, RandomNumbers(8 * x.Shape().TotalSize(), 1))}}, gradients, Cpu);
+        return NumbersOf(gradients[kernel]->Data());
+    };
+    SetMaxNumCPUThreads(1);
+    for (const size_t channels : {1, 3, 7, 16, 17})
+        BOOST_TEST(RelativeError(gradient(DataType::Float, channels), gradient(DataType::Double, channels)) < 1e-4);
+    SetMaxNumCPUThreads(0);
+}
+
 BOOST_AUTO_TEST_SUITE_END()

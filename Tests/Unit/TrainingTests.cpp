@@ -18,6 +18,44 @@ double Descend(const std::function<LearnerPtr(const Parameter&)>& makeLearner, c
     return weight.Value()->AsScalar<double>();
 }
 
+// Every two samples it saves, and then cuts the rate. It can be stopped inside a validation or after a minibatch.
+struct CuttingSession final : TrainingSession
+{
+    using TrainingSession::TrainingSession;
+
+    static double Run(const std::wstring& data, const std::filesystem::path& checkpoint, size_t stopAt)
+    {
+        const Variable x = InputVariable({1}, DataType::Double);
+        const Parameter weight({1}, 0.0);
+        const TrainerPtr trainer = CreateTrainer(nullptr, SquaredError(weight, x), {SGDLearner({weight}, 0.125)});
+        const MinibatchSourcePtr source = CNTKTextFormatReader(data, {{L"x", 1}});
+        CuttingSession session(trainer, source, 1, {{x, source->StreamInfo(L"x")}}, 7, 0, DataUnit::Sample,
+                               {checkpoint.wstring(), 2}, {nullptr, 1, 2}, {nullptr});
+        session.learner = trainer->ParameterLearners().front();
+        session.stopAt = stopAt;
+        session.Train(Cpu);
+        return weight.Value()->AsScalar<double>();
+    }
+
+    bool OnMinibatchEnd() override { return stopAt % 2 == 0 || GoesOn(); }
+
+    bool OnCrossValidationEnd(size_t index, double /*error*/, size_t /*samples*/, size_t /*minibatches*/) override
+    {
+        learner->ResetLearningRate(learner->LearningRate() / static_cast<double>(2 + index));
+        return GoesOn();
+    }
+
+    bool GoesOn() const
+    {
+        if (learner->TotalNumberOfSamplesSeen() == stopAt)
+            throw std::runtime_error("stopped");
+        return true;
+    }
+
+    LearnerPtr learner;
+    size_t stopAt = 0;
+};
+
 struct Noisy
 {
     Variable x = InputVariable({32}, DataType::Double);
@@ -253,6 +291,21 @@ BOOST_AUTO_TEST_CASE(AFinishedRunThatWasExtendedResumesFromItsNewestCheckpoint)
         std::filesystem::rename(name.string() + "0" + suffix, name.string() + suffix);
     std::filesystem::last_write_time(name, std::filesystem::last_write_time(name) - std::chrono::hours(1));
     BOOST_TEST(trainTo(1) == 4U);
+}
+
+BOOST_AUTO_TEST_CASE(AResumeKeepsWhatAValidationCallbackChanged)
+{
+    const TemporaryFile file("|x 1\n");
+    const std::filesystem::path folder = std::filesystem::path(file.Path()).parent_path();
+    const double unbroken = CuttingSession::Run(file.Path(), folder / "unbroken", 0);
+    for (const size_t stopAt : {2, 3, 4})
+    {
+        const std::filesystem::path name = folder / std::to_string(stopAt);
+        BOOST_TEST(Throws("stopped", [&] { CuttingSession::Run(file.Path(), name, stopAt); }));
+        BOOST_TEST(CuttingSession::Run(file.Path(), name, 0) == unbroken);
+    }
+    std::filesystem::copy(LOCKSTEP_TESTS "/Distributed/Samples", folder);
+    BOOST_TEST(CuttingSession::Run(file.Path(), folder / "due-validation-1", 0) == unbroken);
 }
 
 BOOST_AUTO_TEST_CASE(ASessionFindsItsFaultsBeforeItTrains)

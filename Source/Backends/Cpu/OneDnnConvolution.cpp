@@ -212,12 +212,23 @@ bool FitsOneDnn(const ir::WindowAxis& axis)
 {
     return axis.padding >= 0 && axis.PaddingAfter() + static_cast<ptrdiff_t>(axis.stride) > 0;
 }
+
+// For the gradient of a strided 1x1 kernel, oneDNN 2.6 packs whole vectors of channels, and overruns its scratchpad if
+// there are fewer.
+bool OverrunsInOneDnn(const ir::Convolution& convolution)
+{
+    constexpr size_t widestVector = 16;
+    return convolution.computes == ConvolutionPart::Kernel && convolution.window.Taps() == 1 &&
+           convolution.window.ProductOf(&ir::WindowAxis::stride) > 1 &&
+           convolution.channels / convolution.groups < widestVector;
+}
 } // namespace
 
 std::unique_ptr<Kernel> MakeOneDnnConvolution(const ir::Convolution& convolution, const ir::Instruction& instruction)
 {
     const std::vector<ir::WindowAxis>& axes = convolution.window.axes;
-    if (instruction.outputs[0].element != DataType::Float || axes.empty() || !std::ranges::all_of(axes, FitsOneDnn))
+    if (instruction.outputs[0].element != DataType::Float || axes.empty() || !std::ranges::all_of(axes, FitsOneDnn) ||
+        OverrunsInOneDnn(convolution))
         return nullptr;
     return std::make_unique<OneDnnConvolution>(convolution, instruction);
 }
