@@ -36,7 +36,9 @@ def units(commands: dict[Path, tuple[str, ...]], folder: Path) -> dict[Path, tup
     groups: dict[tuple[Path, tuple[str, ...]], list[Path]] = {}
     for source, command in commands.items():
         parts = source.relative_to(ROOT).parts
-        groups.setdefault((Path(parts[1]) if parts[0] == "Source" else source, command), []).append(source)
+        # The build leaves these alone too: the CUDA module, and what Highway includes once for each instruction set.
+        is_alone = parts[0] != "Source" or "Cuda" in parts or "foreach_target" in source.read_text()
+        groups.setdefault((source if is_alone else Path(parts[1]), command), []).append(source)
     folder.mkdir(exist_ok=True)
     joined = {}
     for (layer, command), sources in groups.items():
@@ -53,7 +55,8 @@ def fingerprint(unit: Path, command: tuple[str, ...], version: str) -> str:
     """Covers all that the result depends on, but not where the checkout is."""
     rule = subprocess.run([*command, "-M", str(unit)], capture_output=True, text=True, check=True).stdout
     inputs = [Path(name) for name in shlex.split(rule.replace("\\\n", " "))[1:]]
-    parts = [version, *command, *(digest(path) for path in [*inputs, ROOT / ".clang-tidy"])]
+    inputs += [folder / ".clang-tidy" for folder in unit.parents if (folder / ".clang-tidy").exists()]
+    parts = [version, *command, *(digest(path) for path in inputs)]
     return hashlib.sha256("\n".join(parts).replace(str(ROOT), "").encode()).hexdigest()
 
 
@@ -83,7 +86,7 @@ def main() -> int:
             marker = clean / fingerprint(unit, commands[unit], version)
             if marker.exists():
                 return "unchanged"
-            command = [TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(unit), "--", *commands[unit][1:]]
+            command = [TIDY, "--quiet", str(unit), "--", *commands[unit][1:]]
             subprocess.run(command, capture_output=True, text=True, check=True)
         except subprocess.CalledProcessError as error:
             print(error.stdout + error.stderr, flush=True)

@@ -78,6 +78,10 @@ set_source_files_properties(Tensor/GpuLoader.cpp PROPERTIES COMPILE_DEFINITIONS 
 set_source_files_properties(Backends/Cpu/Simd.cpp Backends/Cpu/Updates.cpp PROPERTIES
     COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
 
+# Highway includes these once for each instruction set, which it can do for only one source in a batch.
+set_source_files_properties(Backends/Cpu/ElementLoops.cpp Backends/Cpu/Simd.cpp Backends/Cpu/Updates.cpp PROPERTIES
+    SKIP_UNITY_BUILD_INCLUSION ON)
+
 add_library(lockstep SHARED)
 add_library(Lockstep::Lockstep ALIAS lockstep)
 target_link_libraries(lockstep PRIVATE lockstep_objects)

@@ -83,8 +83,10 @@ BOOST_AUTO_TEST_CASE(EveryWayToCloneNestedBlocksComputesTheSame)
 {
     const Variable x = Batched({2});
     Parameter w = Weights({2, 2});
-    const auto dense = [&](const Variable& in) { return Wrapped(in, [&](auto v) { return Tanh(Times(w, v)); }); };
-    const FunctionPtr model = Wrapped(dense(x), [&](auto v) { return Combine({dense(v) + v}); });
+    const auto dense = [&](const Variable& in) {
+        return Wrapped(in, [&](const Variable& v) { return Tanh(Times(w, v)); });
+    };
+    const FunctionPtr model = Wrapped(dense(x), [&](const Variable& v) { return Combine({dense(v) + v}); });
     const ValuePtr batch = ValueOf({2, 3}, RandomNumbers(6, 2));
     const Numbers expected = Result(model, {{x, batch}});
 
@@ -112,7 +114,7 @@ BOOST_AUTO_TEST_CASE(AParameterThatFillsAHoleOfABlockMovesInside)
     const Parameter own({}, 5.0);
     const Parameter given({}, 2.0);
     const Variable hole = PlaceholderVariable();
-    const FunctionPtr block = Wrapped(hole, [&](auto v) { return v - own; });
+    const FunctionPtr block = Wrapped(hole, [&](const Variable& v) { return v - own; });
     const FunctionPtr clone = block->Clone(ParameterCloningMethod::Share, {{hole, given}});
     for (const FunctionPtr& filled : {clone, block->ReplacePlaceholder(given)})
     {
@@ -148,7 +150,7 @@ BOOST_AUTO_TEST_CASE(ClonesThatShareParametersEvaluateAtOnce)
     const auto build = [] {
         const Parameter w({4, Inferred}, DataType::Double, GlorotUniformInitializer(1, 1, 0, 7));
         const Variable pooled = ReduceSum(Batched({3, Free}), Axis(1));
-        return Softmax(Cubed::Of(Wrapped(Reshape(pooled, {3}), [&](auto v) { return Tanh(Times(w, v)); })));
+        return Softmax(Cubed::Of(Wrapped(Reshape(pooled, {3}), [&](const Variable& v) { return Tanh(Times(w, v)); })));
     };
     const auto run = [](const FunctionPtr& model, size_t width) {
         return Result(model, {{model->Arguments()[0], ValueOf({3, width, 2}, RandomNumbers(6 * width, width))}});
@@ -242,7 +244,7 @@ BOOST_AUTO_TEST_CASE(AssignmentsSeeOldValuesAndWaitForBackward)
 {
     const Parameter a({}, 1.0);
     const Parameter b({}, 2.0);
-    const FunctionPtr swap = Assign(a, b) + Wrapped(b, [&](auto target) { return Assign(target, a); });
+    const FunctionPtr swap = Assign(a, b) + Wrapped(b, [&](const Variable& target) { return Assign(target, a); });
     Result(swap);
     BOOST_TEST((a.Value()->AsScalar<double>() == 2 && b.Value()->AsScalar<double>() == 1));
 

@@ -210,7 +210,7 @@ BOOST_AUTO_TEST_CASE(AFunctionMayBeListedTwiceAndAParameterMayTakeNoGradient)
 {
     Dictionary model = Small()->Serialize();
     List& functions = model[L"primitive_functions"].Value<List>();
-    functions.push_back(DictionaryValue(functions.front()));
+    functions.push_back(functions.front());
     Entry(model, L"inputs", 0)[L"needs_gradient"] = false;
     const FunctionPtr back = Function::Deserialize(model, Cpu);
     BOOST_TEST(Result(back) == Result(Small()));
