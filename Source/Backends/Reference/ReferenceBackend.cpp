@@ -66,18 +66,18 @@ public:
         const UpdateTensors<double> tensors{weights.data(), gradients.data(), state.data(),
                                             call.noise ? noise.data() : nullptr, call.count};
         UpdateCoefficients<double> coefficients = call.coefficients;
-        const auto total = [&](auto* term) {
+        const auto total = [&]<UpdateSum Sum> {
             double sum = 0;
             for (size_t i = 0; i < call.count; ++i)
-                sum += term(coefficients, tensors, i);
+                sum += UpdateTerm<Sum>(coefficients, tensors, i);
             return sum;
         };
         if (call.ClipsNorm())
-            coefficients.ClipNorm(total(UpdateTerm<UpdateSum::Squares, double>));
+            coefficients.ClipNorm(total.operator()<UpdateSum::Squares>());
         if (call.averagesMultipliers)
-            coefficients.DivideByMeanMultiplier(total(call.rule == UpdateRule::AdaGrad
-                                                          ? UpdateTerm<UpdateSum::AdaGradMultipliers, double>
-                                                          : UpdateTerm<UpdateSum::RmsPropMultipliers, double>),
+            coefficients.DivideByMeanMultiplier(call.rule == UpdateRule::AdaGrad
+                                                    ? total.operator()<UpdateSum::AdaGradMultipliers>()
+                                                    : total.operator()<UpdateSum::RmsPropMultipliers>(),
                                                 call.count);
         WithUpdateRule(call.rule, [&]<UpdateRule Rule> {
             for (size_t i = 0; i < call.count; ++i)
