@@ -1,5 +1,5 @@
 // Operators that compute nothing, but change where a value goes.
-#include "Graph/Operator.h"
+#include "Ops/Rules.h"
 
 using namespace lockstep;
 
@@ -7,17 +7,7 @@ namespace CNTK
 {
 namespace
 {
-NDShape SameShape(const OpUse& use)
-{
-    return use.Shape(0);
-}
-
-ir::Expr SameValue(const Lowered& use)
-{
-    return use.inputs[0];
-}
-
-const Definition alias({.code = OpCode::NoOp, .operands = {1}, .outputShape = SameShape, .lower = SameValue});
+const Definition alias({.code = OpCode::NoOp, .operands = {1}, .outputShape = OperandShape, .lower = FirstInput});
 
 NDShape AssignShape(const OpUse& use)
 {
