@@ -22,11 +22,17 @@ foreach(source IN LISTS probes)
         lockstep_test(NAME conformance/${probe}/pending COMMAND ${compare} --pending)
     endif()
 
-    # A first line of "// ranks: 1 2 3" asks for a run under mpiexec at each count.
-    file(STRINGS ${source} marker LIMIT_COUNT 1 REGEX "^// ranks:")
+    # A first line of "// ranks: 1 2 3" asks for a run under mpiexec at each count, and "// ranks each: 2 3" for that
+    # with an expected file for each count.
+    file(STRINGS ${source} marker LIMIT_COUNT 1 REGEX "^// ranks( each)?:")
     string(REGEX MATCHALL "[0-9]+" rankCounts "${marker}")
     foreach(ranks IN LISTS rankCounts)
-        lockstep_test(NAME conformance/${probe}/${ranks}-ranks COMMAND ${compare} ${mpiexec} ${ranks} ${run} USES_MPI)
+        set(compareRanks ${compare})
+        if(marker MATCHES "each")
+            list(TRANSFORM compareRanks REPLACE "\\.expected$" ".${ranks}.expected")
+        endif()
+        lockstep_test(NAME conformance/${probe}/${ranks}-ranks USES_MPI
+            COMMAND ${compareRanks} ${mpiexec} ${ranks} ${run})
     endforeach()
     if(NOT rankCounts)
         lockstep_test(NAME conformance/${probe} COMMAND ${compare} ${run})
