@@ -5,11 +5,11 @@
 #include "Training/Agreement.h"
 #include "Training/CheckpointFiles.h"
 #include "Training/Criteria.h"
-#include "Training/DataParallelLearner.h"
 #include "Training/Entries.h"
 #include "Training/PendingUpdate.h"
 #include "Training/ProgressPrinter.h"
 #include "Training/StoredValues.h"
+#include "Training/TeamLearner.h"
 
 namespace lockstep
 {
@@ -47,13 +47,21 @@ std::vector<Variable> ConstantsOf(const FunctionPtr& graph)
     return Writable({constants.begin(), constants.end()});
 }
 
-ValueList LearnerStates(const CNTK::Trainer& trainer)
+// A learner may communicate for its state, so none starts unless all went well so far on every rank.
+ValueList LearnerStates(const Team& team, const CNTK::Trainer& trainer)
 {
     ValueList states;
     states.reserve(trainer.ParameterLearners().size());
     for (const LearnerPtr& learner : trainer.ParameterLearners())
-        states.emplace_back(learner->CreateCheckpoint());
+        SucceedTogether(team, Saving, [&] { states.emplace_back(learner->CreateCheckpoint()); });
     return states;
+}
+
+std::function<void()> PrepareUndo(const LearnerPtr& learner)
+{
+    if (auto* builtIn = dynamic_cast<TeamLearner*>(learner.get()))
+        return builtIn->PrepareUndo();
+    return [learner, before = learner->CreateCheckpoint()] { learner->RestoreFromCheckpoint(before); };
 }
 
 constexpr size_t DigestLength = 16;
@@ -135,8 +143,8 @@ std::optional<SamplePositions::Progress> PositionsIn(const Dictionary& model)
 
 Team CheckpointTeam(const CNTK::Trainer& trainer)
 {
-    if (const auto* dataParallel = dynamic_cast<DataParallelLearner*>(trainer.ParameterLearners().front().get()))
-        return dataParallel->GetTeam();
+    if (const auto* builtIn = dynamic_cast<TeamLearner*>(trainer.ParameterLearners().front().get()))
+        return builtIn->GetTeam();
     return TeamOf(IsDistributed(trainer) ? CNTK::InitializeDistributed() : nullptr);
 }
 
@@ -153,8 +161,8 @@ void SaveCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std::w
                 ThrowLogicError(
                     "SaveCheckpoint would lose the gradients that ComputeGradients has accumulated: call Update first");
         graph = CheckpointGraph(trainer);
-        state[LearnersKey] = LearnerStates(trainer);
     });
+    state[LearnersKey] = LearnerStates(team, trainer);
     state.Add(VersionKey, Version, ExternalKey, external);
     state[WorkersKey] = IsDistributed(trainer) ? WorkerStates(team, graph, external) : Dictionary();
 
@@ -177,10 +185,11 @@ void RestoreCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std
     Dictionary model;
     Dictionary state;
     FunctionPtr graph;
-    ValueList learnersBefore;
+    std::vector<std::function<void()>> undos;
     Dictionary modelBefore;
+    for (const LearnerPtr& learner : learners)
+        SucceedTogether(team, Restoring, [&] { undos.push_back(PrepareUndo(learner)); });
     SucceedTogether(team, Restoring, [&] {
-        learnersBefore = LearnerStates(trainer);
         graph = CheckpointGraph(trainer);
         if (team.HasPeers()) // The model comes last, so only a peer can fail after it.
             modelBefore = graph->Serialize();
@@ -216,7 +225,7 @@ void RestoreCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std
     catch (const std::exception& error)
     {
         for (size_t i = 0; i < learnersRestored; ++i)
-            learners[i]->RestoreFromCheckpoint(learnersBefore[i].Value<Dictionary>());
+            undos[i]();
         if (isModelRestored && team.HasPeers())
             graph->RestoreFromCheckpoint(modelBefore);
         ThrowRuntimeError("the checkpoint {} cannot be restored: {}", ToUtf8(path), error.what());

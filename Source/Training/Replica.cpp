@@ -2,7 +2,7 @@
 
 #include "Graph/PrimitiveFunction.h"
 #include "Training/Agreement.h"
-#include "Training/DataParallelLearner.h"
+#include "Training/TeamLearner.h"
 
 #include <fmt/core.h>
 
@@ -25,11 +25,11 @@ Replica::Replica(const std::vector<Variable>& graph, const std::vector<CNTK::Lea
             m_aggregator = distributed;
             m_isAggregatorChosen = true;
         }
-        if (const auto* dataParallel = dynamic_cast<const DataParallelLearner*>(learner.get()))
+        if (auto* builtIn = dynamic_cast<TeamLearner*>(learner.get()))
         {
-            m_dataParallel = m_dataParallel ? m_dataParallel : dataParallel;
-            m_team = dataParallel->GetTeam();
-            m_description += dataParallel->Description();
+            m_builtIns.push_back(builtIn);
+            m_team = builtIn->GetTeam();
+            m_description += builtIn->Description();
         }
     }
     if (!m_randomFunctions.empty())
@@ -40,7 +40,7 @@ SamplePositions* Replica::Positions()
 {
     if (!m_positions)
         return nullptr;
-    m_positions->SetAlone(m_dataParallel && m_dataParallel->IsWarmingUp());
+    m_positions->SetAlone(!m_builtIns.empty() && m_builtIns.front()->IsWarmingUp());
     return &*m_positions;
 }
 
@@ -85,5 +85,7 @@ void Replica::Synchronize()
         function->ChangeAttribute(SeedAttribute, seed);
     }
     m_isSynchronized = true;
+    for (TeamLearner* learner : m_builtIns)
+        learner->OnSynchronized();
 }
 } // namespace lockstep

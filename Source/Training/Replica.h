@@ -9,7 +9,7 @@
 
 namespace lockstep
 {
-class DataParallelLearner;
+class TeamLearner;
 class PrimitiveFunction;
 
 struct Totals
@@ -54,7 +54,7 @@ private:
     Team m_team;
     CNTK::Learner* m_aggregator;
     const CNTK::Learner* m_lastLearner;
-    const DataParallelLearner* m_dataParallel = nullptr;
+    std::vector<TeamLearner*> m_builtIns;
     bool m_isAggregatorChosen = false;
     std::optional<TrainingProgress> m_progress;
     std::vector<Parameter> m_parameters;

@@ -6,8 +6,8 @@
 #include "Lockstep/Distributed.h"
 #include "Training/Checkpoint.h"
 #include "Training/Criteria.h"
-#include "Training/DataParallelLearner.h"
 #include "Training/Evaluation.h"
+#include "Training/TeamLearner.h"
 #include "Training/TrainingStep.h"
 
 #include <algorithm>
@@ -81,7 +81,7 @@ Trainer::Trainer(const FunctionPtr& model, const FunctionPtr& lossFunction, cons
     // A program's own distributed learner may communicate in a summary, even on a rank without writers.
     const Learner* aggregator = &m_step->GetReplica().Aggregator();
     if (!progressWriters.empty() ||
-        (dynamic_cast<const DistributedLearner*>(aggregator) && !dynamic_cast<const DataParallelLearner*>(aggregator)))
+        (dynamic_cast<const DistributedLearner*>(aggregator) && !dynamic_cast<const TeamLearner*>(aggregator)))
         m_step->GetReplica().Progress().emplace(m_progressWriters, evaluationFunction != nullptr,
                                                 DeviceOf(m_learners.front()->Parameters()));
     for (const LearnerPtr& learner : m_learners)

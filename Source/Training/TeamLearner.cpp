@@ -1,0 +1,133 @@
+#include "Training/TeamLearner.h"
+
+#include "Graph/Operator.h"
+#include "Training/Agreement.h"
+#include "Training/BuiltInLearner.h"
+#include "Training/Entries.h"
+#include "Training/PendingUpdate.h"
+
+namespace lockstep
+{
+namespace
+{
+constexpr const wchar_t* LocalLearnerKey = L"localLearners";
+constexpr const wchar_t* SamplesSeenKey = L"totalNumberOfSamplesSeen";
+constexpr Extension Counts{L"lockstep_counts", 1};
+} // namespace
+
+TeamLearner::TeamLearner(CNTK::DistributedCommunicatorPtr communicator, CNTK::LearnerPtr learner,
+                         size_t distributeAfterSamples)
+    : DistributedLearner(std::move(communicator), std::move(learner), distributeAfterSamples),
+      m_team(TeamOf(m_communicator))
+{
+}
+
+std::string TeamLearner::Description() const
+{
+    const auto* builtIn = dynamic_cast<const BuiltInLearner*>(m_learner.get());
+    return fmt::format("{} after {} samples\n", DescribeMethod(), m_distributeAfterSamples) +
+           (builtIn ? builtIn->Description() : fmt::format("a learner of its own with the rate {}\n", LearningRate())) +
+           DescribeParameters(Parameters());
+}
+
+Dictionary TeamLearner::CreateCheckpoint()
+{
+    Dictionary checkpoint;
+    checkpoint.Add(LocalLearnerKey, m_learner->CreateCheckpoint(), SamplesSeenKey, m_sampleCount);
+    // CNTK has no place for these two, which are nearly always those of the local learner.
+    if (m_minibatchCount != m_learner->TotalNumberOfMinibatchesSeen() ||
+        m_sweepCount != m_learner->TotalNumberOfSweepsSeen())
+        Counts.AddTo(checkpoint).Add(L"minibatches", m_minibatchCount, L"sweeps", m_sweepCount);
+    return checkpoint;
+}
+
+void TeamLearner::RestoreFromCheckpoint(const Dictionary& checkpoint)
+{
+    if (!checkpoint.Contains(LocalLearnerKey))
+        ThrowRuntimeError("the learner is distributed, but the checkpoint is not that of a distributed learner");
+    const size_t samples = Entry<size_t>(checkpoint, SamplesSeenKey);
+    const Dictionary* counts = Counts.FindIn(checkpoint);
+    const size_t minibatches = counts ? Entry<size_t>(*counts, L"minibatches") : 0;
+    const size_t sweeps = counts ? Entry<size_t>(*counts, L"sweeps") : 0;
+    m_learner->RestoreFromCheckpoint(Entry<Dictionary>(checkpoint, LocalLearnerKey));
+    m_sampleCount = samples;
+    m_minibatchCount = counts ? minibatches : m_learner->TotalNumberOfMinibatchesSeen();
+    m_sweepCount = counts ? sweeps : m_learner->TotalNumberOfSweepsSeen();
+}
+
+std::function<void()> TeamLearner::PrepareUndo()
+{
+    return [this, before = CreateCheckpoint()] { RestoreFromCheckpoint(before); };
+}
+
+void TeamLearner::ShareNoiseSeed()
+{
+    if (std::exchange(m_hasSharedNoiseSeed, true))
+        return;
+    if (auto* builtIn = dynamic_cast<BuiltInLearner*>(m_learner.get()))
+        m_team.collectives->Broadcast(std::as_writable_bytes(std::span(&builtIn->NoiseSeed(), 1)), 0,
+                                      m_team.For("the broadcast of seeds"));
+}
+
+void TeamLearner::Synchronize()
+{
+    if (const std::shared_ptr<PendingUpdate>& pending = Access::Pending(*this))
+        return pending->Synchronize();
+    if (m_isSynchronized || !m_team.HasPeers())
+        return;
+    RequireSameDescription(m_team, Description());
+    BroadcastParameters(m_team, Parameters());
+    m_isSynchronized = true;
+    OnSynchronized();
+}
+
+GradientBuckets& TeamLearner::Gradients()
+{
+    Synchronize();
+    if (const std::shared_ptr<PendingUpdate>& pending = Access::Pending(*this))
+        return pending->Sums();
+    if (m_ownGradients)
+        return *m_ownGradients;
+
+    std::vector<compiler::Gradient> gradients;
+    for (const Parameter& parameter : Parameters())
+        gradients.push_back({{parameter.GetDataType(), DimsOf(parameter.Shape())}, 0});
+    return m_ownGradients.emplace(Parameters(), compiler::CutIntoBuckets(gradients));
+}
+
+void TeamLearner::SumFigures(const CNTK::MinibatchInfo& minibatch)
+{
+    m_figures = {static_cast<double>(minibatch.numberOfSamples), minibatch.IsEmpty() ? 0.0 : 1.0,
+                 minibatch.atEndOfSweep ? 1.0 : 0.0, minibatch.atEndOfData ? 0.0 : 1.0};
+    m_team.collectives->StartAllReduce(&m_figures, sizeof m_figures / sizeof(double), DataType::Double, Exchanging());
+    m_team.collectives->FinishAllReduces(Exchanging());
+}
+
+void TeamLearner::StartToSumCriteria(GradientBuckets& gradients, const CNTK::MinibatchInfo& minibatch)
+{
+    gradients.SetCriteria(minibatch.trainingLossValue, minibatch.evalCriterionValue);
+    m_team.ReducerOf(gradients.Device()).StartAllReduce(gradients.Criteria().Data(), 2, DataType::Double, Exchanging());
+}
+
+void TeamLearner::ReportSums(const GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch) const
+{
+    minibatch.numberOfSamples = static_cast<size_t>(m_figures.samples);
+    minibatch.atEndOfSweep = m_figures.sweepEnds > 0;
+    minibatch.atEndOfData = m_figures.workersWithData == 0;
+    for (const auto& [given, sum] : {std::pair(minibatch.trainingLossValue, gradients.Loss()),
+                                     std::pair(minibatch.evalCriterionValue, gradients.Metric())})
+        if (given && given != sum)
+            given->SetValue(sum->AsScalar<double>());
+}
+
+bool TeamLearner::UpdateLocally(GradientMap& sums, const CNTK::MinibatchInfo& minibatch)
+{
+    if (minibatch.IsEmpty())
+        return false;
+
+    m_sampleCount += minibatch.numberOfSamples;
+    ++m_minibatchCount;
+    m_sweepCount += minibatch.atEndOfSweep ? 1 : 0;
+    return m_learner->Update(sums, minibatch.numberOfSamples, minibatch.atEndOfSweep);
+}
+} // namespace lockstep

@@ -1,0 +1,78 @@
+// What the library's own distributed learners share: their ranks, the first step, counting and CNTK's checkpoint
+// layout.
+#pragma once
+
+#include "Lockstep/Distributed.h"
+#include "Training/Communicator.h"
+#include "Training/GradientBuckets.h"
+
+#include <optional>
+
+namespace lockstep
+{
+class TeamLearner : public CNTK::DistributedLearner
+{
+public:
+    CNTK::Dictionary CreateCheckpoint() override;
+    void RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint) override;
+
+    /// Before a restore: returns what undoes it. It changes nothing, whereas saving a checkpoint may.
+    virtual std::function<void()> PrepareUndo();
+
+    const Team& GetTeam() const { return m_team; }
+
+    /// While it is, every rank trains on the whole minibatch.
+    bool IsWarmingUp() const { return m_sampleCount < m_distributeAfterSamples; }
+
+    /// Whether the ranks take their steps without each other, and so may take different numbers of them.
+    virtual bool StepsApart() const { return false; }
+
+    /// What must be the same on all ranks, a line at a time.
+    std::string Description() const;
+
+    /// All ranks call it together, once they have compared their models and have rank 0's parameters.
+    virtual void OnSynchronized() {}
+
+protected:
+    TeamLearner(CNTK::DistributedCommunicatorPtr communicator, CNTK::LearnerPtr learner, size_t distributeAfterSamples);
+
+    /// The first line of the description.
+    virtual std::string DescribeMethod() const = 0;
+
+    /// The first call compares the ranks' models and gives them rank 0's parameters, unless a trainer has.
+    void Synchronize();
+
+    /// The trainer's or, for a program that calls Update without one, the learner's own. It synchronizes.
+    GradientBuckets& Gradients();
+
+    void ShareNoiseSeed();
+    Patience Exchanging() const { return m_team.For("the exchange of gradients"); }
+
+    /// Sums the ranks' counts into m_figures. They travel between the hosts, and never wait for a GPU.
+    void SumFigures(const CNTK::MinibatchInfo& minibatch);
+
+    void StartToSumCriteria(GradientBuckets& gradients, const CNTK::MinibatchInfo& minibatch);
+
+    /// Once both sums are complete, replaces this rank's figures with them.
+    void ReportSums(const GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch) const;
+
+    /// Counts a minibatch of all ranks and, unless it is empty, gives it to the local learner.
+    bool UpdateLocally(GradientMap& sums, const CNTK::MinibatchInfo& minibatch);
+
+    struct Figures
+    {
+        double samples;
+        double workersWithSamples;
+        double sweepEnds;
+        double workersWithData;
+    };
+
+    Team m_team;
+    Figures m_figures{};
+    bool m_hasSharedNoiseSeed = false;
+
+private:
+    std::optional<GradientBuckets> m_ownGradients;
+    bool m_isSynchronized = false;
+};
+} // namespace lockstep
