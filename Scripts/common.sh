@@ -7,8 +7,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 build_packages=(
     ccache cmake g++ ninja-build pkg-config protobuf-compiler python3
     libboost-context-dev libboost-dev libboost-test-dev libcli11-dev libdnnl-dev libfast-float-dev libfmt-dev
-    libhwy-dev libopenblas-openmp-dev libopenmpi-dev libpng-dev libprotobuf-dev librandom123-dev libxxhash-dev
-    openmpi-bin
+    libgloo-dev libhwy-dev libopenblas-openmp-dev libopenmpi-dev libpng-dev libprotobuf-dev librandom123-dev
+    libxxhash-dev openmpi-bin
 )
 
 fail() {

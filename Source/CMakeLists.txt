@@ -13,16 +13,19 @@ pkg_check_modules(OpenBlas REQUIRED IMPORTED_TARGET openblas)
 # Debian's CMake package for oneDNN would also require the OpenCL SDK.
 find_library(LOCKSTEP_ONEDNN_LIBRARY dnnl REQUIRED)
 find_path(LOCKSTEP_ONEDNN_INCLUDE dnnl.hpp REQUIRED)
+# Likewise, Gloo's would require Redis and InfiniBand.
+find_library(LOCKSTEP_GLOO_LIBRARY gloo REQUIRED)
+find_path(LOCKSTEP_GLOO_INCLUDE gloo/context.h REQUIRED)
 find_path(LOCKSTEP_RANDOM123_INCLUDE Random123/philox.h REQUIRED)
 find_path(LOCKSTEP_FAST_FLOAT_INCLUDE fast_float/fast_float.h REQUIRED)
 
 add_library(lockstep_internals INTERFACE)
 target_include_directories(lockstep_internals INTERFACE . ../Include)
 target_include_directories(lockstep_internals SYSTEM INTERFACE
-    ${LOCKSTEP_ONEDNN_INCLUDE} ${LOCKSTEP_RANDOM123_INCLUDE} ${LOCKSTEP_FAST_FLOAT_INCLUDE})
+    ${LOCKSTEP_ONEDNN_INCLUDE} ${LOCKSTEP_GLOO_INCLUDE} ${LOCKSTEP_RANDOM123_INCLUDE} ${LOCKSTEP_FAST_FLOAT_INCLUDE})
 target_link_libraries(lockstep_internals INTERFACE
     Boost::headers fmt::fmt MPI::MPI_CXX OpenMP::OpenMP_CXX PkgConfig::Highway PkgConfig::OpenBlas Threads::Threads
-    PNG::PNG protobuf::libprotobuf-lite ${LOCKSTEP_ONEDNN_LIBRARY} ${CMAKE_DL_LIBS})
+    PNG::PNG protobuf::libprotobuf-lite ${LOCKSTEP_ONEDNN_LIBRARY} ${LOCKSTEP_GLOO_LIBRARY} ${CMAKE_DL_LIBS})
 
 # A layer includes only those before it. Tests/Layers checks this against the list.
 set(LOCKSTEP_LAYERS Base Tensor Kernels IR Backends Collectives Compiler Runtime Graph Ops Serialization Readers Training

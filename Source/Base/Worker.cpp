@@ -11,10 +11,31 @@
 
 namespace lockstep
 {
+namespace
+{
+thread_local Worker* AdoptedWorker = nullptr; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+} // namespace
+
 Worker::Worker()
     : coreShare(OwnCores().count()),
       m_environmentThreads(IsSet("OMP_NUM_THREADS") ? static_cast<size_t>(omp_get_max_threads()) : 0)
 {
+}
+
+void Worker::Inherit(Worker& parent, size_t ownRank, size_t workers)
+{
+    rank = localRank = ownRank;
+    count = workers;
+    coreShare = std::max<size_t>(1, parent.coreShare / workers);
+    for (const auto number : {&Worker::chosenThreads, &Worker::nextSeed, &Worker::nextUid})
+        this->*number = (parent.*number).load();
+    for (const auto flag : {&Worker::seedIsFixed, &Worker::unitGainByDefault, &Worker::isCheckedMode,
+                            &Worker::allowsRenaming, &Worker::allowsChangeOfDevice})
+        this->*flag = (parent.*flag).load();
+    traceLevel = parent.traceLevel.load();
+    const std::scoped_lock lock(parent.deviceMutex);
+    defaultDevice = parent.defaultDevice;
+    excludedDevices = parent.excludedDevices;
 }
 
 size_t Worker::Threads() const
@@ -32,7 +53,12 @@ std::wstring Worker::NewUid(std::wstring_view prefix)
 Worker& CurrentWorker()
 {
     static auto* const worker = new Worker; // Never destroyed: exit handlers log too.
-    return *worker;
+    return AdoptedWorker ? *AdoptedWorker : *worker;
+}
+
+void AdoptWorker(Worker* worker)
+{
+    AdoptedWorker = worker;
 }
 
 void Log(CNTK::TraceLevel level, std::string_view message)

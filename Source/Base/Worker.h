@@ -12,6 +12,8 @@
 
 namespace lockstep
 {
+class Recorder;
+
 struct Worker
 {
     std::atomic<size_t> rank = 0;
@@ -36,7 +38,16 @@ struct Worker
     std::atomic<bool> allowsChangeOfDevice = false;
     std::atomic<CNTK::TraceLevel> traceLevel = CNTK::TraceLevel::Warning;
 
+    std::atomic<bool> hasReportedNonFinite = false;
+
+    std::once_flag recorderIsMade;
+    std::shared_ptr<Recorder> recorder;
+    std::atomic<size_t> backwardSamples = 0; ///< Of Function::Backward, for the recorder.
+
     Worker();
+
+    /// Makes this one of `workers` that start as copies of `parent`, as processes do, and divide its cores.
+    void Inherit(Worker& parent, size_t ownRank, size_t workers);
 
     /// SetMaxNumCPUThreads wins over OMP_NUM_THREADS, which wins over the share of cores.
     size_t Threads() const;
@@ -47,6 +58,9 @@ private:
 };
 
 Worker& CurrentWorker();
+
+/// Makes CurrentWorker return `worker` on the calling thread, or with null the process's own again.
+void AdoptWorker(Worker* worker);
 
 /// Writes one line to standard error, tagged with the rank if there are several.
 void Log(CNTK::TraceLevel level, std::string_view message);

@@ -2,14 +2,17 @@
 #pragma once
 
 #include "Collectives/Patience.h"
+#include "Collectives/Sums.h"
 #include "Tensor/Elements.h"
 
+#include <atomic>
+#include <map>
 #include <span>
 #include <vector>
 
 namespace lockstep
 {
-/// Sums and broadcasts of one device's memory. All ranks make the same calls in the same order.
+/// Exchanges of one device's memory. All ranks make the same calls in the same order.
 /// A call that cannot complete throws, and so does every later one.
 class Reducer
 {
@@ -17,22 +20,45 @@ public:
     virtual ~Reducer() = default;
 
     /// Begins to replace `data` with its sum over the ranks. Every rank gets the same bits, and so does a rerun.
-    /// The memory belongs to the transport until FinishAllReduces returns.
-    virtual void StartAllReduce(void* data, size_t count, DataType element, const Patience& patience) = 0;
-    virtual void FinishAllReduces(const Patience& patience) = 0;
+    /// The memory belongs to the transport until FinishSums returns.
+    void StartAllReduce(void* data, size_t count, Summand summand, const Patience& patience)
+    {
+        StartSum({static_cast<std::byte*>(data), count * SizeOf(summand), summand, false, patience});
+    }
+
+    /// Likewise, but only the rank's own one of `data`'s equal slices gets its sums.
+    void StartReduceScatter(void* data, size_t count, Summand summand, const Patience& patience)
+    {
+        StartSum({static_cast<std::byte*>(data), count * SizeOf(summand), summand, true, patience});
+    }
+
+    virtual void FinishSums(const Patience& patience) = 0;
+
+    // These first finish the sums that are under way.
 
     virtual void Broadcast(std::span<std::byte> data, size_t root, const Patience& patience) = 0;
 
+    /// `all` gets every rank's `own`, in rank order. `own` may be its own place in `all`.
+    virtual void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const Patience& patience) = 0;
+
+    /// Both have an equal block for each rank, and do not overlap. Block r of `outgoing` goes to rank r.
+    virtual void AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming,
+                          const Patience& patience) = 0;
+
     bool HasFailed() const { return m_failed; }
 
-protected:
     struct Reduction
     {
-        void* data;
-        size_t count;
-        DataType element;
+        std::byte* data;
+        size_t bytes;
+        Summand summand;
+        bool scatters;
+        Patience patience;
     };
 
+    virtual void StartSum(const Reduction& reduction) = 0;
+
+protected:
     void RefuseFromNowOn(std::string reason) { m_refusal = std::move(reason); }
 
     [[noreturn]] void Fail(const std::string& message)
@@ -48,12 +74,34 @@ protected:
             throw std::runtime_error(m_refusal);
     }
 
+    /// Runs `exchange`, and fails if it throws.
+    void Attempt(const auto& exchange)
+    {
+        RequireUsable();
+        try
+        {
+            exchange();
+        }
+        catch (const std::runtime_error& error)
+        {
+            Fail(error.what());
+        }
+    }
+
 private:
     bool m_failed = false;
     std::string m_refusal;
 };
 
-/// The reducer of host memory, which is also the job's control plane.
+enum class GpuRoute : uint8_t
+{
+    ThroughHost,
+    Nccl,
+    NcclIfPossible,
+};
+
+/// The reducer of host memory, which is also the job's control plane. Sums are in rank order, so every transport
+/// gives the same bits.
 class Collectives : public Reducer
 {
 public:
@@ -62,12 +110,10 @@ public:
     size_t Rank() const { return m_rank; }
     size_t Size() const { return m_size; }
 
-    /// `all` gets every rank's `own`, in rank order.
-    virtual void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const Patience& patience) = 0;
     virtual void Barrier(const Patience& patience) = 0;
 
-    /// Ends this rank's part. Where the transport can tell them, peers that still wait for it fail at once.
-    virtual void Leave() { RefuseFromNowOn("this worker has left the job: nothing can be exchanged after Finalize"); }
+    /// Ends this rank's part. Peers that still need it fail at once.
+    virtual void Leave() { RefuseFromNowOn(HasLeft); }
 
     /// Reuses the memory of `all`.
     template <typename T>
@@ -78,8 +124,25 @@ public:
         AllGather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all)), patience);
     }
 
+    /// What this rank has sent to the others, without headers.
+    size_t BytesSent() const { return m_bytesSent; }
+    void CountSent(size_t bytes) { m_bytesSent += bytes; }
+
+    /// For ReducerFor.
+    struct Gpus
+    {
+        GpuRoute route = GpuRoute::ThroughHost;
+        std::map<unsigned, std::unique_ptr<Reducer>> reducers;
+    };
+    Gpus& GpuReducers() { return m_gpus; }
+
+protected:
+    static constexpr const char* HasLeft = "this worker has left the job: nothing can be exchanged after Finalize";
+
 private:
     size_t m_rank;
     size_t m_size;
+    std::atomic<size_t> m_bytesSent = 0;
+    Gpus m_gpus;
 };
 } // namespace lockstep

@@ -4,160 +4,230 @@
 #include "Base/Environment.h"
 #include "Base/Errors.h"
 #include "Base/Worker.h"
+#include "Collectives/BackendChoice.h"
+#include "Collectives/Ending.h"
+#include "Collectives/Gloo/Rendezvous.h"
 #include "Collectives/Gpu/Reducers.h"
-#include "Collectives/Mpi/MpiCollectives.h"
 #include "Collectives/Mpi/MpiLifetime.h"
-#include "Collectives/SharedMemory/Segment.h"
-#include "Collectives/SharedMemory/SharedMemoryCollectives.h"
-#include "Tensor/Storage.h"
+#include "Collectives/Mpi/MpiLink.h"
+#include "Collectives/Serial/Turns.h"
+#include "Collectives/SharedMemory/Sharing.h"
+#include "Tensor/GpuLoader.h"
+
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <atomic>
-#include <cstring>
-#include <random>
+#include <set>
 
 namespace lockstep
 {
 namespace
 {
-// Null until an MPI job has been joined. It is never freed, because MPI may end after static objects do.
-std::atomic<Collectives*>& JoinedCollectives()
-{
-    static std::atomic<Collectives*> collectives;
-    return collectives;
-}
+thread_local Job* AdoptedJob = nullptr; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
 
-void LeaveCollectives()
+// Null until a job with a real link has been joined. It is never freed, because MPI may end after static objects do.
+std::atomic<Job*>& ConnectedJob()
 {
-    Collectives* collectives = JoinedCollectives();
-    if (!collectives)
-        return;
-    CloseGpuReducers(collectives->HasFailed());
-    collectives->Leave();
+    static std::atomic<Job*> job;
+    return job;
 }
 
 bool HasFailed()
 {
-    return !JoinedCollectives() || JoinedCollectives().load()->HasFailed() || HasGpuReducerFailed();
+    const Job* job = ConnectedJob();
+    return !job || job->collectives->HasFailed() || job->network->HasLinkFailed() ||
+           HasGpuReducerFailed(*job->collectives);
+}
+
+void Depart(const Job& job)
+{
+    CloseGpuReducers(*job.collectives, job.collectives->HasFailed());
+    job.collectives->Leave();
+    job.network->Leave();
+}
+
+void BeforeMpiEnds()
+{
+    const Job* job = ConnectedJob();
+    if (!job)
+        return;
+    Depart(*job);
+    if (!HasFailed())
+        job->link->AwaitDepartures();
 }
 
 struct Introduction
 {
     std::array<char, HOST_NAME_MAX + 1> host{};
     CoreSet cores;
+
+    // Containers of one machine can have the same name. If they do not share a network, they are treated as hosts.
+    ino_t network = 0;
     bool allowsSharedMemory = true;
+    bool seesGpus = false;
+    DistributedBackend requested{};
 };
 
-Introduction Introduce()
+Introduction Introduce(DistributedBackend requested)
 {
-    Introduction own{{}, OwnCores(), NumberSetting("LOCKSTEP_SHARED_MEMORY") != 0.0};
+    struct stat network = {};
+    stat("/proc/self/ns/net", &network);
+    Introduction own{{},
+                     OwnCores(),
+                     network.st_ino,
+                     NumberSetting("LOCKSTEP_SHARED_MEMORY") != 0.0,
+                     !AvailableGpus().gpus.empty(),
+                     requested};
     HostName().copy(own.host.data(), own.host.size() - 1);
     return own;
 }
 
-// Workers that cannot find each other would each train a model of their own, in silence.
-void RefuseUnconnectedWorkers(size_t connected)
+std::unique_ptr<Job> NewJob(const std::shared_ptr<Link>& link, DistributedBackend backend)
 {
-    const auto check = [&](const char* rankVariable, const char* countVariable) {
-        if (connected == 1 && IsSet(rankVariable) && NumberSetting(countVariable) > 1.0)
-            ThrowRuntimeError("{} says that this is one of several workers, but that launcher is not supported yet: "
-                              "start the job with Open MPI's mpiexec",
-                              countVariable);
-    };
-    check("PMI_RANK", "PMI_SIZE");
-    if (IsMpiJob())
-        return;
-    check("RANK", "WORLD_SIZE");
-    check("SLURM_PROCID", "SLURM_STEP_NUM_TASKS");
-}
-
-// Null on every rank if any of them cannot map the memory.
-std::shared_ptr<Collectives> TrySharedMemory(const std::shared_ptr<MpiCollectives>& mpi, const Patience& patience)
-{
-    std::random_device entropy;
-    std::array<uint32_t, 2> token{entropy(), entropy()};
-    mpi->Broadcast(std::as_writable_bytes(std::span(token)), 0, patience);
-    const std::string name = fmt::format("/lockstep-{:08x}{:08x}", token[0], token[1]);
-
-    std::shared_ptr<std::byte> memory;
-    int error = 0;
-    std::vector<int> errors;
-    for (const bool creating : {true, false})
-    {
-        if (creating == (mpi->Rank() == 0))
-        {
-            memory = MapSegment(name, SharedMemoryCollectives::BytesFor(mpi->Size()), creating);
-            error = memory ? 0 : errno;
-        }
-        mpi->AllGatherInto(errors, error, patience);
-    }
-    UnlinkSegment(name);
-
-    const auto failure = std::ranges::find_if(errors, [](int code) { return code != 0; });
-    if (failure == errors.end())
-        return std::make_shared<SharedMemoryCollectives>(mpi->Rank(), mpi->Size(), memory,
-                                                         [mpi] { mpi->MakeProgress(); });
-    if (mpi->Rank() == 0)
-        Log(CNTK::TraceLevel::Warning,
-            fmt::format("gradients go through MPI, which is slower, because /dev/shm cannot be used: {}",
-                        std::strerror(*failure)));
-    return nullptr;
-}
-
-Job JoinMpiJob()
-{
-    const Patience patience{DefaultTimeout(), "joining the job"};
-    const Introduction own = Introduce();
-    StartMpi({.beforeFinalize = LeaveCollectives, .hasFailed = HasFailed}, patience);
-    const auto mpi = std::make_shared<MpiCollectives>(patience);
-    RefuseUnconnectedWorkers(mpi->Size());
-
-    std::vector<Introduction> all;
-    mpi->AllGatherInto(all, own, patience);
-    Job job;
-    std::vector<CoreSet> coresOnHost;
-    for (size_t rank = 0; rank < all.size(); ++rank)
-    {
-        job.hosts.emplace_back(all[rank].host.data());
-        if (rank == mpi->Rank())
-            job.localRank = coresOnHost.size();
-        if (all[rank].host == own.host)
-            coresOnHost.push_back(all[rank].cores);
-    }
-
-    Worker& worker = CurrentWorker();
-    worker.rank = mpi->Rank();
-    worker.localRank = job.localRank;
-    worker.count = mpi->Size();
-    worker.coreShare = FairThreadCount(own.cores, coresOnHost);
-
-    if (coresOnHost.size() == all.size() && std::ranges::all_of(all, &Introduction::allowsSharedMemory))
-        job.collectives = TrySharedMemory(mpi, patience);
-    if (!job.collectives)
-        job.collectives = mpi;
-    JoinedCollectives() = job.collectives.get();
+    auto job = std::make_unique<Job>();
+    job->link = link;
+    job->collectives = job->network = std::make_shared<LinkCollectives>(link);
+    job->backends = {DistributedBackend::Auto, backend};
     return job;
 }
 
-Job WorkAlone()
+void DivideHost(Job& job, const std::vector<Introduction>& all)
 {
-    RefuseUnconnectedWorkers(1);
-    const std::shared_ptr<Storage> memory = Storage::Zeros(SharedMemoryCollectives::BytesFor(1));
-    return {std::make_shared<SharedMemoryCollectives>(0, 1, std::shared_ptr<std::byte>(memory, memory->Data())),
-            {HostName()},
-            0};
+    const Introduction& own = all[job.link->Rank()];
+    std::vector<CoreSet> coresOnHost;
+    for (const Introduction& other : all)
+    {
+        job.hosts.emplace_back(other.host.data());
+        if (&other == &own)
+            job.localRank = coresOnHost.size();
+        if (other.host == own.host)
+            coresOnHost.push_back(other.cores);
+    }
+    CurrentWorker().localRank = job.localRank;
+    CurrentWorker().coreShare = FairThreadCount(own.cores, coresOnHost);
+}
+
+void ChooseTransports(Job& job, DistributedBackend backend, const std::vector<Introduction>& all,
+                      const Patience& patience)
+{
+    const Introduction& first = all.front();
+    const auto other = std::ranges::find_if(all, [&](const auto& rank) { return rank.requested != first.requested; });
+    if (other != all.end())
+        ThrowRuntimeError("rank 0 asks for the back end {}, but rank {} for {}: give all the same LOCKSTEP_BACKEND",
+                          NameOf(first.requested), other - all.begin(), NameOf(other->requested));
+
+    std::set<std::pair<std::string, ino_t>> hosts;
+    for (const Introduction& rank : all)
+        hosts.emplace(rank.host.data(), rank.network);
+    if (hosts.size() == 1 && std::ranges::all_of(all, &Introduction::allowsSharedMemory))
+        if (std::shared_ptr<Collectives> shared = TrySharedMemory(*job.network, job.link, patience))
+            job.collectives = std::move(shared);
+
+    const bool seesGpus = std::ranges::all_of(all, &Introduction::seesGpus);
+    const bool triesNccl = seesGpus && first.requested == DistributedBackend::Auto;
+    const bool usesNccl = triesNccl || first.requested == DistributedBackend::Nccl;
+    if (usesNccl)
+    {
+        job.collectives->GpuReducers().route = triesNccl ? GpuRoute::NcclIfPossible : GpuRoute::Nccl;
+        job.backends.push_back(DistributedBackend::Nccl);
+    }
+    if (job.link->Rank() != 0 || (all.size() == 1 && !IsSet("LOCKSTEP_LAUNCHED")))
+        return;
+    AnnounceBackend(fmt::format("{}{}, {} worker{} on {} host{}, with CPU tensors through {}{}",
+                                usesNccl ? "nccl with control over " : "", NameOf(backend), all.size(),
+                                all.size() == 1 ? "" : "s", hosts.size(), hosts.size() == 1 ? "" : "s",
+                                job.collectives != job.network       ? "shared memory"
+                                : backend == DistributedBackend::Mpi ? "MPI"
+                                                                     : "TCP",
+                                seesGpus && !usesNccl ? " and GPU tensors staged through the host" : ""));
+}
+
+std::unique_ptr<Job> Connect(DistributedBackend option)
+{
+    const DistributedBackend requested = RequestedBackend(option);
+    const Launch launch = CurrentLaunch();
+    if (launch.count > 1)
+        EndJobOnTerminate();
+    const DistributedBackend backend = ChooseLink(requested, launch);
+    if (backend == DistributedBackend::Serial)
+    {
+        std::unique_ptr<Job> alone = NewSerialJob(std::make_shared<Turns>(1)->LinkOf(0));
+        alone->backends.insert(alone->backends.end(), {requested, DistributedBackend::Mpi, DistributedBackend::Gloo});
+        return alone;
+    }
+
+    const Patience patience{DefaultTimeout(), "joining the job"};
+    const Introduction own = Introduce(requested);
+    Worker& worker = CurrentWorker();
+    worker.rank = launch.rank.value_or(0);
+    worker.count = launch.count;
+    EndJobOnTerminate();
+    if (backend == DistributedBackend::Mpi)
+        StartMpi({.beforeFinalize = BeforeMpiEnds, .hasFailed = HasFailed}, patience);
+    std::unique_ptr<Job> job =
+        NewJob(backend == DistributedBackend::Mpi ? NewMpiLink(patience) : ConnectOverGloo(launch, patience), backend);
+    if (job->link->Size() == 1 && launch.count != 1) // Each would train a model of its own, in silence.
+        ThrowRuntimeError("{} says that there are {} workers, but MPI finds only this one: set LOCKSTEP_BACKEND=gloo",
+                          launch.countVariable, launch.count);
+    worker.rank = job->link->Rank();
+    worker.count = job->link->Size();
+
+    std::vector<Introduction> all;
+    job->network->AllGatherInto(all, own, patience);
+    DivideHost(*job, all);
+    ChooseTransports(*job, backend, all, patience);
+    ConnectedJob() = job.get();
+    return job;
+}
+
+Job& JobOfProcess(DistributedBackend option)
+{
+    static Job* const job = Connect(option).release();
+    return *job;
 }
 } // namespace
 
-const Job& JoinJob()
+void AnnounceBackend(const std::string& description)
 {
-    static const Job* const job = new Job(IsMpiJob() ? JoinMpiJob() : WorkAlone());
-    return *job;
+    // The launcher learns from this line that the program has joined.
+    if (CurrentWorker().traceLevel >= CNTK::TraceLevel::Warning || IsSet("LOCKSTEP_LAUNCHED"))
+        fmt::print(stderr, "lockstep rank 0: back end {}\n", description);
+}
+
+std::unique_ptr<Job> NewSerialJob(const std::shared_ptr<Link>& link)
+{
+    std::unique_ptr<Job> job = NewJob(link, DistributedBackend::Serial);
+    job->hosts.assign(link->Size(), HostName());
+    job->localRank = link->Rank();
+    return job;
+}
+
+Job& JoinJob(DistributedBackend option)
+{
+    Job& job = AdoptedJob ? *AdoptedJob : JobOfProcess(option);
+    if (std::ranges::count(job.backends, option) == 0)
+        ThrowLogicError("the back end {} is not available, because this worker has already joined a job over {}: "
+                        "choose it in the first distributed call",
+                        NameOf(option), NameOf(job.backends[1]));
+    return job;
 }
 
 void LeaveJob()
 {
-    LeaveCollectives();
-    EndMpi();
+    if (const Job* job = AdoptedJob ? AdoptedJob : ConnectedJob().load())
+        Depart(*job);
+    if (!AdoptedJob)
+        EndMpi();
+}
+
+void AdoptJob(Job* job)
+{
+    AdoptedJob = job;
+}
+
+bool HasAdoptedJob()
+{
+    return AdoptedJob != nullptr;
 }
 } // namespace lockstep

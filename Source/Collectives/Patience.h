@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <span>
 #include <string>
 
 namespace lockstep
@@ -15,24 +16,48 @@ Seconds DefaultTimeout();
 struct Patience
 {
     Seconds timeout;
+
+    /// Ranks in different activities fail, naming both.
     const char* activity;
 
-    std::string TimeoutMessage() const;
+    /// From 1, if the call is part of a training step.
+    size_t step = 0;
+
+    /// The step, or else the activity.
+    std::string Occasion() const;
+
+    /// When a wait first says whom it is for: after a minute, or halfway through a shorter timeout.
+    Seconds FirstWarning() const;
+
+    std::string WarningMessage(Seconds waited, const std::string& late) const;
+    std::string TimeoutMessage(const std::string& late) const;
+    std::string AbsenceMessage(size_t rank) const;
 };
 
-/// Paces a polling loop: it spins at first, then yields its core, then sleeps.
+/// Such as "rank 1, 4": in order, and each once.
+std::string NameRanks(std::span<const size_t> ranks);
+
+/// The clock of one wait.
 class Waiter
 {
 public:
-    explicit Waiter(const Patience& patience) : m_timeout(patience.timeout) {}
+    explicit Waiter(const Patience& patience) : m_patience(patience), m_nextWarning(patience.FirstWarning()) {}
 
-    /// Returns false once the deadline has passed.
+    /// Paces a polling loop: it spins at first, then yields its core, then sleeps. Returns IsReportDue.
     bool Pause();
 
     bool IsSleeping() const { return m_sleeping; }
 
+    /// The first call starts the clock.
+    bool IsReportDue();
+
+    /// Logs whom the wait is for, or throws that once the deadline has passed.
+    void Report(const std::string& late);
+
 private:
-    Seconds m_timeout;
+    Patience m_patience;
+    Seconds m_nextWarning;
+    Seconds m_waited{};
     size_t m_pauses = 0;
     bool m_sleeping = false;
     std::chrono::steady_clock::time_point m_start;

@@ -1,7 +1,7 @@
 #include "Lockstep/Device.h"
 
-#include "Base/Environment.h"
 #include "Base/Errors.h"
+#include "Base/Launch.h"
 #include "Base/Text.h"
 #include "Base/Worker.h"
 #include "Tensor/GpuLoader.h"
@@ -18,12 +18,7 @@ namespace
 // A program may ask for its device before it joins the job.
 size_t LocalRank(const Worker& worker)
 {
-    if (worker.count > 1)
-        return worker.localRank;
-    for (const char* variable : {"OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"})
-        if (const std::optional<double> rank = NumberSetting(variable))
-            return static_cast<size_t>(*rank);
-    return 0;
+    return worker.count > 1 ? worker.localRank.load() : CurrentLaunch().localRank.value_or(0);
 }
 
 DeviceDescriptor ChooseDevice(const Worker& worker)

@@ -24,6 +24,27 @@ CNTK::Dictionary Decode(std::string bytes)
     stream >> dictionary;
     return dictionary;
 }
+
+std::vector<CNTK::Dictionary> GatherDictionaries(const Team& team, const CNTK::Dictionary& own, const char* activity,
+                                                 bool isWanted)
+{
+    if (!team.HasPeers())
+        return {own};
+    std::string bytes;
+    SucceedTogether(team, activity, [&] { bytes = Encode(own); });
+    std::vector<size_t> lengths;
+    team.collectives->AllGatherInto(lengths, bytes.size(), team.For(activity));
+    bytes.resize(std::ranges::max(lengths));
+    std::string all(bytes.size() * team.Size(), '\0');
+    team.collectives->AllGather(std::as_bytes(std::span(bytes)), std::as_writable_bytes(std::span(all)),
+                                team.For(activity));
+    std::vector<CNTK::Dictionary> gathered(isWanted ? team.Size() : 0);
+    SucceedTogether(team, activity, [&] {
+        for (size_t rank = 0; rank < gathered.size(); ++rank)
+            gathered[rank] = Decode(all.substr(rank * bytes.size(), lengths[rank]));
+    });
+    return gathered;
+}
 } // namespace
 
 std::string DescribeParameters(const std::vector<Parameter>& parameters)
@@ -36,7 +57,7 @@ std::string DescribeParameters(const std::vector<Parameter>& parameters)
     return text;
 }
 
-void RequireSameDescription(const Team& team, const std::string& description)
+void RequireSameLines(const Team& team, const std::string& lines, const char* activity, std::string_view complaint)
 {
     struct Digest
     {
@@ -45,16 +66,16 @@ void RequireSameDescription(const Team& team, const std::string& description)
 
         bool operator==(const Digest&) const = default;
     };
-    const Patience patience = team.For("the comparison of models before the first step");
+    const Patience patience = team.For(activity);
     std::vector<Digest> digests;
-    team.collectives->AllGatherInto(digests, {std::hash<std::string>()(description), description.size()}, patience);
+    team.collectives->AllGatherInto(digests, {std::hash<std::string>()(lines), lines.size()}, patience);
     const auto different =
         std::ranges::find_if(digests, [&](const Digest& digest) { return digest != digests.front(); });
     if (different == digests.end())
         return;
 
     const auto linesOf = [&](size_t rank) {
-        std::string text = description;
+        std::string text = lines;
         text.resize(digests[rank].length);
         team.collectives->Broadcast(std::as_writable_bytes(std::span(text)), rank, patience);
         return std::istringstream(text + "nothing more\n");
@@ -66,8 +87,13 @@ void RequireSameDescription(const Team& team, const std::string& description)
     std::string otherLine;
     while (firstLine == otherLine && std::getline(first, firstLine))
         std::getline(other, otherLine);
-    ThrowRuntimeError("the ranks do not train the same model: rank 0 has {}, but rank {} has {}", firstLine, rank,
-                      otherLine);
+    ThrowRuntimeError("{}: rank 0 has {}, but rank {} has {}", complaint, firstLine, rank, otherLine);
+}
+
+void RequireSameDescription(const Team& team, const std::string& description)
+{
+    RequireSameLines(team, description, "the comparison of models before the first update",
+                     "the ranks do not train the same model");
 }
 
 void BroadcastParameters(const Team& team, const std::vector<Parameter>& parameters)
@@ -107,22 +133,12 @@ void Broadcast(const Team& team, CNTK::Dictionary& dictionary, size_t root, cons
 
 std::vector<CNTK::Dictionary> Gather(const Team& team, const CNTK::Dictionary& own, const char* activity)
 {
-    if (!team.HasPeers())
-        return {own};
-    std::string bytes;
-    SucceedTogether(team, activity, [&] { bytes = Encode(own); });
-    std::vector<size_t> lengths;
-    team.collectives->AllGatherInto(lengths, bytes.size(), team.For(activity));
-    bytes.resize(std::ranges::max(lengths));
-    std::string all(bytes.size() * team.Size(), '\0');
-    team.collectives->AllGather(std::as_bytes(std::span(bytes)), std::as_writable_bytes(std::span(all)),
-                                team.For(activity));
-    std::vector<CNTK::Dictionary> gathered(team.Rank() == 0 ? team.Size() : 0);
-    SucceedTogether(team, activity, [&] {
-        for (size_t rank = 0; rank < gathered.size(); ++rank)
-            gathered[rank] = Decode(all.substr(rank * bytes.size(), lengths[rank]));
-    });
-    return gathered;
+    return GatherDictionaries(team, own, activity, team.Rank() == 0);
+}
+
+std::vector<CNTK::Dictionary> AllGather(const Team& team, const CNTK::Dictionary& own, const char* activity)
+{
+    return GatherDictionaries(team, own, activity, true);
 }
 
 void SucceedTogether(const Team& team, const char* activity, const std::function<void()>& work)

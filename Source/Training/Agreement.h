@@ -9,7 +9,10 @@ namespace lockstep
 /// A line for each parameter. Uids are left out, since ranks may have made different variables before.
 std::string DescribeParameters(const std::vector<Parameter>& parameters);
 
-/// Throws on every rank, with the first line that differs, unless all have the same description.
+/// Throws `complaint` on every rank, with the first line that differs, unless all have the same lines.
+void RequireSameLines(const Team& team, const std::string& lines, const char* activity, std::string_view complaint);
+
+/// Likewise for the description of what is trained.
 void RequireSameDescription(const Team& team, const std::string& description);
 
 /// Gives every rank the values of rank 0.
@@ -21,6 +24,9 @@ void Broadcast(const Team& team, CNTK::Dictionary& dictionary, size_t root, cons
 
 /// Every rank's dictionary, in rank order, on rank 0. The others get none.
 std::vector<CNTK::Dictionary> Gather(const Team& team, const CNTK::Dictionary& own, const char* activity);
+
+/// Likewise, on every rank.
+std::vector<CNTK::Dictionary> AllGather(const Team& team, const CNTK::Dictionary& own, const char* activity);
 
 /// Runs `work`. If it throws on any rank, this throws on all.
 void SucceedTogether(const Team& team, const char* activity, const std::function<void()>& work);

@@ -33,8 +33,8 @@ constexpr Extension Positions{L"lockstep_sample_positions", 1};
 // In a worker's dictionary: its constants that are not rank 0's, such as the statistics of batch normalization.
 constexpr Extension OwnConstants{L"lockstep_constants", 1};
 
-constexpr const char* Saving = "saving the checkpoint";
-constexpr const char* Restoring = "restoring the checkpoint";
+constexpr const char* Saving = "SaveCheckpoint";
+constexpr const char* Restoring = "RestoreFromCheckpoint";
 
 bool IsDistributed(const CNTK::Trainer& trainer)
 {

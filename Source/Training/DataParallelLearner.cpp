@@ -26,7 +26,7 @@ void DataParallelLearner::SendNextBucket(const GradientBuckets& gradients)
 {
     const compiler::Bucket& bucket = gradients.Buckets()[m_bucketsSent];
     m_team.ReducerOf(gradients.Device())
-        .StartAllReduce(gradients.BucketMemory(m_bucketsSent++), bucket.size, bucket.element, Exchanging());
+        .StartAllReduce(gradients.BucketMemory(m_bucketsSent++), bucket.size, SummandOf(bucket.element), Exchanging());
 }
 
 void DataParallelLearner::Reduce(GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch)
@@ -46,7 +46,7 @@ void DataParallelLearner::Reduce(GradientBuckets& gradients, CNTK::MinibatchInfo
     StartToSumCriteria(gradients, minibatch);
     if (!byWorkers)
         SumFigures(minibatch);
-    m_team.ReducerOf(gradients.Device()).FinishAllReduces(Exchanging());
+    m_team.ReducerOf(gradients.Device()).FinishSums(Exchanging());
     ReportSums(gradients, minibatch);
 }
 

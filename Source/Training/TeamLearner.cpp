@@ -99,14 +99,14 @@ void TeamLearner::SumFigures(const CNTK::MinibatchInfo& minibatch)
 {
     m_figures = {static_cast<double>(minibatch.numberOfSamples), minibatch.IsEmpty() ? 0.0 : 1.0,
                  minibatch.atEndOfSweep ? 1.0 : 0.0, minibatch.atEndOfData ? 0.0 : 1.0};
-    m_team.collectives->StartAllReduce(&m_figures, sizeof m_figures / sizeof(double), DataType::Double, Exchanging());
-    m_team.collectives->FinishAllReduces(Exchanging());
+    m_team.collectives->StartAllReduce(&m_figures, sizeof m_figures / sizeof(double), Summand::Double, Exchanging());
+    m_team.collectives->FinishSums(Exchanging());
 }
 
 void TeamLearner::StartToSumCriteria(GradientBuckets& gradients, const CNTK::MinibatchInfo& minibatch)
 {
     gradients.SetCriteria(minibatch.trainingLossValue, minibatch.evalCriterionValue);
-    m_team.ReducerOf(gradients.Device()).StartAllReduce(gradients.Criteria().Data(), 2, DataType::Double, Exchanging());
+    m_team.ReducerOf(gradients.Device()).StartAllReduce(gradients.Criteria().Data(), 2, Summand::Double, Exchanging());
 }
 
 void TeamLearner::ReportSums(const GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch) const

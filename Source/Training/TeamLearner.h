@@ -46,7 +46,10 @@ protected:
     GradientBuckets& Gradients();
 
     void ShareNoiseSeed();
-    Patience Exchanging() const { return m_team.For("the exchange of gradients"); }
+    Patience Exchanging() const
+    {
+        return m_team.For("the gradient exchange of TrainMinibatch or Update", m_minibatchCount + 1);
+    }
 
     /// Sums the ranks' counts into m_figures. They travel between the hosts, and never wait for a GPU.
     void SumFigures(const CNTK::MinibatchInfo& minibatch);

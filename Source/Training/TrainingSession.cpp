@@ -33,8 +33,8 @@ MinibatchMap Read(MinibatchSource& source, const Streams& streams, size_t size, 
     if (size == 0)
         return {};
     const DistributedCommunicatorPtr job = sharedBy ? sharedBy->GetCommunicator() : nullptr;
-    const auto& read = source.GetNextMinibatch(0, size, job ? job->Workers().size() : 1,
-                                               job ? job->CurrentWorker().m_globalRank : 0, device);
+    const auto& read =
+        source.GetNextMinibatch(0, size, job ? job->Workers().size() : 1, job ? PlaceIn(*job) : 0, device);
     MinibatchMap minibatch;
     if (read.empty())
         return minibatch;

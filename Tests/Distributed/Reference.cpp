@@ -3,6 +3,9 @@
 #include "EveryLearner.h"
 #include "Model.h"
 
+#include <boost/test/tree/traverse.hpp>
+#include <boost/test/tree/visitor.hpp>
+
 #include <bit>
 
 using namespace support;
@@ -139,7 +142,22 @@ Train FromFile(size_t samples, size_t minibatchSize, size_t accumulated = 1)
 }
 
 const std::vector<Pieces> WithEmptyShares{{0, 3, 2}, {4, 0, 0}, {2, 0, 3}, {0, 0, 1}, {2, 2, 1}};
+
+// Puts every case of this program inside RunWorkers, so that it runs on the serial back end too.
+struct OnEveryWorker : boost::unit_test::test_tree_visitor
+{
+    OnEveryWorker() { traverse_test_tree(boost::unit_test::framework::master_test_suite(), *this, true); }
+
+    using test_tree_visitor::visit;
+    void visit(const boost::unit_test::test_case& test) override
+    {
+        auto& body = const_cast<boost::function<void()>&>(test.p_test_func.get());
+        body = [once = body] { RunWorkers(once); };
+    }
+};
 } // namespace
+
+BOOST_TEST_GLOBAL_CONFIGURATION(OnEveryWorker);
 
 BOOST_AUTO_TEST_CASE(EvenShares)
 {
@@ -149,6 +167,11 @@ BOOST_AUTO_TEST_CASE(EvenShares)
 BOOST_AUTO_TEST_CASE(UnevenShares)
 {
     Compare(ByHand({{1, 5, 2}, {4, 1, 1}, {2, 3, 7}}));
+}
+
+BOOST_AUTO_TEST_CASE(AShareForEveryRank)
+{
+    Compare(ByHand({Pieces(WorkerCount(), 2)}, 3));
 }
 
 BOOST_AUTO_TEST_CASE(EmptyShares)

@@ -3,6 +3,9 @@
 
 #include <mpi.h>
 
+#include <csignal>
+#include <filesystem>
+#include <fstream>
 #include <iostream>
 #include <thread>
 
@@ -10,35 +13,80 @@ using namespace cntk;
 
 namespace
 {
-void Train(size_t steps, const DataParallelOptions& options = {}, size_t width = 2, double laterRate = 0.1)
+struct Job
 {
-    const Variable x = InputVariable({width}, DataType::Float);
-    const Parameter weights({width}, 1.0F, DeviceDescriptor::UseDefaultDevice(), L"w");
-    const FunctionPtr loss = SquaredError(weights, x);
-    const TrainerPtr trainer = CreateTrainer(
-        loss, loss, {DataParallelDistributedLearner(SGDLearner({weights}, std::vector{0.1, laterRate}), options)});
-    const ValuePtr sample = Value::CreateBatch(x.Shape(), std::vector<float>(width), DeviceDescriptor::CPUDevice());
-    for (size_t step = 0; step < steps; ++step)
-        trainer->TrainMinibatch({{x, sample}}, false);
+    explicit Job(const DataParallelOptions& options = {}, size_t width = 2, double laterRate = 0.1)
+        : x(InputVariable({width}, DataType::Float)), weights({width}, 1.0F, DeviceDescriptor::UseDefaultDevice(), L"w")
+    {
+        const FunctionPtr loss = SquaredError(weights, x);
+        const LearnerPtr local = MomentumSGDLearner({weights}, std::vector{0.1, laterRate}, 0.9);
+        trainer = CreateTrainer(loss, loss, {DataParallelDistributedLearner(local, options)});
+    }
+
+    // A step has 6 samples in all.
+    void TrainUntil(size_t steps) const
+    {
+        for (size_t step = trainer->TotalNumberOfUnitsSeen(DataUnit::Minibatch); step < steps; ++step)
+        {
+            std::vector<float> own;
+            for (size_t sample = WorkerRank(); sample < 6; sample += WorkerCount())
+                for (size_t i = 0; i < x.Shape().TotalSize(); ++i)
+                    own.push_back(static_cast<float>((step * 7 + sample * 3 + i) % 11));
+            trainer->TrainMinibatch({{x, Value::CreateBatch(x.Shape(), own, DeviceDescriptor::CPUDevice())}}, false);
+        }
+    }
+
+    Variable x;
+    Parameter weights;
+    TrainerPtr trainer;
+};
+
+std::string Setting(const char* name, const char* fallback)
+{
+    const char* text = std::getenv(name);
+    return text ? text : fallback;
 }
 
 void Report()
 {
     InitializeDistributed();
     const DistributedCommunicatorPtr communicator = InitializeDistributed();
-    Train(2);
+    Job().TrainUntil(2);
     std::ostringstream line;
     line << "rank " << WorkerRank() << " of " << WorkerCount() << ", local " << LocalWorkerRank() << ", "
          << communicator->Workers().size() << " workers, " << GetMaxNumCPUThreads() << " threads\n";
     std::cout << line.str() << std::flush;
 }
 
-// Rank 1 does `interruption` after two steps, while the others go on.
-void Interrupt(const std::function<void()>& interruption, const DataParallelOptions& options = {})
+// One rank does `interruption` after two steps, while the others go on.
+void Interrupt(const std::function<void(const Job&)>& interruption, const DataParallelOptions& options = {})
 {
-    Train(WorkerRank() == 1 ? 2 : 3, options);
-    if (WorkerRank() == 1)
-        interruption();
+    const Job job(options);
+    const bool isOdd = std::to_string(WorkerRank()) == Setting("ODD_RANK", "1");
+    job.TrainUntil(isOdd ? 2 : 3);
+    if (isOdd)
+        interruption(job);
+}
+
+// With gradients large enough to travel in the background. It resumes from the file CHECKPOINT and prints its weights.
+// If PAUSE names a file, it waits for that one in the middle.
+void TrainWithCheckpoints()
+{
+    const Job job({}, 50000);
+    const std::filesystem::path checkpoint = Setting("CHECKPOINT", "");
+    if (std::filesystem::exists(checkpoint))
+        job.trainer->RestoreFromCheckpoint(checkpoint.wstring());
+    const size_t first = job.trainer->TotalNumberOfUnitsSeen(DataUnit::Minibatch);
+    job.TrainUntil(4);
+    job.trainer->SaveCheckpoint(checkpoint.wstring());
+    job.TrainUntil(6);
+    if (const std::string pause = Setting("PAUSE", ""); !pause.empty())
+        for (std::ofstream(pause + std::to_string(WorkerRank())).flush(); !std::filesystem::exists(pause);)
+            std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    job.TrainUntil(10);
+    const NDArrayViewPtr weights = job.weights.Value()->DeepClone(DeviceDescriptor::CPUDevice());
+    const float* values = weights->DataBuffer<float>();
+    std::printf("%zu %.9g %.9g %.9g\n", first, values[0], values[25001], values[49999]);
 }
 
 void PrintDevice()
@@ -55,7 +103,7 @@ void LockGpu0()
 
 void JoinOnlyOnRank0()
 {
-    if (std::getenv("OMPI_COMM_WORLD_RANK") == std::string("0"))
+    if (Setting("OMPI_COMM_WORLD_RANK", "") == "0" || Setting("RANK", "") == "0")
         InitializeDistributed();
     std::this_thread::sleep_for(std::chrono::minutes(10));
 }
@@ -75,7 +123,7 @@ void UseOwnMpi(bool finalize)
 int main(int argc, char** argv)
 {
     using namespace std::chrono_literals;
-    const auto stall = [] { std::this_thread::sleep_for(10min); };
+    const auto stall = [](const auto&...) { std::this_thread::sleep_for(10min); };
     const std::map<std::string, std::function<void()>> scenarios{
         {"forgets-to-finalize", Report},
         {"finalizes-twice",
@@ -88,7 +136,7 @@ int main(int argc, char** argv)
          [] {
              Report();
              DistributedCommunicator::Finalize();
-             Train(1);
+             Job().TrainUntil(1);
          }},
         {"own-mpi", [] { UseOwnMpi(true); }},
         {"own-mpi-forgets-to-finalize", [] { UseOwnMpi(false); }},
@@ -105,13 +153,26 @@ int main(int argc, char** argv)
              DeviceDescriptor::SetExcludedDevices({DeviceDescriptor::GPUDevice(0)});
              PrintDevice();
          }},
-        {"different-schedules", [] { Train(1, {}, 2, WorkerRank() == 0 ? 0.01 : 0.5); }},
-        {"throws", [] { Interrupt([] { throw std::runtime_error("the disk is on fire"); }); }},
-        {"exits-with-failure", [] { Interrupt([] { std::exit(7); }); }},
-        {"ends-early", [] { Interrupt([] {}); }},
+        {"chooses-gloo",
+         [] {
+             InitializeDistributed({DistributedBackend::Gloo});
+             Report();
+         }},
+        {"checkpoints", TrainWithCheckpoints},
+        {"different-schedules", [] { Job({}, 2, WorkerRank() == 0 ? 0.01 : 0.5).TrainUntil(1); }},
+        {"different-models", [] { Job({}, 2 + WorkerRank()).TrainUntil(1); }},
+        {"throws", [] { Interrupt([](const Job&) { throw std::runtime_error("the disk is on fire"); }); }},
+        {"exits-with-failure", [] { Interrupt([](const Job&) { std::exit(7); }); }},
+        {"is-killed", [] { Interrupt([](const Job&) { std::raise(SIGKILL); }); }},
+        {"ends-early", [] { Interrupt([](const Job&) {}); }},
+        {"saves-alone", [] { Interrupt([](const Job& job) { job.trainer->SaveCheckpoint(L"/nowhere/model"); }); }},
         {"stalls", [&] { Interrupt(stall, {.timeout = 1500ms}); }},
+        {"stalls-for-long", [&] { Interrupt(stall); }},
         {"stalls-at-a-barrier", [&] { WorkerRank() == 1 ? stall() : InitializeDistributed()->Barrier(); }},
-        {"different-models", [] { Train(1, {}, 2 + WorkerRank()); }},
     };
-    scenarios.at(argc == 2 ? argv[1] : "")();
+    const std::string name = argc == 2 ? argv[1] : "";
+    if (name == "without-run-workers")
+        Report();
+    else
+        RunWorkers(scenarios.at(name));
 }

@@ -1,75 +1,196 @@
-"""jobs.py SCENARIOS MPIEXEC...: how jobs start, end and fail."""
+"""jobs.py SCENARIOS MPIEXEC...: how jobs start, end and fail, on every back end."""
 
+import itertools
 import os
+import socket
 import subprocess
 import sys
+import tempfile
+import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 PROGRAM, *MPIEXEC = sys.argv[1:]
 CORES = len(os.sched_getaffinity(0))
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+PROCESSES = ("mpi", "mpi without shared memory", "gloo", "gloo without shared memory")
+WAYS = (*PROCESSES, "serial")
+TORCHRUN = ("RANK", "WORLD_SIZE")
 
 
-def run(scenario, ranks=2, **settings):
-    launcher = [*MPIEXEC, str(ranks)] if ranks else []
-    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"} | settings
-    command = ["timeout", "--kill-after=5", "60", *launcher, PROGRAM, scenario]
-    return subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+@dataclass
+class Job:
+    statuses: list[int | None]
+    stdout: str
+    stderr: str
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+def start(commands, stuck=0):
+    """Each command is a line and its settings. Once all but `stuck` have ended, the rest are killed."""
+    with tempfile.TemporaryFile("a+") as stdout, tempfile.TemporaryFile("a+") as stderr:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
+        processes = [subprocess.Popen(line, env=ENVIRONMENT | settings, **streams) for line, settings in commands]
+        deadline = time.monotonic() + 90
+        while (statuses := [p.poll() for p in processes]).count(None) > stuck and time.monotonic() < deadline:
+            time.sleep(0.02)
+        for process in processes:
+            process.terminate()
+            process.wait()
+        stdout.seek(0)
+        stderr.seek(0)
+        job = Job(statuses, stdout.read(), stderr.read())
+    assert statuses.count(None) <= stuck, f"it hung: {job}"
+    return job
+
+
+def run(scenario, way="mpi", ranks=2, stuck=0, variables=TORCHRUN, **settings):
+    line = [PROGRAM, scenario]
+    if way.endswith("without shared memory"):
+        settings["LOCKSTEP_SHARED_MEMORY"] = "0"
+    if way.startswith("mpi"):
+        return start([([*MPIEXEC, str(ranks), *line], settings)])
+    if way == "serial":
+        return start([(line, {"LOCKSTEP_BACKEND": "serial", "WORLD_SIZE": str(ranks), **settings})])
+    if way == "alone":
+        return start([(line, settings)])
+    settings = {"MASTER_ADDR": "localhost", "MASTER_PORT": free_port(), variables[1]: str(ranks), **settings}
+    return start([(line, {variables[0]: str(rank), **settings}) for rank in range(ranks)], stuck)
 
 
 class Jobs(unittest.TestCase):
-    def assert_reports(self, job, ranks, threads):
-        self.assertEqual((job.returncode, job.stderr), (0, ""))
+    def each(self, cases, job_of):
+        """Runs the jobs side by side, since they mostly wait."""
+        cases = list(cases)
+        with ThreadPoolExecutor(5) as pool:
+            return list(zip(cases, pool.map(job_of, cases), strict=True))
+
+    def assert_reports(self, job, ranks, threads, backend):
+        self.assertEqual(set(job.statuses), {0}, job)
+        self.assertRegex(
+            job.stderr, rf"\Alockstep rank 0: back end {backend}, {ranks} workers.*\n\Z" if backend else r"\A\Z"
+        )
         expected = [
             f"rank {rank} of {ranks}, local {rank}, {ranks} workers, {threads} threads" for rank in range(ranks)
         ]
         self.assertEqual(sorted(job.stdout.splitlines()), expected)
 
-    def assert_fails(self, job, message):
-        self.assertNotIn(job.returncode, (0, 124, 137), "it succeeded or hung")
-        self.assertIn(message, job.stderr)
+    def assert_fails(self, job, pattern, way=""):
+        self.assertTrue(set(job.statuses) - {0, None}, f"{way}: {job}")
+        self.assertRegex(job.stderr, pattern, way)
 
+
+class Starting(Jobs):
     def test_one_worker_without_a_launcher_has_all_cores(self):
-        self.assert_reports(run("forgets-to-finalize", ranks=None), 1, CORES)
+        self.assert_reports(run("forgets-to-finalize", "alone"), 1, CORES, None)
 
     def test_every_way_to_end_is_clean_and_ranks_divide_the_cores(self):
-        owners = ("own-mpi", "own-mpi-forgets-to-finalize", "own-mpi-finalizes-at-exit")
-        for scenario in ("forgets-to-finalize", "finalizes-twice", *owners):
-            with self.subTest(scenario):
-                self.assert_reports(run(scenario), 2, max(1, CORES // 2))
+        cases = [
+            *itertools.product(("forgets-to-finalize", "finalizes-twice"), WAYS),
+            *itertools.product(("own-mpi", "own-mpi-forgets-to-finalize", "own-mpi-finalizes-at-exit"), ["mpi"]),
+        ]
+        for (_, way), job in self.each(cases, lambda case: run(*case)):
+            self.assert_reports(job, 2, max(1, CORES // 2), way.split()[0])
 
     def test_omp_num_threads_is_obeyed(self):
-        self.assert_reports(run("forgets-to-finalize", ranks=3, OMP_NUM_THREADS="2"), 3, 2)
+        self.assert_reports(run("forgets-to-finalize", ranks=3, OMP_NUM_THREADS="2"), 3, 2, "mpi")
 
-    def test_failures_end_the_job_on_either_transport(self):
-        for shared_memory in "10":
-            with self.subTest(shared_memory=shared_memory):
-                settings = {"LOCKSTEP_SHARED_MEMORY": shared_memory}
-                self.assert_fails(run("throws", **settings), "lockstep rank 1: error: the disk is on fire")
-                self.assertEqual(run("exits-with-failure", **settings).returncode, 7)
-                self.assert_fails(run("stalls", **settings), "timed out after 1.5 s in the exchange of gradients")
-                self.assert_fails(run("trains-after-finalize", **settings), "after Finalize")
-                self.assert_fails(
-                    run("different-models", **settings),
-                    "rank 0 has parameter 0 'w' [2] of Float on a CPU, but rank 1 has parameter 0 'w' [3] of Float",
-                )
+    def test_each_launcher_gives_rank_and_count(self):
+        for variables in (("PMI_RANK", "PMI_SIZE"), ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")):
+            self.assert_reports(
+                run("forgets-to-finalize", "gloo", 3, variables=variables, OMP_NUM_THREADS="1"), 3, 1, "gloo"
+            )
 
-    def test_learners_must_agree(self):
-        self.assert_fails(run("different-schedules"), "0.01 (until 2), but rank 1 has a learning rate")
+    def test_slurm_needs_no_more_than_its_own_variables(self):
+        slurm = {"MASTER_ADDR": "", "SLURM_STEP_NODELIST": "127.0.0.[1-2],other", "OMP_NUM_THREADS": "1"}
+        job = run("forgets-to-finalize", "gloo", variables=("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"), **slurm)
+        self.assert_reports(job, 2, 1, "gloo")
+
+    def test_a_batch_script_is_one_worker(self):
+        job = run("forgets-to-finalize", "alone", SLURM_JOB_ID="5", SLURM_PROCID="0", SLURM_NTASKS="4")
+        self.assert_reports(job, 1, CORES, None)
+
+    def test_the_back_end_can_be_chosen(self):
+        settings = {"OMP_NUM_THREADS": "1", "MASTER_PORT": free_port()}
+        self.assert_reports(run("forgets-to-finalize", LOCKSTEP_BACKEND="gloo", **settings), 2, 1, "gloo")
+        self.assert_reports(run("chooses-gloo", LOCKSTEP_BACKEND="mpi", **settings), 2, 1, "gloo")
+
+    def test_what_is_not_available_names_the_cause(self):
+        for way, settings, pattern in (
+            ("gloo", {"LOCKSTEP_BACKEND": "mpi"}, "mpi is not available, because .* not started by"),
+            ("gloo", {"LOCKSTEP_BACKEND": "nccl"}, "nccl is not available, because there is no GPU"),
+            ("mpi", {"LOCKSTEP_BACKEND": "serial"}, "serial is not available, because .* one process"),
+            ("gloo", {"LOCKSTEP_BACKEND": "ncll"}, "'ncll', but must be one of auto, mpi, nccl"),
+            ("gloo", {"MASTER_ADDR": ""}, "MASTER_ADDR is not set"),
+            ("gloo", {"MASTER_PORT": "70000"}, "MASTER_PORT is 70000"),
+            ("gloo", {"RANK": "2"}, "RANK is 2, but must be less than WORLD_SIZE"),
+            ("alone", {"WORLD_SIZE": "2"}, "set RANK"),
+            ("mpi", {"LOCKSTEP_TIMEOUT": "soon"}, "LOCKSTEP_TIMEOUT is 'soon'"),
+        ):
+            self.assert_fails(run("forgets-to-finalize", way, **settings), pattern)
+
+    def test_a_port_that_is_taken_is_named(self):
+        with socket.create_server(("127.0.0.1", 0)) as taken:
+            port = str(taken.getsockname()[1])
+            job = run("forgets-to-finalize", "gloo", MASTER_PORT=port, LOCKSTEP_TIMEOUT="1")
+        self.assert_fails(job, f"cannot listen at localhost:{port}: Address already in use")
+        self.assert_fails(job, "timed out after 1 s in joining the job, waiting for rank 0")
+
+    def test_a_program_without_run_workers_is_told_so(self):
+        self.assert_fails(run("without-run-workers", "serial"), "inside cntk::RunWorkers")
+        self.assert_reports(run("without-run-workers", "serial", 1), 1, CORES, None)
 
     def test_a_rank_that_never_joins_is_noticed(self):
-        self.assert_fails(run("never-joins", LOCKSTEP_TIMEOUT="2"), "timed out after 2 s in joining the job")
+        late = {"mpi": "every rank", "gloo": "rank 1, 2"}
+        for way, job in self.each(late, lambda way: run("never-joins", way, 3, 2, LOCKSTEP_TIMEOUT="2")):
+            self.assert_fails(job, f"timed out after 2 s in joining the job, waiting for {late[way]}")
 
-    def test_a_rank_that_ends_early_is_noticed(self):
-        self.assert_fails(run("ends-early"), "rank 1 has left the job")
-        self.assert_fails(run("ends-early", LOCKSTEP_SHARED_MEMORY="0", LOCKSTEP_TIMEOUT="2"), "timed out after 2 s")
+    def test_every_back_end_gives_the_same_bits(self):
+        with tempfile.TemporaryDirectory() as folder:
+            jobs = self.each(WAYS, lambda way: run("checkpoints", way, 3, CHECKPOINT=f"{folder}/{way}"))
+        lines = [line for _, job in jobs for line in job.stdout.splitlines()]
+        self.assertEqual(lines, [lines[0]] * 3 * len(WAYS))
+
+
+class Failing(Jobs):
+    def test_the_late_rank_is_named_whichever_it_is(self):
+        cases = itertools.product("02", WAYS)
+        for (late, way), job in self.each(cases, lambda case: run("stalls", case[1], 3, 1, ODD_RANK=case[0])):
+            self.assert_fails(job, f"warning: still waiting for rank {late} after 0.75 s", way)
+            self.assert_fails(job, f"error: timed out after 1.5 s in step 3, waiting for rank {late}\n", way)
 
     def test_the_environment_sets_the_default_timeout(self):
-        self.assert_fails(run("stalls-at-a-barrier", LOCKSTEP_TIMEOUT="2"), "after 2 s in Barrier, waiting for rank 1")
-        self.assert_fails(run("forgets-to-finalize", LOCKSTEP_TIMEOUT="soon"), "LOCKSTEP_TIMEOUT is 'soon'")
+        job = run("stalls-at-a-barrier", "gloo", stuck=1, LOCKSTEP_TIMEOUT="3")
+        self.assert_fails(job, "after 3 s in Barrier, waiting for rank 1")
 
-    def test_workers_of_another_launcher_do_not_train_alone(self):
-        self.assert_fails(run("forgets-to-finalize", ranks=None, RANK="0", WORLD_SIZE="2"), "not supported yet")
+    def test_failures_explain_themselves(self):
+        patterns = {
+            "throws": "error: the disk is on fire",
+            "ends-early": "rank 1 has left the job, but is needed in step 3",
+            "trains-after-finalize": "after Finalize",
+            "different-models": r"rank 0 has parameter 0 'w' \[2\] of Float on a CPU, but rank 1 has parameter 0 'w' \[3\]",
+            "saves-alone": "(?=.*rank 1 is in SaveCheckpoint)(?=.*rank 0 is in .*TrainMinibatch or Update in step 3)",
+        }
+        for (scenario, way), job in self.each(itertools.product(patterns, WAYS), lambda case: run(*case)):
+            self.assert_fails(job, patterns[scenario], way)
+
+    def test_learners_must_agree(self):
+        self.assert_fails(run("different-schedules", "serial"), r"0.01 \(until 2\), but rank 1 has a learning rate")
+
+    def test_a_status_is_passed_on(self):
+        self.assertEqual(run("exits-with-failure").statuses, [7])
+
+    def test_a_killed_rank_ends_the_job_long_before_the_timeout(self):
+        cases = itertools.product("01", PROCESSES)
+        for (killed, way), job in self.each(cases, lambda case: run("is-killed", case[1], 3, ODD_RANK=case[0])):
+            self.assertNotIn(0, job.statuses, way)
+            self.assert_fails(job, f"rank {killed} (has left the job|with PID)", way)
 
 
 if __name__ == "__main__":
-    unittest.main(argv=sys.argv[:1])
+    unittest.main(argv=[sys.argv[0], *os.environ.get("SUITE", "").split()])

@@ -123,7 +123,7 @@ class Faults(InFolder):
     def test_every_rank_hears_of_a_failed_save(self):
         lines = self.output("save", self.saved(), 2, "full", 2, ranks=3).splitlines()
         self.assertEqual([line for line in lines if "No space left" not in line], [])
-        self.assertEqual(sum("saving the checkpoint failed on rank 0" in line for line in lines), 2)
+        self.assertEqual(sum("SaveCheckpoint failed on rank 0" in line for line in lines), 2)
 
 
 class Resuming(InFolder):

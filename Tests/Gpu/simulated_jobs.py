@@ -70,12 +70,12 @@ class Failures(unittest.TestCase):
             self.assertEqual((job.returncode, job.stderr), (0, ""))
 
     def test_a_late_or_failed_rank_ends_the_job(self):
-        self.assertIn("timed out after 1.5 s in the exchange of gradients", run([SCENARIOS, "stalls"]).stderr)
+        self.assertIn("timed out after 1.5 s in step 3, waiting for rank 1", run([SCENARIOS, "stalls"]).stderr)
         self.assertIn("rank 1: error: the disk is on fire", run([SCENARIOS, "throws"]).stderr)
 
     def test_a_late_rank_ends_the_job_even_if_a_call_blocks_behind_its_sum(self):
         job = run([SCENARIOS, "stalls"], SIMULATED_BLOCKING="1")
-        self.assertIn("after 1.5 s in the exchange of gradients, waiting for the other ranks' GPUs", job.stderr)
+        self.assertIn("after 1.5 s in step 3, waiting for the other ranks' GPUs", job.stderr)
 
     def test_training_goes_on_if_a_graph_cannot_be_captured(self):
         job = run(TRAINS, 1, SIMULATED_NO_GRAPHS="1")
@@ -85,7 +85,7 @@ class Failures(unittest.TestCase):
     def test_a_hung_gpu_ends_the_job(self):
         job = run([SCENARIOS, "forgets-to-finalize"], SIMULATED_HUNG_RANK="1", LOCKSTEP_TIMEOUT="3")
         self.assertNotEqual(job.returncode, 0)
-        self.assertIn("timed out after 3 s in the exchange of gradients, waiting for the other ranks' GPUs", job.stderr)
+        self.assertIn("timed out after 3 s in step 1, waiting for the other ranks' GPUs", job.stderr)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-// The shared-memory transport, with threads for ranks, and the division of cores.
+// Workers that are threads: on shared memory, and taking turns. Contract.cpp has what all back ends have in common.
 #include "Base/Cores.h"
 #include "Collectives/SharedMemory/SharedMemoryCollectives.h"
 #include "Support.h"
@@ -49,9 +49,9 @@ bool SumsInRankOrder(Collectives& ranks, size_t count)
         std::ranges::transform(expected, termsOf(rank), expected.begin(), std::plus());
     std::vector<float> sums = termsOf(ranks.Rank());
     double one = 1;
-    ranks.StartAllReduce(sums.data(), count, DataType::Float, Patient);
-    ranks.StartAllReduce(&one, 1, DataType::Double, Patient);
-    ranks.FinishAllReduces(Patient);
+    ranks.StartAllReduce(sums.data(), count, Summand::Float, Patient);
+    ranks.StartAllReduce(&one, 1, Summand::Double, Patient);
+    ranks.FinishSums(Patient);
     return sums == expected && one == static_cast<double>(ranks.Size());
 }
 } // namespace
@@ -65,20 +65,6 @@ BOOST_AUTO_TEST_CASE(SumsHaveTheSameBitsOnEveryRank)
             BOOST_TEST((RunRanks(size, [&](Collectives& ranks) { return SumsInRankOrder(ranks, count); }) ==
                         std::vector<std::string>(size, "right")),
                        size << " ranks, " << count << " elements");
-}
-
-BOOST_AUTO_TEST_CASE(BroadcastsAndGathersSpanSeveralRounds)
-{
-    constexpr size_t count = 70000;
-    const auto body = [](Collectives& ranks) {
-        Numbers own = RandomNumbers(count, ranks.Rank());
-        Numbers all(3 * count);
-        ranks.AllGather(std::as_bytes(std::span(own)), std::as_writable_bytes(std::span(all)), Patient);
-        ranks.Broadcast(std::as_writable_bytes(std::span(own)), 1, Patient);
-        return own == RandomNumbers(count, 1) &&
-               std::ranges::equal(std::span(all).last(count), RandomNumbers(count, 2));
-    };
-    BOOST_TEST((RunRanks(3, body) == std::vector<std::string>(3, "right")));
 }
 
 BOOST_AUTO_TEST_CASE(ATimeoutNamesTheLateRanks)
@@ -99,9 +85,63 @@ BOOST_AUTO_TEST_CASE(DifferentCallsAreAnError)
         ranks.Barrier(Patient);
         return true;
     });
-    BOOST_TEST(outcomes[0] == "the ranks are out of step in a test: rank 0 is in a sum of floats (12 bytes), but rank "
-                              "1 is in a barrier (0 bytes)");
+    BOOST_TEST(outcomes[0].starts_with("the ranks are out of step: rank 0 is in a test (an all-reduce of 12 bytes of "
+                                       "float), but rank 1 is in a test."));
     BOOST_TEST(outcomes[1].starts_with("the ranks are out of step"));
+}
+
+BOOST_AUTO_TEST_CASE(SerialWorkersTakeTurnsInRankOrder)
+{
+    std::string order;
+    RunWorkers(3, [&] {
+        for (int round = 0; round < 2; ++round)
+        {
+            order += std::to_string(WorkerRank());
+            InitializeDistributed()->Barrier();
+        }
+        order += std::to_string(WorkerCount());
+    });
+    BOOST_TEST(order == "012012333");
+    BOOST_TEST(WorkerCount() == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(SerialWorkersStartAsCopiesOfTheirCaller)
+{
+    Internal::ResetRandomSeed(40);
+    std::vector<size_t> seeds;
+    std::vector<std::wstring> uids;
+    RunWorkers(2, [&] {
+        seeds.push_back(Internal::GenerateRandomSeed());
+        uids.push_back(Parameter({1}, 0.0F).Uid());
+    });
+    BOOST_TEST((seeds == std::vector<size_t>{40, 40}));
+    BOOST_TEST((uids[0] == uids[1] && uids[0] != Parameter({1}, 0.0F).Uid()));
+}
+
+BOOST_AUTO_TEST_CASE(RunWorkersThrowsTheFirstFailureAndCanBeCalledAgain)
+{
+    const auto failOn = [](size_t rank) {
+        RunWorkers(3, [=] {
+            if (WorkerRank() == rank)
+                throw std::out_of_range("the cause");
+            InitializeDistributed()->Barrier();
+        });
+    };
+    BOOST_TEST(Throws<std::out_of_range>("the cause", [&] { failOn(0); }));
+    BOOST_TEST(Throws<std::out_of_range>("the cause", [&] { failOn(2); }));
+    failOn(3);
+    BOOST_TEST(Throws("from 1 to", [] { RunWorkers(0, [] {}); }));
+    BOOST_TEST(Throws("already joined a job over serial",
+                      [] { RunWorkers(2, [] { InitializeDistributed({DistributedBackend::Gloo}); }); }));
+}
+
+BOOST_AUTO_TEST_CASE(SerialWorkersThatWaitInACircleFailAtOnce)
+{
+    const auto waitForTheNext = [] {
+        const DistributedCommunicatorPtr all = InitializeDistributed();
+        all->SubGroup({all->CurrentWorker(), {(WorkerRank() + 1) % 3, all->CurrentWorker().m_hostId}})->Barrier();
+    };
+    BOOST_TEST(Throws("every worker is waiting for another", [&] { RunWorkers(3, waitForTheNext); }));
 }
 
 BOOST_AUTO_TEST_CASE(RanksThatShareCoresDivideThem)

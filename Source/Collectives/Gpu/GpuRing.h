@@ -1,13 +1,13 @@
 // What a driver does in its communication stream: NCCL, as a non-blocking communicator.
 #pragma once
 
-#include "Lockstep/DataType.h"
+#include "Collectives/Sums.h"
 
 #include <array>
 
 namespace lockstep
 {
-/// After Connect, AllReduce or Broadcast, nothing else may be done until IsReady. Only then is the work in the stream.
+/// After Connect or an exchange, nothing else may be done until IsReady. Only then is the work in the stream.
 class GpuRing
 {
 public:
@@ -19,7 +19,12 @@ public:
     virtual Id NewId() = 0;
     virtual void Connect(const Id& id, size_t rank, size_t size) = 0;
 
-    virtual void AllReduce(void* data, size_t count, CNTK::DataType element) = 0;
+    virtual void AllReduce(void* data, size_t count, Summand summand) = 0;
+
+    /// `own` is the rank's own `count` elements of `all`.
+    virtual void ReduceScatter(const void* all, void* own, size_t count, Summand summand) = 0;
+    virtual void AllGather(const void* own, void* all, size_t ownBytes) = 0;
+    virtual void AllToAll(const std::byte* outgoing, std::byte* incoming, size_t blockBytes) = 0;
     virtual void Broadcast(void* data, size_t bytes, size_t root) = 0;
 
     /// Throws if the ring has failed, as it may long after a call.

@@ -1,63 +1,22 @@
 #include "Collectives/Gpu/Reducers.h"
 
 #include "Base/Environment.h"
+#include "Base/Errors.h"
 #include "Base/Worker.h"
 #include "Collectives/Gpu/RingReducer.h"
+#include "Collectives/Gpu/StagedReducer.h"
 #include "Tensor/GpuLoader.h"
-#include "Tensor/Storage.h"
 
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <set>
-#include <utility>
 
 namespace lockstep
 {
 namespace
 {
-// For ranks that share a GPU, which NCCL refuses.
-class StagedReducer final : public Reducer
-{
-public:
-    StagedReducer(const DeviceDescriptor& device, Collectives& control) : m_device(device), m_control(control) {}
-
-    void StartAllReduce(void* data, size_t count, DataType element, const Patience& /*patience*/) override
-    {
-        m_reductions.push_back({data, count, element});
-    }
-
-    void FinishAllReduces(const Patience& patience) override
-    {
-        for (const Reduction& sum : std::exchange(m_reductions, {}))
-            OnHost(sum.data, sum.count * DataTypeSize(sum.element), [&](std::byte* copy) {
-                m_control.StartAllReduce(copy, sum.count, sum.element, patience);
-                m_control.FinishAllReduces(patience);
-            });
-    }
-
-    void Broadcast(std::span<std::byte> data, size_t root, const Patience& patience) override
-    {
-        OnHost(data.data(), data.size(),
-               [&](std::byte* copy) { m_control.Broadcast({copy, data.size()}, root, patience); });
-    }
-
-private:
-    void OnHost(void* data, size_t bytes, const auto& exchange)
-    {
-        std::byte* copy = m_host.Reserve(bytes);
-        CopyBytes({copy}, {data, m_device}, bytes);
-        exchange(copy);
-        CopyBytes({data, m_device}, {copy}, bytes);
-    }
-
-    DeviceDescriptor m_device;
-    Collectives& m_control;
-    std::vector<Reduction> m_reductions;
-    Workspace m_host;
-};
-
 // By what NCCL goes by: the bus id, which the slices of a partitioned card share, and NCCL_HOSTID or the host name.
 bool AnyGpuIsShared(Collectives& control, const DeviceDescriptor& device, const Patience& patience)
 {
@@ -74,9 +33,35 @@ bool AnyGpuIsShared(Collectives& control, const DeviceDescriptor& device, const 
     return std::set(seats.begin(), seats.end()).size() != seats.size();
 }
 
+// Null on all ranks, with the reason, unless all can use NCCL.
+std::unique_ptr<GpuRing> TryNccl(Collectives& control, const DeviceDescriptor& device, const Patience& patience,
+                                 std::string& whyNot)
+{
+    if (AnyGpuIsShared(control, device, patience))
+    {
+        whyNot = "some ranks share a GPU, which NCCL refuses: start one rank for each GPU";
+        return nullptr;
+    }
+    using Reason = std::array<char, 512>;
+    Reason own{};
+    std::unique_ptr<GpuRing> ring;
+    try
+    {
+        ring = Gpu::Of(device).Driver().NewRing();
+    }
+    catch (const std::runtime_error& error)
+    {
+        fmt::format("on rank {}, {}", control.Rank(), error.what()).copy(own.data(), own.size() - 1);
+    }
+    std::vector<Reason> reasons;
+    control.AllGatherInto(reasons, own, patience);
+    whyNot = std::ranges::max(reasons).data();
+    return whyNot.empty() ? std::move(ring) : nullptr;
+}
+
 struct Closing
 {
-    const Collectives& control;
+    Collectives& control;
     pid_t process;
 };
 
@@ -85,29 +70,27 @@ void CloseAtExit(int status, void* argument)
 {
     const std::unique_ptr<Closing> closing(static_cast<Closing*>(argument));
     if (getpid() == closing->process)
-        CloseGpuReducers(status != 0 || closing->control.HasFailed());
+        CloseGpuReducers(closing->control, status != 0 || closing->control.HasFailed());
 }
 
 std::unique_ptr<Reducer> NewReducer(Collectives& control, const DeviceDescriptor& device, const Patience& patience)
 {
-    if (AnyGpuIsShared(control, device, patience))
+    if (const GpuRoute route = control.GpuReducers().route; route != GpuRoute::ThroughHost)
     {
+        std::string whyNot;
+        if (std::unique_ptr<GpuRing> ring = TryNccl(control, device, patience, whyNot))
+        {
+            auto reducer = std::make_unique<RingReducer>(Gpu::Of(device), std::move(ring), control, patience);
+            on_exit(CloseAtExit, new Closing{control, getpid()});
+            return reducer;
+        }
+        if (route == GpuRoute::Nccl)
+            ThrowRuntimeError("the back end nccl is not available: {}", whyNot);
         if (control.Rank() == 0)
-            Log(CNTK::TraceLevel::Warning, "some ranks share a GPU, which NCCL refuses, so gradients go through host "
-                                           "memory; one rank for each GPU is faster");
-        return std::make_unique<StagedReducer>(device, control);
+            Log(CNTK::TraceLevel::Warning,
+                fmt::format("gradients go through host memory, which is slower, because {}", whyNot));
     }
-    Gpu& gpu = Gpu::Of(device);
-    auto reducer = std::make_unique<RingReducer>(gpu, gpu.Driver().NewRing(), control, patience);
-    on_exit(CloseAtExit, new Closing{control, getpid()});
-    return reducer;
-}
-
-// Like the GPUs, never destroyed.
-std::map<unsigned, std::unique_ptr<Reducer>>& ReducersByGpu()
-{
-    static auto* const reducers = new std::map<unsigned, std::unique_ptr<Reducer>>;
-    return *reducers;
+    return std::make_unique<StagedReducer>(device, control);
 }
 } // namespace
 
@@ -115,22 +98,22 @@ Reducer& ReducerFor(Collectives& control, const DeviceDescriptor& device, const 
 {
     if (!IsGpu(device))
         return control;
-    std::unique_ptr<Reducer>& reducer = ReducersByGpu()[device.Id()];
+    std::unique_ptr<Reducer>& reducer = control.GpuReducers().reducers[device.Id()];
     if (!reducer)
         reducer = NewReducer(control, device, patience);
     return *reducer;
 }
 
-void CloseGpuReducers(bool hasFailed)
+void CloseGpuReducers(Collectives& control, bool hasFailed)
 {
-    for (const auto& [id, reducer] : ReducersByGpu())
+    for (const auto& [id, reducer] : control.GpuReducers().reducers)
         if (auto* ring = dynamic_cast<RingReducer*>(reducer.get()))
             ring->Close(hasFailed);
 }
 
-bool HasGpuReducerFailed()
+bool HasGpuReducerFailed(Collectives& control)
 {
-    return std::ranges::any_of(ReducersByGpu(),
+    return std::ranges::any_of(control.GpuReducers().reducers,
                                [](const auto& entry) { return !entry.second || entry.second->HasFailed(); });
 }
 } // namespace lockstep

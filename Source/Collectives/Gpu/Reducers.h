@@ -10,8 +10,8 @@ Reducer& ReducerFor(Collectives& control, const DeviceDescriptor& device, const 
 
 /// Waits for the sums that are under way or, after a failure, aborts them. Until the ranks have all done this, none
 /// should exit, since its peers may still need what it is sending.
-void CloseGpuReducers(bool hasFailed);
+void CloseGpuReducers(Collectives& control, bool hasFailed);
 
 /// Whether the reducer of any GPU has failed.
-bool HasGpuReducerFailed();
+bool HasGpuReducerFailed(Collectives& control);
 } // namespace lockstep

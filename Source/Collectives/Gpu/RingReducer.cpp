@@ -10,14 +10,17 @@ namespace lockstep
 {
 namespace
 {
+constexpr const char* OtherGpus = "the other ranks' GPUs";
+
 std::string LateMessage(const Patience& patience)
 {
-    return patience.TimeoutMessage() + ", waiting for the other ranks' GPUs";
+    return patience.TimeoutMessage(OtherGpus);
 }
 } // namespace
 
 RingReducer::RingReducer(Gpu& gpu, std::unique_ptr<GpuRing> ring, Collectives& control, const Patience& patience)
-    : m_gpu(gpu), m_ring(std::move(ring)), m_alarm([this](const Patience& missed) { AbortFromAlarm(missed); })
+    : m_gpu(gpu), m_control(control), m_ring(std::move(ring)),
+      m_alarm([this](const Patience& missed) { AbortFromAlarm(missed); })
 {
     const auto lock = m_gpu.Lock();
     for (Outstanding& outstanding : m_outstanding)
@@ -59,8 +62,8 @@ void RingReducer::Issue(const Patience& patience, const std::function<void()>& c
     {
         call();
         for (Waiter waiter(patience); !m_ring->IsReady();)
-            if (!waiter.Pause())
-                throw std::runtime_error(LateMessage(patience));
+            if (waiter.Pause())
+                waiter.Report(OtherGpus);
     }
     catch (const std::runtime_error& error)
     {
@@ -87,19 +90,46 @@ void RingReducer::StartAfterCompute(const Patience& patience, const std::functio
     Issue(patience, call);
 }
 
-void RingReducer::StartAllReduce(void* data, size_t count, DataType element, const Patience& patience)
+void RingReducer::StartSum(const Reduction& reduction)
 {
-    StartAfterCompute(patience, [&] { m_ring->AllReduce(data, count, element); });
+    const size_t count = reduction.bytes / SizeOf(reduction.summand);
+    const size_t sliceBytes = reduction.bytes / m_control.Size();
+    StartAfterCompute(reduction.patience, [&] {
+        if (reduction.scatters)
+            m_ring->ReduceScatter(reduction.data, reduction.data + m_control.Rank() * sliceBytes,
+                                  count / m_control.Size(), reduction.summand);
+        else
+            m_ring->AllReduce(reduction.data, count, reduction.summand);
+    });
+    m_control.CountSent((reduction.scatters ? 1 : 2) * (reduction.bytes - sliceBytes));
+}
+
+void RingReducer::Exchange(size_t bytesSent, const Patience& patience, const std::function<void()>& call)
+{
+    const auto lock = m_gpu.Lock();
+    StartAfterCompute(patience, call);
+    FinishSums(patience);
+    m_control.CountSent(bytesSent);
 }
 
 void RingReducer::Broadcast(std::span<std::byte> data, size_t root, const Patience& patience)
 {
-    const auto lock = m_gpu.Lock();
-    StartAfterCompute(patience, [&] { m_ring->Broadcast(data.data(), data.size(), root); });
-    FinishAllReduces(patience);
+    Exchange(data.size(), patience, [&] { m_ring->Broadcast(data.data(), data.size(), root); });
 }
 
-void RingReducer::FinishAllReduces(const Patience& patience)
+void RingReducer::AllGather(std::span<const std::byte> own, std::span<std::byte> all, const Patience& patience)
+{
+    Exchange(all.size() - own.size(), patience, [&] { m_ring->AllGather(own.data(), all.data(), own.size()); });
+}
+
+void RingReducer::AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming, const Patience& patience)
+{
+    const size_t blockBytes = outgoing.size() / m_control.Size();
+    Exchange(outgoing.size() - blockBytes, patience,
+             [&] { m_ring->AllToAll(outgoing.data(), incoming.data(), blockBytes); });
+}
+
+void RingReducer::FinishSums(const Patience& patience)
 {
     const auto lock = m_gpu.Lock();
     const Outstanding latest{m_outstanding[0].done, std::chrono::steady_clock::now(), patience};

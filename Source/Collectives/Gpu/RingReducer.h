@@ -17,9 +17,12 @@ public:
     /// Connects the ring over `control`.
     RingReducer(Gpu& gpu, std::unique_ptr<GpuRing> ring, Collectives& control, const Patience& patience);
 
-    void StartAllReduce(void* data, size_t count, DataType element, const Patience& patience) override;
-    void FinishAllReduces(const Patience& patience) override;
+    void StartSum(const Reduction& reduction) override;
+    void FinishSums(const Patience& patience) override;
     void Broadcast(std::span<std::byte> data, size_t root, const Patience& patience) override;
+    void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const Patience& patience) override;
+    void AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming,
+                  const Patience& patience) override;
 
     /// Before the process ends: peers need its last sums to complete, unless the job has failed.
     void Close(bool hasFailed) noexcept;
@@ -34,11 +37,13 @@ private:
 
     void Issue(const Patience& patience, const std::function<void()>& call);
     void StartAfterCompute(const Patience& patience, const std::function<void()>& call);
+    void Exchange(size_t bytesSent, const Patience& patience, const std::function<void()>& call);
     void Watch();
     void AbortFromAlarm(const Patience& patience);
     [[noreturn]] void Abandon(const std::string& message);
 
     Gpu& m_gpu;
+    Collectives& m_control;
     std::unique_ptr<GpuRing> m_ring;
     std::recursive_mutex m_ringMutex; // Not the GPU's lock, which a stuck thread holds.
     std::string m_alarmMessage;

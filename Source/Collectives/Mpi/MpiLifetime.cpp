@@ -1,6 +1,5 @@
 #include "Collectives/Mpi/MpiLifetime.h"
 
-#include "Base/Environment.h"
 #include "Base/Errors.h"
 #include "Base/Worker.h"
 
@@ -9,7 +8,6 @@
 
 #include <cstdio>
 #include <cstdlib>
-#include <exception>
 #include <future>
 #include <thread>
 
@@ -64,39 +62,24 @@ void Initialize(const Patience& patience)
 {
     std::promise<void> initialized;
     const std::jthread watchdog([&, done = initialized.get_future()] {
-        if (done.wait_for(std::min<Seconds>(patience.timeout, std::chrono::years(1))) == std::future_status::ready)
+        const auto isDoneWithin = [&](Seconds time) {
+            return done.wait_for(std::min<Seconds>(time, std::chrono::years(1))) == std::future_status::ready;
+        };
+        const std::string late = "every rank to call InitializeDistributed";
+        if (isDoneWithin(patience.FirstWarning()))
             return;
-        Log(CNTK::TraceLevel::Error, patience.TimeoutMessage() + ": every rank must call InitializeDistributed");
+        Log(CNTK::TraceLevel::Warning, patience.WarningMessage(patience.FirstWarning(), late));
+        if (isDoneWithin(patience.timeout - patience.FirstWarning()))
+            return;
+        Log(CNTK::TraceLevel::Error, patience.TimeoutMessage(late));
         std::fflush(nullptr);
         std::_Exit(EXIT_FAILURE);
     });
     int provided = 0;
-    const int status = MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
+    const int status = MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);
     initialized.set_value();
     if (status != MPI_SUCCESS)
         ThrowRuntimeError("MPI_Init_thread failed");
-}
-
-[[noreturn]] void AtTerminate()
-{
-    std::fflush(nullptr);
-    try
-    {
-        if (const std::exception_ptr uncaught = std::current_exception())
-            std::rethrow_exception(uncaught);
-        Log(CNTK::TraceLevel::Error, "std::terminate was called");
-    }
-    catch (const std::exception& error)
-    {
-        Log(CNTK::TraceLevel::Error, error.what());
-    }
-    catch (...)
-    {
-        Log(CNTK::TraceLevel::Error, "an exception that is not a std::exception was not caught");
-    }
-    if (!Ask(MPI_Finalized))
-        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-    std::_Exit(EXIT_FAILURE);
 }
 
 int AtFinalize(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/)
@@ -106,9 +89,9 @@ int AtFinalize(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/)
 }
 } // namespace
 
-bool IsMpiJob()
+bool IsMpiInitialized()
 {
-    return Ask(MPI_Initialized) || IsSet("OMPI_COMM_WORLD_SIZE") || IsSet("PMIX_RANK") || IsSet("PMI_SIZE");
+    return Ask(MPI_Initialized);
 }
 
 void StartMpi(const MpiHooks& hooks, const Patience& patience)
@@ -124,12 +107,17 @@ void StartMpi(const MpiHooks& hooks, const Patience& patience)
     MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, AtFinalize, &key, nullptr);
     MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
     on_exit(AtExit, nullptr);
-    std::set_terminate(AtTerminate);
 }
 
 void EndMpi()
 {
     if (State().initializedByUs)
         FinalizeIfSafe();
+}
+
+void AbortMpi()
+{
+    if (Ask(MPI_Initialized) && !Ask(MPI_Finalized))
+        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
 }
 } // namespace lockstep

@@ -14,13 +14,14 @@ struct MpiHooks
     bool (*hasFailed)();
 };
 
-/// Whether an MPI launcher started this process, or the program has initialized MPI.
-bool IsMpiJob();
+bool IsMpiInitialized();
 
-/// Initializes MPI unless the program has. From then on a normal exit finalizes it, and an uncaught exception ends the
-/// whole job with its message.
+/// Initializes MPI unless the program has. From then on a normal exit finalizes it.
 void StartMpi(const MpiHooks& hooks, const Patience& patience);
 
 /// Finalizes MPI, unless the program initialized it.
 void EndMpi();
+
+/// Ends the whole job, if MPI is running.
+void AbortMpi();
 } // namespace lockstep

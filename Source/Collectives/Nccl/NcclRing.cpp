@@ -27,6 +27,11 @@ void Check(ncclResult_t result, const char* call)
                                              LOCKSTEP_NCCL_SYMBOL(ncclGetLastError)(nullptr)));
 }
 
+ncclDataType_t TypeOf(Summand summand)
+{
+    return summand == Summand::Double ? ncclFloat64 : summand == Summand::Float ? ncclFloat32 : ncclBfloat16;
+}
+
 class NcclRing final : public GpuRing
 {
 public:
@@ -42,16 +47,43 @@ public:
     void Connect(const Id& id, size_t rank, size_t size) override
     {
         m_context.Enter(); // NCCL takes the current device.
+        m_size = size;
         ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
         config.blocking = 0;
         LOCKSTEP_NCCL(ncclCommInitRankConfig, &m_communicator, static_cast<int>(size), std::bit_cast<ncclUniqueId>(id),
                       static_cast<int>(rank), &config);
     }
 
-    void AllReduce(void* data, size_t count, CNTK::DataType element) override
+    void AllReduce(void* data, size_t count, Summand summand) override
     {
-        LOCKSTEP_NCCL(ncclAllReduce, data, data, count, element == CNTK::DataType::Float ? ncclFloat32 : ncclFloat64,
-                      ncclSum, m_communicator, m_context.Use(Stream::Communication));
+        LOCKSTEP_NCCL(ncclAllReduce, data, data, count, TypeOf(summand), ncclSum, m_communicator,
+                      m_context.Use(Stream::Communication));
+    }
+
+    void ReduceScatter(const void* all, void* own, size_t count, Summand summand) override
+    {
+        LOCKSTEP_NCCL(ncclReduceScatter, all, own, count, TypeOf(summand), ncclSum, m_communicator,
+                      m_context.Use(Stream::Communication));
+    }
+
+    void AllGather(const void* own, void* all, size_t ownBytes) override
+    {
+        LOCKSTEP_NCCL(ncclAllGather, own, all, ownBytes, ncclUint8, m_communicator,
+                      m_context.Use(Stream::Communication));
+    }
+
+    // As sends and receives, because NCCL has had a call of its own for this only since 2.28.
+    void AllToAll(const std::byte* outgoing, std::byte* incoming, size_t blockBytes) override
+    {
+        auto* const stream = m_context.Use(Stream::Communication);
+        Check(LOCKSTEP_NCCL_SYMBOL(ncclGroupStart)(), "ncclGroupStart");
+        for (size_t rank = 0; rank < m_size; ++rank)
+        {
+            const auto peer = static_cast<int>(rank);
+            LOCKSTEP_NCCL(ncclSend, outgoing + rank * blockBytes, blockBytes, ncclUint8, peer, m_communicator, stream);
+            LOCKSTEP_NCCL(ncclRecv, incoming + rank * blockBytes, blockBytes, ncclUint8, peer, m_communicator, stream);
+        }
+        Check(LOCKSTEP_NCCL_SYMBOL(ncclGroupEnd)(), "ncclGroupEnd");
     }
 
     void Broadcast(void* data, size_t bytes, size_t root) override
@@ -78,6 +110,7 @@ public:
 private:
     const Context& m_context;
     ncclComm_t m_communicator = nullptr;
+    size_t m_size = 0;
 };
 } // namespace
 

@@ -2,8 +2,6 @@
 
 #include "Base/Arithmetic.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <atomic>
 
@@ -16,31 +14,14 @@ constexpr size_t CacheLine = 64;
 
 // Up to here, a second round costs more than having every rank add up everything.
 constexpr size_t SmallReductionBytes = 4096;
-} // namespace
 
-// Ranks compare these, so that a mismatch is an error instead of garbage.
-struct SharedMemoryCollectives::Call
+// Even no bytes are a piece, so that the ranks compare their calls.
+void ForEachPiece(size_t bytes, size_t pieceBytes, const auto& visit)
 {
-    enum class Kind : uint8_t
-    {
-        FloatSum,
-        DoubleSum,
-        Broadcast,
-        AllGather,
-        Barrier,
-    };
-
-    Kind kind;
-    size_t bytes;
-
-    bool operator==(const Call&) const = default;
-
-    std::string Describe() const
-    {
-        constexpr std::array names{"a sum of floats", "a sum of doubles", "a broadcast", "a gather", "a barrier"};
-        return fmt::format("{} ({} bytes)", names.at(static_cast<size_t>(kind)), bytes);
-    }
-};
+    for (size_t begin = 0; begin == 0 || begin < bytes; begin += pieceBytes)
+        visit(Range{begin, std::min(bytes, begin + pieceBytes)});
+}
+} // namespace
 
 // One rank's part of the memory, which only that rank writes.
 struct SharedMemoryCollectives::Post
@@ -57,8 +38,8 @@ size_t SharedMemoryCollectives::BytesFor(size_t ranks)
 }
 
 SharedMemoryCollectives::SharedMemoryCollectives(size_t rank, size_t size, std::shared_ptr<std::byte> memory,
-                                                 std::function<void()> whileIdle)
-    : Collectives(rank, size), m_memory(std::move(memory)), m_whileIdle(std::move(whileIdle))
+                                                 std::function<bool(size_t)> hasGone)
+    : Collectives(rank, size), m_memory(std::move(memory)), m_hasGone(std::move(hasGone)), m_terms(size)
 {
 }
 
@@ -80,130 +61,158 @@ const std::byte* SharedMemoryCollectives::Inbox(size_t rank) const
 
 void SharedMemoryCollectives::CompleteRound(const Call& call, const Patience& patience)
 {
-    RequireUsable();
-    Post& own = PostOf(Rank());
-    own.calls[++m_round % 2] = call;
-    std::atomic_ref(own.roundsEntered).store(m_round, std::memory_order_release);
-
-    Waiter waiter(patience);
-    for (size_t rank = 0; rank < Size(); ++rank)
-    {
-        WaitFor(rank, waiter, patience);
-        if (const Call& theirs = PostOf(rank).calls[m_round % 2]; theirs != call)
-            Fail(fmt::format("the ranks are out of step in {}: rank {} is in {}, but rank {} is in {}",
-                             patience.activity, Rank(), call.Describe(), rank, theirs.Describe()));
-    }
+    Attempt([&] {
+        Post& own = PostOf(Rank());
+        own.calls[++m_round % 2] = call;
+        std::atomic_ref(own.roundsEntered).store(m_round, std::memory_order_release);
+        WaitForAll(patience);
+        for (size_t rank = 0; rank < Size(); ++rank)
+            call.RequireSame(Rank(), PostOf(rank).calls[m_round % 2], rank);
+    });
 }
 
-void SharedMemoryCollectives::WaitFor(size_t rank, Waiter& waiter, const Patience& patience)
+void SharedMemoryCollectives::WaitForAll(const Patience& patience) const
 {
-    const auto isLate = [&](size_t peer) {
-        return std::atomic_ref(PostOf(peer).roundsEntered).load(std::memory_order_acquire) < m_round;
+    const auto isLate = [&](size_t rank) {
+        return std::atomic_ref(PostOf(rank).roundsEntered).load(std::memory_order_acquire) < m_round;
     };
-    while (isLate(rank))
-    {
-        if (std::atomic_ref(PostOf(rank).hasLeft).load(std::memory_order_acquire) != 0 && isLate(rank))
-            Fail(fmt::format("rank {} has left the job, but is needed in {}", rank, patience.activity));
-        if (!waiter.Pause())
+    const auto hasGone = [&](size_t rank) {
+        return std::atomic_ref(PostOf(rank).hasLeft).load(std::memory_order_acquire) != 0 ||
+               (m_hasGone && m_hasGone(rank));
+    };
+    Waiter waiter(patience);
+    for (size_t first = 0; first < Size(); ++first)
+        while (isLate(first))
         {
-            std::vector<size_t> late{rank};
-            for (size_t peer = rank + 1; peer < Size(); ++peer)
-                if (isLate(peer))
-                    late.push_back(peer);
-            Fail(fmt::format("{}, waiting for rank {}", patience.TimeoutMessage(), fmt::join(late, ", ")));
+            const bool isReportDue = waiter.Pause();
+            std::vector<size_t> late;
+            for (size_t rank = first; rank < Size() && (isReportDue || waiter.IsSleeping()); ++rank)
+            {
+                if (isLate(rank) && hasGone(rank) && isLate(rank)) // It may have come and gone meanwhile.
+                    throw std::runtime_error(patience.AbsenceMessage(rank));
+                if (isReportDue && isLate(rank))
+                    late.push_back(rank);
+            }
+            if (!late.empty())
+                waiter.Report(NameRanks(late));
         }
-        if (waiter.IsSleeping() && m_whileIdle)
-            m_whileIdle();
-    }
 }
 
-void SharedMemoryCollectives::StartAllReduce(void* data, size_t count, DataType element, const Patience& /*patience*/)
+void SharedMemoryCollectives::StartSum(const Reduction& reduction)
 {
     RequireUsable();
     if (Size() > 1)
-        m_reductions.push_back({data, count, element});
+        m_reductions.push_back(reduction);
 }
 
-void SharedMemoryCollectives::FinishAllReduces(const Patience& patience)
+void SharedMemoryCollectives::DealBlocks(std::span<const std::byte> outgoing, const Call& call,
+                                         const Patience& patience, const auto& use)
 {
-    for (const Reduction& reduction : m_reductions)
-        WithElementType(reduction.element, [&]<typename T> {
-            const std::span all(static_cast<T*>(reduction.data), reduction.count);
-            const Call call{sizeof(T) == sizeof(float) ? Call::Kind::FloatSum : Call::Kind::DoubleSum,
-                            all.size_bytes()};
-            constexpr size_t chunk = MailboxBytes / sizeof(T);
-            for (size_t begin = 0; begin < all.size(); begin += chunk)
-                AllReduceChunk(all.subspan(begin, std::min(chunk, all.size() - begin)), call, patience);
-        });
+    const size_t blockBytes = outgoing.size() / Size();
+    const size_t pieceBytes = MailboxBytes / Size() / CacheLine * CacheLine;
+    ForEachPiece(blockBytes, pieceBytes, [&](Range piece) {
+        const auto pieceFor = [&](size_t rank) { return outgoing.data() + rank * blockBytes + piece.begin; };
+        for (size_t rank = 0; rank < Size(); ++rank)
+            if (rank != Rank())
+                std::copy_n(pieceFor(rank), piece.Size(), Outbox() + rank * pieceBytes);
+        CompleteRound(call, patience);
+        for (size_t rank = 0; rank < Size(); ++rank)
+            m_terms[rank] = rank == Rank() ? pieceFor(rank) : Inbox(rank) + Rank() * pieceBytes;
+        use(piece);
+    });
+    CountSent(outgoing.size() - blockBytes);
+}
+
+void SharedMemoryCollectives::FinishSums(const Patience& /*patience*/)
+{
+    for (const Reduction& sum : m_reductions)
+    {
+        const std::span data(sum.data, sum.bytes);
+        const Call call(sum.scatters ? Call::Kind::ReduceScatter : Call::Kind::AllReduce, sum.bytes, sum.patience,
+                        static_cast<size_t>(sum.summand));
+        if (sum.scatters)
+            DealBlocks(data, call, sum.patience, [&](Range piece) {
+                SumInOrder(sum.summand, m_terms, sum.data + Rank() * (sum.bytes / Size()) + piece.begin, piece.Size());
+            });
+        else
+            ForEachPiece(sum.bytes, MailboxBytes, [&](Range chunk) {
+                AllReduceChunk(data.subspan(chunk.begin, chunk.Size()), sum.summand, call, sum.patience);
+            });
+    }
     m_reductions.clear();
 }
 
-// Each rank adds up one slice, always in rank order, and then collects the other slices.
-template <typename T>
-void SharedMemoryCollectives::AllReduceChunk(std::span<T> chunk, const Call& call, const Patience& patience)
+// Each rank adds up one slice, and then collects the other slices.
+void SharedMemoryCollectives::AllReduceChunk(std::span<std::byte> chunk, Summand summand, const Call& call,
+                                             const Patience& patience)
 {
-    const bool isSmall = chunk.size_bytes() <= SmallReductionBytes;
-    const auto sliceOf = [&](size_t rank) { return PartOf(chunk.size(), rank, Size(), CacheLine / sizeof(T)); };
-    const auto inbox = [&](size_t rank) { return reinterpret_cast<const T*>(Inbox(rank)); };
-    const auto copy = [](const T* from, Range range, T* to) {
+    const bool isSmall = chunk.size() <= SmallReductionBytes;
+    const auto sliceOf = [&](size_t rank) { return PartOf(chunk.size(), rank, Size(), CacheLine); };
+    const auto copy = [](const std::byte* from, Range range, std::byte* to) {
         std::copy(from + range.begin, from + range.end, to + range.begin);
     };
 
     for (size_t rank = 0; rank < Size(); ++rank)
         if (rank != Rank() || isSmall)
-            copy(chunk.data(), sliceOf(rank), reinterpret_cast<T*>(Outbox()));
+            copy(chunk.data(), sliceOf(rank), Outbox());
     CompleteRound(call, patience);
 
     const Range slice = isSmall ? Range{0, chunk.size()} : sliceOf(Rank());
-    const auto termsOf = [&](size_t rank) { return rank == Rank() ? chunk.data() : inbox(rank); };
-    auto* sums = reinterpret_cast<T*>(Outbox());
-    for (size_t rank = 1; rank < Size(); ++rank)
-    {
-        const T* soFar = rank == 1 ? termsOf(0) : sums;
-        const T* terms = termsOf(rank);
-#pragma omp simd
-        for (size_t i = slice.begin; i < slice.end; ++i)
-            sums[i] = soFar[i] + terms[i];
-    }
-    copy(sums, slice, chunk.data());
+    for (size_t rank = 0; rank < Size(); ++rank)
+        m_terms[rank] = (rank == Rank() ? chunk.data() : Inbox(rank)) + slice.begin;
+    SumInOrder(summand, m_terms, chunk.data() + slice.begin, slice.Size());
+    CountSent(chunk.size() - slice.Size() + (Size() - 1) * slice.Size());
     if (isSmall)
         return;
 
+    copy(chunk.data(), slice, Outbox());
     CompleteRound(call, patience);
     for (size_t rank = 0; rank < Size(); ++rank)
         if (rank != Rank())
-            copy(inbox(rank), sliceOf(rank), chunk.data());
+            copy(Inbox(rank), sliceOf(rank), chunk.data());
 }
 
 void SharedMemoryCollectives::Broadcast(std::span<std::byte> data, size_t root, const Patience& patience)
 {
-    for (size_t begin = 0; begin < data.size(); begin += MailboxBytes)
-    {
-        const size_t bytes = std::min(MailboxBytes, data.size() - begin);
+    FinishSums(patience);
+    ForEachPiece(data.size(), MailboxBytes, [&](Range piece) {
         if (Rank() == root)
-            std::copy_n(data.data() + begin, bytes, Outbox());
-        CompleteRound({Call::Kind::Broadcast, data.size()}, patience);
+            std::copy_n(data.data() + piece.begin, piece.Size(), Outbox());
+        CompleteRound({Call::Kind::Broadcast, data.size(), patience, root}, patience);
         if (Rank() != root)
-            std::copy_n(Inbox(root), bytes, data.data() + begin);
-    }
+            std::copy_n(Inbox(root), piece.Size(), data.data() + piece.begin);
+    });
+    CountSent(Rank() == root ? (Size() - 1) * data.size() : 0);
 }
 
 void SharedMemoryCollectives::AllGather(std::span<const std::byte> own, std::span<std::byte> all,
                                         const Patience& patience)
 {
-    for (size_t begin = 0; begin < own.size(); begin += MailboxBytes)
-    {
-        const size_t bytes = std::min(MailboxBytes, own.size() - begin);
-        std::copy_n(own.data() + begin, bytes, Outbox());
-        CompleteRound({Call::Kind::AllGather, own.size()}, patience);
+    FinishSums(patience);
+    ForEachPiece(own.size(), MailboxBytes, [&](Range piece) {
+        std::copy_n(own.data() + piece.begin, piece.Size(), Outbox());
+        CompleteRound({Call::Kind::AllGather, own.size(), patience}, patience);
         for (size_t rank = 0; rank < Size(); ++rank)
-            std::copy_n(Inbox(rank), bytes, all.data() + rank * own.size() + begin);
-    }
+            if (std::byte* place = all.data() + rank * own.size(); place != own.data())
+                std::copy_n(Inbox(rank), piece.Size(), place + piece.begin);
+    });
+    CountSent((Size() - 1) * own.size());
+}
+
+void SharedMemoryCollectives::AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming,
+                                       const Patience& patience)
+{
+    FinishSums(patience);
+    DealBlocks(outgoing, {Call::Kind::AllToAll, outgoing.size(), patience}, patience, [&](Range piece) {
+        for (size_t rank = 0; rank < Size(); ++rank)
+            std::copy_n(m_terms[rank], piece.Size(), incoming.data() + rank * (incoming.size() / Size()) + piece.begin);
+    });
 }
 
 void SharedMemoryCollectives::Barrier(const Patience& patience)
 {
-    CompleteRound({Call::Kind::Barrier, 0}, patience);
+    FinishSums(patience);
+    CompleteRound({Call::Kind::Barrier, 0, patience}, patience);
 }
 
 void SharedMemoryCollectives::Leave()

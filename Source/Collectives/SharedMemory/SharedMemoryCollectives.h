@@ -1,6 +1,7 @@
 // Collectives among ranks that see the same memory.
 #pragma once
 
+#include "Collectives/Call.h"
 #include "Collectives/Collectives.h"
 
 #include <functional>
@@ -15,20 +16,21 @@ class SharedMemoryCollectives final : public Collectives
 public:
     static size_t BytesFor(size_t ranks);
 
-    /// `memory` starts as zeros. `whileIdle`, if any, is called now and then during a long wait.
+    /// `memory` starts as zeros. `hasGone`, if any, is asked about the late ranks now and then during a long wait.
     SharedMemoryCollectives(size_t rank, size_t size, std::shared_ptr<std::byte> memory,
-                            std::function<void()> whileIdle = {});
+                            std::function<bool(size_t rank)> hasGone = {});
 
     /// Only notes the request: the cores that would move the data are the ones that compute.
-    void StartAllReduce(void* data, size_t count, DataType element, const Patience& patience) override;
-    void FinishAllReduces(const Patience& patience) override;
+    void StartSum(const Reduction& reduction) override;
+    void FinishSums(const Patience& patience) override;
     void Broadcast(std::span<std::byte> data, size_t root, const Patience& patience) override;
     void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const Patience& patience) override;
+    void AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming,
+                  const Patience& patience) override;
     void Barrier(const Patience& patience) override;
     void Leave() override;
 
 private:
-    struct Call;
     struct Post;
 
     Post& PostOf(size_t rank) const;
@@ -40,14 +42,18 @@ private:
     const std::byte* Inbox(size_t rank) const;
 
     void CompleteRound(const Call& call, const Patience& patience);
-    void WaitFor(size_t rank, Waiter& waiter, const Patience& patience);
+    void WaitForAll(const Patience& patience) const;
 
-    template <typename T>
-    void AllReduceChunk(std::span<T> chunk, const Call& call, const Patience& patience);
+    /// Sends each rank its block of `outgoing`, a piece in each round. `use` gets the place of the piece in a block,
+    /// and finds what each rank has sent in m_terms.
+    void DealBlocks(std::span<const std::byte> outgoing, const Call& call, const Patience& patience, const auto& use);
+
+    void AllReduceChunk(std::span<std::byte> chunk, Summand summand, const Call& call, const Patience& patience);
 
     std::shared_ptr<std::byte> m_memory;
-    std::function<void()> m_whileIdle;
+    std::function<bool(size_t)> m_hasGone;
     uint64_t m_round = 0;
     std::vector<Reduction> m_reductions;
+    std::vector<const std::byte*> m_terms;
 };
 } // namespace lockstep

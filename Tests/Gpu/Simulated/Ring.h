@@ -41,28 +41,44 @@ public:
             m_segment = lockstep::MapSegment(name, Bytes(), false);
         if (!m_segment || size > MostRanks)
             throw std::runtime_error("the simulated ring cannot connect");
-        m_peers =
-            std::make_unique<lockstep::SharedMemoryCollectives>(rank, size, m_segment, [this] { ThrowIfAborted(); });
+        m_peers = std::make_unique<lockstep::SharedMemoryCollectives>(rank, size, m_segment, [this](size_t /*rank*/) {
+            ThrowIfAborted();
+            return false;
+        });
         m_peers->Barrier(Patient);
         lockstep::UnlinkSegment(name);
     }
 
-    void AllReduce(void* data, size_t count, CNTK::DataType element) override
+    void AllReduce(void* data, size_t count, lockstep::Summand summand) override
     {
-        ++m_counters.sums;
-        Defer([=, this, real = m_memory.Resolve(data)] {
-            for (; Setting("SIMULATED_HUNG_RANK") == std::to_string(m_peers->Rank()); std::this_thread::yield())
-                ThrowIfAborted();
-            m_peers->StartAllReduce(real, count, element, Patient);
-            m_peers->FinishAllReduces(Patient);
+        DeferSum({Real(data), count * SizeOf(summand), summand, false, Patient});
+    }
+
+    void ReduceScatter(const void* all, void* own, size_t count, lockstep::Summand summand) override
+    {
+        const size_t bytes = count * SizeOf(summand);
+        if (Real(own) != Real(all) + m_peers->Rank() * bytes)
+            throw std::logic_error("the slice is not the rank's own");
+        DeferSum({Real(all), bytes * m_peers->Size(), summand, true, Patient});
+    }
+
+    void AllGather(const void* own, void* all, size_t ownBytes) override
+    {
+        Defer([=, this, own = Real(own), all = Real(all)] {
+            m_peers->AllGather({own, ownBytes}, {all, ownBytes * m_peers->Size()}, Patient);
+        });
+    }
+
+    void AllToAll(const std::byte* outgoing, std::byte* incoming, size_t blockBytes) override
+    {
+        Defer([this, from = Real(outgoing), to = Real(incoming), bytes = blockBytes * m_peers->Size()] {
+            m_peers->AllToAll({from, bytes}, {to, bytes}, Patient);
         });
     }
 
     void Broadcast(void* data, size_t bytes, size_t root) override
     {
-        Defer([=, this, real = static_cast<std::byte*>(m_memory.Resolve(data))] {
-            m_peers->Broadcast({real, bytes}, root, Patient);
-        });
+        Defer([=, this, real = Real(data)] { m_peers->Broadcast({real, bytes}, root, Patient); });
     }
 
     // As with a non-blocking communicator, a call is in progress at first, and only later in the stream.
@@ -91,6 +107,19 @@ private:
     {
         if (m_isAborted)
             throw Aborted();
+    }
+
+    std::byte* Real(const void* data) const { return static_cast<std::byte*>(m_memory.Resolve(data)); }
+
+    void DeferSum(const lockstep::Reducer::Reduction& sum)
+    {
+        ++m_counters.sums;
+        Defer([this, sum] {
+            for (; Setting("SIMULATED_HUNG_RANK") == std::to_string(m_peers->Rank()); std::this_thread::yield())
+                ThrowIfAborted();
+            m_peers->StartSum(sum);
+            m_peers->FinishSums(Patient);
+        });
     }
 
     void Defer(const std::function<void()>& work)

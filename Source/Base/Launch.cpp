@@ -1,0 +1,72 @@
+#include "Base/Launch.h"
+
+#include "Base/Environment.h"
+#include "Base/Errors.h"
+
+#include <cmath>
+
+namespace lockstep
+{
+namespace
+{
+std::optional<size_t> CountSetting(const char* variable)
+{
+    const std::optional<double> number = NumberSetting(variable);
+    if (number && (*number != std::floor(*number) || *number > 1e6))
+        ThrowInvalidArgument("the environment variable {} is {}, but must be a whole number of at most a million",
+                             variable, *number);
+    return number ? std::optional(static_cast<size_t>(*number)) : std::nullopt;
+}
+
+Launch ReadLaunch(const char* rank, const char* count, const char* localRank, const char* localCount)
+{
+    Launch launch;
+    launch.countVariable = count;
+    launch.count = CountSetting(count).value_or(1);
+    launch.rank = CountSetting(rank);
+    launch.localRank = CountSetting(localRank);
+    launch.localCount = CountSetting(localCount);
+    if (launch.rank.value_or(0) >= launch.count)
+        ThrowInvalidArgument("the environment variable {} is {}, but must be less than {}, which is {}", rank,
+                             launch.rank.value_or(0), count, TextSetting(count, "not set"));
+    return launch;
+}
+
+// A batch script has SLURM_NTASKS too, although it is only one process.
+const char* SlurmCountVariable()
+{
+    if (IsSet("SLURM_STEP_NUM_TASKS"))
+        return "SLURM_STEP_NUM_TASKS";
+    return IsSet("SLURM_NTASKS") && (IsSet("SLURM_STEP_ID") || !IsSet("SLURM_JOB_ID")) ? "SLURM_NTASKS" : nullptr;
+}
+} // namespace
+
+// Launchers nest, as torchrun does in srun, and the innermost one counts.
+Launch CurrentLaunch()
+{
+    Launch launch;
+    if (IsSet("OMPI_COMM_WORLD_SIZE") && !IsSet("TORCHELASTIC_RUN_ID"))
+    {
+        launch = ReadLaunch("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
+                            "OMPI_COMM_WORLD_LOCAL_SIZE");
+        launch.servesMpi = true;
+        launch.jobId = TextSetting("PMIX_NAMESPACE", "");
+        return launch;
+    }
+    if (IsSet("WORLD_SIZE") && (IsSet("RANK") || !(IsSet("PMI_RANK") || IsSet("SLURM_PROCID")) ||
+                                TextSetting("LOCKSTEP_BACKEND", "") == "serial"))
+        return ReadLaunch("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE");
+
+    if (const char* count = SlurmCountVariable(); count && IsSet("SLURM_PROCID") && !IsSet("MPI_LOCALRANKID"))
+    {
+        launch = ReadLaunch("SLURM_PROCID", count, "SLURM_LOCALID", "LOCAL_WORLD_SIZE");
+        if (const std::optional<size_t> hosts = CountSetting("SLURM_STEP_NUM_NODES"))
+            launch.localCount = launch.count / std::max<size_t>(1, *hosts);
+        launch.jobId = TextSetting("SLURM_JOB_ID", "") + TextSetting("SLURM_STEP_ID", "");
+    }
+    else if (IsSet("PMI_SIZE"))
+        launch = ReadLaunch("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS");
+    launch.servesMpi = IsSet("PMIX_RANK");
+    return launch;
+}
+} // namespace lockstep

@@ -1,0 +1,46 @@
+#include "Collectives/Call.h"
+
+#include "Base/Errors.h"
+
+#include <tuple>
+
+namespace lockstep
+{
+namespace
+{
+std::string DescribeCall(const Call& call)
+{
+    constexpr std::array kinds{"an all-reduce", "a reduce-scatter", "a broadcast", "an all-gather", "an all-to-all"};
+    constexpr std::array summands{"float", "double", "bf16"};
+    std::string text = call.activity.data();
+    if (call.step != 0)
+        text += fmt::format(" in step {}", call.step);
+    if (call.kind == Call::Kind::Barrier)
+        return text;
+    text += fmt::format(" ({} of {} bytes", kinds.at(static_cast<size_t>(call.kind)), call.bytes);
+    if (call.kind == Call::Kind::Broadcast)
+        text += fmt::format(" from rank {}", call.variant);
+    else if (call.kind == Call::Kind::AllReduce || call.kind == Call::Kind::ReduceScatter)
+        text += fmt::format(" of {}", summands.at(call.variant));
+    return text + ")";
+}
+} // namespace
+
+Call::Call(Kind kind, size_t bytes, const Patience& patience, size_t variant)
+    : bytes(bytes), step(patience.step), variant(static_cast<uint32_t>(variant)), kind(kind)
+{
+    std::string_view(patience.activity).copy(activity.data(), activity.size() - 1);
+}
+
+void Call::RequireSame(size_t rank, const Call& other, size_t otherRank) const
+{
+    const auto compared = [](const Call& call) {
+        return std::tie(call.bytes, call.group, call.variant, call.kind, call.activity);
+    };
+    if (compared(*this) != compared(other))
+        ThrowRuntimeError("the ranks are out of step: rank {} is in {}, but rank {} is in {}{}. Every rank must make "
+                          "the same calls in the same order",
+                          rank, DescribeCall(*this), otherRank, DescribeCall(other),
+                          group != other.group ? " with another group of workers" : "");
+}
+} // namespace lockstep

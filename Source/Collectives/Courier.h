@@ -1,0 +1,102 @@
+// Runs a link's exchanges one at a time and in order, in the background if that is wanted.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <utility>
+
+namespace lockstep
+{
+/// Once a task has thrown, none runs again.
+class Courier
+{
+public:
+    /// The task runs at the next Drain, or before it if `inBackground`.
+    void Post(std::function<void()> task, bool inBackground)
+    {
+        const std::scoped_lock lock(m_mutex);
+        m_tasks.push_back(std::move(task));
+        if (!inBackground)
+            return;
+        if (!m_thread.joinable())
+            m_thread = std::jthread([this](const std::stop_token& stop) { Serve(stop); });
+        m_isWanted = true;
+        m_wanted.notify_one();
+    }
+
+    /// Returns when every task has run, or throws what one of them did.
+    void Drain()
+    {
+        RunTasks();
+        const std::scoped_lock lock(m_mutex);
+        if (m_refusal)
+            throw std::runtime_error(*m_refusal);
+    }
+
+    /// Runs what has been posted. Every later Drain throws `reason`.
+    void Close(const std::string& reason)
+    {
+        RunTasks();
+        const std::scoped_lock lock(m_mutex);
+        m_refusal = m_refusal.value_or(reason);
+    }
+
+    bool HasFailed() const { return m_hasFailed; }
+
+private:
+    std::function<void()> NextTask()
+    {
+        const std::scoped_lock lock(m_mutex);
+        if (m_refusal)
+            m_tasks.clear();
+        if (m_tasks.empty())
+            return nullptr;
+        std::function<void()> task = std::move(m_tasks.front());
+        m_tasks.pop_front();
+        return task;
+    }
+
+    void RunTasks()
+    {
+        const std::scoped_lock running(m_running);
+        try
+        {
+            while (const std::function<void()> task = NextTask())
+                task();
+        }
+        catch (const std::exception& error)
+        {
+            const std::scoped_lock lock(m_mutex);
+            m_refusal = error.what();
+            m_hasFailed = true;
+        }
+    }
+
+    void Serve(const std::stop_token& stop)
+    {
+        std::unique_lock lock(m_mutex);
+        while (m_wanted.wait(lock, stop, [this] { return std::exchange(m_isWanted, false); }))
+        {
+            lock.unlock();
+            RunTasks();
+            lock.lock();
+        }
+    }
+
+    std::atomic<bool> m_hasFailed = false;
+    std::mutex m_running;
+    std::mutex m_mutex; // Guards the rest.
+    std::deque<std::function<void()>> m_tasks;
+    std::optional<std::string> m_refusal;
+    bool m_isWanted = false;
+    std::condition_variable_any m_wanted;
+    std::jthread m_thread; // Last, so that it stops before the rest is destroyed.
+};
+} // namespace lockstep

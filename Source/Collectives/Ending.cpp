@@ -1,0 +1,36 @@
+#include "Collectives/Ending.h"
+
+#include "Base/Worker.h"
+#include "Collectives/Mpi/MpiLifetime.h"
+
+#include <cstdio>
+#include <cstdlib>
+
+namespace lockstep
+{
+void EndJobWith(const std::exception_ptr& failure)
+{
+    std::fflush(nullptr);
+    try
+    {
+        if (failure)
+            std::rethrow_exception(failure);
+        Log(CNTK::TraceLevel::Error, "std::terminate was called");
+    }
+    catch (const std::exception& error)
+    {
+        Log(CNTK::TraceLevel::Error, error.what());
+    }
+    catch (...)
+    {
+        Log(CNTK::TraceLevel::Error, "an exception that is not a std::exception was not caught");
+    }
+    AbortMpi();
+    std::_Exit(EXIT_FAILURE);
+}
+
+void EndJobOnTerminate()
+{
+    std::set_terminate([] { EndJobWith(std::current_exception()); });
+}
+} // namespace lockstep

@@ -1,0 +1,163 @@
+#include "Collectives/Gloo/GlooLink.h"
+
+#include <gloo/common/error.h>
+#include <gloo/context.h>
+#include <gloo/transport/unbound_buffer.h>
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+namespace lockstep
+{
+namespace
+{
+// Gloo cannot be polled, and its own timeout closes every connection without saying who was late. So a thread
+// interrupts each wait after a moment, and the messages are waited for in turn.
+class GlooLink final : public Link
+{
+public:
+    explicit GlooLink(std::unique_ptr<gloo::Context> context)
+        : Link(static_cast<size_t>(context->rank), static_cast<size_t>(context->size)), m_context(std::move(context)),
+          m_interrupter([this](const std::stop_token& stop) { Interrupt(stop); })
+    {
+        m_sentinels.reserve(Size());
+        for (size_t peer = 0; peer < Size(); ++peer)
+        {
+            m_sentinels.push_back(m_context->createUnboundBuffer(nullptr, 0));
+            if (peer != Rank())
+                m_sentinels.back()->recv(static_cast<int>(peer), Slot + 1);
+        }
+    }
+
+    void Exchange(std::span<const Transfer> transfers, const Patience& patience) override
+    {
+        std::deque<Message> messages;
+        for (const Transfer& transfer : transfers)
+            for (const bool isIncoming : {true, false})
+                if (const std::span data = isIncoming ? transfer.incoming : transfer.outgoing; !data.empty())
+                    messages.push_back(
+                        {m_context->createUnboundBuffer(const_cast<std::byte*>(data.data()), data.size()),
+                         transfer.peer, isIncoming});
+        size_t peer = 0;
+        try
+        {
+            for (const Message& message : messages)
+            {
+                peer = message.peer;
+                Start(message);
+            }
+            for (Waiter waiter(patience); !messages.empty(); messages.pop_front())
+            {
+                Message& message = messages.front();
+                peer = message.peer;
+                if (WaitForAMoment(message))
+                    continue;
+                // Gloo does not fail a message that is partly through when its connection closes. One that came just
+                // before the close gets more chances, since an interruption can hide that it is complete.
+                if (HasGone(peer) && ++message.waitsSinceClose > 3)
+                    throw std::runtime_error(patience.AbsenceMessage(peer));
+                if (waiter.IsReportDue())
+                    waiter.Report(LatePeers(messages));
+                messages.push_back(std::move(message));
+            }
+        }
+        catch (const gloo::IoException&)
+        {
+            throw std::runtime_error(patience.AbsenceMessage(peer));
+        }
+    }
+
+    bool HasGone(size_t peer) override
+    {
+        try
+        {
+            m_sentinels[peer]->abortWaitRecv();
+            m_sentinels[peer]->waitRecv();
+            return false;
+        }
+        catch (const gloo::IoException&)
+        {
+            return true;
+        }
+    }
+
+    // Unlike closeConnections, this lets what has been written arrive.
+    void Leave() override
+    {
+        m_sentinels.clear();
+        m_context.reset();
+    }
+
+    bool AllowsBackground() const override { return true; }
+
+private:
+    static constexpr uint64_t Slot = 0;
+
+    struct Message
+    {
+        std::unique_ptr<gloo::transport::UnboundBuffer> buffer;
+        size_t peer;
+        bool isIncoming;
+        int waitsSinceClose = 0;
+    };
+
+    static void Start(const Message& message)
+    {
+        if (message.isIncoming)
+            message.buffer->recv(static_cast<int>(message.peer), Slot);
+        else
+            message.buffer->send(static_cast<int>(message.peer), Slot);
+    }
+
+    static std::string LatePeers(const std::deque<Message>& messages)
+    {
+        std::vector<size_t> late;
+        late.reserve(messages.size());
+        for (const Message& message : messages)
+            late.push_back(message.peer);
+        return NameRanks(late);
+    }
+
+    void SetAwaited(const Message* message)
+    {
+        const std::scoped_lock lock(m_mutex);
+        m_awaited = message;
+        m_isAwaitedSinceLastLook = false;
+    }
+
+    bool WaitForAMoment(const Message& message)
+    {
+        constexpr std::chrono::milliseconds never = std::chrono::years(1);
+        SetAwaited(&message);
+        const std::shared_ptr<void> finally(nullptr, [this](void* /*none*/) { SetAwaited(nullptr); });
+        return message.isIncoming ? message.buffer->waitRecv(never) : message.buffer->waitSend(never);
+    }
+
+    void Interrupt(const std::stop_token& stop)
+    {
+        std::unique_lock lock(m_mutex);
+        std::condition_variable_any never;
+        while (!never.wait_for(lock, stop, std::chrono::milliseconds(10), [&] { return stop.stop_requested(); }))
+            if (m_awaited && std::exchange(m_isAwaitedSinceLastLook, true))
+                m_awaited->isIncoming ? m_awaited->buffer->abortWaitRecv() : m_awaited->buffer->abortWaitSend();
+    }
+
+    std::unique_ptr<gloo::Context> m_context;
+
+    // For each peer, a message that it never sends, and that fails when its connection closes.
+    std::vector<std::unique_ptr<gloo::transport::UnboundBuffer>> m_sentinels;
+    std::mutex m_mutex;
+    const Message* m_awaited = nullptr;
+    bool m_isAwaitedSinceLastLook = false;
+    std::jthread m_interrupter;
+};
+} // namespace
+
+std::shared_ptr<Link> NewGlooLink(std::unique_ptr<gloo::Context> connected)
+{
+    return std::make_shared<GlooLink>(std::move(connected));
+}
+} // namespace lockstep

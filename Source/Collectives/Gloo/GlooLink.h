@@ -1,0 +1,16 @@
+// A link over Gloo's TCP connections.
+#pragma once
+
+#include "Collectives/Link.h"
+
+#include <memory>
+
+namespace gloo
+{
+class Context;
+}
+
+namespace lockstep
+{
+std::shared_ptr<Link> NewGlooLink(std::unique_ptr<gloo::Context> connected);
+} // namespace lockstep

@@ -1,0 +1,187 @@
+#include "Collectives/Gloo/Rendezvous.h"
+
+#include "Base/Environment.h"
+#include "Base/Errors.h"
+#include "Collectives/Gloo/GlooLink.h"
+#include "Collectives/Gloo/Store.h"
+#include "Collectives/LinkCollectives.h"
+
+#include <gloo/rendezvous/context.h>
+#include <gloo/rendezvous/store.h>
+#include <gloo/transport/tcp/device.h>
+
+#include <cmath>
+#include <csignal>
+#include <numeric>
+#include <thread>
+
+namespace lockstep
+{
+namespace
+{
+constexpr const char* Loopback = "127.0.0.1";
+
+// Of a list such as "gpu[03-07,09],cpu1".
+std::string FirstSlurmHost()
+{
+    const std::string hosts = TextSetting("SLURM_STEP_NODELIST", "");
+    const size_t end = hosts.find_first_of("[,");
+    if (end == std::string::npos || hosts[end] == ',')
+        return hosts.substr(0, end);
+    const size_t rest = hosts.find(']') + 1;
+    return hosts.substr(0, end) + hosts.substr(end + 1, hosts.find_first_of("-,]", end) - end - 1) +
+           hosts.substr(rest, hosts.find_first_of("[,", rest) - rest);
+}
+
+uint16_t MasterPort(const Launch& launch)
+{
+    const std::optional<double> port = NumberSetting("MASTER_PORT");
+    if (!port && !launch.jobId.empty()) // Below the ports that Linux hands out by itself.
+        return static_cast<uint16_t>(20000 + std::hash<std::string>()(launch.jobId) % 12000);
+    if (!port || *port < 1 || *port > 65535 || *port != std::floor(*port))
+        ThrowInvalidArgument("{} says that there are {} workers, but MASTER_PORT is {}: set it to a free port of rank "
+                             "0's host, or start the job with `lockstep run`",
+                             launch.countVariable, launch.count, TextSetting("MASTER_PORT", "not set"));
+    return static_cast<uint16_t>(*port);
+}
+
+std::string MasterHost(const Launch& launch)
+{
+    const std::string host = TextSetting("MASTER_ADDR", FirstSlurmHost());
+    if (host.empty())
+        ThrowInvalidArgument("{} says that there are {} workers, but MASTER_ADDR is not set: set it to rank 0's host, "
+                             "or start the job with `lockstep run`",
+                             launch.countVariable, launch.count);
+    return host;
+}
+
+// One attempt of a job has keys of its own, since torchrun's store outlives it.
+class JobStore final : public gloo::rendezvous::Store
+{
+public:
+    JobStore(StoreClient& client, size_t rank, const Patience& patience) : m_client(client), m_patience(patience)
+    {
+        m_prefix = fmt::format("/lockstep/{}/", TextSetting("TORCHELASTIC_RESTART_COUNT", "0"));
+        m_attempt = m_client.Increment(fmt::format("{}joins/{}", m_prefix, rank));
+        m_prefix += fmt::format("{}/", m_attempt);
+    }
+
+    int64_t Attempt() const { return m_attempt; }
+
+    /// Every rank's text.
+    std::vector<std::string> Meet(size_t rank, size_t size, const std::string& own)
+    {
+        const auto keyOf = [&](size_t peer) { return fmt::format("{}arrived/{}", m_prefix, peer); };
+        m_client.Set(keyOf(rank), own);
+        std::vector<size_t> late(size);
+        std::iota(late.begin(), late.end(), size_t{0});
+        std::vector<std::string> texts(size);
+        for (Waiter waiter(m_patience);; std::this_thread::sleep_for(PollingPeriod))
+        {
+            std::erase_if(late, [&](size_t peer) {
+                return m_client.Has(keyOf(peer)) && (texts[peer] = m_client.Get(keyOf(peer)), true);
+            });
+            if (late.empty())
+                return texts;
+            if (waiter.IsReportDue())
+                waiter.Report(NameRanks(late));
+        }
+    }
+
+    void set(const std::string& key, const std::vector<char>& data) override
+    {
+        m_client.Set(m_prefix + key, {data.begin(), data.end()});
+    }
+
+    std::vector<char> get(const std::string& key) override
+    {
+        wait({key});
+        const std::string text = m_client.Get(m_prefix + key);
+        return {text.begin(), text.end()};
+    }
+
+    // Gloo's keys end in the rank that sets them.
+    using Store::wait;
+    void wait(const std::vector<std::string>& keys) override
+    {
+        Waiter waiter(m_patience);
+        for (const std::string& key : keys)
+            for (; !m_client.Has(m_prefix + key); std::this_thread::sleep_for(PollingPeriod))
+                if (waiter.IsReportDue())
+                    waiter.Report("rank " + key.substr(key.find('_') + 1));
+    }
+
+private:
+    static constexpr std::chrono::milliseconds PollingPeriod{10};
+
+    StoreClient& m_client;
+    Patience m_patience;
+    std::string m_prefix;
+    int64_t m_attempt = 0;
+};
+
+// The address by which this worker reached rank 0. On rank 0's own host that can be a loopback address, and then the
+// one by which the other hosts did.
+std::string MeetAndChooseAddress(JobStore& store, const StoreClient& client, size_t rank, const Launch& launch)
+{
+    const std::string count = fmt::format("{} ", launch.count);
+    std::string address = launch.localCount == launch.count ? Loopback : client.OwnAddress();
+    for (const std::string& text : store.Meet(rank, launch.count, count + client.ServerAddress()))
+    {
+        if (!text.starts_with(count))
+            ThrowRuntimeError("the workers disagree on their number: {} is {} on rank {}, but {} on another",
+                              launch.countVariable, launch.count, rank, text.substr(0, text.find(' ')));
+        if (launch.localCount != launch.count && ResolvesToLoopback(address))
+            address = text.substr(count.size());
+    }
+    return address;
+}
+} // namespace
+
+std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const Patience& patience)
+{
+    const size_t rank = launch.rank.value_or(0);
+    const bool isServed = TextSetting("TORCHELASTIC_USE_AGENT_STORE", "") == "True";
+    const std::string host = launch.localCount == launch.count && !isServed ? Loopback : MasterHost(launch);
+    const uint16_t port = MasterPort(launch);
+
+    std::shared_ptr<void> server;
+    if (rank == 0 && !isServed)
+    {
+        const bool hasSeveralHosts = launch.localCount.value_or(launch.count) < launch.count;
+        // Debian's hosts know their own name as 127.0.1.1.
+        const bool isMeantForLoopback = host == "localhost" || host == "::1" || host.starts_with("127.");
+        server = ServeStore(host, port, hasSeveralHosts && !isMeantForLoopback && ResolvesToLoopback(host));
+    }
+    StoreClient client(host, port, patience);
+    JobStore store(client, rank, patience);
+    if (!isServed && store.Attempt() != 1)
+        ThrowRuntimeError("two workers at {}:{} have rank {}: give each job a MASTER_PORT of its own, and each worker "
+                          "a rank of its own",
+                          host, port, rank);
+
+    gloo::transport::tcp::attr listening(MeetAndChooseAddress(store, client, rank, launch).c_str());
+    listening.iface = TextSetting("GLOO_SOCKET_IFNAME", "");
+
+    // Gloo writes without MSG_NOSIGNAL, so a lost peer would end this process without a word.
+    if (const auto before = std::signal(SIGPIPE, SIG_IGN); before != SIG_DFL)
+        static_cast<void>(std::signal(SIGPIPE, before));
+
+    auto context = std::make_unique<gloo::rendezvous::Context>(static_cast<int>(rank), static_cast<int>(launch.count));
+    context->setTimeout(
+        std::chrono::ceil<std::chrono::milliseconds>(std::min<Seconds>(patience.timeout, std::chrono::minutes(1))));
+    try
+    {
+        std::shared_ptr<gloo::transport::Device> device = gloo::transport::tcp::CreateDevice(listening);
+        context->connectFullMesh(store, device);
+    }
+    catch (const std::exception& error)
+    {
+        ThrowRuntimeError("Gloo cannot connect the workers: {}. GLOO_SOCKET_IFNAME chooses the network interface",
+                          error.what());
+    }
+    std::shared_ptr<Link> link = NewGlooLink(std::move(context));
+    LinkCollectives(link).Barrier(patience); // Nobody needs the store after this.
+    return link;
+}
+} // namespace lockstep

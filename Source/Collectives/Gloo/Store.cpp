@@ -1,0 +1,256 @@
+#include "Collectives/Gloo/Store.h"
+
+#include "Base/Errors.h"
+
+#include <boost/asio/ip/tcp.hpp>
+
+#include <list>
+#include <map>
+#include <mutex>
+#include <thread>
+
+namespace lockstep
+{
+namespace
+{
+using Tcp = boost::asio::ip::tcp;
+
+enum class Query : uint8_t
+{
+    Validate = 0,
+    Set = 1,
+    Get = 3,
+    Add = 4,
+    Check = 5,
+};
+
+constexpr uint32_t Greeting = 0x3C85F7CE;
+constexpr uint8_t KeyIsThere = 0;
+constexpr uint64_t LongestText = uint64_t{16} << 20;
+
+template <typename T>
+void Put(std::ostream& stream, const T& value)
+{
+    if constexpr (std::is_same_v<T, std::string>)
+    {
+        Put(stream, uint64_t{value.size()});
+        stream << value;
+    }
+    else
+        stream.write(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+template <typename T>
+T Take(std::istream& stream)
+{
+    T value{};
+    if constexpr (std::is_same_v<T, std::string>)
+    {
+        const auto length = Take<uint64_t>(stream);
+        if (length > LongestText)
+            stream.setstate(std::ios::failbit);
+        value.resize(stream ? length : 0);
+        stream.read(value.data(), static_cast<std::streamsize>(value.size()));
+    }
+    else
+        stream.read(reinterpret_cast<char*>(&value), sizeof value);
+    return value;
+}
+
+Tcp::endpoint EndpointOf(const std::string& host, uint16_t port)
+{
+    boost::asio::io_context context;
+    boost::system::error_code error;
+    const auto found = Tcp::resolver(context).resolve(host, std::to_string(port), error);
+    if (error)
+        ThrowRuntimeError("cannot find the host '{}', which MASTER_ADDR should name: {}", host, error.message());
+    const auto version4 =
+        std::ranges::find_if(found, [](const auto& entry) { return entry.endpoint().address().is_v4(); });
+    return (version4 != found.end() ? version4 : found.begin())->endpoint();
+}
+
+class StoreServer
+{
+public:
+    explicit StoreServer(const Tcp::endpoint& endpoint)
+        : m_acceptor(m_context, endpoint), m_accepting([this] { Accept(); })
+    {
+    }
+
+    StoreServer(const StoreServer&) = delete;
+    StoreServer& operator=(const StoreServer&) = delete;
+
+    // Shutting a socket down wakes the thread that waits on it.
+    ~StoreServer()
+    {
+        shutdown(m_acceptor.native_handle(), SHUT_RDWR);
+        m_accepting.join();
+        for (const Client& client : m_clients)
+            shutdown(client.socket, SHUT_RDWR);
+    }
+
+private:
+    struct Client
+    {
+        Tcp::iostream stream;
+        int socket = -1;
+        std::jthread thread;
+    };
+
+    void Accept()
+    {
+        for (boost::system::error_code error; !error;)
+        {
+            Client& client = m_clients.emplace_back();
+            if (m_acceptor.accept(client.stream.socket(), error); error)
+                continue;
+            client.socket = client.stream.socket().native_handle();
+            client.thread = std::jthread([this, &client] { Serve(client.stream); });
+        }
+    }
+
+    void Serve(Tcp::iostream& stream)
+    {
+        stream.unsetf(std::ios::unitbuf);
+        if (Take<Query>(stream) != Query::Validate || Take<uint32_t>(stream) != Greeting)
+            return;
+        while (stream.flush())
+        {
+            const auto query = Take<Query>(stream);
+            if (query == Query::Check && Take<uint64_t>(stream) != 1)
+                return;
+            const auto key = Take<std::string>(stream);
+            const std::string text = query == Query::Set ? Take<std::string>(stream) : "";
+            const int64_t addend = query == Query::Add ? Take<int64_t>(stream) : 0;
+            const std::scoped_lock lock(m_mutex);
+            if (stream && query == Query::Set)
+                m_texts[key] = text;
+            else if (query == Query::Get)
+                Put(stream, m_texts[key]);
+            else if (query == Query::Add)
+                Put(stream, m_counts[key] += addend);
+            else if (query == Query::Check)
+                Put(stream, static_cast<uint8_t>(m_texts.contains(key) ? KeyIsThere : 1));
+            else
+                return;
+        }
+    }
+
+    std::mutex m_mutex;
+    std::map<std::string, std::string> m_texts;
+    std::map<std::string, int64_t> m_counts;
+    boost::asio::io_context m_context;
+    Tcp::acceptor m_acceptor;
+    std::list<Client> m_clients;
+    std::thread m_accepting;
+};
+} // namespace
+
+std::shared_ptr<void> ServeStore(const std::string& host, uint16_t port, bool onEveryAddress)
+{
+    const Tcp::endpoint endpoint = onEveryAddress ? Tcp::endpoint(Tcp::v4(), port) : EndpointOf(host, port);
+    try
+    {
+        return std::make_shared<StoreServer>(endpoint);
+    }
+    catch (const boost::system::system_error& error)
+    {
+        ThrowRuntimeError("rank 0 cannot listen at {}:{}: {}. MASTER_ADDR must be rank 0's host, and MASTER_PORT free",
+                          host, port, error.code().message());
+    }
+}
+
+bool ResolvesToLoopback(const std::string& host)
+{
+    return EndpointOf(host, 0).address().is_loopback();
+}
+
+struct StoreClient::Connection
+{
+    Tcp::iostream stream;
+    Tcp::endpoint own;
+    Tcp::endpoint server;
+};
+
+StoreClient::StoreClient(const std::string& host, uint16_t port, const Patience& patience) : m_patience(patience)
+{
+    const Tcp::endpoint server = EndpointOf(host, port);
+    for (Waiter waiter(patience);;)
+    {
+        if (waiter.IsReportDue())
+            waiter.Report(fmt::format("rank 0 at {}:{}", host, port));
+        m_connection = std::make_unique<Connection>();
+        m_connection->server = server;
+        m_connection->stream.expires_after(std::chrono::seconds(2));
+        m_connection->stream.connect(server);
+        boost::system::error_code error;
+        m_connection->own = m_connection->stream.socket().local_endpoint(error);
+        // TCP connects a socket to itself if it happens to get the port that nobody listens on yet.
+        if (m_connection->stream && !error && m_connection->own != server)
+            break;
+        m_connection.reset();
+        std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+    m_connection->stream.unsetf(std::ios::unitbuf);
+    m_connection->stream.socket().set_option(Tcp::no_delay(true));
+    Ask<void>(Query::Validate, Greeting);
+}
+
+StoreClient::~StoreClient() = default;
+
+template <typename Answer>
+Answer StoreClient::Ask(const auto&... request)
+{
+    Tcp::iostream& stream = m_connection->stream;
+    stream.expires_after(
+        std::chrono::ceil<std::chrono::milliseconds>(std::min<Seconds>(m_patience.timeout, std::chrono::days(1))));
+    (Put(stream, request), ...);
+    stream.flush();
+    const auto requireAnswer = [&] {
+        if (stream.error() == boost::asio::error::timed_out)
+            throw std::runtime_error(
+                m_patience.TimeoutMessage(fmt::format("rank 0 at port {}", m_connection->server.port())));
+        if (!stream)
+            ThrowRuntimeError("{}, or another program is using port {}", m_patience.AbsenceMessage(0),
+                              m_connection->server.port());
+    };
+    if constexpr (std::is_void_v<Answer>)
+        requireAnswer();
+    else
+    {
+        auto answer = Take<Answer>(stream);
+        requireAnswer();
+        return answer;
+    }
+}
+
+std::string StoreClient::OwnAddress() const
+{
+    return m_connection->own.address().to_string();
+}
+
+std::string StoreClient::ServerAddress() const
+{
+    return m_connection->server.address().to_string();
+}
+
+void StoreClient::Set(const std::string& key, const std::string& value)
+{
+    Ask<void>(Query::Set, key, value);
+}
+
+bool StoreClient::Has(const std::string& key)
+{
+    return Ask<uint8_t>(Query::Check, uint64_t{1}, key) == KeyIsThere;
+}
+
+std::string StoreClient::Get(const std::string& key)
+{
+    return Ask<std::string>(Query::Get, key);
+}
+
+int64_t StoreClient::Increment(const std::string& key)
+{
+    return Ask<int64_t>(Query::Add, key, int64_t{1});
+}
+} // namespace lockstep

@@ -1,0 +1,64 @@
+// Collectives among some or all of the workers of a link.
+#pragma once
+
+#include "Collectives/Call.h"
+#include "Collectives/Collectives.h"
+#include "Collectives/Link.h"
+#include "Tensor/Storage.h"
+
+#include <functional>
+
+namespace lockstep
+{
+class Courier;
+
+/// A call begins with every rank sending its Call to every other, along with the data if that is small. Then the data
+/// goes straight to where it is needed. Unlike the collectives of MPI and Gloo, this shows who is late or out of step,
+/// and sums in rank order.
+class LinkCollectives final : public Collectives
+{
+public:
+    explicit LinkCollectives(const std::shared_ptr<Link>& link);
+
+    /// `members` are ranks of the link, in rising order, with this worker's among them. Nothing is exchanged.
+    LinkCollectives(const LinkCollectives& parent, std::vector<size_t> members);
+
+    /// A large sum travels in the background, where the link allows that.
+    void StartSum(const Reduction& reduction) override;
+    void FinishSums(const Patience& patience) override;
+    void Broadcast(std::span<std::byte> data, size_t root, const Patience& patience) override;
+    void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const Patience& patience) override;
+    void AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming,
+                  const Patience& patience) override;
+    void Barrier(const Patience& patience) override;
+    void Leave() override;
+
+    /// In this group or in any other.
+    bool HasLinkFailed() const;
+
+private:
+    struct Envelope
+    {
+        Call call;
+        alignas(double) std::array<std::byte, 160> data{};
+    };
+
+    void Run(std::function<void()> exchange);
+
+    /// Compares the calls. Returns whether `own` was small enough to travel with them.
+    bool Announce(Call call, std::span<const std::byte> own, const Patience& patience);
+
+    /// `transferWith` takes a rank of this group, and returns what goes to it and what comes from it.
+    void ExchangeWithAll(const auto& transferWith, const Patience& patience);
+
+    void Sum(const Reduction& reduction);
+
+    std::shared_ptr<Link> m_link;
+    std::shared_ptr<Courier> m_courier;
+    std::vector<size_t> m_members;
+    size_t m_group = 0;
+    std::vector<Envelope> m_envelopes;
+    std::vector<Transfer> m_transfers;
+    Workspace m_terms;
+};
+} // namespace lockstep

@@ -1,0 +1,70 @@
+// Workers in one process, of which only one runs at a time: the lowest rank that is not waiting for a message.
+#pragma once
+
+#include "Collectives/Link.h"
+
+#include <condition_variable>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+namespace lockstep
+{
+class Turns : public std::enable_shared_from_this<Turns>
+{
+public:
+    explicit Turns(size_t count);
+
+    std::shared_ptr<Link> LinkOf(size_t rank);
+
+    // A worker's thread calls these around its work.
+    void Begin(size_t rank);
+    void End(size_t rank, const std::exception_ptr& failure);
+
+    /// Keeps the deadlines until every worker has ended, and returns the first failure. A late worker cannot be
+    /// stopped, so if it stays away once the others have failed, this ends the process.
+    std::exception_ptr Supervise();
+
+private:
+    class SerialLink;
+
+    enum class State : uint8_t
+    {
+        Ready,
+        Running,
+        Waiting,
+        Ended,
+    };
+
+    struct Seat
+    {
+        State state = State::Ready;
+        bool hasLeft = false;
+        Seconds running{};
+        std::optional<Patience> patience;     // While in an exchange.
+        std::vector<const Transfer*> pending; // By peer.
+        size_t pendingCount = 0;
+        std::string error;
+        std::condition_variable turn;
+    };
+
+    void Exchange(size_t rank, std::span<const Transfer> transfers, const Patience& patience);
+    void Leave(size_t rank);
+
+    void AwaitTurn(size_t rank, std::unique_lock<std::mutex>& lock);
+    void PassTurn();
+    static void FailWait(Seat& seat, std::string error);
+    void FailWaitsFor(size_t rank);
+    std::vector<size_t> Awaited(const Seat& seat, State state) const;
+    void Watch(Seconds elapsed);
+
+    std::mutex m_mutex;
+    std::vector<Seat> m_seats;
+    std::optional<size_t> m_holder;
+    std::exception_ptr m_failure;
+    std::condition_variable m_ended;
+    Seconds m_defaultTimeout;
+};
+} // namespace lockstep

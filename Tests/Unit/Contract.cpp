@@ -1,0 +1,261 @@
+// What every back end must do. Each case runs on all the workers that were launched, with the memory of their default
+// device.
+#include "Collectives/Gpu/Reducers.h"
+#include "Collectives/Job.h"
+#include "Support.h"
+
+#include <bit>
+#include <numeric>
+
+using namespace lockstep;
+using namespace support;
+
+namespace
+{
+constexpr Patience Patient{Seconds(120), "the contract"};
+
+// Around the limits of an envelope, a small sum, a mailbox and a piece.
+const std::vector<size_t> Counts{0, 1, 40, 41, 1024, 1025, 65537, 150001};
+
+struct Peers
+{
+    size_t rank = WorkerRank();
+    size_t size = WorkerCount();
+    DeviceDescriptor device = DeviceDescriptor::UseDefaultDevice();
+    Reducer& reducer = ReducerFor(*JoinJob().collectives, device, Patient);
+    DistributedCommunicatorPtr all = InitializeDistributed();
+};
+
+template <typename T>
+class OnDeviceOf
+{
+public:
+    OnDeviceOf(const Peers& peers, const std::vector<T>& values)
+        : m_storage(values.size() * sizeof(T), peers.device, {values.data()})
+    {
+    }
+
+    std::span<std::byte> Bytes() const { return {m_storage.Data(), m_storage.Bytes()}; }
+
+    std::vector<T> Read() const
+    {
+        std::vector<T> values(m_storage.Bytes() / sizeof(T));
+        CopyBytes({values.data()}, m_storage.Start(), m_storage.Bytes());
+        return values;
+    }
+
+private:
+    Storage m_storage;
+};
+
+// Their sums round, so they show the order of the terms.
+template <typename T>
+std::vector<T> TermsOf(size_t rank, size_t count)
+{
+    std::vector<T> terms(count);
+    for (size_t i = 0; i < count; ++i)
+        terms[i] = static_cast<T>((i * 37 + rank * 101) % 1009) / 7;
+    return terms;
+}
+
+template <typename T>
+std::vector<T> SumsOf(size_t ranks, size_t count)
+{
+    std::vector<T> sums(count);
+    for (size_t rank = 0; rank < ranks; ++rank)
+        std::ranges::transform(sums, TermsOf<T>(rank, count), sums.begin(), std::plus());
+    return sums;
+}
+
+NDArrayViewPtr Filled(double value, const NDShape& shape = {2})
+{
+    return std::make_shared<NDArrayView>(value, DataType::Float, shape);
+}
+
+double SumOfRanks(size_t size)
+{
+    return static_cast<double>(size * (size - 1)) / 2;
+}
+} // namespace
+
+#define CONTRACT(Name)                                                                                                 \
+    void Name##OnOneWorker(const Peers& peers);                                                                        \
+    BOOST_AUTO_TEST_CASE(Name)                                                                                         \
+    {                                                                                                                  \
+        RunWorkers([] { Name##OnOneWorker({}); });                                                                     \
+    }                                                                                                                  \
+    void Name##OnOneWorker(const Peers& peers)
+
+BOOST_AUTO_TEST_SUITE(Contract)
+
+CONTRACT(SumsAreInRankOrder)
+{
+    for (const size_t count : Counts)
+    {
+        const OnDeviceOf floats(peers, TermsOf<float>(peers.rank, count));
+        const OnDeviceOf doubles(peers, TermsOf<double>(peers.rank, count));
+        peers.reducer.StartAllReduce(floats.Bytes().data(), count, Summand::Float, Patient);
+        peers.reducer.StartAllReduce(doubles.Bytes().data(), count, Summand::Double, Patient);
+        peers.reducer.FinishSums(Patient);
+        BOOST_TEST((floats.Read() == SumsOf<float>(peers.size, count)), count << " floats");
+        BOOST_TEST((doubles.Read() == SumsOf<double>(peers.size, count)), count << " doubles");
+    }
+}
+
+CONTRACT(ASumLargerThanThePiecesOfALink)
+{
+    constexpr size_t count = 1'100'003;
+    const OnDeviceOf data(peers, TermsOf<double>(peers.rank, count));
+    peers.reducer.StartAllReduce(data.Bytes().data(), count, Summand::Double, Patient);
+    peers.reducer.FinishSums(Patient);
+    BOOST_TEST((data.Read() == SumsOf<double>(peers.size, count)));
+}
+
+CONTRACT(BFloat16IsRoundedOnce)
+{
+    const auto narrow = [](float value) { return static_cast<uint16_t>(std::bit_cast<uint32_t>(value) >> 16); };
+    // Near 256 the steps are 2, so each 1 would be lost if it were added alone. A tie goes to the even number.
+    const float expected = std::array<float, 5>{256, 256, 258, 260, 260}.at(peers.size - 1);
+    const OnDeviceOf data(peers, std::vector(3000, narrow(peers.rank == 0 ? 256 : 1)));
+    peers.reducer.StartAllReduce(data.Bytes().data(), 3000, Summand::BFloat16, Patient);
+    peers.reducer.FinishSums(Patient);
+    BOOST_TEST((data.Read() == std::vector(3000, narrow(expected))));
+}
+
+CONTRACT(AReduceScatterAndAGatherInPlaceMakeASum)
+{
+    for (const size_t slice : Counts)
+    {
+        const OnDeviceOf data(peers, TermsOf<float>(peers.rank, slice * peers.size));
+        const size_t before = BytesSentByWorker();
+        peers.reducer.StartReduceScatter(data.Bytes().data(), slice * peers.size, Summand::Float, Patient);
+        peers.reducer.AllGather(data.Bytes().subspan(peers.rank * slice * 4, slice * 4), data.Bytes(), Patient);
+        BOOST_TEST((data.Read() == SumsOf<float>(peers.size, slice * peers.size)), slice);
+        if (slice > 40)
+            BOOST_TEST(BytesSentByWorker() - before == 2 * (peers.size - 1) * slice * 4);
+    }
+}
+
+CONTRACT(EveryRankCanBroadcast)
+{
+    for (size_t root = 0; root < peers.size; ++root)
+        for (const size_t count : Counts)
+        {
+            const OnDeviceOf data(peers, TermsOf<float>(peers.rank, count));
+            peers.reducer.Broadcast(data.Bytes(), root, Patient);
+            BOOST_TEST((data.Read() == TermsOf<float>(root, count)), count << " from " << root);
+        }
+}
+
+CONTRACT(EachBlockReachesItsRank)
+{
+    for (const size_t block : Counts)
+    {
+        std::vector<float> outgoing;
+        std::vector<float> expected;
+        for (size_t peer = 0; peer < peers.size; ++peer)
+        {
+            std::ranges::copy(TermsOf<float>(10 * peers.rank + peer, block), std::back_inserter(outgoing));
+            std::ranges::copy(TermsOf<float>(10 * peer + peers.rank, block), std::back_inserter(expected));
+        }
+        const OnDeviceOf sent(peers, outgoing);
+        const OnDeviceOf received(peers, outgoing);
+        peers.reducer.AllToAll(sent.Bytes(), received.Bytes(), Patient);
+        BOOST_TEST((received.Read() == expected), block);
+    }
+}
+
+CONTRACT(AggregateLeavesItsInputsAndTakesSparseOnes)
+{
+    const auto rank = static_cast<double>(peers.rank);
+    const NDArrayViewPtr oneHot = Value::CreateBatch<float>(8, std::vector{peers.rank}, peers.device)->Data();
+    const NDArrayViewPtr given = Filled(-1);
+    std::vector<NDArrayViewPtr> inputs{Filled(rank), oneHot->DeepClone(false)};
+    std::vector<NDArrayViewPtr> sums{given, nullptr};
+    peers.all->Aggregate(inputs, sums, peers.all->Workers());
+    Numbers hot(8);
+    std::fill_n(hot.begin(), peers.size, 1);
+    BOOST_TEST(NumbersOf(given) == Numbers(2, SumOfRanks(peers.size)));
+    BOOST_TEST(NumbersOf(sums[1]) == hot);
+    BOOST_TEST(NumbersOf(inputs[0]) == Numbers(2, rank));
+
+    peers.all->AllReduceSparseBlockColumn(inputs);
+    BOOST_TEST(inputs[1]->IsSparse());
+    BOOST_TEST(NumbersOf(inputs[1]) == hot);
+
+    sums = {Filled(0, {3})};
+    BOOST_TEST(Throws("output 0 must be", [&] { peers.all->Aggregate({given}, sums, peers.all->Workers()); }));
+}
+
+CONTRACT(MinibatchesOfAnySizeAreJoined)
+{
+    // Rank r has r samples, and one sequence of r + 1 steps.
+    const auto rank = static_cast<float>(peers.rank);
+    const std::vector<ValuePtr> own{
+        peers.rank == 0 ? nullptr : Value::CreateBatch({2}, std::vector(2 * peers.rank, rank), peers.device),
+        Value::CreateSequence({1}, std::vector(peers.rank + 1, rank), peers.rank != 1, peers.device)};
+    std::vector<ValuePtr> joined;
+    peers.all->Concatenate(own, joined, peers.all->Workers());
+
+    Numbers samples;
+    std::vector<std::vector<float>> expected;
+    for (size_t peer = 0; peer < peers.size; ++peer)
+    {
+        samples.insert(samples.end(), 2 * peer, static_cast<double>(peer));
+        expected.emplace_back(peer + 1, static_cast<float>(peer));
+    }
+    BOOST_TEST((joined[0] ? NumbersOf(joined[0]->Data()) : Numbers()) == samples);
+    std::vector<std::vector<float>> sequences;
+    joined[1]->CopyVariableValueTo(InputVariable({1}, DataType::Float), sequences);
+    BOOST_TEST((sequences == expected));
+    if (peers.size > 1)
+        BOOST_TEST((joined[1]->Mask()->DataBuffer()[peers.size] == MaskKind::Valid));
+}
+
+CONTRACT(ViewsAndDictionariesAreGathered)
+{
+    Dictionary own;
+    own[L"text"] = std::wstring(100 * peers.rank, L'x');
+    std::vector<DictionaryPtr> gathered;
+    peers.all->Gather(own, gathered, peers.all->Workers());
+    std::vector<NDArrayViewPtr> joined;
+    peers.all->Concatenate({Filled(static_cast<double>(peers.rank), {1})}, joined, peers.all->Workers());
+    BOOST_REQUIRE(gathered.size() == peers.size);
+    for (size_t peer = 0; peer < peers.size; ++peer)
+    {
+        BOOST_TEST((*gathered[peer])[L"text"].Value<std::wstring>().size() == 100 * peer);
+        BOOST_TEST(NumbersOf(joined[0]).at(peer) == static_cast<double>(peer));
+    }
+}
+
+CONTRACT(SubgroupsWorkApart)
+{
+    std::array<std::unordered_set<DistributedWorkerDescriptor>, 2> parities;
+    double expected = 0;
+    for (const DistributedWorkerDescriptor& worker : peers.all->Workers())
+    {
+        parities.at(worker.m_globalRank % 2).insert(worker);
+        expected += worker.m_globalRank % 2 == peers.rank % 2 ? static_cast<double>(worker.m_globalRank) : 0;
+    }
+    BOOST_TEST(!peers.all->SubGroup(parities.at(1 - peers.rank % 2)));
+    BOOST_TEST(Throws("rank 99", [&] { peers.all->SubGroup({{99, L""}}); }));
+    const DistributedCommunicatorPtr group = peers.all->SubGroup(parities.at(peers.rank % 2));
+    BOOST_TEST((group->CurrentWorker() == peers.all->CurrentWorker()));
+    for (size_t round = 0; round <= peers.rank % 2; ++round)
+    {
+        const NDArrayViewPtr view = Filled(static_cast<double>(peers.rank), {100});
+        group->AggregateInPlace({view}, group->Workers());
+        BOOST_TEST(NumbersOf(view) == Numbers(100, expected));
+    }
+
+    // Each group trains a model of its own, from the parameters of its first member.
+    const Parameter weight({1}, static_cast<float>(peers.rank));
+    const DistributedLearnerPtr learner =
+        CreateDataParallelDistributedLearner(group, SGDLearner({weight}, TrainingParameterPerSampleSchedule(1.0)), 0);
+    std::unordered_map<Parameter, NDArrayViewPtr> gradients{{weight, Filled(static_cast<double>(peers.rank), {1})}};
+    learner->Update(gradients, 1, false);
+    BOOST_TEST(weight.Value()->AsScalar<double>() == static_cast<double>(peers.rank % 2) - expected);
+    peers.all->Barrier();
+}
+
+BOOST_AUTO_TEST_SUITE_END()
