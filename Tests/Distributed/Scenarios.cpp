@@ -62,6 +62,7 @@ void Report()
 void Interrupt(const std::function<void(const Job&)>& interruption, const DataParallelOptions& options = {})
 {
     const Job job(options);
+    InitializeDistributed()->Barrier(); // A slow start must not count against a short timeout.
     const bool isOdd = std::to_string(WorkerRank()) == Setting("ODD_RANK", "1");
     job.TrainUntil(isOdd ? 2 : 3);
     if (isOdd)
@@ -72,7 +73,9 @@ void Interrupt(const std::function<void(const Job&)>& interruption, const DataPa
 // If PAUSE names a file, it waits for that one in the middle.
 void TrainWithCheckpoints()
 {
-    const Job job({}, 50000);
+    const std::string pause = Setting("PAUSE", "");
+    const Job job({.timeout = std::chrono::seconds(pause.empty() ? 0 : 4)}, 50000);
+    InitializeDistributed()->Barrier();
     const std::filesystem::path checkpoint = Setting("CHECKPOINT", "");
     if (std::filesystem::exists(checkpoint))
         job.trainer->RestoreFromCheckpoint(checkpoint.wstring());
@@ -80,7 +83,7 @@ void TrainWithCheckpoints()
     job.TrainUntil(4);
     job.trainer->SaveCheckpoint(checkpoint.wstring());
     job.TrainUntil(6);
-    if (const std::string pause = Setting("PAUSE", ""); !pause.empty())
+    if (!pause.empty())
         for (std::ofstream(pause + std::to_string(WorkerRank())).flush(); !std::filesystem::exists(pause);)
             std::this_thread::sleep_for(std::chrono::milliseconds(10));
     job.TrainUntil(10);

@@ -117,7 +117,9 @@ void EndMpi()
 
 void AbortMpi()
 {
-    if (Ask(MPI_Initialized) && !Ask(MPI_Finalized))
-        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+    if (!Ask(MPI_Initialized) || Ask(MPI_Finalized))
+        return;
+    alarm(5); // MPI_Abort waits for the launcher, which may be out of reach.
+    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
 }
 } // namespace lockstep

@@ -78,7 +78,9 @@ void RunWorkers(const std::function<void()>& work)
         RequestedBackend(DistributedBackend::Auto) != DistributedBackend::Serial)
         return work();
     EndJobOnTerminate();
-    AnnounceBackend(fmt::format("serial, {} workers that take turns in one process", launch.count));
+    static std::once_flag announces;
+    std::call_once(announces, AnnounceBackend,
+                   fmt::format("serial, {} workers that take turns in one process", launch.count));
     RunWorkers(launch.count, work);
 }
 } // namespace CNTK
