@@ -79,12 +79,24 @@ enum class GradientAveraging
     ByWorkers, ///< The mean gradient of every worker that has samples weighs the same.
 };
 
+enum class GradientCompression
+{
+    None,
+    BFloat16, ///< Gradients are rounded to 8 significant bits for the way. The workers still get identical sums.
+};
+
 struct DataParallelOptions
 {
     GradientAveraging averaging = GradientAveraging::BySamples;
 
     /// The longest wait for the other workers. Zero means LOCKSTEP_TIMEOUT seconds or, if that is unset, 30 minutes.
     std::chrono::duration<double> timeout{0};
+
+    /// Each worker keeps only its share of a built-in learner's state, and updates only that share of the weights.
+    /// The numbers and the checkpoints are the same, but all workers must call CreateCheckpoint together.
+    bool shardUpdate = false;
+
+    GradientCompression compression = GradientCompression::None;
 };
 
 namespace Learners
@@ -92,6 +104,12 @@ namespace Learners
 /// CreateDataParallelDistributedLearner over the workers of InitializeDistributed.
 CNTK_API DistributedLearnerPtr DataParallelDistributedLearner(const LearnerPtr& learner,
                                                               const DataParallelOptions& options = {});
+
+/// The same with a warm-up, and over `communicator` unless that is null.
+CNTK_API DistributedLearnerPtr DataParallelDistributedLearner(const LearnerPtr& learner,
+                                                              const DataParallelOptions& options,
+                                                              size_t distributeAfterSamples,
+                                                              const DistributedCommunicatorPtr& communicator = nullptr);
 } // namespace Learners
 
 using Learners::DataParallelDistributedLearner; // NOLINT(misc-unused-using-decls): for programs

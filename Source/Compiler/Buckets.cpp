@@ -7,7 +7,7 @@
 
 namespace lockstep::compiler
 {
-std::vector<Bucket> CutIntoBuckets(std::span<const Gradient> gradients)
+std::vector<Bucket> CutIntoBuckets(std::span<const Gradient> gradients, size_t shares)
 {
     constexpr size_t firstBucketBytes = size_t{1} << 20;
     constexpr size_t laterBucketBytes = size_t{25} << 20;
@@ -28,6 +28,8 @@ std::vector<Bucket> CutIntoBuckets(std::span<const Gradient> gradients)
         bucket.members.push_back({i, bucket.size});
         bucket.size += RoundUp(type.RowSize(), Storage::Alignment / elementBytes);
     }
+    for (Bucket& bucket : buckets)
+        bucket.size = RoundUp(bucket.size, shares);
     return buckets;
 }
 } // namespace lockstep::compiler

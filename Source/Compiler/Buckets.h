@@ -19,5 +19,6 @@ struct Bucket
 };
 
 /// In the order in which the backward pass finishes them. The first is small, so that communication starts early.
-std::vector<Bucket> CutIntoBuckets(std::span<const Gradient> gradients);
+/// Each can be divided into `shares` equal parts.
+std::vector<Bucket> CutIntoBuckets(std::span<const Gradient> gradients, size_t shares = 1);
 } // namespace lockstep::compiler

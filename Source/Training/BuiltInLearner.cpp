@@ -29,32 +29,38 @@ NDShape StateShape(const NDShape& shape, size_t blocks)
 
 BuiltInLearner::BuiltInLearner(const std::vector<Parameter>& parameters, const CNTK::LearningRateSchedule& rate,
                                const CNTK::AdditionalLearningOptions& options, const StateLayout& layout)
-    : Learner(parameters, rate, options), m_layout(layout), m_noiseSeed(CNTK::Internal::GenerateRandomSeed())
+    : Learner(parameters, rate, options), m_state(parameters, layout.perWeight), m_layout(layout),
+      m_noiseSeed(CNTK::Internal::GenerateRandomSeed())
 {
     if (parameters.empty() || std::unordered_set(parameters.begin(), parameters.end()).size() != parameters.size())
         ThrowInvalidArgument("a learner needs one or more parameters, each listed once");
-    m_states.reserve(parameters.size());
-    for (const Parameter& parameter : parameters)
-    {
-        const DeviceDescriptor device = parameter.Value()->Device();
-        m_states.push_back(
-            Storage::Zeros(ByteSize(parameter.GetDataType(), StateShape(parameter.Shape(), layout.perWeight)), device));
-    }
 }
 
 bool BuiltInLearner::Update(GradientMap& gradientValues, size_t trainingSampleCount, bool sweepEnd)
 {
+    if (!BeginUpdate(trainingSampleCount))
+        return false;
+    Step(gradientValues, static_cast<double>(trainingSampleCount));
+    CountUpdate(trainingSampleCount, sweepEnd);
+    return true;
+}
+
+bool BuiltInLearner::BeginUpdate(size_t samples)
+{
     Report(L"Learning rate", m_learningRateSchedule, m_reportedRate);
     if (LearningRate() == 0)
         return false;
-    if (trainingSampleCount == 0)
+    if (samples == 0)
         ThrowInvalidArgument("Update: the minibatch has no samples");
-    Step(gradientValues, static_cast<double>(trainingSampleCount));
+    return true;
+}
+
+void BuiltInLearner::CountUpdate(size_t samples, bool sweepEnd)
+{
     m_hasUpdated = true;
-    m_sampleCount += trainingSampleCount;
+    m_sampleCount += samples;
     ++m_minibatchCount;
     m_sweepCount += sweepEnd ? 1 : 0;
-    return true;
 }
 
 void BuiltInLearner::Report(const wchar_t* name, const CNTK::TrainingParameterSchedule<double>& schedule,
@@ -71,20 +77,13 @@ void BuiltInLearner::Report(const wchar_t* name, const CNTK::TrainingParameterSc
 
 void BuiltInLearner::ResetSmoothedGradients()
 {
-    for (const std::shared_ptr<Storage>& state : m_states)
-        state->Clear();
+    m_state.Clear();
     m_smoothedCount = 0;
-}
-
-NDArrayViewPtr BuiltInLearner::StateView(size_t parameter) const
-{
-    return Access::Make<NDArrayView>(m_parameters[parameter].GetDataType(),
-                                     StateShape(m_parameters[parameter].Shape(), m_layout.perWeight),
-                                     m_states[parameter], size_t{0});
 }
 
 Dictionary BuiltInLearner::CreateCheckpoint()
 {
+    std::vector<std::shared_ptr<Storage>> whole = m_state.Whole();
     Dictionary checkpoint;
     checkpoint.Add(L"version", CurrentVersion(), L"type", Type, SamplesKey, m_sampleCount, MinibatchesKey,
                    m_minibatchCount, SweepsKey, m_sweepCount, RateKey, m_learningRateSchedule.Serialize(), NoiseSeedKey,
@@ -92,9 +91,14 @@ Dictionary BuiltInLearner::CreateCheckpoint()
     if (m_layout.hasCount)
         checkpoint.Add(CountKey, m_smoothedCount);
     auto& states = checkpoint[StatesKey].Value<ValueList>();
-    states.reserve(m_states.size());
-    for (size_t i = 0; i < m_states.size(); ++i)
-        states.emplace_back(*StateView(i));
+    states.reserve(whole.size());
+    for (size_t i = 0; i < whole.size(); ++i)
+    {
+        const std::shared_ptr<Storage> memory =
+            m_layout.perWeight == 0 ? Storage::Zeros(sizeof(double)) : std::move(whole[i]);
+        states.emplace_back(*Access::Make<NDArrayView>(
+            m_parameters[i].GetDataType(), StateShape(m_parameters[i].Shape(), m_layout.perWeight), memory, size_t{0}));
+    }
     return checkpoint;
 }
 
@@ -125,11 +129,14 @@ void BuiltInLearner::RestoreFromCheckpoint(const Dictionary& checkpoint)
     if (version >= 2 && Entry<ValueList>(checkpoint, StatesKey).size() != m_parameters.size())
         ThrowRuntimeError("the learner has {} parameters, but the checkpoint is of one with {}", m_parameters.size(),
                           Entry<ValueList>(checkpoint, StatesKey).size());
-    std::vector<const NDArrayView*> states;
+    std::vector<Place> states;
     states.reserve(m_parameters.size());
     for (size_t i = 0; i < m_parameters.size(); ++i) // Version 1 goes by uid.
-        states.push_back(&SavedState(
-            version >= 2 ? Entry<ValueList>(checkpoint, StatesKey)[i] : checkpoint[m_parameters[i].Uid()], i));
+    {
+        const NDArrayView& state = SavedState(
+            version >= 2 ? Entry<ValueList>(checkpoint, StatesKey)[i] : checkpoint[m_parameters[i].Uid()], i);
+        states.push_back({BytesOf(state), state.Device()});
+    }
     const size_t samples = Entry<size_t>(checkpoint, SamplesKey);
     const size_t minibatches = Entry<size_t>(checkpoint, MinibatchesKey);
     const size_t sweeps = version >= 3 ? Entry<size_t>(checkpoint, SweepsKey) : 0;
@@ -138,15 +145,15 @@ void BuiltInLearner::RestoreFromCheckpoint(const Dictionary& checkpoint)
     // Before it saved this count, CNTK went by the minibatches.
     const bool readsCount = m_layout.hasCount && (version >= 3 || checkpoint.Contains(CountKey));
     const double count = readsCount ? Entry<double>(checkpoint, CountKey) : static_cast<double>(minibatches);
+    const auto rate = CNTK::LearningRateSchedule::Deserialize(Entry<Dictionary>(checkpoint, RateKey));
 
-    m_learningRateSchedule = CNTK::LearningRateSchedule::Deserialize(Entry<Dictionary>(checkpoint, RateKey));
+    m_state.Assign(states);
+    m_learningRateSchedule = rate;
     m_sampleCount = samples;
     m_minibatchCount = minibatches;
     m_sweepCount = sweeps;
     m_noiseSeed = noiseSeed;
     m_hasUpdated = hasUpdated;
     m_smoothedCount = count;
-    for (size_t i = 0; m_layout.perWeight != 0 && i < states.size(); ++i)
-        CopyBytes(m_states[i]->Start(), {BytesOf(*states[i]), states[i]->Device()}, m_states[i]->Bytes());
 }
 } // namespace lockstep

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "Lockstep/Learners.h"
-#include "Training/GradientBuckets.h"
+#include "Training/LearnerState.h"
 
 #include <optional>
 
@@ -42,6 +42,10 @@ protected:
     BuiltInLearner(const std::vector<Parameter>& parameters, const CNTK::LearningRateSchedule& rate,
                    const CNTK::AdditionalLearningOptions& options, const StateLayout& layout);
 
+    /// What comes before a step, which says whether to make one, and after it.
+    bool BeginUpdate(size_t samples);
+    void CountUpdate(size_t samples, bool sweepEnd);
+
     /// A bad gradient must be found before any parameter changes.
     virtual void Step(const GradientMap& gradients, double samples) = 0;
 
@@ -49,11 +53,10 @@ protected:
     void Report(const wchar_t* name, const CNTK::TrainingParameterSchedule<double>& schedule,
                 std::optional<double>& reported) const;
 
-    std::vector<std::shared_ptr<Storage>> m_states;
+    LearnerState m_state;
     double m_smoothedCount = 0;
 
 private:
-    NDArrayViewPtr StateView(size_t parameter) const;
     const NDArrayView& SavedState(const CNTK::DictionaryValue& saved, size_t parameter) const;
 
     StateLayout m_layout;

@@ -4,6 +4,7 @@
 #include "Base/Text.h"
 #include "Training/Agreement.h"
 #include "Training/Concatenation.h"
+#include "Training/OwnCommunicator.h"
 
 #include <algorithm>
 
@@ -183,8 +184,6 @@ Team TeamOf(const CNTK::DistributedCommunicatorPtr& communicator)
     if (!communicator)
         return {};
     const auto* builtIn = dynamic_cast<const Communicator*>(communicator.get());
-    if (!builtIn)
-        ThrowNotSupportedYet("a data-parallel learner over a program's own communicator");
-    return {builtIn->GetCollectives(), DefaultTimeout()};
+    return {builtIn ? builtIn->GetCollectives() : CollectivesOver(communicator), DefaultTimeout()};
 }
 } // namespace lockstep

@@ -57,6 +57,7 @@ struct Team
     bool HasPeers() const { return collectives && collectives->Size() > 1; }
     size_t Rank() const { return collectives ? collectives->Rank() : 0; }
     size_t Size() const { return collectives ? collectives->Size() : 1; }
+    Team In(size_t otherStep) const { return {collectives, timeout, otherStep}; }
     Patience For(const char* activity) const { return {timeout, activity, step}; }
     Patience For(const char* activity, size_t inStep) const { return {timeout, activity, inStep}; }
     Reducer& ReducerOf(const DeviceDescriptor& device) const
@@ -65,7 +66,7 @@ struct Team
     }
 };
 
-/// Empty for null. Throws for a program's own communicator.
+/// Empty for null.
 Team TeamOf(const CNTK::DistributedCommunicatorPtr& communicator);
 
 /// This worker's place among the communicator's, which in a subgroup is not its rank.

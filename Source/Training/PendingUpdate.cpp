@@ -1,6 +1,6 @@
 #include "Training/PendingUpdate.h"
 
-#include "Lockstep/Distributed.h"
+#include "Training/TeamLearner.h"
 
 #include <algorithm>
 
@@ -54,6 +54,8 @@ bool PendingUpdate::Apply(CNTK::Learner& learner)
     m_isPrepared = false;
     Totals totals = std::exchange(m_totals, {});
     const size_t ownSamples = totals.samples;
+    if (ownSamples != 0 && !dynamic_cast<TeamLearner*>(&learner))
+        Inspect(learner);
     const bool updated = UpdateWith(learner, totals);
 
     // A rank without data may have gone straight to Update, and its trainers must report the step too.
@@ -72,6 +74,15 @@ void PendingUpdate::Discard()
     m_totals = {};
     for (Contributor& contributor : m_contributors)
         contributor.hasContributed = false;
+}
+
+void PendingUpdate::Inspect(const CNTK::Learner& learner)
+{
+    m_steps = std::max(m_steps, learner.TotalNumberOfMinibatchesSeen()) + 1; // A program's own may not count.
+    GradientWatch& watch = m_watch ? *m_watch : m_watch.emplace(m_sums.Parameters());
+    watch.Inspect(m_sums.AsMap(), m_steps);
+    if (watch.HasFinding())
+        watch.Report({});
 }
 
 bool PendingUpdate::UpdateWith(CNTK::Learner& learner, Totals& totals)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Lockstep/Learners.h"
+#include "Training/GradientWatch.h"
 #include "Training/Replica.h"
 
 namespace lockstep
@@ -40,10 +41,13 @@ private:
         bool hasContributed;
     };
 
+    void Inspect(const CNTK::Learner& learner);
     bool UpdateWith(CNTK::Learner& learner, Totals& totals);
 
     GradientBuckets m_sums;
     std::optional<GradientBuckets> m_addend; // Only a program that accumulates pays for it.
+    std::optional<GradientWatch> m_watch;    // Unless the learner has its own.
+    size_t m_steps = 0;
     Totals m_totals;
     std::vector<Contributor> m_contributors;
     bool m_isPrepared = false;

@@ -41,6 +41,7 @@ SamplePositions* Replica::Positions()
     if (!m_positions)
         return nullptr;
     m_positions->SetAlone(!m_builtIns.empty() && m_builtIns.front()->IsWarmingUp());
+    m_positions->SetStep(m_builtIns.empty() ? 0 : m_builtIns.front()->Step());
     return &*m_positions;
 }
 
@@ -75,6 +76,7 @@ void Replica::Synchronize()
 {
     if (m_isSynchronized || !m_team.HasPeers())
         return;
+    m_team.step = m_builtIns.front()->Step();
     RequireSameDescription(m_team, m_description);
     BroadcastParameters(m_team, m_parameters);
     for (const auto& function : m_randomFunctions)

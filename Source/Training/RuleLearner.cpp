@@ -124,7 +124,7 @@ UpdateCoefficients<double> RuleLearner::CoefficientsFor(double samples) const
 }
 
 // On the host and with CNTK's generator, so that a seed gives CNTK's noise on every device.
-const void* RuleLearner::DrawNoise(size_t parameter, double deviation)
+const std::byte* RuleLearner::DrawNoise(size_t parameter, double deviation)
 {
     if (m_noise.empty())
     {
@@ -137,7 +137,7 @@ const void* RuleLearner::DrawNoise(size_t parameter, double deviation)
             m_noise.push_back(Access::Make<NDArrayView>(each.GetDataType(), each.Shape(), buffer, size_t{0}));
     }
     NDArrayView& noise = *m_noise[parameter];
-    FillNormal(noise, 0, deviation, NoiseSeed()++, HUGE_VAL);
+    FillNormal(noise, 0, deviation, NoiseSeed(), HUGE_VAL);
     const DeviceDescriptor& device = m_scratch[parameter].Device();
     if (!IsGpu(device))
         return BytesOf(noise);
@@ -150,28 +150,107 @@ const void* RuleLearner::DrawNoise(size_t parameter, double deviation)
 
 void RuleLearner::Step(const GradientMap& gradients, double samples)
 {
+    m_state.Divide(nullptr);
+    PrepareCalls(gradients, samples);
+    RunCalls(samples);
+}
+
+bool RuleLearner::UpdateShare(const std::shared_ptr<const Shards>& shards, const GradientMap& gradients, size_t samples,
+                              bool sweepEnd, const Patience& patience)
+{
+    if (!BeginUpdate(samples))
+        return false;
+    m_state.Divide(shards);
+    PrepareCalls(gradients, static_cast<double>(samples));
+    SumOverSlices(shards->GetTeam(), patience);
+    RunCalls(static_cast<double>(samples));
+    CountUpdate(samples, sweepEnd);
+    return true;
+}
+
+void RuleLearner::PrepareCalls(const GradientMap& gradients, double samples)
+{
     const UpdateCoefficients<double> coefficients = CoefficientsFor(samples);
-    const double deviation = GetCurrentTrainingParameterValue(m_additionalOptions.gaussianNoiseInjectionStdDev);
     m_calls.clear();
-    for (size_t i = 0; i < m_parameters.size(); ++i)
+    for (const auto& [index, elements, state] : m_state.Pieces())
     {
-        const Parameter& parameter = m_parameters[i];
-        m_calls.push_back({m_settings.rule, coefficients, parameter.GetDataType(), parameter.Shape().TotalSize(),
-                           WritableBytesOf(*parameter.Value()), BytesOf(GradientOf(gradients, parameter)),
-                           m_states[i]->Data(), nullptr, m_settings.averagesMultipliers});
+        const Parameter& parameter = m_parameters[index];
+        const size_t offset = elements.begin * DataTypeSize(parameter.GetDataType());
+        m_calls.push_back({m_settings.rule, coefficients, parameter.GetDataType(), elements.Size(),
+                           WritableBytesOf(*parameter.Value()) + offset,
+                           BytesOf(GradientOf(gradients, parameter)) + offset, state->Data(), nullptr,
+                           m_settings.averagesMultipliers});
     }
+}
+
+void RuleLearner::Run(size_t piece)
+{
+    UpdateCall& call = m_calls[piece];
+    Workspace& scratch = m_scratch[m_state.Pieces()[piece].parameter];
+    if (call.ScratchSize() != 0)
+        call.scratch = scratch.Reserve<double>(call.ScratchSize());
+    BackendFor(scratch.Device()).Update(call);
+}
+
+// The multipliers are those of the clipped gradient, so the two sums cannot travel together.
+void RuleLearner::SumOverSlices(const Team& team, const Patience& patience)
+{
+    const bool clipsNorm = std::isfinite(m_additionalOptions.gradientClippingThresholdPerSample) &&
+                           !m_additionalOptions.gradientClippingWithTruncation;
+    if (!clipsNorm && !m_settings.averagesMultipliers)
+        return;
+    const size_t count = m_parameters.size();
+    Storage& totals = m_totals ? *m_totals : m_totals.emplace(2 * count * sizeof(double), m_scratch.front().Device());
+    totals.Clear();
+    auto* squares = reinterpret_cast<double*>(totals.Data());
+    double* multipliers = squares + count;
+
+    const auto assign = [&](UpdateSlice::Task task) {
+        for (size_t piece = 0; piece < m_calls.size(); ++piece)
+        {
+            const size_t i = m_state.Pieces()[piece].parameter;
+            m_calls[piece].slice = {task, squares + i, multipliers + i, m_parameters[i].Shape().TotalSize()};
+        }
+    };
+    const auto addUp = [&](UpdateSlice::Task task, double* sums) {
+        assign(task);
+        for (size_t piece = 0; piece < m_calls.size(); ++piece)
+            Run(piece);
+        Reducer& reducer = team.ReducerOf(totals.Device());
+        reducer.StartAllReduce(sums, count, Summand::Double, patience);
+        reducer.FinishSums(patience);
+    };
+    if (clipsNorm)
+        addUp(UpdateSlice::Task::AddSquares, squares);
+    if (m_settings.averagesMultipliers)
+        addUp(UpdateSlice::Task::AddMultipliers, multipliers);
+    assign(UpdateSlice::Task::Update);
+}
+
+void RuleLearner::RunCalls(double samples)
+{
     if (m_settings.rule == UpdateRule::Momentum) // CNTK reports no other rule's.
         Report(L"Momentum", m_settings.momentum, m_reportedMomentum);
-    for (size_t i = 0; i < m_parameters.size(); ++i)
+    const double deviation = GetCurrentTrainingParameterValue(m_additionalOptions.gaussianNoiseInjectionStdDev);
+    const std::vector<LearnerState::Piece>& pieces = m_state.Pieces();
+    for (size_t i = 0, piece = 0; i < m_parameters.size(); ++i)
     {
-        UpdateCall& call = m_calls[i];
-        if (call.count == 0)
-            continue;
-        if (call.ScratchSize() != 0)
-            call.scratch = m_scratch[i].Reserve<double>(call.ScratchSize());
-        if (deviation > 0)
-            call.noise = DrawNoise(i, deviation);
-        BackendFor(m_scratch[i].Device()).Update(call);
+        const std::byte* noise = nullptr;
+        for (; piece < pieces.size() && pieces[piece].parameter == i; ++piece)
+        {
+            UpdateCall& call = m_calls[piece];
+            if (call.count == 0)
+                continue;
+            if (deviation > 0)
+            {
+                noise = noise ? noise : DrawNoise(i, deviation);
+                call.noise = noise + pieces[piece].elements.begin * DataTypeSize(call.element);
+            }
+            Run(piece);
+        }
+        // Every parameter uses up a seed, whichever ranks update it.
+        if (deviation > 0 && m_parameters[i].Shape().TotalSize() != 0)
+            ++NoiseSeed();
         m_parameters[i].RecordValueUpdate();
     }
     m_smoothedCount = NextSmoothedCount(samples);

@@ -25,16 +25,28 @@ public:
 
     std::string Description() const override;
 
+    /// From now on it keeps only this rank's share of its state.
+    void Divide(const std::shared_ptr<const Shards>& shards) { m_state.Divide(shards); }
+
+    /// Update, for only this rank's share of the weights and gradients. All ranks call it.
+    bool UpdateShare(const std::shared_ptr<const Shards>& shards, const GradientMap& gradients, size_t samples,
+                     bool sweepEnd, const Patience& patience);
+
 private:
     void Step(const GradientMap& gradients, double samples) override;
+    void PrepareCalls(const GradientMap& gradients, double samples);
+    void SumOverSlices(const Team& team, const Patience& patience);
+    void Run(size_t piece);
+    void RunCalls(double samples);
     double MomentumFor(const CNTK::MomentumSchedule& schedule, double samples) const;
     double NextSmoothedCount(double samples) const;
     UpdateCoefficients<double> CoefficientsFor(double samples) const;
-    const void* DrawNoise(size_t parameter, double deviation);
+    const std::byte* DrawNoise(size_t parameter, double deviation);
 
     RuleSettings m_settings;
-    std::vector<UpdateCall> m_calls;
+    std::vector<UpdateCall> m_calls; // For each piece of the state.
     std::vector<Workspace> m_scratch;
+    std::optional<Storage> m_totals;     // Over the ranks: each parameter's squares, and then each one's multipliers.
     std::vector<NDArrayViewPtr> m_noise; // For each parameter, a view of one buffer on the host.
     std::optional<Workspace> m_noiseOnDevice;
     std::optional<double> m_reportedMomentum;

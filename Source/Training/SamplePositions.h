@@ -28,6 +28,9 @@ public:
     /// While ranks are alone, each has the whole minibatch and nothing is exchanged.
     void SetAlone(bool isAlone) { m_isAlone = isAlone; }
 
+    /// For the message if a rank is late.
+    void SetStep(size_t step) { m_team.step = step; }
+
     /// The whole state between two updates.
     struct Progress
     {

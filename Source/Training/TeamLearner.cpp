@@ -18,7 +18,7 @@ constexpr Extension Counts{L"lockstep_counts", 1};
 TeamLearner::TeamLearner(CNTK::DistributedCommunicatorPtr communicator, CNTK::LearnerPtr learner,
                          size_t distributeAfterSamples)
     : DistributedLearner(std::move(communicator), std::move(learner), distributeAfterSamples),
-      m_team(TeamOf(m_communicator))
+      m_team(TeamOf(m_communicator)), m_watch(Parameters())
 {
 }
 
@@ -66,7 +66,7 @@ void TeamLearner::ShareNoiseSeed()
         return;
     if (auto* builtIn = dynamic_cast<BuiltInLearner*>(m_learner.get()))
         m_team.collectives->Broadcast(std::as_writable_bytes(std::span(&builtIn->NoiseSeed(), 1)), 0,
-                                      m_team.For("the broadcast of seeds"));
+                                      m_team.For("the broadcast of seeds", Step()));
 }
 
 void TeamLearner::Synchronize()
@@ -75,8 +75,8 @@ void TeamLearner::Synchronize()
         return pending->Synchronize();
     if (m_isSynchronized || !m_team.HasPeers())
         return;
-    RequireSameDescription(m_team, Description());
-    BroadcastParameters(m_team, Parameters());
+    RequireSameDescription(m_team.In(Step()), Description());
+    BroadcastParameters(m_team.In(Step()), Parameters());
     m_isSynchronized = true;
     OnSynchronized();
 }
@@ -92,21 +92,36 @@ GradientBuckets& TeamLearner::Gradients()
     std::vector<compiler::Gradient> gradients;
     for (const Parameter& parameter : Parameters())
         gradients.push_back({{parameter.GetDataType(), DimsOf(parameter.Shape())}, 0});
-    return m_ownGradients.emplace(Parameters(), compiler::CutIntoBuckets(gradients));
+    return m_ownGradients.emplace(Parameters(), PlanBuckets(gradients));
+}
+
+void TeamLearner::Inspect(const GradientMap& gradients, const CNTK::MinibatchInfo& minibatch)
+{
+    // During the warm-up all ranks have the same gradients.
+    if (minibatch.IsEmpty() || (IsWarmingUp() && m_team.Rank() != 0))
+        return;
+    m_watch.Inspect(gradients, Step());
+    if (m_watch.HasFinding() && (IsWarmingUp() || !m_team.HasPeers()))
+        m_watch.Report({});
 }
 
 void TeamLearner::SumFigures(const CNTK::MinibatchInfo& minibatch)
 {
     m_figures = {static_cast<double>(minibatch.numberOfSamples), minibatch.IsEmpty() ? 0.0 : 1.0,
-                 minibatch.atEndOfSweep ? 1.0 : 0.0, minibatch.atEndOfData ? 0.0 : 1.0};
+                 minibatch.atEndOfSweep ? 1.0 : 0.0, minibatch.atEndOfData ? 0.0 : 1.0,
+                 m_watch.HasFinding() ? 1.0 : 0.0};
     m_team.collectives->StartAllReduce(&m_figures, sizeof m_figures / sizeof(double), Summand::Double, Exchanging());
     m_team.collectives->FinishSums(Exchanging());
+    if (m_figures.nonFiniteFindings > 0)
+        m_watch.Report(m_team.In(Step()));
 }
 
 void TeamLearner::StartToSumCriteria(GradientBuckets& gradients, const CNTK::MinibatchInfo& minibatch)
 {
     gradients.SetCriteria(minibatch.trainingLossValue, minibatch.evalCriterionValue);
-    m_team.ReducerOf(gradients.Device()).StartAllReduce(gradients.Criteria().Data(), 2, Summand::Double, Exchanging());
+    m_team.In(Step())
+        .ReducerOf(gradients.Device())
+        .StartAllReduce(gradients.Criteria().Data(), 2, Summand::Double, Exchanging());
 }
 
 void TeamLearner::ReportSums(const GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch) const
@@ -120,14 +135,18 @@ void TeamLearner::ReportSums(const GradientBuckets& gradients, CNTK::MinibatchIn
             given->SetValue(sum->AsScalar<double>());
 }
 
+void TeamLearner::Count(const CNTK::MinibatchInfo& minibatch)
+{
+    m_sampleCount += minibatch.numberOfSamples;
+    ++m_minibatchCount;
+    m_sweepCount += minibatch.atEndOfSweep ? 1 : 0;
+}
+
 bool TeamLearner::UpdateLocally(GradientMap& sums, const CNTK::MinibatchInfo& minibatch)
 {
     if (minibatch.IsEmpty())
         return false;
-
-    m_sampleCount += minibatch.numberOfSamples;
-    ++m_minibatchCount;
-    m_sweepCount += minibatch.atEndOfSweep ? 1 : 0;
+    Count(minibatch);
     return m_learner->Update(sums, minibatch.numberOfSamples, minibatch.atEndOfSweep);
 }
 } // namespace lockstep

@@ -4,7 +4,7 @@
 
 #include "Lockstep/Distributed.h"
 #include "Training/Communicator.h"
-#include "Training/GradientBuckets.h"
+#include "Training/GradientWatch.h"
 
 #include <optional>
 
@@ -20,6 +20,15 @@ public:
     virtual std::function<void()> PrepareUndo();
 
     const Team& GetTeam() const { return m_team; }
+
+    /// The update that comes next, from 1.
+    size_t Step() const { return m_minibatchCount + 1; }
+
+    /// Lays out the buckets that its updates will use from now on.
+    virtual std::vector<compiler::Bucket> PlanBuckets(std::span<const compiler::Gradient> gradients)
+    {
+        return compiler::CutIntoBuckets(gradients);
+    }
 
     /// While it is, every rank trains on the whole minibatch.
     bool IsWarmingUp() const { return m_sampleCount < m_distributeAfterSamples; }
@@ -46,10 +55,10 @@ protected:
     GradientBuckets& Gradients();
 
     void ShareNoiseSeed();
-    Patience Exchanging() const
-    {
-        return m_team.For("the gradient exchange of TrainMinibatch or Update", m_minibatchCount + 1);
-    }
+    Patience Exchanging() const { return m_team.For("the gradient exchange of TrainMinibatch or Update", Step()); }
+
+    /// Looks for non-finite numbers in this rank's own gradients, before anything is summed. SumFigures reports them.
+    void Inspect(const GradientMap& gradients, const CNTK::MinibatchInfo& minibatch);
 
     /// Sums the ranks' counts into m_figures. They travel between the hosts, and never wait for a GPU.
     void SumFigures(const CNTK::MinibatchInfo& minibatch);
@@ -58,6 +67,8 @@ protected:
 
     /// Once both sums are complete, replaces this rank's figures with them.
     void ReportSums(const GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch) const;
+
+    void Count(const CNTK::MinibatchInfo& minibatch);
 
     /// Counts a minibatch of all ranks and, unless it is empty, gives it to the local learner.
     bool UpdateLocally(GradientMap& sums, const CNTK::MinibatchInfo& minibatch);
@@ -68,9 +79,11 @@ protected:
         double workersWithSamples;
         double sweepEnds;
         double workersWithData;
+        double nonFiniteFindings;
     };
 
     Team m_team;
+    GradientWatch m_watch;
     Figures m_figures{};
     bool m_hasSharedNoiseSeed = false;
 

@@ -25,9 +25,11 @@ TrainingStep::TrainingStep(std::vector<Variable> sums, Variable counted, std::ve
     {
         const std::vector<Parameter>& parameters = learner->Parameters();
         std::shared_ptr<PendingUpdate>& pending = Access::Pending(*learner);
+        auto* const builtIn = dynamic_cast<TeamLearner*>(learner.get());
+        const std::span own = gradients.first(parameters.size());
         if (!pending)
             pending = std::make_shared<PendingUpdate>(
-                GradientBuckets(parameters, CutIntoBuckets(gradients.first(parameters.size()))));
+                GradientBuckets(parameters, builtIn ? builtIn->PlanBuckets(own) : CutIntoBuckets(own)));
         pending->Attach(m_replica);
         gradients = gradients.subspan(parameters.size());
     }
@@ -91,11 +93,20 @@ void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& output
         auto* first = dynamic_cast<DataParallelLearner*>(m_learners.front().get());
         const bool sendsEarly =
             updateFollows && first && first->CanSendEarly() && Access::Pending(*first)->SampleCount() == 0;
-        Run(*invocation, sendsEarly ? first : nullptr);
-        totals.samples = invocation->Rows(m_request.counted.front());
-        invocation->FetchOutputs(outputs);
-        invocation->Store(Executable::Moment::AfterForward);
-        invocation->Store(Executable::Moment::AfterPass);
+        try
+        {
+            Run(*invocation, sendsEarly ? first : nullptr);
+            totals.samples = invocation->Rows(m_request.counted.front());
+            invocation->FetchOutputs(outputs);
+            invocation->Store(Executable::Moment::AfterForward);
+            invocation->Store(Executable::Moment::AfterPass);
+        }
+        catch (...)
+        {
+            if (sendsEarly)
+                first->AbandonStep(Access::Pending(*first)->Sums());
+            throw;
+        }
     }
     totals.sweepEnd = arguments.IsSweepEnd();
     totals.dataEnd = arguments.IsEmpty() && !arguments.Origin();

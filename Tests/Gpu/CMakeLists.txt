@@ -37,6 +37,8 @@ lockstep_test(NAME cuda/operators LABELS cuda ENVIRONMENT ${simulated}
     COMMAND ${table} --run_test=!GpuKernels/PastTwoToThe31)
 lockstep_test(NAME cuda/past-2-to-the-31 LABELS cuda ENVIRONMENT ${simulated} SIMULATED_LAST_BLOCK=1 COMMAND ${table}/PastTwoToThe31)
 lockstep_test(NAME cuda/training LABELS cuda ENVIRONMENT ${simulated} SIMULATED_GPUS=2 COMMAND GpuTraining)
+lockstep_test(NAME cuda/data-parallel LABELS cuda ENVIRONMENT ${simulated}
+    COMMAND unit-tests --run_test=DataParallelTests/Large*,CompressionHalves*,ANonFinite*)
 lockstep_test(NAME cuda/steady-step LABELS cuda ENVIRONMENT ${simulated} COMMAND GpuTraining --run_test=Simulated/ASteady*)
 lockstep_test(NAME cuda/overlap LABELS cuda ENVIRONMENT ${simulated} SIMULATED_GPUS=2 USES_MPI
     COMMAND ${mpiexec} 2 $<TARGET_FILE:GpuTraining> --run_test=Simulated/Buckets*)

@@ -112,10 +112,8 @@ void Update(const UpdateCall& call)
 {
     RequireReal(call.element);
     UpdateCall settled = call;
-    if (call.ClipsNorm())
-        settled.coefficients.ClipNorm(Total(settled, UpdateSum::Squares));
-    if (call.averagesMultipliers)
-        settled.coefficients.DivideByMeanMultiplier(Total(settled, call.Multipliers()), call.count);
+    if (!settled.Settle([&](UpdateSum sum) { return Total(settled, sum); }))
+        return;
     ParallelFor(TaskCount(call.count), call.count, Storage::Alignment,
                 [&](size_t /*task*/, Range range) { HWY_DYNAMIC_DISPATCH(UpdateRange)(settled, range); });
 }

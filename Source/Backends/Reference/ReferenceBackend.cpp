@@ -65,20 +65,21 @@ public:
         const std::vector<double> noise = Widen(call.element, call.noise, call.noise ? call.count : 0);
         const UpdateTensors<double> tensors{weights.data(), gradients.data(), state.data(),
                                             call.noise ? noise.data() : nullptr, call.count};
-        UpdateCoefficients<double> coefficients = call.coefficients;
+        UpdateCall settled = call;
+        const UpdateCoefficients<double>& coefficients = settled.coefficients;
         const auto total = [&]<UpdateSum Sum> {
             double sum = 0;
             for (size_t i = 0; i < call.count; ++i)
                 sum += UpdateTerm<Sum>(coefficients, tensors, i);
             return sum;
         };
-        if (call.ClipsNorm())
-            coefficients.ClipNorm(total.operator()<UpdateSum::Squares>());
-        if (call.averagesMultipliers)
-            coefficients.DivideByMeanMultiplier(call.rule == UpdateRule::AdaGrad
-                                                    ? total.operator()<UpdateSum::AdaGradMultipliers>()
-                                                    : total.operator()<UpdateSum::RmsPropMultipliers>(),
-                                                call.count);
+        if (!settled.Settle([&](UpdateSum sum) {
+                if (sum == UpdateSum::Squares)
+                    return total.operator()<UpdateSum::Squares>();
+                return sum == UpdateSum::AdaGradMultipliers ? total.operator()<UpdateSum::AdaGradMultipliers>()
+                                                            : total.operator()<UpdateSum::RmsPropMultipliers>();
+            }))
+            return;
         WithUpdateRule(call.rule, [&]<UpdateRule Rule> {
             for (size_t i = 0; i < call.count; ++i)
                 UpdateWeight<Rule, false>(coefficients, tensors, i);

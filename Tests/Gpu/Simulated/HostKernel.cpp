@@ -30,6 +30,8 @@ static void (*barrier)();
 #define __shared__ static
 inline void __syncthreads() { const unsigned own = threadIdx.x; barrier(); threadIdx.x = own; }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+inline unsigned __float_as_uint(float number) { return __builtin_bit_cast(unsigned, number); }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 #define MATH(name) inline float name(float x) { return __builtin_##name##f(x); } inline double name(double x) { return __builtin_##name(x); }
 #define MATH2(name) inline float name(float x, float y) { return __builtin_##name##f(x, y); } inline double name(double x, double y) { return __builtin_##name(x, y); }
 MATH(exp) MATH(log) MATH(tanh) MATH(sqrt) MATH(fabs)

@@ -1,0 +1,50 @@
+#include "Training/GradientExchange.h"
+
+#include "Backends/GradientKernels.h"
+
+namespace lockstep
+{
+void GradientExchange::SendNextBucket(const GradientBuckets& gradients, const Shards* shards, Reducer& reducer,
+                                      const Patience& patience)
+{
+    const size_t index = m_bucketsSent++;
+    const compiler::Bucket& bucket = gradients.Buckets()[index];
+    std::byte* wire = gradients.BucketMemory(index);
+    const Summand summand = m_compresses ? Summand::BFloat16 : SummandOf(bucket.element);
+    if (m_compresses)
+    {
+        if (index == m_compressed.size())
+            m_compressed.emplace_back(gradients.Device());
+        GradientKernels::Of(gradients.Device())
+            .Compress(bucket.element, bucket.size, wire, m_compressed[index].Reserve<uint16_t>(bucket.size));
+        wire = m_compressed[index].Data();
+    }
+    if (!shards)
+        return reducer.StartAllReduce(wire, bucket.size, summand, patience);
+    for (const Shards::Segment& segment : shards->SegmentsOf(index))
+        reducer.StartReduceScatter(wire + segment.elements.begin * SizeOf(summand), segment.elements.Size(), summand,
+                                   patience);
+}
+
+void GradientExchange::Finish(const GradientBuckets& gradients, const Shards* shards, Reducer& reducer,
+                              const Patience& patience)
+{
+    const size_t sent = std::exchange(m_bucketsSent, 0);
+    reducer.FinishSums(patience);
+    for (size_t index = 0; m_compresses && index < sent; ++index)
+    {
+        const compiler::Bucket& bucket = gradients.Buckets()[index];
+        const auto expand = [&](Range elements) {
+            GradientKernels::Of(gradients.Device())
+                .Expand(bucket.element, elements.Size(),
+                        reinterpret_cast<const uint16_t*>(m_compressed[index].Data()) + elements.begin,
+                        gradients.BucketMemory(index) + elements.begin * DataTypeSize(bucket.element));
+        };
+        if (!shards)
+            expand({0, bucket.size});
+        else
+            for (const Shards::Segment& segment : shards->SegmentsOf(index))
+                expand(segment.slice);
+    }
+}
+} // namespace lockstep

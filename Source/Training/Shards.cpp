@@ -1,0 +1,94 @@
+#include "Training/Shards.h"
+
+#include <algorithm>
+
+namespace lockstep
+{
+namespace
+{
+// From here on, two more collective calls cost less than a copy.
+constexpr size_t LargeParameterBytes = size_t{256} << 10;
+} // namespace
+
+Shards::Shards(Team team, std::vector<Parameter> parameters, const std::vector<compiler::Bucket>& buckets)
+    : m_team(std::move(team)), m_parameters(std::move(parameters))
+{
+    const size_t ranks = m_team.Size();
+    for (const compiler::Bucket& bucket : buckets)
+    {
+        m_segments.emplace_back();
+        size_t done = 0;
+        for (const auto [parameter, offset] : bucket.members)
+        {
+            const size_t count = m_parameters[parameter].Shape().TotalSize();
+            const Range bulk{RoundUp(offset, ranks), (offset + count) / ranks * ranks};
+            if (count * DataTypeSize(bucket.element) < LargeParameterBytes || bulk.begin >= bulk.end)
+                continue;
+            AddSegment(bucket, {std::exchange(done, bulk.end), bulk.begin});
+            AddSegment(bucket, bulk);
+        }
+        AddSegment(bucket, {done, bucket.size});
+    }
+}
+
+std::vector<Shards::Piece> Shards::PiecesIn(const compiler::Bucket& bucket, Range elements) const
+{
+    std::vector<Piece> pieces;
+    for (const auto [parameter, offset] : bucket.members)
+    {
+        const size_t begin = std::max(offset, elements.begin);
+        const size_t end = std::min(offset + m_parameters[parameter].Shape().TotalSize(), elements.end);
+        if (begin < end)
+            pieces.push_back({parameter, {begin - offset, end - offset}, begin});
+    }
+    return pieces;
+}
+
+void Shards::AddSegment(const compiler::Bucket& bucket, Range elements)
+{
+    const std::vector<Piece> all = PiecesIn(bucket, elements);
+    if (all.empty())
+        return;
+    const size_t share = elements.Size() / m_team.Size();
+    const Range slice{elements.begin + m_team.Rank() * share, elements.begin + (m_team.Rank() + 1) * share};
+    Segment segment{elements, slice, PiecesIn(bucket, slice), PiecesIn(bucket, {elements.begin, slice.begin}), {}};
+    std::ranges::copy(PiecesIn(bucket, {slice.end, elements.end}), std::back_inserter(segment.others));
+    if (all.front().elements.Size() == elements.Size())
+        segment.whole = all.front();
+    m_segments.back().push_back(std::move(segment));
+}
+
+void Shards::GatherWeights(const GradientBuckets& spent, const Patience& patience)
+{
+    const DeviceDescriptor& device = spent.Device();
+    Reducer& reducer = m_team.ReducerOf(device);
+    for (size_t bucket = 0; bucket < m_segments.size(); ++bucket)
+    {
+        const size_t width = DataTypeSize(spent.Buckets()[bucket].element);
+        const auto inBucket = [&](size_t offset) { return spent.BucketMemory(bucket) + offset * width; };
+        const auto weightsOf = [&](const Piece& piece) {
+            return WritableBytesOf(*m_parameters[piece.parameter].Value()) + piece.elements.begin * width;
+        };
+        for (const Segment& segment : m_segments[bucket])
+        {
+            const auto gatherAt = [&](std::byte* start) {
+                const std::span all(start, segment.elements.Size() * width);
+                const size_t share = segment.slice.Size() * width;
+                reducer.AllGather(all.subspan(m_team.Rank() * share, share), all, patience);
+            };
+            if (segment.whole)
+            {
+                gatherAt(weightsOf(*segment.whole));
+                continue;
+            }
+            for (const Piece& piece : segment.own)
+                CopyBytes({inBucket(piece.offset), device}, {weightsOf(piece), device}, piece.elements.Size() * width);
+            gatherAt(inBucket(segment.elements.begin));
+            for (const Piece& piece : segment.others)
+                CopyBytes({weightsOf(piece), device}, {inBucket(piece.offset), device}, piece.elements.Size() * width);
+        }
+    }
+    for (Parameter& parameter : m_parameters)
+        parameter.RecordValueUpdate();
+}
+} // namespace lockstep
