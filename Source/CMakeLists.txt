@@ -65,12 +65,14 @@ foreach(layer IN LISTS LOCKSTEP_LAYERS)
     endif()
 endforeach()
 
-set(updateRulesHeader ${CMAKE_CURRENT_SOURCE_DIR}/Kernels/UpdateRules.h)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${updateRulesHeader})
-file(READ ${updateRulesHeader} updateRules)
-string(REPLACE "#pragma once" "" updateRules "${updateRules}")
-configure_file(Backends/Gpu/UpdateRulesText.cpp.in UpdateRulesText.cpp @ONLY)
-target_sources(lockstep_Backends PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/UpdateRulesText.cpp)
+# GPU kernels are compiled from the text of these headers.
+foreach(header UpdateRules Quantization)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Kernels/${header}.h)
+    file(READ Kernels/${header}.h text)
+    string(REPLACE "#pragma once" "" text "${text}")
+    configure_file(Backends/Gpu/KernelText.cpp.in ${header}Text.cpp @ONLY)
+    target_sources(lockstep_Backends PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${header}Text.cpp)
+endforeach()
 
 # The version is in the name, because the module and the library share internal types.
 set(cudaModule liblockstep-cuda-${PROJECT_VERSION})
@@ -78,7 +80,7 @@ set_source_files_properties(Tensor/GpuLoader.cpp PROPERTIES COMPILE_DEFINITIONS 
 
 # Without contraction an update gives the same bits with and without FMA, so replicas on unlike processors stay equal.
 # The other two let the compiler vectorize square roots and selections.
-set_source_files_properties(Backends/Cpu/Simd.cpp Backends/Cpu/Updates.cpp PROPERTIES
+set_source_files_properties(Backends/Cpu/Quantization.cpp Backends/Cpu/Simd.cpp Backends/Cpu/Updates.cpp PROPERTIES
     COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
 
 # Highway includes these once for each instruction set, which it can do for only one source in a batch.

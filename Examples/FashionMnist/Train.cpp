@@ -1,8 +1,9 @@
 // Trains a convolutional network on Fashion-MNIST, on any number of ranks.
 //
-//     mpiexec -n 2 fashion-mnist FOLDER [--long]
+//     mpiexec -n 2 fashion-mnist FOLDER [--long] [--learner=NAME]
 //
-// FOLDER holds train.ctf and test.ctf, which convert.py writes. The trained model is saved there too.
+// NAME is one of those in Distribute, below. FOLDER holds train.ctf and test.ctf, which convert.py writes. The trained
+// model is saved there too.
 #include <CNTKLibrary.h>
 
 #include <chrono>
@@ -19,6 +20,8 @@ constexpr size_t MinibatchSize = 64;
 constexpr size_t Side = 28;
 constexpr size_t Classes = 10;
 constexpr const wchar_t* ModelFile = L"fashion-mnist.model";
+constexpr const char* Usage = "usage: fashion-mnist FOLDER [--long] "
+                              "[--learner=data-parallel|sharded|bf16|1-bit|block-momentum|model-averaging]";
 
 struct Recipe
 {
@@ -63,6 +66,27 @@ FunctionPtr Network(const Variable& pixels, const Recipe& recipe, const DeviceDe
     return DenseLayer(Dropout(ReLU(DenseLayer(features, 128, device)), recipe.hiddenDropout), Classes, device);
 }
 
+DistributedLearnerPtr Distribute(const LearnerPtr& learner, const std::string& name)
+{
+    constexpr size_t blockSize = 25 * MinibatchSize;
+    if (name == "data-parallel")
+        return Learners::DataParallelDistributedLearner(learner);
+    if (name == "sharded")
+        return Learners::DataParallelDistributedLearner(learner, {.shardUpdate = true});
+    if (name == "bf16")
+        return Learners::DataParallelDistributedLearner(learner, {.compression = GradientCompression::BFloat16});
+    if (name == "1-bit")
+        return CreateQuantizedDataParallelDistributedLearner(QuantizedMPICommunicator(true, true, 1), learner, 0);
+
+    // Adam's averages are kept from block to block, because they take longer than one to settle.
+    if (name == "block-momentum")
+        return CreateBlockMomentumDistributedLearner(MPICommunicator(), learner, 0, blockSize, true, false);
+    if (name == "model-averaging")
+        return CreateBlockMomentumDistributedLearner(MPICommunicator(), learner, 0, blockSize, 0.0, false, false,
+                                                     1 / static_cast<double>(WorkerCount()));
+    throw std::invalid_argument(Usage);
+}
+
 size_t CountLines(const char* path)
 {
     std::ifstream file(path);
@@ -72,7 +96,7 @@ size_t CountLines(const char* path)
     return lines;
 }
 
-void Run(const Recipe& recipe)
+void Run(const Recipe& recipe, const std::string& learnerName)
 {
     InitializeDistributed();
     const bool isMain = WorkerRank() == 0;
@@ -90,7 +114,7 @@ void Run(const Recipe& recipe)
 
     const auto baseLearner = AdamLearner(model->Parameters(), TrainingParameterPerSampleSchedule(recipe.rateBySweep),
                                          MomentumSchedule(0.9), true, MomentumSchedule(0.999));
-    const auto distributedLearner = Learners::DataParallelDistributedLearner(baseLearner);
+    const auto distributedLearner = Distribute(baseLearner, learnerName);
     const auto printer =
         CreateProgressPrinter({.totalSamples = sweeps * CountLines("train.ctf"), .metricName = L"error"});
     const auto trainer = CreateTrainer(model, loss, error, {distributedLearner}, {printer});
@@ -110,10 +134,13 @@ void Run(const Recipe& recipe)
         if (x.sweepEnd)
             trainer->SummarizeTrainingProgress();
     }
+    distributedLearner->Update(0); // Block momentum merges its last block here.
     if (!isMain)
         return;
     std::printf("trained on %zu samples in %.1f s\n", trainer->TotalNumberOfSamplesSeen(),
                 std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    std::printf("sent %zu bytes per step\n",
+                BytesSentByWorker() / trainer->TotalNumberOfUnitsSeen(DataUnit::Minibatch));
     model->Save(ModelFile);
     std::printf("saved %s\n", std::filesystem::absolute(ModelFile).c_str());
 
@@ -139,11 +166,21 @@ int main(int argc, char** argv)
 {
     try
     {
-        const bool isLong = argc == 3 && argv[2] == std::string("--long");
-        if (argc != 2 && !isLong)
-            throw std::invalid_argument("usage: fashion-mnist FOLDER [--long]");
+        if (argc < 2)
+            throw std::invalid_argument(Usage);
+        Recipe recipe = QuickRecipe();
+        std::string learnerName = "data-parallel";
+        for (const std::string& option : std::vector<std::string>(argv + 2, argv + argc))
+        {
+            if (option == "--long")
+                recipe = LongRecipe();
+            else if (option.starts_with("--learner="))
+                learnerName = option.substr(option.find('=') + 1);
+            else
+                throw std::invalid_argument(Usage);
+        }
         std::filesystem::current_path(argv[1]);
-        Run(isLong ? LongRecipe() : QuickRecipe());
+        Run(recipe, learnerName);
         return 0;
     }
     catch (const std::exception& error)

@@ -73,6 +73,60 @@ CNTK_API DistributedLearnerPtr CreateDataParallelDistributedLearner(DistributedC
                                                                     LearnerPtr learner, size_t distributeAfterSamples,
                                                                     bool useAsyncBufferedParameterUpdate = false);
 
+/// Also sums in a few bits an element. A view is taken as a matrix whose columns run along its first axis. Each worker
+/// rounds every column, and the worker that owns the column's stripe adds these up and rounds the sum again.
+class CNTK_API QuantizedDistributedCommunicator : public DistributedCommunicator
+{
+public:
+    /// The residues are what the two roundings lost in the previous call, and are added back. Residues that are absent
+    /// or null count as zeros, and results that are absent or null are made.
+    virtual void QuantizedAggregate(const std::vector<NDArrayViewPtr>& inValues,
+                                    const std::vector<NDArrayViewPtr>& valueQuantizationResidues,
+                                    const std::vector<NDArrayViewPtr>& stripeQuantizationResidues,
+                                    std::vector<NDArrayViewPtr>& aggregatedOutputs,
+                                    std::vector<NDArrayViewPtr>& newQuantizationResidues,
+                                    std::vector<NDArrayViewPtr>& newStripeQuantizationResidues,
+                                    const std::unordered_set<DistributedWorkerDescriptor>& sendToWorkers) = 0;
+
+    virtual void QuantizedAggregateInPlace(std::vector<NDArrayViewPtr>& inValues,
+                                           std::vector<NDArrayViewPtr>& valueQuantizationResidues,
+                                           std::vector<NDArrayViewPtr>& stripeQuantizationResidues,
+                                           const std::unordered_set<DistributedWorkerDescriptor>& sendToWorkers) = 0;
+
+protected:
+    QuantizedDistributedCommunicator() = default;
+};
+
+/// Over the workers of InitializeDistributed. The bits are a power of two, up to the size of an element. One bit is
+/// the sign with `zeroThresholdFor1Bit`, and else tells the side of the column's mean. Without
+/// `useQuantizationForSelfStripe`, a worker's own term of its stripe is not rounded.
+CNTK_API QuantizedDistributedCommunicatorPtr QuantizedMPICommunicator(bool zeroThresholdFor1Bit,
+                                                                      bool useQuantizationForSelfStripe,
+                                                                      size_t numQuantizationBits);
+
+/// The data-parallel learner with quantized sums: at one bit, 1-bit SGD. Saving a checkpoint clears the residues.
+CNTK_API DistributedLearnerPtr CreateQuantizedDataParallelDistributedLearner(
+    QuantizedDistributedCommunicatorPtr communicator, LearnerPtr learner, size_t distributeAfterSamples,
+    bool useAsyncBufferedParameterUpdate = false);
+
+/// Each worker trains alone on its part of `blockSize` samples. Then the sum of their changes, times
+/// `blockLearningRate`, goes through a momentum that falls to 1/e in `blockMomentumAsTimeConstant` samples. A constant
+/// of 0 and a rate of 1 / workers is plain model averaging.
+///
+/// End training with an empty map of arguments, or Update(0), on every worker: that call waits for the others, merges
+/// the last block and returns false. Saving a checkpoint merges too.
+CNTK_API DistributedLearnerPtr CreateBlockMomentumDistributedLearner(
+    DistributedCommunicatorPtr communicator, LearnerPtr learner, size_t distributeAfterSamples, size_t blockSize,
+    double blockMomentumAsTimeConstant, bool useNestrovMomentum = true, bool resetSGDMomentumAfterAggregation = true,
+    double blockLearningRate = 1.0);
+
+/// With a momentum of 1 - 1 / workers for a block.
+CNTK_API DistributedLearnerPtr CreateBlockMomentumDistributedLearner(DistributedCommunicatorPtr communicator,
+                                                                     LearnerPtr learner, size_t distributeAfterSamples,
+                                                                     size_t blockSize, bool useNestrovMomentum = true,
+                                                                     bool resetSGDMomentumAfterAggregation = true,
+                                                                     double blockLearningRate = 1.0);
+
 enum class GradientAveraging
 {
     BySamples, ///< Every sample weighs the same, as in one process.

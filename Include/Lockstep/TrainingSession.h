@@ -120,6 +120,7 @@ private:
     DistributedLearnerPtr m_distributed; // Null if the trainer works alone.
     std::vector<PeriodicAction> m_actions;
     size_t m_dueValidation = SIZE_MAX; // The index of a cross-validation that is to follow the checkpoint.
+    size_t m_dueCheckpoint = SIZE_MAX; // That of a checkpoint that is to follow the next step.
     std::wstring m_savedBeforeValidation;
 };
 

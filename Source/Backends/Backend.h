@@ -1,6 +1,7 @@
 // The interface that every back end implements.
 #pragma once
 
+#include "Backends/QuantizationCall.h"
 #include "Backends/UpdateCall.h"
 #include "IR/Instruction.h"
 #include "Tensor/Storage.h"
@@ -47,6 +48,10 @@ public:
 
     /// The instruction must outlive the kernel.
     virtual std::unique_ptr<Kernel> Prepare(const ir::Instruction& instruction) const = 0;
+
+    /// The matrix is not empty. Unpacking gives the same bits everywhere.
+    virtual void Pack(const PackCall& call) const = 0;
+    virtual void Unpack(const UnpackCall& call) const = 0;
 
     /// Gives the same bits whatever the thread count and instruction set, so that replicas stay identical.
     virtual void Update(const UpdateCall& call) const = 0;

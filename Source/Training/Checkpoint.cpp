@@ -6,6 +6,7 @@
 #include "Training/CheckpointFiles.h"
 #include "Training/Criteria.h"
 #include "Training/Entries.h"
+#include "Training/Meetings.h"
 #include "Training/PendingUpdate.h"
 #include "Training/ProgressPrinter.h"
 #include "Training/StoredValues.h"
@@ -27,7 +28,7 @@ constexpr const wchar_t* WorkersKey = L"DistributedState";
 constexpr const wchar_t* WorkerInternalKey = L"internal_worker_state";
 constexpr const wchar_t* WorkerExternalKey = L"external_worker_state";
 
-// In the model's dictionary, if the graph has a random operator.
+// If the graph has a random operator: in the model's dictionary and, if the ranks step apart, in each worker's.
 constexpr Extension Positions{L"lockstep_sample_positions", 1};
 
 // In a worker's dictionary: its constants that are not rank 0's, such as the statistics of batch normalization.
@@ -79,11 +80,20 @@ std::string DigestsOf(const std::vector<Variable>& constants)
     return digests;
 }
 
+void AddPositions(Dictionary& host, Replica& replica)
+{
+    if (const SamplePositions* positions = replica.Positions())
+        Positions.AddTo(host).Add(L"next", positions->Agreed().next, L"reader_offset",
+                                  positions->Agreed().readerOffset);
+}
+
 // By rank, on rank 0.
-Dictionary WorkerStates(const Team& team, const FunctionPtr& graph, const Dictionary& external)
+Dictionary WorkerStates(const Team& team, Replica& replica, const FunctionPtr& graph, const Dictionary& external)
 {
     Dictionary own;
     own.Add(WorkerInternalKey, Dictionary(), WorkerExternalKey, external); // All ranks have the model's seeds.
+    if (replica.StepsApart())
+        AddPositions(own, replica);
 
     const std::vector<Variable> constants = team.HasPeers() ? ConstantsOf(graph) : std::vector<Variable>();
     const std::string digests = DigestsOf(constants);
@@ -111,6 +121,7 @@ struct OwnPart
 {
     const Dictionary* external;
     const Dictionary* constants = nullptr;
+    const Dictionary* positions = nullptr;
 };
 
 OwnPart OwnPartOf(const Dictionary& state, const Team& team, bool isDistributed)
@@ -128,13 +139,13 @@ OwnPart OwnPartOf(const Dictionary& state, const Team& team, bool isDistributed)
 
     // At another rank count the ranks get other samples, and all start from rank 0's constants.
     const auto& own = Entry<Dictionary>(workers, rank);
-    return {&Entry<Dictionary>(own, WorkerExternalKey),
-            workers.Size() == team.Size() ? OwnConstants.FindIn(own) : nullptr};
+    if (workers.Size() != team.Size())
+        return {&Entry<Dictionary>(own, WorkerExternalKey)};
+    return {&Entry<Dictionary>(own, WorkerExternalKey), OwnConstants.FindIn(own), Positions.FindIn(own)};
 }
 
-std::optional<SamplePositions::Progress> PositionsIn(const Dictionary& model)
+std::optional<SamplePositions::Progress> PositionsIn(const Dictionary* saved)
 {
-    const Dictionary* saved = Positions.FindIn(model);
     if (!saved)
         return std::nullopt;
     return SamplePositions::Progress{Entry<size_t>(*saved, L"next"), Entry<size_t>(*saved, L"reader_offset")};
@@ -153,6 +164,7 @@ void SaveCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std::w
 {
     const Team team = CheckpointTeam(trainer);
     replica.Synchronize();
+    Meetings::Await(team, Saving);
     FunctionPtr graph;
     Dictionary state;
     SucceedTogether(team, Saving, [&] {
@@ -164,15 +176,13 @@ void SaveCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std::w
     });
     state[LearnersKey] = LearnerStates(team, trainer);
     state.Add(VersionKey, Version, ExternalKey, external);
-    state[WorkersKey] = IsDistributed(trainer) ? WorkerStates(team, graph, external) : Dictionary();
+    state[WorkersKey] = IsDistributed(trainer) ? WorkerStates(team, replica, graph, external) : Dictionary();
 
     SucceedTogether(team, Saving, [&] {
         if (team.Rank() != 0)
             return;
         Dictionary model = WriteModel(*graph, Values::Shared);
-        if (const SamplePositions* positions = replica.Positions())
-            Positions.AddTo(model).Add(L"next", positions->Agreed().next, L"reader_offset",
-                                       positions->Agreed().readerOffset);
+        AddPositions(model, replica);
         CheckpointFiles(PathOf(path)).Write(model, state);
     });
 }
@@ -181,6 +191,7 @@ void RestoreCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std
                        const std::function<void(const Dictionary&)>& accept)
 {
     const Team team = CheckpointTeam(trainer);
+    Meetings::Await(team, Restoring);
     const std::vector<LearnerPtr>& learners = trainer.ParameterLearners();
     Dictionary model;
     Dictionary state;
@@ -207,7 +218,7 @@ void RestoreCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std
         const auto& saved = Entry<ValueList>(state, LearnersKey);
         if (saved.size() != learners.size())
             ThrowRuntimeError("it has {} learners, but the trainer has {}", saved.size(), learners.size());
-        positions = PositionsIn(model);
+        positions = PositionsIn(own.positions ? own.positions : Positions.FindIn(model));
         if (own.constants)
             CheckValues(*own.constants, ConstantsOf(graph));
         for (; learnersRestored < learners.size(); ++learnersRestored)

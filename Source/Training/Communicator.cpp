@@ -5,6 +5,7 @@
 #include "Training/Agreement.h"
 #include "Training/Concatenation.h"
 #include "Training/OwnCommunicator.h"
+#include "Training/QuantizedCommunicator.h"
 
 #include <algorithm>
 
@@ -183,6 +184,8 @@ Team TeamOf(const CNTK::DistributedCommunicatorPtr& communicator)
 {
     if (!communicator)
         return {};
+    if (const auto* quantized = dynamic_cast<const QuantizedCommunicator*>(communicator.get()))
+        return TeamOf(quantized->Exact());
     const auto* builtIn = dynamic_cast<const Communicator*>(communicator.get());
     return {builtIn ? builtIn->GetCollectives() : CollectivesOver(communicator), DefaultTimeout()};
 }

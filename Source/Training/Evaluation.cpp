@@ -3,6 +3,7 @@
 #include "Graph/Traversal.h"
 #include "Lockstep/Workers.h"
 #include "Training/Criteria.h"
+#include "Training/Meetings.h"
 
 #include <algorithm>
 
@@ -58,7 +59,11 @@ Evaluation::Result Evaluation::Test(const Arguments& arguments, ValueMap& output
     if (distributed)
     {
         if (!m_communicator)
+        {
             m_communicator = CNTK::InitializeDistributed();
+            m_team = TeamOf(m_communicator);
+        }
+        Meetings::Await(m_team, "TestMinibatch");
         std::array<double, 2> totals{result.sum, static_cast<double>(result.samples)};
         m_communicator->AggregateInPlace({std::make_shared<NDArrayView>(NDShape{totals.size()}, totals)},
                                          m_communicator->Workers());

@@ -3,6 +3,7 @@
 
 #include "Graph/InvocationPool.h"
 #include "Lockstep/Trainer.h"
+#include "Training/Communicator.h"
 
 #include <list>
 
@@ -26,6 +27,9 @@ public:
     void SetGraph(std::vector<Variable> graph) { m_graph = std::move(graph); }
     void SetCommunicator(CNTK::DistributedCommunicatorPtr communicator) { m_communicator = std::move(communicator); }
 
+    /// The ranks that may be busy with block momentum when a distributed test begins.
+    void SetTeam(Team team) { m_team = std::move(team); }
+
     Result Test(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device, bool distributed);
     void Summarize();
 
@@ -38,6 +42,7 @@ private:
     std::vector<Variable> m_graph;
     const std::unordered_set<CNTK::ProgressWriterPtr>& m_writers;
     CNTK::DistributedCommunicatorPtr m_communicator;
+    Team m_team;
     std::list<InvocationPool> m_pools; // One for each device and set of outputs to fetch.
     PositionCounter m_positions;
     ValuePtr m_total;

@@ -43,8 +43,8 @@ void PendingUpdate::Prepare()
         return;
     Synchronize();
     for (const Contributor& contributor : m_contributors)
-        if (const std::shared_ptr<Replica> replica = contributor.replica.lock(); replica && replica->Positions())
-            replica->Positions()->Settle();
+        if (const std::shared_ptr<Replica> replica = contributor.replica.lock())
+            replica->PrepareUpdate();
     m_isPrepared = true;
 }
 

@@ -19,6 +19,9 @@ public:
     /// Unless the program gave one.
     void ExpectTotal(size_t samples);
 
+    /// The trainer reports only this rank's samples, which are taken for one of so many equal shares.
+    void SetShares(size_t shares) { m_shares = shares; }
+
     void OnWriteTrainingUpdate(const std::pair<size_t, size_t>& samples, const std::pair<size_t, size_t>& updates,
                                const std::pair<double, double>& loss, const std::pair<double, double>& metric) override;
     void OnWriteTrainingSummary(size_t samples, size_t updates, size_t summaries, double loss, double metric,
@@ -35,6 +38,7 @@ private:
     std::string Status(const std::string& means) const;
     void PrintLine(const std::string& line);
 
+    size_t m_shares = 1;
     size_t m_total;
     std::string m_metricName;
     size_t m_columns; // 0 for plain lines.

@@ -2,6 +2,7 @@
 
 #include "Graph/PrimitiveFunction.h"
 #include "Training/Agreement.h"
+#include "Training/Meetings.h"
 #include "Training/TeamLearner.h"
 
 #include <fmt/core.h>
@@ -32,6 +33,7 @@ Replica::Replica(const std::vector<Variable>& graph, const std::vector<CNTK::Lea
             m_description += builtIn->Description();
         }
     }
+    m_stepsApart = m_builtIns.size() == learners.size() && std::ranges::all_of(m_builtIns, &TeamLearner::StepsApart);
     if (!m_randomFunctions.empty())
         m_positions.emplace(m_team);
 }
@@ -40,9 +42,21 @@ SamplePositions* Replica::Positions()
 {
     if (!m_positions)
         return nullptr;
-    m_positions->SetAlone(!m_builtIns.empty() && m_builtIns.front()->IsWarmingUp());
+    // Ranks that never compare their counts would otherwise draw the same numbers for different samples.
+    constexpr size_t positionsPerRank = size_t{1} << 40;
+    const bool isWarmingUp = !m_builtIns.empty() && m_builtIns.front()->IsWarmingUp();
+    m_positions->SetAlone(isWarmingUp || m_stepsApart,
+                          m_stepsApart && !isWarmingUp ? m_team.Rank() * positionsPerRank : 0);
     m_positions->SetStep(m_builtIns.empty() ? 0 : m_builtIns.front()->Step());
     return &*m_positions;
+}
+
+void Replica::PrepareUpdate()
+{
+    if (!m_stepsApart)
+        Meetings::Await(m_team, "the exchange of gradients");
+    if (SamplePositions* positions = Positions())
+        positions->Settle();
 }
 
 void Replica::Resume(const SamplePositions::Progress& positions)
@@ -77,6 +91,7 @@ void Replica::Synchronize()
     if (m_isSynchronized || !m_team.HasPeers())
         return;
     m_team.step = m_builtIns.front()->Step();
+    Meetings::Await(m_team, "the first step");
     RequireSameDescription(m_team, m_description);
     BroadcastParameters(m_team, m_parameters);
     for (const auto& function : m_randomFunctions)

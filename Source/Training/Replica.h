@@ -34,6 +34,12 @@ public:
     /// The first call checks that the ranks agree, and gives them rank 0's parameters and seeds.
     void Synchronize();
 
+    /// The communication that comes before each update.
+    void PrepareUpdate();
+
+    /// Whether every learner lets the ranks take their steps without each other.
+    bool StepsApart() const { return m_stepsApart; }
+
     /// Null unless the graph has a random operator.
     SamplePositions* Positions();
 
@@ -55,6 +61,7 @@ private:
     CNTK::Learner* m_aggregator;
     const CNTK::Learner* m_lastLearner;
     std::vector<TeamLearner*> m_builtIns;
+    bool m_stepsApart = false;
     bool m_isAggregatorChosen = false;
     std::optional<TrainingProgress> m_progress;
     std::vector<Parameter> m_parameters;

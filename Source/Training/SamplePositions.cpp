@@ -1,5 +1,7 @@
 #include "Training/SamplePositions.h"
 
+#include "Training/Meetings.h"
+
 #include <algorithm>
 
 namespace lockstep
@@ -49,13 +51,17 @@ SamplePositions::Placement SamplePositions::Exchange(size_t samples, bool hasSet
     const Report own{samples, m_own, hasSettled};
     const bool exchanges = m_team.HasPeers() && !m_isAlone;
     if (exchanges)
-        m_team.collectives->AllGatherInto(m_reports, own, m_team.For("the exchange of sample counts"));
+    {
+        constexpr const char* activity = "the exchange of sample counts";
+        Meetings::Await(m_team, activity);
+        m_team.collectives->AllGatherInto(m_reports, own, m_team.For(activity));
+    }
     else
         m_reports.assign(1, own);
 
     for (const Report& report : m_reports)
         m_own.CatchUp(report.progress);
-    Placement placement{m_own.next, m_own.next};
+    Placement placement{m_own.next, m_own.next + m_shift};
     for (size_t rank = 0; rank < m_reports.size(); m_own.next += m_reports[rank++].samples)
         if (exchanges && rank == m_team.Rank())
             placement.offset = m_own.next;

@@ -25,8 +25,13 @@ public:
     /// Before each update.
     void Settle();
 
-    /// While ranks are alone, each has the whole minibatch and nothing is exchanged.
-    void SetAlone(bool isAlone) { m_isAlone = isAlone; }
+    /// While ranks are alone, nothing is exchanged.
+    /// `shift` is added to the positions of values that have none of their own.
+    void SetAlone(bool isAlone, size_t shift = 0)
+    {
+        m_isAlone = isAlone;
+        m_shift = shift;
+    }
 
     /// For the message if a rank is late.
     void SetStep(size_t step) { m_team.step = step; }
@@ -61,6 +66,7 @@ private:
     Progress m_agreed;
     Progress m_own;
     bool m_isAlone = false;
+    size_t m_shift = 0;
     bool m_isHandFed = false;
     size_t m_roundsOwed = 0;
     std::vector<Report> m_reports;

@@ -4,6 +4,7 @@
 #include "Training/Agreement.h"
 #include "Training/BuiltInLearner.h"
 #include "Training/Entries.h"
+#include "Training/Meetings.h"
 #include "Training/PendingUpdate.h"
 
 namespace lockstep
@@ -75,6 +76,7 @@ void TeamLearner::Synchronize()
         return pending->Synchronize();
     if (m_isSynchronized || !m_team.HasPeers())
         return;
+    Meetings::Await(m_team.In(Step()), "the first step");
     RequireSameDescription(m_team.In(Step()), Description());
     BroadcastParameters(m_team.In(Step()), Parameters());
     m_isSynchronized = true;

@@ -22,7 +22,7 @@ public:
     const Team& GetTeam() const { return m_team; }
 
     /// The update that comes next, from 1.
-    size_t Step() const { return m_minibatchCount + 1; }
+    virtual size_t Step() const { return m_minibatchCount + 1; }
 
     /// Lays out the buckets that its updates will use from now on.
     virtual std::vector<compiler::Bucket> PlanBuckets(std::span<const compiler::Gradient> gradients)
@@ -35,6 +35,9 @@ public:
 
     /// Whether the ranks take their steps without each other, and so may take different numbers of them.
     virtual bool StepsApart() const { return false; }
+
+    /// Makes the replicas and the counts equal, as a checkpoint does anyway. All ranks call it.
+    virtual void CatchUp() {}
 
     /// What must be the same on all ranks, a line at a time.
     std::string Description() const;

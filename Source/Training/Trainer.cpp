@@ -7,6 +7,7 @@
 #include "Training/Checkpoint.h"
 #include "Training/Criteria.h"
 #include "Training/Evaluation.h"
+#include "Training/ProgressPrinter.h"
 #include "Training/TeamLearner.h"
 #include "Training/TrainingStep.h"
 
@@ -78,12 +79,18 @@ Trainer::Trainer(const FunctionPtr& model, const FunctionPtr& lossFunction, cons
     m_evaluation->SetGraph(graph);
     m_step = std::make_unique<TrainingStep>(std::move(sums), SamplesOfLoss(lossFunction), std::move(graph), m_learners);
 
-    // A program's own distributed learner may communicate in a summary, even on a rank without writers.
+    // Block momentum and a program's own distributed learner communicate in a summary, even on a rank without writers.
     const Learner* aggregator = &m_step->GetReplica().Aggregator();
+    const auto* builtIn = dynamic_cast<const TeamLearner*>(aggregator);
     if (!progressWriters.empty() ||
-        (dynamic_cast<const DistributedLearner*>(aggregator) && !dynamic_cast<const TeamLearner*>(aggregator)))
+        (builtIn ? builtIn->StepsApart() : dynamic_cast<const DistributedLearner*>(aggregator) != nullptr))
         m_step->GetReplica().Progress().emplace(m_progressWriters, evaluationFunction != nullptr,
                                                 DeviceOf(m_learners.front()->Parameters()));
+    if (builtIn)
+        m_evaluation->SetTeam(builtIn->GetTeam());
+    if (builtIn && builtIn->StepsApart())
+        ForEachPrinter(m_progressWriters,
+                       [&](ProgressPrinter& printer) { printer.SetShares(builtIn->GetTeam().Size()); });
     for (const LearnerPtr& learner : m_learners)
         learner->AddProgressWriters(progressWriters);
 }

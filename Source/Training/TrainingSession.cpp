@@ -7,7 +7,9 @@
 #include "Training/CheckpointFiles.h"
 #include "Training/Entries.h"
 #include "Training/Evaluation.h"
+#include "Training/Meetings.h"
 #include "Training/ProgressPrinter.h"
+#include "Training/TeamLearner.h"
 #include "Training/TrainingStep.h"
 
 using namespace lockstep;
@@ -20,11 +22,14 @@ using Streams = std::unordered_map<Variable, StreamInformation>;
 
 constexpr const wchar_t* SourceKey = L"TrainingMinibatchSource";
 constexpr size_t Unlimited = SIZE_MAX / 2;
-constexpr size_t NoValidation = SIZE_MAX;
+constexpr size_t NoneDue = SIZE_MAX;
 
 // A validation comes after the checkpoint of its step, and its callback may change the rate or stop the run. So that
 // checkpoint has this mark, and is saved again without it afterwards.
 constexpr Extension DueValidation{L"lockstep_due_validation", 1};
+
+// Block momentum counts all ranks' samples only when it merges, as for a checkpoint. That can make the next one due.
+constexpr Extension DueCheckpoint{L"lockstep_due_checkpoint", 1};
 
 // This worker's share or, without a learner, the whole minibatch. Empty if the size is 0 or the source has ended.
 MinibatchMap Read(MinibatchSource& source, const Streams& streams, size_t size, const DistributedLearnerPtr& sharedBy,
@@ -139,7 +144,7 @@ void TrainingSession::Train(const DeviceDescriptor& computeDevice)
 {
     CheckSources();
     const bool resumes = m_checkpoints.m_restore && !m_checkpoints.m_fileName.empty();
-    m_dueValidation = NoValidation;
+    m_dueValidation = m_dueCheckpoint = NoneDue;
     if (resumes)
         ResumeIfPossible();
     const size_t samplesAtStart = resumes ? m_trainer->TotalNumberOfSamplesSeen() : 0;
@@ -148,7 +153,9 @@ void TrainingSession::Train(const DeviceDescriptor& computeDevice)
                        [&](ProgressPrinter& printer) { printer.ExpectTotal(m_maxSamples); });
 
     // A rank that is stopping offers empty minibatches, until no rank has data.
-    bool isStopping = m_dueValidation != NoValidation && !RunDueActions(computeDevice);
+    bool isStopping = m_dueValidation != NoneDue && !RunDueActions(computeDevice);
+    if (m_dueCheckpoint != NoneDue && m_checkpoints.m_frequency != 0)
+        m_actions.front().index = m_dueCheckpoint;
     for (bool isTraining = true; isTraining;)
     {
         isTraining = TrainOneMinibatch(isStopping, computeDevice);
@@ -171,20 +178,18 @@ void TrainingSession::Train(const DeviceDescriptor& computeDevice)
 
 bool TrainingSession::RunDueActions(const DeviceDescriptor& device)
 {
-    const bool validates = m_validation.m_frequency != 0 && m_actions.back().IsDue(*m_trainer);
-    m_dueValidation = validates ? m_actions.back().index : NoValidation;
+    // Ranks that step apart learn here that another has found something due, and then agree on the counts.
+    if (std::ranges::any_of(m_actions, [&](const PeriodicAction& action) { return action.IsDue(*m_trainer); }))
+        Meetings::Await(CheckpointTeam(*m_trainer), "a session's checkpoint, summary or validation");
     m_savedBeforeValidation.clear();
     bool goesOn = true;
     for (PeriodicAction& action : m_actions)
     {
         if (!action.IsDue(*m_trainer))
             continue;
-        const size_t count = m_trainer->TotalNumberOfUnitsSeen(action.unit);
-        goesOn = action.run(action.index, device) && goesOn;
-        action.index = count / action.frequency;
-        action.lastCount = count;
+        action.lastCount = m_trainer->TotalNumberOfUnitsSeen(action.unit);
+        goesOn = action.run(std::exchange(action.index, action.lastCount / action.frequency), device) && goesOn;
     }
-    m_dueValidation = NoValidation;
     if (!m_savedBeforeValidation.empty())
         Save(m_savedBeforeValidation);
     return goesOn;
@@ -235,26 +240,34 @@ bool TrainingSession::CrossValidate(size_t index, const DeviceDescriptor& device
 
 void TrainingSession::Save(const std::wstring& fileName)
 {
+    for (const LearnerPtr& learner : m_trainer->ParameterLearners())
+        if (auto* builtIn = dynamic_cast<TeamLearner*>(learner.get()))
+            builtIn->CatchUp();
     Dictionary external;
     external.Add(SourceKey, m_source->GetCheckpointState());
-    if (m_dueValidation != NoValidation)
+    if (m_validation.m_frequency != 0 && m_actions.back().IsDue(*m_trainer))
     {
-        DueValidation.AddTo(external).Add(L"index", m_dueValidation);
+        DueValidation.AddTo(external).Add(L"index", m_actions.back().index);
         m_savedBeforeValidation = fileName;
     }
+    if (m_actions.front().IsDue(*m_trainer))
+        DueCheckpoint.AddTo(external).Add(L"index", m_actions.front().index);
     m_trainer->SaveCheckpoint(fileName, external);
 }
 
 void TrainingSession::RestoreFromCheckpoint(const std::wstring& checkpointFileName)
 {
     std::optional<Dictionary> sourceBefore;
-    size_t dueValidation = NoValidation;
+    size_t dueValidation = NoneDue;
+    size_t dueCheckpoint = NoneDue;
     try
     {
         RestoreCheckpoint(*m_trainer, m_trainer->m_step->GetReplica(), checkpointFileName,
                           [&](const Dictionary& external) {
                               if (const Dictionary* due = DueValidation.FindIn(external))
                                   dueValidation = Entry<size_t>(*due, L"index");
+                              if (const Dictionary* due = DueCheckpoint.FindIn(external))
+                                  dueCheckpoint = Entry<size_t>(*due, L"index");
                               Dictionary before = m_source->GetCheckpointState();
                               m_source->RestoreFromCheckpoint(Entry<Dictionary>(external, SourceKey));
                               sourceBefore = std::move(before);
@@ -267,12 +280,14 @@ void TrainingSession::RestoreFromCheckpoint(const std::wstring& checkpointFileNa
         throw;
     }
     m_dueValidation = dueValidation;
+    m_dueCheckpoint = dueCheckpoint;
 }
 
 void TrainingSession::ResumeIfPossible()
 {
     constexpr const char* activity = "looking for a checkpoint";
     const Team team = CheckpointTeam(*m_trainer);
+    Meetings::Await(team, activity);
     std::string latest;
     SucceedTogether(team, activity, [&] {
         if (team.Rank() == 0)
@@ -291,7 +306,7 @@ void TrainingSession::ResumeIfPossible()
         action.index = m_trainer->TotalNumberOfUnitsSeen(action.unit) / action.frequency;
         action.lastCount = action.index * action.frequency;
     }
-    if (m_validation.m_frequency != 0 && m_dueValidation != NoValidation)
+    if (m_validation.m_frequency != 0 && m_dueValidation != NoneDue)
         m_actions.back().index = m_dueValidation;
 }
 } // namespace CNTK

@@ -109,7 +109,7 @@ void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& output
         }
     }
     totals.sweepEnd = arguments.IsSweepEnd();
-    totals.dataEnd = arguments.IsEmpty() && !arguments.Origin();
+    totals.dataEnd = arguments.HasNoEntries();
     for (const CNTK::LearnerPtr& learner : m_learners)
         Access::Pending(*learner)->Commit(*m_replica, totals);
 }

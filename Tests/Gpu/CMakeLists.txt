@@ -20,6 +20,9 @@ lockstep_test(NAME gpu/reference/2-ranks LABELS gpu ENVIRONMENT ${real} NCCL_SOC
     COMMAND require-gpu ${mpiexec} 1 -x NCCL_HOSTID=first $<TARGET_FILE:Reference>
         : -n 1 -x NCCL_HOSTID=second $<TARGET_FILE:Reference>)
 
+lockstep_test(NAME gpu/learners/2-ranks LABELS gpu ENVIRONMENT ${real} USES_MPI
+    COMMAND require-gpu ${mpiexec} 2 $<TARGET_FILE:GpuTraining> --run_test=AnyGpu/Quantized*,Inexact*)
+
 # The sanitizers cannot follow the fibers that stand for a block's threads.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
     return()
@@ -44,6 +47,8 @@ lockstep_test(NAME cuda/overlap LABELS cuda ENVIRONMENT ${simulated} SIMULATED_G
     COMMAND ${mpiexec} 2 $<TARGET_FILE:GpuTraining> --run_test=Simulated/Buckets*)
 lockstep_test(NAME cuda/reference/2-ranks LABELS cuda ENVIRONMENT ${simulated} SIMULATED_GPUS=2 USES_MPI
     COMMAND ${mpiexec} 2 $<TARGET_FILE:Reference> --run_test=TwoLearners*,Accumulation*,Averaging*,ADistributed*)
+lockstep_test(NAME cuda/learners/2-ranks LABELS cuda ENVIRONMENT ${simulated} SIMULATED_GPUS=2 USES_MPI
+    COMMAND ${mpiexec} 2 $<TARGET_FILE:GpuTraining> --run_test=AnyGpu/Quantized*,Inexact*)
 lockstep_test(NAME cuda/jobs LABELS cuda ENVIRONMENT ${simulated} USES_MPI
     COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/simulated_jobs.py $<TARGET_FILE:GpuTraining> $<TARGET_FILE:Scenarios> ${mpiexec})
 
@@ -58,6 +63,7 @@ target_link_libraries(simulated-gpu PRIVATE lockstep_cuda_objects)
 target_compile_definitions(simulated-gpu PRIVATE LOCKSTEP_HAS_CUDA)
 lockstep_test(NAME cuda/compiles LABELS cuda ENVIRONMENT ${simulated} SIMULATED_CHECK_CUDA=1 TIMEOUT 900
     COMMAND ${table} --run_test=!GpuKernels/PastTwoToThe31)
+set_property(TEST cuda/learners/2-ranks APPEND PROPERTY ENVIRONMENT SIMULATED_CHECK_CUDA=1)
 
 add_executable(CudaModule CudaModule.cpp)
 target_include_directories(CudaModule PRIVATE ..)

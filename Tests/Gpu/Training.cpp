@@ -66,6 +66,55 @@ BOOST_AUTO_TEST_CASE(TrainsTheModelOfOneCpu)
     }
 }
 
+BOOST_AUTO_TEST_CASE(QuantizedSumsAreThoseOfTheCpu)
+{
+    // Columns for one thread, for several, and for a whole block of them.
+    const auto sums = [](DataType type, size_t bits, bool exactly, const DeviceDescriptor& device) {
+        const auto all = QuantizedMPICommunicator(!exactly, !exactly, bits);
+        std::vector<NDArrayViewPtr> values;
+        std::vector<NDArrayViewPtr> residues;
+        std::vector<NDArrayViewPtr> stripeResidues;
+        Numbers results;
+        for (size_t round = 0; round < 2; ++round)
+        {
+            values.clear();
+            for (const NDShape& shape : {NDShape{5, 301}, NDShape{37, 3}, NDShape{2100}})
+                values.push_back(
+                    ViewOf(type, shape, RandomNumbers(shape.TotalSize(), 2 * WorkerRank() + round))->DeepClone(device));
+            all->QuantizedAggregateInPlace(values, residues, stripeResidues, all->Workers());
+            for (const NDArrayViewPtr& value : values)
+                std::ranges::copy(NumbersOf(value), std::back_inserter(results));
+        }
+        return results;
+    };
+    for (const auto& [bits, exactly] : {std::pair(1, false), {1, true}, {4, false}, {16, true}, {64, false}})
+        BOOST_TEST(RelativeError(sums(DataType::Double, bits, exactly, Gpu()),
+                                 sums(DataType::Double, bits, exactly, Cpu)) <= 1e-12);
+    BOOST_TEST(RelativeError(sums(DataType::Float, 1, false, Gpu()), sums(DataType::Float, 1, false, Cpu)) <= 1e-5);
+}
+
+BOOST_AUTO_TEST_CASE(InexactLearnersTrainTheModelOfTheCpu)
+{
+    for (const bool isQuantized : {true, false})
+    {
+        const auto trainedOn = [&](const DeviceDescriptor& device) {
+            const auto learner = [&](const std::vector<Parameter>& parameters) {
+                const LearnerPtr local = Recipe().learner(parameters);
+                return isQuantized ? CreateQuantizedDataParallelDistributedLearner(
+                                         QuantizedMPICommunicator(true, true, 1), local, 0)
+                                   : CreateBlockMomentumDistributedLearner(MPICommunicator(), local, 0, 18);
+            };
+            // Dropout would leave gradients of exactly zero, and then rounding errors would decide their signs.
+            const Model model({.type = DataType::Double, .device = device, .records = false, .learner = learner},
+                              false);
+            Train(model, 1, true);
+            BOOST_TEST(!model.learners.front()->Update(0));
+            return NumbersOf(model.parameters[2].Value());
+        };
+        BOOST_TEST(RelativeError(trainedOn(Gpu()), trainedOn(Cpu)) <= 1e-11);
+    }
+}
+
 BOOST_AUTO_TEST_CASE(BatchNormGathersTheStatisticsOfTheCpu)
 {
     const auto inferenceAfterTraining = [](const DeviceDescriptor& device) {

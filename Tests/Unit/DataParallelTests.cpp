@@ -344,6 +344,14 @@ BOOST_AUTO_TEST_CASE(ANonFiniteGradientIsReportedOnceWhereItArose)
         {3, 0, with({}, 100)},
         {3, 2, with(ShardedAndCompressed)},
         {3, 1, with({.averaging = GradientAveraging::ByWorkers})},
+        {3, 1,
+         [](const LearnerPtr& local) {
+             return CreateQuantizedDataParallelDistributedLearner(QuantizedMPICommunicator(true, true, 1), local, 0);
+         }},
+        {3, 2,
+         [](const LearnerPtr& local) {
+             return CreateBlockMomentumDistributedLearner(MPICommunicator(), local, 0, 12);
+         }},
     };
     for (const Case& test : cases)
     {

@@ -2,6 +2,7 @@
 
 #include "Backends/Cpu/Kernels.h"
 #include "Backends/Cpu/Parallel.h"
+#include "Backends/Cpu/Quantization.h"
 #include "Backends/Cpu/Updates.h"
 
 namespace lockstep
@@ -17,6 +18,9 @@ public:
     {
         return instruction.Visit([&](const auto& operation) { return cpu::MakeKernel(operation, instruction); });
     }
+
+    void Pack(const PackCall& call) const override { cpu::Pack(call); }
+    void Unpack(const UnpackCall& call) const override { cpu::Unpack(call); }
 
     void Update(const UpdateCall& call) const override { cpu::Update(call); }
 

@@ -18,6 +18,8 @@ public:
 
     DeviceDescriptor Device() const override { return m_device; }
     std::unique_ptr<Kernel> Prepare(const ir::Instruction& instruction) const override;
+    void Pack(const PackCall& call) const override;
+    void Unpack(const UnpackCall& call) const override;
     void Update(const UpdateCall& call) const override;
     void ScaleAndAdd(DataType element, size_t count, double targetScale, void* target,
                      const void* source) const override;

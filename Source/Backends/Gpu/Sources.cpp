@@ -46,6 +46,18 @@ extern "C" __global__ void Main(const Arguments arguments)
 )";
 }
 
+std::string WithoutHeaders(const char* text)
+{
+    return std::string(R"(
+#define LOCKSTEP_WITHOUT_HEADERS
+namespace lockstep
+{
+using size_t = unsigned long;
+using uint8_t = unsigned char;
+}
+)") + text;
+}
+
 std::string Offset(const std::string& index, std::span<const StridedAxis> axes)
 {
     // Neighbours that step through memory as one axis are merged, which saves divisions.

@@ -39,6 +39,10 @@ std::string RestageSource(DataType element, const std::vector<RestagedAxis>& axe
 /// The axes that put axis `order[i]` of `dims` in place i.
 std::vector<RestagedAxis> Permuted(const ir::Dims& dims, const std::vector<size_t>& order);
 
-/// The text of Kernels/UpdateRules.h.
+/// The texts of headers in Kernels/.
 extern const char* const UpdateRulesText;
+extern const char* const QuantizationText;
+
+/// One of these, with what it would get from the standard headers.
+std::string WithoutHeaders(const char* text);
 } // namespace lockstep::gpu

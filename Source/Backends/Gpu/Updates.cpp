@@ -28,12 +28,6 @@ std::string UpdateSource(DataType element, const std::string& body)
         coefficients += fmt::format("a.Real({}), ", 1 + word);
     return gpu::EachElement(element, 7, Words().size(),
                             fmt::format(R"(
-#define LOCKSTEP_WITHOUT_HEADERS
-namespace lockstep
-{{
-using size_t = unsigned long;
-using uint8_t = unsigned char;
-}}
 {}
 inline lockstep::UpdateTensors<T> TensorsOf(const Arguments& a) {{ return {{a.At(0), a.At(1), a.At(2), a.At(3), a.numbers[1]}}; }}
 inline lockstep::UpdateCoefficients<T> CoefficientsOf(const Arguments& a)
@@ -46,7 +40,7 @@ inline lockstep::UpdateCoefficients<T> CoefficientsOf(const Arguments& a)
     return c.As<T>();
 }}
 {})",
-                                        gpu::UpdateRulesText, coefficients, body));
+                                        gpu::WithoutHeaders(gpu::UpdateRulesText), coefficients, body));
 }
 
 constexpr const char* MoveWeight = R"(

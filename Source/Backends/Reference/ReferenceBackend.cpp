@@ -1,5 +1,6 @@
 #include "Backends/Reference/ReferenceBackend.h"
 
+#include "Backends/Cpu/Quantization.h"
 #include "Backends/Reference/Definitions.h"
 
 #include <algorithm>
@@ -56,6 +57,10 @@ public:
     {
         return std::make_unique<ReferenceKernel>(instruction);
     }
+
+    // What travels is defined in the element type, so there is no form in double.
+    void Pack(const PackCall& call) const override { cpu::Pack(call); }
+    void Unpack(const UnpackCall& call) const override { cpu::Unpack(call); }
 
     void Update(const UpdateCall& call) const override
     {

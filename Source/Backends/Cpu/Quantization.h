@@ -1,0 +1,9 @@
+#pragma once
+
+#include "Backends/QuantizationCall.h"
+
+namespace lockstep::cpu
+{
+void Pack(const PackCall& call);
+void Unpack(const UnpackCall& call);
+} // namespace lockstep::cpu

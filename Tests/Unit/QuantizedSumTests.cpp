@@ -1,0 +1,71 @@
+// What the probes cannot see of the quantized sum: what travels, that nothing is lost, and bad calls.
+#include "Support.h"
+
+using namespace support;
+using Views = std::vector<NDArrayViewPtr>;
+
+BOOST_AUTO_TEST_SUITE(QuantizedSumTests)
+
+BOOST_AUTO_TEST_CASE(OnlyThePackedBitsTravel)
+{
+    for (const size_t bits : {1, 2, 4, 8, 16, 32})
+        RunWorkers(2, [&] {
+            const auto all = QuantizedMPICommunicator(true, true, bits);
+            Views values{ViewOf(DataType::Float, {1024, 4}, RandomNumbers(4096, WorkerRank()))};
+            Views residues;
+            Views stripeResidues;
+            const size_t before = BytesSentByWorker();
+            all->QuantizedAggregateInPlace(values, residues, stripeResidues, all->Workers());
+            BOOST_TEST(BytesSentByWorker() - before == 4 * (1024 * bits / 8 + 2 * sizeof(float)));
+        });
+}
+
+BOOST_AUTO_TEST_CASE(WhatIsNotInTheSumsIsInTheResidues)
+{
+    const auto total = [](const NDArrayViewPtr& view) {
+        const Numbers numbers = view ? NumbersOf(view) : Numbers();
+        double sum = 0;
+        for (size_t i = 0; i < numbers.size(); ++i)
+            sum += numbers[i] * static_cast<double>(1 + i % 11); // Each row has a weight of its own.
+        return sum;
+    };
+    for (const size_t bits : {1, 2, 4, 8, 16, 32, 64})
+    {
+        double balance = 0;
+        RunWorkers(3, [&] {
+            const auto all = QuantizedMPICommunicator(true, true, bits);
+            Views residues;
+            Views stripeResidues;
+            for (size_t round = 0; round < 3; ++round)
+            {
+                const Views values{ViewOf(DataType::Double, {11, 2}, RandomNumbers(22, 3 * WorkerRank() + round))};
+                Views sums;
+                all->QuantizedAggregate(values, residues, stripeResidues, sums, residues, stripeResidues,
+                                        all->Workers());
+                balance += total(values[0]) - total(sums[0]) / 3;
+            }
+            balance -= total(residues[0]) + total(stripeResidues[0]);
+            BOOST_TEST(std::abs(NumbersOf(residues[0])[0]) <= std::ldexp(8, -static_cast<int>(bits)));
+        });
+        BOOST_TEST(std::abs(balance) < 1e-11);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(BadCallsAreRefused)
+{
+    RunWorkers(2, [] {
+        const auto sum = [](size_t bits, Views values, Views residues) {
+            const auto all = QuantizedMPICommunicator(true, true, bits);
+            Views stripeResidues;
+            all->QuantizedAggregateInPlace(values, residues, stripeResidues, all->Workers());
+        };
+        const NDArrayViewPtr view = ViewOf(DataType::Float, {2, 2}, Numbers(4));
+        BOOST_TEST(Throws("must be 1, 2, 4", [&] { sum(3, {view}, {}); }));
+        BOOST_TEST(Throws("has only 32", [&] { sum(64, {view}, {}); }));
+        BOOST_TEST(Throws("must be a dense view", [&] { sum(1, {nullptr}, {}); }));
+        BOOST_TEST(Throws("1 values, but 2 residues", [&] { sum(1, {view}, {view, view}); }));
+        BOOST_TEST(Throws("is not a residue", [&] { sum(1, {view}, {ViewOf(DataType::Float, {3}, Numbers(3))}); }));
+    });
+}
+
+BOOST_AUTO_TEST_SUITE_END()
