@@ -2,6 +2,7 @@
 
 #include "Base/Environment.h"
 #include "Base/Errors.h"
+#include "Base/Worker.h"
 #include "Collectives/Mpi/MpiLifetime.h"
 #include "Tensor/GpuLoader.h"
 
@@ -55,6 +56,12 @@ DistributedBackend ChooseLink(DistributedBackend requested, const Launch& launch
         ThrowLogicError("the back end serial was started with {} workers, but this program does not run them: put its "
                         "work, from the first distributed call on, inside cntk::RunWorkers, or choose gloo or mpi",
                         launch.count);
+    if (!launch.rank && requested == Auto)
+    {
+        Log(CNTK::TraceLevel::Warning, fmt::format("this process works alone, although {} is {}, because RANK is not set",
+                                                   launch.countVariable, launch.count));
+        return Serial;
+    }
     if (!launch.rank)
         ThrowInvalidArgument("{} says that there are {} workers, but this one's rank is not set: set RANK",
                              launch.countVariable, launch.count);

@@ -115,6 +115,11 @@ class Starting(Jobs):
         job = run("forgets-to-finalize", "alone", SLURM_JOB_ID="5", SLURM_PROCID="0", SLURM_NTASKS="4")
         self.assert_reports(job, 1, CORES, None)
 
+    def test_a_count_without_a_rank_is_one_worker_that_says_so(self):
+        job = run("forgets-to-finalize", "alone", WORLD_SIZE="4")
+        self.assertEqual(job.statuses, [0])
+        self.assertIn("works alone, although WORLD_SIZE is 4", job.stderr)
+
     def test_the_back_end_can_be_chosen(self):
         settings = {"OMP_NUM_THREADS": "1", "MASTER_PORT": free_port()}
         self.assert_reports(run("forgets-to-finalize", LOCKSTEP_BACKEND="gloo", **settings), 2, 1, "gloo")
@@ -129,7 +134,7 @@ class Starting(Jobs):
             ("gloo", {"MASTER_ADDR": ""}, "MASTER_ADDR is not set"),
             ("gloo", {"MASTER_PORT": "70000"}, "MASTER_PORT is 70000"),
             ("gloo", {"RANK": "2"}, "RANK is 2, but must be less than WORLD_SIZE"),
-            ("alone", {"WORLD_SIZE": "2"}, "set RANK"),
+            ("alone", {"WORLD_SIZE": "2", "LOCKSTEP_BACKEND": "gloo"}, "set RANK"),
             ("mpi", {"LOCKSTEP_TIMEOUT": "soon"}, "LOCKSTEP_TIMEOUT is 'soon'"),
         ):
             self.assert_fails(run("forgets-to-finalize", way, **settings), pattern)
