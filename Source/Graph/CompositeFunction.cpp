@@ -1,6 +1,8 @@
 // Forward, Backward and their relatives.
 #include "Graph/CompositeFunction.h"
 
+#include "Base/Worker.h"
+
 #include <algorithm>
 
 namespace lockstep
@@ -33,6 +35,7 @@ public:
                 ThrowLogicError("Backward: {} has changed since Forward: call Forward again", Describe(variable));
         m_invocation->BindRootGradients(rootGradients);
         m_invocation->RunBackward(gradients);
+        CurrentWorker().backwardSamples += m_invocation->SampleCount();
         m_invocation->Store(Executable::Moment::AfterPass);
     }
 

@@ -1,5 +1,8 @@
 // The `lockstep` program.
+#include "Tools/Agent.h"
+#include "Tools/Guardian.h"
 #include "Tools/Inspect.h"
+#include "Tools/Jobs.h"
 
 #include <CLI/CLI.hpp>
 
@@ -9,8 +12,22 @@ namespace
 {
 int Run(int argc, char** argv)
 {
-    CLI::App app("Tools for Lockstep's models", "lockstep");
+    // These take key=value, and words that belong to another program.
+    const std::string command = argc > 1 ? argv[1] : "";
+    const lockstep::tools::Words arguments(argv + std::min(argc, 2), argv + argc);
+    if (command == "run")
+        return lockstep::tools::RunCommand(arguments);
+    if (command == "check")
+        return lockstep::tools::CheckCommand(arguments);
+    if (command == lockstep::tools::AgentSubcommand)
+        return lockstep::tools::RunGuarded([&] { return lockstep::tools::RunAgent(arguments); });
+    if (!command.empty() && !command.starts_with('-'))
+        lockstep::tools::RequireChoice("the subcommand", command, {"run", "check", "inspect"});
+
+    CLI::App app("Tools for Lockstep's jobs and models", "lockstep");
     app.require_subcommand(1);
+    app.add_subcommand("run", "Start a program as a job of several workers");
+    app.add_subcommand("check", "Compare a program's training with one worker and with several");
 
     std::string file;
     bool dot = false;
@@ -38,6 +55,6 @@ int main(int argc, char** argv)
     catch (const std::exception& error)
     {
         std::cerr << "lockstep: " << error.what() << '\n';
-        return 1;
+        return dynamic_cast<const lockstep::tools::UsageError*>(&error) ? 2 : 1;
     }
 }

@@ -3,6 +3,7 @@
 #include "Lockstep/Progress.h"
 #include "Lockstep/Settings.h"
 #include "Training/Entries.h"
+#include "Training/Recorder.h"
 
 namespace lockstep
 {
@@ -40,7 +41,10 @@ bool BuiltInLearner::Update(GradientMap& gradientValues, size_t trainingSampleCo
 {
     if (!BeginUpdate(trainingSampleCount))
         return false;
-    Step(gradientValues, static_cast<double>(trainingSampleCount));
+    Recorded(*this, gradientValues, trainingSampleCount, [&] {
+        Step(gradientValues, static_cast<double>(trainingSampleCount));
+        return true;
+    });
     CountUpdate(trainingSampleCount, sweepEnd);
     return true;
 }

@@ -1,6 +1,7 @@
 #include "Training/DataParallelLearner.h"
 
 #include "Base/Errors.h"
+#include "Training/Recorder.h"
 #include "Training/RuleLearner.h"
 
 #include <cmath>
@@ -91,6 +92,9 @@ bool DataParallelLearner::UpdateShare(const GradientMap& sums, const CNTK::Minib
 
 bool DataParallelLearner::Update(GradientMap& gradientValues, CNTK::MinibatchInfo& minibatch)
 {
+    if (WouldOpenRecord())
+        return RecordUpdate(*this, gradientValues, minibatch.numberOfSamples,
+                            [&] { return Update(gradientValues, minibatch); });
     if (m_exchange.BucketsSent() == 0) // Otherwise each was inspected as it left.
         Inspect(gradientValues, minibatch);
     GradientMap* sums = &gradientValues;

@@ -1,5 +1,6 @@
 #include "Training/PendingUpdate.h"
 
+#include "Training/Recorder.h"
 #include "Training/TeamLearner.h"
 
 #include <algorithm>
@@ -56,7 +57,7 @@ bool PendingUpdate::Apply(CNTK::Learner& learner)
     const size_t ownSamples = totals.samples;
     if (ownSamples != 0 && !dynamic_cast<TeamLearner*>(&learner))
         Inspect(learner);
-    const bool updated = UpdateWith(learner, totals);
+    const bool updated = Recorded(learner, m_sums.AsMap(), ownSamples, [&] { return UpdateWith(learner, totals); });
 
     // A rank without data may have gone straight to Update, and its trainers must report the step too.
     const bool anyContributed = std::ranges::any_of(m_contributors, &Contributor::hasContributed);

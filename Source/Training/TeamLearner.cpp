@@ -6,6 +6,7 @@
 #include "Training/Entries.h"
 #include "Training/Meetings.h"
 #include "Training/PendingUpdate.h"
+#include "Training/Recorder.h"
 
 namespace lockstep
 {
@@ -149,6 +150,7 @@ bool TeamLearner::UpdateLocally(GradientMap& sums, const CNTK::MinibatchInfo& mi
     if (minibatch.IsEmpty())
         return false;
     Count(minibatch);
-    return m_learner->Update(sums, minibatch.numberOfSamples, minibatch.atEndOfSweep);
+    return Recorded(*m_learner, sums, minibatch.numberOfSamples,
+                    [&] { return m_learner->Update(sums, minibatch.numberOfSamples, minibatch.atEndOfSweep); });
 }
 } // namespace lockstep

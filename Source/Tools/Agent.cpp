@@ -1,0 +1,115 @@
+#include "Tools/Agent.h"
+
+#include "Tools/Host.h"
+#include "Tools/Transcript.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <sstream>
+
+namespace lockstep::tools
+{
+namespace
+{
+constexpr std::string_view ReportMark = "\x1elockstep-agent-1 ";
+constexpr char Escape = '%';
+
+void Send(AgentReport::Kind kind, size_t rank, int number)
+{
+    WriteError(fmt::format("{}{} {} {}\n", ReportMark, static_cast<int>(kind), rank, number));
+}
+
+std::optional<size_t> CountIn(const char* variable)
+{
+    return WholeNumber(FromEnvironment(variable).value_or(""));
+}
+
+Command WorkerCommand(const Words& arguments)
+{
+    if (arguments.empty())
+        throw UsageError("`lockstep worker` is for `lockstep run` to start");
+    Command command{arguments};
+    for (std::string& word : command.words)
+        word.erase(0, word.starts_with(Escape) ? 1 : 0);
+    if (!CountIn("OMPI_COMM_WORLD_RANK"))
+        return command; // Slurm has chosen the cores.
+    for (const auto& [name, source] :
+         {std::pair("RANK", "RANK"), std::pair("WORLD_SIZE", "SIZE"), std::pair("LOCAL_RANK", "LOCAL_RANK"),
+          std::pair("LOCAL_WORLD_SIZE", "LOCAL_SIZE")})
+        command.environment[name] = FromEnvironment(std::string("OMPI_COMM_WORLD_") + source);
+    command.cores = ShareOfCores(UsableCores(), CountIn("OMPI_COMM_WORLD_LOCAL_RANK").value_or(0),
+                                 CountIn("OMPI_COMM_WORLD_LOCAL_SIZE").value_or(0));
+    return command;
+}
+
+size_t OwnRank()
+{
+    for (const char* variable : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"})
+        if (const std::optional<size_t> rank = CountIn(variable))
+            return *rank;
+    return 0;
+}
+} // namespace
+
+std::optional<AgentReport> TakeReport(std::string& line)
+{
+    const size_t start = line.find(ReportMark);
+    int kind = 0;
+    AgentReport report{};
+    if (start == std::string::npos ||
+        !(std::istringstream(line.substr(start + ReportMark.size())) >> kind >> report.rank >> report.number))
+        return std::nullopt;
+    report.kind = static_cast<AgentReport::Kind>(kind);
+    line.erase(start);
+    return report;
+}
+
+Words AgentCommand(const Words& program)
+{
+    Words words{std::filesystem::read_symlink("/proc/self/exe"), AgentSubcommand};
+    words.reserve(words.size() + program.size());
+    // mpiexec takes ":" for the start of another program, and finds its own options, such as --mca, anywhere.
+    for (const std::string& word : program)
+        words.push_back(word.empty() || word == ":" || word[0] == '-' || word[0] == Escape ? Escape + word : word);
+    return words;
+}
+
+int RunAgent(const Words& arguments)
+{
+    const size_t rank = OwnRank();
+    Children children;
+    children.Start(WorkerCommand(arguments));
+    Send(AgentReport::Kind::Started, rank, getpid());
+
+    int status = 0;
+    bool wasStopped = false;
+    bool hasEnded = false;
+    bool mayLeave = false;
+    // Once an agent has left in failure, mpiexec kills the others and drops what they write. So it waits to be told.
+    Moment lingerUntil;
+    while (children.AreActive() || (!mayLeave && Clock::now() < lingerUntil))
+    {
+        const Event event = children.Next();
+        if (event.kind == Event::Kind::Line)
+            WriteError(Tagged(event.line, rank));
+        if (event.kind == Event::Kind::Ended)
+        {
+            hasEnded = true;
+            status = ExitStatusOf(event.number);
+            Send(wasStopped ? AgentReport::Kind::WasStopped : AgentReport::Kind::Ended, rank, event.number);
+            if (status != 0 || wasStopped)
+                lingerUntil = Clock::now() + Seconds(CountIn(GraceVariable).value_or(0) + 3);
+        }
+        if (event.kind != Event::Kind::Signal)
+            continue;
+        children.SignalAndWake(event.number == EndNowSignal() ? SIGKILL : event.number);
+        if (event.number == SIGUSR1 || event.number == SIGUSR2)
+            continue;
+        wasStopped = true;
+        mayLeave = mayLeave || event.number == EndNowSignal() || (hasEnded && !FromEnvironment("OMPI_COMM_WORLD_RANK"));
+    }
+    return status;
+}
+} // namespace lockstep::tools

@@ -1,0 +1,187 @@
+#include "Tools/Children.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <iostream>
+#include <utility>
+
+namespace lockstep::tools
+{
+namespace
+{
+constexpr size_t PipeCapacity = 65536;
+
+// The guardian has one thread, so its child may allocate.
+[[noreturn]] void Become(const Command& command, pid_t parent, int errors)
+{
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, command.signalIfOrphaned);
+    if (getppid() != parent)
+        _exit(EXIT_FAILURE);
+    dup2(errors, STDERR_FILENO);
+    if (!command.readsInput)
+        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    for (const auto& [name, value] : command.environment)
+        value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
+    if (!command.cores.empty())
+    {
+        cpu_set_t cores{};
+        for (const size_t core : command.cores)
+            CPU_SET(core, &cores);
+        sched_setaffinity(0, sizeof cores, &cores);
+    }
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
+
+    Words words = command.words;
+    std::vector<char*> arguments(words.size() + 1);
+    std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+    execvp(arguments.front(), arguments.data());
+    const int error = errno;
+    const bool isHere = error == ENOENT && words[0].find('/') == std::string::npos && access(arguments[0], X_OK) == 0;
+    std::cerr << "lockstep: error: cannot run '" + words[0] + "': " + std::strerror(error) +
+                     (isHere ? ". Did you mean ./" + words[0] + "?\n" : "\n");
+    _exit(error == ENOENT ? 127 : 126);
+}
+
+int OpenSignals()
+{
+    const sigset_t signals = WatchedSignals();
+    return Checked(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd");
+}
+} // namespace
+
+Children::Children() : m_signals(OpenSignals())
+{
+}
+
+Children::~Children()
+{
+    KillDescendants();
+    close(m_signals);
+    for (const Child& child : m_children)
+        if (child.errors >= 0)
+            close(child.errors);
+}
+
+void Children::Start(const Command& command)
+{
+    std::array<int, 2> ends{};
+    Checked(pipe2(ends.data(), O_CLOEXEC), "cannot start a worker: pipe");
+    const pid_t parent = getpid();
+    const pid_t process = Checked(fork(), "cannot start a worker: fork");
+    if (process == 0)
+        Become(command, parent, ends[1]);
+    setpgid(process, process); // Here too, in case that a signal is passed on before the child has run.
+    close(ends[1]);
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    m_children.push_back({process, ends[0]});
+}
+
+void Children::FlushLine(size_t index)
+{
+    std::string line = std::exchange(m_children[index].partialLine, {});
+    if (line.empty())
+        return;
+    if (!line.ends_with('\n') && !line.ends_with('\r'))
+        line += '\n';
+    m_events.push_back({Event::Kind::Line, index, 0, std::move(line)});
+}
+
+void Children::Read(size_t index)
+{
+    Child& child = m_children[index];
+    if (child.errors < 0)
+        return;
+    std::string text(PipeCapacity, '\0');
+    const ssize_t size = read(child.errors, text.data(), text.size());
+    if (size == 0)
+    {
+        close(std::exchange(child.errors, -1));
+        FlushLine(index);
+    }
+    text.resize(static_cast<size_t>(std::max<ssize_t>(size, 0)));
+    for (size_t i = 0; i < text.size(); ++i)
+    {
+        child.partialLine += text[i];
+        if (text[i] == '\n' || (text[i] == '\r' && text[i + 1] != '\n') || child.partialLine.size() > 16 * PipeCapacity)
+            FlushLine(index);
+    }
+}
+
+void Children::Reap()
+{
+    int status = 0;
+    for (pid_t process = 0; (process = waitpid(-1, &status, WNOHANG)) > 0;)
+        for (size_t index = 0; index < m_children.size(); ++index)
+        {
+            if (m_children[index].process != process || std::exchange(m_children[index].hasEnded, true))
+                continue;
+            Read(index);
+            FlushLine(index);
+            m_events.push_back({Event::Kind::Ended, index, status});
+            m_lastEnd = Clock::now();
+        }
+}
+
+void Children::TakeSignals()
+{
+    for (signalfd_siginfo received{}; read(m_signals, &received, sizeof received) > 0;)
+    {
+        const auto signal = static_cast<int>(received.ssi_signo);
+        if (signal == SIGCHLD)
+            Reap();
+        else if (signal == SIGTSTP || signal == SIGCONT)
+            for (const pid_t process : Descendants())
+                kill(process, signal == SIGTSTP ? SIGSTOP : SIGCONT);
+        else
+            m_events.push_back({Event::Kind::Signal, 0, signal});
+    }
+}
+
+Event Children::Next()
+{
+    if (m_events.empty())
+    {
+        std::vector<pollfd> sources(m_children.size() + 1, {m_signals, POLLIN, 0});
+        for (size_t index = 0; index < m_children.size(); ++index)
+            sources[index].fd = m_children[index].errors;
+        poll(sources.data(), sources.size(), 100);
+        for (size_t index = 0; index < m_children.size(); ++index)
+            if (sources[index].revents != 0)
+                Read(index);
+        TakeSignals();
+    }
+    if (m_events.empty())
+        return {};
+    Event event = std::move(m_events.front());
+    m_events.pop_front();
+    return event;
+}
+
+bool Children::AreActive() const
+{
+    // What a child has left behind, such as a filter of its output, gets a moment to finish.
+    const bool isRecent = Clock::now() < m_lastEnd + Seconds(0.3);
+    return !m_events.empty() || std::ranges::any_of(m_children, [&](const Child& child) {
+        return !child.hasEnded || (child.errors >= 0 && isRecent);
+    });
+}
+
+void Children::Signal(int signal) const
+{
+    for (const Child& child : m_children)
+        if (!child.hasEnded)
+            kill(-child.process, signal);
+}
+} // namespace lockstep::tools

@@ -1,0 +1,153 @@
+// The command lines and environments of a launch. No shell ever sees them.
+#include "Lockstep/Workers.h"
+#include "Tools/Agent.h"
+#include "Tools/Host.h"
+#include "Tools/Launch.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+namespace lockstep::tools
+{
+namespace
+{
+// Nothing if the workers are to take it from Slurm.
+std::optional<std::string> AddressOfRankZero(const Launch& launch)
+{
+    if (launch.hosts.empty())
+        return FromEnvironment("SLURM_JOB_NUM_NODES") == "1" ? std::optional<std::string>("127.0.0.1") : std::nullopt;
+    if (launch.hosts.size() == 1 || launch.IsOnThisHost())
+        return "127.0.0.1";
+    const std::string& first = launch.hosts.front().name;
+    return first == "localhost" || first == "127.0.0.1" ? OwnHostName() : first;
+}
+
+Environment JobEnvironment(const Launch& launch)
+{
+    Environment environment = launch.environment;
+    // Those of an outer launcher would win over ours.
+    for (const char* name :
+         {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_USE_AGENT_STORE",
+          "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE",
+          "PMIX_RANK", "PMI_RANK", "PMI_SIZE"})
+        environment[name] = std::nullopt;
+    environment["LOCKSTEP_LAUNCHED"] = "1";
+    environment["LOCKSTEP_BACKEND"] = launch.backend;
+    if (launch.backend == "serial")
+        return environment;
+    environment["MASTER_ADDR"] = AddressOfRankZero(launch);
+    environment["MASTER_PORT"] = std::to_string(launch.port ? *launch.port : FreePort());
+    if (environment["MASTER_ADDR"] == "127.0.0.1")
+        environment["NCCL_SOCKET_IFNAME"] = "=lo"; // To NCCL, = means the whole name and not a prefix.
+    return environment;
+}
+
+std::vector<Command> WorkerCommands(const Launch& launch)
+{
+    Command worker{launch.program, JobEnvironment(launch)};
+    worker.environment["WORLD_SIZE"] = std::to_string(launch.workers);
+    if (!launch.HasChildPerWorker())
+        return {worker};
+    worker.environment["LOCAL_WORLD_SIZE"] = std::to_string(launch.workers);
+    const std::vector<size_t> cores = UsableCores();
+    std::vector<Command> commands(launch.workers, worker);
+    for (size_t rank = 0; rank < launch.workers; ++rank)
+    {
+        commands[rank].environment["RANK"] = commands[rank].environment["LOCAL_RANK"] = std::to_string(rank);
+        commands[rank].cores = ShareOfCores(cores, rank, launch.workers);
+        commands[rank].readsInput = rank == 0;
+    }
+    return commands;
+}
+
+// The name goes through /proc, because LD_PRELOAD cannot hold a path with a space or a colon.
+std::string LoopbackModule()
+{
+    static const int file = [] {
+        Dl_info library{};
+        dladdr(reinterpret_cast<void*>(&CNTK::WorkerCount), &library);
+        const auto path = std::filesystem::path(library.dli_fname).replace_filename(LOCKSTEP_LOOPBACK_MODULE);
+        return Checked(open(path.c_str(), O_RDONLY | O_CLOEXEC), path.c_str());
+    }();
+    return fmt::format("/proc/{}/fd/{}", getpid(), file);
+}
+
+void KeepOnLoopback(Command& mpiexec, const Launch& launch)
+{
+    const std::string preloaded = FromEnvironment("LD_PRELOAD").value_or("");
+    mpiexec.environment["LD_PRELOAD"] = LoopbackModule() + ' ' + preloaded;
+    mpiexec.words.insert(mpiexec.words.end(), {"-x", "LD_PRELOAD=" + preloaded, "--mca", "pml", "ob1", "--mca", "btl",
+                                               "self,vader", "--mca", "oob_tcp_if_include", "lo"});
+    mpiexec.environment["OMPI_MCA_oob_tcp_if_exclude"] = std::nullopt;
+    if (launch.workers > UsableCores().size())
+        mpiexec.words.insert(mpiexec.words.end(), {"--mca", "mpi_yield_when_idle", "1"});
+}
+
+// Other hosts get only the variables that mpiexec is told to export.
+void ExportVariables(Command& mpiexec)
+{
+    std::set<std::string> names;
+    for (char** entry = environ; *entry; ++entry)
+    {
+        const std::string_view setting = *entry;
+        const std::array starts{"LOCKSTEP_", "NCCL_", "GLOO_", "OMP_", "PATH=", "LD_LIBRARY_PATH="};
+        if (std::ranges::any_of(starts, [&](const char* start) { return setting.starts_with(start); }))
+            names.emplace(setting.substr(0, setting.find('=')));
+    }
+    for (const auto& [name, value] : mpiexec.environment)
+        if (value)
+            names.insert(name);
+    for (const std::string& name : names)
+        mpiexec.words.insert(mpiexec.words.end(), {"-x", name});
+}
+
+void AddMpiexec(Command& command, const Launch& launch)
+{
+    Words hosts(launch.hosts.size());
+    std::ranges::transform(launch.hosts, hosts.begin(),
+                           [](const Launch::Host& host) { return fmt::format("{}:{}", host.name, host.workers); });
+    command.words = {"mpiexec", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--map-by", "slot"};
+    ExportVariables(command);
+    if (launch.IsOnThisHost())
+    {
+        hosts = {fmt::format("localhost:{}", launch.workers)};
+        KeepOnLoopback(command, launch);
+    }
+    command.words.insert(command.words.end(),
+                         {"--host", fmt::format("{}", fmt::join(hosts, ",")), "-n", std::to_string(launch.workers)});
+}
+
+void AddSrun(Command& command, const Launch& launch)
+{
+    // Without --disable-status, srun keeps the first Ctrl-C to itself.
+    command.words = {"srun", fmt::format("--ntasks={}", launch.workers), "--kill-on-bad-exit=1", "--disable-status",
+                     "--export=ALL"};
+    if (launch.backend == "mpi" && !FromEnvironment("SLURM_MPI_TYPE"))
+        command.words.emplace_back("--mpi=pmix");
+    Words hostOfRank;
+    for (const Launch::Host& host : launch.hosts)
+        hostOfRank.insert(hostOfRank.end(), host.workers, host.name == "localhost" ? OwnHostName() : host.name);
+    if (!hostOfRank.empty())
+        command.words.insert(command.words.end(),
+                             {"--distribution=arbitrary", fmt::format("--nodelist={}", fmt::join(hostOfRank, ","))});
+}
+} // namespace
+
+std::vector<Command> CommandsOf(const Launch& launch)
+{
+    if (launch.starter == Launch::Starter::None)
+        return WorkerCommands(launch);
+    Command starter{.words = {}, .environment = JobEnvironment(launch), .signalIfOrphaned = SIGTERM};
+    starter.environment[GraceVariable] = std::to_string(static_cast<size_t>(std::min(launch.grace.count(), 1e9)));
+    (launch.starter == Launch::Starter::Srun ? AddSrun : AddMpiexec)(starter, launch);
+    const Words agent = AgentCommand(launch.program);
+    starter.words.insert(starter.words.end(), agent.begin(), agent.end());
+    return {starter};
+}
+} // namespace lockstep::tools

@@ -1,0 +1,222 @@
+// Compares the updates that one worker has recorded with those of several.
+#include "Lockstep/Dictionary.h"
+#include "Lockstep/NDArrayView.h"
+#include "Tools/Check.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+
+namespace lockstep::tools
+{
+namespace
+{
+using CNTK::Dictionary;
+using CNTK::NDArrayView;
+using Path = std::filesystem::path;
+using Finding = std::optional<std::string>;
+
+std::optional<Dictionary> LoadUpdate(const Path& folder, size_t rank, size_t update)
+{
+    std::ifstream file(folder / fmt::format("{}-{}", rank, update), std::ios::binary);
+    if (!file)
+        return std::nullopt;
+    Dictionary record;
+    file >> record;
+    if (record[L"version"].Value<size_t>() != 1)
+        throw std::runtime_error("the program uses another version of Lockstep: check it with that version's tool");
+    return record;
+}
+
+size_t SizeIn(const Dictionary& record, const wchar_t* key)
+{
+    return record[key].Value<size_t>();
+}
+
+const std::vector<CNTK::DictionaryValue>& ListIn(const Dictionary& record, const wchar_t* key)
+{
+    return record[key].Value<std::vector<CNTK::DictionaryValue>>();
+}
+
+std::string NameIn(const Dictionary& record, size_t parameter)
+{
+    const auto& name = ListIn(record, L"names").at(parameter).Value<std::wstring>();
+    return Path(std::u32string(name.begin(), name.end())).string();
+}
+
+std::vector<double> ElementsOf(const CNTK::DictionaryValue& value)
+{
+    const auto& view = value.Value<NDArrayView>();
+    const size_t size = view.Shape().TotalSize();
+    if (view.GetDataType() == CNTK::DataType::Double)
+        return {view.DataBuffer<double>(), view.DataBuffer<double>() + size};
+    return {view.DataBuffer<float>(), view.DataBuffer<float>() + size};
+}
+
+// The gradients or the weights, over all steps.
+struct Quantity
+{
+    const wchar_t* key;
+    const char* name;
+    double largestElement = 0;
+    double largestDifference = 0;
+    std::string whereLargest{};
+    size_t updatesCompared = 0;
+
+    Finding Compare(const Dictionary& one, const Dictionary& many, double tolerance)
+    {
+        ++updatesCompared;
+        std::vector<std::pair<double, double>> sizesAndDifferences;
+        for (size_t i = 0; i < ListIn(one, key).size(); ++i)
+        {
+            const std::vector<double> expected = ElementsOf(ListIn(one, key)[i]);
+            const std::vector<double> actual = ElementsOf(ListIn(many, key).at(i));
+            auto& [size, difference] = sizesAndDifferences.emplace_back();
+            for (size_t k = 0; k < expected.size(); ++k)
+            {
+                if (!std::isfinite(expected[k]) || !std::isfinite(actual.at(k)))
+                    return fmt::format("the {} of {} are not finite", name, NameIn(one, i));
+                size = std::max(size, std::abs(expected[k]));
+                difference = std::max(difference, std::abs(expected[k] - actual[k]));
+            }
+            largestElement = std::max(largestElement, size);
+        }
+        for (size_t i = 0; i < sizesAndDifferences.size(); ++i)
+        {
+            // The floor is for what is zero but for rounding, such as the gradient of a bias before a normalization.
+            const auto [size, difference] = sizesAndDifferences[i];
+            const double relative = difference == 0 ? 0 : difference / std::max(size, largestElement / 100);
+            if (relative > tolerance)
+                return fmt::format(
+                    "the {} of {} differ by {:.3g}, which is {:.3g} of their size; the tolerance is {:g}", name,
+                    NameIn(one, i), difference, relative, tolerance);
+            if (relative <= largestDifference)
+                continue;
+            largestDifference = relative;
+            whereLargest = fmt::format(", in {} at step {}", NameIn(one, i), SizeIn(one, L"step"));
+        }
+        return std::nullopt;
+    }
+
+    std::string Summary() const
+    {
+        return updatesCompared == 0
+                   ? fmt::format("\n  the {} were not compared, because no rank holds all of their sum", name)
+                   : fmt::format("\n  largest relative difference in {}: {:.3g}{}", name, largestDifference,
+                                 whereLargest);
+    }
+};
+
+Finding CompareShares(const Dictionary& one, const std::vector<Dictionary>& ranks)
+{
+    const size_t alone = SizeIn(one, L"ownSamples");
+    size_t together = 0;
+    for (const Dictionary& rank : ranks)
+        together += SizeIn(rank, L"ownSamples");
+    if (together == alone || ranks.front()[L"isWarmingUp"].Value<bool>())
+        return std::nullopt;
+    return fmt::format("one worker trains on {} samples, but {} workers on {} between them{}", alone, ranks.size(),
+                       together,
+                       together == alone * ranks.size()
+                           ? ". The program does not partition its data: each worker must take only its share of a "
+                             "minibatch, whose size must not depend on the number of workers"
+                           : "");
+}
+
+Finding CompareReplicas(const std::vector<Dictionary>& ranks)
+{
+    const auto& expected = ListIn(ranks.front(), L"weightHashes");
+    for (size_t rank = 1; rank < ranks.size(); ++rank)
+        for (size_t i = 0; i < expected.size(); ++i)
+            if (ListIn(ranks[rank], L"weightHashes").at(i) != expected[i])
+                return fmt::format("the replicas drift apart: {} is not the same on rank {} as on rank 0",
+                                   NameIn(ranks.front(), i), rank);
+    return std::nullopt;
+}
+
+class Comparison
+{
+public:
+    explicit Comparison(double tolerance) : m_tolerance(tolerance) {}
+
+    Finding Add(const Dictionary& one, const std::vector<Dictionary>& ranks)
+    {
+        const Dictionary& first = ranks.front();
+        for (size_t rank = 0; rank < ranks.size(); ++rank)
+            if (ranks[rank][L"names"] != one[L"names"])
+                return fmt::format("rank {} updates other parameters than one worker does", rank);
+        const Finding ofShares = CompareShares(one, ranks);
+        const Finding ofReplicas = CompareReplicas(ranks);
+        const bool holdSums = std::ranges::all_of(
+            ranks, [&](const Dictionary& rank) { return rank[L"gradientHashes"] == first[L"gradientHashes"]; });
+        const bool haveAll = ListIn(one, L"gradients").size() == ListIn(first, L"gradients").size();
+        Finding ofNumbers = holdSums && haveAll ? m_gradients.Compare(one, first, m_tolerance) : std::nullopt;
+        if (!ofNumbers)
+            ofNumbers = m_weights.Compare(one, first, m_tolerance);
+
+        Finding all;
+        for (const Finding& finding : {ofShares, ofReplicas, ofNumbers})
+            if (finding)
+                all = (all ? *all + "\n  " : "") + *finding;
+        return all;
+    }
+
+    std::string Summary() const { return m_gradients.Summary() + m_weights.Summary(); }
+
+private:
+    double m_tolerance;
+    Quantity m_gradients{L"gradients", "gradients"};
+    Quantity m_weights{L"weights", "weights"};
+};
+
+constexpr const char* CheckpointHint = "\n  If the program resumes from a checkpoint, make each run start without one.";
+} // namespace
+
+bool HasMoreSteps(const Path& folder, size_t rank)
+{
+    return exists(folder / fmt::format("{}-more", rank));
+}
+
+Verdict CompareRecords(const Path& ofOne, const Path& ofMany, size_t workers, double tolerance)
+{
+    if (!LoadUpdate(ofOne, 0, 0))
+        return {false,
+                std::string("the program made no training step, so there is nothing to compare") + CheckpointHint};
+    if (const auto first = LoadUpdate(ofMany, 0, 0); first && SizeIn(*first, L"workers") != workers)
+        return {false, fmt::format("the program trains without joining the job of {} workers, so it neither partitions "
+                                   "its data nor sums its gradients",
+                                   workers)};
+    Comparison comparison(tolerance);
+    size_t steps = 0;
+    for (size_t update = 0;; ++update)
+    {
+        const std::optional<Dictionary> one = LoadUpdate(ofOne, 0, update);
+        std::vector<Dictionary> ranks;
+        for (size_t rank = 0; rank < workers; ++rank)
+        {
+            std::optional<Dictionary> record = LoadUpdate(ofMany, rank, update);
+            const bool aloneGoesOn = one || HasMoreSteps(ofOne, 0);
+            if (aloneGoesOn != (record || HasMoreSteps(ofMany, rank)))
+                return {false,
+                        fmt::format("the number of steps differs: after step {}, one worker {}, but rank {} of {} {}{}",
+                                    steps, aloneGoesOn ? "goes on" : "stops", rank, workers,
+                                    aloneGoesOn ? "stops" : "goes on", update == 0 ? CheckpointHint : "")};
+            if (one.has_value() != record.has_value())
+                return {false, fmt::format("after step {}, rank {} updates other parameters than one worker does",
+                                           steps, rank)};
+            if (record)
+                ranks.push_back(std::move(*record));
+        }
+        if (!one)
+            return {true, fmt::format("1 and {} workers agree in {} {} step{}{}", workers,
+                                      HasMoreSteps(ofOne, 0) ? "the first" : "all", steps, steps == 1 ? "" : "s",
+                                      comparison.Summary())};
+        steps = std::max(steps, SizeIn(*one, L"step"));
+        if (const Finding finding = comparison.Add(*one, ranks))
+            return {false,
+                    fmt::format("1 and {} workers part at step {}\n  {}", workers, SizeIn(*one, L"step"), *finding)};
+    }
+}
+} // namespace lockstep::tools

@@ -1,0 +1,10 @@
+// The subcommands that start programs. Each takes the words after its name, and returns the exit status.
+#pragma once
+
+#include "Tools/Keys.h"
+
+namespace lockstep::tools
+{
+int RunCommand(const Words& arguments);
+int CheckCommand(const Words& arguments);
+} // namespace lockstep::tools

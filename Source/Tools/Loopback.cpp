@@ -1,0 +1,29 @@
+// A module that the launcher preloads into mpiexec, and only there, for a job on one host. Open MPI 4 listens for its
+// daemons on every interface, whatever oob_tcp_if_include says, and does not start without that listener.
+#include <netinet/in.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstring>
+
+// NOLINTNEXTLINE(readability-identifier-naming, readability-inconsistent-declaration-parameter-name): libc's name
+extern "C" int bind(int socket, const sockaddr* address, socklen_t size) noexcept
+{
+    sockaddr_in version4{};
+    sockaddr_in6 version6{};
+    if (size >= sizeof version4 && address->sa_family == AF_INET)
+    {
+        std::memcpy(&version4, address, sizeof version4);
+        if (version4.sin_addr.s_addr == htonl(INADDR_ANY))
+            version4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+        return static_cast<int>(syscall(SYS_bind, socket, &version4, sizeof version4));
+    }
+    if (size >= sizeof version6 && address->sa_family == AF_INET6)
+    {
+        std::memcpy(&version6, address, sizeof version6);
+        if (IN6_IS_ADDR_UNSPECIFIED(&version6.sin6_addr))
+            version6.sin6_addr = in6addr_loopback;
+        return static_cast<int>(syscall(SYS_bind, socket, &version6, sizeof version6));
+    }
+    return static_cast<int>(syscall(SYS_bind, socket, address, size));
+}

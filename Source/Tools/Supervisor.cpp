@@ -1,0 +1,178 @@
+#include "Tools/Supervisor.h"
+
+#include "Tools/Agent.h"
+#include "Tools/Transcript.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+namespace lockstep::tools
+{
+namespace
+{
+constexpr Seconds TimeForCauseToEnd{2};
+constexpr Seconds TimeForStarterToEnd{4};
+
+class Attempt
+{
+public:
+    explicit Attempt(const Launch& launch) : m_launch(launch)
+    {
+        for (const Command& command : CommandsOf(launch))
+            m_children.Start(command);
+    }
+
+    Outcome Run(const std::function<bool()>& hasSeenEnough)
+    {
+        bool isCutShort = false;
+        while (m_children.AreActive() && !(m_killedAt && Clock::now() > *m_killedAt + TimeForStarterToEnd))
+        {
+            Handle(m_children.Next());
+            m_transcript.Tick();
+            if (!m_stoppedAt && !m_failedAt && hasSeenEnough && hasSeenEnough())
+            {
+                isCutShort = true;
+                Stop(SIGTERM);
+                Kill();
+            }
+            if (m_failedAt && (!m_transcript.AwaitsCause() || Clock::now() > *m_failedAt + TimeForCauseToEnd ||
+                               m_endedRanks.size() == m_launch.workers))
+                Stop(SIGTERM);
+            if (m_stoppedAt &&
+                (Clock::now() > *m_stoppedAt + m_launch.grace || m_endedRanks.size() == m_launch.workers))
+                Kill();
+        }
+        const std::optional<Failure> failure = m_transcript.Finish(!isCutShort);
+        const int otherwise = m_interruption == 0 ? 0 : 128 + m_interruption;
+        return {failure ? failure->ExitStatus() : otherwise, m_interruption != 0, m_transcript.HasJoined()};
+    }
+
+private:
+    void Handle(Event event)
+    {
+        const std::optional<size_t> rank = m_launch.HasChildPerWorker() ? std::optional(event.child) : std::nullopt;
+        if (event.kind == Event::Kind::Signal)
+            HandleSignal(event.number);
+        if (event.kind == Event::Kind::Ended)
+            HandleEnd(rank, event.number);
+        if (event.kind != Event::Kind::Line)
+            return;
+        const std::optional<AgentReport> report = rank ? std::nullopt : TakeReport(event.line);
+        if (!event.line.empty())
+            m_transcript.AddLine(rank ? Tagged(event.line, *rank) : event.line);
+        if (!report)
+            return;
+        if (report->kind == AgentReport::Kind::Started)
+            m_agents.insert(report->number);
+        else if (report->kind == AgentReport::Kind::Ended)
+            HandleEnd(report->rank, report->number);
+        else
+            m_endedRanks.insert(report->rank);
+    }
+
+    void HandleEnd(std::optional<size_t> rank, int waitStatus)
+    {
+        m_transcript.AddEnd(rank, waitStatus);
+        if (!rank)
+            return;
+        m_endedRanks.insert(*rank);
+        if (waitStatus != 0 && !m_failedAt)
+            m_failedAt = Clock::now();
+    }
+
+    void HandleSignal(int signal)
+    {
+        if (signal == SIGUSR1 || signal == SIGUSR2)
+            return SignalWorkers(signal);
+        m_interruption = m_interruption == 0 ? signal : m_interruption;
+        // A second Ctrl-C insists. One that follows at once is an echo: `timeout` signals a child and also its group.
+        const bool insists = signal == EndNowSignal() || (m_stoppedAt && Clock::now() > *m_stoppedAt + Seconds(0.5));
+        Stop(signal == EndNowSignal() ? SIGTERM : signal);
+        if (insists)
+            Kill();
+    }
+
+    // mpiexec would turn any signal into SIGTERM, and allow a second for it.
+    bool CanReachAgents() const { return m_launch.IsOnThisHost() && m_agents.size() == m_launch.workers; }
+
+    void SignalWorkers(int signal) const
+    {
+        if (m_launch.starter == Launch::Starter::None)
+            return m_children.SignalAndWake(signal);
+        if (!CanReachAgents())
+            return m_children.Signal(signal);
+        for (const pid_t process : Descendants())
+            if (m_agents.contains(process))
+                kill(process, signal);
+    }
+
+    void Stop(int signal)
+    {
+        if (m_stoppedAt)
+            return;
+        m_stoppedAt = Clock::now();
+        m_transcript.Close();
+        SignalWorkers(signal);
+    }
+
+    void Kill()
+    {
+        if (m_killedAt)
+            return;
+        m_killedAt = Clock::now();
+        // mpiexec and srun must live to end the workers of other hosts, and to remove their files.
+        if (m_launch.starter == Launch::Starter::None)
+            m_children.Signal(SIGKILL);
+        else if (CanReachAgents())
+            SignalWorkers(EndNowSignal());
+        else if (m_launch.starter == Launch::Starter::Srun)
+            m_children.Signal(SIGTERM);
+    }
+
+    const Launch& m_launch;
+    Children m_children;
+    Transcript m_transcript;
+    std::set<pid_t> m_agents;
+    std::set<size_t> m_endedRanks;
+    std::optional<Moment> m_failedAt;
+    std::optional<Moment> m_stoppedAt;
+    std::optional<Moment> m_killedAt;
+    int m_interruption = 0;
+};
+
+void WarnOfLoners(const Launch& launch)
+{
+    WriteError(
+        launch.backend == "serial"
+            ? fmt::format("lockstep: warning: the program ran once, and not as {} workers: on the serial back "
+                          "end it must do its work in CNTK::RunWorkers(function)\n",
+                          launch.workers)
+            : fmt::format("lockstep: warning: no worker reported joining the job, so {} copies of the program "
+                          "ran, each by itself: call CNTK::InitializeDistributed() and use a distributed learner\n",
+                          launch.workers));
+}
+} // namespace
+
+Outcome RunOnce(const Launch& launch, const std::function<bool()>& hasSeenEnough)
+{
+    const Outcome outcome = Attempt(launch).Run(hasSeenEnough);
+    if (outcome.status == 0 && !outcome.hasJoined && launch.workers > 1)
+        WarnOfLoners(launch);
+    return outcome;
+}
+
+int RunWithRestarts(Launch launch)
+{
+    for (size_t restart = 0;; ++restart)
+    {
+        launch.environment["LOCKSTEP_RESTART"] = std::to_string(restart);
+        const Outcome outcome = RunOnce(launch);
+        const bool cannotRun = outcome.status == 126 || outcome.status == 127;
+        if (outcome.status == 0 || outcome.wasInterrupted || cannotRun || restart == launch.restarts)
+            return outcome.status;
+        WriteError(fmt::format("lockstep: restart {} of {}\n", restart + 1, launch.restarts));
+    }
+}
+} // namespace lockstep::tools

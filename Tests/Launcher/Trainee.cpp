@@ -1,0 +1,126 @@
+// Trainee [TRAIT...]: a user's program for the launcher's tests. Each trait changes how it trains, or gives it a fault.
+#include "UserFunction.h"
+
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+#include <set>
+
+using namespace CNTK;
+
+namespace
+{
+using Gradients = std::unordered_map<Parameter, NDArrayViewPtr>;
+using Feed = std::unordered_map<Variable, ValuePtr>;
+
+constexpr size_t MinibatchSize = 7;
+const DeviceDescriptor Cpu = DeviceDescriptor::CPUDevice();
+
+// Descends the mean gradient.
+class OwnLearner final : public Learner
+{
+public:
+    OwnLearner(const std::vector<Parameter>& parameters, double errorAtStep4)
+        : Learner(parameters, LearningRateSchedule(0.1)), m_error(errorAtStep4)
+    {
+    }
+
+    bool Update(Gradients& gradients, size_t samples, bool /*sweepEnd*/) override
+    {
+        for (Parameter& parameter : m_parameters)
+        {
+            auto* weights = parameter.Value()->WritableDataBuffer<double>();
+            for (size_t i = 0; i < parameter.Shape().TotalSize(); ++i)
+                weights[i] -= 0.1 * gradients.at(parameter)->DataBuffer<double>()[i] / static_cast<double>(samples);
+            weights[0] += m_minibatchCount == 3 && parameter.Name() == L"bias" ? m_error : 0;
+            parameter.RecordValueUpdate();
+        }
+        ++m_minibatchCount;
+        return true;
+    }
+
+    void ResetSmoothedGradients() override {}
+
+private:
+    double m_error;
+};
+
+ValuePtr Share(size_t step, size_t first, size_t stride)
+{
+    std::vector<double> numbers;
+    for (size_t sample = first; sample < MinibatchSize; sample += stride)
+        for (size_t i = 0; i < 2; ++i)
+            numbers.push_back(std::sin(static_cast<double>((step * MinibatchSize + sample) * 2 + i)));
+    return Value::CreateBatch({2}, numbers, Cpu);
+}
+
+void Train(const std::set<std::string>& traits)
+{
+    const auto has = [&](const char* trait) { return traits.contains(trait); };
+    const size_t rank = has("never-joins") ? 0 : WorkerRank();
+    const size_t workers = has("never-joins") ? 1 : WorkerCount();
+
+    const Variable x = InputVariable({2}, DataType::Double, L"x");
+    const Parameter weights({2, 2}, DataType::Double, GlorotUniformInitializer(1, 1, 1, 5), Cpu, L"weights");
+    const Parameter bias({2}, 0.25, Cpu, L"bias");
+    const FunctionPtr model = support::Cubed::Of(Tanh(Times(weights, x) + bias));
+    const FunctionPtr loss = SquaredError(model, x);
+
+    const bool isFaulty = (has("drifts") && rank == 1) || (has("depends-on-count") && workers > 1);
+    LearnerPtr learner = MomentumSGDLearner({weights, bias}, LearningRateSchedule(0.05), MomentumSchedule(0.5));
+    if (has("own-learner"))
+        learner = std::make_shared<OwnLearner>(std::vector{weights, bias}, isFaulty ? 0.01 : 0);
+    const size_t warmUp = has("warms-up") ? 2 * MinibatchSize : 0;
+    if (!has("never-joins") && !has("local-learner") && !has("by-hand"))
+        learner = CreateDataParallelDistributedLearner(MPICommunicator(), learner, warmUp);
+    const TrainerPtr trainer = has("direct") || has("by-hand") ? nullptr : CreateTrainer(model, loss, {learner});
+
+    const bool resumes = has("checkpoints") && std::filesystem::exists("checkpoint");
+    if (resumes)
+        trainer->RestoreFromCheckpoint(L"checkpoint");
+    const size_t steps = has("no-steps") ? 0 : has("endless") ? SIZE_MAX : has("more-steps") ? 5 + workers : 6;
+    const size_t firstStep = learner->TotalNumberOfMinibatchesSeen();
+    for (size_t step = firstStep; step < steps; ++step)
+    {
+        if (step == 3 && rank == 1 && !resumes)
+        {
+            if (has("throws"))
+                throw std::runtime_error("the disk is on fire");
+            if (has("exits"))
+                std::exit(7);
+            if (has("is-killed"))
+                (void)std::raise(SIGKILL);
+        }
+        const bool takesAll = has("takes-all") || step * MinibatchSize < warmUp;
+        const ValuePtr share = takesAll ? Share(step, 0, 1) : Share(step + (has("skips") ? rank : 0), rank, workers);
+        if (trainer)
+            trainer->TrainMinibatch(Feed{{x, share}}, false, Cpu);
+        else
+        {
+            Feed values{{weights, nullptr}, {bias, nullptr}};
+            loss->Gradients({{x, share}}, values, Cpu);
+            Gradients gradients{{weights, values[weights]->Data()}, {bias, values[bias]->Data()}};
+            if (has("by-hand") && !has("takes-all"))
+                MPICommunicator()->AggregateInPlace({gradients[weights], gradients[bias]},
+                                                    MPICommunicator()->Workers());
+            learner->Update(gradients, has("by-hand") ? MinibatchSize : share->Shape()[2], false);
+        }
+        if (has("checkpoints"))
+            trainer->SaveCheckpoint(L"checkpoint");
+        if (step == 0 && rank == 0 && has("endless"))
+            (void)std::fputs("training\n", stderr);
+    }
+    const auto* result = weights.Value()->DataBuffer<double>();
+    std::printf("rank %zu of %zu from step %zu: %a %a %a %a\n", rank, workers, firstStep, result[0], result[1],
+                result[2], result[3]);
+}
+} // namespace
+
+int main(int argc, char** argv) // NOLINT(bugprone-exception-escape): the library's report of that is under test
+{
+    const std::set<std::string> traits(argv + 1, argv + argc);
+    if (traits.contains("never-joins") || traits.contains("no-run-workers"))
+        Train(traits);
+    else
+        RunWorkers([&] { Train(traits); });
+}

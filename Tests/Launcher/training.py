@@ -1,0 +1,143 @@
+"""The launchers and `lockstep check`, with a program that trains."""
+
+import ipaddress
+import signal
+import socket
+import sys
+from pathlib import Path
+
+from support import LOCKSTEP, TRAINEE, LauncherTest, Result
+
+
+def weights_of(job: Result) -> list[str]:
+    return [line.partition(": ")[2] for line in job.stdout.splitlines()]
+
+
+def listening_addresses(processes: list[Path]) -> list[ipaddress.IPv4Address | ipaddress.IPv6Address]:
+    sockets = {str(file.readlink()) for process in processes for file in (process / "fd").iterdir() if file.exists()}
+    addresses = []
+    for table in Path("/proc/net").glob("tcp*"):
+        for row in map(str.split, table.read_text().splitlines()[1:]):
+            if row[3] == "0A" and f"socket:[{row[9]}]" in sockets:
+                digits = row[1].partition(":")[0]
+                words = (int(digits[at : at + 8], 16).to_bytes(4, sys.byteorder) for at in range(0, len(digits), 8))
+                addresses.append(ipaddress.ip_address(b"".join(words)))
+    return addresses
+
+
+class Training(LauncherTest):
+    def test_every_way_trains_the_same_model(self) -> None:
+        results = []
+        for keys, backend in {
+            "workers=2": "gloo",
+            "--workers 2 --backend serial": "serial",
+            "workers=2 backend=mpi": "mpi",
+            "mode=real hosts=localhost:2": "mpi",
+            "mode=real comm=gloo hosts=localhost:2": "gloo",
+        }.items():
+            job = self.lockstep(f"run {keys}", TRAINEE)
+            self.assert_ends(job, 0, "rank 1 of 2")
+            self.assertRegex(job.stderr, rf"\Alockstep rank 0: back end {backend}.*\n\Z")
+            results += weights_of(job)
+        self.assertEqual(results, results[:1] * 10)
+
+    def test_the_first_failure_is_reported_once_and_last(self) -> None:
+        for backend in ("gloo", "mpi", "serial"):
+            with self.subTest(backend):
+                job = self.lockstep(f"run workers=3 backend={backend}", TRAINEE, "throws")
+                self.assert_ends(job, 1, "failed" if backend == "serial" else "rank 1 failed first")
+                self.assertTrue(job.stderr.endswith(": error: the disk is on fire\n"), job.stderr)
+                self.assertEqual(job.stderr.count("on fire"), 1)
+        for backend in ("gloo", "mpi"):
+            with self.subTest(backend):
+                self.assert_ends(
+                    self.lockstep(f"run workers=3 backend={backend}", TRAINEE, "exits"), 7, "rank 1 failed"
+                )
+
+    def test_a_restart_ends_with_the_weights_of_an_unbroken_run(self) -> None:
+        unbroken = weights_of(self.lockstep("run workers=2", TRAINEE))
+        for backend in ("gloo", "mpi"):
+            with self.subTest(backend):
+                job = self.lockstep(f"run workers=2 backend={backend} restarts=1", TRAINEE, "checkpoints", "is-killed")
+                self.assert_ends(job, 0, "rank 1 failed first, killed by signal 9", "restart 1 of 1", "from step 3")
+                self.assertEqual(weights_of(job), unbroken)
+                for file in self.folder.glob("checkpoint*"):
+                    file.unlink()
+
+    def test_nothing_listens_beyond_loopback(self) -> None:
+        for keys in ("backend=gloo workers=2", "backend=mpi workers=2", "mode=real comm=gloo hosts=localhost:2"):
+            with self.subTest(keys):
+                words = (LOCKSTEP, "run", *keys.split(), "--", TRAINEE, "endless")
+                launcher = self.start(*words, LOCKSTEP_SHARED_MEMORY="0")
+                self.assertIn("[rank 0] training\n", iter(launcher.stderr.readline, ""))
+                addresses = listening_addresses(self.processes())
+                launcher.send_signal(signal.SIGINT)
+                self.assert_ends(self.finish(launcher), 130)
+                self.assertTrue(addresses or keys.startswith("backend=gloo"), "mpiexec's sockets were not found")
+                self.assertEqual([address for address in addresses if not address.is_loopback], [])
+
+    def test_a_program_that_is_not_distributed_is_told(self) -> None:
+        self.assert_ends(self.lockstep("run workers=2", TRAINEE, "never-joins"), 0, "2 copies of the program ran")
+        self.assert_ends(self.lockstep("run workers=2 backend=serial", TRAINEE, "never-joins"), 0, "RunWorkers")
+        job = self.lockstep("run workers=2 backend=serial", TRAINEE, "no-run-workers")
+        self.assertNotEqual(job.returncode, 0)
+        self.assertIn("RunWorkers", job.stderr)
+
+
+class Check(LauncherTest):
+    def check(self, keys: str, traits: str) -> Result:
+        job = self.lockstep(f"check {keys}", TRAINEE, *traits.split())
+        self.assertEqual(list(self.folder.glob("lockstep-check-*")), [])
+        return job
+
+    def test_sound_programs_pass(self) -> None:
+        for keys, traits in (
+            ("workers=3", ""),
+            ("workers=7 backend=serial", "own-learner"),
+            ("backend=mpi", "direct own-learner"),
+            ("", "by-hand"),
+            ("", "warms-up"),
+        ):
+            with self.subTest(traits):
+                job = self.check(f"{keys} tolerance=1e-12", traits)
+                self.assert_ends(job, 0, "agree in all 6 steps")
+                self.assertRegex(job.stdout, r"in gradients: \S+e-1\d, in parameter.*\n.*difference in weights: ")
+
+    def test_faults_are_found(self) -> None:
+        unpartitioned = ("part at step 1", "on 7 samples, but 2 workers on 14", "does not partition its data")
+        for traits, fragments in {
+            "takes-all": unpartitioned,
+            "takes-all own-learner": unpartitioned,
+            "takes-all local-learner": unpartitioned,
+            "takes-all by-hand": unpartitioned,
+            "takes-all direct": unpartitioned,
+            "never-joins": ["without joining the job"],
+            "skips": ["part at step 1\n  the gradients of parameter 0 'weights' [2 x 2] differ by"],
+            "local-learner": ["part at step 1", "the replicas drift apart"],
+            "own-learner drifts": ["part at step 4", "parameter 1 'bias' [2] is not the same on rank 1"],
+            "own-learner depends-on-count": ["step 4\n  the weights of parameter 1 'bias' [2] differ by 0.01,"],
+            "no-steps": ["made no training step"],
+            "more-steps": ["after step 6, one worker stops, but rank 0 of 2 goes on"],
+            "checkpoints": ["after step 0, one worker goes on", "resumes from a checkpoint"],
+            "throws": ["the disk is on fire"],
+        }.items():
+            with self.subTest(traits):
+                self.assert_ends(self.check("", traits), 1, *fragments)
+
+    def test_steps_and_tolerance_are_obeyed(self) -> None:
+        self.assert_ends(self.check("", "endless"), 0, "agree in the first 100 steps")
+        self.assert_ends(self.check("steps=3", "own-learner drifts"), 0, "agree in the first 3 steps")
+        self.assert_ends(self.check("tolerance=0.5", "own-learner depends-on-count"), 0, "agree in all 6 steps")
+
+
+class Torchrun(LauncherTest):
+    def test_it_trains_the_same_model(self) -> None:
+        expected = weights_of(self.lockstep("run workers=2", TRAINEE))
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        for way in (f"--master-addr=127.0.0.1 --master-port={port}", "--standalone --local-addr=127.0.0.1"):
+            with self.subTest(way):
+                words = ("torchrun", "--no-python", "--nproc-per-node=2", *way.split(), TRAINEE)
+                job = self.finish(self.start(*words, LOCKSTEP_TIMEOUT="30"))
+                self.assert_ends(job, 0, "back end gloo", "rank 1 of 2")
+                self.assertEqual(weights_of(job), expected)
