@@ -84,7 +84,9 @@ bool DataParallelLearner::UpdateShare(const GradientMap& sums, const CNTK::Minib
         return false;
     const Patience patience = m_team.For("the weight exchange of TrainMinibatch or Update", Step());
     Count(minibatch);
-    if (!m_sharded->UpdateShare(m_shards, sums, minibatch.numberOfSamples, minibatch.atEndOfSweep, patience))
+    if (!Recorded(*m_learner, sums, minibatch.numberOfSamples, [&] {
+            return m_sharded->UpdateShare(m_shards, sums, minibatch.numberOfSamples, minibatch.atEndOfSweep, patience);
+        }))
         return false;
     m_shards->GatherWeights(Gradients(), patience);
     return true;
@@ -108,6 +110,8 @@ bool DataParallelLearner::Update(GradientMap& gradientValues, CNTK::MinibatchInf
             else
                 gradients.CopyFrom(gradientValues);
             Reduce(gradients, minibatch);
+            if (m_sharded && IsRecording())
+                m_shards->GatherGradients(gradients, Exchanging());
             sums = &gradients.AsMap();
         }
         ShareNoiseSeed();

@@ -58,6 +58,19 @@ void Shards::AddSegment(const compiler::Bucket& bucket, Range elements)
     m_segments.back().push_back(std::move(segment));
 }
 
+void Shards::GatherGradients(const GradientBuckets& sums, const Patience& patience) const
+{
+    for (size_t bucket = 0; bucket < m_segments.size(); ++bucket)
+        for (const Segment& segment : m_segments[bucket])
+        {
+            const size_t width = DataTypeSize(sums.Buckets()[bucket].element);
+            const std::span all(sums.BucketMemory(bucket) + segment.elements.begin * width,
+                                segment.elements.Size() * width);
+            const size_t share = segment.slice.Size() * width;
+            m_team.ReducerOf(sums.Device()).AllGather(all.subspan(m_team.Rank() * share, share), all, patience);
+        }
+}
+
 void Shards::GatherWeights(const GradientBuckets& spent, const Patience& patience)
 {
     const DeviceDescriptor& device = spent.Device();

@@ -40,6 +40,9 @@ public:
     /// place.
     void GatherWeights(const GradientBuckets& spent, const Patience& patience);
 
+    /// Gives every rank the sums that the others hold.
+    void GatherGradients(const GradientBuckets& sums, const Patience& patience) const;
+
 private:
     std::vector<Piece> PiecesIn(const compiler::Bucket& bucket, Range elements) const;
     void AddSegment(const compiler::Bucket& bucket, Range elements);

@@ -71,7 +71,9 @@ void Train(const std::set<std::string>& traits)
     if (has("own-learner"))
         learner = std::make_shared<OwnLearner>(std::vector{weights, bias}, isFaulty ? 0.01 : 0);
     const size_t warmUp = has("warms-up") ? 2 * MinibatchSize : 0;
-    if (!has("never-joins") && !has("local-learner") && !has("by-hand"))
+    if (has("sharded"))
+        learner = DataParallelDistributedLearner(learner, {.shardUpdate = true});
+    else if (!has("never-joins") && !has("local-learner") && !has("by-hand"))
         learner = CreateDataParallelDistributedLearner(MPICommunicator(), learner, warmUp);
     const TrainerPtr trainer = has("direct") || has("by-hand") ? nullptr : CreateTrainer(model, loss, {learner});
 

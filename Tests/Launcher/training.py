@@ -97,6 +97,7 @@ class Check(LauncherTest):
             ("backend=mpi", "direct own-learner"),
             ("", "by-hand"),
             ("", "warms-up"),
+            ("", "sharded"),
         ):
             with self.subTest(traits):
                 job = self.check(f"{keys} tolerance=1e-12", traits)
