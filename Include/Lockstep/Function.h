@@ -3,6 +3,12 @@
 
 #include "Lockstep/Value.h"
 
+namespace lockstep
+{
+struct Anchor;
+struct Loop;
+} // namespace lockstep
+
 namespace CNTK
 {
 /// What Forward keeps for Backward.
@@ -266,6 +272,8 @@ private:
     FunctionPtr m_rootFunction;
     std::wstring m_name;
     std::wstring m_uid;
+    mutable std::weak_ptr<lockstep::Anchor> m_anchor;
+    std::weak_ptr<lockstep::Loop> m_loop;
 };
 
 /// The whole graph that ends in `rootFunction`.

@@ -1,4 +1,4 @@
-// Operators along a sequence axis. They are not supported yet: a program that names them builds, and a call throws.
+// Operators along a sequence axis. Documentation/Sequences.md explains them.
 #pragma once
 
 #include "Lockstep/Function.h"

@@ -20,6 +20,8 @@ struct Access
     static auto& Operands(auto& function) { return function.m_inputs; }
     static auto& Outputs(const auto& function) { return function.RawOutputs(); }
     static auto& Attributes(auto& function) { return function.m_attributes; }
+    static auto& AnchorOf(auto& function) { return function.m_anchor; }
+    static auto& LoopOf(auto& function) { return function.m_loop; }
     static auto& Uid(auto& function) { return function.m_uid; }
     static void InferOutputs(auto& function, auto& outputs) { function.InferOutputs(outputs); }
     static auto Forward(auto& function, auto&&... arguments) { return function.Forward(arguments...); }

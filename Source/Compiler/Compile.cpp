@@ -14,7 +14,7 @@ Plan Compile(Program program, const Options& options)
 
 ir::NodeId StorageOf(const ir::Graph& graph, ir::NodeId id)
 {
-    while (graph[id].As<ir::Reshape>() || graph[id].As<ir::Detach>())
+    while (graph[id].As<ir::Reshape>() || graph[id].As<ir::Detach>() || graph[id].As<ir::Feedback>())
         id = graph[id].operands[0];
     return id;
 }

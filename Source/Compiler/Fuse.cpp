@@ -1,4 +1,5 @@
 #include "Compiler/Passes.h"
+#include "IR/Sequences.h"
 
 #include <algorithm>
 #include <set>
@@ -32,11 +33,18 @@ public:
         forwardResults.insert(forwardResults.end(), program.roots.begin(), program.roots.end());
         const std::vector<bool> forward = m_graph.NeededBy(forwardResults);
 
+        const std::vector<Component> order = OrderOf(m_graph);
         for (const bool forwardPhase : {true, false})
         {
-            for (NodeId id = 0; id < m_graph.Size(); ++id)
-                if (live[id] && forward[id] == forwardPhase)
-                    Visit(id);
+            for (const auto& [members, isCycle] : order)
+            {
+                if (!live[members[0]] || forward[members[0]] != forwardPhase)
+                    continue;
+                if (isCycle || StepLayoutOf(members[0]) != ir::NoLayout)
+                    VisitScan(members);
+                else
+                    Visit(members[0]);
+            }
             if (forwardPhase && !options.pauses)
                 continue;
             for (NodeId id = 0; id < m_graph.Size(); ++id)
@@ -55,6 +63,44 @@ private:
         ir::Type space;
         std::set<NodeId> members;
     };
+
+    // A call that is made for each step needs a scan, even for the parts that are on no cycle.
+    size_t StepLayoutOf(NodeId id) const
+    {
+        using Role = ir::External::Role;
+        const auto* external = m_graph[id].As<ir::External>();
+        if (!external || external->role == Role::Lengths)
+            return ir::NoLayout;
+        return m_graph[external->role == Role::Forward ? id : m_graph[id].operands[0]].type.layout;
+    }
+
+    void VisitScan(const std::vector<NodeId>& members)
+    {
+        m_scanned = {members.begin(), members.end()};
+        Scan scan;
+        std::set<size_t> layouts;
+        for (const NodeId id : members)
+        {
+            const ir::Node& node = m_graph[id];
+            layouts.insert({node.type.layout, StepLayoutOf(id)});
+            if (DelayOf(node) < 0 && m_scanned.contains(node.operands[0]))
+                scan.runsBackwards = true;
+            for (const NodeId operand : node.operands)
+                if (!m_scanned.contains(operand) && !(node.As<ir::Elementwise>() && m_graph[operand].As<ir::Literal>()))
+                    Require(operand);
+        }
+        layouts.erase(ir::NoLayout);
+        scan.layouts.assign(layouts.begin(), layouts.end());
+
+        scan.steps.begin = m_schedule.tasks.size();
+        for (const NodeId id : members)
+            Visit(id);
+        for (const NodeId id : members)
+            Require(id);
+        scan.steps.end = m_schedule.tasks.size();
+        m_schedule.scans.push_back(std::move(scan));
+        m_scanned.clear();
+    }
 
     void Visit(NodeId id)
     {
@@ -77,7 +123,9 @@ private:
     {
         if constexpr (std::is_constructible_v<ir::Operation, Primitive>)
         {
-            for (const NodeId operand : m_graph[id].operands)
+            // In a scan, a delay reads what earlier steps have finished.
+            const bool readsEarlierSteps = DelayOf(m_graph[id]) != 0 && m_scanned.contains(id);
+            for (const NodeId operand : std::span(m_graph[id].operands).subspan(readsEarlierSteps ? 1 : 0))
                 Require(operand);
             m_schedule.tasks.push_back({primitive, m_graph[id].operands, {id}});
         }
@@ -133,8 +181,10 @@ private:
         for (const NodeId literal : literals)
             fused.literals.push_back(m_graph[literal].As<ir::Literal>()->value);
 
+        std::vector<NodeId> members(group.members.begin(), group.members.end());
+        std::ranges::stable_partition(members, [&](NodeId member) { return !m_graph[member].As<ir::Reduce>(); });
         std::vector<NodeId> outputs;
-        for (const NodeId member : group.members)
+        for (const NodeId member : members)
         {
             const ir::Node& node = m_graph[member];
             const auto operand = [&](size_t i) { return values.at(node.operands[i < node.operands.size() ? i : 0]); };
@@ -166,6 +216,7 @@ private:
     std::vector<std::shared_ptr<Group>> m_openGroup;
     std::vector<bool> m_isResult;
     std::vector<bool> m_isLiteralStored;
+    std::set<NodeId> m_scanned; // The members of the scan that is being scheduled.
     Schedule m_schedule;
 };
 } // namespace

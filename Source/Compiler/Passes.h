@@ -38,9 +38,11 @@ struct Schedule
 {
     std::vector<Task> tasks;
     size_t forwardTasks = 0;
+    std::vector<Scan> scans;
 };
 
 /// Orders the nodes, and gathers chains of elementwise ops with a trailing reduction into single tasks.
+/// Each cycle becomes a scan, so what does not depend on an earlier step runs outside, on all steps at once.
 Schedule Fuse(const Program& program, const Options& options);
 
 /// Gives every value a buffer, sharing memory between values whose lifetimes do not overlap.

@@ -9,7 +9,6 @@ namespace
 {
 using ir::NodeId;
 
-constexpr size_t Never = SIZE_MAX;
 constexpr Buffer Unplaced = SIZE_MAX;
 
 // Slots are shared only within a layout, so that a choice stays right for any row counts.
@@ -19,12 +18,12 @@ public:
     explicit Arena(std::vector<Slot>& slots) : m_slots(slots) {}
 
     // The tightest free slot that fits, or else the largest free one, grown.
-    size_t Take(const ir::Type& type)
+    size_t Take(const ir::Type& type, bool isForOneStep)
     {
-        std::multimap<size_t, size_t>& free = m_free[type.layout];
+        std::multimap<size_t, size_t>& free = m_free[{type.layout, isForOneStep}];
         if (free.empty())
         {
-            m_slots.push_back({type.layout, type.RowBytes()});
+            m_slots.push_back({type.layout, type.RowBytes(), isForOneStep});
             return m_slots.size() - 1;
         }
         const auto fitting = free.lower_bound(type.RowBytes());
@@ -33,11 +32,14 @@ public:
         return slot;
     }
 
-    void Release(size_t slot) { m_free[m_slots[slot].layout].emplace(m_slots[slot].rowBytes, slot); }
+    void Release(size_t slot)
+    {
+        m_free[{m_slots[slot].layout, m_slots[slot].isForOneStep}].emplace(m_slots[slot].rowBytes, slot);
+    }
 
 private:
     std::vector<Slot>& m_slots;
-    std::map<size_t, std::multimap<size_t, size_t>> m_free; // By layout, then by size.
+    std::map<std::pair<size_t, bool>, std::multimap<size_t, size_t>> m_free; // By kind, then by size.
 };
 
 // For each node that has storage, the last task that touches it.
@@ -61,6 +63,78 @@ std::vector<bool> Pinned(const Program& program, const Schedule& schedule, const
         for (const NodeId id : schedule.tasks[i].outputs)
             pinned[id] = pinned[id] || lastUse[id] >= schedule.forwardTasks;
     return pinned;
+}
+
+bool ReadsOtherSteps(const ir::Operation& operation, size_t input)
+{
+    return input == 0 && std::holds_alternative<ir::GatherRows>(operation);
+}
+
+// For each node, whether it is made and used up within one time step of a scan.
+std::vector<bool> LastOneStep(const ir::Graph& graph, const Schedule& schedule, const std::vector<size_t>& lastUse,
+                              const std::vector<bool>& pinned)
+{
+    std::vector<bool> isBrief(graph.Size());
+    for (const Scan& scan : schedule.scans)
+    {
+        const auto tasks = std::span(schedule.tasks).subspan(scan.steps.begin, scan.steps.Size());
+        for (const Task& task : tasks)
+            for (const NodeId id : task.outputs)
+                isBrief[id] = graph[id].type.HasRows() && lastUse[id] < scan.steps.end && !pinned[id];
+        for (const Task& task : tasks)
+            if (ReadsOtherSteps(task.operation, 0))
+                isBrief[StorageOf(graph, task.inputs[0])] = false;
+    }
+    return isBrief;
+}
+
+// The number of steps that have run when `step` has run for the last time.
+size_t EndOf(const std::vector<Scan>& scans, size_t step)
+{
+    for (const Scan& scan : scans)
+        if (step >= scan.steps.begin && step < scan.steps.end)
+            return scan.steps.end;
+    return step + 1;
+}
+
+// A scan's own values keep their slots throughout, and so do those that it reads, unless they last only one step.
+void PlaceInArena(const ir::Graph& graph, const Schedule& schedule, const std::vector<size_t>& lastUse,
+                  const std::vector<bool>& pinned, Plan& plan, std::vector<Buffer>& buffers)
+{
+    const std::vector<bool> isBrief = LastOneStep(graph, schedule, lastUse, pinned);
+    Arena arena(plan.slots);
+    Edges released(schedule.tasks.size());
+    for (size_t i = 0; i < schedule.tasks.size(); ++i)
+    {
+        for (const NodeId id : schedule.tasks[i].outputs)
+        {
+            if (buffers[id] != Unplaced)
+                continue;
+            const size_t slot = arena.Take(graph[id].type, isBrief[id]);
+            buffers[id] = plan.SlotBuffer(slot);
+            if (!pinned[id])
+                released[isBrief[id] ? lastUse[id] : EndOf(schedule.scans, lastUse[id]) - 1].push_back(slot);
+        }
+        for (const size_t slot : released[i])
+            arena.Release(slot);
+    }
+}
+
+void NoteStrides(Plan& plan)
+{
+    const auto strideOf = [&](const ir::Type& type, Buffer buffer) {
+        const bool isReused = buffer >= plan.SlotBuffer(0) && plan.slots[buffer - plan.SlotBuffer(0)].isForOneStep;
+        return type.HasRows() && !isReused ? type.RowBytes() : 0;
+    };
+    for (const Scan& scan : plan.scans)
+        for (Step& step : std::span(plan.steps).subspan(scan.steps.begin, scan.steps.Size()))
+        {
+            const auto& [operation, inputs, outputs] = step.instruction;
+            for (size_t i = 0; i < inputs.size(); ++i)
+                step.strides.push_back(ReadsOtherSteps(operation, i) ? 0 : strideOf(inputs[i], step.inputs[i]));
+            for (size_t i = 0; i < outputs.size(); ++i)
+                step.strides.push_back(strideOf(outputs[i], step.outputs[i]));
+        }
 }
 
 // Has each gradient computed straight into the caller's memory. Returns those that must be copied there instead,
@@ -90,7 +164,7 @@ void NoteWhenGradientsAreReady(Plan& plan)
         for (const auto* buffers : {&plan.steps[i].inputs, &plan.steps[i].outputs})
             for (const Buffer buffer : *buffers)
                 if (buffer >= plan.GradientBuffer(0) && buffer < plan.SlotBuffer(0))
-                    plan.gradients[buffer - plan.GradientBuffer(0)].readyAfter = i + 1;
+                    plan.gradients[buffer - plan.GradientBuffer(0)].readyAfter = EndOf(plan.scans, i);
 }
 } // namespace
 
@@ -99,14 +173,22 @@ Plan PlaceBuffers(const Program& program, Schedule schedule, const Options& opti
     const ir::Graph& graph = program.graph;
     Plan plan;
     plan.forwardSteps = schedule.forwardTasks;
+    plan.scans = schedule.scans;
     plan.inputCount = program.inputCount;
     for (const NodeId gradient : program.gradients)
         plan.gradients.push_back({graph[gradient].type, 0});
 
     std::vector<Buffer> buffers(graph.Size(), Unplaced);
+    std::vector<NodeId> results = program.outputs;
+    results.insert(results.end(), program.gradients.begin(), program.gradients.end());
+    const std::vector<bool> live = graph.NeededBy(results);
     for (NodeId id = 0; id < graph.Size(); ++id)
+    {
         if (const auto* input = graph[id].As<ir::Input>())
             buffers[id] = input->slot;
+        else if (const auto* table = graph[id].As<ir::RowTable>(); table && live[id])
+            plan.tables.push_back({*table, graph[id].type.layout, buffers[id] = plan.inputCount++});
+    }
     const auto bufferOf = [&](NodeId id) {
         const Buffer buffer = buffers[StorageOf(graph, id)];
         if (buffer == Unplaced)
@@ -114,20 +196,21 @@ Plan PlaceBuffers(const Program& program, Schedule schedule, const Options& opti
         return buffer;
     };
 
-    std::vector<size_t> lastUse = LastUses(graph, schedule);
+    const std::vector<size_t> lastUse = LastUses(graph, schedule);
     std::vector<bool> pinned = Pinned(program, schedule, lastUse);
     const std::vector<size_t> copied = PlaceGradients(program, schedule, plan, pinned, buffers);
     for (const size_t gradient : copied)
         pinned[StorageOf(graph, program.gradients[gradient])] = true;
 
-    Arena arena(plan.slots);
+    if (!options.optimize)
+        pinned.assign(pinned.size(), true);
+    PlaceInArena(graph, schedule, lastUse, pinned, plan, buffers);
+
     for (Task& task : schedule.tasks)
     {
         Step step{{std::move(task.operation), {}, {}}, {}, {}};
         for (const NodeId id : task.outputs)
         {
-            if (buffers[id] == Unplaced)
-                buffers[id] = plan.SlotBuffer(arena.Take(graph[id].type));
             step.instruction.outputs.push_back(graph[id].type);
             step.outputs.push_back(buffers[id]);
         }
@@ -135,13 +218,6 @@ Plan PlaceBuffers(const Program& program, Schedule schedule, const Options& opti
         {
             step.instruction.inputs.push_back(graph[id].type);
             step.inputs.push_back(bufferOf(id));
-            const NodeId storage = StorageOf(graph, id);
-            if (options.optimize && lastUse[storage] == plan.steps.size() && !pinned[storage] &&
-                buffers[storage] >= plan.SlotBuffer(0))
-            {
-                arena.Release(buffers[storage] - plan.SlotBuffer(0));
-                lastUse[storage] = Never;
-            }
         }
         plan.steps.push_back(std::move(step));
     }
@@ -155,6 +231,7 @@ Plan PlaceBuffers(const Program& program, Schedule schedule, const Options& opti
     }
     for (const NodeId output : program.outputs)
         plan.outputs.push_back(bufferOf(output));
+    NoteStrides(plan);
     NoteWhenGradientsAreReady(plan);
     return plan;
 }

@@ -1,6 +1,7 @@
 // A compiled program. It is immutable, and serves minibatches of any size.
 #pragma once
 
+#include "Base/Arithmetic.h"
 #include "IR/Instruction.h"
 
 namespace lockstep::compiler
@@ -13,6 +14,25 @@ struct Step
     ir::Instruction instruction;
     std::vector<Buffer> inputs;
     std::vector<Buffer> outputs;
+
+    /// In a scan, the bytes by which each input and then each output moves on with a row. 0 if it stays.
+    std::vector<size_t> strides{};
+};
+
+/// Steps of the plan that run once for each time step, on the rows of the sequences that have it.
+struct Scan
+{
+    Range steps;
+    std::vector<size_t> layouts; ///< They have the same lengths.
+    bool runsBackwards = false;
+};
+
+/// An input that the caller fills from the layouts.
+struct Table
+{
+    ir::RowTable table;
+    size_t layout = ir::NoLayout;
+    Buffer buffer = 0;
 };
 
 /// A part of the arena, which values with disjoint lifetimes take in turn.
@@ -20,6 +40,7 @@ struct Slot
 {
     size_t layout = ir::NoLayout;
     size_t rowBytes = 0;
+    bool isForOneStep = false; ///< Then it needs only a row for each sequence.
 };
 
 struct Gradient
@@ -32,8 +53,10 @@ struct Plan
 {
     std::vector<Step> steps;
     size_t forwardSteps = 0; ///< If the plan pauses, the steps before its seeds are needed.
+    std::vector<Scan> scans;
 
-    size_t inputCount = 0;
+    size_t inputCount = 0; ///< With the tables, which come last.
+    std::vector<Table> tables;
     std::vector<Gradient> gradients; ///< Written straight into memory that the caller binds.
     std::vector<Slot> slots;
     std::vector<Buffer> outputs;

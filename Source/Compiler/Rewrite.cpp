@@ -1,6 +1,6 @@
 // The passes that copy a graph node by node, changing some nodes on the way.
 #include "Compiler/Passes.h"
-#include "IR/Build.h"
+#include "IR/Sequences.h"
 
 #include <algorithm>
 
@@ -24,6 +24,11 @@ void Rewrite(Program& program, ir::Expr (*rule)(ir::Graph&, ir::Node))
         if (!live[id])
             continue;
         ir::Node node = program.graph[id];
+        if (node.As<ir::Feedback>())
+        {
+            newIds[id] = OpenFeedback(rewritten, node.type).id;
+            continue;
+        }
         for (ir::NodeId& operand : node.operands)
             operand = newIds[operand];
         if (node.As<ir::Reshape>())
@@ -33,6 +38,9 @@ void Rewrite(Program& program, ir::Expr (*rule)(ir::Graph&, ir::Node))
         else
             newIds[id] = rule(rewritten, std::move(node)).id;
     }
+    for (ir::NodeId id = 0; id < live.size(); ++id)
+        if (live[id] && program.graph[id].As<ir::Feedback>())
+            ir::CloseFeedback({&rewritten, newIds[id]}, {&rewritten, newIds[program.graph[id].operands.at(0)]});
 
     for (auto* list : lists)
         for (ir::NodeId& id : *list)
@@ -85,12 +93,39 @@ ir::Expr SinkTranspose(ir::Graph& graph, ir::Node node)
     return Transposed(ir::Map(node.As<ir::Elementwise>()->op, operands), order);
 }
 
+// The gradients of slices, such as an LSTM's gates, are padded with zeros and added up. One splice does all of that.
+std::optional<ir::Node> AsOneSplice(const ir::Graph& graph, const ir::Node& sum)
+{
+    ir::Node joined = graph[sum.operands[0]];
+    const ir::Node& other = graph[sum.operands[1]];
+    if (!joined.As<ir::Splice>() || !other.As<ir::Splice>() || joined.type != sum.type || other.type != sum.type ||
+        joined.As<ir::Splice>()->axis != other.As<ir::Splice>()->axis)
+        return std::nullopt;
+    std::vector<ir::Splice::Piece>& pieces = std::get<ir::Splice>(joined.primitive).pieces;
+    for (const ir::Splice::Piece& piece : other.As<ir::Splice>()->pieces)
+    {
+        const auto isApart = [&](const ir::Splice::Piece& known) {
+            return known.to.step == 1 && piece.to.step == 1 &&
+                   (known.to[known.count] <= piece.to.first || piece.to[piece.count] <= known.to.first);
+        };
+        if (!std::ranges::all_of(pieces, isApart))
+            return std::nullopt;
+        pieces.push_back(piece);
+    }
+    joined.operands.insert(joined.operands.end(), other.operands.begin(), other.operands.end());
+    return joined;
+}
+
 ir::Expr DropRedundancy(ir::Graph& graph, ir::Node node)
 {
     if (node.As<ir::Detach>())
         return {&graph, node.operands[0]};
     if (!node.As<ir::Elementwise>())
         return graph.Add(std::move(node));
+
+    if (IsElementOp(node, ElementOp::Add))
+        if (std::optional<ir::Node> splice = AsOneSplice(graph, node))
+            return graph.Add(std::move(*splice));
 
     // An elementwise op broadcasts its operands anyway.
     for (ir::NodeId& operand : node.operands)

@@ -39,6 +39,7 @@ void MakeLike(const Variable& placeholder, const Variable& operand)
 {
     VariableFields& fields = Access::Fields(placeholder);
     fields.TakeTypeOf(Access::Fields(operand));
+    fields.outerUid = OutermostUid(operand);
     fields.firmness = std::max(fields.firmness, Firmness::BlockOperand);
 }
 
@@ -76,9 +77,10 @@ BlockFunction::BlockFunction(const FunctionPtr& body, const Arguments& arguments
 
 BlockFunction::Arguments BlockFunction::Mapping() const
 {
+    const std::vector<Variable> operands = Inputs();
     Arguments mapping;
-    for (size_t i = 0, first = Operands().size() - m_placeholders.size(); i < m_placeholders.size(); ++i)
-        mapping.emplace_back(m_placeholders[i], Operands()[first + i]);
+    for (size_t i = 0, first = operands.size() - m_placeholders.size(); i < m_placeholders.size(); ++i)
+        mapping.emplace_back(m_placeholders[i], operands[first + i]);
     return mapping;
 }
 

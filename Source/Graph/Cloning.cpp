@@ -3,6 +3,7 @@
 #include "Graph/BuiltInFunction.h"
 
 #include <algorithm>
+#include <utility>
 
 using CNTK::ParameterCloningMethod;
 
@@ -48,22 +49,67 @@ std::vector<Variable> Inlined(const CNTK::Function& block, const VariableMap& co
     return CopiesOf(outputs, inside);
 }
 
+// The outputs that need a copy, in the order of Dependencies.
+std::vector<Variable> OutputsToCopy(const std::vector<Variable>& roots, const VariableMap& copies, Copying what)
+{
+    std::vector<Variable> outputs = Dependencies(roots, {.stopAt = &copies});
+    std::erase_if(outputs, [&](const Variable& variable) { return !variable.IsOutput() || copies.contains(variable); });
+    if (what != Copying::WhatChanges)
+        return outputs;
+    std::unordered_set<Variable> changing;
+    const auto changes = [&](const Variable& operand) {
+        return changing.contains(operand) || (copies.contains(operand) && copies.at(operand) != operand);
+    };
+    for (size_t known = SIZE_MAX; std::exchange(known, changing.size()) != changing.size();)
+        for (const Variable& output : outputs)
+            if (std::ranges::any_of(output.Owner()->Inputs(), changes))
+                changing.insert(output);
+    std::erase_if(outputs, [&](const Variable& output) { return !changing.contains(output); });
+    return outputs;
+}
+
+// `standIns` has the originals that were used before they were copied, each with the placeholder that took its place.
+void CloseLoops(const std::vector<Variable>& outputs, const VariableMap& standIns, VariableMap& copies)
+{
+    VariableMap replacements;
+    for (const auto& [original, standIn] : standIns)
+        replacements.emplace(standIn, copies.at(original));
+    const auto resolve = [&](auto& entry) { // An inlined block may pass a placeholder straight through.
+        while (replacements.contains(entry.second))
+            entry.second = replacements.at(entry.second);
+    };
+    std::ranges::for_each(replacements, resolve);
+    std::ranges::for_each(copies, resolve);
+
+    const FunctionPtr all = Combine(CopiesOf(outputs, copies));
+    const std::vector<Variable> used = all->Placeholders();
+    std::erase_if(replacements, [&](const auto& entry) { return std::ranges::count(used, entry.first) == 0; });
+    all->ReplacePlaceholders(replacements);
+}
+
 void CopyOutputs(const std::vector<Variable>& roots, VariableMap& copies, Copying what)
 {
-    for (const Variable& variable : Dependencies(roots, {.stopAt = &copies}))
+    const std::vector<Variable> outputs = OutputsToCopy(roots, copies, what);
+    std::unordered_set<Variable> waiting(outputs.begin(), outputs.end());
+    VariableMap standIns;
+    for (const Variable& variable : outputs)
     {
-        if (!variable.IsOutput() || copies.contains(variable))
+        if (!waiting.contains(variable))
             continue;
         CNTK::Function& function = *variable.Owner();
-        if (what == Copying::WhatChanges && CopiesOf(function.Inputs(), copies) == function.Inputs())
-            continue;
+        for (const Variable& operand : function.Inputs())
+            if (waiting.contains(operand) && !standIns.contains(operand))
+                copies[operand] = standIns[operand] = CNTK::PlaceholderVariable(operand.Shape());
         const std::vector<Variable> originals = function.Outputs();
         const std::vector<Variable> made = what == Copying::WithoutBlocks && function.IsBlock()
                                                ? Inlined(function, copies)
                                                : CopyFunction(function, copies)->Outputs();
         for (size_t i = 0; i < originals.size(); ++i)
-            copies.emplace(originals[i], made[i]);
+            if (waiting.erase(originals[i]) != 0 || !copies.contains(originals[i]))
+                copies[originals[i]] = made[i];
     }
+    if (!standIns.empty())
+        CloseLoops(outputs, standIns, copies);
 }
 
 Variable CopyLeaf(const Variable& leaf, ParameterCloningMethod method)

@@ -46,7 +46,7 @@ private:
 } // namespace
 
 CompositeFunction::CompositeFunction(const FunctionPtr& root, const std::wstring& name)
-    : BuiltInFunction({}, {}, root, name, L"CompositeFunctionOpName", L"CompositeFunction")
+    : BuiltInFunction({}, {}, root->RootFunction(), name, L"CompositeFunctionOpName", L"CompositeFunction")
 {
     RawOutputs(); // So that a mistake shows where it is made, and threads later only read.
 }
@@ -75,7 +75,9 @@ InvocationPool& CompositeFunction::PoolFor(Call call)
     for (const auto& [known, pool] : m_pools)
         if (known == call)
             return *pool;
-    auto pool = std::make_unique<InvocationPool>(RequestFor(call), call.device);
+    if (!m_state)
+        m_state = std::make_shared<CarriedState>();
+    auto pool = std::make_unique<InvocationPool>(RequestFor(call), call.device, m_state);
     return *m_pools.emplace_back(std::move(call), std::move(pool)).second;
 }
 

@@ -40,5 +40,6 @@ private:
     std::mutex m_mutex;
     std::vector<std::pair<Call, std::unique_ptr<InvocationPool>>> m_pools;
     PositionCounter m_positions;
+    std::shared_ptr<CarriedState> m_state; // Made with the first pool.
 };
 } // namespace lockstep

@@ -16,7 +16,8 @@ std::vector<Variable> Request::Variables() const
     return all;
 }
 
-Executable::Executable(Request what, bool optimize, const Sizes& sizes) : request(std::move(what))
+Executable::Executable(Request what, bool optimize, const Sizes& sizes)
+    : request(std::move(what)), answers(sizes.answers)
 {
     for (const auto& function : RandomFunctionsOf(request.Variables()))
         revisions.emplace_back(function, function->Revision());

@@ -3,6 +3,9 @@
 
 #include "Compiler/Plan.h"
 #include "Graph/VariableFields.h"
+#include "Tensor/SequenceLayout.h"
+
+#include <map>
 
 namespace lockstep
 {
@@ -36,6 +39,9 @@ struct Sizes
     /// The sample count for each set of dynamic axes. Empty if the plan serves any.
     std::vector<std::pair<std::vector<Axis>, size_t>> rows;
 
+    std::vector<size_t> answers; ///< To an executable's questions.
+    bool continues = false;      ///< Whether a sequence goes on from the previous minibatch.
+
     size_t RowsAlong(const std::vector<Axis>& axes) const
     {
         for (const auto& [known, count] : rows)
@@ -58,6 +64,7 @@ struct Executable
             StoredValue,
             RootGradient,
             Positions,
+            State,
         };
 
         Source source;
@@ -66,13 +73,45 @@ struct Executable
         NDShape shape;
     };
 
-    /// Values with the same dynamic axes share a layout, unless ToBatch has given them another number of rows.
     struct Layout
     {
-        std::vector<Axis> axes;
-        size_t fixedRows = 0;
+        enum class Origin : uint8_t
+        {
+            Arguments, ///< Those with the same dynamic axes share it, unless ToBatch has another number of rows.
+            Counts,    ///< Each step of `source` comes as often as the data says.
+            Lengths,   ///< The data has one for each row of `source`.
+            State,     ///< Of a Carry.
+        };
 
-        bool operator==(const Layout&) const = default;
+        Origin origin = Origin::Arguments;
+        std::string name;
+        std::vector<Axis> axes{};
+        size_t fixedRows = 0;
+        size_t source = ir::NoLayout;
+        size_t limit = 0;                   ///< The greatest of the lengths.
+        DataType element = DataType::Float; ///< Of the counts.
+    };
+
+    /// A size of a layout that has become a static dimension.
+    struct Question
+    {
+        size_t layout;
+        size_t (SequenceLayout::*measure)() const;
+
+        bool operator==(const Question&) const = default;
+    };
+
+    /// The last steps of a PastValue's operand, which are kept from one minibatch to the next.
+    struct Carry
+    {
+        std::vector<const CNTK::Function*> path;
+        std::string name;
+        ir::Type operand;
+        size_t offset = 1;
+        size_t after = ir::NoLayout;  ///< The layout of the output.
+        size_t before = ir::NoLayout; ///< That of the input, if a sequence goes on.
+        size_t output = 0;
+        size_t slot = 0;
     };
 
     enum class Moment : uint8_t
@@ -95,6 +134,7 @@ struct Executable
         CNTK::FunctionPtr function;
         std::vector<ir::Type> operands;
         std::vector<ir::Type> outputs;
+        size_t stepLayout = ir::NoLayout; ///< If it is made for each step.
     };
 
     /// Without `optimize` the plan follows the graph to the letter.
@@ -102,12 +142,19 @@ struct Executable
 
     bool IsRandom() const;
 
+    /// Whether the last question has no answer yet. The plan then does nothing but make the layout that has it.
+    bool IsProbe() const { return questions.size() > answers.size(); }
+
     /// Whether an attribute has changed since.
     bool IsOutdated() const;
 
     Request request;
     std::unordered_map<Variable, ir::Type> types; ///< Of the request's variables.
     std::vector<Layout> layouts;
+    std::map<std::pair<size_t, size_t>, std::string> ties; ///< Layouts that an operator needs to have the same lengths.
+    std::vector<Question> questions;
+    std::vector<size_t> answers;
+    std::vector<Carry> carries;
     std::vector<Input> inputs;
     std::vector<Store> stores;
     std::vector<Call> calls;

@@ -1,5 +1,6 @@
 // Making and inspecting functions.
 #include "Base/Worker.h"
+#include "Graph/Loops.h"
 #include "Graph/PrimitiveFunction.h"
 
 #include <algorithm>
@@ -61,18 +62,20 @@ Function::Function(const std::vector<Variable>& inputs, const std::wstring& name
 Function::~Function()
 {
     // Letting each function destroy its operands' owners would overflow the stack in a very deep graph.
-    std::vector<Variable> operands = std::move(m_inputs);
+    static thread_local std::vector<Variable>* doomed = nullptr;
     m_outputs.clear();
-    while (!operands.empty())
+    if (doomed)
     {
-        const FunctionPtr owner = std::move(Access::Owner(operands.back()));
-        operands.pop_back();
-        if (owner.use_count() == 1)
-        {
-            operands.insert(operands.end(), owner->m_inputs.begin(), owner->m_inputs.end());
-            owner->m_inputs.clear();
-        }
+        std::ranges::move(m_inputs, std::back_inserter(*doomed));
+        return;
     }
+    doomed = &m_inputs;
+    while (!m_inputs.empty())
+    {
+        const Variable last = std::move(m_inputs.back());
+        m_inputs.pop_back();
+    }
+    doomed = nullptr;
 }
 
 const std::wstring& Function::OpName() const
@@ -83,7 +86,7 @@ const std::wstring& Function::OpName() const
 
 FunctionPtr Function::RootFunction() const
 {
-    return m_rootFunction ? m_rootFunction : std::const_pointer_cast<Function>(shared_from_this());
+    return m_rootFunction ? m_rootFunction : HandleOf(*this);
 }
 
 std::vector<Variable> Function::Inputs(bool pythonOperandOrder) const
@@ -98,9 +101,13 @@ std::vector<Variable> Function::Inputs(bool pythonOperandOrder) const
         const std::wstring& op = OpName();
         return op == L"Times" || op == L"TransposeTimes" || op == L"Gather" || op == L"GatherOp";
     };
-    if (pythonOperandOrder && m_inputs.size() == 2 && isSwapped())
-        return {m_inputs[1], m_inputs[0]};
-    return m_inputs;
+    std::vector<Variable> operands = m_inputs;
+    for (Variable& operand : operands)
+        if (!m_loop.expired() && operand.Owner())
+            Access::Owner(operand) = HandleOf(*operand.Owner());
+    if (pythonOperandOrder && operands.size() == 2 && isSwapped())
+        std::swap(operands[0], operands[1]);
+    return operands;
 }
 
 std::vector<Variable> Function::Arguments(bool rowMajor) const

@@ -10,18 +10,34 @@ namespace lockstep
 {
 using Source = Executable::Input::Source;
 
-Invocation::Invocation(std::shared_ptr<const Executable> executable, const Backend& backend)
-    : m_executable(std::move(executable)), m_device(backend.Device()),
-      m_userCalls(*m_executable, m_device,
-                  [this](const ir::Type& type) -> const SequenceLayout& { return LayoutOf(type); }),
-      m_execution(m_executable->plan, backend, &m_userCalls), m_layouts(m_executable->layouts.size()),
-      m_layoutSources(m_layouts.size()), m_rows(m_layouts.size())
+Invocation::Invocation(std::shared_ptr<const Executable> executable, const Backend& backend,
+                       std::shared_ptr<CarriedState> state)
+    : m_executable(std::move(executable)), m_device(backend.Device()), m_state(std::move(state)),
+      m_layouts(*m_executable, m_execution, m_device), m_userCalls(*m_executable, backend, m_layouts),
+      m_execution(m_executable->plan, backend, m_layouts.All(), this)
 {
-    m_single.Assign(1, 1, nullptr);
+    const compiler::Plan& plan = m_executable->plan;
     while (m_slots.size() < m_executable->inputs.size())
         m_slots.push_back({nullptr, Workspace(m_device), std::nullopt});
-    while (m_gradients.size() < m_executable->plan.gradients.size())
+    while (m_gradients.size() < plan.gradients.size())
         m_gradients.emplace_back(m_device);
+
+    const auto noteReads = [&](const std::vector<compiler::Buffer>& buffers) {
+        for (const compiler::Buffer buffer : buffers)
+            if (buffer < m_slots.size())
+                m_slots[buffer].isRead = true;
+    };
+    noteReads(plan.outputs);
+    for (const compiler::Step& step : plan.steps)
+        noteReads(step.inputs);
+}
+
+void Invocation::Call(const ir::External& external, const KernelCall& call, std::optional<size_t> time)
+{
+    if (external.role == ir::External::Role::Lengths)
+        m_layouts.Derive(external.call, call.inputs[0]);
+    else
+        m_userCalls.Call(external, call, time);
 }
 
 // Constant::Scalar puts its value on the CPU by default, so a constant may be anywhere.
@@ -44,7 +60,7 @@ void Invocation::BindStoredValue(size_t slot)
 
 void Invocation::Bind(const Arguments& arguments)
 {
-    std::ranges::fill(m_layoutSources, nullptr);
+    m_layouts.Forget();
     for (size_t slot = 0; slot < m_slots.size(); ++slot)
     {
         const Executable::Input& input = m_executable->inputs[slot];
@@ -53,42 +69,40 @@ void Invocation::Bind(const Arguments& arguments)
         if (input.source == Source::Argument)
             BindValue(slot, arguments.At(input.variable));
     }
-    for (size_t layout = 0; layout < m_layouts.size(); ++layout)
+    for (const Executable::Carry& carry : m_executable->carries)
     {
-        if (!m_layoutSources[layout])
-            m_layouts[layout].Assign(1, m_executable->layouts[layout].fixedRows, nullptr);
-        else if (m_layouts[layout].Sequences() != SequenceCount())
-            ThrowInvalidArgument("{} has {} sequences, but {} has {}", Describe(*m_layoutSources[layout]),
-                                 m_layouts[layout].Sequences(),
-                                 Describe(**std::ranges::find_if(m_layoutSources, std::identity())), SequenceCount());
-        m_rows[layout] = m_layouts[layout].Rows();
+        Workspace& staging = m_slots[carry.slot].staging;
+        m_state->Load(carry, m_layouts, staging);
+        if (carry.before != ir::NoLayout)
+            m_execution.BindInput(carry.slot, staging.Data());
     }
-    m_execution.SetRows(m_rows);
+    m_layouts.Finish();
+}
+
+size_t Invocation::Answer()
+{
+    BindPositions(0, 0);
+    m_execution.Run(0, m_executable->plan.steps.size());
+    const auto [layout, measure] = m_executable->questions.back();
+    const size_t answer = (m_layouts.All()[layout].*measure)();
+    if (answer == 0)
+        ThrowInvalidArgument("{} has no steps in this minibatch, so they cannot become a static axis",
+                             m_executable->layouts[layout].name);
+    return answer;
 }
 
 void Invocation::BindValue(size_t slot, const CNTK::Value& value)
 {
     const auto& [source, variable, type, shape] = m_executable->inputs[slot];
     ReadLayout(variable, shape, value, m_candidate);
-    if (m_candidate.Rows() == 0)
+    if (source == Source::Argument && m_candidate.Rows() == 0)
         ThrowInvalidArgument("the value for {} has no samples", Describe(variable));
-    if (type.HasRows())
-    {
-        SequenceLayout& layout = m_layouts[type.layout];
-        const Variable*& first = m_layoutSources[type.layout];
-        if (!first && source == Source::Argument)
-        {
-            first = &variable;
-            layout = m_candidate;
-        }
-        else if (layout != m_candidate)
-        {
-            ThrowInvalidArgument(
-                "{} has {} samples in {} sequences, but {} has {} in {}: their lengths must be the same",
-                Describe(variable), m_candidate.Rows(), m_candidate.Sequences(),
-                first ? Describe(*first) : "the output", layout.Rows(), layout.Sequences());
-        }
-    }
+    if (type.HasRows() && source == Source::Argument)
+        m_layouts.Feed(type.layout, variable, m_candidate);
+    else if (type.HasRows())
+        m_layouts.Require(type.layout, variable, m_candidate);
+    if (!m_slots[slot].isRead || m_candidate.Rows() == 0)
+        return;
 
     // A copy protects a paused pass from what the caller does next, and gives a GPU's graph a fixed address.
     const NDArrayView& view = *(m_slots[slot].held = OnDevice(value.Data(), m_device));
@@ -103,59 +117,6 @@ void Invocation::Release()
     for (Slot& slot : m_slots)
         slot.held = nullptr;
     m_userCalls.Release();
-}
-
-const SequenceLayout& Invocation::LayoutOf(const ir::Type& type) const
-{
-    return type.HasRows() ? m_layouts[type.layout] : m_single;
-}
-
-size_t Invocation::SequenceCount() const
-{
-    const auto fed =
-        static_cast<size_t>(std::ranges::find_if(m_layoutSources, std::identity()) - m_layoutSources.begin());
-    return m_layouts.empty() ? 1 : m_layouts[fed % m_layouts.size()].Sequences();
-}
-
-size_t Invocation::GreatestLength(size_t sequence) const
-{
-    size_t length = 1;
-    for (const SequenceLayout& layout : m_layouts)
-        if (sequence < layout.Sequences())
-            length = std::max(length, layout.Length(sequence));
-    return length;
-}
-
-size_t Invocation::SampleCount() const
-{
-    size_t count = 0;
-    for (size_t sequence = 0; sequence < SequenceCount(); ++sequence)
-        count += GreatestLength(sequence);
-    return count;
-}
-
-void Invocation::BindPositions(size_t minibatchStart, size_t offset, std::span<const size_t> starts)
-{
-    if (!starts.empty() && starts.size() != SequenceCount())
-        ThrowInvalidArgument("the reader's values have {} sequences, but the others have {}", starts.size(),
-                             SequenceCount());
-    for (size_t slot = 0; slot < m_slots.size(); ++slot)
-    {
-        const Executable::Input& input = m_executable->inputs[slot];
-        if (input.source != Source::Positions)
-            continue;
-        m_positions.assign(input.type.Rows(m_rows), static_cast<double>(minibatchStart));
-        const SequenceLayout& layout = LayoutOf(input.type);
-        const bool hasStarts = starts.size() == layout.Sequences();
-        for (size_t sequence = 0, next = 0; input.type.HasRows() && sequence < layout.Sequences();
-             next += GreatestLength(sequence++))
-            for (size_t step = 0; step < layout.Length(sequence); ++step)
-                m_positions[layout.RowOf(sequence, step)] =
-                    static_cast<double>(offset + (hasStarts ? starts[sequence] : next) + step);
-        auto* staged = m_slots[slot].staging.Reserve<double>(m_positions.size());
-        CopyBytes({staged, m_device}, {m_positions.data()}, m_positions.size() * sizeof(double));
-        m_execution.BindInput(slot, staged);
-    }
 }
 
 void Invocation::BindRootGradients(const ValueMap& gradients)
@@ -177,7 +138,7 @@ void Invocation::BindRootGradients(const ValueMap& gradients)
             BindValue(slot, *given->second);
             continue;
         }
-        const size_t bytes = input.type.Rows(m_rows) * input.type.RowBytes();
+        const size_t bytes = BytesFor(input.type);
         std::byte* zeros = m_slots[slot].staging.Reserve(bytes);
         ZeroBytes({zeros, m_device}, bytes);
         m_execution.BindInput(slot, zeros);
@@ -197,9 +158,9 @@ void Invocation::Deliver(const Variable& variable, const void* packed, ValuePtr&
 
 void Invocation::CheckStorage(const Variable& variable, const ValuePtr& destination) const
 {
-    if (!destination)
-        return;
     const ir::Type& type = m_executable->types.at(variable);
+    if (!destination || !m_layouts.Knows(type.layout))
+        return;
     const NDShape shape = PaddedShape(variable, type, LayoutOf(type));
     if (destination->GetDataType() != variable.GetDataType() || !HaveSameExtents(destination->Shape(), shape) ||
         destination->IsReadOnly() || destination->IsSparse())
@@ -223,6 +184,9 @@ void Invocation::FetchOutputs(ValueMap& outputs) const
 
 void Invocation::Store(Executable::Moment moment)
 {
+    for (const Executable::Carry& carry : m_executable->carries)
+        if (moment == Executable::Moment::AfterForward)
+            m_state->Store(carry, m_layouts.All()[carry.after], {m_execution.Output(carry.output), m_device});
     for (const Executable::Store& store : m_executable->stores)
     {
         if (store.moment != moment)
@@ -244,9 +208,7 @@ void Invocation::RunBackward(ValueMap& gradients)
                 Describe(leaf));
 
     const compiler::Plan& plan = m_executable->plan;
-    const auto memoryOf = [&](size_t i) {
-        return m_gradients[i].Reserve(plan.gradients[i].type.Rows(m_rows) * plan.gradients[i].type.RowBytes());
-    };
+    const auto memoryOf = [&](size_t i) { return m_gradients[i].Reserve(BytesFor(plan.gradients[i].type)); };
     for (size_t i = 0; i < leaves.size(); ++i)
         m_execution.BindGradient(i, memoryOf(i));
     m_execution.Run(plan.forwardSteps, plan.steps.size());

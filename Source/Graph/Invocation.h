@@ -1,14 +1,16 @@
 // Runs an executable on the public API's values, one minibatch at a time.
 #pragma once
 
+#include "Graph/CarriedState.h"
 #include "Graph/UserCalls.h"
 
 namespace lockstep
 {
-class Invocation
+class Invocation final : private Callee
 {
 public:
-    Invocation(std::shared_ptr<const Executable> executable, const Backend& backend);
+    Invocation(std::shared_ptr<const Executable> executable, const Backend& backend,
+               std::shared_ptr<CarriedState> state = std::make_shared<CarriedState>());
     Invocation(const Invocation&) = delete;
     Invocation& operator=(const Invocation&) = delete;
 
@@ -20,14 +22,22 @@ public:
     void Bind(const Arguments& arguments);
     void Release();
 
+    /// Runs a probe, and returns the answer to its question.
+    size_t Answer();
+
     /// The samples of the bound minibatch. Each sequence counts with its greatest length in any layout.
-    size_t SampleCount() const;
-    size_t SequenceCount() const;
+    size_t SampleCount() const { return m_layouts.SampleCount(); }
+    size_t SequenceCount() const { return m_layouts.SequenceCount(); }
+
+    /// Where the lengths depend on the data, only after the forward steps.
     size_t Rows(const Variable& variable) const { return LayoutOf(m_executable->types.at(variable)).Rows(); }
 
     /// For random operators. Sequence i begins at `offset + starts[i]` or, without starts, the first begins at `offset`
     /// and the others follow it. A value without dynamic axes gets `minibatchStart`.
-    void BindPositions(size_t minibatchStart, size_t offset, std::span<const size_t> starts = {});
+    void BindPositions(size_t minibatchStart, size_t offset, std::span<const size_t> starts = {})
+    {
+        m_layouts.SetPositions(minibatchStart, offset, starts);
+    }
 
     /// Roots that are not given have a gradient of zero.
     void BindRootGradients(const ValueMap& gradients);
@@ -44,7 +54,8 @@ public:
     /// Runs the steps after the pause, and fills in the gradients of the leaves that are keys of `gradients`.
     void RunBackward(ValueMap& gradients);
 
-    /// Gives parameters and constants the new values that are due at `moment`. Fetch the outputs first.
+    /// Gives parameters, constants and the carried state the new values that are due at `moment`. Fetch the outputs
+    /// first.
     void Store(Executable::Moment moment);
 
 private:
@@ -53,10 +64,12 @@ private:
         NDArrayViewPtr held;
         Workspace staging;
         std::optional<size_t> copiedAt; // For a constant from another device, the time stamp of its copy.
+        bool isRead = false;
     };
 
-    const SequenceLayout& LayoutOf(const ir::Type& type) const;
-    size_t GreatestLength(size_t sequence) const;
+    void Call(const ir::External& external, const KernelCall& call, std::optional<size_t> time) override;
+    const SequenceLayout& LayoutOf(const ir::Type& type) const { return m_layouts.Of(type); }
+    size_t BytesFor(const ir::Type& type) const { return LayoutOf(type).Rows() * type.RowBytes(); }
     void BindStoredValue(size_t slot);
     void BindValue(size_t slot, const CNTK::Value& value);
     void CheckStorage(const Variable& variable, const ValuePtr& destination) const;
@@ -64,15 +77,12 @@ private:
 
     std::shared_ptr<const Executable> m_executable;
     DeviceDescriptor m_device;
+    std::shared_ptr<CarriedState> m_state;
+    BoundLayouts m_layouts;
     UserCalls m_userCalls;
     Execution m_execution;
     std::vector<Slot> m_slots;
     std::vector<Workspace> m_gradients;
-    std::vector<SequenceLayout> m_layouts;
-    std::vector<const Variable*> m_layoutSources; // The argument that set each layout; null if the graph did.
-    std::vector<size_t> m_rows;
-    std::vector<double> m_positions;
-    SequenceLayout m_single; // Of a value without dynamic axes.
     SequenceLayout m_candidate;
 };
 } // namespace lockstep

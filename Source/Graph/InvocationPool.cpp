@@ -7,14 +7,18 @@
 
 namespace lockstep
 {
-InvocationPool::InvocationPool(Request request, const DeviceDescriptor& device)
-    : m_request(std::move(request)), m_device(device)
+InvocationPool::InvocationPool(Request request, const DeviceDescriptor& device, std::shared_ptr<CarriedState> state)
+    : m_request(std::move(request)), m_device(device), m_state(std::move(state))
 {
     const std::vector<Variable> needed = m_request.Variables();
-    const bool fixesBatchSize = std::ranges::any_of(NestedFunctionsOf(needed), [](const FunctionPtr& function) {
-        const auto* primitive = dynamic_cast<const PrimitiveFunction*>(function.get());
-        return primitive && primitive->GetOperator().fixesBatchSize;
-    });
+    bool fixesBatchSize = false;
+    bool carriesState = false;
+    for (const FunctionPtr& function : NestedFunctionsOf(needed))
+        if (const auto* primitive = dynamic_cast<const PrimitiveFunction*>(function.get()))
+        {
+            fixesBatchSize = fixesBatchSize || primitive->GetOperator().fixesBatchSize;
+            carriesState = carriesState || primitive->Code() == OpCode::PastValue;
+        }
     for (const Variable& variable : Dependencies(needed))
     {
         if (variable.IsPlaceholder())
@@ -26,6 +30,8 @@ InvocationPool::InvocationPool(Request request, const DeviceDescriptor& device)
             m_openInputs.push_back(variable);
         if (fixesBatchSize && variable.HasBatchAxis())
             m_batchInputs.push_back(variable);
+        if (carriesState && variable.HasSequenceAxis())
+            m_sequenceInputs.push_back(variable);
     }
 }
 
@@ -59,29 +65,43 @@ Sizes InvocationPool::SizesOf(const Arguments& arguments) const
         SequenceLayout layout;
         ReadLayout(input, SampleShape(input, value), value, layout);
         sizes.rows.emplace_back(input.DynamicAxes(), layout.Rows());
+        if (const std::vector<Axis> batch{input.DynamicAxes().back()}; sizes.RowsAlong(batch) == 0)
+            sizes.rows.emplace_back(batch, layout.Sequences());
+    }
+    for (const Variable& input : m_sequenceInputs)
+    {
+        const CNTK::Value* value = arguments.Find(input);
+        const CNTK::NDMaskPtr mask = value ? value->Mask() : nullptr;
+        const size_t steps = mask && mask->Shape().Rank() != 0 ? mask->Shape()[0] : 1;
+        for (size_t first = 0; mask && first < mask->Shape().TotalSize(); first += steps)
+            sizes.continues = sizes.continues || mask->DataBuffer()[first] == CNTK::MaskKind::Valid;
     }
     return sizes;
 }
 
-InvocationPool::Form& InvocationPool::FormFor(Sizes sizes)
+InvocationPool::Form& InvocationPool::FormFor(const Sizes& sizes)
 {
-    constexpr size_t mostForms = 8; // Each holds an arena.
+    constexpr size_t mostForms = 256;
+    constexpr size_t mostFormsWithArenas = 8;
     m_forms.remove_if([](const Form& form) { return form.executable->IsOutdated(); });
     if (const auto known = std::ranges::find(m_forms, sizes, &Form::sizes); known != m_forms.end())
-    {
         m_forms.splice(m_forms.begin(), m_forms, known);
-        return m_forms.front();
-    }
-    auto executable = std::make_shared<const Executable>(m_request, true, sizes);
-    if (m_forms.size() == mostForms)
+    else
+        m_forms.push_front({sizes, std::make_shared<const Executable>(m_request, true, sizes), {}});
+    if (m_forms.size() > mostForms)
         m_forms.pop_back();
-    return m_forms.emplace_front(Form{std::move(sizes), std::move(executable), {}});
+    if (m_forms.size() > mostFormsWithArenas)
+        std::next(m_forms.begin(), mostFormsWithArenas)->idle.clear();
+    return m_forms.front();
 }
 
 std::shared_ptr<const Executable> InvocationPool::OnlyExecutable()
 {
     const std::scoped_lock lock(m_mutex);
-    return m_openInputs.empty() && m_batchInputs.empty() ? FormFor({}).executable : nullptr;
+    if (!m_openInputs.empty() || !m_batchInputs.empty())
+        return nullptr;
+    const std::shared_ptr<const Executable>& executable = FormFor({}).executable;
+    return executable->IsProbe() ? nullptr : executable;
 }
 
 InvocationPool::Lease InvocationPool::Bind(const Arguments& arguments)
@@ -89,9 +109,23 @@ InvocationPool::Lease InvocationPool::Bind(const Arguments& arguments)
     std::unique_lock lock(m_mutex);
     if (m_hasInferredDimensions)
         SettleInferredDimensions(arguments);
-    Form& form = FormFor(SizesOf(arguments));
+    Sizes sizes = SizesOf(arguments);
+    lock.unlock();
+    for (;;)
+    {
+        Lease invocation = Lend(sizes, arguments);
+        if (!invocation->GetExecutable().IsProbe())
+            return invocation;
+        sizes.answers.push_back(invocation->Answer());
+    }
+}
+
+InvocationPool::Lease InvocationPool::Lend(const Sizes& sizes, const Arguments& arguments)
+{
+    std::unique_lock lock(m_mutex);
+    Form& form = FormFor(sizes);
     if (form.idle.empty())
-        form.idle.push_back(std::make_unique<Invocation>(form.executable, BackendFor(m_device)));
+        form.idle.push_back(std::make_unique<Invocation>(form.executable, BackendFor(m_device), m_state));
     Lease invocation(form.idle.back().release(), {this});
     form.idle.pop_back();
     lock.unlock();

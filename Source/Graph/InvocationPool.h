@@ -7,8 +7,8 @@
 
 namespace lockstep
 {
-/// There is one form, unless the graph has free dimensions or is tied to a minibatch size. Then the most recent few are
-/// kept. Safe to use from several threads.
+/// There is one form, unless the graph has free dimensions or is tied to a minibatch size. Then the most recent are
+/// kept. Sequences that go on from an earlier minibatch have a form of their own. Safe to use from several threads.
 class InvocationPool
 {
 public:
@@ -21,9 +21,12 @@ public:
     /// An invocation for its holder alone. It must not outlive the pool.
     using Lease = std::unique_ptr<Invocation, Return>;
 
-    InvocationPool(Request request, const DeviceDescriptor& device);
+    /// Pools that serve the same caller share a `state`.
+    InvocationPool(Request request, const DeviceDescriptor& device,
+                   std::shared_ptr<CarriedState> state = std::make_shared<CarriedState>());
 
     const Request& GetRequest() const { return m_request; }
+    const std::shared_ptr<CarriedState>& State() const { return m_state; }
     const DeviceDescriptor& Device() const { return m_device; }
 
     /// Null if the plan depends on the sizes of the data.
@@ -42,12 +45,15 @@ private:
 
     void SettleInferredDimensions(const Arguments& arguments);
     Sizes SizesOf(const Arguments& arguments) const;
-    Form& FormFor(Sizes sizes);
+    Form& FormFor(const Sizes& sizes);
+    Lease Lend(const Sizes& sizes, const Arguments& arguments);
 
     Request m_request;
     DeviceDescriptor m_device;
-    std::vector<Variable> m_openInputs;  // With dimensions that only the data settles.
-    std::vector<Variable> m_batchInputs; // If the graph is tied to a minibatch size, where to find it.
+    std::vector<Variable> m_openInputs;     // With dimensions that only the data settles.
+    std::vector<Variable> m_batchInputs;    // If the graph is tied to a minibatch size, where to find it.
+    std::vector<Variable> m_sequenceInputs; // If the graph has a PastValue.
+    std::shared_ptr<CarriedState> m_state;
     bool m_hasInferredDimensions = false;
     std::mutex m_mutex;
     std::list<Form> m_forms; // The most recent first.

@@ -3,16 +3,33 @@
 #include "Base/Errors.h"
 #include "Base/Text.h"
 
+#include <algorithm>
+
 namespace lockstep
 {
 namespace
 {
 constinit std::array<std::optional<Operator>, OpNames.size()> definitions;
+constinit std::array<std::optional<Shortcut>, 4> shortcuts;
 } // namespace
 
 Definition::Definition(const Operator& op) noexcept
 {
     definitions[static_cast<size_t>(op.code)] = op;
+}
+
+Definition::Definition(const Shortcut& shortcut) noexcept
+{
+    *std::ranges::find_if(shortcuts, std::logical_not()) = shortcut;
+}
+
+const Shortcut* FindShortcut(const CNTK::Function& block)
+{
+    for (const std::optional<Shortcut>& shortcut : shortcuts)
+        if (shortcut && block.OpName() == shortcut->opName && block.BlockArgumentsMapping().size() == 1 &&
+            block.BlockArgumentsMapping().front().second.DynamicAxes().size() == 2 && shortcut->applies(block))
+            return &*shortcut;
+    return nullptr;
 }
 
 const Operator* FindOperator(OpCode code)

@@ -55,7 +55,10 @@ struct OutputTraits
     std::vector<Axis> dynamicAxes;
     bool needsGradient = false;
     bool isSparse = false;
+    size_t droppedAxes = 0; ///< From the front of the shape.
 };
+
+class LayoutBuilder;
 
 /// What a lowering may ask of the plan around it.
 class LoweringContext
@@ -74,6 +77,15 @@ public:
     /// These tie the plan to one minibatch size, so only operators with `fixesBatchSize` may call them.
     virtual size_t RowCount(size_t layout) = 0;
     virtual size_t BatchLayout(size_t rows) = 0;
+
+    virtual LayoutBuilder& Layouts() = 0;
+
+    /// Keeps the last `offset` steps of `x` for the next minibatch. Returns the initial state of a delay by as many:
+    /// `initial`, or for a sequence that goes on, what was kept.
+    virtual ir::Expr Carry(ir::Expr x, size_t offset, ir::Expr initial) = 0;
+
+    /// Whether `x` depends on an earlier step of the recurrence that is being lowered.
+    virtual bool IsRecurrent(ir::Expr x) = 0;
 
 protected:
     ~LoweringContext() = default;
@@ -111,18 +123,40 @@ struct Operator
     /// Changes what an output would inherit from the operands.
     void (*adjust)(const OpUse& use, size_t output, OutputTraits& traits) = nullptr;
 
+    /// If set, whether `adjust` changes anything for this use. Unless it does, an unknown shape hides no other trait.
+    bool (*adjusts)(const OpUse& use) = nullptr;
+
     /// Spells attributes out as CNTK does once it knows the operands' ranks. It runs before the shape rule, perhaps
     /// several times.
     void (*normalize)(const OpUse& use, Dictionary& attributes) = nullptr;
 
-    size_t outputs = 1; ///< They all have the same shape.
+    size_t outputs = 1; ///< They have the same shape, unless `adjust` leaves the later ones only its last axes.
     bool fixesBatchSize = false;
+
+    /// Whether it takes operands with different dynamic axes as they are, and by default has those of the first.
+    /// Otherwise they are brought to one layout for it.
+    bool mixesAxes = false;
+
+    /// The size of a free last dimension that follows from the operand's layout.
+    size_t (*lastDimension)(LoweringContext& context, size_t layout) = nullptr;
+
+    /// If set, this attribute drops all outputs but the first.
+    const wchar_t* singleOutputAttribute = nullptr;
+};
+
+/// A quicker lowering than its body's for a block that turns one sequence into one row.
+struct Shortcut
+{
+    const wchar_t* opName;
+    bool (*applies)(const CNTK::Function& block);
+    ir::Expr (*lower)(const CNTK::Function& block, ir::Expr operand, size_t batchLayout);
 };
 
 /// A constant of this type at namespace scope makes an operator known, to Apply and to the loader.
 struct Definition
 {
     explicit Definition(const Operator& op) noexcept;
+    explicit Definition(const Shortcut& shortcut) noexcept;
 };
 
 /// Null if nothing defines it yet.
@@ -130,6 +164,9 @@ const Operator* FindOperator(OpCode code);
 
 /// Throws if nothing does.
 void RequireOperator(OpCode code);
+
+/// Null if none applies.
+const Shortcut* FindShortcut(const CNTK::Function& block);
 
 /// An operator with this attribute is random, and the ranks take rank 0's seed for it.
 inline constexpr const wchar_t* SeedAttribute = L"rngSeed";

@@ -47,12 +47,36 @@ std::vector<Axis> CommonDynamicAxes(const OpUse& use)
     {
         if (operand.DynamicAxes().empty() || HasUnknownAxes(operand))
             continue;
-        if (!axes.empty() && operand.DynamicAxes() != axes)
-            use.Refuse(
-                "operands with different dynamic axes are not supported yet: declare the inputs with the same ones");
-        axes = operand.DynamicAxes();
+        const std::vector<Axis>& own = operand.DynamicAxes();
+        if (!axes.empty() && (own.size() == axes.size() ? own != axes : own.back() != axes.back()))
+            use.Refuse("the operands have different dynamic axes: declare the inputs with the same ones or, if their "
+                       "lengths are equal, use ReconcileDynamicAxes");
+        if (own.size() > axes.size())
+            axes = own;
     }
     return axes.empty() && std::ranges::any_of(use.operands, HasUnknownAxes) ? Axis::UnknownDynamicAxes() : axes;
+}
+
+Guess GuessOf(const std::vector<Variable>& operands)
+{
+    std::optional<Guess> guess;
+    for (const Variable& operand : operands)
+        if (operand.Shape().IsUnknown())
+            guess = std::min(guess.value_or(Guess::FromScalars), Access::Fields(operand).guess);
+    return guess.value_or(Guess::Never);
+}
+
+NDShape GuessedShape(OpCode code, const std::vector<NDShape>& shapes, Guess guess)
+{
+    using enum OpCode;
+    constexpr std::array broadcasting{Plus,      Minus,   ElementTimes, LogPlus, Pow,    Equal,     NotEqual,   Less,
+                                      LessEqual, Greater, GreaterEqual, Clip,    Select, PastValue, FutureValue};
+    const bool isDelay = code == PastValue || code == FutureValue; // A scalar initial state says nothing.
+    for (const NDShape& shape : shapes)
+        if (guess != Guess::Never && std::ranges::count(broadcasting, code) != 0 && !shape.IsUnknown() &&
+            ((guess == Guess::FromScalars && !isDelay) || !HaveSameExtents(shape, NDShape())))
+            return shape;
+    return NDShape::Unknown();
 }
 
 // A bias or a scale may leave even its rank to the other operand.
@@ -99,12 +123,16 @@ void PrimitiveFunction::InferOutputs(std::vector<Variable>& outputs)
     std::vector<NDShape> shapes;
     const OpUse use = Use(shapes);
     const Operator& op = GetOperator();
-    std::vector<OutputTraits> traits(op.outputs, {CommonElementType(use), CommonDynamicAxes(use),
-                                                  std::ranges::any_of(Operands(), &Variable::NeedsGradient), false});
+    const bool hasOneOutput = op.singleOutputAttribute && use.Attribute<bool>(op.singleOutputAttribute);
+    std::vector<OutputTraits> traits(hasOneOutput ? 1 : op.outputs,
+                                     {CommonElementType(use),
+                                      op.mixesAxes ? Operands().front().DynamicAxes() : CommonDynamicAxes(use),
+                                      std::ranges::any_of(Operands(), &Variable::NeedsGradient), false});
     CompleteStoredOperands(m_code, Operands(), traits.front().element);
     std::ranges::transform(Operands(), std::back_inserter(shapes), &Variable::Shape);
 
-    NDShape shape = NDShape::Unknown();
+    const Guess guess = GuessOf(Operands());
+    NDShape shape = GuessedShape(m_code, shapes, guess);
     try
     {
         if (std::ranges::none_of(shapes, &NDShape::IsUnknown))
@@ -128,11 +156,16 @@ void PrimitiveFunction::InferOutputs(std::vector<Variable>& outputs)
 
     for (OutputTraits& output : traits)
     {
-        if (shape.IsUnknown() && op.adjust)
+        if (shape.IsUnknown() && op.adjust && (!op.adjusts || op.adjusts(use)))
             output = {DataType::Unknown, Axis::UnknownDynamicAxes(), output.needsGradient, false};
         const bool isNamedIndices = m_code == OpCode::TopK && !outputs.empty() && !Name().empty();
-        outputs.push_back(CNTK::OutputVariable(shape, output.element, output.dynamicAxes, output.needsGradient,
-                                               isNamedIndices ? Name() + L"_TopKIndexMask" : Name()));
+        const bool isNamedMask = m_code == OpCode::UnpackSequenceOp && !outputs.empty() && !Name().empty();
+        outputs.push_back(CNTK::OutputVariable(output.droppedAxes == 0 ? shape : shape.SubShape(output.droppedAxes),
+                                               output.element, output.dynamicAxes, output.needsGradient,
+                                               isNamedIndices ? Name() + L"_TopKIndexMask"
+                                               : isNamedMask  ? Name() + L"_UnpackSequenceMask"
+                                                              : Name()));
+        Access::Fields(outputs.back()).guess = shape.IsUnknown() ? guess : Guess::Never;
         Access::Fields(outputs.back()).isSparse = output.isSparse;
         Access::Fields(outputs.back()).firmness = m_code == OpCode::Cast ? Firmness::Firm : FirmnessOf(Operands());
     }
@@ -158,6 +191,12 @@ FunctionPtr PrimitiveFunction::Clone(const std::vector<Variable>& clonedInputs)
 
 FunctionPtr Apply(OpCode code, std::vector<Variable> operands, Dictionary attributes, const std::wstring& name)
 {
+    // As in CNTK, one value for each sequence is spread over the steps by an operator of its own.
+    const Operator* op = FindOperator(code);
+    for (size_t i = 0; op && !op->mixesAxes && op->operands.most == 2 && operands.size() == 2 && i < 2; ++i)
+        if (operands[i].DynamicAxes().size() == 1 && operands[i].HasBatchAxis() &&
+            operands[1 - i].DynamicAxes().size() == 2)
+            operands[i] = Apply(OpCode::ReconcileDynamicAxis, {operands[i], operands[1 - i]}, {}, L"");
     return AsComposite(std::make_shared<PrimitiveFunction>(code, std::move(operands), std::move(attributes), name),
                        name);
 }

@@ -25,21 +25,19 @@ std::vector<Variable> Dependencies(const std::vector<Variable>& roots, const Wal
     };
 
     std::vector<Variable> ordered;
-    std::unordered_map<Variable, bool> isDone;
+    std::unordered_set<Variable> seen;
     std::unordered_set<FunctionPtr> expanded; // So that a function with many outputs is walked once.
     for (push(roots); !stack.empty();)
     {
         auto [variable, operandsAreDone] = std::move(stack.back());
         stack.pop_back();
-        const auto [state, isNew] = isDone.try_emplace(variable, false);
         if (operandsAreDone)
         {
-            state->second = true;
             if (!isLeaf(variable))
                 expanded.insert(variable.Owner());
             ordered.push_back(std::move(variable));
         }
-        else if (isNew)
+        else if (seen.insert(variable).second)
         {
             stack.push_back({variable, true});
             if (isLeaf(variable) || expanded.contains(variable.Owner()))
@@ -47,10 +45,6 @@ std::vector<Variable> Dependencies(const std::vector<Variable>& roots, const Wal
             if (!variable.Owner())
                 ThrowInvalidArgument("{} belongs to no function: take it from Outputs()", Describe(variable));
             push(variable.Owner()->Inputs(walk.pythonOrder));
-        }
-        else if (!state->second)
-        {
-            ThrowNotSupportedYet(fmt::format("a recurrence, such as that through {},", Describe(variable)));
         }
     }
     return ordered;
@@ -115,8 +109,9 @@ void Function::PreorderTraverseFunctions(const FunctionPtr& rootFunction,
         if (!function || !seen.insert(function).second)
             continue;
         functor(function);
-        for (size_t i = function->m_inputs.size(); i-- > 0;)
-            stack.push_back(function->m_inputs[i].Owner());
+        const std::vector<Variable> operands = function->IsComposite() ? std::vector<Variable>() : function->Inputs();
+        for (size_t i = operands.size(); i-- > 0;)
+            stack.push_back(operands[i].Owner());
         if (traverseInsideBlockFunction && function->IsBlock())
             stack.push_back(function->BlockRoot());
         stack.push_back(function->m_rootFunction);

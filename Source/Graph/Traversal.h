@@ -16,7 +16,7 @@ struct Walk
 };
 
 /// Everything that `roots` depend on, and they themselves, without what is inside blocks. Each comes once, after its
-/// operands, from left to right. Throws if one depends on itself.
+/// operands, from left to right, except where the walk comes back round a recurrence.
 std::vector<Variable> Dependencies(const std::vector<Variable>& roots, const Walk& walk = {});
 
 /// The functions that compute `roots`, in the same order.

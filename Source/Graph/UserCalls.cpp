@@ -11,31 +11,39 @@ namespace lockstep
 {
 using Role = ir::External::Role;
 
-UserCalls::UserCalls(const Executable& executable, const DeviceDescriptor& device, LayoutOf layoutOf)
-    : m_executable(executable), m_device(device), m_layoutOf(std::move(layoutOf)), m_states(executable.calls.size())
+UserCalls::UserCalls(const Executable& executable, const Backend& backend, const BoundLayouts& layouts)
+    : m_executable(executable), m_backend(backend), m_device(backend.Device()), m_layouts(layouts)
 {
 }
 
 void UserCalls::Release()
 {
-    for (State& state : m_states)
-        state = {};
+    m_states.clear();
 }
 
-void UserCalls::Call(const ir::External& external, const KernelCall& call)
+const SequenceLayout& UserCalls::LayoutOf(const ir::Type& type) const
+{
+    return m_time && type.HasRows() ? m_step : m_layouts.Of(type);
+}
+
+void UserCalls::Call(const ir::External& external, const KernelCall& call, std::optional<size_t> time)
 {
     const Executable::Call& use = m_executable.calls[external.call];
-    State& state = m_states[external.call];
+    State& state = m_states[{external.call, time.value_or(0)}];
+    m_time = time;
+    const size_t tokens = time ? call.rows[use.stepLayout] : 1;
+    m_step.Assign(1, tokens, nullptr);
     const size_t i = external.index;
     switch (external.role)
     {
     case Role::Forward: Forward(use, state, call); break;
+    case Role::Lengths: ThrowLogicError("a layout was asked of a program's own function");
     case Role::Backward: Backward(use, state); break;
     case Role::OutputGradient:
     {
         const Variable output = use.function->Outputs()[i];
         state.outputGradients[output] =
-            Unpacked(output, use.outputs[i], m_layoutOf(use.outputs[i]), {call.inputs[1], m_device});
+            Unpacked(output, use.outputs[i], LayoutOf(use.outputs[i]), {call.inputs[1], m_device});
         break;
     }
     case Role::Output:
@@ -51,7 +59,7 @@ void UserCalls::Call(const ir::External& external, const KernelCall& call)
         return Take(use, operand, use.operands[i], state.operandGradients[operand], call);
     }
     }
-    ZeroBytes({call.outputs[0], m_device}, ir::Type().RowBytes());
+    ZeroBytes({call.outputs[0], m_device}, tokens * ir::Type().RowBytes());
 }
 
 void UserCalls::Forward(const Executable::Call& use, State& state, const KernelCall& call) const
@@ -59,7 +67,7 @@ void UserCalls::Forward(const Executable::Call& use, State& state, const KernelC
     const std::vector<Variable> operands = use.function->Inputs();
     std::vector<ValuePtr> values(operands.size());
     for (size_t i = 0; i < operands.size(); ++i)
-        values[i] = Unpacked(operands[i], use.operands[i], m_layoutOf(use.operands[i]), {call.inputs[i], m_device});
+        values[i] = Unpacked(operands[i], use.operands[i], LayoutOf(use.operands[i]), {call.inputs[i], m_device});
 
     state = {};
     std::unordered_set<Variable> retained;
@@ -81,7 +89,7 @@ void UserCalls::Backward(const Executable::Call& use, State& state) const
         ValuePtr& gradient = given[outputs[i]];
         if (gradient || !outputs[i].NeedsGradient())
             continue;
-        const SequenceLayout& layout = m_layoutOf(use.outputs[i]);
+        const SequenceLayout& layout = LayoutOf(use.outputs[i]);
         const NDShape shape = PaddedShape(outputs[i], use.outputs[i], layout);
         gradient = std::make_shared<CNTK::Value>(std::make_shared<NDArrayView>(use.outputs[i].element, shape, m_device),
                                                  layout.Mask());
@@ -96,10 +104,11 @@ void UserCalls::Backward(const Executable::Call& use, State& state) const
 void UserCalls::Take(const Executable::Call& use, const Variable& variable, const ir::Type& type, const ValuePtr& value,
                      const KernelCall& call) const
 {
-    const SequenceLayout& expected = m_layoutOf(type);
+    const SequenceLayout& expected = LayoutOf(type);
     const size_t bytes = expected.Rows() * type.RowBytes();
-    if (!value)
-        return ZeroBytes({call.outputs[0], m_device}, bytes);
+    const bool addsUp = m_time.value_or(0) != 0 && !type.HasRows(); // A weight's gradient, over the steps.
+    if (!value || bytes == 0)
+        return ZeroBytes({call.outputs[0], m_device}, addsUp ? 0 : bytes);
     const NDShape shape = PaddedShape(variable, type, expected);
     const auto withoutOnes = [](std::vector<size_t> dimensions) { return std::erase(dimensions, 1), dimensions; };
     if (value->GetDataType() != type.element ||
@@ -107,6 +116,8 @@ void UserCalls::Take(const Executable::Call& use, const Variable& variable, cons
         ThrowLogicError("{} gave {} for {}, which needs {} {}", ToUtf8(use.function->OpName()), Describe(*value),
                         Describe(variable), Describe(shape), DataTypeName(type.element));
     const void* packed = Pack(*OnDevice(value->Data(), m_device), expected, type, *call.workspace);
+    if (addsUp)
+        return m_backend.ScaleAndAdd(type.element, type.RowSize(), 1, call.outputs[0], packed);
     CopyBytes({call.outputs[0], m_device}, {packed, m_device}, bytes);
 }
 } // namespace lockstep

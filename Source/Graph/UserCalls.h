@@ -2,21 +2,19 @@
 #pragma once
 
 #include "Graph/Arguments.h"
-#include "Graph/Executable.h"
+#include "Graph/BoundLayouts.h"
 #include "Lockstep/Function.h"
-#include "Runtime/Execution.h"
 
 namespace lockstep
 {
 /// They get copies, which they may keep, and what they give back is checked.
-class UserCalls final : public Callee
+class UserCalls
 {
 public:
-    using LayoutOf = std::function<const SequenceLayout&(const ir::Type&)>;
+    UserCalls(const Executable& executable, const Backend& backend, const BoundLayouts& layouts);
 
-    UserCalls(const Executable& executable, const DeviceDescriptor& device, LayoutOf layoutOf);
-
-    void Call(const ir::External& external, const KernelCall& call) override;
+    /// With a `time`, the function sees that step of each sequence, as a sequence of one step.
+    void Call(const ir::External& external, const KernelCall& call, std::optional<size_t> time);
 
     /// Lets go of what the functions have returned.
     void Release();
@@ -30,14 +28,18 @@ private:
         ValueMap operandGradients;
     };
 
+    const SequenceLayout& LayoutOf(const ir::Type& type) const;
     void Forward(const Executable::Call& use, State& state, const KernelCall& call) const;
     void Backward(const Executable::Call& use, State& state) const;
     void Take(const Executable::Call& use, const Variable& variable, const ir::Type& type, const ValuePtr& value,
               const KernelCall& call) const;
 
     const Executable& m_executable;
+    const Backend& m_backend;
     DeviceDescriptor m_device;
-    LayoutOf m_layoutOf;
-    std::vector<State> m_states;
+    const BoundLayouts& m_layouts;
+    std::optional<size_t> m_time;
+    SequenceLayout m_step;
+    std::map<std::pair<size_t, size_t>, State> m_states; // By call and time.
 };
 } // namespace lockstep

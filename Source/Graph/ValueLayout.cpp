@@ -4,6 +4,7 @@
 #include "Base/Text.h"
 #include "Graph/Operator.h"
 #include "Runtime/Packing.h"
+#include "Tensor/SampleOrigin.h"
 
 #include <algorithm>
 #include <span>
@@ -75,6 +76,8 @@ void ReadLayout(const Variable& variable, const NDShape& sampleShape, const CNTK
     if (value.MaskedCount() != 0 && axisCount < 2)
         refuse("only a sequence can be masked");
     layout.Assign(steps, sequences, value.Mask().get());
+    if (isFromReader)
+        layout.SetPredecessors(Access::Origin(value)->predecessors);
 }
 
 NDShape PaddedShape(const Variable& variable, const ir::Type& type, const SequenceLayout& layout)

@@ -29,6 +29,14 @@ void VariableFields::TakeTypeOf(const VariableFields& other)
     isSparse = other.isSparse;
     needsGradient = other.needsGradient;
     firmness = other.firmness;
+    guess = other.guess;
+}
+
+bool VariableFields::HasTypeOf(const VariableFields& other) const
+{
+    return shape == other.shape && dataType == other.dataType && dynamicAxes == other.dynamicAxes &&
+           isSparse == other.isSparse && needsGradient == other.needsGradient && firmness == other.firmness &&
+           guess == other.guess;
 }
 
 Variable lockstep::NewVariable(CNTK::VariableKind kind, const NDShape& shape, DataType dataType,

@@ -76,11 +76,18 @@ Expr PlacesOfLargest(Expr x, size_t count);
 std::optional<Expr> Gradient(const Gather& primitive, Expr result, size_t operand, Expr gradient);
 std::optional<Expr> Gradient(const ScatterAdd& primitive, Expr result, size_t operand, Expr gradient);
 
+// Sequences.cpp, whose builders are in Sequences.h
+
+std::optional<Expr> Gradient(const GatherRows& primitive, Expr result, size_t operand, Expr gradient);
+std::optional<Expr> Gradient(const ScatterRows& primitive, Expr result, size_t operand, Expr gradient);
+Expr Gradient(const Feedback& primitive, Expr result, size_t operand, Expr gradient);
+
 // External.cpp
 
 /// The outputs of a call. Only those operands get a gradient that are not detached.
-std::vector<Expr> Called(size_t call, Graph& graph, const std::vector<Expr>& operands,
-                         const std::vector<Type>& outputs);
+/// With a `stepLayout`, it is made once for each step of that.
+std::vector<Expr> Called(size_t call, Graph& graph, const std::vector<Expr>& operands, const std::vector<Type>& outputs,
+                         size_t stepLayout);
 Expr Gradient(const External& primitive, Expr result, size_t operand, Expr gradient);
 
 // MatMul.cpp

@@ -5,9 +5,10 @@ namespace lockstep::ir
 {
 using Role = External::Role;
 
-std::vector<Expr> Called(size_t call, Graph& graph, const std::vector<Expr>& operands, const std::vector<Type>& outputs)
+std::vector<Expr> Called(size_t call, Graph& graph, const std::vector<Expr>& operands, const std::vector<Type>& outputs,
+                         size_t stepLayout)
 {
-    Node forward{External{call, Role::Forward, 0}, {}, {}};
+    Node forward{External{call, Role::Forward, 0}, {}, {DataType::Float, {}, stepLayout}};
     for (const Expr operand : operands)
         forward.operands.push_back(operand.id);
     const Expr token = graph.Add(std::move(forward));
@@ -24,13 +25,14 @@ Expr Gradient(const External& primitive, Expr result, size_t operand, Expr gradi
     Graph& graph = *result.graph;
     const size_t call = primitive.call;
     if (primitive.role == Role::Output)
-        return graph.Add(
-            {External{call, Role::OutputGradient, primitive.index}, {result.Operand(0).id, gradient.id}, {}});
+        return graph.Add({External{call, Role::OutputGradient, primitive.index},
+                          {result.Operand(0).id, gradient.id},
+                          result.Operand(0).GetType()});
     if (primitive.role != Role::Forward)
         ThrowNotSupportedYet("the second derivative of a program's own function");
 
     // The graph merges equal nodes, so all operands share one Backward.
-    const Expr token = graph.Add({External{call, Role::Backward, 0}, {gradient.id}, {}});
+    const Expr token = graph.Add({External{call, Role::Backward, 0}, {gradient.id}, result.GetType()});
     return graph.Add({External{call, Role::OperandGradient, operand}, {token.id}, result.Operand(operand).GetType()});
 }
 } // namespace lockstep::ir

@@ -1,4 +1,4 @@
-// A computation as a list of nodes, each after its operands.
+// A computation as a list of nodes, each after its operands unless it is a Feedback.
 #pragma once
 
 #include "IR/Primitives.h"
@@ -51,6 +51,9 @@ public:
         return {this, known->second};
     }
 
+    /// For closing a Feedback.
+    void AddOperand(NodeId id, NodeId operand) { m_nodes[id].operands.push_back(operand); }
+
     size_t Size() const { return m_nodes.size(); }
 
     /// References stay valid as the graph grows.
@@ -60,11 +63,14 @@ public:
     std::vector<bool> NeededBy(std::span<const NodeId> roots) const
     {
         std::vector<bool> needed(Size());
-        for (const NodeId root : roots)
-            needed[root] = true;
-        for (NodeId id = Size(); id-- > 0;)
-            for (const NodeId operand : m_nodes[id].operands)
-                needed[operand] = needed[operand] || needed[id];
+        for (std::vector<NodeId> open(roots.begin(), roots.end()); !open.empty();)
+        {
+            const NodeId id = open.back();
+            open.pop_back();
+            if (!needed[id])
+                open.insert(open.end(), m_nodes[id].operands.begin(), m_nodes[id].operands.end());
+            needed[id] = true;
+        }
         return needed;
     }
 

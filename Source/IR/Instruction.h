@@ -25,8 +25,9 @@ struct Fused
     std::optional<ReduceOp> reduction; ///< Applies to the last output.
 };
 
-using Operation = std::variant<Fused, External, Iota, Random, Convert, Transpose, Splice, Gather, ScatterAdd, TopK,
-                               MatMul, Convolution, Pool, PoolGradient, Unpool, RegionPool, RegionPoolGradient>;
+using Operation =
+    std::variant<Fused, External, Iota, Random, Convert, Transpose, Splice, Gather, ScatterAdd, GatherRows, ScatterRows,
+                 TopK, MatMul, Convolution, Pool, PoolGradient, Unpool, RegionPool, RegionPoolGradient>;
 
 struct Instruction
 {

@@ -1,6 +1,7 @@
 // The primitives and their attributes. Build.h has their shape rules.
 #pragma once
 
+#include "IR/RowTable.h"
 #include "IR/Window.h"
 #include "Kernels/ElementOps.h"
 
@@ -130,6 +131,37 @@ struct ScatterAdd
     auto operator<=>(const ScatterAdd&) const = default;
 };
 
+/// From a source, an index for each row, and a fill: the entry that each index names among all rows of the source, or
+/// the fill if it is out of range. An entry is as large as a row of the result. The fill is one element, one entry, or
+/// has the result's type.
+struct GatherRows
+{
+    /// Unless it is 0, the indices are those of the rows this many steps earlier. Only then can it be on a cycle.
+    ptrdiff_t delay = 0;
+
+    /// A delay's indices need no bound, and in a scan the row counts are those of one step.
+    size_t Entries(const Type& source, size_t width, RowCounts rows) const
+    {
+        return delay != 0 ? SIZE_MAX : source.Size(rows) / width;
+    }
+
+    auto operator<=>(const GatherRows&) const = default;
+};
+
+/// The reverse of GatherRows: the sum or the maximum, in a fixed order, of the rows that name each entry.
+struct ScatterRows
+{
+    ReduceOp op = ReduceOp::Sum;
+    auto operator<=>(const ScatterRows&) const = default;
+};
+
+/// Shares the memory of its operand, which may be added later and depend on it through a delay.
+struct Feedback
+{
+    size_t id = 0; ///< Keeps those apart that have no operand yet.
+    auto operator<=>(const Feedback&) const = default;
+};
+
 /// The places of the largest elements along the last axis, as doubles, largest first. Of equal elements the earlier
 /// comes first, and NaN counts as minus infinity.
 struct TopK
@@ -214,7 +246,7 @@ struct RegionPoolGradient
 };
 
 /// A part of a call out of the plan, to a program's own function. The data stays with the callee, so the nodes of a
-/// call are chained through tokens, which are scalars without meaning.
+/// call are chained through tokens, which are scalars without meaning. If those have rows, it is made for each step.
 struct External
 {
     enum class Role : uint8_t
@@ -224,6 +256,7 @@ struct External
         OutputGradient,  ///< token, gradient of output `index` -> token
         Backward,        ///< the sum of those tokens -> token
         OperandGradient, ///< token -> gradient of operand `index`
+        Lengths,         ///< data -> token. It goes to the runtime, which makes the layout `call` from the data.
     };
 
     size_t call = 0;
@@ -233,6 +266,6 @@ struct External
 };
 
 using Primitive = std::variant<External, Input, Literal, Iota, Random, Elementwise, Detach, Convert, Reduce, Reshape,
-                               Transpose, Splice, Gather, ScatterAdd, TopK, MatMul, Convolution, Pool, PoolGradient,
-                               Unpool, RegionPool, RegionPoolGradient>;
+                               Transpose, Splice, Gather, ScatterAdd, RowTable, GatherRows, ScatterRows, Feedback, TopK,
+                               MatMul, Convolution, Pool, PoolGradient, Unpool, RegionPool, RegionPoolGradient>;
 } // namespace lockstep::ir

@@ -1,4 +1,4 @@
-#include "Ops/Rules.h"
+#include "Ops/Sequences.h"
 
 using namespace lockstep;
 
@@ -40,11 +40,17 @@ NDShape Contract(const OpUse& use, NDShape& left, int uncontractedRank)
     return left.SubShape(0, outputRank).AppendShape(right.SubShape(contractedRank));
 }
 
+bool SumsSteps(const OpUse& use)
+{
+    return use.Attribute<int>(L"inferInputRankToMap", TimesNoInferredInputRank) ==
+           TimesReduceSequenceAxisWithoutInferredInputRank;
+}
+
 NDShape TimesShape(const OpUse& use)
 {
     const int uncontractedRank = use.Attribute<int>(L"inferInputRankToMap", TimesNoInferredInputRank);
-    if (uncontractedRank == TimesReduceSequenceAxisWithoutInferredInputRank)
-        ThrowNotSupportedYet("a Times that reduces the sequence axis");
+    for (size_t operand = 0; operand < 2 && SumsSteps(use); ++operand)
+        RequireSequenceAxis(use, operand);
     NDShape left = use.Shape(0);
     NDShape result = Contract(use, left, uncontractedRank);
     use.Infer(0, left);
@@ -79,7 +85,9 @@ ir::Expr LowerProduct(const Lowered& use, size_t outputs, bool transposed)
 
 ir::Expr LowerTimes(const Lowered& use)
 {
-    return LowerProduct(use, use.Shape(0).SubShape(0, use.Attribute<size_t>(L"outputRank")).TotalSize(), false);
+    const ir::Expr product =
+        LowerProduct(use, use.Shape(0).SubShape(0, use.Attribute<size_t>(L"outputRank")).TotalSize(), false);
+    return SumsSteps(use) ? SumOverSteps(use, product) : product;
 }
 
 ir::Expr LowerTransposeTimes(const Lowered& use)
@@ -87,7 +95,16 @@ ir::Expr LowerTransposeTimes(const Lowered& use)
     return LowerProduct(use, use.result.dims.back(), true);
 }
 
-const Definition times({.code = OpCode::Times, .operands = {2}, .outputShape = TimesShape, .lower = LowerTimes});
+const Definition times({.code = OpCode::Times,
+                        .operands = {2},
+                        .outputShape = TimesShape,
+                        .lower = LowerTimes,
+                        .adjust =
+                            [](const OpUse& use, size_t /*output*/, OutputTraits& traits) {
+                                if (SumsSteps(use))
+                                    DropSequenceAxis(traits);
+                            },
+                        .adjusts = SumsSteps});
 const Definition transposeTimes({.code = OpCode::TransposeTimes,
                                  .operands = {2},
                                  .outputShape = TransposeTimesShape,

@@ -1,4 +1,4 @@
-#include "Ops/Rules.h"
+#include "Ops/Sequences.h"
 
 #include <algorithm>
 
@@ -26,6 +26,15 @@ Axes AxesOf(const OpUse& use)
                                                : Axes{use.Attribute<Axis>(L"axis")};
 }
 
+void CheckSequenceAxis(const OpUse& use, const Axis& axis)
+{
+    RequireSequenceAxis(use, 0);
+    if (axis != Axis::OperandSequenceAxis() && axis != use.operands[0].DynamicAxes()[0])
+        use.Refuse(fmt::format("it has no {}", Describe(axis)));
+    if (use.Attribute<std::wstring>(L"reductionOpName") != L"Sum")
+        use.Refuse("only a sum goes along a sequence axis in this form: give the axis in a list");
+}
+
 // For each static axis, whether it is reduced.
 std::vector<bool> ReducedAxes(const OpUse& use)
 {
@@ -36,7 +45,7 @@ std::vector<bool> ReducedAxes(const OpUse& use)
         if (CoversStaticAxes(axis))
             isReduced.assign(isReduced.size(), true);
         else if (axis.IsSequenceAxis())
-            ThrowNotSupportedYet("a reduction along a sequence axis");
+            CheckSequenceAxis(use, axis);
         else if (axis != Axis::DefaultBatchAxis())
             isReduced[ExistingAxis(use, axis, isReduced.size())] = true;
         else if (dynamicAxes != Axes{axis} && dynamicAxes != Axis::UnknownDynamicAxes())
@@ -108,12 +117,17 @@ const Definition reduce({
     .outputShape = ReduceShape,
     .lower =
         [](const Lowered& use) {
-            return ReductionOf(use)(use.inputs[0], use.result.WithDims(DimsOf(ReducedShape(use, true))));
+            const ir::Expr x = ReductionOf(use)(use.inputs[0], use.result.WithDims(DimsOf(ReducedShape(use, true))));
+            return x.GetType().HasRows() && std::ranges::any_of(AxesOf(use), &Axis::IsSequenceAxis)
+                       ? SumOverSteps(use, x)
+                       : x;
         },
     .adjust =
         [](const OpUse& use, size_t /*output*/, OutputTraits& traits) {
             if (std::ranges::any_of(AxesOf(use), CoversBatch))
                 traits.dynamicAxes.clear();
+            else if (std::ranges::any_of(AxesOf(use), &Axis::IsSequenceAxis))
+                DropSequenceAxis(traits);
         },
     .normalize =
         [](const OpUse& use, Dictionary& attributes) {
@@ -191,8 +205,12 @@ FunctionPtr Internal::ReduceElements(const Variable& operand, const std::wstring
     Axes fixed;
     Axes dynamic;
     std::ranges::partition_copy(axes, std::back_inserter(dynamic), std::back_inserter(fixed), &Axis::IsDynamicAxis);
+    const bool alongSteps = std::erase_if(dynamic, [](const Axis& axis) { return axis.IsSequenceAxis(); }) != 0;
     return ApplyBlock(L"MultiAxisReduce", {operand}, {}, name, [&](const Operands& x) {
-        const Variable ofSample = fixed.empty() ? x[0] : Variable(along(x[0], fixed, name + L"_static_axes_subop"));
+        Variable ofSample = fixed.empty() ? x[0] : Variable(along(x[0], fixed, name + L"_static_axes_subop"));
+        if (alongSteps)
+            ofSample =
+                ReduceSequences(ofSample, reductionOpName, keepReducedDimensions, name + L"_sequence_axes_subop");
         return dynamic.empty() ? FunctionPtr(ofSample) : along(ofSample, dynamic, name + L"_batch_axes_subop");
     });
 }

@@ -1,4 +1,4 @@
-// Operators that take or change an operand's shape, element type or dynamic axes, and do nothing to its elements.
+// Operators that take or change an operand's shape or element type, and do nothing to its elements.
 #include "Ops/Rules.h"
 
 #include <algorithm>
@@ -43,20 +43,6 @@ ir::Expr LowerEye(const Lowered& use)
     return IsEqual(column, Coordinates(use.graph, use.result, use.result.dims.size() - 1));
 }
 
-NDShape ReconciledShape(const OpUse& use)
-{
-    if (use.operands[1].DynamicAxes().empty())
-        use.Refuse("the second operand must have a dynamic axis");
-    return use.Shape(0);
-}
-
-ir::Expr LowerReconcile(const Lowered& use)
-{
-    if (!BroadcastsTo(use.inputs[0].GetType(), use.result))
-        ThrowNotSupportedYet("ReconcileDynamicAxes of an operand with other dynamic axes");
-    return use.inputs[0];
-}
-
 const Definition cast(
     {.code = OpCode::Cast, .operands = {1}, .outputShape = OperandShape, .lower = FirstInput, .adjust = TakeNewType});
 
@@ -66,14 +52,6 @@ const Definition constantLike(
      }});
 
 const Definition eyeLike({.code = OpCode::EyeLikeOp, .operands = {1}, .outputShape = EyeShape, .lower = LowerEye});
-
-const Definition reconcile({.code = OpCode::ReconcileDynamicAxis,
-                            .operands = {2},
-                            .outputShape = ReconciledShape,
-                            .lower = LowerReconcile,
-                            .adjust = [](const OpUse& use, size_t /*output*/, OutputTraits& traits) {
-                                traits.dynamicAxes = use.operands[1].DynamicAxes();
-                            }});
 
 const Definition proxy({.code = OpCode::CustomProxyOp,
                         .operands = {0, SIZE_MAX},
@@ -111,16 +89,6 @@ FunctionPtr OnesLike(const Variable& operand, const std::wstring& name)
 FunctionPtr EyeLike(const Variable& operand, bool isOutputSparse, const std::wstring& name)
 {
     return Apply(OpCode::EyeLikeOp, {operand}, AttributesOf(L"OutputSparse", isOutputSparse), name);
-}
-
-FunctionPtr ReconcileDynamicAxes(const Variable& operand, const Variable& axesAsOperand, const std::wstring& name)
-{
-    return Apply(OpCode::ReconcileDynamicAxis, {operand, axesAsOperand}, {}, name);
-}
-
-FunctionPtr Internal::ZeroesWithDynamicAxesLike(const Variable& operand)
-{
-    return ReconcileDynamicAxes(Constant::Scalar(0.0F), operand);
 }
 
 FunctionPtr CustomProxyOp(const std::vector<Variable>& operands, const std::wstring& customOp,

@@ -67,6 +67,7 @@ const Definition unpackBatch({
     .lower = [](const Lowered& use) { return Regrouped(use.inputs[0], use.result); },
     .adjust = [](const OpUse& /*use*/, size_t /*output*/, OutputTraits& traits) { traits.dynamicAxes.clear(); },
     .fixesBatchSize = true,
+    .lastDimension = [](LoweringContext& context, size_t layout) { return context.RowCount(layout); },
 });
 } // namespace
 

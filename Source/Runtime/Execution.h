@@ -4,17 +4,19 @@
 #include "Backends/Backend.h"
 #include "Backends/Gpu/Replayer.h"
 #include "Compiler/Plan.h"
+#include "Tensor/SequenceLayout.h"
 
 namespace lockstep
 {
 /// The back end that computes on `device`.
 const Backend& BackendFor(const DeviceDescriptor& device);
 
-/// Answers a plan's calls to a program's own functions.
+/// Answers the calls out of a plan.
 class Callee
 {
 public:
-    virtual void Call(const ir::External& external, const KernelCall& call) = 0;
+    /// In a scan there is a `time`, and the call has the rows of that step.
+    virtual void Call(const ir::External& external, const KernelCall& call, std::optional<size_t> time) = 0;
 
 protected:
     ~Callee() = default;
@@ -24,32 +26,41 @@ protected:
 class Execution
 {
 public:
-    /// The plan and the callee must outlive it.
-    Execution(const compiler::Plan& plan, const Backend& backend, Callee* callee = nullptr);
+    /// The plan, the layouts and the callee must outlive it.
+    Execution(const compiler::Plan& plan, const Backend& backend, std::span<const SequenceLayout> layouts,
+              Callee* callee = nullptr);
 
-    /// Lays out the arena, which loses the values in it.
-    void SetRows(ir::RowCounts rows);
+    /// Makes room for the values of a layout that has changed, and loses the old ones. A callee may do this in mid-run.
+    void NoteLayout(size_t layout);
 
     void BindInput(size_t slot, const void* memory) { m_addresses[slot] = const_cast<void*>(memory); }
     void BindGradient(size_t index, void* memory) { m_addresses[m_plan.GradientBuffer(index)] = memory; }
 
-    /// Runs the steps from `begin` up to `end` or, on a GPU, queues them.
+    /// Runs the steps from `begin` up to `end` or, on a GPU, queues them. Neither may lie inside a scan.
     void Run(size_t begin, size_t end);
 
     const void* Output(size_t index) const { return m_addresses[m_plan.outputs[index]]; }
 
 private:
+    void PlaceSlots(size_t layout, size_t rows, size_t sequences);
     void RunKernels(size_t begin, size_t end);
     void Enqueue(size_t begin, size_t end);
+    void ForEachTime(const compiler::Scan& scan, void (Execution::*run)(size_t, size_t));
+    bool FinishIfEmpty(const compiler::Step& step);
     KernelCall CallOf(const compiler::Step& step);
 
     const compiler::Plan& m_plan;
+    std::span<const SequenceLayout> m_layouts;
     Callee* m_callee;
     std::vector<std::unique_ptr<Kernel>> m_kernels; // Null for the callee's steps.
+    std::vector<const compiler::Scan*> m_scans;     // For each step, the scan that begins there.
     std::vector<size_t> m_rows;
+    bool m_hasEmptyLayout = false;
+    std::optional<size_t> m_time; // While a scan runs, its step, which begins at m_firstRow.
+    size_t m_firstRow = 0;
     std::vector<void*> m_addresses;
     std::vector<void*> m_operands;
-    Workspace m_arena;
+    std::map<size_t, Workspace> m_arenas; // By layout.
     Workspace m_workspace;
     std::optional<gpu::Replayer> m_replayer;
     gpu::Replayer::Key m_key;

@@ -47,6 +47,8 @@ const void* Pack(const NDArrayView& padded, const SequenceLayout& layout, const 
 void Unpack(const void* packed, const SequenceLayout& layout, const ir::Type& type, NDArrayView& padded)
 {
     const DeviceDescriptor device = padded.Device();
+    if (layout.Rows() == 0)
+        return;
     if (IsGpu(device))
         return WithSampleList(layout, device, [&](const size_t* samples) {
             GpuBackend::Of(device).Scatter(packed, samples, layout.Rows(), type, padded);

@@ -147,11 +147,8 @@ private:
             }
             About(*node->entry, [&] {
                 for (Node* used : UsedBy(*node->entry))
-                {
-                    if (used->isEntered && !used->isDone)
-                        ThrowRuntimeError("it depends on itself, without a delay");
-                    stack.push_back(used);
-                }
+                    if (!used->isEntered)
+                        stack.push_back(used);
             });
         }
         return order;
@@ -163,18 +160,40 @@ private:
         for (const CNTK::DictionaryValue& reference : references.Value<List>())
         {
             const auto [node, output] = ProducerOf(reference);
-            if (node && output >= node->outputs.size())
-                ThrowRuntimeError("it uses an output that does not exist, '{:.80}'",
-                                  ToUtf8(reference.Value<std::wstring>()));
-            variables.push_back(node ? node->outputs[output] : m_leaves.at(reference.Value<std::wstring>()));
+            const auto& uid = reference.Value<std::wstring>();
+            if (node && !node->function) // A recurrence, which Composite closes.
+                m_standIns.emplace(m_leaves.try_emplace(uid, CNTK::PlaceholderVariable()).first->second, reference);
+            else if (node && output >= node->outputs.size())
+                ThrowRuntimeError("it uses an output that does not exist, '{:.80}'", ToUtf8(uid));
+            variables.push_back(node && node->function ? node->outputs[output] : m_leaves.at(uid));
         }
         return variables;
+    }
+
+    void CloseLoops(CNTK::Function& composite)
+    {
+        VariableMap replacements;
+        for (const Variable& placeholder : composite.Placeholders())
+            if (const auto standIn = m_standIns.find(placeholder); standIn != m_standIns.end())
+            {
+                if (!ProducerOf(standIn->second).first->function)
+                    ThrowRuntimeError("the body of a block uses an output from outside it");
+                replacements.emplace(placeholder, Variables(List{standIn->second}).front());
+            }
+        if (replacements.empty())
+            return;
+        composite.ReplacePlaceholders(replacements);
+        std::ranges::for_each(Dependencies(composite.Outputs()), CheckLimits);
     }
 
     FunctionPtr Composite(const Dictionary& entry)
     {
         CheckEntry(entry, L"CompositeFunction", CompositeVersion);
+        if (!RootOf(entry).function)
+            ThrowRuntimeError("it depends on itself, as its own body");
         FunctionPtr composite = AsComposite(RootOf(entry).function, NameOf(entry));
+        if (!m_standIns.empty())
+            CloseLoops(*composite);
         Access::Uid(*composite) = entry[L"uid"].Value<std::wstring>();
         return composite;
     }
@@ -220,6 +239,7 @@ private:
     UserFunctions m_userFunctions;
     std::unordered_map<std::wstring, Variable> m_leaves;
     std::unordered_map<std::wstring, Node> m_nodes;
+    std::unordered_map<Variable, CNTK::DictionaryValue> m_standIns; // Each with the uid that it stands in for.
     size_t m_workLeft = 50000; // Each block infers its body again, which a small file could make take for ever.
 };
 } // namespace

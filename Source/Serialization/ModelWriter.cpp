@@ -21,7 +21,8 @@ Dictionary Header(const wchar_t* type, size_t version, const std::wstring& uid, 
     return entry;
 }
 
-// Each function comes after those that it uses, so the file needs none of CNTK's stand-in placeholders.
+// Each function comes after those that it uses, except in a recurrence. There, as CNTK expects, a
+// placeholder stands in among the leaves for each output that is used before it is defined.
 class ModelWriter
 {
 public:
@@ -49,7 +50,8 @@ private:
     {
         const FunctionPtr root = composite.RootFunction();
         for (const FunctionPtr& function : FunctionsOf(root->Inputs()))
-            WriteFunction(*function);
+            if (function != root)
+                WriteFunction(*function);
         Dictionary entry = Header(L"CompositeFunction", CompositeVersion, composite.Uid(), composite.Name());
         entry[L"root"] = WriteFunction(*root);
         return entry;
@@ -57,9 +59,9 @@ private:
 
     std::wstring WriteFunction(const CNTK::Function& function)
     {
-        if (m_functions.contains(&function))
-            return m_functions.at(&function);
-        const std::wstring uid = m_functions[&function] = Unique(function.Uid());
+        const std::wstring uid = UidOf(function);
+        if (!m_written.insert(&function).second)
+            return uid;
         Dictionary entry = IsUserFunction(function) ? UserEntry(function, uid) : BuiltInEntry(function, uid);
         List operands;
         for (const Variable& operand : function.Inputs())
@@ -109,14 +111,29 @@ private:
         return entry;
     }
 
+    std::wstring UidOf(const CNTK::Function& function)
+    {
+        std::wstring& uid = m_functions[&function];
+        return uid.empty() ? uid = Unique(function.Uid()) : uid;
+    }
+
+    std::wstring UidOfOutput(const Variable& output)
+    {
+        const std::vector<Variable>& outputs = Access::Outputs(*output.Owner());
+        return UidOf(*output.Owner()) + std::wstring(OutputInfix) +
+               std::to_wstring(std::ranges::find(outputs, output) - outputs.begin());
+    }
+
     std::wstring UidOf(const Variable& variable)
     {
         if (m_variables.contains(variable))
             return m_variables.at(variable);
-        const std::wstring uid = m_variables[variable] = Unique(variable.Uid());
+        const std::wstring uid = m_variables[variable] =
+            variable.IsOutput() ? UidOfOutput(variable) : Unique(variable.Uid());
+        const CNTK::VariableKind kind = variable.IsOutput() ? CNTK::VariableKind::Placeholder : variable.Kind();
         Dictionary entry = Header(L"Variable", VariableVersion, uid, variable.Name());
-        entry.Add(L"kind", static_cast<size_t>(variable.Kind()), L"data_type",
-                  static_cast<size_t>(variable.GetDataType()), L"shape", variable.Shape(), L"dynamic_axis",
+        entry.Add(L"kind", static_cast<size_t>(kind), L"data_type", static_cast<size_t>(variable.GetDataType()),
+                  L"shape", variable.Shape(), L"dynamic_axis",
                   List(variable.DynamicAxes().begin(), variable.DynamicAxes().end()), L"is_sparse", variable.IsSparse(),
                   L"needs_gradient", variable.NeedsGradient());
         if (IsStored(variable))
@@ -133,6 +150,7 @@ private:
     List m_functionEntries;
     std::unordered_map<Variable, std::wstring> m_variables;
     std::unordered_map<const CNTK::Function*, std::wstring> m_functions;
+    std::unordered_set<const CNTK::Function*> m_written;
     std::unordered_set<std::wstring> m_uids;
     size_t m_renamed = 0;
 };

@@ -11,5 +11,8 @@ struct SampleOrigin
 {
     Range minibatch;               ///< The positions of the whole minibatch, over all workers.
     std::vector<size_t> positions; ///< Of the first sample of each sequence in this worker's share.
+
+    /// If it is not empty: for each sequence that continues, its index in this worker's previous share.
+    std::vector<size_t> predecessors{};
 };
 } // namespace lockstep

@@ -3,6 +3,7 @@
 #include "Base/Errors.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace lockstep
@@ -25,15 +26,86 @@ void SequenceLayout::Assign(size_t steps, size_t sequences, const CNTK::NDMask* 
         ThrowInvalidArgument("a mask of {} entries does not fit {} sequences of {} steps", mask->Shape().TotalSize(),
                              sequences, steps);
     m_lengths.assign(sequences, steps);
+    m_predecessors.assign(sequences, Begins);
+    for (size_t sequence = 0; mask && sequence < sequences; ++sequence)
+    {
+        m_lengths[sequence] = MaskedLength(*mask, steps, sequence);
+        if (steps != 0 && mask->DataBuffer()[sequence * steps] == CNTK::MaskKind::Valid)
+            m_predecessors[sequence] = sequence;
+    }
+    Arrange(steps);
+}
+
+void SequenceLayout::AssignLengths(std::span<const size_t> lengths)
+{
+    m_lengths.assign(lengths.begin(), lengths.end());
+    m_predecessors.assign(lengths.size(), Begins);
+    Arrange(lengths.empty() ? 0 : std::ranges::max(lengths));
+}
+
+void SequenceLayout::AssignRepeats(const SequenceLayout& source, std::span<const double> counts, double margin)
+{
+    constexpr double mostSteps = 1 << 30;
+    const auto forEachRepeat = [&](size_t sequence, const auto& visit) {
+        double wanted = 0;
+        for (size_t step = 0, made = 0; step < source.Length(sequence); ++step)
+        {
+            const double count = counts[source.RowOf(sequence, step)];
+            wanted += count;
+            if (std::isnan(wanted) || wanted > mostSteps)
+                ThrowInvalidArgument("step {} of sequence {} cannot be repeated {} times", step, sequence, count);
+            while (static_cast<double>(made) < wanted * (1 - margin))
+                visit(made++, step);
+        }
+    };
+    m_lengths.assign(source.Sequences(), 0);
+    m_predecessors.assign(Sequences(), Begins);
+    for (size_t sequence = 0; sequence < Sequences(); ++sequence)
+        forEachRepeat(sequence, [&](size_t /*made*/, size_t /*step*/) { ++m_lengths[sequence]; });
+    Arrange(m_lengths.empty() ? 0 : std::ranges::max(m_lengths));
+    m_picked.resize(Rows());
+    for (size_t sequence = 0; sequence < Sequences(); ++sequence)
+        forEachRepeat(sequence, [&](size_t made, size_t step) { m_picked[RowOf(sequence, made)] = step; });
+}
+
+void SequenceLayout::ContinueLike(const SequenceLayout& other)
+{
+    for (size_t sequence = 0; sequence < Sequences(); ++sequence)
+        m_predecessors[sequence] = std::min(Predecessor(sequence), other.Predecessor(sequence));
+}
+
+void SequenceLayout::SetPredecessors(std::span<const size_t> predecessors)
+{
+    for (size_t sequence = 0; sequence < std::min(Sequences(), predecessors.size()); ++sequence)
+        if (Continues(sequence))
+            m_predecessors[sequence] = predecessors[sequence];
+}
+
+bool SequenceLayout::AnyContinues() const
+{
+    return std::ranges::any_of(m_predecessors, [](size_t predecessor) { return predecessor != Begins; });
+}
+
+void SequenceLayout::RequireLengthsOf(const SequenceLayout& other) const
+{
+    if (Sequences() != other.Sequences())
+        ThrowInvalidArgument("one has {} sequences and the other {}", Sequences(), other.Sequences());
+    for (size_t sequence = 0; sequence < Sequences(); ++sequence)
+        if (Length(sequence) != other.Length(sequence))
+            ThrowInvalidArgument(
+                "their lengths must be the same, but sequence {} has {} steps in one and {} in the other", sequence,
+                Length(sequence), other.Length(sequence));
+}
+
+// The order follows from the lengths alone, so layouts with equal lengths have the same rows.
+void SequenceLayout::Arrange(size_t steps)
+{
+    const size_t sequences = Sequences();
     m_byLength.resize(sequences);
     std::iota(m_byLength.begin(), m_byLength.end(), size_t{0});
-    if (mask)
-    {
-        for (size_t sequence = 0; sequence < sequences; ++sequence)
-            m_lengths[sequence] = MaskedLength(*mask, steps, sequence);
+    if (!std::ranges::is_sorted(m_lengths, std::greater()))
         std::ranges::sort(m_byLength,
                           [&](size_t a, size_t b) { return std::pair(m_lengths[b], a) < std::pair(m_lengths[a], b); });
-    }
     m_ranks.resize(sequences);
     for (size_t rank = 0; rank < sequences; ++rank)
         m_ranks[m_byLength[rank]] = rank;
@@ -50,12 +122,13 @@ void SequenceLayout::Assign(size_t steps, size_t sequences, const CNTK::NDMask* 
 
 CNTK::NDMaskPtr SequenceLayout::Mask() const
 {
-    if (!IsRagged())
+    if (!IsRagged() && !AnyContinues())
         return nullptr;
     auto mask = std::make_shared<CNTK::NDMask>(CNTK::NDShape{Steps(), Sequences()});
     for (size_t sequence = 0; sequence < Sequences(); ++sequence)
     {
-        mask->MarkSequenceBegin({0, sequence});
+        if (!Continues(sequence))
+            mask->MarkSequenceBegin({0, sequence});
         mask->InvalidateSection({Length(sequence), sequence}, {CNTK::NDShape::InferredDimension, 1});
     }
     return mask;

@@ -31,7 +31,7 @@ InvocationPool& Evaluation::PoolFor(const ValueMap& outputs, const DeviceDescrip
     }
     Request request{Request::Mode::Inference, {m_metric->Output()}, SortedKeys(outputs), {}, {}, {m_counted}};
     RequireInGraph(request.outputs, m_graph);
-    return m_pools.emplace_back(std::move(request), device);
+    return m_pools.emplace_back(std::move(request), device, m_state);
 }
 
 Evaluation::Result Evaluation::TestOwnShare(const Arguments& arguments, ValueMap& outputs,
@@ -42,6 +42,7 @@ Evaluation::Result Evaluation::TestOwnShare(const Arguments& arguments, ValueMap
     m_positions.Bind(*invocation, arguments.Origin());
     invocation->GetExecution().Run(0, invocation->GetExecutable().plan.steps.size());
     invocation->FetchOutputs(outputs);
+    invocation->Store(Executable::Moment::AfterForward);
     invocation->Store(Executable::Moment::AfterPass);
     Result result{0, invocation->Rows(m_counted)};
     CopyBytes({&result.sum}, invocation->Sum(0), sizeof result.sum);

@@ -45,6 +45,7 @@ private:
     Team m_team;
     std::list<InvocationPool> m_pools; // One for each device and set of outputs to fetch.
     PositionCounter m_positions;
+    std::shared_ptr<CarriedState> m_state = std::make_shared<CarriedState>();
     ValuePtr m_total;
 };
 } // namespace lockstep

@@ -151,8 +151,6 @@ BOOST_AUTO_TEST_CASE(ViewsAndValuesCheckTheirBounds)
 BOOST_AUTO_TEST_CASE(WhatIsMissingSaysSo)
 {
     const std::vector<std::function<void()>> calls{
-        [&] { PastValue(x, x); },
-        [&] { Sequence::Last(x); },
         [&] { CreateDataParallelDistributedLearner(MPICommunicator(), learner, 0, true); },
 
     };

@@ -14,10 +14,7 @@ class Harness
 public:
     Harness(const OperatorCase& test, DataType type, const Backend& backend, bool optimize)
         : m_leaves(type, backend.Device()), m_function(test.build(m_leaves)), m_output(m_function->Output()),
-          m_invocation(std::make_shared<const Executable>(
-                           Request{Request::Mode::Backpropagation, {}, {m_output}, {m_output}, Differentiable()},
-                           optimize, RowsOfFeed()),
-                       backend)
+          m_invocation(Compiled(backend, optimize), backend)
     {
     }
 
@@ -86,6 +83,20 @@ public:
     }
 
 private:
+    std::shared_ptr<const Executable> Compiled(const Backend& backend, bool optimize) const
+    {
+        const Request request{Request::Mode::Backpropagation, {}, {m_output}, {m_output}, Differentiable()};
+        for (Sizes sizes = RowsOfFeed();;)
+        {
+            auto executable = std::make_shared<const Executable>(request, optimize, sizes);
+            if (!executable->IsProbe())
+                return executable;
+            Invocation probe(executable, backend);
+            probe.Bind(m_leaves.GetFeed());
+            sizes.answers.push_back(probe.Answer());
+        }
+    }
+
     // For the operators that are compiled for one minibatch size.
     Sizes RowsOfFeed() const
     {

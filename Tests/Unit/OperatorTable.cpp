@@ -14,13 +14,14 @@ Variable Leaves::Input(const NDShape& shape, size_t samples)
     return input;
 }
 
-Variable Leaves::Ragged(const NDShape& shape)
+Variable Leaves::Ragged(const NDShape& shape, const std::vector<size_t>& lengths, const std::wstring& axis)
 {
-    Variable input = InputVariable(shape, m_type, true);
-    const auto mask = std::make_shared<NDMask>(NDShape{3, 3});
-    mask->InvalidateSection({2, 0}, {1, 1});
-    mask->InvalidateSection({1, 2}, {2, 1});
-    m_feed[input] = std::make_shared<Value>(NextView(m_type, shape.AppendShape({3, 3})), mask);
+    Variable input = InputVariable(shape, m_type, true, L"", {Axis(axis), Axis::DefaultBatchAxis()});
+    const auto mask = std::make_shared<NDMask>(NDShape{std::ranges::max(lengths), lengths.size()});
+    mask->MarkSequenceBegin({0, 0}, {1, lengths.size()});
+    for (size_t i = 0; i < lengths.size(); ++i)
+        mask->InvalidateSection({lengths[i], i}, {NDShape::InferredDimension, 1});
+    m_feed[input] = std::make_shared<Value>(NextView(m_type, shape.AppendShape(mask->Shape())), mask);
     return input;
 }
 
@@ -209,7 +210,7 @@ const std::vector<OperatorCase>& OperatorTable()
 {
     static const std::vector<OperatorCase> table = [] {
         std::vector<OperatorCase> all;
-        for (const std::vector<OperatorCase>& cases : {LayerCases(), MathCases(), ImageCases()})
+        for (const std::vector<OperatorCase>& cases : {LayerCases(), MathCases(), ImageCases(), SequenceCases()})
             all.insert(all.end(), cases.begin(), cases.end());
         return all;
     }();

@@ -13,8 +13,8 @@ public:
 
     Variable Input(const NDShape& shape, size_t samples = 3);
 
-    /// Sequences of lengths 2, 3 and 1.
-    Variable Ragged(const NDShape& shape);
+    Variable Ragged(const NDShape& shape, const std::vector<size_t>& lengths = {2, 3, 1},
+                    const std::wstring& axis = Axis::DefaultDynamicAxis().Name());
 
     /// One-hot along the first axis, and sparse if there is no other.
     Variable Labels(const NDShape& shape, size_t samples = 3);
@@ -46,6 +46,7 @@ struct OperatorCase
 
 std::vector<OperatorCase> MathCases();
 std::vector<OperatorCase> ImageCases();
+std::vector<OperatorCase> SequenceCases();
 
 /// The cases of every file.
 const std::vector<OperatorCase>& OperatorTable();

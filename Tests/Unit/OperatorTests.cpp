@@ -77,7 +77,7 @@ BOOST_AUTO_TEST_CASE(TheTableReachesEveryKernel)
                     elementOps.insert(op.op);
         }
     }
-    BOOST_TEST(operations.size() == std::variant_size_v<ir::Operation> - 1); // External has no kernel.
+    BOOST_TEST(operations.size() == std::variant_size_v<ir::Operation>);
     BOOST_TEST(elementOps.size() == ElementOpCount);
 }
 

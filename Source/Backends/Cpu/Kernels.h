@@ -13,6 +13,8 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Transpose& transpose, const ir::Ins
 std::unique_ptr<Kernel> MakeKernel(const ir::Splice& splice, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::Gather& gather, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::ScatterAdd& scatter, const ir::Instruction& instruction);
+std::unique_ptr<Kernel> MakeKernel(const ir::GatherRows& gather, const ir::Instruction& instruction);
+std::unique_ptr<Kernel> MakeKernel(const ir::ScatterRows& scatter, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::TopK& top, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::MatMul& product, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::Convolution& convolution, const ir::Instruction& instruction);

@@ -1,31 +1,10 @@
 // Kernels that pick elements by their place. Sizes are arguments, so a few kernels serve every shape.
-#include "Backends/Gpu/Kernels.h"
+#include "Backends/Gpu/Sorter.h"
 
 namespace lockstep::gpu
 {
 namespace
 {
-using Numbers = std::initializer_list<uint64_t>;
-
-// An EachElement kernel, and the back end that launches it.
-class Pass
-{
-public:
-    Pass(const Target& target, DataType element, size_t pointers, size_t numbers, const std::string& body)
-        : m_backend(&target.backend), m_function(m_backend->Compile(EachElement(element, pointers, numbers, body)))
-    {
-    }
-
-    void operator()(size_t count, std::initializer_list<void*> pointers, Numbers numbers) const
-    {
-        m_backend->ForEach(m_function, count, pointers, numbers);
-    }
-
-private:
-    const GpuBackend* m_backend;
-    GpuCompute::Function m_function;
-};
-
 Pass Zeroing(const Target& target)
 {
     return {target, target.instruction.outputs[0].element, 1, 0,
@@ -60,51 +39,6 @@ inline void Element(const Arguments& a, Index i)
     a.At(2)[i] = entry < 0 ? T(0) : a.At(0)[entry * width + i % width];
 }
 )";
-
-const std::string Item = "struct Item { double key; Index place; };";
-constexpr size_t ItemBytes = sizeof(double) + sizeof(uint64_t);
-
-// Merges neighbouring sorted runs of each list. An item finds its new place by a search of the other run.
-constexpr const char* MergeRuns = R"(
-inline void Element(const Arguments& a, Index i)
-{
-    const Index length = a.numbers[1], run = a.numbers[2], own = i % length;
-    const Item* list = a.At<Item>(0) + (i - own);
-    const Item item = list[own];
-    const Index other = (own / run ^ 1) * run;
-    Index low = other, high = other + run < length ? other + run : length;
-    while (low < high)
-    {
-        const Index middle = (low + high) / 2;
-        if (list[middle].key > item.key || (list[middle].key == item.key && other < own))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    a.At<Item>(1)[i - own + own / (2 * run) * (2 * run) + own % run + (low - other)] = item;
-}
-)";
-
-// A stable sort of lists of items by falling key.
-class Sorter
-{
-public:
-    explicit Sorter(const Target& target) : m_merge(target, DataType::Double, 2, 2, Item + MergeRuns) {}
-
-    /// `fill` gets the memory for the items. Returns where they are once sorted.
-    void* Sort(const KernelCall& call, size_t count, size_t length, const auto& fill) const
-    {
-        std::byte* items = call.workspace->Reserve(2 * count * ItemBytes);
-        std::byte* spare = items + count * ItemBytes;
-        fill(items);
-        for (size_t run = 1; run < length; run *= 2, std::swap(items, spare))
-            m_merge(count, {items, spare}, {length, run});
-        return items;
-    }
-
-private:
-    Pass m_merge;
-};
 
 constexpr const char* ListEntries = R"(
 inline void Element(const Arguments& a, Index i) { a.At<Item>(0)[i] = {double(EntryOf(a, i)), i}; }

@@ -23,6 +23,8 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Transpose& transpose, const Target&
 std::unique_ptr<Kernel> MakeKernel(const ir::Splice& splice, const Target& target);
 std::unique_ptr<Kernel> MakeKernel(const ir::Gather& gather, const Target& target);
 std::unique_ptr<Kernel> MakeKernel(const ir::ScatterAdd& scatter, const Target& target);
+std::unique_ptr<Kernel> MakeKernel(const ir::GatherRows& gather, const Target& target);
+std::unique_ptr<Kernel> MakeKernel(const ir::ScatterRows& scatter, const Target& target);
 std::unique_ptr<Kernel> MakeKernel(const ir::TopK& top, const Target& target);
 std::unique_ptr<Kernel> MakeKernel(const ir::MatMul& product, const Target& target);
 std::unique_ptr<Kernel> MakeKernel(const ir::Convolution& convolution, const Target& target);

@@ -31,6 +31,8 @@ void Define(const ir::Transpose& transpose, Operands& operands);
 void Define(const ir::Splice& splice, Operands& operands);
 void Define(const ir::Gather& gather, Operands& operands);
 void Define(const ir::ScatterAdd& scatter, Operands& operands);
+void Define(const ir::GatherRows& gather, Operands& operands);
+void Define(const ir::ScatterRows& scatter, Operands& operands);
 void Define(const ir::TopK& top, Operands& operands);
 void Define(const ir::MatMul& product, Operands& operands);
 void Define(const ir::Convolution& convolution, Operands& operands);

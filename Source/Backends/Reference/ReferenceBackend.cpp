@@ -32,8 +32,8 @@ public:
         for (size_t i = 0; i < call.inputs.size(); ++i)
         {
             const ir::Type& type = m_instruction.inputs[i];
-            operands.inputs.push_back(
-                {type, type.Rows(call.rows), Widen(type.element, call.inputs[i], type.Size(call.rows))});
+            const size_t rows = i == 0 && IsDelay() ? RowsNamed(call) : type.Rows(call.rows);
+            operands.inputs.push_back({type, rows, Widen(type.element, call.inputs[i], rows * type.RowSize())});
         }
         for (const ir::Type& type : m_instruction.outputs)
             operands.outputs.push_back({type, type.Rows(call.rows), std::vector<double>(type.Size(call.rows))});
@@ -45,6 +45,19 @@ public:
     }
 
 private:
+    bool IsDelay() const
+    {
+        const auto* gather = std::get_if<ir::GatherRows>(&m_instruction.operation);
+        return gather && gather->delay != 0;
+    }
+
+    // In a scan, a delay reads beyond the rows of the step.
+    size_t RowsNamed(const KernelCall& call) const
+    {
+        const std::span indices(call.Input<double>(1), m_instruction.inputs[1].Rows(call.rows));
+        return static_cast<size_t>(std::ranges::max(indices) + 1);
+    }
+
     const ir::Instruction& m_instruction;
 };
 

@@ -1,0 +1,81 @@
+// Kernels that move whole rows. Their first operand may be empty.
+#include "Backends/Gpu/Sorter.h"
+
+namespace lockstep::gpu
+{
+namespace
+{
+// The numbers are the width, the entries, and the strides of the fill between rows and between elements.
+constexpr const char* GatherWholeRows = R"(
+inline void Element(const Arguments& a, Index i)
+{
+    const Index width = a.numbers[1], row = i / width, within = i % width;
+    const double index = a.At<double>(1)[row];
+    a.At(3)[i] = index >= 0 && index < double(a.numbers[2]) ? a.At(0)[Index(index) * width + within]
+                                                            : a.At(2)[row * a.numbers[3] + within * a.numbers[4]];
+}
+)";
+
+constexpr const char* ListRows = R"(
+inline void Element(const Arguments& a, Index i)
+{
+    const double index = a.At<double>(1)[i];
+    a.At<Item>(0)[i] = {index >= 0 ? floor(index) : -1.0, i};
+}
+)";
+
+// Each element of the result finds its own rows among the sorted ones, so there are no atomics.
+constexpr const char* FoldRows = R"(
+inline void Element(const Arguments& a, Index i)
+{
+    const Index width = a.numbers[1], rows = a.numbers[2];
+    const bool isSum = a.numbers[3] != 0;
+    const Item* items = a.At<Item>(0);
+    const double entry = double(i / width);
+    Index low = 0;
+    for (Index high = rows; low < high;)
+    {
+        const Index middle = (low + high) / 2;
+        if (items[middle].key > entry)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    T total = isSum ? T(0) : T(MinusInfinity());
+    for (; low < rows && items[low].key == entry; ++low)
+    {
+        const T term = a.At(1)[items[low].place * width + i % width];
+        total = isSum ? total + term : term > total ? term : total;
+    }
+    a.At(2)[i] = total;
+}
+)";
+} // namespace
+
+std::unique_ptr<Kernel> MakeKernel(const ir::GatherRows& gather, const Target& target)
+{
+    const ir::Type& result = target.instruction.outputs[0];
+    return KernelFrom([&gather, &result, &inputs = target.instruction.inputs,
+                       copy = Pass(target, result.element, 4, 4, GatherWholeRows)](const KernelCall& call) {
+        const size_t width = result.RowSize();
+        copy(result.Size(call.rows), {call.inputs[0], call.inputs[1], call.inputs[2], call.outputs[0]},
+             {width, gather.Entries(inputs[0], width, call.rows), inputs[2].HasRows() ? width : 0,
+              inputs[2].RowSize() == width ? 1U : 0U});
+    });
+}
+
+std::unique_ptr<Kernel> MakeKernel(const ir::ScatterRows& scatter, const Target& target)
+{
+    const ir::Type& source = target.instruction.inputs[0];
+    return KernelFrom([&scatter, &source, &result = target.instruction.outputs[0], sorter = Sorter(target),
+                       list = Pass(target, DataType::Double, 2, 0, Item + ListRows),
+                       fold = Pass(target, source.element, 3, 3, Item + FoldRows)](const KernelCall& call) {
+        const size_t rows = source.Rows(call.rows);
+        void* sorted =
+            rows == 0 ? nullptr
+                      : sorter.Sort(call, rows, rows, [&](void* items) { list(rows, {items, call.inputs[1]}, {}); });
+        fold(result.Size(call.rows), {sorted, call.inputs[0], call.outputs[0]},
+             {source.RowSize(), rows, scatter.op == ir::ReduceOp::Sum ? 1U : 0U});
+    });
+}
+} // namespace lockstep::gpu

@@ -1,0 +1,233 @@
+#include "Graph/BoundLayouts.h"
+
+#include "Base/Text.h"
+#include "Runtime/RowTables.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lockstep
+{
+using Origin = Executable::Layout::Origin;
+
+namespace
+{
+// Adds to an error what it is about.
+void Concerning(const auto& describe, const auto& action)
+{
+    try
+    {
+        action();
+    }
+    catch (const std::invalid_argument& error)
+    {
+        ThrowInvalidArgument("{}: {}", describe(), error.what());
+    }
+}
+} // namespace
+
+BoundLayouts::BoundLayouts(const Executable& executable, Execution& execution, const DeviceDescriptor& device)
+    : m_executable(executable), m_execution(execution), m_device(device), m_layouts(executable.layouts.size()),
+      m_sources(m_layouts.size()), m_isKnown(m_layouts.size())
+{
+    m_single.Assign(1, 1, nullptr);
+}
+
+void BoundLayouts::Forget()
+{
+    std::ranges::fill(m_sources, nullptr);
+    m_isKnown.assign(m_layouts.size(), false);
+    m_starts.clear();
+}
+
+void BoundLayouts::Feed(size_t layout, const Variable& argument, const SequenceLayout& lengths)
+{
+    if (!m_sources[layout])
+    {
+        m_sources[layout] = &argument;
+        m_layouts[layout] = lengths;
+    }
+    Require(layout, argument, lengths);
+    m_layouts[layout].ContinueLike(lengths);
+}
+
+SequenceLayout& BoundLayouts::SetState(size_t layout)
+{
+    return m_layouts[layout];
+}
+
+void BoundLayouts::Require(size_t layout, const Variable& variable, const SequenceLayout& lengths) const
+{
+    const SequenceLayout& known = m_layouts[layout];
+    Concerning(
+        [&] {
+            return fmt::format("{} has {} samples in {} sequences, but {} has {} in {}", Describe(variable),
+                               lengths.Rows(), lengths.Sequences(), NameOf(layout), known.Rows(), known.Sequences());
+        },
+        [&] {
+            if (lengths.Sequences() != known.Sequences())
+                ThrowInvalidArgument("their lengths must be the same");
+            lengths.RequireLengthsOf(known);
+        });
+}
+
+void BoundLayouts::Finish()
+{
+    for (size_t layout = 0; layout < m_layouts.size(); ++layout)
+    {
+        const Executable::Layout& rule = m_executable.layouts[layout];
+        if (m_sources[layout] && m_layouts[layout].Sequences() != SequenceCount())
+            ThrowInvalidArgument("{} has {} sequences, but {} has {}", NameOf(layout), m_layouts[layout].Sequences(),
+                                 Describe(**std::ranges::find_if(m_sources, std::identity())), SequenceCount());
+        if (rule.origin == Origin::Arguments && !m_sources[layout])
+        {
+            if (rule.axes.size() != 1)
+                ThrowInvalidArgument("the result depends on no input along {}, so it has no lengths", rule.name);
+            m_layouts[layout].Assign(1, rule.fixedRows != 0 ? rule.fixedRows : SequenceCount(), nullptr);
+        }
+    }
+    for (size_t layout = 0; layout < m_layouts.size(); ++layout)
+        if (const Origin origin = m_executable.layouts[layout].origin;
+            origin == Origin::Arguments || origin == Origin::State)
+            Publish(layout);
+}
+
+void BoundLayouts::Derive(size_t layout, const void* data)
+{
+    const Executable::Layout& rule = m_executable.layouts[layout];
+    const SequenceLayout& source = m_layouts[rule.source];
+    m_values.resize(source.Rows());
+    CopyBytes({m_values.data()}, {data, m_device}, m_values.size() * sizeof(double));
+    Concerning([&] { return rule.name; },
+               [&] {
+                   if (rule.origin == Origin::Counts)
+                       return m_layouts[layout].AssignRepeats(source, m_values,
+                                                              rule.element == DataType::Float ? 0x1p-23 : 0x1p-52);
+                   m_lengths.clear();
+                   for (const double length : m_values)
+                   {
+                       if (std::isnan(length) || length < 0 || length >= static_cast<double>(rule.limit + 1))
+                           ThrowInvalidArgument("the length of sequence {} is {}, but must be from 0 to {}",
+                                                m_lengths.size(), length, rule.limit);
+                       m_lengths.push_back(static_cast<size_t>(length));
+                   }
+                   m_layouts[layout].AssignLengths(m_lengths);
+               });
+    Publish(layout);
+    BindPositionsOf(layout);
+}
+
+// Checks the fits that could not be checked without this layout.
+void BoundLayouts::Check(size_t layout) const
+{
+    for (const auto& tie : m_executable.ties)
+    {
+        const size_t first = tie.first.first;
+        const size_t second = tie.first.second;
+        if ((first == layout || second == layout) && Knows(first) && Knows(second))
+            Concerning([&] { return fmt::format("{} joins {} and {}", tie.second, NameOf(first), NameOf(second)); },
+                       [&] { m_layouts[first].RequireLengthsOf(m_layouts[second]); });
+    }
+    for (size_t i = 0; i < m_executable.answers.size(); ++i)
+        if (const auto& [asked, measure] = m_executable.questions[i];
+            asked == layout && (m_layouts[layout].*measure)() != m_executable.answers[i])
+            ThrowNotSupportedYet(
+                fmt::format("a shape that depends on random lengths, such as those of {},", NameOf(layout)));
+}
+
+void BoundLayouts::Publish(size_t layout)
+{
+    m_isKnown[layout] = true;
+    Check(layout);
+    m_execution.NoteLayout(layout);
+    for (const compiler::Table& table : m_executable.plan.tables)
+    {
+        const std::array needed{table.layout, table.table.source, table.table.between};
+        if (std::ranges::count(needed, layout) == 0 ||
+            !std::ranges::all_of(needed, [&](size_t other) { return Knows(other); }))
+            continue;
+        Concerning(
+            [&] {
+                return needed[1] == ir::NoLayout
+                           ? NameOf(needed[0])
+                           : fmt::format("{} and {} do not fit each other", NameOf(needed[0]), NameOf(needed[1]));
+            },
+            [&] { FillRowTable(table.table, table.layout, m_layouts, m_values); });
+        BindValues(table.buffer);
+    }
+}
+
+void BoundLayouts::BindValues(size_t slot)
+{
+    auto* staged = m_staging.try_emplace(slot, m_device).first->second.Reserve<double>(m_values.size() + 1);
+    CopyBytes({staged, m_device}, {m_values.data()}, m_values.size() * sizeof(double));
+    m_execution.BindInput(slot, staged);
+}
+
+std::string BoundLayouts::NameOf(size_t layout) const
+{
+    return m_sources[layout] ? Describe(*m_sources[layout]) : m_executable.layouts[layout].name;
+}
+
+size_t BoundLayouts::SequenceCount() const
+{
+    for (size_t layout = 0; layout < m_layouts.size(); ++layout)
+        if (m_sources[layout])
+            return m_layouts[layout].Sequences();
+    return m_layouts.empty() ? 1 : m_executable.layouts.front().fixedRows;
+}
+
+size_t BoundLayouts::GreatestLength(size_t sequence) const
+{
+    size_t length = 1;
+    for (size_t layout = 0; layout < m_layouts.size(); ++layout)
+        if (m_sources[layout])
+            length = std::max(length, m_layouts[layout].Length(sequence));
+    return length;
+}
+
+size_t BoundLayouts::SampleCount() const
+{
+    size_t count = 0;
+    for (size_t sequence = 0, sequences = SequenceCount(); sequence < sequences; ++sequence)
+        count += GreatestLength(sequence);
+    return count;
+}
+
+void BoundLayouts::SetPositions(size_t minibatchStart, size_t offset, std::span<const size_t> starts)
+{
+    const size_t sequences = SequenceCount();
+    if (!starts.empty() && starts.size() != sequences)
+        ThrowInvalidArgument("the reader's values have {} sequences, but the others have {}", starts.size(), sequences);
+    m_minibatchStart = minibatchStart;
+    m_starts.resize(sequences);
+    for (size_t sequence = 0, next = 0; sequence < sequences; next += GreatestLength(sequence++))
+        m_starts[sequence] = offset + (starts.empty() ? next : starts[sequence]);
+    BindPositionsOf(ir::NoLayout);
+    for (size_t layout = 0; layout < m_layouts.size(); ++layout)
+        if (Knows(layout))
+            BindPositionsOf(layout);
+}
+
+void BoundLayouts::BindPositionsOf(size_t layout)
+{
+    for (size_t slot = 0; slot < m_executable.inputs.size() && !m_starts.empty(); ++slot)
+    {
+        const Executable::Input& input = m_executable.inputs[slot];
+        if (input.source != Executable::Input::Source::Positions || input.type.layout != layout)
+            continue;
+        const SequenceLayout& rows = Of(input.type);
+        m_values.assign(rows.Rows(), static_cast<double>(m_minibatchStart));
+
+        // A derived sequence can outgrow the positions that its source takes up, so its steps lie far apart.
+        const size_t stride = layout == ir::NoLayout || m_sources[layout] ? 1 : 0x9E3779B97F4A7;
+        for (size_t sequence = 0; input.type.HasRows() && sequence < rows.Sequences(); ++sequence)
+        {
+            const size_t start = rows.Sequences() == m_starts.size() ? m_starts[sequence] : m_starts[0] + sequence;
+            for (size_t step = 0; step < rows.Length(sequence); ++step)
+                m_values[rows.RowOf(sequence, step)] = static_cast<double>((start + step * stride) % (size_t{1} << 53));
+        }
+        BindValues(slot);
+    }
+}
+} // namespace lockstep

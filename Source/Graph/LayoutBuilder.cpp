@@ -1,0 +1,98 @@
+#include "Graph/LayoutBuilder.h"
+
+#include "Base/Text.h"
+
+#include <algorithm>
+
+namespace lockstep
+{
+using Origin = Executable::Layout::Origin;
+
+size_t LayoutBuilder::Fed(const std::vector<Axis>& axes, size_t fixedRows)
+{
+    std::vector<Executable::Layout>& layouts = m_executable.layouts;
+    for (size_t i = 0; i < layouts.size(); ++i)
+        if (layouts[i].origin == Origin::Arguments && layouts[i].axes == axes && layouts[i].fixedRows == fixedRows)
+            return i;
+    layouts.push_back({Origin::Arguments, Describe(axes.front()), axes, fixedRows});
+    return layouts.size() - 1;
+}
+
+size_t LayoutBuilder::Of(const std::vector<Axis>& axes)
+{
+    return axes.empty() ? ir::NoLayout : Fed(axes, m_sizes.RowsAlong(axes));
+}
+
+size_t LayoutBuilder::Batch(size_t rows)
+{
+    return Fed({Axis::DefaultBatchAxis()}, rows);
+}
+
+size_t LayoutBuilder::BatchOf(size_t layout)
+{
+    while (m_executable.layouts.at(layout).origin != Origin::Arguments)
+        layout = m_executable.layouts[layout].source;
+    return IsSequence(layout) ? Of({m_executable.layouts[layout].axes.back()}) : layout;
+}
+
+bool LayoutBuilder::IsSequence(size_t layout) const
+{
+    return layout != ir::NoLayout && m_executable.layouts.at(layout).axes.size() == 2;
+}
+
+size_t LayoutBuilder::Derived(Origin origin, ir::Expr data, const std::vector<Axis>& axes, size_t limit)
+{
+    std::vector<Executable::Layout>& layouts = m_executable.layouts;
+    const auto [known, isNew] = m_derived.try_emplace({origin, data.id, axes.size(), limit}, layouts.size());
+    if (!isNew)
+        return known->second;
+    const ir::Type& type = data.GetType();
+    layouts.push_back({origin, m_operator, axes, 0, type.layout, limit, type.element});
+    const ir::External call{known->second, ir::External::Role::Lengths, 0};
+    m_makers.push_back(data.graph->Add({call, {Converted(data, DataType::Double).id}, {}}).id);
+    return known->second;
+}
+
+size_t LayoutBuilder::ForState()
+{
+    m_executable.layouts.push_back({Origin::State, m_operator});
+    return m_executable.layouts.size() - 1;
+}
+
+size_t LayoutBuilder::Rows(size_t layout)
+{
+    const size_t fixedRows = m_executable.layouts.at(layout).fixedRows;
+    return fixedRows != 0 ? fixedRows : Ask({layout, &SequenceLayout::Rows});
+}
+
+size_t LayoutBuilder::Steps(size_t layout)
+{
+    return Ask({layout, &SequenceLayout::Steps});
+}
+
+size_t LayoutBuilder::Ask(const Executable::Question& question)
+{
+    std::vector<Executable::Question>& asked = m_executable.questions;
+    const auto index = static_cast<size_t>(std::ranges::find(asked, question) - asked.begin());
+    if (index == asked.size())
+        asked.push_back(question);
+    if (index == m_sizes.answers.size())
+        throw SizeIsUnknown();
+    return m_sizes.answers[index];
+}
+
+ir::Expr LayoutBuilder::Along(ir::Expr x, size_t layout)
+{
+    const ir::Type& type = x.GetType();
+    if (!type.HasRows() || type.layout == layout)
+        return x;
+    if (!IsSequence(type.layout) && IsSequence(layout))
+        return AtEveryStep(x, layout);
+    const size_t ownRows = m_executable.layouts.at(type.layout).fixedRows;
+    const size_t otherRows = m_executable.layouts.at(layout).fixedRows;
+    if (ownRows != 0 && otherRows != 0 && ownRows != otherRows)
+        ThrowInvalidArgument("{}: one has a batch of {} and another of {}", m_operator, otherRows, ownRows);
+    m_executable.ties.try_emplace({type.layout, layout}, m_operator);
+    return Regrouped(x, {type.element, type.dims, layout});
+}
+} // namespace lockstep

@@ -1,0 +1,17 @@
+// What lowering must know of a recurrence: the shape that goes round it, and whether it can run step by step.
+#pragma once
+
+#include "Graph/FlatGraph.h"
+#include "Graph/LayoutBuilder.h"
+
+namespace lockstep
+{
+/// The shape of a value of `loop`, in which the sizes of the data have replaced the free dimensions.
+NDShape ShapeInLoop(const FlatGraph& graph, const Component& loop, const FlatGraph::Value& value,
+                    const std::function<NDShape(const FlatGraph::Value&)>& shapeFromOutside);
+
+/// Throws unless each cycle of `graph` goes in one direction and looks at one step at a time.
+/// `origins` has the node of `flat` that each node of `graph` was made for.
+void CheckRecurrences(const ir::Graph& graph, const LayoutBuilder& layouts, const FlatGraph& flat,
+                      const std::vector<size_t>& origins);
+} // namespace lockstep

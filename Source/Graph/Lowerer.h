@@ -1,0 +1,66 @@
+// The state of one lowering. Lowering.cpp has the request and the leaves, and LowerNodes.cpp the functions.
+#pragma once
+
+#include "Compiler/Program.h"
+#include "Graph/FlatGraph.h"
+#include "Graph/LayoutBuilder.h"
+
+namespace lockstep
+{
+class Lowerer final : public LoweringContext
+{
+public:
+    Lowerer(Executable& executable, const Sizes& sizes);
+
+    compiler::Program Run() &&;
+
+    ir::Expr Positions(size_t layout) override;
+    void Update(const Variable& target, ir::Expr value) override;
+    void AssignLater(const Variable& target, ir::Expr value) override;
+    size_t RowCount(size_t layout) override { return m_layouts.Rows(layout); }
+    size_t BatchLayout(size_t rows) override { return m_layouts.Batch(rows); }
+    LayoutBuilder& Layouts() override { return m_layouts; }
+    ir::Expr Carry(ir::Expr x, size_t offset, ir::Expr initial) override;
+    bool IsRecurrent(ir::Expr x) override;
+
+private:
+    using Value = FlatGraph::Value;
+
+    struct PendingStore
+    {
+        Variable target;
+        ir::Expr value;
+        Executable::Moment moment;
+    };
+
+    void AddResults();
+    ir::Expr Leaf(const Variable& leaf);
+    ir::Expr AddInput(Executable::Input::Source source, const Variable& variable, const ir::Type& type);
+    const PendingStore& AddStore(const Variable& operand, ir::Expr value, Executable::Moment moment);
+
+    ir::Expr ValueOf(const Value& value);
+    ir::Expr FeedBack(const Value& value);
+    size_t LoopLayout(const std::vector<Axis>& axes);
+    size_t CommonLayout(const std::vector<ir::Expr>& operands) const;
+    void LowerComponent(const Component& component);
+    std::vector<ir::Expr> LowerShortcut(const FlatGraph::Node& node);
+    std::vector<ir::Expr> LowerCall(const FlatGraph::Node& node);
+    std::vector<ir::Expr> LowerOperator(const FlatGraph::Node& node);
+
+    Executable& m_executable;
+    const Sizes& m_sizes;
+    compiler::Program m_program;
+    FlatGraph m_flat;
+    LayoutBuilder m_layouts;
+    std::map<size_t, std::vector<ir::Expr>> m_outputs; // Of the nodes that have been lowered.
+    std::vector<size_t> m_origins;                     // For each node of the IR, the one that it was made for.
+    size_t m_node = 0;
+    const Component* m_loop = nullptr;
+    std::vector<std::pair<Value, ir::Expr>> m_feedbacks; // Of that loop.
+    std::unordered_map<Variable, ir::Expr> m_leaves;
+    std::unordered_map<Variable, ir::Expr> m_updated;
+    std::vector<PendingStore> m_stores;
+    std::vector<ir::Expr> m_states; // For each of the executable's carries.
+    std::map<size_t, ir::Expr> m_positions;
+};
+} // namespace lockstep

@@ -1,0 +1,109 @@
+// Reducing each sequence to one value.
+#include "Ops/Sequences.h"
+
+#include <cmath>
+
+namespace lockstep
+{
+namespace
+{
+struct OverSteps
+{
+    std::wstring_view name;
+    double neutral;
+    ir::Expr (*lower)(ir::Expr x, size_t batch); // Null if it goes by way of the padded form.
+};
+
+ir::Expr LogSumOverSteps(ir::Expr x, size_t batch)
+{
+    const ir::Expr largest = Detached(ReducedOverSteps(ir::ReduceOp::Max, x, batch));
+    const ir::Expr terms = ir::Map(ElementOp::Exp, {x - AtEveryStep(largest, x.GetType().layout)});
+    return ir::Map(ElementOp::Log, {ReducedOverSteps(ir::ReduceOp::Sum, terms, batch)}) + largest;
+}
+
+constexpr std::array ReductionsOverSteps{
+    OverSteps{L"Sum", 0, [](ir::Expr x, size_t batch) { return ReducedOverSteps(ir::ReduceOp::Sum, x, batch); }},
+    OverSteps{L"Max", -HUGE_VAL,
+              [](ir::Expr x, size_t batch) { return ReducedOverSteps(ir::ReduceOp::Max, x, batch); }},
+    OverSteps{L"Min", HUGE_VAL,
+              [](ir::Expr x, size_t batch) { return -ReducedOverSteps(ir::ReduceOp::Max, -x, batch); }},
+    OverSteps{L"LogSum", -HUGE_VAL, LogSumOverSteps},
+    OverSteps{L"Prod", 1, nullptr},
+};
+
+const OverSteps* FindOverSteps(std::wstring_view name)
+{
+    const auto* found = std::ranges::find(ReductionsOverSteps, name, &OverSteps::name);
+    return found == ReductionsOverSteps.end() ? nullptr : found;
+}
+
+// Null unless the body pads its operand with the neutral element, and reduces that along the steps.
+const OverSteps* ReductionInBody(const CNTK::Function& block)
+{
+    const FunctionPtr reduce = block.BlockRoot();
+    const FunctionPtr unpack =
+        reduce->OpName() == L"ReduceElements" && !reduce->IsBlock() ? reduce->Inputs().at(0).Owner() : nullptr;
+    if (!unpack || unpack->OpName() != L"UnpackSequenceOp" || unpack->IsBlock() || unpack->Outputs().size() != 1)
+        return nullptr;
+    const Variable operand = unpack->Inputs().at(0);
+    const OverSteps* reduction = FindOverSteps(reduce->Attributes().GetOrElse(L"reductionOpName", std::wstring()));
+    const bool isPlain =
+        reduction && reduction->lower && operand.IsPlaceholder() && !operand.Shape().IsUnknown() &&
+        unpack->Attributes()[L"sequenceUnpackPaddingValue"] == reduction->neutral &&
+        reduce->Attributes().GetOrElse(L"axis", Axis()) == Axis(static_cast<int>(operand.Shape().Rank()));
+    return isPlain ? reduction : nullptr;
+}
+
+// The padded form would spend arithmetic on padding, and need a plan for each greatest length.
+const Definition overSteps(Shortcut{
+    L"Sequence::ReduceElements",
+    [](const CNTK::Function& block) { return ReductionInBody(block) != nullptr; },
+    [](const CNTK::Function& block, ir::Expr x, size_t batch) {
+        return Reshaped(ReductionInBody(block)->lower(x, batch),
+                        ir::PaddedToRank(x.GetDims(), block.Output().Shape().Rank()));
+    },
+});
+} // namespace
+
+FunctionPtr ReduceSequences(const Variable& operand, const std::wstring& reduction, bool keepsAxis,
+                            const std::wstring& name)
+{
+    if (reduction == L"Mean")
+    {
+        const Variable ones = CNTK::Sequence::BroadcastAs(ScalarLike(operand, 1), operand);
+        return ElementDivide(ReduceSequences(operand, L"Sum", keepsAxis, L""),
+                             ReduceSequences(ones, L"Sum", false, L""), name);
+    }
+    const OverSteps* known = FindOverSteps(reduction);
+    if (!known)
+        ThrowInvalidArgument("there is no reduction '{}' along the sequence axis of {}", ToUtf8(reduction),
+                             Describe(operand));
+    return ApplyBlock(L"Sequence::ReduceElements", {operand}, {}, name, [&](const Operands& x) {
+        return CNTK::Internal::ReduceElements(CNTK::Sequence::Unpack(x[0], known->neutral, true, name), reduction,
+                                              Axis(-1), keepsAxis);
+    });
+}
+} // namespace lockstep
+
+using namespace lockstep;
+
+namespace CNTK
+{
+FunctionPtr Sequence::ReduceSum(const Variable& operand, const std::wstring& name)
+{
+    return ReduceSequences(operand, L"Sum", false, name);
+}
+
+FunctionPtr Sequence::ReduceMax(const Variable& operand, const std::wstring& name)
+{
+    return ReduceSequences(operand, L"Max", false, name);
+}
+
+FunctionPtr Sequence::Softmax(const Variable& operand, const std::wstring& name)
+{
+    return ApplyBlock(L"Sequence::Softmax", {operand}, {}, name, [](const Operands& x) {
+        const Variable terms = Exp(Minus(x[0], BroadcastAs(Sequence::ReduceMax(x[0]), x[0])));
+        return ElementDivide(terms, BroadcastAs(Sequence::ReduceSum(terms), x[0]));
+    });
+}
+} // namespace CNTK

@@ -1,0 +1,188 @@
+// Picking steps by a condition, and putting them back.
+#include "Ops/Sequences.h"
+
+using namespace lockstep;
+
+namespace CNTK
+{
+namespace
+{
+using LengthFactors = std::pair<size_t, int>;
+
+constexpr const wchar_t* ScalingAttribute = L"newSequenceAxisLengthScalingFactor";
+constexpr const wchar_t* AdditiveAttribute = L"newSequenceAxisLengthAdditiveFactor";
+
+// Results that promise the same change of length get the same axis, so that they can be combined.
+std::vector<Axis> AxesAfterPromise(const OpUse& use, const std::vector<Axis>& axes)
+{
+    const size_t scale = use.Attribute<size_t>(ScalingAttribute);
+    const ptrdiff_t added = use.Attribute<int>(AdditiveAttribute);
+    if (scale == 0 && added <= 0)
+        use.Refuse("the promised length must be at least 1");
+    if (scale == 0 && added == 1)
+        return {axes[1]};
+    if (scale == 1 && added == 0)
+        return axes;
+    const std::string change =
+        scale == 0 ? fmt::format("_fixedSliceOf_{}", added)
+                   : fmt::format("_times_{}_{}_{}", scale, added > 0 ? "plus" : "minus", std::abs(added));
+    return {Axis(axes[0].Name() + ToWide(change)), axes[1]};
+}
+
+void NameSelectedAxis(const OpUse& use, Dictionary& attributes)
+{
+    const std::vector<Axis>& axes = use.operands[0].DynamicAxes();
+    if (axes.size() != 2)
+        return;
+    if (attributes.Contains(ScalingAttribute))
+        attributes[NewAxesAttribute] = ListValue(AxesAfterPromise(use, axes));
+    else if (!attributes.Contains(NewAxesAttribute))
+        attributes[NewAxesAttribute] = ListValue(
+            std::vector{Axis(L"whereNodeDynamicAxis_conditionVar_" + OutermostUid(use.operands[0])), axes[1]});
+}
+
+NDShape WhereShape(const OpUse& use)
+{
+    RequireSequenceAxis(use, 0);
+    RequireOneNumber(use, 0, "the condition");
+    return {};
+}
+
+ir::Expr LowerWhere(const Lowered& use)
+{
+    LayoutBuilder& layouts = use.context.Layouts();
+    const size_t layout = NewLayout(use, Executable::Layout::Origin::Counts, use.inputs[0]);
+    const ir::Expr steps = Converted(TableOf(use.graph, layout, {ir::RowTable::Kind::Picked}), use.result.element);
+    return layouts.IsSequence(layout) ? steps : layouts.Along(steps, layouts.BatchOf(layout));
+}
+
+NDShape PackedShape(const OpUse& use)
+{
+    RequireOneNumber(use, 1, "the index");
+    if (std::ranges::any_of(use.operands, [](const Variable& operand) { return operand.DynamicAxes().empty(); }))
+        use.Refuse("every operand needs a dynamic axis");
+    return use.Shape(0);
+}
+
+// The exact doubles behind an index, of which a float would hold only 24 bits.
+ir::Expr IndexOperand(const Lowered& use)
+{
+    const ir::Expr index = use.inputs[1];
+    const bool wasDouble = index.GetNode().As<ir::Convert>() && index.Operand(0).GetType().element == DataType::Double;
+    return Detached(Reshaped(wasDouble ? index.Operand(0) : Converted(index, DataType::Double), {}));
+}
+
+ir::Expr LowerPackedIndex(const Lowered& use)
+{
+    using Kind = ir::RowTable::Kind;
+    const ir::Expr step = IndexOperand(use);
+    const size_t source = use.inputs[0].GetType().layout;
+    const size_t layout = step.GetType().layout;
+    const ir::Expr row = GatheredRows(TableOf(use.graph, source, {Kind::StepStart}), step, {}) +
+                         TableOf(use.graph, layout, {Kind::FirstRow, source});
+    const ir::Expr exists =
+        IsLess(step, TableOf(use.graph, layout, {Kind::Length, source})) - IsLess(step, Number(step, 0));
+    return Converted(Selected(exists, row, Number(step, -1)), use.result.element);
+}
+
+ir::Expr LowerScatterPacked(const Lowered& use)
+{
+    const ir::Expr rows = IndexOperand(use);
+    return ScatteredRows(ir::ReduceOp::Sum, use.context.Layouts().Along(use.inputs[0], rows.GetType().layout), rows,
+                         {use.result.element, use.result.dims, use.inputs[2].GetType().layout});
+}
+
+const Definition where({.code = OpCode::Where,
+                        .operands = {1},
+                        .outputShape = WhereShape,
+                        .lower = LowerWhere,
+                        .adjust = TakeNewAxes,
+                        .normalize = NameSelectedAxis});
+
+const Definition packedIndex({
+    .code = OpCode::PackedIndex,
+    .operands = {2},
+    .outputShape =
+        [](const OpUse& use) {
+            PackedShape(use);
+            return use.Shape(1);
+        },
+    .lower = LowerPackedIndex,
+    .adjust = TakeAxesOf<1>,
+    .mixesAxes = true,
+});
+
+const Definition gatherPacked({
+    .code = OpCode::GatherPacked,
+    .operands = {2},
+    .outputShape = PackedShape,
+    .lower = [](const Lowered& use) { return GatheredRows(use.inputs[0], IndexOperand(use), use.result.dims); },
+    .adjust = TakeAxesOf<1>,
+    .mixesAxes = true,
+});
+
+const Definition scatterPacked({.code = OpCode::ScatterPacked,
+                                .operands = {3},
+                                .outputShape = PackedShape,
+                                .lower = LowerScatterPacked,
+                                .adjust = TakeAxesOf<2>,
+                                .mixesAxes = true});
+
+// For the body of First or Last, the delay that marks the step. Otherwise null.
+FunctionPtr MarkOfOneEnd(const Function& block)
+{
+    FunctionPtr function = block.BlockRoot();
+    for (const std::wstring_view opName : {L"GatherPacked", L"PackedIndex", L"Where"})
+    {
+        if (!function || function->OpName() != opName || function->IsBlock())
+            return nullptr;
+        function = function->Inputs().back().Owner();
+    }
+    const bool isDelay = function && (function->OpName() == L"PastValue" || function->OpName() == L"FutureValue");
+    return isDelay && function->Attributes().GetOrElse(L"offset", size_t{0}) == 1 &&
+                   block.BlockRoot()->Inputs().front().IsPlaceholder() && !block.Output().HasSequenceAxis()
+               ? function
+               : nullptr;
+}
+
+// The lengths alone say where the ends are, so there is no condition to compute and to wait for.
+const Definition oneEnd(Shortcut{
+    L"Sequence::Slice",
+    [](const Function& block) { return MarkOfOneEnd(block) != nullptr; },
+    [](const Function& block, ir::Expr x, size_t batch) {
+        const ptrdiff_t side = MarkOfOneEnd(block)->OpName() == L"PastValue" ? -1 : 1;
+        return GatheredRows(x, TableOf(*x.graph, batch, {ir::RowTable::Kind::Edge, x.GetType().layout, side}),
+                            x.GetDims());
+    },
+});
+} // namespace
+
+FunctionPtr Sequence::Where(const Variable& condition, const std::wstring& name)
+{
+    return Apply(OpCode::Where, {condition}, {}, name);
+}
+
+FunctionPtr Internal::Where(const Variable& condition,
+                            const LengthFactors& newDerivedSequenceAxisScalingAndAdditiveFactor,
+                            const std::wstring& name)
+{
+    const auto [scale, added] = newDerivedSequenceAxisScalingAndAdditiveFactor;
+    return Apply(OpCode::Where, {condition}, AttributesOf(ScalingAttribute, scale, AdditiveAttribute, added), name);
+}
+
+FunctionPtr Internal::PackedIndex(const Variable& operand, const Variable& index, const std::wstring& name)
+{
+    return Apply(OpCode::PackedIndex, {operand, index}, {}, name);
+}
+
+FunctionPtr Internal::GatherPacked(const Variable& operand, const Variable& packedIndex, const std::wstring& name)
+{
+    return Apply(OpCode::GatherPacked, {operand, packedIndex}, {}, name);
+}
+
+FunctionPtr Internal::ScatterPacked(const Variable& operand, const Variable& packedIndex, const Variable& condition,
+                                    const std::wstring& name)
+{
+    return Apply(OpCode::ScatterPacked, {operand, packedIndex, condition}, {}, name);
+}
+} // namespace CNTK

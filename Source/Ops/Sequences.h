@@ -1,0 +1,52 @@
+// What the operators along a sequence axis share.
+#pragma once
+
+#include "Graph/LayoutBuilder.h"
+#include "Ops/Rules.h"
+
+namespace lockstep
+{
+/// Refuses an operand that is known to have no sequence axis.
+inline void RequireSequenceAxis(const OpUse& use, size_t operand)
+{
+    const std::vector<Axis>& axes = use.operands[operand].DynamicAxes();
+    if (axes.size() != 2 && axes != Axis::UnknownDynamicAxes())
+        use.Refuse(fmt::format("{} needs a sequence axis", Describe(use.operands[operand])));
+}
+
+inline void RequireOneNumber(const OpUse& use, size_t operand, std::string_view role)
+{
+    if (!std::ranges::all_of(use.Shape(operand).Dimensions(), [](size_t size) { return size == 1 || IsOpen(size); }))
+        use.Refuse(fmt::format("{} must be one number for each sample", role));
+}
+
+/// For an operator that leaves one value for each sequence.
+inline void DropSequenceAxis(OutputTraits& traits)
+{
+    if (traits.dynamicAxes.size() == 2)
+        traits.dynamicAxes.erase(traits.dynamicAxes.begin());
+}
+
+inline ir::Expr SumOverSteps(const Lowered& use, ir::Expr x)
+{
+    return ReducedOverSteps(ir::ReduceOp::Sum, x, use.context.Layouts().BatchOf(x.GetType().layout));
+}
+
+template <size_t Operand>
+void TakeAxesOf(const OpUse& use, size_t /*output*/, OutputTraits& traits)
+{
+    traits.dynamicAxes = use.operands[Operand].DynamicAxes();
+}
+
+/// An operator that makes a sequence axis keeps its result's dynamic axes under this key.
+inline constexpr const wchar_t* NewAxesAttribute = L"newDynamicAxes";
+
+void TakeNewAxes(const OpUse& use, size_t output, OutputTraits& traits);
+
+/// The layout that `data` decides, for such an operator.
+size_t NewLayout(const Lowered& use, Executable::Layout::Origin origin, ir::Expr data, size_t limit = 0);
+
+/// CNTK's block that reduces each sequence. With `keepsAxis` the result has a last axis of size 1.
+FunctionPtr ReduceSequences(const Variable& operand, const std::wstring& reduction, bool keepsAxis,
+                            const std::wstring& name);
+} // namespace lockstep

@@ -1,0 +1,94 @@
+#include "Runtime/RowTables.h"
+
+#include "Base/Errors.h"
+
+#include <utility>
+
+namespace lockstep
+{
+namespace
+{
+using Kind = ir::RowTable::Kind;
+
+ptrdiff_t Signed(size_t number)
+{
+    return static_cast<ptrdiff_t>(number);
+}
+
+ptrdiff_t RowIfAny(const SequenceLayout& layout, size_t sequence, ptrdiff_t step)
+{
+    const bool exists = step >= 0 && std::cmp_less(step, layout.Length(sequence));
+    return exists ? Signed(layout.RowOf(sequence, static_cast<size_t>(step))) : -1;
+}
+
+ptrdiff_t EdgeRow(const SequenceLayout& source, size_t sequence, ptrdiff_t step, ptrdiff_t length, ptrdiff_t offset)
+{
+    const ptrdiff_t wanted = step - offset;
+    const ptrdiff_t available = Signed(source.Length(sequence));
+    if (wanted >= 0 && wanted < length)
+        return -1;
+    if (available <= 1)
+        return RowIfAny(source, sequence, 0);
+    if (available < std::abs(offset))
+        ThrowInvalidArgument("sequence {} of the initial state has {} steps, but needs 1, or at least {}", sequence,
+                             available, std::abs(offset));
+    return RowIfAny(source, sequence, wanted < 0 ? available + wanted : wanted - length);
+}
+
+// A negative `step` of a segment lies in the state that the previous minibatch left.
+ptrdiff_t CarriedRow(const SequenceLayout& state, const SequenceLayout& segments, size_t sequence, ptrdiff_t step)
+{
+    const size_t previous = segments.Predecessor(sequence);
+    return segments.Continues(sequence) ? RowIfAny(state, previous, Signed(state.Length(previous)) + step) : -1;
+}
+
+void CheckFit(const ir::RowTable& table, const SequenceLayout& own, const SequenceLayout& source)
+{
+    const bool isFromEarlier = table.kind == Kind::Carried || table.between != ir::NoLayout;
+    if (!isFromEarlier && own.Sequences() != source.Sequences())
+        ThrowInvalidArgument("one has {} sequences and the other {}", own.Sequences(), source.Sequences());
+    if (table.kind == Kind::Matching && !source.HasSingleSteps())
+        own.RequireLengthsOf(source);
+    if (table.kind == Kind::Padded && std::cmp_greater(own.Longest(), table.offset))
+        ThrowInvalidArgument("a sequence has {} steps, but the last static axis has only {}", own.Longest(),
+                             table.offset);
+}
+} // namespace
+
+void FillRowTable(const ir::RowTable& table, size_t layout, std::span<const SequenceLayout> layouts,
+                  std::vector<double>& values)
+{
+    const SequenceLayout& own = layouts[layout];
+    const SequenceLayout& source = table.source == ir::NoLayout ? own : layouts[table.source];
+    CheckFit(table, own, source);
+    const auto valueAt = [&](size_t sequence, ptrdiff_t step, size_t row) -> ptrdiff_t {
+        const ptrdiff_t length = Signed(own.Length(sequence));
+        switch (table.kind)
+        {
+        case Kind::Step: return step;
+        case Kind::Length: return Signed(source.Length(sequence));
+        case Kind::FirstRow: return RowIfAny(source, sequence, 0);
+        case Kind::StepStart: return Signed(own.StepStart(std::min(row, own.Steps())));
+        case Kind::Picked: return Signed(own.Picked(row));
+        case Kind::Padded: return Signed(sequence) * table.offset + step;
+        case Kind::Shifted: return RowIfAny(own, sequence, step - table.offset);
+        case Kind::Matching: return RowIfAny(source, sequence, source.HasSingleSteps() ? 0 : step);
+        case Kind::Edge: return EdgeRow(source, sequence, step, length, table.offset);
+        case Kind::Carried: return CarriedRow(source, own, sequence, step - table.offset);
+        case Kind::Tail: break;
+        }
+        if (table.between == ir::NoLayout)
+            return RowIfAny(source, sequence, Signed(source.Length(sequence)) - length + step);
+        const SequenceLayout& segments = layouts[table.between];
+        return CarriedRow(source, segments, sequence, Signed(segments.Length(sequence)) - length + step);
+    };
+
+    values.resize(own.Rows());
+    for (size_t sequence = 0; sequence < own.Sequences(); ++sequence)
+        for (size_t step = 0; step < own.Length(sequence); ++step)
+        {
+            const size_t row = own.RowOf(sequence, step);
+            values[row] = static_cast<double>(valueAt(sequence, Signed(step), row));
+        }
+}
+} // namespace lockstep

@@ -1,0 +1,83 @@
+// The cases of the operator table that go along a sequence axis.
+#include "Cells.h"
+#include "OperatorTable.h"
+
+namespace support
+{
+namespace
+{
+MakeWeights WeightsOf(Leaves& in)
+{
+    return [&in](const NDShape& shape) { return in.Weights(shape); };
+}
+
+FunctionPtr DelaysWithEveryInitialState(Leaves& in)
+{
+    const Variable x = in.Ragged({2});
+    const Variable fromWeights = PastValue(x, in.Weights({2}), 2);
+    const Variable fromScalar = FutureValue(x, in.Weights({}));
+    const Variable fromOtherAxis = PastValue(x, in.Ragged({2}, {2, 1, 4}, L"other"), 2);
+    return Splice({fromWeights, fromScalar, fromOtherAxis, FutureValue(x, Sequence::First(x))}, Axis(0));
+}
+
+FunctionPtr EveryReduction(Leaves& in)
+{
+    const Variable x = in.Ragged({2});
+    const std::vector<Axis> steps{Axis::OperandSequenceAxis()};
+    return Splice({Sequence::ReduceSum(x), Sequence::ReduceMax(x), Sequence::Last(x), ReduceMin(x, steps, false),
+                   ReduceMean(x, steps, false), ReduceLogSum(x, steps, false), ReduceProd(x, steps, false),
+                   ReduceSum(x, Axis::OperandSequenceAxis())},
+                  Axis(0));
+}
+
+FunctionPtr SelectedSteps(Leaves& in, double threshold)
+{
+    const Variable x = in.Ragged({1}, {5, 2, 4});
+    const Variable counts = ElementTimes(Greater(x, Constant::Scalar(threshold)), Constant::Scalar(2.0));
+    return Sequence::Scatter(Rnn(WeightsOf(in), 1, Sequence::Gather(x, counts)), counts) + x;
+}
+
+FunctionPtr Decoder(Leaves& in)
+{
+    const Variable encoded = Rnn(WeightsOf(in), 2, in.Ragged({2}, {4, 1, 2}, L"source"), Future);
+    const Variable target = in.Ragged({2});
+    return Loop(
+        {2}, [&](const Variable& before) { return Tanh(target + Attend(before, encoded, target)); },
+        [&](const Variable& h) { return PastValue(h, Sequence::First(encoded)); });
+}
+
+// The slices have layouts of their own, which the loop joins.
+FunctionPtr LoopOverTwoSlices(Leaves& in)
+{
+    const Variable x = in.Ragged({2}, {3, 1, 5});
+    return Loop({2}, [&](const Variable& before) {
+        return Tanh(ElementTimes(Sequence::Slice(x, 1, 0), before + Sequence::Slice(x, 0, -1)));
+    });
+}
+} // namespace
+
+std::vector<OperatorCase> SequenceCases()
+{
+    return {
+        {"delays", DelaysWithEveryInitialState},
+        {"sequence_reductions", EveryReduction},
+        {"sequence_softmax", [](Leaves& in) { return Sequence::Softmax(in.Ragged({1})); }},
+        {"times_over_steps",
+         [](Leaves& in) {
+             const Variable matrices = in.Ragged({3, 2});
+             return Times(matrices, in.Ragged({2}), 1, TimesReduceSequenceAxisWithoutInferredInputRank);
+         }},
+        {"some_steps", [](Leaves& in) { return SelectedSteps(in, 0); }},
+        {"no_steps", [](Leaves& in) { return SelectedSteps(in, 2); }},
+        {"to_sequence", [](Leaves& in) { return ToSequence(Sequence::Unpack(in.Ragged({2}), 0.5, true), L"padded"); }},
+        {"lstm", [](Leaves& in) { return Lstm(WeightsOf(in), 2, in.Ragged({2}, {4, 1, 3}), Past, 0.25); }},
+        {"wide_rnn",
+         [](Leaves& in) {
+             return Rnn([&](const NDShape& shape) { return ElementTimes(in.Weights(shape), Constant::Scalar(0.125)); },
+                        70, in.Ragged({2}, {3, 1, 2, 4, 4, 1, 2, 3}));
+         }},
+        {"loop_over_two_slices", LoopOverTwoSlices},
+        {"decoder", Decoder},
+    };
+}
+} // namespace support

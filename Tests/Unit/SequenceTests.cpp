@@ -1,0 +1,244 @@
+// Recurrences as graphs, as plans, and from one minibatch to the next. The operator table checks their gradients.
+#include "Cells.h"
+#include "Graph/InvocationPool.h"
+#include "UserFunction.h"
+
+using namespace support;
+using lockstep::Request;
+
+namespace
+{
+using Sequences = std::vector<Numbers>;
+
+Variable Steps(const NDShape& shape = {1}, const std::wstring& axis = L"steps")
+{
+    return InputVariable(shape, DataType::Double, true, L"x", {Axis(axis), Axis::DefaultBatchAxis()});
+}
+
+ValuePtr ValueFor(const Variable& x, const Sequences& sequences, const std::vector<bool>& starts = {})
+{
+    return Value::Create(x.Shape(), sequences, starts, Cpu);
+}
+
+Sequences RunOn(const FunctionPtr& f, const Sequences& sequences, const std::vector<bool>& starts = {})
+{
+    const Variable x = f->Arguments().at(0);
+    Sequences result;
+    Evaluate(f, {{x, ValueFor(x, sequences, starts)}})->CopyVariableValueTo(f->Output(), result);
+    return result;
+}
+
+Variable SeededWeights(const NDShape& shape)
+{
+    return Parameter(ViewOf(DataType::Double, shape, RandomNumbers(shape.TotalSize(), shape.TotalSize())));
+}
+
+FunctionPtr RunningSum(const Variable& x, const Delay& delay = Past)
+{
+    return Loop(NDShape::Unknown(), [&](const Variable& before) { return x + before; }, delay);
+}
+
+FunctionPtr InBlock(const std::function<FunctionPtr(const Variable&)>& build, const Variable& operand)
+{
+    const Variable inside = PlaceholderVariable();
+    return AsBlock(build(inside), {{inside, operand}}, L"Layer");
+}
+
+FunctionPtr Reloaded(const FunctionPtr& f)
+{
+    return Function::Deserialize(f->Serialize(), Cpu);
+}
+
+Request Training(const FunctionPtr& loss)
+{
+    const std::vector<Parameter> parameters = loss->Parameters();
+    return {Request::Mode::Training, {loss}, {}, {}, {parameters.begin(), parameters.end()}};
+}
+} // namespace
+
+BOOST_AUTO_TEST_SUITE(SequenceTests)
+
+BOOST_AUTO_TEST_CASE(ALoopLivesAsLongAsAnyHandleToIt)
+{
+    std::weak_ptr<NDArrayView> weights;
+    Variable inner;
+    {
+        const FunctionPtr h = Rnn(SeededWeights, 2, Steps());
+        weights = h->Parameters().back().Value();
+        inner = h->RootFunction()->Inputs()[0];
+    }
+    BOOST_TEST(RunOn(inner, {{1, 2}})[0].size() == 4U);
+    BOOST_TEST(!weights.expired());
+    inner = Variable();
+    BOOST_TEST(weights.expired());
+}
+
+BOOST_AUTO_TEST_CASE(LoopsSurviveBlocksCopiesAndFiles)
+{
+    const Variable x = Steps();
+    const auto plus = [&](const Variable& before) {
+        const Variable a = PlaceholderVariable();
+        const Variable b = PlaceholderVariable();
+        return AsBlock(a + b, {{a, x}, {b, before}}, L"Cell");
+    };
+    for (const FunctionPtr& original :
+         {RunningSum(x), InBlock([](const Variable& inside) { return RunningSum(inside); }, x),
+          Loop(NDShape::Unknown(), plus, [](const Variable& h) { return InBlock(Past, h); })})
+    {
+        const FunctionPtr elsewhere = original->Clone(ParameterCloningMethod::Share, {{x, Steps({1}, L"other")}});
+        BOOST_TEST((elsewhere->Output().DynamicAxes()[0] == Axis(L"other")));
+        for (FunctionPtr f : {original->Clone(), original->CloneFlattened(), Reloaded(original), Reloaded(elsewhere)})
+        {
+            BOOST_TEST((RunOn(f, {{1, 2}, {3, 4, 5}}) == Sequences{{1, 3}, {3, 7, 12}}));
+            BOOST_TEST(f->Placeholders().empty());
+        }
+        const std::weak_ptr<NDArrayView> ofDroppedCopy = Reloaded(original)->Constants().at(0).Value();
+        BOOST_TEST(ofDroppedCopy.expired());
+    }
+}
+
+BOOST_AUTO_TEST_CASE(TheShortcutsGiveWhatTheirBlocksGive)
+{
+    const Variable x = Steps();
+    const FunctionPtr f =
+        Splice({Sequence::First(x), Sequence::Last(x), Sequence::ReduceSum(x), Sequence::ReduceMax(x)}, Axis(0));
+    for (const FunctionPtr& form : {f, f->CloneFlattened(), Reloaded(f)})
+        BOOST_TEST((RunOn(form, {{-1}, {3, 5, 4}}) == Sequences{{-1, -1, -1, -1}, {3, 4, 12, 5}}));
+}
+
+BOOST_AUTO_TEST_CASE(AStateMayHaveAFreeDimension)
+{
+    const Variable x = Steps({NDShape::FreeDimension});
+    const FunctionPtr sum = RunningSum(x);
+    for (const size_t size : {1, 2})
+    {
+        const ValuePtr result = Evaluate(sum, {{x, Value::CreateSequence({size}, Numbers{1, 2, 3, 4}, Cpu)}});
+        BOOST_TEST((NumbersOf(result->Data()) == (size == 1 ? Numbers{1, 3, 6, 10} : Numbers{1, 2, 4, 6})));
+    }
+}
+
+BOOST_AUTO_TEST_CASE(IllegalLoopsNameTheirNodes)
+{
+    const Variable x = Steps();
+    const auto refuses = [&](const std::string& fragment, const Delay& delay) {
+        return Throws<std::invalid_argument>(fragment, [&] {
+            RunOn(Loop({1}, [&](const Variable& before) { return Plus(x, before, L"sum"); }, delay), {{1, 2}});
+        });
+    };
+    const Delay none = [](const Variable& h) { return Tanh(h, L"squashed"); };
+    BOOST_TEST(refuses("Plus 'sum'", none));
+    BOOST_TEST(refuses("Tanh 'squashed'", none));
+    BOOST_TEST(refuses("depends on itself",
+                       [](const Variable& h) { return InBlock([](const Variable& y) { return Combine({y}); }, h); }));
+    BOOST_TEST(refuses("both directions, by PastValue 'back' and by FutureValue 'ahead'",
+                       [](const Variable& h) { return PastValue(h, 1, L"back") + FutureValue(h, 1, L"ahead"); }));
+    BOOST_TEST(
+        refuses("'total'", [](const Variable& h) { return ReduceSum(PastValue(h), Axis::AllAxes(), L"total"); }));
+    BOOST_TEST(refuses("'end'", [](const Variable& h) { return PastValue(h, Sequence::Last(h, L"end")); }));
+    BOOST_TEST(refuses("inside a recurrence",
+                       [&](const Variable& h) { return ReconcileDynamicAxes(Sequence::Where(PastValue(h)), x); }));
+    BOOST_TEST(
+        refuses("another shape at every step", [&](const Variable& h) { return PastValue(Splice({h, x}, Axis(1))); }));
+}
+
+BOOST_AUTO_TEST_CASE(LengthsThatDoNotFitAreNamed)
+{
+    const Variable x = Steps();
+    BOOST_TEST(Throws("sequence 1 has 0 steps", [&] { RunOn(Sequence::Slice(x, 1, 2), {{1, 2}, {3}}); }));
+    BOOST_TEST(Throws("cannot be repeated", [&] { RunOn(Sequence::Where(x), {{1, HUGE_VAL}}); }));
+    BOOST_TEST(Throws("must be from 0 to 1",
+                      [&] { RunOn(ToSequence(Sequence::Last(x), Sequence::First(x), L"made"), {{2, 5}}); }));
+    BOOST_TEST(Throws("needs 1, or at least 3", [&] { RunOn(PastValue(x, x, 3), {{1, 2}}); }));
+    BOOST_TEST(Throws("the offset is 0", [&] { PastValue(x, size_t{0}); }));
+}
+
+BOOST_AUTO_TEST_CASE(SelectedStepsMayBeNoneOrBecomeAStaticAxis)
+{
+    const Variable x = Steps();
+    const FunctionPtr positive = Sequence::Gather(x, Greater(x, Constant::Scalar(0.0)));
+    BOOST_TEST((RunOn(positive, {{-1, -2}, {3, -4, 5}}) == Sequences{{}, {3, 5}}));
+    BOOST_TEST((RunOn(positive, {{-1}, {-2}}) == Sequences{{}, {}}));
+    BOOST_TEST((RunOn(Sequence::Unpack(positive, 9, true), {{1, -2}, {3, -4, 5}}) == Sequences{{1, 9}, {3, 5}}));
+}
+
+BOOST_AUTO_TEST_CASE(SegmentsOfAnyLengthGiveWhatTheWholeGives)
+{
+    const FunctionPtr f =
+        RunningSum(Steps(), [](const Variable& h) { return PastValue(h, Constant::Scalar(100.0), 3); });
+    BOOST_TEST((RunOn(f, {{1}, {10, 20, 30, 40}}) == Sequences{{101}, {110, 120, 130, 150}}));
+    BOOST_TEST((RunOn(f, {{2}, {50}}, {false, false}) == Sequences{{102}, {170}}));
+    BOOST_TEST((RunOn(f, {{3, 4, 5}, {60}, {7}}, {false, true, true}) == Sequences{{103, 105, 107}, {160}, {107}}));
+    BOOST_TEST(
+        Throws("sequence 3 is marked as going on", [&] { RunOn(f, {{1}, {1}, {1}, {1}}, {true, true, true, false}); }));
+    BOOST_TEST((RunOn(f, {{6}}, {false}) == Sequences{{109}}));
+}
+
+BOOST_AUTO_TEST_CASE(TestingDoesNotDisturbATrainersState)
+{
+    const auto secondLoss = [](bool tests) {
+        const Variable x = Steps();
+        const FunctionPtr loss = ReduceSum(Rnn(SeededWeights, 2, x), Axis(0));
+        const TrainerPtr trainer =
+            CreateTrainer(loss, loss, loss, {SGDLearner(loss->Parameters(), LearningRateSchedule(0.1))});
+        trainer->TrainMinibatch({{x, ValueFor(x, {{1, 2}})}}, false, Cpu);
+        if (tests)
+            trainer->TestMinibatch(Feed{{x, ValueFor(x, {{-5}})}}, Cpu);
+        Feed fetched{{loss, nullptr}};
+        trainer->TrainMinibatch({{x, ValueFor(x, {{0}}, {false})}}, false, fetched, Cpu);
+        return trainer->PreviousMinibatchLossAverage();
+    };
+    BOOST_TEST(secondLoss(true) == secondLoss(false));
+    BOOST_TEST(secondLoss(true) != 0);
+}
+
+BOOST_AUTO_TEST_CASE(AProgramsOwnFunctionRunsInsideALoop)
+{
+    const Variable x = Steps();
+    const auto resultsWith = [&](const Delay& cube) {
+        const FunctionPtr h = Loop({1}, [&](const Variable& before) { return Tanh(cube(x + before)); });
+        Feed gradients{{x, nullptr}};
+        Feed outputs{{h, nullptr}};
+        h->Gradients({{x, ValueFor(x, {{0.5, 0.25}, {0.75, 0.5, -1}})}}, gradients, outputs, Cpu);
+        return std::pair(NumbersOf(outputs.at(h)->Data()), NumbersOf(gradients.at(x)->Data()));
+    };
+    const auto [values, gradients] = resultsWith(Cubed::Of);
+    const auto expected = resultsWith([](const Variable& y) { return ElementTimes(y, Square(y)); });
+    BOOST_TEST(RelativeError(values, expected.first) <= 1e-12);
+    BOOST_TEST(RelativeError(gradients, expected.second) <= 1e-12);
+}
+
+BOOST_AUTO_TEST_CASE(OnlyTheProductsOfTheStateStayInTheScans)
+{
+    const lockstep::Executable executable(Training(Sequence::Last(Lstm(SeededWeights, 3, Steps({2})))));
+    const lockstep::compiler::Plan& plan = executable.plan;
+    const auto products = [&](lockstep::Range steps) {
+        return std::ranges::count_if(std::span(plan.steps).subspan(steps.begin, steps.Size()), [](const auto& step) {
+            return std::holds_alternative<lockstep::ir::MatMul>(step.instruction.operation);
+        });
+    };
+    BOOST_REQUIRE(plan.scans.size() == 2U);
+    BOOST_TEST((!plan.scans[0].runsBackwards && plan.scans[1].runsBackwards));
+    BOOST_TEST(products(plan.scans[0].steps) == 1);
+    BOOST_TEST(products(plan.scans[1].steps) == 1);
+    BOOST_TEST(products({0, plan.steps.size()}) == 5);
+}
+
+BOOST_AUTO_TEST_CASE(NewLengthsNeedNoNewPlanAndHaveNoPadding)
+{
+    const Variable x = Steps();
+    const Variable h = Lstm(SeededWeights, 2, Sequence::Slice(x, 1, 0));
+    Request request = Training(Sequence::ReduceSum(ElementTimes(h, Sequence::Softmax(h))) + Sequence::Last(h));
+    request.counted = {x};
+    lockstep::InvocationPool pool(request, Cpu);
+    const auto executable = pool.OnlyExecutable();
+    BOOST_REQUIRE(executable);
+    for (const size_t length : {2, 7, 30})
+    {
+        const Feed feed{{x, ValueFor(x, {Numbers(3), Numbers(length)})}};
+        const auto invocation = pool.Bind(feed);
+        BOOST_TEST(&invocation->GetExecutable() == executable.get());
+        BOOST_TEST(invocation->Rows(x) == 3 + length);
+    }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
