@@ -6,6 +6,9 @@ find_program(LOCKSTEP_MPIEXEC mpiexec REQUIRED)
 set(mpiexec ${LOCKSTEP_MPIEXEC} --allow-run-as-root --oversubscribe --bind-to none --timeout 240
     --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo -n)
 
+# Followed by keys, "--" and the program.
+set(launch $<TARGET_FILE:lockstep_tool> run timeout=240)
+
 # lockstep_test(NAME name COMMAND ... [LABELS ...] [ENVIRONMENT ...] [TIMEOUT seconds] [USES_MPI])
 function(lockstep_test)
     cmake_parse_arguments(PARSE_ARGV 0 test "USES_MPI" "NAME;TIMEOUT" "COMMAND;LABELS;ENVIRONMENT")

@@ -6,11 +6,34 @@ foreach(program Reference Allocations)
 endforeach()
 
 lockstep_test(NAME reference/no-launcher COMMAND Reference)
-foreach(ranks 1 2 3)
-    lockstep_test(NAME reference/${ranks}-ranks COMMAND ${mpiexec} ${ranks} $<TARGET_FILE:Reference> USES_MPI)
-    lockstep_test(NAME reference/${ranks}-ranks-over-mpi COMMAND ${mpiexec} ${ranks} $<TARGET_FILE:Reference> USES_MPI
-        ENVIRONMENT LOCKSTEP_SHARED_MEMORY=0)
+foreach(ranks 1 2)
+    lockstep_test(NAME reference/mpi/${ranks} COMMAND ${mpiexec} ${ranks} $<TARGET_FILE:Reference> USES_MPI)
 endforeach()
+
+# The contract of the collectives and the reference tests, on every back end that needs no GPU.
+set(contract $<TARGET_FILE:unit-tests> --run_test=Contract)
+foreach(way mpi mpi-messages gloo gloo-messages serial)
+    string(REPLACE "-messages" "" backend ${way})
+    set(settings OMP_NUM_THREADS=1)
+    if(way MATCHES "-messages")
+        list(APPEND settings LOCKSTEP_SHARED_MEMORY=0)
+    endif()
+    if(backend STREQUAL mpi)
+        list(APPEND settings USES_MPI)
+    endif()
+    set(three ${launch} backend=${backend} workers=3 --)
+    lockstep_test(NAME contract/${way} COMMAND ${three} ${contract} ENVIRONMENT ${settings})
+    if(NOT way STREQUAL gloo) # On shared memory it would repeat mpi.
+        lockstep_test(NAME reference/${way}/3 COMMAND ${three} $<TARGET_FILE:Reference> ENVIRONMENT ${settings})
+    endif()
+endforeach()
+lockstep_test(NAME contract/alone COMMAND ${contract})
+lockstep_test(NAME contract/serial/5 LABELS threads COMMAND ${launch} backend=serial workers=5 -- ${contract})
+lockstep_test(NAME reference/serial/64 ENVIRONMENT OMP_NUM_THREADS=1
+    COMMAND ${launch} backend=serial workers=64 -- $<TARGET_FILE:Reference>)
+if(TARGET by-hand)
+    lockstep_test(NAME by-hand COMMAND ${launch} workers=3 -- $<TARGET_FILE:by-hand>)
+endif()
 
 # It replaces malloc, as the sanitizers do.
 lockstep_test(NAME allocations/2-threads COMMAND Allocations ENVIRONMENT OMP_NUM_THREADS=2)
@@ -24,8 +47,13 @@ find_package(MPI REQUIRED COMPONENTS CXX)
 add_executable(Scenarios Scenarios.cpp)
 target_link_libraries(Scenarios PRIVATE Lockstep::Lockstep MPI::MPI_CXX)
 target_compile_options(Scenarios PRIVATE -O0)
-lockstep_test(NAME jobs USES_MPI
-    COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/jobs.py $<TARGET_FILE:Scenarios> ${mpiexec})
+foreach(suite Starting Failing)
+    string(TOLOWER ${suite} name)
+    lockstep_test(NAME jobs/${name} USES_MPI
+        COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/jobs.py ${suite} $<TARGET_FILE:Scenarios> ${mpiexec})
+endforeach()
+lockstep_test(NAME jobs/two-hosts USES_MPI
+    COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/hosts.py $<TARGET_FILE:Scenarios>)
 
 add_executable(Sessions Sessions.cpp Faults.cpp)
 target_link_libraries(Sessions PRIVATE Lockstep::Lockstep ${CMAKE_DL_LIBS})

@@ -1,4 +1,4 @@
-"""jobs.py SCENARIOS MPIEXEC...: how jobs start, end and fail, on every back end."""
+"""jobs.py SUITE SCENARIOS MPIEXEC...: how jobs start, end and fail, on every back end."""
 
 import itertools
 import os
@@ -11,7 +11,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-PROGRAM, *MPIEXEC = sys.argv[1:]
+SUITE, PROGRAM, *MPIEXEC = sys.argv[1:]
 CORES = len(os.sched_getaffinity(0))
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
 PROCESSES = ("mpi", "mpi without shared memory", "gloo", "gloo without shared memory")
@@ -198,4 +198,4 @@ class Failing(Jobs):
 
 
 if __name__ == "__main__":
-    unittest.main(argv=[sys.argv[0], *os.environ.get("SUITE", "").split()])
+    unittest.main(argv=[sys.argv[0], SUITE])

@@ -22,6 +22,9 @@ lockstep_test(NAME gpu/reference/2-ranks LABELS gpu ENVIRONMENT ${real} NCCL_SOC
 
 lockstep_test(NAME gpu/learners/2-ranks LABELS gpu ENVIRONMENT ${real} USES_MPI
     COMMAND require-gpu ${mpiexec} 2 $<TARGET_FILE:GpuTraining> --run_test=AnyGpu/Quantized*,Inexact*)
+lockstep_test(NAME gpu/contract LABELS gpu ENVIRONMENT ${real} NCCL_SOCKET_IFNAME=lo USES_MPI
+    COMMAND require-gpu ${mpiexec} 1 -x NCCL_HOSTID=first $<TARGET_FILE:unit-tests> --run_test=Contract
+        : -n 1 -x NCCL_HOSTID=second $<TARGET_FILE:unit-tests> --run_test=Contract)
 
 # The sanitizers cannot follow the fibers that stand for a block's threads.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
@@ -49,6 +52,10 @@ lockstep_test(NAME cuda/reference/2-ranks LABELS cuda ENVIRONMENT ${simulated} S
     COMMAND ${mpiexec} 2 $<TARGET_FILE:Reference> --run_test=TwoLearners*,Accumulation*,Averaging*,ADistributed*)
 lockstep_test(NAME cuda/learners/2-ranks LABELS cuda ENVIRONMENT ${simulated} SIMULATED_GPUS=2 USES_MPI
     COMMAND ${mpiexec} 2 $<TARGET_FILE:GpuTraining> --run_test=AnyGpu/Quantized*,Inexact*)
+foreach(backend nccl mpi)
+    lockstep_test(NAME cuda/contract/${backend} LABELS cuda ENVIRONMENT ${simulated} SIMULATED_GPUS=3 USES_MPI
+        COMMAND ${launch} backend=${backend} workers=3 -- $<TARGET_FILE:unit-tests> --run_test=Contract)
+endforeach()
 lockstep_test(NAME cuda/jobs LABELS cuda ENVIRONMENT ${simulated} USES_MPI
     COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/simulated_jobs.py $<TARGET_FILE:GpuTraining> $<TARGET_FILE:Scenarios> ${mpiexec})
 

@@ -62,12 +62,17 @@ class Devices(unittest.TestCase):
         self.assertEqual(job.returncode, 0, job.stdout + job.stderr)
         self.assertEqual(job.stderr.count("share a GPU"), 1)
 
+    def test_a_shared_gpu_is_an_error_if_nccl_was_asked_for(self):
+        job = run([SCENARIOS, "forgets-to-finalize"], 3, LOCKSTEP_BACKEND="nccl")
+        self.assertIn("the back end nccl is not available: some ranks share a GPU", job.stderr)
+
 
 class Failures(unittest.TestCase):
     def test_a_job_ends_cleanly_without_reading_a_result(self):
         for scenario in ("forgets-to-finalize", "finalizes-twice", "own-mpi"):
             job = run([SCENARIOS, scenario])
-            self.assertEqual((job.returncode, job.stderr), (0, ""))
+            self.assertEqual(job.returncode, 0)
+            self.assertRegex(job.stderr, r"\Alockstep rank 0: back end nccl with control over mpi, .*\n\Z")
 
     def test_a_late_or_failed_rank_ends_the_job(self):
         self.assertIn("timed out after 1.5 s in step 3, waiting for rank 1", run([SCENARIOS, "stalls"]).stderr)
