@@ -63,7 +63,7 @@ check() {
 }
 
 refuse_staging() {
-    ! grep -q "share a GPU" "$work/output" || note FAILED "those ranks went through host memory, not NCCL"
+    ! grep -q "through host memory" "$work/output" || note FAILED "those ranks went through host memory, not NCCL"
 }
 
 speed() {
@@ -81,7 +81,7 @@ benchmark() {
 }
 
 check_gpus() {
-    local sanitizer has_torch=1
+    local sanitizer has_torch=1 contract=("$bin/unit-tests" --run_test=Contract)
     if ! timeout 30 "$python" -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null; then
         has_torch=0
         note skipped "PyTorch: $python has none that sees a GPU"
@@ -94,10 +94,13 @@ check_gpus() {
     if (($1 > 1)); then
         check "reference tests at 2 ranks over NCCL" 90 "${mpiexec[@]}" -n 2 "$bin/Reference"
         refuse_staging
+        check "every collective over NCCL" 30 "${mpiexec[@]}" -n 2 "${contract[@]}"
     else
         check "reference tests at 2 ranks over NCCL, as two hosts on one GPU" 90 "${mpiexec[@]}" \
             -n 1 -x NCCL_HOSTID=first "$bin/Reference" : -n 1 -x NCCL_HOSTID=second "$bin/Reference"
         refuse_staging
+        check "every collective over NCCL, as two hosts on one GPU" 30 "${mpiexec[@]}" \
+            -n 1 -x NCCL_HOSTID=first "${contract[@]}" : -n 1 -x NCCL_HOSTID=second "${contract[@]}"
         check "2 ranks that share the GPU" 30 "${mpiexec[@]}" -n 2 "$bin/GpuTraining" --run_test='AnyGpu/Trains*'
     fi
 
