@@ -143,6 +143,35 @@ using Deserializer = Dictionary;
 
 CNTK_API Deserializer CTFDeserializer(const std::wstring& fileName, const std::vector<StreamConfiguration>& streams);
 
+namespace Internal
+{
+template <typename T>
+class Optional
+{
+public:
+    Optional& operator=(T value)
+    {
+        m_value = value;
+        m_isInitialized = true;
+        return *this;
+    }
+
+    void Reset() { m_isInitialized = false; }
+    bool IsInitialized() const { return m_isInitialized; }
+
+    T Get() const
+    {
+        if (!m_isInitialized)
+            RuntimeError("the optional value has not been set");
+        return m_value;
+    }
+
+private:
+    T m_value{};
+    bool m_isInitialized = false;
+};
+} // namespace Internal
+
 struct MinibatchSourceConfig
 {
     MinibatchSourceConfig(const std::vector<Deserializer>& sources, bool randomize = true)
@@ -161,7 +190,21 @@ struct MinibatchSourceConfig
     size_t randomizationSeed = 0;
 
     TraceLevel traceLevel = GetTraceLevel();
+
+    /// The first gives the order, and the sequences of the others are matched to it by id.
     std::vector<Deserializer> deserializers;
+
+    /// If it is not 0, sequences come in pieces of at most this many steps, for truncated back-propagation.
+    size_t truncationLength = 0;
+
+    /// Requires every sequence to have one sample.
+    bool isFrameModeEnabled = false;
+
+    /// It has no effect.
+    Internal::Optional<bool> isMultithreaded;
+
+    /// Only 0 is supported.
+    size_t maxErrors = 0;
 };
 
 CNTK_API MinibatchSourcePtr CreateCompositeMinibatchSource(const MinibatchSourceConfig& configuration);
@@ -181,10 +224,18 @@ struct TextFormatReaderOptions
     /// Whether each worker gets only its share of a minibatch. Turn it off to validate on one rank.
     bool distributed = true;
     size_t randomizationSeed = 0;
+    size_t truncationLength = 0;
 };
 
 /// A source over a CTF file that divides each minibatch among the workers by itself.
 CNTK_API MinibatchSourcePtr CNTKTextFormatReader(const std::wstring& fileName,
                                                  const std::vector<StreamConfiguration>& streams,
                                                  const TextFormatReaderOptions& options = {});
+
+/// Uses the source up, and gives each stream in the map the mean of its samples and the inverse of their standard
+/// deviation. A null view is made on `device`. Every worker reads all the data.
+CNTK_API void ComputeInputPerDimMeansAndInvStdDevs(
+    const MinibatchSourcePtr& minibatchSource,
+    std::unordered_map<StreamInformation, std::pair<NDArrayViewPtr, NDArrayViewPtr>>& computedMeanAndVariances,
+    const DeviceDescriptor& device = DeviceDescriptor::CPUDevice());
 } // namespace CNTK

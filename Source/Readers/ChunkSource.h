@@ -1,10 +1,8 @@
-// The minibatch source over parsed chunks. Its whole state is a position in the sample order.
+// The minibatch source over parsed chunks. Its whole state is a position and, with truncation, the open sequences.
 #pragma once
 
-#include "Lockstep/MinibatchSource.h"
-#include "Readers/Chunk.h"
 #include "Readers/Prefetcher.h"
-#include "Readers/SampleOrder.h"
+#include "Readers/Slots.h"
 #include "Readers/StoragePool.h"
 
 namespace lockstep
@@ -12,12 +10,11 @@ namespace lockstep
 class ChunkSource final : public CNTK::MinibatchSource
 {
 public:
-    /// The id of a stream is its index in the chunks.
-    ChunkSource(std::vector<CNTK::StreamInformation> streams, std::vector<Chunk> chunks,
-                const CNTK::MinibatchSourceConfig& config);
+    /// The id of a stream is its index in the corpus.
+    ChunkSource(std::vector<CNTK::StreamInformation> streams, Corpus corpus, const CNTK::MinibatchSourceConfig& config);
 
     const std::unordered_set<CNTK::StreamInformation>& StreamInfos() override { return m_streamSet; }
-    bool IsInfinite() override { return m_end == Endless; }
+    bool IsInfinite() override { return m_timeline.IsEndless(); }
     CNTK::Dictionary GetCheckpointState() const override;
     void RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint) override;
 
@@ -28,31 +25,29 @@ public:
 private:
     using Minibatch = std::unordered_map<CNTK::StreamInformation, CNTK::MinibatchData>;
 
-    static constexpr size_t Endless = SIZE_MAX / 2;
-
-    struct Share
+    struct State
     {
-        size_t begin;
-        size_t end;
-        size_t workers;
-        size_t rank;
+        Cursor cursor;
+        Slots slots;
 
-        bool operator==(const Share&) const = default;
+        bool operator==(const State&) const = default;
     };
 
-    Minibatch Assemble(const Share& share);
-    CNTK::NDArrayViewPtr GatherDense(size_t stream, const CNTK::NDShape& shape);
-    CNTK::NDArrayViewPtr GatherSparse(size_t stream, const CNTK::NDShape& shape) const;
+    using Job = std::pair<State, ShareRequest>;
+
+    bool IsEnd(const State& state) const { return m_timeline.LeftAfter(state.cursor) == 0 && state.slots.IsEmpty(); }
+
+    /// The minibatch, and the state after it.
+    std::pair<Minibatch, State> Assemble(State state, const ShareRequest& request);
 
     std::vector<CNTK::StreamInformation> m_streams;
     std::unordered_set<CNTK::StreamInformation> m_streamSet;
-    std::vector<Chunk> m_chunks;
-    SampleOrder m_order;
-    size_t m_position = 0;
-    size_t m_end;
-    std::vector<SampleOrder::Sample> m_picked;
+    Corpus m_corpus;
+    Timeline m_timeline;
+    size_t m_truncationLength;
+    State m_state;
     std::vector<StoragePool> m_pools;
     Minibatch m_current;
-    Prefetcher<Share, Minibatch> m_prefetcher;
+    Prefetcher<Job, std::pair<Minibatch, State>> m_prefetcher;
 };
 } // namespace lockstep

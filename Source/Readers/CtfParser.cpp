@@ -1,234 +1,167 @@
 #include "Readers/CtfParser.h"
 
-#include "Base/Errors.h"
 #include "Base/Worker.h"
-#include "Readers/LineReader.h"
+#include "Readers/CtfLines.h"
 
-#include <fast_float/fast_float.h>
-#include <fmt/format.h>
-
-#include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <utility>
 
 namespace lockstep
 {
 namespace
 {
-bool IsBlank(char c)
-{
-    return c == ' ' || c == '\t';
-}
-
-// Removes the next word from `text`. It is empty if there is none.
-std::string_view TakeWord(std::string_view& text)
-{
-    const auto* begin = std::find_if_not(text.begin(), text.end(), IsBlank);
-    const auto* end = std::find_if(begin, text.end(), IsBlank);
-    text = {end, text.end()};
-    return {begin, end};
-}
-
-// Short, and safe to print whatever the file holds.
-std::string Quoted(std::string_view text)
-{
-    constexpr size_t longest = 40;
-    const std::string escaped = fmt::format("{:?}", text.substr(0, longest));
-    return fmt::format("'{}{}'", escaped.substr(1, escaped.size() - 2), text.size() > longest ? "..." : "");
-}
-
-template <typename Integer>
-bool ParseWhole(std::string_view word, Integer& number)
-{
-    const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
-    return error == std::errc() && end == word.end();
-}
-
 class Parser
 {
 public:
-    Parser(const std::string& path, const std::vector<StreamFormat>& streams) : m_lines(path), m_formats(streams) {}
-
-    std::vector<Chunk> Run(size_t chunkBytes)
+    Parser(const std::string& path, const std::vector<StreamFormat>& streams)
+        : m_corpus{path, streams, {}}, m_lines(path, m_corpus.formats), m_chunk(NewChunk()), m_lengths(streams.size()),
+          m_sizeStream(
+              static_cast<size_t>(std::ranges::find(streams, true, &StreamFormat::definesSize) - streams.begin()))
     {
-        std::vector<Chunk> chunks;
-        Chunk chunk = NewChunk();
+    }
+
+    Corpus Run(size_t chunkBytes)
+    {
         size_t chunkStart = 0;
-        for (bool more = true; more;)
+        size_t chunkEnd = 0; // Not 0 once the chunk is large enough.
+        while (m_lines.Next())
         {
-            const std::optional<std::string_view> line = m_lines.Next();
-            more = line.has_value();
-            if (more && ParseLine(*line, chunk))
-                ++chunk.samples;
-            if (chunk.samples != 0 && (!more || m_lines.Offset() - chunkStart >= chunkBytes))
+            if (m_lines.HasData())
             {
-                for (StreamSamples& stream : chunk.streams)
-                    stream.values.shrink_to_fit();
-                chunks.push_back(std::exchange(chunk, NewChunk()));
-                chunkStart = m_lines.Offset();
+                if (BeginsSequence())
+                {
+                    EndSequence();
+                    if (chunkEnd != 0)
+                    {
+                        EndChunk();
+                        chunkStart = std::exchange(chunkEnd, 0);
+                    }
+                    m_id = m_usesIds == true ? m_lines.Id().value_or(0) : m_linesWithData;
+                    m_firstLine = m_lines.Reader().LineNumber();
+                }
+                AddLine();
             }
+            const size_t offset = m_lines.Reader().Offset();
+            if (m_sequenceLines != 0 && offset - chunkStart >= chunkBytes && (chunkEnd == 0 || m_lines.HasData()))
+                chunkEnd = offset;
         }
-        return chunks;
+        EndSequence();
+        EndChunk();
+        if (m_corpus.chunks.empty())
+            ThrowRuntimeError("{}: the file has no samples{}", m_corpus.name,
+                              m_skipped == 0 ? "" : " of the stream that defines the minibatch size");
+        if (m_skipped != 0)
+            Log(CNTK::TraceLevel::Warning,
+                fmt::format("{}:{}: the sequence lacks stream '{}', which defines the minibatch size, and is left out "
+                            "({} in all)",
+                            m_corpus.name, m_firstSkippedLine, m_corpus.formats[m_sizeStream].nameInFile, m_skipped));
+        return std::move(m_corpus);
     }
 
 private:
-    Chunk NewChunk() const { return {0, std::vector<StreamSamples>(m_formats.size())}; }
-
-    template <typename... Arguments>
-    [[noreturn]] void Fault(fmt::format_string<Arguments...> format, Arguments&&... arguments) const
-    {
-        ThrowRuntimeError("{}: {}", m_lines.Where(), fmt::format(format, std::forward<Arguments>(arguments)...));
-    }
-
-    void WarnOnce(bool& hasWarned, const StreamFormat& stream, std::string_view problem) const
-    {
-        if (!std::exchange(hasWarned, true))
-            Log(CNTK::TraceLevel::Warning, fmt::format("{}: stream '{}' {}; later cases are not reported",
-                                                       m_lines.Where(), stream.nameInFile, problem));
-    }
-
-    // Returns false for a line with nothing but blanks and comments.
-    bool ParseLine(std::string_view line, Chunk& chunk)
-    {
-        if (line.find('\0') != std::string_view::npos)
-            Fault("the line has a NUL byte: a CTF file is plain UTF-8 text, not UTF-16, compressed or binary");
-        if (line.find('\r') != std::string_view::npos)
-            Fault("the line has a carriage return inside it: lines must end in LF or CRLF");
-
-        size_t bar = line.find('|');
-        const std::optional<uint64_t> id = ParseSequenceId(line.substr(0, bar));
-        bool hasData = id.has_value();
-        m_seen.assign(m_formats.size(), false);
-        while (bar != std::string_view::npos)
-        {
-            const size_t start = bar + 1;
-            bar = line.find('|', start);
-            const std::string_view field = line.substr(start, bar - start);
-            if (field.starts_with('#'))
-                continue;
-            hasData = true;
-            ParseField(field, chunk);
-        }
-        if (!hasData)
-            return false;
-
-        RequireNewSequence(id);
-        for (size_t i = 0; i < m_formats.size(); ++i)
-            if (!m_seen[i])
-                Fault("stream '{0}' is missing: expected '|{0}' in {1}", m_formats[i].nameInFile, Quoted(line));
-        return true;
-    }
-
-    std::optional<uint64_t> ParseSequenceId(std::string_view prefix) const
-    {
-        std::string_view rest = prefix;
-        const std::string_view word = TakeWord(rest);
-        if (word.empty())
-            return std::nullopt;
-        uint64_t id = 0;
-        if (!ParseWhole(word, id) || !TakeWord(rest).empty())
-            Fault("expected '|' and a stream name, or a sequence id before them, but found {}", Quoted(prefix));
-        return id;
-    }
+    Chunk NewChunk() const { return {{}, std::vector<StreamSamples>(m_corpus.formats.size())}; }
+    bool HasSizeStream() const { return m_sizeStream < m_lengths.size(); }
 
     // As in CNTK, ids count only if the first sample has one.
-    void RequireNewSequence(std::optional<uint64_t> id)
+    bool BeginsSequence()
     {
-        if (m_lastId && (!id || id == m_lastId))
-            ThrowNotSupportedYet(fmt::format("{}: a sequence of several lines", m_lines.Where()));
-        if (std::exchange(m_isFirstSample, false) || m_lastId)
-            m_lastId = id;
-    }
-
-    void ParseField(std::string_view field, Chunk& chunk)
-    {
-        if (field.empty() || IsBlank(field.front()))
-            Fault("a stream name must follow '|' directly");
-        const std::string_view name = TakeWord(field);
-        const auto stream =
-            static_cast<size_t>(std::ranges::find(m_formats, name, &StreamFormat::nameInFile) - m_formats.begin());
-        if (stream == m_formats.size())
-            return;
-        if (m_seen[stream])
-            Fault("stream '{}' appears twice", name);
-        m_seen[stream] = true;
-        if (m_formats[stream].isSparse)
-            ParseSparse(m_formats[stream], field, chunk.streams[stream]);
-        else
-            ParseDense(m_formats[stream], field, chunk.streams[stream].values);
-    }
-
-    void ParseDense(const StreamFormat& stream, std::string_view text, std::vector<float>& values)
-    {
-        const size_t start = values.size();
-        for (std::string_view word = TakeWord(text); !word.empty(); word = TakeWord(text))
-            values.push_back(ParseNumber(stream, word));
-        const size_t count = values.size() - start;
-        if (count > stream.dimension)
-            Fault("stream '{}' has {} values, expected {}", stream.nameInFile, count, stream.dimension);
-        if (count < stream.dimension)
-            WarnOnce(m_hasWarnedOfPadding, stream,
-                     fmt::format("has {} values, expected {}, and is padded with zeros", count, stream.dimension));
-        values.resize(start + stream.dimension);
-    }
-
-    void ParseSparse(const StreamFormat& stream, std::string_view text, StreamSamples& samples)
-    {
-        for (std::string_view word = TakeWord(text); !word.empty(); word = TakeWord(text))
+        const std::optional<uint64_t> id = m_lines.Id();
+        if (!m_usesIds)
         {
-            const size_t colon = word.find(':');
-            size_t index = 0;
-            if (colon == std::string_view::npos || !ParseWhole(word.substr(0, colon), index))
-                Fault("stream '{}' is sparse and expects index:value, but has {}", stream.nameInFile, Quoted(word));
-            if (index >= stream.dimension)
-                Fault("stream '{}' has the index {}, expected 0 to {}", stream.nameInFile, index, stream.dimension - 1);
-            samples.values.push_back(ParseNumber(stream, word.substr(colon + 1)));
-            samples.indices.push_back(static_cast<int>(index));
+            m_usesIds = id.has_value();
+            return true;
         }
-        samples.starts.push_back(samples.values.size());
+        if (!*m_usesIds && id)
+            m_lines.WarnOnce(m_hasWarnedOfIds, "the sequence id is ignored, because the first sample has none");
+        return !*m_usesIds || (id && id != m_id);
     }
 
-    float ParseNumber(const StreamFormat& stream, std::string_view word)
+    void AddLine()
     {
-        const size_t signLength = word.starts_with('+') || word.starts_with('-') ? 1 : 0;
-        const char first = signLength < word.size() ? word[signLength] : ' ';
-        float value = 0;
-        // fast_float takes no plus sign, and would take "nan" and "inf".
-        const bool looksNumeric = first == '.' || (first >= '0' && first <= '9');
-        if (!looksNumeric || fast_float::from_chars(word.begin() + signLength, word.end(), value).ptr != word.end())
-            Fault("stream '{}' has {}, which is not a number{}", stream.nameInFile, Quoted(word),
-                  HintFor(stream, word));
-        if (std::isinf(value))
-            WarnOnce(m_hasWarnedOfOverflow, stream,
-                     fmt::format("has {}, which is too large for a float and reads as infinity", Quoted(word)));
-        return word.front() == '-' ? -value : value;
+        const std::vector<bool>& has = m_lines.AppendTo(m_chunk);
+        const bool isEmpty = std::find(has.begin(), has.end(), true) == has.end();
+        const bool isSkipped = m_usesIds == false && HasSizeStream() && !has[m_sizeStream];
+        for (size_t stream = 0; stream < has.size(); ++stream)
+        {
+            if (!has[stream] && !isSkipped && (isEmpty || m_usesIds == false))
+                m_lines.ReportMissing(m_corpus.formats[stream]);
+            m_lengths[stream] += has[stream] ? 1 : 0;
+        }
+        ++m_sequenceLines;
+        ++m_linesWithData;
     }
 
-    static std::string_view HintFor(const StreamFormat& stream, std::string_view word)
+    void EndSequence()
     {
-        if (word.find(',') != std::string_view::npos)
-            return ": separate values with spaces, and write decimals with a point";
-        if (word.find(':') != std::string_view::npos && !stream.isSparse)
-            return ": declare the stream as sparse to read index:value";
-        return "";
+        if (m_sequenceLines == 0)
+            return;
+        if (HasSizeStream() && m_lengths[m_sizeStream] == 0)
+            Skip();
+        else
+            Keep();
+        m_sequenceLines = 0;
+        std::ranges::fill(m_lengths, 0);
     }
 
-    LineReader m_lines;
-    const std::vector<StreamFormat>& m_formats;
-    std::vector<bool> m_seen;
-    std::optional<uint64_t> m_lastId;
-    bool m_isFirstSample = true;
-    bool m_hasWarnedOfPadding = false;
-    bool m_hasWarnedOfOverflow = false;
+    void Keep()
+    {
+        for (size_t stream = 0; stream < m_lengths.size(); ++stream)
+        {
+            if (m_lengths[stream] == 0)
+                ThrowRuntimeError("{0}:{1}: stream '{2}' is missing: expected '|{2}' on a line of sequence {3}",
+                                  m_corpus.name, m_firstLine, m_corpus.formats[stream].nameInFile, m_id);
+            std::vector<size_t>& starts = m_chunk.streams[stream].sequenceStarts;
+            starts.push_back(starts.back() + m_lengths[stream]);
+        }
+        if (const size_t longest = std::ranges::max(m_lengths); !HasSizeStream() && longest < m_sequenceLines)
+            ThrowRuntimeError("{}:{}: sequence {} has {} lines, but its longest stream only {}: one stream must be on "
+                              "every line",
+                              m_corpus.name, m_firstLine, m_id, m_sequenceLines, longest);
+        m_chunk.ids.push_back(m_id);
+    }
+
+    void Skip()
+    {
+        if (m_skipped++ == 0)
+            m_firstSkippedLine = m_firstLine;
+        for (size_t stream = 0; stream < m_lengths.size(); ++stream)
+        {
+            StreamSamples& samples = m_chunk.streams[stream];
+            const size_t kept = samples.sequenceStarts.back();
+            samples.values.resize(samples.EntriesOf({0, kept}, m_corpus.formats[stream]).end);
+            if (!m_corpus.formats[stream].isSparse)
+                continue;
+            samples.indices.resize(samples.values.size());
+            samples.starts.resize(kept + 1);
+        }
+    }
+
+    void EndChunk()
+    {
+        if (m_chunk.ids.empty())
+            return;
+        for (StreamSamples& stream : m_chunk.streams)
+            stream.values.shrink_to_fit();
+        m_corpus.chunks.push_back(std::exchange(m_chunk, NewChunk()));
+    }
+
+    Corpus m_corpus;
+    CtfLines m_lines;
+    Chunk m_chunk;
+    std::vector<size_t> m_lengths; // Of each stream, in the sequence that is being read.
+    size_t m_sizeStream;
+    std::optional<bool> m_usesIds;
+    uint64_t m_id = 0;
+    size_t m_firstLine = 0;
+    size_t m_sequenceLines = 0;
+    size_t m_linesWithData = 0;
+    size_t m_skipped = 0;
+    size_t m_firstSkippedLine = 0;
+    bool m_hasWarnedOfIds = false;
 };
 } // namespace
 
-std::vector<Chunk> ParseCtf(const std::string& path, const std::vector<StreamFormat>& streams, size_t chunkBytes)
+Corpus ParseCtf(const std::string& path, const std::vector<StreamFormat>& streams, size_t chunkBytes)
 {
-    std::vector<Chunk> chunks = Parser(path, streams).Run(chunkBytes);
-    if (chunks.empty())
-        ThrowRuntimeError("{}: the file has no samples", path);
-    return chunks;
+    return Parser(path, streams).Run(chunkBytes);
 }
 } // namespace lockstep

@@ -22,6 +22,8 @@ public:
     /// Of the end of the last line.
     size_t Offset() const { return m_bufferOffset + m_lineEnd; }
 
+    size_t LineNumber() const { return m_lineNumber; }
+
     /// "path:line"
     std::string Where() const;
 

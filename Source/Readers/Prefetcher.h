@@ -29,6 +29,13 @@ public:
         m_wanted.notify_one();
     }
 
+    /// When it returns, the thread is idle.
+    void Cancel()
+    {
+        const std::scoped_lock lock(m_mutex);
+        m_expected.reset();
+    }
+
     /// Produces the result now, unless the thread already has.
     Result Get(const Request& request)
     {

@@ -24,45 +24,50 @@ constexpr uint64_t SampleDraws = uint64_t{1} << 62;
 constexpr uint64_t ChunkDraws = uint64_t{1} << 63;
 } // namespace
 
-SampleOrder::SampleOrder(std::vector<size_t> chunkSizes, const Shuffling& shuffling)
-    : m_chunkSizes(std::move(chunkSizes)), m_shuffling(shuffling),
-      m_sweepSize(std::accumulate(m_chunkSizes.begin(), m_chunkSizes.end(), size_t{0}))
+SampleOrder::SampleOrder(std::vector<ChunkSize> chunkSizes, const Shuffling& shuffling)
+    : m_chunkSizes(std::move(chunkSizes)), m_shuffling(shuffling)
 {
+    for (const ChunkSize& size : m_chunkSizes)
+        m_sweepSize += size.sequences;
 }
 
-SampleOrder::Sample SampleOrder::At(size_t position)
+SequenceIndex SampleOrder::At(size_t place)
 {
-    if (position < m_windowPositions.begin || position >= m_windowPositions.end)
-        LoadWindowAt(position);
-    return m_window[position - m_windowPositions.begin];
+    if (place < m_windowPlaces.begin || place >= m_windowPlaces.end)
+        LoadWindowAt(place);
+    return m_window[place - m_windowPlaces.begin];
 }
 
-void SampleOrder::LoadWindowAt(size_t position)
+void SampleOrder::LoadWindowAt(size_t place)
 {
-    const size_t sweep = position / m_sweepSize;
+    const size_t sweep = place / m_sweepSize;
     std::vector<uint32_t> chunks(m_chunkSizes.size());
     std::iota(chunks.begin(), chunks.end(), 0);
     if (m_shuffling.IsOn())
         Shuffle(chunks, m_shuffling.seed, sweep, ChunkDraws);
 
     Range members;
-    Range positions{sweep * m_sweepSize, sweep * m_sweepSize};
-    while (positions.end <= position)
+    Range places{sweep * m_sweepSize, sweep * m_sweepSize};
+    while (places.end <= place)
     {
         members.begin = members.end;
-        positions.begin = positions.end;
+        places.begin = places.end;
+        size_t samples = 0;
         do
-            positions.end += m_chunkSizes[chunks[members.end++]];
-        while (members.end < chunks.size() &&
-               (members.Size() < m_shuffling.windowChunks || positions.Size() < m_shuffling.windowSamples));
+        {
+            const ChunkSize& size = m_chunkSizes[chunks[members.end++]];
+            places.end += size.sequences;
+            samples += size.samples;
+        } while (members.end < chunks.size() &&
+                 (members.Size() < m_shuffling.windowChunks || samples < m_shuffling.windowSamples));
     }
 
     m_window.clear();
     for (size_t member = members.begin; member < members.end; ++member)
-        for (uint32_t index = 0; index < m_chunkSizes[chunks[member]]; ++index)
+        for (uint32_t index = 0; index < m_chunkSizes[chunks[member]].sequences; ++index)
             m_window.push_back({chunks[member], index});
     if (m_shuffling.IsOn())
-        Shuffle(m_window, m_shuffling.seed, sweep, SampleDraws + positions.begin % m_sweepSize);
-    m_windowPositions = positions;
+        Shuffle(m_window, m_shuffling.seed, sweep, SampleDraws + places.begin % m_sweepSize);
+    m_windowPlaces = places;
 }
 } // namespace lockstep

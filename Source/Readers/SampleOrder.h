@@ -1,14 +1,11 @@
-// Which sample is at each position of an endless series of sweeps. It depends on the seed alone, never on the ranks.
+// Which sequence is at each place of an endless series of sweeps. It depends on the seed alone, never on the ranks.
 #pragma once
 
-#include "Base/Arithmetic.h"
-
-#include <cstdint>
-#include <vector>
+#include "Readers/Chunk.h"
 
 namespace lockstep
 {
-/// With a window, each sweep shuffles the chunks, and then the samples within each window of consecutive chunks.
+/// With a window, each sweep shuffles the chunks, and then the sequences within each window of consecutive chunks.
 struct Shuffling
 {
     size_t windowChunks = 0;
@@ -18,31 +15,30 @@ struct Shuffling
     bool IsOn() const { return windowChunks != 0 || windowSamples != 0; }
 };
 
+struct ChunkSize
+{
+    size_t sequences;
+    size_t samples;
+};
+
 class SampleOrder
 {
 public:
-    struct Sample
-    {
-        uint32_t chunk;
-        uint32_t index;
+    SampleOrder(std::vector<ChunkSize> chunkSizes, const Shuffling& shuffling);
 
-        auto operator<=>(const Sample&) const = default;
-    };
-
-    SampleOrder(std::vector<size_t> chunkSizes, const Shuffling& shuffling);
-
+    /// In sequences.
     size_t SweepSize() const { return m_sweepSize; }
 
-    /// Quick while the positions stay within one window.
-    Sample At(size_t position);
+    /// Quick while the places stay within one window.
+    SequenceIndex At(size_t place);
 
 private:
-    void LoadWindowAt(size_t position);
+    void LoadWindowAt(size_t place);
 
-    std::vector<size_t> m_chunkSizes;
+    std::vector<ChunkSize> m_chunkSizes;
     Shuffling m_shuffling;
-    size_t m_sweepSize;
-    Range m_windowPositions;
-    std::vector<Sample> m_window;
+    size_t m_sweepSize = 0;
+    Range m_windowPlaces;
+    std::vector<SequenceIndex> m_window;
 };
 } // namespace lockstep

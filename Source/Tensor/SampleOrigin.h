@@ -14,5 +14,7 @@ struct SampleOrigin
 
     /// If it is not empty: for each sequence that continues, its index in this worker's previous share.
     std::vector<size_t> predecessors{};
+
+    bool isLast = false; ///< Whether the source has no minibatch after this one.
 };
 } // namespace lockstep

@@ -64,8 +64,38 @@ BOOST_AUTO_TEST_CASE(AFaultIsReportedWithItsLine)
     for (const auto& fault : faults)
         BOOST_TEST(Throws<std::runtime_error>("train.ctf:3: " + fault.second,
                                               [&] { Read("|x 1 2 |y 0:1\n\n" + fault.first + "\n"); }));
-    BOOST_TEST(Throws("train.ctf:2: a sequence of several lines is not supported yet",
-                      [] { Read("0 |x 1 2 |y 0:1\n0 |x 1 2 |y 0:1\n"); }));
+}
+
+BOOST_AUTO_TEST_CASE(AFaultySequenceIsReportedWithItsFirstLine)
+{
+    for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
+             {"7 |x 1 2\n7 |x 3 4\n8 |y 0:1",
+              "train.ctf:2: stream 'y' is missing: expected '|y' on a line of sequence 7"},
+             {"7 |x 1 2\n7 |y 0:1", "train.ctf:2: sequence 7 has 2 lines, but its longest stream only 1"},
+             {"0 |other 1", "train.ctf:2: stream 'y' is missing: expected '|y' in '0 |other 1'"},
+         })
+        BOOST_TEST(Throws<std::runtime_error>(message, [&] { Read("0 |x 1 2 |y 0:1\n" + text); }));
+}
+
+BOOST_AUTO_TEST_CASE(ASequenceWithoutTheStreamThatDefinesTheSizeIsLeftOut)
+{
+    const TemporaryFile file("1 |x 1 |y 0:1 |n 1\n2 |x 2 |y 1:2\n2 |x 3\n3 |x 4\n3 |y 1:5 |n 2\n");
+    const lockstep::Corpus corpus =
+        lockstep::ParseCtf(lockstep::ToUtf8(file.Path()), {{"x", 1}, {"y", 2, true}, {"n", 1, false, true}}, 100);
+    const lockstep::Chunk& chunk = corpus.chunks.at(0);
+    BOOST_TEST((chunk.ids == std::vector<uint64_t>{1, 3}));
+    BOOST_TEST((chunk.streams[0].values == std::vector<float>{1, 4}));
+    BOOST_TEST((chunk.streams[1].values == std::vector<float>{1, 5}));
+    BOOST_TEST((chunk.streams[1].starts == std::vector<size_t>{0, 1, 2}));
+}
+
+BOOST_AUTO_TEST_CASE(AChunkNeverSplitsASequence)
+{
+    const TemporaryFile file("1 |x 1\n1 |x 2\n\n1 |x 3\n2 |x 4\n3 |x 5\n|x 6\n4 |x 7\n");
+    std::vector<std::vector<float>> values;
+    for (const lockstep::Chunk& chunk : lockstep::ParseCtf(lockstep::ToUtf8(file.Path()), {{"x", 1}}, 10).chunks)
+        values.push_back(chunk.streams[0].values);
+    BOOST_TEST((values == std::vector<std::vector<float>>{{1, 2, 3}, {4, 5, 6}, {7}}));
 }
 
 BOOST_AUTO_TEST_CASE(AFileThatCannotBeUsedIsNamed)
@@ -90,7 +120,7 @@ BOOST_AUTO_TEST_CASE(ChunksEndAtLinesAndLinesSpanBlocks)
         text += "|x " + std::to_string(line) + "\n";
     const TemporaryFile file(text);
     const std::vector<lockstep::Chunk> chunks =
-        lockstep::ParseCtf(lockstep::ToUtf8(file.Path()), {{"x", 1, false}}, text.size() / 4 + 1);
+        lockstep::ParseCtf(lockstep::ToUtf8(file.Path()), {{"x", 1, false}}, text.size() / 4 + 1).chunks;
     BOOST_TEST(chunks.size() == 4U);
     size_t inOrder = 0;
     for (const lockstep::Chunk& chunk : chunks)

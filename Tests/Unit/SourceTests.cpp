@@ -110,12 +110,12 @@ BOOST_AUTO_TEST_CASE(BadRequestsLoseNoSamples)
 
 BOOST_AUTO_TEST_CASE(ShufflingStaysWithinAWindowOfChunks)
 {
-    const std::vector<size_t> chunkSizes(8, 5);
+    const std::vector<lockstep::ChunkSize> chunkSizes(8, {5, 15});
     for (const lockstep::Shuffling shuffling :
-         {lockstep::Shuffling{.windowChunks = 2}, lockstep::Shuffling{.windowSamples = 7}})
+         {lockstep::Shuffling{.windowChunks = 2}, lockstep::Shuffling{.windowSamples = 16}})
     {
         SampleOrder order(chunkSizes, shuffling);
-        std::vector<SampleOrder::Sample> sweep;
+        std::vector<lockstep::SequenceIndex> sweep;
         for (size_t position = 40; position < 80; ++position)
             sweep.push_back(order.At(position));
         BOOST_TEST(std::set(sweep.begin(), sweep.end()).size() == 40U);

@@ -1,0 +1,56 @@
+#include "Readers/Share.h"
+
+#include "Base/Errors.h"
+
+#include <queue>
+
+namespace lockstep
+{
+void RequireBoundedShare(size_t samples, const ShareRequest& request)
+{
+    constexpr size_t largestShare = size_t{1} << 28;
+    if (samples / request.workers > largestShare)
+        ThrowInvalidArgument("GetNextMinibatch: a worker's share may have at most {} samples", largestShare);
+}
+
+Share DealSequences(Timeline& timeline, Cursor& cursor, const ShareRequest& request)
+{
+    RequireBoundedShare(std::min(request.size, timeline.LeftAfter(cursor)), request);
+    const Cursor first = cursor;
+    std::vector<Piece> all;
+    while (timeline.LeftAfter(cursor) != 0 && cursor.position - first.position < request.size)
+    {
+        const Cursor next = timeline.After(cursor);
+        if (!all.empty() && next.position - first.position > request.size)
+            break;
+        all.push_back({timeline.At(cursor), {0, next.steps - cursor.steps}});
+        cursor = next;
+    }
+
+    Share share;
+    share.origin.minibatch = {first.steps, cursor.steps};
+    share.sweepEnd = timeline.SweepOf(first) != timeline.SweepOf(cursor);
+    const bool isPlainBatch = share.origin.minibatch.Size() == all.size();
+    using Load = std::pair<size_t, size_t>; // The samples so far, and the rank.
+    std::priority_queue<Load, std::vector<Load>, std::greater<>> loads;
+    for (size_t rank = 0; rank < std::min(request.workers, all.size()) && !isPlainBatch; ++rank)
+        loads.emplace(0, rank);
+    size_t step = first.steps;
+    for (size_t i = 0; i < all.size(); step += all[i++].steps.Size())
+    {
+        size_t rank = (first.sequences + i) % request.workers;
+        if (!isPlainBatch)
+        {
+            const Load lightest = loads.top();
+            rank = lightest.second;
+            loads.pop();
+            loads.emplace(lightest.first + all[i].steps.Size(), rank);
+        }
+        if (rank != request.rank)
+            continue;
+        share.pieces.push_back(all[i]);
+        share.origin.positions.push_back(step);
+    }
+    return share;
+}
+} // namespace lockstep

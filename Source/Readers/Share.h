@@ -1,0 +1,37 @@
+// Which parts of which sequences make up a worker's share of a minibatch.
+#pragma once
+
+#include "Readers/Timeline.h"
+#include "Tensor/SampleOrigin.h"
+
+namespace lockstep
+{
+struct ShareRequest
+{
+    size_t size = 0; ///< Over all workers.
+    size_t workers = 1;
+    size_t rank = 0;
+
+    bool operator==(const ShareRequest&) const = default;
+};
+
+struct Piece
+{
+    SequenceIndex sequence;
+    Range steps; ///< A shorter stream ends sooner.
+    bool continues = false;
+};
+
+struct Share
+{
+    std::vector<Piece> pieces;
+    SampleOrigin origin;
+    bool sweepEnd = false;
+};
+
+/// Throws if a size such as SIZE_MAX would take all memory.
+void RequireBoundedShare(size_t samples, const ShareRequest& request);
+
+/// Moves the cursor past the whole sequences that fit the minibatch, or else past one.
+Share DealSequences(Timeline& timeline, Cursor& cursor, const ShareRequest& request);
+} // namespace lockstep

@@ -1,0 +1,144 @@
+#include "Readers/Slots.h"
+
+#include "Base/Errors.h"
+
+#include <utility>
+
+namespace lockstep
+{
+namespace
+{
+constexpr const wchar_t* SlotsKey = L"lockstep_slots";
+constexpr size_t SlotsVersion = 1;
+
+using SavedList = std::vector<CNTK::DictionaryValue>;
+} // namespace
+
+bool Slots::IsEmpty() const
+{
+    return m_waiting.empty() && std::ranges::all_of(m_slots, &Queue::empty);
+}
+
+void Slots::Resize(size_t count)
+{
+    for (size_t slot = count; slot < m_slots.size(); ++slot)
+        for (const Remainder& remainder : m_slots[slot])
+            m_waiting.push_back({remainder.sequence, remainder.stepsDone, remainder.endsSweep});
+    m_slots.resize(count);
+}
+
+// As in CNTK, a slot takes sequences until it has more than it needs.
+void Slots::Fill(Queue& slot, Timeline& timeline, Cursor& cursor, size_t length)
+{
+    for (size_t i = 0, steps = 0; steps <= length; ++i)
+    {
+        if (i == slot.size() && !m_waiting.empty())
+        {
+            slot.push_back(m_waiting.front());
+            m_waiting.erase(m_waiting.begin());
+        }
+        else if (i == slot.size())
+        {
+            if (timeline.LeftAfter(cursor) == 0)
+                return;
+            const Cursor next = timeline.After(cursor);
+            slot.push_back({timeline.At(cursor), 0, timeline.SweepOf(next) != timeline.SweepOf(cursor)});
+            cursor = next;
+        }
+        steps += timeline.GetCorpus().LengthOf(slot[i].sequence) - slot[i].stepsDone;
+    }
+}
+
+Share Slots::Deal(Timeline& timeline, Cursor& cursor, const ShareRequest& request, size_t length)
+{
+    RequireBoundedShare(std::min(std::max(request.size, length), timeline.LeftAfter(cursor)), request);
+    const size_t couldBeUsed = m_slots.size() + m_waiting.size() + timeline.LeftAfter(cursor);
+    Resize(std::max<size_t>(1, std::min(request.size / length, couldBeUsed)));
+
+    Share share;
+    share.origin.minibatch.begin = m_stepsDealt;
+    for (size_t index = 0; index < m_slots.size(); ++index)
+    {
+        Queue& slot = m_slots[index];
+        Fill(slot, timeline, cursor, length);
+        size_t room = length;
+        ptrdiff_t finished = 0;
+        for (auto open = slot.begin(); open != slot.end() && room != 0; ++open)
+        {
+            const size_t total = timeline.GetCorpus().LengthOf(open->sequence);
+            const Range steps{open->stepsDone, open->stepsDone + std::min(room, total - open->stepsDone)};
+            const std::optional<size_t> predecessor = std::exchange(open->predecessor, std::nullopt);
+            if (index % request.workers == request.rank)
+            {
+                open->predecessor = share.pieces.size();
+                share.pieces.push_back({open->sequence, steps, predecessor.has_value()});
+                share.origin.positions.push_back(m_stepsDealt);
+                share.origin.predecessors.push_back(predecessor.value_or(0));
+            }
+            open->stepsDone = steps.end;
+            room -= steps.Size();
+            m_stepsDealt += steps.Size();
+            finished += steps.end == total ? 1 : 0;
+            share.sweepEnd = share.sweepEnd || (steps.end == total && open->endsSweep);
+        }
+        slot.erase(slot.begin(), slot.begin() + finished);
+    }
+    share.origin.minibatch.end = m_stepsDealt;
+    return share;
+}
+
+void Slots::SaveTo(CNTK::Dictionary& state) const
+{
+    const auto saved = [](const Queue& queue) {
+        SavedList list;
+        list.reserve(queue.size());
+        for (const Remainder& remainder : queue)
+        {
+            CNTK::Dictionary entry;
+            entry.Add(L"chunk", size_t{remainder.sequence.chunk}, L"index", size_t{remainder.sequence.index},
+                      L"stepsDone", remainder.stepsDone, L"endsSweep", remainder.endsSweep);
+            list.emplace_back(std::move(entry));
+        }
+        return CNTK::DictionaryValue(std::move(list));
+    };
+    SavedList slots(m_slots.size());
+    std::ranges::transform(m_slots, slots.begin(), saved);
+    CNTK::Dictionary own;
+    own.Add(L"version", SlotsVersion, L"slots", slots, L"waiting", saved(m_waiting), L"stepsDealt", m_stepsDealt);
+    state.Add(SlotsKey, own);
+}
+
+Slots Slots::RestoredFrom(const CNTK::Dictionary& state, const Corpus& corpus, const Cursor& cursor)
+{
+    Slots slots;
+    slots.m_stepsDealt = cursor.steps;
+    if (!state.Contains(SlotsKey))
+        return slots;
+    const auto& own = state[SlotsKey].Value<CNTK::Dictionary>();
+    if (const size_t version = own[L"version"].Value<size_t>(); version > SlotsVersion)
+        ThrowRuntimeError("the source's state has version {}, but this library reads only up to {}: use a newer one",
+                          version, SlotsVersion);
+    const auto restored = [&](const CNTK::DictionaryValue& saved) {
+        Queue queue;
+        for (const CNTK::DictionaryValue& value : saved.Value<SavedList>())
+        {
+            const auto& entry = value.Value<CNTK::Dictionary>();
+            const size_t chunk = entry[L"chunk"].Value<size_t>();
+            const size_t index = entry[L"index"].Value<size_t>();
+            const Remainder remainder{{static_cast<uint32_t>(chunk), static_cast<uint32_t>(index)},
+                                      entry[L"stepsDone"].Value<size_t>(),
+                                      entry[L"endsSweep"].Value<bool>()};
+            if (chunk >= corpus.chunks.size() || index >= corpus.chunks[chunk].ids.size() ||
+                remainder.stepsDone >= corpus.LengthOf(remainder.sequence))
+                ThrowRuntimeError("{}: the source's state was saved in a sequence that this file does not have",
+                                  corpus.name);
+            queue.push_back(remainder);
+        }
+        return queue;
+    };
+    std::ranges::transform(own[L"slots"].Value<SavedList>(), std::back_inserter(slots.m_slots), restored);
+    slots.m_waiting = restored(own[L"waiting"]);
+    slots.m_stepsDealt = own[L"stepsDealt"].Value<size_t>();
+    return slots;
+}
+} // namespace lockstep
