@@ -151,6 +151,9 @@ struct DataParallelOptions
     bool shardUpdate = false;
 
     GradientCompression compression = GradientCompression::None;
+
+    /// Batch normalization takes its statistics over the samples of all workers, as it does in one process.
+    bool synchronizeBatchNormalization = false;
 };
 
 namespace Learners

@@ -69,7 +69,7 @@ private:
     {
         using Role = ir::External::Role;
         const auto* external = m_graph[id].As<ir::External>();
-        if (!external || external->role == Role::Lengths)
+        if (!external || external->role == Role::Lengths || external->role == Role::SumOverRanks)
             return ir::NoLayout;
         return m_graph[external->role == Role::Forward ? id : m_graph[id].operands[0]].type.layout;
     }

@@ -26,6 +26,7 @@ struct Request
     std::vector<Variable> roots;
     std::vector<Variable> leaves;    ///< What to differentiate by.
     std::vector<Variable> counted{}; ///< Variables of which only the number of samples is wanted.
+    bool sharesStatistics = false;   ///< The caller then answers the plan's sums over the ranks.
 
     /// All of the above.
     std::vector<Variable> Variables() const;

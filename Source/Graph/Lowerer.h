@@ -17,6 +17,7 @@ public:
     ir::Expr Positions(size_t layout) override;
     void Update(const Variable& target, ir::Expr value) override;
     void AssignLater(const Variable& target, ir::Expr value) override;
+    ir::Expr OverRanks(ir::Expr x) override;
     size_t RowCount(size_t layout) override { return m_layouts.Rows(layout); }
     size_t BatchLayout(size_t rows) override { return m_layouts.Batch(rows); }
     LayoutBuilder& Layouts() override { return m_layouts; }
@@ -55,6 +56,7 @@ private:
     std::map<size_t, std::vector<ir::Expr>> m_outputs; // Of the nodes that have been lowered.
     std::vector<size_t> m_origins;                     // For each node of the IR, the one that it was made for.
     size_t m_node = 0;
+    size_t m_sumsOverRanks = 0;
     const Component* m_loop = nullptr;
     std::vector<std::pair<Value, ir::Expr>> m_feedbacks; // Of that loop.
     std::unordered_map<Variable, ir::Expr> m_leaves;

@@ -90,6 +90,11 @@ void Lowerer::Update(const Variable& target, ir::Expr value)
     m_updated.insert_or_assign(store.target, store.value);
 }
 
+ir::Expr Lowerer::OverRanks(ir::Expr x)
+{
+    return m_executable.request.sharesStatistics ? SummedOverRanks(x, m_sumsOverRanks++) : x;
+}
+
 void Lowerer::AssignLater(const Variable& target, ir::Expr value)
 {
     AddStore(target, value, Moment::AfterPass);

@@ -74,6 +74,9 @@ public:
     /// Like Update, but this pass sees only the old value, and the new one is stored after the backward steps.
     virtual void AssignLater(const Variable& target, ir::Expr value) = 0;
 
+    /// A statistic of the minibatch, without rows: summed over the ranks if the trainer asks for that.
+    virtual ir::Expr OverRanks(ir::Expr x) = 0;
+
     /// These tie the plan to one minibatch size, so only operators with `fixesBatchSize` may call them.
     virtual size_t RowCount(size_t layout) = 0;
     virtual size_t BatchLayout(size_t rows) = 0;

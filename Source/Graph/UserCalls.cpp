@@ -37,7 +37,8 @@ void UserCalls::Call(const ir::External& external, const KernelCall& call, std::
     switch (external.role)
     {
     case Role::Forward: Forward(use, state, call); break;
-    case Role::Lengths: ThrowLogicError("a layout was asked of a program's own function");
+    case Role::Lengths:
+    case Role::SumOverRanks: ThrowLogicError("a call of the runtime's was made to a program's own function");
     case Role::Backward: Backward(use, state); break;
     case Role::OutputGradient:
     {

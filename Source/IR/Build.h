@@ -88,6 +88,9 @@ Expr Gradient(const Feedback& primitive, Expr result, size_t operand, Expr gradi
 /// With a `stepLayout`, it is made once for each step of that.
 std::vector<Expr> Called(size_t call, Graph& graph, const std::vector<Expr>& operands, const std::vector<Type>& outputs,
                          size_t stepLayout);
+
+/// `x` has no rows. `serial` tells this sum from the plan's others.
+Expr SummedOverRanks(Expr x, size_t serial);
 Expr Gradient(const External& primitive, Expr result, size_t operand, Expr gradient);
 
 // MatMul.cpp

@@ -20,10 +20,17 @@ std::vector<Expr> Called(size_t call, Graph& graph, const std::vector<Expr>& ope
     return results;
 }
 
+Expr SummedOverRanks(Expr x, size_t serial)
+{
+    return x.graph->Add({External{serial, Role::SumOverRanks, 0}, {x.id}, x.GetType()});
+}
+
 Expr Gradient(const External& primitive, Expr result, size_t operand, Expr gradient)
 {
     Graph& graph = *result.graph;
     const size_t call = primitive.call;
+    if (primitive.role == Role::SumOverRanks) // Every rank's loss depends on this rank's term.
+        return graph.Add({External{call, Role::SumOverRanks, 1}, {gradient.id}, gradient.GetType()});
     if (primitive.role == Role::Output)
         return graph.Add({External{call, Role::OutputGradient, primitive.index},
                           {result.Operand(0).id, gradient.id},

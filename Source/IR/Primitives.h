@@ -257,6 +257,7 @@ struct External
         Backward,        ///< the sum of those tokens -> token
         OperandGradient, ///< token -> gradient of operand `index`
         Lengths,         ///< data -> token. It goes to the runtime, which makes the layout `call` from the data.
+        SumOverRanks,    ///< x -> the sum of every rank's x. A trainer makes this call. `index` is 1 for a gradient.
     };
 
     size_t call = 0;

@@ -104,6 +104,26 @@ ir::Expr WeightOfMinibatch(double memory, ir::Expr samples, ir::Expr seen)
     return ir::Map(ElementOp::Select, {seen, (tangent + tangent) / (one + tangent), one});
 }
 
+struct ChannelTotals
+{
+    ir::Expr sums;
+    ir::Expr samples;
+    ir::Expr terms;
+};
+
+// The three travel as one.
+ChannelTotals TotalsOverRanks(const Lowered& use, const ChannelTotals& own)
+{
+    const size_t channels = own.sums.GetType().RowSize();
+    const ir::Expr joined =
+        Concatenated(std::vector{own.sums, Reshaped(own.samples, {1}), Reshaped(own.terms, {1})}, 0);
+    const ir::Expr all = use.context.OverRanks(joined);
+    if (all.id == joined.id)
+        return own;
+    const auto count = [&](size_t index) { return Detached(Reshaped(Sliced(all, 0, channels + index, 1), {})); };
+    return {Sliced(all, 0, 0, channels), count(0), count(1)};
+}
+
 // Also updates the running statistics.
 Standardizer FromMinibatch(const Lowered& use, const Settings& settings, ir::Expr image)
 {
@@ -112,12 +132,14 @@ Standardizer FromMinibatch(const Lowered& use, const Settings& settings, ir::Exp
     const size_t channels = image.GetDims().back();
     const size_t pixels = image.GetType().RowSize() / channels;
     const ir::Type perChannel{use.result.element, {channels}};
-    const ir::Expr samples = SumTo(Broadcast(one, use.result.WithDims({})), one.GetType());
-    const ir::Expr terms = samples * Number(image, static_cast<double>(pixels));
+    const ir::Expr ownSamples = SumTo(Broadcast(one, use.result.WithDims({})), one.GetType());
+    const auto [sums, samples, terms] = TotalsOverRanks(
+        use, {SumTo(image, perChannel), ownSamples, ownSamples * Number(image, static_cast<double>(pixels))});
 
     // The variance is least about the mean, so no gradient flows to the mean that way.
-    const ir::Expr mean = SumTo(image, perChannel) / terms;
-    const ir::Expr halfSquares = SumTo(ir::Map(ElementOp::HalfSquaredDifference, {image, Detached(mean)}), perChannel);
+    const ir::Expr mean = sums / terms;
+    const ir::Expr halfSquares =
+        use.context.OverRanks(SumTo(ir::Map(ElementOp::HalfSquaredDifference, {image, Detached(mean)}), perChannel));
     const ir::Expr squares = halfSquares + halfSquares;
     const Standardizer own{mean, InverseDeviation(squares / terms, settings.epsilon)};
 

@@ -39,6 +39,9 @@ public:
     /// Runs the steps from `begin` up to `end` or, on a GPU, queues them. Neither may lie inside a scan.
     void Run(size_t begin, size_t end);
 
+    /// The addresses of a step, for a caller that runs it in place of Run. They last until the next call.
+    KernelCall CallOf(const compiler::Step& step);
+
     const void* Output(size_t index) const { return m_addresses[m_plan.outputs[index]]; }
 
 private:
@@ -47,7 +50,6 @@ private:
     void Enqueue(size_t begin, size_t end);
     void ForEachTime(const compiler::Scan& scan, void (Execution::*run)(size_t, size_t));
     bool FinishIfEmpty(const compiler::Step& step);
-    KernelCall CallOf(const compiler::Step& step);
 
     const compiler::Plan& m_plan;
     std::span<const SequenceLayout> m_layouts;

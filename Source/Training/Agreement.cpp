@@ -2,6 +2,7 @@
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
+#include "Graph/VariableFields.h"
 
 #include <algorithm>
 #include <sstream>
@@ -96,16 +97,18 @@ void RequireSameDescription(const Team& team, const std::string& description)
                      "the ranks do not train the same model");
 }
 
+void BroadcastValue(const Team& team, const CNTK::Variable& stored, size_t root, const char* activity)
+{
+    NDArrayView& value = *stored.GetValue();
+    team.ReducerOf(value.Device())
+        .Broadcast({WritableBytesOf(value), ByteSize(value.GetDataType(), value.Shape())}, root, team.For(activity));
+    ++Access::Fields(stored).timeStamp;
+}
+
 void BroadcastParameters(const Team& team, const std::vector<Parameter>& parameters)
 {
-    for (Parameter parameter : parameters)
-    {
-        const std::span bytes(WritableBytesOf(*parameter.Value()),
-                              ByteSize(parameter.GetDataType(), parameter.Shape()));
-        team.ReducerOf(parameter.Value()->Device())
-            .Broadcast(bytes, 0, team.For("the broadcast of the initial parameters"));
-        parameter.RecordValueUpdate();
-    }
+    for (const Parameter& parameter : parameters)
+        BroadcastValue(team, parameter, 0, "the broadcast of the initial parameters");
 }
 
 void Broadcast(const Team& team, std::string& text, size_t root, const char* activity)

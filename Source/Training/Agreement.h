@@ -18,6 +18,9 @@ void RequireSameDescription(const Team& team, const std::string& description);
 /// Gives every rank the values of rank 0.
 void BroadcastParameters(const Team& team, const std::vector<Parameter>& parameters);
 
+/// Gives every rank the value that a parameter or constant has on `root`.
+void BroadcastValue(const Team& team, const CNTK::Variable& stored, size_t root, const char* activity);
+
 /// Gives every rank the text or dictionary of `root`.
 void Broadcast(const Team& team, std::string& text, size_t root, const char* activity);
 void Broadcast(const Team& team, CNTK::Dictionary& dictionary, size_t root, const char* activity);

@@ -18,6 +18,8 @@ public:
     bool Update(GradientMap& gradientValues, CNTK::MinibatchInfo& minibatch) override;
     std::vector<compiler::Bucket> PlanBuckets(std::span<const compiler::Gradient> gradients) override;
 
+    bool SharesStatistics() const override { return m_options.synchronizeBatchNormalization; }
+
     /// Whether a bucket can travel as soon as it is complete. Averaging by workers needs the counts first.
     bool CanSendEarly() const
     {

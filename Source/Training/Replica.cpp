@@ -36,6 +36,19 @@ Replica::Replica(const std::vector<Variable>& graph, const std::vector<CNTK::Lea
     m_stepsApart = m_builtIns.size() == learners.size() && std::ranges::all_of(m_builtIns, &TeamLearner::StepsApart);
     if (!m_randomFunctions.empty())
         m_positions.emplace(m_team);
+    if (m_team.HasPeers() && std::ranges::any_of(m_builtIns, &TeamLearner::SharesStatistics))
+    {
+        m_statistics.emplace(graph, m_previousCriteria.Device());
+        m_description += "synchronized batch normalization\n";
+    }
+}
+
+SharedStatistics* Replica::Statistics()
+{
+    if (!m_statistics)
+        return nullptr;
+    m_statistics->SetTeam(m_builtIns.front()->IsWarmingUp() ? Team() : m_team.In(m_builtIns.front()->Step()));
+    return &*m_statistics;
 }
 
 SamplePositions* Replica::Positions()
@@ -55,6 +68,8 @@ void Replica::PrepareUpdate()
 {
     if (!m_stepsApart)
         Meetings::Await(m_team, "the exchange of gradients");
+    if (SharedStatistics* statistics = Statistics())
+        statistics->Settle(Positions());
     if (SamplePositions* positions = Positions())
         positions->Settle();
 }

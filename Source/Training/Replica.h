@@ -2,7 +2,7 @@
 #pragma once
 
 #include "Training/GradientBuckets.h"
-#include "Training/SamplePositions.h"
+#include "Training/SharedStatistics.h"
 #include "Training/TrainingProgress.h"
 
 #include <optional>
@@ -43,6 +43,9 @@ public:
     /// Null unless the graph has a random operator.
     SamplePositions* Positions();
 
+    /// Null unless batch normalization is synchronized and there are several ranks.
+    SharedStatistics* Statistics();
+
     /// After a checkpoint has been restored.
     void Resume(const SamplePositions::Progress& positions);
 
@@ -68,6 +71,7 @@ private:
     std::vector<std::shared_ptr<PrimitiveFunction>> m_randomFunctions;
     std::string m_description;
     std::optional<SamplePositions> m_positions;
+    std::optional<SharedStatistics> m_statistics;
     size_t m_previousSamples = 0;
     Storage m_previousCriteria;
     bool m_isSynchronized = false;

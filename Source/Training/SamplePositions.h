@@ -22,6 +22,9 @@ public:
     /// Communicates only without an `origin`. Lower ranks then come first.
     Placement Place(const SampleOrigin* origin, size_t samples);
 
+    /// For a rank without samples that knows its peers to be placing some by hand.
+    void Answer() { Exchange(0, false); }
+
     /// Before each update.
     void Settle();
 

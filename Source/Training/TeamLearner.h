@@ -36,6 +36,9 @@ public:
     /// Whether the ranks take their steps without each other, and so may take different numbers of them.
     virtual bool StepsApart() const { return false; }
 
+    /// Whether its trainer's batch normalizations span the ranks.
+    virtual bool SharesStatistics() const { return false; }
+
     /// Makes the replicas and the counts equal, as a checkpoint does anyway. All ranks call it.
     virtual void CatchUp() {}
 

@@ -16,6 +16,7 @@ TrainingStep::TrainingStep(std::vector<Variable> sums, Variable counted, std::ve
       m_learners(std::move(learners)), m_device(DeviceOf(m_learners.front()->Parameters())),
       m_replica(std::make_shared<Replica>(m_graph, m_learners))
 {
+    m_request.sharesStatistics = m_replica->Statistics() != nullptr;
     for (const CNTK::LearnerPtr& learner : m_learners)
         m_request.leaves.insert(m_request.leaves.end(), learner->Parameters().begin(), learner->Parameters().end());
 
@@ -78,9 +79,14 @@ void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& output
     const InvocationPool::Lease invocation = arguments.IsEmpty() ? nullptr : PoolFor(outputs).Bind(arguments);
     if (invocation)
         invocation->CheckOutputStorage(outputs);
-    if (SamplePositions* positions = m_replica->Positions())
+    const SampleOrigin* origin = arguments.Origin();
+    SharedStatistics* statistics = m_replica->Statistics();
+    if (statistics && invocation)
+        statistics->Begin(invocation->GetExecutable(), !origin);
+    else if (statistics)
+        statistics->Assist(m_replica->Positions());
+    if (SamplePositions* positions = m_replica->Positions(); positions && (invocation || origin || !statistics))
     {
-        const SampleOrigin* origin = arguments.Origin();
         const auto [minibatchStart, offset] = positions->Place(origin, invocation ? invocation->SampleCount() : 0);
         if (invocation)
             invocation->BindPositions(minibatchStart, offset,
@@ -92,8 +98,8 @@ void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& output
     {
         // Only the first learner, so that the collectives come in the same order as on a rank without samples.
         auto* first = dynamic_cast<DataParallelLearner*>(m_learners.front().get());
-        const bool sendsEarly =
-            updateFollows && first && first->CanSendEarly() && Access::Pending(*first)->SampleCount() == 0;
+        const bool sendsEarly = updateFollows && !statistics && first && first->CanSendEarly() &&
+                                Access::Pending(*first)->SampleCount() == 0;
         try
         {
             Run(*invocation, sendsEarly ? first : nullptr);
@@ -101,6 +107,8 @@ void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& output
             invocation->FetchOutputs(outputs);
             invocation->Store(Executable::Moment::AfterForward);
             invocation->Store(Executable::Moment::AfterPass);
+            if (statistics)
+                statistics->End();
         }
         catch (...)
         {
@@ -141,7 +149,10 @@ void TrainingStep::Run(Invocation& invocation, DataParallelLearner* sendEarly)
             sendEarly->SendNextBucket(pending.Sums());
         }
     }
-    execution.Run(stepsDone, plan.steps.size());
+    if (SharedStatistics* statistics = m_replica->Statistics())
+        statistics->Run(invocation);
+    else
+        execution.Run(stepsDone, plan.steps.size());
 
     for (const CNTK::LearnerPtr& learner : m_learners)
     {

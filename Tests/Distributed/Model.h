@@ -53,6 +53,7 @@ struct Recipe
     GradientAveraging averaging = GradientAveraging::BySamples;
     size_t warmUp = 0;
     std::vector<ProgressWriterPtr> writers{};
+    bool normalizes = false;
 };
 
 struct Model
@@ -70,7 +71,9 @@ struct Model
             parameters.emplace_back(shape, recipe.type,
                                     UniformInitializer(std::min(0.3, 2 / std::sqrt(shape[shape.Rank() - 1]))), device);
         const auto& p = parameters;
-        const Variable maps = Dropout(Tanh(Convolution(p[0], features, {1, 1, 2}) + p[1]), recipe.dropout);
+        const Variable filtered = Convolution(p[0], features, {1, 1, 2});
+        const Variable maps = Dropout(
+            Tanh(recipe.normalizes ? Normalized(filtered, Reshape(p[1], {4})) : filtered + p[1]), recipe.dropout);
         const Variable hidden =
             Dropout(Tanh(Times(p[2], Pooling(maps, PoolingType::Average, {2, 2}, {2, 2}))), recipe.dropout);
         const FunctionPtr scores = Times(p[3], hidden) + p[4];
@@ -84,14 +87,30 @@ struct Model
             LearnerPtr local = recipe.learner(members);
             if (recipe.records)
                 local = recorders.emplace_back(std::make_shared<RecordingLearner>(local));
-            if (distributed && recipe.warmUp != 0)
+            const DataParallelOptions options{.averaging = recipe.averaging,
+                                              .timeout = std::chrono::minutes(2),
+                                              .synchronizeBatchNormalization = recipe.normalizes};
+            if (distributed && recipe.warmUp != 0 && !recipe.normalizes)
                 local = CreateDataParallelDistributedLearner(MPICommunicator(), local, recipe.warmUp);
             else if (distributed)
-                local = DataParallelDistributedLearner(local, {recipe.averaging, std::chrono::minutes(1)});
+                local = DataParallelDistributedLearner(local, options, recipe.warmUp);
             learners.push_back(local);
         }
         trainer = CreateTrainer(scores, CrossEntropyWithSoftmax(scores, labels), ClassificationError(scores, labels),
                                 learners, recipe.writers);
+    }
+
+    // Twice over, so that the sums of one layer depend on those of another.
+    FunctionPtr Normalized(Variable maps, const Variable& parameter)
+    {
+        for (const double memory : {20.0, -1.0})
+        {
+            for (const NDShape& shape : {NDShape{4}, NDShape{4}, NDShape{}})
+                statistics.emplace_back(shape, maps.GetDataType(), 0.0, device);
+            const auto own = statistics.end() - 3;
+            maps = BatchNormalization(Tanh(maps), Exp(parameter), parameter, own[0], own[1], own[2], true, memory);
+        }
+        return maps;
     }
 
     static Numbers PixelsOf(size_t sample) { return RandomNumbers(Pixels, sample); }
@@ -147,6 +166,7 @@ struct Model
     Variable features;
     Variable labels;
     std::vector<Parameter> parameters;
+    std::vector<Constant> statistics;
     std::vector<std::shared_ptr<RecordingLearner>> recorders;
     std::vector<LearnerPtr> learners;
     TrainerPtr trainer;

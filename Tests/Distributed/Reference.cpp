@@ -60,6 +60,12 @@ void CheckSameTraining(const Model& together, const Model& alone)
                    tolerance);
         CheckSameOnAllRanks(NumbersOf(together.parameters[i].Value()));
     }
+    for (size_t i = 0; i < alone.statistics.size(); ++i)
+    {
+        const Numbers running = NumbersOf(together.statistics[i].Value());
+        BOOST_TEST(RelativeError(running, NumbersOf(alone.statistics[i].Value())) <= 10 * tolerance);
+        CheckSameOnAllRanks(running);
+    }
     BOOST_TEST(RelativeError(together.losses, alone.losses) <= tolerance);
     BOOST_TEST(RelativeError(together.errors, alone.errors) <= tolerance);
     BOOST_TEST(together.trainer->TotalNumberOfSamplesSeen() == alone.trainer->TotalNumberOfSamplesSeen());
@@ -142,6 +148,30 @@ Train FromFile(size_t samples, size_t minibatchSize, size_t accumulated = 1)
 }
 
 const std::vector<Pieces> WithEmptyShares{{0, 3, 2}, {4, 0, 0}, {2, 0, 3}, {0, 0, 1}, {2, 2, 1}};
+
+// Two minibatches to an update.
+Train SkippingEmptyShares(size_t steps)
+{
+    return [=](Model& model, size_t ranks, size_t rank) {
+        for (size_t step = 0, next = 0; step < steps; ++step)
+        {
+            size_t total = 0;
+            const auto first = ShareOf(WithEmptyShares[(step + 1) % 5], next, ranks, rank);
+            const auto second = ShareOf(WithEmptyShares[(2 * step + 1) % 5], next, ranks, rank);
+            if (first.second + second.second != 0)
+                model.trainer->ComputeGradients(model.Samples(first.first, total = first.second), model.device);
+            if (second.second != 0)
+                model.trainer->ComputeGradients(model.Samples(second.first, second.second), model.device);
+            model.Update(total + second.second);
+        }
+    };
+}
+
+void AfterAWarmUp(Model& model, size_t ranks, size_t rank)
+{
+    ByHand({{2, 2, 2}}, 2)(model, 1, 0);
+    ByHand(WithEmptyShares, 5)(model, ranks, rank);
+}
 
 // Puts every case of this program inside RunWorkers, so that it runs on the serial back end too.
 struct OnEveryWorker : boost::unit_test::test_tree_visitor
@@ -291,12 +321,7 @@ BOOST_AUTO_TEST_CASE(RankZeroSavesAndTestsAlone)
 
 BOOST_AUTO_TEST_CASE(AWarmUpInWhichEveryRankHasTheWholeMinibatch)
 {
-    Compare(
-        [](Model& model, size_t ranks, size_t rank) {
-            ByHand({{2, 2, 2}}, 2)(model, 1, 0);
-            ByHand(WithEmptyShares, 5)(model, ranks, rank);
-        },
-        {.groups = {{3, 0}, {4, 2}}, .warmUp = 11});
+    Compare(AfterAWarmUp, {.groups = {{3, 0}, {4, 2}}, .warmUp = 11});
 }
 
 BOOST_AUTO_TEST_CASE(AShuffledFile)
@@ -373,19 +398,16 @@ BOOST_AUTO_TEST_CASE(AccumulationFromAFile)
 
 BOOST_AUTO_TEST_CASE(AccumulationByHandWhereRanksSkipTheirLastEmptyShares)
 {
-    Compare([](Model& model, size_t ranks, size_t rank) {
-        for (size_t step = 0, next = 0; step < 20; ++step)
-        {
-            size_t total = 0;
-            const auto first = ShareOf(WithEmptyShares[(step + 1) % 5], next, ranks, rank);
-            const auto second = ShareOf(WithEmptyShares[(2 * step + 1) % 5], next, ranks, rank);
-            if (first.second + second.second != 0)
-                model.trainer->ComputeGradients(model.Samples(first.first, total = first.second), model.device);
-            if (second.second != 0)
-                model.trainer->ComputeGradients(model.Samples(second.first, second.second), model.device);
-            model.Update(total + second.second);
-        }
-    });
+    Compare(SkippingEmptyShares(20));
+}
+
+BOOST_AUTO_TEST_CASE(SynchronizedBatchNormalization)
+{
+    const Recipe recipe{.normalizes = true};
+    Compare(ByHand(WithEmptyShares, 5), recipe);
+    Compare(FromFile(3, 2), recipe);
+    Compare(SkippingEmptyShares(4), recipe);
+    Compare(AfterAWarmUp, {.groups = {{3, 0}, {4, 2, 1}}, .warmUp = 11, .normalizes = true});
 }
 
 BOOST_AUTO_TEST_CASE(AccumulationEqualsOneLargeMinibatch)
