@@ -32,12 +32,15 @@ Launch ReadLaunch(const char* rank, const char* count, const char* localRank, co
     return launch;
 }
 
-// A batch script has SLURM_NTASKS too, although it is only one process.
+// A batch script has SLURM_NTASKS and a SLURM_PROCID of 0 too, although it is only one process.
 const char* SlurmCountVariable()
 {
     if (IsSet("SLURM_STEP_NUM_TASKS"))
         return "SLURM_STEP_NUM_TASKS";
-    return IsSet("SLURM_NTASKS") && (IsSet("SLURM_STEP_ID") || !IsSet("SLURM_JOB_ID")) ? "SLURM_NTASKS" : nullptr;
+    const bool isInStep = IsSet("SLURM_STEP_ID") || IsSet("SLURM_STEPID") || CountSetting("SLURM_PROCID") > 0U;
+    const bool mayBeScript =
+        IsSet("SLURM_JOB_ID") && (!IsSet("MASTER_PORT") || TextSetting("ENVIRONMENT", "") == "BATCH");
+    return IsSet("SLURM_NTASKS") && (isInStep || !mayBeScript) ? "SLURM_NTASKS" : nullptr;
 }
 } // namespace
 

@@ -43,7 +43,8 @@ DistributedBackend ChooseLink(DistributedBackend requested, const Launch& launch
     if (requested == Nccl && AvailableGpus().gpus.empty())
         ThrowRuntimeError("the back end nccl is not available, because there is no GPU: {}", AvailableGpus().whyNone);
 
-    const bool hasMpi = launch.servesMpi || (IsMpiInitialized() && launch.count == 1);
+    // Whether Open MPI speaks a launcher's older PMI depends on how it was built.
+    const bool hasMpi = launch.servesMpi || MpiWorldSize() >= launch.count || (requested == Mpi && IsSet("PMI_SIZE"));
     if (hasMpi && requested != Gloo && requested != Serial)
         return Mpi;
     if (launch.count == 1)
@@ -58,8 +59,9 @@ DistributedBackend ChooseLink(DistributedBackend requested, const Launch& launch
                         launch.count);
     if (!launch.rank && requested == Auto)
     {
-        Log(CNTK::TraceLevel::Warning, fmt::format("this process works alone, although {} is {}, because RANK is not set",
-                                                   launch.countVariable, launch.count));
+        Log(CNTK::TraceLevel::Warning,
+            fmt::format("this process works alone, although {} is {}, because RANK is not set", launch.countVariable,
+                        launch.count));
         return Serial;
     }
     if (!launch.rank)

@@ -13,6 +13,8 @@ std::string DescribeCall(const Call& call)
     constexpr std::array kinds{"an all-reduce", "a reduce-scatter", "a broadcast", "an all-gather", "an all-to-all"};
     constexpr std::array summands{"float", "double", "bf16"};
     std::string text = call.activity.data();
+    if (call.learner > 1)
+        text += fmt::format(" for distributed learner {}", call.learner);
     if (call.step != 0)
         text += fmt::format(" in step {}", call.step);
     if (call.kind == Call::Kind::Barrier)
@@ -27,7 +29,7 @@ std::string DescribeCall(const Call& call)
 } // namespace
 
 Call::Call(Kind kind, size_t bytes, const Patience& patience, size_t variant)
-    : bytes(bytes), step(patience.step), variant(static_cast<uint32_t>(variant)), kind(kind)
+    : bytes(bytes), step(patience.step), learner(patience.learner), variant(static_cast<uint32_t>(variant)), kind(kind)
 {
     std::string_view(patience.activity).copy(activity.data(), activity.size() - 1);
 }
@@ -35,7 +37,7 @@ Call::Call(Kind kind, size_t bytes, const Patience& patience, size_t variant)
 void Call::RequireSame(size_t rank, const Call& other, size_t otherRank) const
 {
     const auto compared = [](const Call& call) {
-        return std::tie(call.bytes, call.group, call.variant, call.kind, call.activity);
+        return std::tie(call.bytes, call.learner, call.group, call.variant, call.kind, call.activity);
     };
     if (compared(*this) != compared(other))
         ThrowRuntimeError("the ranks are out of step: rank {} is in {}, but rank {} is in {}{}. Every rank must make "

@@ -30,6 +30,7 @@ struct Call
 
     size_t bytes = 0;
     size_t step = 0;
+    size_t learner = 0;
 
     /// Tells one subgroup from another.
     size_t group = 0;

@@ -115,6 +115,12 @@ public:
     /// Ends this rank's part. Peers that still need it fail at once.
     virtual void Leave() { RefuseFromNowOn(HasLeft); }
 
+    /// Says beforehand that some waits will have this timeout.
+    virtual void ExpectTimeout(Seconds /*timeout*/) {}
+
+    /// All ranks call it together, and get the same number, from 1.
+    size_t NumberLearner() { return ++m_learners; }
+
     /// Reuses the memory of `all`.
     template <typename T>
     void AllGatherInto(std::vector<T>& all, const T& own, const Patience& patience)
@@ -143,6 +149,7 @@ private:
     size_t m_rank;
     size_t m_size;
     std::atomic<size_t> m_bytesSent = 0;
+    size_t m_learners = 0;
     Gpus m_gpus;
 };
 } // namespace lockstep

@@ -53,8 +53,15 @@ void BeforeMpiEnds()
     if (!job)
         return;
     Depart(*job);
-    if (!HasFailed())
-        job->link->AwaitDepartures();
+    try
+    {
+        if (!HasFailed())
+            job->link->AwaitDepartures();
+    }
+    catch (const std::runtime_error&) // It cannot pass through MPI.
+    {
+        EndJobWith(std::current_exception());
+    }
 }
 
 struct Introduction
@@ -92,7 +99,7 @@ std::unique_ptr<Job> NewJob(const std::shared_ptr<Link>& link, DistributedBacken
     return job;
 }
 
-void DivideHost(Job& job, const std::vector<Introduction>& all)
+void DivideHost(Job& job, const std::vector<Introduction>& all, const Launch& launch)
 {
     const Introduction& own = all[job.link->Rank()];
     std::vector<CoreSet> coresOnHost;
@@ -100,7 +107,7 @@ void DivideHost(Job& job, const std::vector<Introduction>& all)
     {
         job.hosts.emplace_back(other.host.data());
         if (&other == &own)
-            job.localRank = coresOnHost.size();
+            job.localRank = launch.localRank.value_or(coresOnHost.size());
         if (other.host == own.host)
             coresOnHost.push_back(other.cores);
     }
@@ -154,6 +161,8 @@ std::unique_ptr<Job> Connect(DistributedBackend option)
     {
         std::unique_ptr<Job> alone = NewSerialJob(std::make_shared<Turns>(1)->LinkOf(0));
         alone->backends.insert(alone->backends.end(), {requested, DistributedBackend::Mpi, DistributedBackend::Gloo});
+        if (requested != DistributedBackend::Auto || IsSet("LOCKSTEP_LAUNCHED"))
+            AnnounceBackend(fmt::format("{}, 1 worker, which exchanges nothing", NameOf(requested)));
         return alone;
     }
 
@@ -175,7 +184,7 @@ std::unique_ptr<Job> Connect(DistributedBackend option)
 
     std::vector<Introduction> all;
     job->network->AllGatherInto(all, own, patience);
-    DivideHost(*job, all);
+    DivideHost(*job, all, launch);
     ChooseTransports(*job, backend, all, patience);
     ConnectedJob() = job.get();
     return job;

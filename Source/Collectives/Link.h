@@ -29,6 +29,9 @@ public:
     /// For a long wait by other means. False if the link cannot tell.
     virtual bool HasGone(size_t /*peer*/) { return false; }
 
+    /// For a link that must keep a deadline before the wait has begun.
+    virtual void ExpectTimeout(Seconds /*timeout*/) {}
+
     /// Makes the peers fail as soon as they need this worker.
     virtual void Leave() = 0;
 

@@ -32,6 +32,7 @@ public:
                   const Patience& patience) override;
     void Barrier(const Patience& patience) override;
     void Leave() override;
+    void ExpectTimeout(Seconds timeout) override { m_link->ExpectTimeout(timeout); }
 
     /// In this group or in any other.
     bool HasLinkFailed() const;

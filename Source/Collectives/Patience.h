@@ -23,6 +23,9 @@ struct Patience
     /// From 1, if the call is part of a training step.
     size_t step = 0;
 
+    /// From 1, if a learner makes the call. Ranks that exchange for different learners fail.
+    size_t learner = 0;
+
     /// The step, or else the activity.
     std::string Occasion() const;
 

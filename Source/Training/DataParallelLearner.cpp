@@ -17,7 +17,7 @@ DataParallelLearner::DataParallelLearner(CNTK::DistributedCommunicatorPtr commun
         ThrowInvalidArgument("DataParallelOptions: the timeout is {} s, but must not be negative",
                              options.timeout.count());
     if (options.timeout.count() != 0)
-        m_team.timeout = options.timeout;
+        m_team.collectives->ExpectTimeout(m_team.timeout = options.timeout);
     // No other learner says what it does to each weight by itself, so those get the whole sums.
     if (options.shardUpdate && m_team.HasPeers())
         m_sharded = dynamic_cast<RuleLearner*>(m_learner.get());

@@ -118,6 +118,6 @@ void Replica::Synchronize()
     }
     m_isSynchronized = true;
     for (TeamLearner* learner : m_builtIns)
-        learner->OnSynchronized();
+        learner->NoteSynchronized();
 }
 } // namespace lockstep

@@ -52,7 +52,7 @@ SamplePositions::Placement SamplePositions::Exchange(size_t samples, bool hasSet
     const bool exchanges = m_team.HasPeers() && !m_isAlone;
     if (exchanges)
     {
-        constexpr const char* activity = "the exchange of sample counts";
+        constexpr const char* activity = "the exchange of sample counts of TrainMinibatch or Update";
         Meetings::Await(m_team, activity);
         m_team.collectives->AllGatherInto(m_reports, own, m_team.For(activity));
     }

@@ -81,7 +81,7 @@ void TeamLearner::Synchronize()
     RequireSameDescription(m_team.In(Step()), Description());
     BroadcastParameters(m_team.In(Step()), Parameters());
     m_isSynchronized = true;
-    OnSynchronized();
+    NoteSynchronized();
 }
 
 GradientBuckets& TeamLearner::Gradients()

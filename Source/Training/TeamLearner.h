@@ -46,9 +46,15 @@ public:
     std::string Description() const;
 
     /// All ranks call it together, once they have compared their models and have rank 0's parameters.
-    virtual void OnSynchronized() {}
+    void NoteSynchronized()
+    {
+        m_number = m_team.collectives->NumberLearner();
+        OnSynchronized();
+    }
 
 protected:
+    virtual void OnSynchronized() {}
+
     TeamLearner(CNTK::DistributedCommunicatorPtr communicator, CNTK::LearnerPtr learner, size_t distributeAfterSamples);
 
     /// The first line of the description.
@@ -61,7 +67,10 @@ protected:
     GradientBuckets& Gradients();
 
     void ShareNoiseSeed();
-    Patience Exchanging() const { return m_team.For("the gradient exchange of TrainMinibatch or Update", Step()); }
+    Patience Exchanging() const
+    {
+        return {m_team.timeout, "the gradient exchange of TrainMinibatch or Update", Step(), m_number};
+    }
 
     /// Looks for non-finite numbers in this rank's own gradients, before anything is summed. SumFigures reports them.
     void Inspect(const GradientMap& gradients, const CNTK::MinibatchInfo& minibatch);
@@ -96,5 +105,6 @@ protected:
 private:
     std::optional<GradientBuckets> m_ownGradients;
     bool m_isSynchronized = false;
+    size_t m_number = 0;
 };
 } // namespace lockstep

@@ -3,6 +3,7 @@
 
 #include <mpi.h>
 
+#include <array>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -15,7 +16,9 @@ namespace
 {
 struct Job
 {
-    explicit Job(const DataParallelOptions& options = {}, size_t width = 2, double laterRate = 0.1)
+    Job() : Job(DataParallelOptions()) {}
+
+    explicit Job(const DataParallelOptions& options, size_t width = 2, double laterRate = 0.1)
         : x(InputVariable({width}, DataType::Float)), weights({width}, 1.0F, DeviceDescriptor::UseDefaultDevice(), L"w")
     {
         const FunctionPtr loss = SquaredError(weights, x);
@@ -170,6 +173,41 @@ int main(int argc, char** argv)
         {"ends-early", [] { Interrupt([](const Job&) {}); }},
         {"saves-alone", [] { Interrupt([](const Job& job) { job.trainer->SaveCheckpoint(L"/nowhere/model"); }); }},
         {"stalls", [&] { Interrupt(stall, {.timeout = 1500ms}); }},
+        {"stalls-and-is-caught",
+         [&] {
+             try
+             {
+                 Interrupt(stall, {.timeout = 1500ms});
+             }
+             catch (const std::runtime_error& error)
+             {
+                 std::puts(error.what());
+             }
+         }},
+        {"stalls-at-first",
+         [&] {
+             const Job job({.timeout = 1500ms});
+             WorkerRank() == 0 ? stall() : job.TrainUntil(1);
+         }},
+        {"stalls-at-the-end", [&] { WorkerRank() == 0 ? stall() : void(); }},
+        {"all-are-slow",
+         [] {
+             const Job job({.timeout = 1500ms});
+             job.TrainUntil(1);
+             std::this_thread::sleep_for(2s);
+             job.TrainUntil(2);
+         }},
+        {"swaps-two-trainers",
+         [] {
+             const std::array<Job, 2> twins;
+             for (const size_t twin : {size_t{0}, size_t{1}, WorkerRank()})
+                 twins.at(twin).TrainUntil(twins.at(twin).trainer->TotalNumberOfUnitsSeen(DataUnit::Minibatch) + 1);
+         }},
+        {"is-killed-and-leaves-a-child",
+         [] {
+             Interrupt([](const Job&) { std::raise(std::system("sleep 20 &") + SIGKILL); },
+                       {.timeout = 15s}); // NOLINT(cert-env33-c)
+         }},
         {"stalls-for-long", [&] { Interrupt(stall); }},
         {"stalls-at-a-barrier", [&] { WorkerRank() == 1 ? stall() : InitializeDistributed()->Barrier(); }},
     };

@@ -30,7 +30,9 @@ def make_hosts():
             ip("-n", host, "link", "set", device, "up")
     # mpiexec outlives its ranks until TCP gives up on the other host: after 13 s rather than 15 minutes.
     for index in (0, 1):
-        subprocess.run([*on(index), "sh", "-c", "echo 5 > /proc/sys/net/ipv4/tcp_retries2"], check=True, capture_output=True)
+        subprocess.run(
+            [*on(index), "sh", "-c", "echo 5 > /proc/sys/net/ipv4/tcp_retries2"], check=True, capture_output=True
+        )
 
 
 def on(index):

@@ -73,7 +73,7 @@ class Jobs(unittest.TestCase):
     def assert_reports(self, job, ranks, threads, backend):
         self.assertEqual(set(job.statuses), {0}, job)
         self.assertRegex(
-            job.stderr, rf"\Alockstep rank 0: back end {backend}, {ranks} workers.*\n\Z" if backend else r"\A\Z"
+            job.stderr, rf"\Alockstep rank 0: back end {backend}, {ranks} worker.*\n\Z" if backend else r"\A\Z"
         )
         expected = [
             f"rank {rank} of {ranks}, local {rank}, {ranks} workers, {threads} threads" for rank in range(ranks)
@@ -110,6 +110,13 @@ class Starting(Jobs):
         slurm = {"MASTER_ADDR": "", "SLURM_STEP_NODELIST": "127.0.0.[1-2],other", "OMP_NUM_THREADS": "1"}
         job = run("forgets-to-finalize", "gloo", variables=("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"), **slurm)
         self.assert_reports(job, 2, 1, "gloo")
+
+    def test_slurms_tasks_are_known_without_a_step(self):
+        job = run("forgets-to-finalize", "gloo", variables=("SLURM_PROCID", "SLURM_NTASKS"), SLURM_JOB_ID="5")
+        self.assert_reports(job, 2, max(1, CORES // 2), "gloo")
+
+    def test_the_launcher_decides_the_local_rank(self):
+        self.assertIn("rank 1 of 2, local 0", run("forgets-to-finalize", "gloo", LOCAL_RANK="0").stdout)
 
     def test_a_batch_script_is_one_worker(self):
         job = run("forgets-to-finalize", "alone", SLURM_JOB_ID="5", SLURM_PROCID="0", SLURM_NTASKS="4")
@@ -148,7 +155,7 @@ class Starting(Jobs):
 
     def test_a_program_without_run_workers_is_told_so(self):
         self.assert_fails(run("without-run-workers", "serial"), "inside cntk::RunWorkers")
-        self.assert_reports(run("without-run-workers", "serial", 1), 1, CORES, None)
+        self.assert_reports(run("without-run-workers", "serial", 1), 1, CORES, "serial")
 
     def test_a_rank_that_never_joins_is_noticed(self):
         late = {"mpi": "every rank", "gloo": "rank 1, 2"}
@@ -173,9 +180,23 @@ class Failing(Jobs):
         job = run("stalls-at-a-barrier", "gloo", stuck=1, LOCKSTEP_TIMEOUT="3")
         self.assert_fails(job, "after 3 s in Barrier, waiting for rank 1")
 
+    def test_serial_workers_have_the_deadlines_of_processes(self):
+        scenarios = ("stalls-at-first", "stalls-and-is-caught", "all-are-slow")
+        first, caught, slow = (job for _, job in self.each(scenarios, lambda scenario: run(scenario, "serial")))
+        self.assert_fails(first, "rank 1: error: timed out after 1.5 s in step 1, waiting for rank 0")
+        self.assert_fails(caught, "rank 0: error: timed out after 1.5 s in step 3, waiting for rank 1")
+        self.assertEqual(slow.statuses, [0], slow)
+
+    def test_the_wait_at_the_end_of_an_mpi_job_keeps_a_timeout_that_is_set(self):
+        self.assert_fails(run("stalls-at-the-end", LOCKSTEP_TIMEOUT="4"), "in ending the job, waiting for rank 0")
+
+    def test_a_child_does_not_hide_a_death(self):
+        self.assert_fails(run("is-killed-and-leaves-a-child", "gloo"), "rank 1 has left the job")
+
     def test_failures_explain_themselves(self):
         patterns = {
-            "throws": "error: the disk is on fire",
+            "throws": "lockstep rank 1: error: the disk is on fire",
+            "swaps-two-trainers": "out of step: .* for distributed learner 2 in step 2",
             "ends-early": "rank 1 has left the job, but is needed in step 3",
             "trains-after-finalize": "after Finalize",
             "different-models": r"rank 0 has parameter 0 'w' \[2\] of Float on a CPU, but rank 1 has parameter 0 'w' \[3\]",

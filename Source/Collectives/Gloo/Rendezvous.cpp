@@ -10,9 +10,13 @@
 #include <gloo/rendezvous/store.h>
 #include <gloo/transport/tcp/device.h>
 
+#include <fcntl.h>
+
 #include <cmath>
 #include <csignal>
+#include <filesystem>
 #include <numeric>
+#include <set>
 #include <thread>
 
 namespace lockstep
@@ -55,6 +59,16 @@ std::string MasterHost(const Launch& launch)
     return host;
 }
 
+std::set<int> OpenSockets()
+{
+    std::set<int> sockets;
+    std::error_code ignored;
+    for (const std::filesystem::directory_entry& file : std::filesystem::directory_iterator("/proc/self/fd", ignored))
+        if (file.is_socket(ignored))
+            sockets.insert(std::stoi(file.path().filename()));
+    return sockets;
+}
+
 // One attempt of a job has keys of its own, since torchrun's store outlives it.
 class JobStore final : public gloo::rendezvous::Store
 {
@@ -68,8 +82,8 @@ public:
 
     int64_t Attempt() const { return m_attempt; }
 
-    /// Every rank's text.
-    std::vector<std::string> Meet(size_t rank, size_t size, const std::string& own)
+    /// Every rank's text. `hint` goes with the names of the late ranks.
+    std::vector<std::string> Meet(size_t rank, size_t size, const std::string& own, const std::string& hint)
     {
         const auto keyOf = [&](size_t peer) { return fmt::format("{}arrived/{}", m_prefix, peer); };
         m_client.Set(keyOf(rank), own);
@@ -84,7 +98,7 @@ public:
             if (late.empty())
                 return texts;
             if (waiter.IsReportDue())
-                waiter.Report(NameRanks(late));
+                waiter.Report(NameRanks(late) + hint);
         }
     }
 
@@ -122,11 +136,13 @@ private:
 
 // The address by which this worker reached rank 0. On rank 0's own host that can be a loopback address, and then the
 // one by which the other hosts did.
-std::string MeetAndChooseAddress(JobStore& store, const StoreClient& client, size_t rank, const Launch& launch)
+std::string MeetAndChooseAddress(JobStore& store, const StoreClient& client, const Launch& launch,
+                                 const std::string& hint)
 {
+    const size_t rank = launch.rank.value_or(0);
     const std::string count = fmt::format("{} ", launch.count);
     std::string address = launch.localCount == launch.count ? Loopback : client.OwnAddress();
-    for (const std::string& text : store.Meet(rank, launch.count, count + client.ServerAddress()))
+    for (const std::string& text : store.Meet(rank, launch.count, count + client.ServerAddress(), hint))
     {
         if (!text.starts_with(count))
             ThrowRuntimeError("the workers disagree on their number: {} is {} on rank {}, but {} on another",
@@ -146,12 +162,17 @@ std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const Patience& pati
     const uint16_t port = MasterPort(launch);
 
     std::shared_ptr<void> server;
+    std::string hint;
     if (rank == 0 && !isServed)
     {
-        const bool hasSeveralHosts = launch.localCount.value_or(launch.count) < launch.count;
         // Debian's hosts know their own name as 127.0.1.1.
         const bool isMeantForLoopback = host == "localhost" || host == "::1" || host.starts_with("127.");
-        server = ServeStore(host, port, hasSeveralHosts && !isMeantForLoopback && ResolvesToLoopback(host));
+        const bool hidesFromOtherHosts = !isMeantForLoopback && ResolvesToLoopback(host);
+        server = ServeStore(host, port, hidesFromOtherHosts && launch.localCount);
+        if (hidesFromOtherHosts && !launch.localCount)
+            hint = fmt::format(" (here '{}' is a loopback address: for several hosts, set LOCAL_WORLD_SIZE or give "
+                               "MASTER_ADDR as a number)",
+                               host);
     }
     StoreClient client(host, port, patience);
     JobStore store(client, rank, patience);
@@ -160,7 +181,7 @@ std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const Patience& pati
                           "a rank of its own",
                           host, port, rank);
 
-    gloo::transport::tcp::attr listening(MeetAndChooseAddress(store, client, rank, launch).c_str());
+    gloo::transport::tcp::attr listening(MeetAndChooseAddress(store, client, launch, hint).c_str());
     listening.iface = TextSetting("GLOO_SOCKET_IFNAME", "");
 
     // Gloo writes without MSG_NOSIGNAL, so a lost peer would end this process without a word.
@@ -172,8 +193,14 @@ std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const Patience& pati
         std::chrono::ceil<std::chrono::milliseconds>(std::min<Seconds>(patience.timeout, std::chrono::minutes(1))));
     try
     {
+        const std::set<int> before = OpenSockets();
         std::shared_ptr<gloo::transport::Device> device = gloo::transport::tcp::CreateDevice(listening);
         context->connectFullMesh(store, device);
+
+        // A program that this one starts would otherwise keep the connections open, and so hide this worker's death.
+        for (const int socket : OpenSockets())
+            if (!before.contains(socket))
+                fcntl(socket, F_SETFD, FD_CLOEXEC);
     }
     catch (const std::exception& error)
     {

@@ -89,9 +89,12 @@ int AtFinalize(MPI_Comm /*self*/, int /*key*/, void* /*value*/, void* /*state*/)
 }
 } // namespace
 
-bool IsMpiInitialized()
+size_t MpiWorldSize()
 {
-    return Ask(MPI_Initialized);
+    int size = 0;
+    if (Ask(MPI_Initialized) && !Ask(MPI_Finalized))
+        MPI_Comm_size(MPI_COMM_WORLD, &size);
+    return static_cast<size_t>(size);
 }
 
 void StartMpi(const MpiHooks& hooks, const Patience& patience)
@@ -117,7 +120,7 @@ void EndMpi()
 
 void AbortMpi()
 {
-    if (!Ask(MPI_Initialized) || Ask(MPI_Finalized))
+    if (MpiWorldSize() == 0)
         return;
     alarm(5); // MPI_Abort waits for the launcher, which may be out of reach.
     MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);

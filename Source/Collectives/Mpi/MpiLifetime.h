@@ -14,7 +14,8 @@ struct MpiHooks
     bool (*hasFailed)();
 };
 
-bool IsMpiInitialized();
+/// 0 unless MPI is running.
+size_t MpiWorldSize();
 
 /// Initializes MPI unless the program has. From then on a normal exit finalizes it.
 void StartMpi(const MpiHooks& hooks, const Patience& patience);

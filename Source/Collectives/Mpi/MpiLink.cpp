@@ -1,5 +1,6 @@
 #include "Collectives/Mpi/MpiLink.h"
 
+#include "Base/Environment.h"
 #include "Base/Errors.h"
 
 #include <mpi.h>
@@ -101,15 +102,16 @@ public:
         }
     }
 
-    // MPI_Finalize would wait for them too, but in silence. There is no deadline, since rank 0 may have work of its
-    // own.
+    // MPI_Finalize would wait for them too, but in silence. Rank 0 may have long work of its own, which a deadline
+    // that nobody has asked for must not destroy.
     void AwaitDepartures() override
     {
         std::vector<size_t> remaining;
         for (size_t peer = 0; peer < Size(); ++peer)
             if (peer != Rank())
                 remaining.push_back(peer);
-        for (Waiter waiter({Seconds(HUGE_VAL), "ending the job"}); !remaining.empty();)
+        const Seconds timeout = IsSet("LOCKSTEP_TIMEOUT") ? DefaultTimeout() : Seconds(HUGE_VAL);
+        for (Waiter waiter({timeout, "ending the job"}); !remaining.empty();)
         {
             int found = 0;
             MPI_Status status{};

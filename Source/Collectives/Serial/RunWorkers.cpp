@@ -34,9 +34,8 @@ void RunSerialWorker(Turns& turns, Worker& worker, const std::function<void()>& 
     AdoptWorker(nullptr);
     turns.End(rank, failure);
 }
-} // namespace
 
-void RunWorkers(size_t count, const std::function<void()>& work)
+Turns::Failure RunInTurns(size_t count, const std::function<void()>& work)
 {
     constexpr size_t limit = 1024;
     if (count == 0 || count > limit)
@@ -61,14 +60,20 @@ void RunWorkers(size_t count, const std::function<void()>& work)
         {
             turns->End(worker.rank, std::current_exception());
         }
-    const std::exception_ptr failure = turns->Supervise();
+    Turns::Failure failure = turns->Supervise();
     threads.clear();
 
     // What the workers have made may outlive them.
     for (const Worker& worker : workers)
         caller.nextUid = std::max(caller.nextUid.load(), worker.nextUid.load());
-    if (failure)
-        std::rethrow_exception(failure);
+    return failure;
+}
+} // namespace
+
+void RunWorkers(size_t count, const std::function<void()>& work)
+{
+    if (const Turns::Failure failure = RunInTurns(count, work); failure.error)
+        std::rethrow_exception(failure.error);
 }
 
 void RunWorkers(const std::function<void()>& work)
@@ -81,6 +86,10 @@ void RunWorkers(const std::function<void()>& work)
     static std::once_flag announces;
     std::call_once(announces, AnnounceBackend,
                    fmt::format("serial, {} workers that take turns in one process", launch.count));
-    RunWorkers(launch.count, work);
+    if (const Turns::Failure failure = RunInTurns(launch.count, work); failure.error)
+    {
+        failure.Blame(launch.count);
+        std::rethrow_exception(failure.error);
+    }
 }
 } // namespace CNTK

@@ -21,6 +21,12 @@ public:
         m_turns->Exchange(Rank(), transfers, patience);
     }
 
+    void ExpectTimeout(Seconds timeout) override
+    {
+        const std::scoped_lock lock(m_turns->m_mutex);
+        m_turns->m_expectedTimeout = std::min(m_turns->m_expectedTimeout, timeout);
+    }
+
     void Leave() override { m_turns->Leave(Rank()); }
     bool AllowsBackground() const override { return false; }
 
@@ -28,7 +34,13 @@ private:
     std::shared_ptr<Turns> m_turns;
 };
 
-Turns::Turns(size_t count) : m_seats(count), m_defaultTimeout(DefaultTimeout())
+void Turns::Failure::Blame(size_t count) const
+{
+    CurrentWorker().rank = rank;
+    CurrentWorker().count = count;
+}
+
+Turns::Turns(size_t count) : m_seats(count), m_expectedTimeout(DefaultTimeout())
 {
     for (Seat& seat : m_seats)
         seat.pending.resize(count);
@@ -106,6 +118,7 @@ void Turns::Exchange(size_t rank, std::span<const Transfer> transfers, const Pat
     }
     own.state = own.pendingCount == 0 ? State::Ready : State::Waiting;
     own.patience = patience;
+    own.lastTurn = own.running;
     PassTurn();
     AwaitTurn(rank, lock);
     own.patience.reset();
@@ -123,7 +136,8 @@ void Turns::Leave(size_t rank)
 void Turns::End(size_t rank, const std::exception_ptr& failure)
 {
     const std::scoped_lock lock(m_mutex);
-    m_failure = m_failure ? m_failure : failure;
+    if (!m_failure.error)
+        m_failure = {failure, rank};
     m_seats[rank].state = State::Ended;
     FailWaitsFor(rank);
     PassTurn();
@@ -150,7 +164,7 @@ void Turns::Watch(Seconds elapsed)
         if (seat.patience)
             timeout = std::min(timeout.value_or(seat.patience->timeout), seat.patience->timeout);
     }
-    const Patience shortest{timeout.value_or(m_defaultTimeout), "its turn"};
+    const Patience shortest{timeout.value_or(m_expectedTimeout), "its turn"};
     if (m_holder)
     {
         const Seconds running = m_seats[*m_holder].running;
@@ -174,13 +188,19 @@ void Turns::Watch(Seconds elapsed)
         if (isDeadlock && !late.empty())
             FailWait(seat, fmt::format("every worker is waiting for another, and this one in {} for {}",
                                        patience.Occasion(), NameRanks(late)));
-        else if (std::ranges::any_of(late, [&](size_t rank) { return m_seats[rank].running >= patience.timeout; }))
+        else if (std::ranges::any_of(
+                     late, [&](size_t rank) { return m_seats[rank].running >= seat.lastTurn + patience.timeout; }))
+        {
             FailWait(seat, patience.TimeoutMessage(NameRanks(late)));
+            if (!m_timeout.error)
+                m_timeout = {std::make_exception_ptr(std::runtime_error(seat.error)),
+                             static_cast<size_t>(&seat - m_seats.data())};
+        }
     }
     PassTurn();
 }
 
-std::exception_ptr Turns::Supervise()
+Turns::Failure Turns::Supervise()
 {
     // Time is counted in ticks, so that a stop in a debugger is not held against the worker.
     constexpr Seconds tick(0.02);
@@ -192,9 +212,12 @@ std::exception_ptr Turns::Supervise()
     for (Seconds stranded{}; !m_ended.wait_for(lock, tick, haveEnded);)
     {
         Watch(tick);
-        stranded = m_failure && !m_holder ? stranded + tick : Seconds();
-        if (stranded > grace)
-            EndJobWith(m_failure);
+        const Failure& failure = m_failure.error ? m_failure : m_timeout;
+        stranded = failure.error && !m_holder ? stranded + tick : Seconds();
+        if (stranded <= grace)
+            continue;
+        failure.Blame(m_seats.size());
+        EndJobWith(failure.error);
     }
     return m_failure;
 }

@@ -23,9 +23,18 @@ public:
     void Begin(size_t rank);
     void End(size_t rank, const std::exception_ptr& failure);
 
+    struct Failure
+    {
+        std::exception_ptr error;
+        size_t rank = 0;
+
+        /// Makes the process's messages carry that rank.
+        void Blame(size_t count) const;
+    };
+
     /// Keeps the deadlines until every worker has ended, and returns the first failure. A late worker cannot be
-    /// stopped, so if it stays away once the others have failed, this ends the process.
-    std::exception_ptr Supervise();
+    /// stopped, so if it stays away once the others have given up on it, this ends the process.
+    Failure Supervise();
 
 private:
     class SerialLink;
@@ -43,6 +52,7 @@ private:
         State state = State::Ready;
         bool hasLeft = false;
         Seconds running{};
+        Seconds lastTurn{};
         std::optional<Patience> patience;     // While in an exchange.
         std::vector<const Transfer*> pending; // By peer.
         size_t pendingCount = 0;
@@ -63,8 +73,9 @@ private:
     std::mutex m_mutex;
     std::vector<Seat> m_seats;
     std::optional<size_t> m_holder;
-    std::exception_ptr m_failure;
+    Failure m_failure;
+    Failure m_timeout; // The first, which its worker may have caught.
     std::condition_variable m_ended;
-    Seconds m_defaultTimeout;
+    Seconds m_expectedTimeout;
 };
 } // namespace lockstep
