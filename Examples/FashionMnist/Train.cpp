@@ -134,7 +134,6 @@ void Run(const Recipe& recipe, const std::string& learnerName)
         if (x.sweepEnd)
             trainer->SummarizeTrainingProgress();
     }
-    distributedLearner->Update(0); // Block momentum merges its last block here.
     if (!isMain)
         return;
     std::printf("trained on %zu samples in %.1f s\n", trainer->TotalNumberOfSamplesSeen(),

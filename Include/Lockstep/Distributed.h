@@ -113,8 +113,9 @@ CNTK_API DistributedLearnerPtr CreateQuantizedDataParallelDistributedLearner(
 /// `blockLearningRate`, goes through a momentum that falls to 1/e in `blockMomentumAsTimeConstant` samples. A constant
 /// of 0 and a rate of 1 / workers is plain model averaging.
 ///
-/// End training with an empty map of arguments, or Update(0), on every worker: that call waits for the others, merges
-/// the last block and returns false. Saving a checkpoint merges too.
+/// Unless a session or a reader's last minibatch ends the training, end it with an empty map of arguments, or
+/// Update(0), on every worker: that call waits for the others, merges the last block and returns false. Saving a
+/// checkpoint merges too.
 CNTK_API DistributedLearnerPtr CreateBlockMomentumDistributedLearner(
     DistributedCommunicatorPtr communicator, LearnerPtr learner, size_t distributeAfterSamples, size_t blockSize,
     double blockMomentumAsTimeConstant, bool useNestrovMomentum = true, bool resetSGDMomentumAfterAggregation = true,

@@ -1,6 +1,8 @@
 #include "Training/BlockMomentumLearner.h"
 
+#include "Base/Worker.h"
 #include "Lockstep/Progress.h"
+#include "Training/Recorder.h"
 
 #include <cmath>
 
@@ -31,6 +33,9 @@ BlockMomentumLearner::BlockMomentumLearner(CNTK::DistributedCommunicatorPtr comm
 BlockMomentumLearner::~BlockMomentumLearner()
 {
     m_meetings->Leave(*this);
+    if (m_team.HasPeers() && m_team.Rank() == 0 && m_own.inBlock != 0 && std::uncaught_exceptions() == 0)
+        Log(CNTK::TraceLevel::Warning, "block momentum's last block was never merged, so the replicas differ: end "
+                                       "training with an empty minibatch, or Update(0), on every rank");
 }
 
 std::string BlockMomentumLearner::DescribeMethod() const
@@ -65,6 +70,20 @@ void BlockMomentumLearner::TakeLocalStep(GradientMap& gradients, const CNTK::Min
 }
 
 bool BlockMomentumLearner::Update(GradientMap& gradientValues, CNTK::MinibatchInfo& minibatch)
+{
+    if (WouldOpenRecord())
+        return RecordUpdate(*this, gradientValues, minibatch.numberOfSamples,
+                            [&] { return Update(gradientValues, minibatch); });
+    return Advance(gradientValues, minibatch);
+}
+
+void BlockMomentumLearner::EndData()
+{
+    GradientMap none;
+    Advance(none, {true, false, 0, nullptr, nullptr});
+}
+
+bool BlockMomentumLearner::Advance(GradientMap& gradientValues, const CNTK::MinibatchInfo& minibatch)
 {
     m_team.step = Step();
     Join();

@@ -32,6 +32,7 @@ public:
     size_t Step() const override { return m_own.minibatches + 1; }
     bool StepsApart() const override { return true; }
     void OnSynchronized() override;
+    void EndData() override;
 
     // These are in BlockMomentumCheckpoint.cpp.
     void CatchUp() override;
@@ -58,6 +59,7 @@ private:
     void Merge() override;
     void LevelCounts() override;
 
+    bool Advance(GradientMap& gradientValues, const CNTK::MinibatchInfo& minibatch);
     void TakeLocalStep(GradientMap& gradients, const CNTK::MinibatchInfo& minibatch);
 
     /// Every rank's.

@@ -25,7 +25,7 @@ void PendingUpdate::Commit(Replica& from, const Totals& minibatch)
     if (m_totals.samples != 0 && minibatch.samples != 0)
         m_sums.Add(Destination());
     m_totals = {m_totals.samples + minibatch.samples, m_totals.sweepEnd || minibatch.sweepEnd,
-                m_totals.dataEnd && minibatch.dataEnd};
+                m_totals.dataEnd && minibatch.dataEnd, m_totals.endsReader || minibatch.endsReader};
     from.Report(m_totals.samples, m_sums);
     for (Contributor& contributor : m_contributors)
         contributor.hasContributed = contributor.hasContributed || contributor.replica.lock().get() == &from;
@@ -58,6 +58,8 @@ bool PendingUpdate::Apply(CNTK::Learner& learner)
     if (ownSamples != 0 && !dynamic_cast<TeamLearner*>(&learner))
         Inspect(learner);
     const bool updated = Recorded(learner, m_sums.AsMap(), ownSamples, [&] { return UpdateWith(learner, totals); });
+    if (auto* builtIn = totals.endsReader ? dynamic_cast<TeamLearner*>(&learner) : nullptr)
+        builtIn->EndData();
 
     // A rank without data may have gone straight to Update, and its trainers must report the step too.
     const bool anyContributed = std::ranges::any_of(m_contributors, &Contributor::hasContributed);

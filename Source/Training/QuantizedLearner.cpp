@@ -1,6 +1,7 @@
 // The data-parallel learner with quantized sums, whose losses are fed back into the next step.
 #include "Base/Errors.h"
 #include "Training/QuantizedCommunicator.h"
+#include "Training/Recorder.h"
 #include "Training/TeamLearner.h"
 
 namespace lockstep
@@ -25,6 +26,9 @@ public:
     using DistributedLearner::Update;
     bool Update(GradientMap& gradientValues, CNTK::MinibatchInfo& minibatch) override
     {
+        if (WouldOpenRecord())
+            return RecordUpdate(*this, gradientValues, minibatch.numberOfSamples,
+                                [&] { return Update(gradientValues, minibatch); });
         Inspect(gradientValues, minibatch);
         if (!m_team.HasPeers())
             return UpdateLocally(gradientValues, minibatch);

@@ -17,6 +17,7 @@ struct Totals
     size_t samples = 0;
     bool sweepEnd = false;
     bool dataEnd = true;
+    bool endsReader = false;
 };
 
 class Replica
@@ -39,6 +40,9 @@ public:
 
     /// Whether every learner lets the ranks take their steps without each other.
     bool StepsApart() const { return m_stepsApart; }
+
+    /// Whether a session trains it, which always ends with an empty minibatch.
+    bool& IsInSession() { return m_isInSession; }
 
     /// Null unless the graph has a random operator.
     SamplePositions* Positions();
@@ -64,6 +68,7 @@ private:
     CNTK::Learner* m_aggregator;
     const CNTK::Learner* m_lastLearner;
     std::vector<TeamLearner*> m_builtIns;
+    bool m_isInSession = false;
     bool m_stepsApart = false;
     bool m_isAggregatorChosen = false;
     std::optional<TrainingProgress> m_progress;

@@ -156,12 +156,14 @@ void TrainingSession::Train(const DeviceDescriptor& computeDevice)
     bool isStopping = m_dueValidation != NoneDue && !RunDueActions(computeDevice);
     if (m_dueCheckpoint != NoneDue && m_checkpoints.m_frequency != 0)
         m_actions.front().index = m_dueCheckpoint;
+    m_trainer->m_step->GetReplica().IsInSession() = true;
     for (bool isTraining = true; isTraining;)
     {
         isTraining = TrainOneMinibatch(isStopping, computeDevice);
         isStopping = !OnMinibatchEnd() || isStopping;
         isStopping = !RunDueActions(computeDevice) || isStopping;
     }
+    m_trainer->m_step->GetReplica().IsInSession() = false;
 
     const bool hasTrained = m_trainer->TotalNumberOfSamplesSeen() != samplesAtStart;
     for (PeriodicAction& action : m_actions)

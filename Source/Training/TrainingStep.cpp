@@ -119,6 +119,7 @@ void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& output
     }
     totals.sweepEnd = arguments.IsSweepEnd();
     totals.dataEnd = arguments.HasNoEntries();
+    totals.endsReader = arguments.Origin() && arguments.Origin()->isLast && !m_replica->IsInSession();
     for (const CNTK::LearnerPtr& learner : m_learners)
         Access::Pending(*learner)->Commit(*m_replica, totals);
 }

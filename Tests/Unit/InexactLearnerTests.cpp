@@ -128,6 +128,19 @@ BOOST_AUTO_TEST_CASE(ARankWithoutDataKeepsTakingPart)
             });
 }
 
+BOOST_AUTO_TEST_CASE(AReadersLastMinibatchMergesTheLastBlock)
+{
+    const TemporaryFile data("|x 1 2 3\n|x 0 1 -1\n|x 2 0 1\n|x 1 1 0\n|x -1 0 2\n");
+    RunWorkers(3, [&] {
+        const Regression model(Blocks(9));
+        const auto source = CNTKTextFormatReader(data.Path(), {{L"x", 3}}, {.maxSweeps = 5});
+        for (auto batch = source->GetNextMinibatch(4, Cpu); !batch.empty(); batch = source->GetNextMinibatch(4, Cpu))
+            BOOST_TEST(model.trainer->TrainMinibatch({{model.x, batch.begin()->second}}, Cpu));
+        model.Weights();
+        BOOST_TEST(model.trainer->TotalNumberOfSamplesSeen() == 25U);
+    });
+}
+
 BOOST_AUTO_TEST_CASE(AnEmptyShareIsNotTheEndUnlessNothingElseComes)
 {
     RunWorkers(2, [] {
