@@ -66,7 +66,7 @@ foreach(layer IN LISTS LOCKSTEP_LAYERS)
 endforeach()
 
 # GPU kernels are compiled from the text of these headers.
-foreach(header UpdateRules Quantization)
+foreach(header UpdateRules Quantization Alignment)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Kernels/${header}.h)
     file(READ Kernels/${header}.h text)
     string(REPLACE "#pragma once" "" text "${text}")

@@ -27,7 +27,7 @@ struct Fused
 
 using Operation =
     std::variant<Fused, External, Iota, Random, Convert, Transpose, Splice, Gather, ScatterAdd, GatherRows, ScatterRows,
-                 TopK, MatMul, Convolution, Pool, PoolGradient, Unpool, RegionPool, RegionPoolGradient>;
+                 TopK, Alignment, MatMul, Convolution, Pool, PoolGradient, Unpool, RegionPool, RegionPoolGradient>;
 
 struct Instruction
 {

@@ -169,6 +169,32 @@ struct TopK
     auto operator<=>(const TopK&) const = default;
 };
 
+/// Works on whole sequences. It takes two values with a row for each step, and then the tables Length, FirstRow and
+/// StepStart. Tokens are doubles, and -1 is none.
+struct Alignment
+{
+    /// From the logarithm of each class's chance and the token that begins at each step: each class's chance given
+    /// those tokens, and one more element, which at a sequence's first step is its loss.
+    struct Ctc
+    {
+        size_t blank = 0;
+        double delay = -1;
+        auto operator<=>(const Ctc&) const = default;
+    };
+
+    /// From two tokens for each step: the edits that each sequence needs.
+    struct Edits
+    {
+        float substitution = 1;
+        float deletion = 1;
+        float insertion = 1;
+        auto operator<=>(const Edits&) const = default;
+    };
+
+    std::variant<Ctc, Edits> criterion;
+    auto operator<=>(const Alignment&) const = default;
+};
+
 /// A matrix product for each row. If the operands have rows and the result has none, it is their sum.
 struct MatMul
 {
@@ -266,7 +292,8 @@ struct External
     auto operator<=>(const External&) const = default;
 };
 
-using Primitive = std::variant<External, Input, Literal, Iota, Random, Elementwise, Detach, Convert, Reduce, Reshape,
-                               Transpose, Splice, Gather, ScatterAdd, RowTable, GatherRows, ScatterRows, Feedback, TopK,
-                               MatMul, Convolution, Pool, PoolGradient, Unpool, RegionPool, RegionPoolGradient>;
+using Primitive =
+    std::variant<External, Input, Literal, Iota, Random, Elementwise, Detach, Convert, Reduce, Reshape, Transpose,
+                 Splice, Gather, ScatterAdd, RowTable, GatherRows, ScatterRows, Feedback, TopK, Alignment, MatMul,
+                 Convolution, Pool, PoolGradient, Unpool, RegionPool, RegionPoolGradient>;
 } // namespace lockstep::ir

@@ -28,9 +28,9 @@ ir::Expr Uniform(const Lowered& use, const ir::Dims& dims, uint64_t stream)
     return use.graph.Add({random, {use.context.Positions(use.result.layout).id}, use.result.WithDims(dims)});
 }
 
-ir::Expr Exponential(const Lowered& use, const ir::Dims& dims)
+ir::Expr Exponential(const Lowered& use, const ir::Dims& dims, uint64_t stream)
 {
-    const ir::Expr uniform = Uniform(use, dims);
+    const ir::Expr uniform = Uniform(use, dims, stream);
     return -ir::Map(ElementOp::Log, {Selected(uniform, uniform, Literal(use, 0x1p-25))});
 }
 } // namespace lockstep

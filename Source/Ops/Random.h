@@ -15,5 +15,5 @@ void SupplySeed(const OpUse& use, Dictionary& attributes);
 ir::Expr Uniform(const Lowered& use, const ir::Dims& dims, uint64_t stream = 0);
 
 /// Exponentially distributed with a mean of 1. It is never 0 or infinite.
-ir::Expr Exponential(const Lowered& use, const ir::Dims& dims);
+ir::Expr Exponential(const Lowered& use, const ir::Dims& dims, uint64_t stream = 0);
 } // namespace lockstep

@@ -1,4 +1,5 @@
 // Drawing classes by their weights, and the loss that is built on it.
+#include "Base/Arithmetic.h"
 #include "Ops/Random.h"
 
 using namespace lockstep;
@@ -23,17 +24,39 @@ ir::Expr Weights(const Lowered& use)
     return Detached(Reshaped(use.inputs[0], {use.Shape(0)[0]}));
 }
 
+// Races of a few, so that a draw does not cost a number for every class: first among groups of groups of classes, by
+// their summed weights, and last among the classes of one group.
+ir::Expr DrawsWithDuplicates(const Lowered& use, ir::Expr weights, size_t draws, uint64_t level = 0)
+{
+    constexpr size_t groupSize = 32;
+    const auto winners = [&](ir::Expr rates) {
+        const ir::Type race = use.result.WithDims({draws, rates.GetDims().back()});
+        const ir::Expr places = PlaceOfLargest(rates / Exponential(use, race.dims, level),
+                                               Coordinates(use.graph, race, 1), race.WithDims({draws, 1}));
+        return Converted(places, DataType::Double);
+    };
+    const size_t classes = weights.GetDims()[0];
+    if (classes <= groupSize)
+        return winners(weights);
+
+    const size_t groups = CeilDivide(classes, groupSize);
+    const ir::Expr table = Reshaped(Padded(weights, 0, 0, groups * groupSize - classes), {1, groups, groupSize});
+    const ir::Expr sums = Reshaped(SumTo(table, table.GetType().WithDims({1, groups, 1})), {groups});
+    const ir::Expr group = DrawsWithDuplicates(use, sums, draws, level + 1);
+    const ir::Expr members = Reshaped(Gathered(table, Reshaped(group, {1, draws})), {draws, groupSize});
+    return group * Number(group, groupSize) + winners(members);
+}
+
 // A race in which each class arrives after an exponential time, at a rate that is its weight. The winner is a draw,
 // and those that follow it are draws without duplicates.
 ir::Expr LowerSample(const Lowered& use)
 {
     const ir::Expr weights = Weights(use);
-    const ir::Expr classes = Coordinates(use.graph, use.result, 1);
-    const ir::Type drawn = use.result.WithDims({DrawCount(use), 1});
-    if (use.Attribute<bool>(L"allowDuplicates"))
-        return IsEqual(classes, PlaceOfLargest(weights / Exponential(use, use.result.dims), classes, drawn));
-    const ir::Expr first = PlacesOfLargest(weights / Exponential(use, weights.GetDims()), drawn.dims[0]);
-    return IsEqual(classes, Reshaped(Converted(first, drawn.element), drawn.dims));
+    const size_t draws = DrawCount(use);
+    const ir::Expr drawn = use.Attribute<bool>(L"allowDuplicates")
+                               ? DrawsWithDuplicates(use, weights, draws)
+                               : PlacesOfLargest(weights / Exponential(use, weights.GetDims()), draws);
+    return IsEqual(Coordinates(use.graph, use.result, 1), Reshaped(Converted(drawn, use.result.element), {draws, 1}));
 }
 
 // Without duplicates, a class is in unless all of some number of tries miss it. Newton's method finds the number with

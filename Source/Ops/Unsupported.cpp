@@ -7,28 +7,6 @@ using namespace lockstep;
 // NOLINTBEGIN(readability-named-parameter)
 namespace CNTK
 {
-FunctionPtr OptimizedRNNStack(const Variable&, const Variable&, size_t, size_t, bool, const std::wstring&,
-                              const std::wstring&)
-{
-    ThrowNotSupportedYet("OptimizedRNNStack");
-}
-
-FunctionPtr EditDistanceError(const Variable&, const Variable&, float, float, float, bool, const std::vector<size_t>&,
-                              const std::wstring&)
-{
-    ThrowNotSupportedYet("EditDistanceError");
-}
-
-FunctionPtr ForwardBackward(const Variable&, const Variable&, size_t, int, const std::wstring&)
-{
-    ThrowNotSupportedYet("ForwardBackward");
-}
-
-FunctionPtr LabelsToGraph(const Variable&, const std::wstring&)
-{
-    ThrowNotSupportedYet("LabelsToGraph");
-}
-
 FunctionPtr LatticeSequenceWithSoftmax(const Variable&, const Variable&, const Variable&, const Variable&,
                                        const std::wstring&, const std::wstring&, const std::wstring&,
                                        const std::wstring&, const std::wstring&, float, float, bool, bool, float, float,

@@ -38,6 +38,7 @@ public:
 
     /// Whether its trainer's batch normalizations span the ranks.
     virtual bool SharesStatistics() const { return false; }
+
     /// After the update with a reader's last minibatch, which a program need not follow with an empty one.
     virtual void EndData() {}
 

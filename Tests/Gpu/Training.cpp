@@ -2,6 +2,7 @@
 #define BOOST_TEST_MODULE GpuTraining
 #include "Distributed/EveryLearner.h"
 #include "Distributed/Model.h"
+#include "LongCtc.h"
 #include "Simulated/Settings.h"
 #include "UserFunction.h"
 
@@ -113,6 +114,11 @@ BOOST_AUTO_TEST_CASE(InexactLearnersTrainTheModelOfTheCpu)
         };
         BOOST_TEST(RelativeError(trainedOn(Gpu()), trainedOn(Cpu)) <= 1e-11);
     }
+}
+
+BOOST_AUTO_TEST_CASE(CtcOfALongSequenceGivesPyTorchsNumbers)
+{
+    BOOST_TEST(RelativeError(LongCtc(150, Gpu()), CtcOf150) < 1e-11);
 }
 
 BOOST_AUTO_TEST_CASE(BatchNormGathersTheStatisticsOfTheCpu)

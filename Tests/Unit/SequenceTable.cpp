@@ -37,6 +37,34 @@ FunctionPtr SelectedSteps(Leaves& in, double threshold)
     return Sequence::Scatter(Rnn(WeightsOf(in), 1, Sequence::Gather(x, counts)), counts) + x;
 }
 
+FunctionPtr Stack(Leaves& in, const wchar_t* cell, size_t gates, size_t layers, bool bidirectional)
+{
+    const size_t directions = bidirectional ? 2 : 1;
+    const Variable weights = in.Weights({2, directions * gates * (3 + (layers - 1) * 2 * directions + layers * 4)});
+    return OptimizedRNNStack(in.Ragged({3}), weights, 2, layers, bidirectional, cell);
+}
+
+FunctionPtr Ctc(Leaves& in, const std::vector<size_t>& lengths, int delay)
+{
+    const Variable noise = StopGradient(in.Ragged({3}, lengths));
+    const Variable tokens = Hardmax(noise);
+    const Variable repeats = ReduceSum(ElementTimes(tokens, PastValue(tokens)), Axis(0));
+    const Variable begins = Less(repeats, Greater(ReduceMax(noise, Axis(0)), Constant::Scalar(0.6)));
+    const Variable labels =
+        Pad(ElementTimes(tokens, begins + Constant::Scalar(1.0)), PaddingMode::CONSTANTPAD, {0}, {1});
+    const Variable scores = in.Ragged({4}, lengths);
+    return ForwardBackward(LabelsToGraph(labels), scores, 3, delay);
+}
+
+FunctionPtr Edits(Leaves& in)
+{
+    const Variable scores = in.Ragged({4}, {9, 1, 14});
+    const Variable labels = in.Ragged({4}, {9, 1, 14});
+    return Splice(
+        {EditDistanceError(scores, labels, 1, 1, 1, true, {3}), EditDistanceError(scores, labels, 3, 2, 1, false, {})},
+        Axis(0));
+}
+
 FunctionPtr Decoder(Leaves& in)
 {
     const Variable encoded = Rnn(WeightsOf(in), 2, in.Ragged({2}, {4, 1, 2}, L"source"), Future);
@@ -78,6 +106,12 @@ std::vector<OperatorCase> SequenceCases()
          }},
         {"loop_over_two_slices", LoopOverTwoSlices},
         {"decoder", Decoder},
+        {"lstm_stack", [](Leaves& in) { return Stack(in, L"lstm", 4, 1, false); }},
+        {"gru_stack", [](Leaves& in) { return Stack(in, L"gru", 3, 1, false); }},
+        {"tanh_stack", [](Leaves& in) { return Stack(in, L"rnnTanh", 1, 2, true); }},
+        {"ctc", [](Leaves& in) { return Ctc(in, {7, 1, 9}, -1); }},
+        {"ctc_with_a_delay", [](Leaves& in) { return Ctc(in, {7, 1, 9}, 0); }},
+        {"edit_distance", Edits},
     };
 }
 } // namespace support

@@ -16,6 +16,7 @@ std::unique_ptr<Kernel> MakeKernel(const ir::ScatterAdd& scatter, const ir::Inst
 std::unique_ptr<Kernel> MakeKernel(const ir::GatherRows& gather, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::ScatterRows& scatter, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::TopK& top, const ir::Instruction& instruction);
+std::unique_ptr<Kernel> MakeKernel(const ir::Alignment& alignment, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::MatMul& product, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::Convolution& convolution, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::Pool& pool, const ir::Instruction& instruction);

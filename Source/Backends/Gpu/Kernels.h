@@ -26,6 +26,7 @@ std::unique_ptr<Kernel> MakeKernel(const ir::ScatterAdd& scatter, const Target& 
 std::unique_ptr<Kernel> MakeKernel(const ir::GatherRows& gather, const Target& target);
 std::unique_ptr<Kernel> MakeKernel(const ir::ScatterRows& scatter, const Target& target);
 std::unique_ptr<Kernel> MakeKernel(const ir::TopK& top, const Target& target);
+std::unique_ptr<Kernel> MakeKernel(const ir::Alignment& alignment, const Target& target);
 std::unique_ptr<Kernel> MakeKernel(const ir::MatMul& product, const Target& target);
 std::unique_ptr<Kernel> MakeKernel(const ir::Convolution& convolution, const Target& target);
 std::unique_ptr<Kernel> MakeKernel(const ir::Pool& pool, const Target& target);

@@ -42,6 +42,7 @@ std::vector<RestagedAxis> Permuted(const ir::Dims& dims, const std::vector<size_
 /// The texts of headers in Kernels/.
 extern const char* const UpdateRulesText;
 extern const char* const QuantizationText;
+extern const char* const AlignmentText;
 
 /// One of these, with what it would get from the standard headers.
 std::string WithoutHeaders(const char* text);

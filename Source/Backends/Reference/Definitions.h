@@ -34,6 +34,7 @@ void Define(const ir::ScatterAdd& scatter, Operands& operands);
 void Define(const ir::GatherRows& gather, Operands& operands);
 void Define(const ir::ScatterRows& scatter, Operands& operands);
 void Define(const ir::TopK& top, Operands& operands);
+void Define(const ir::Alignment& alignment, Operands& operands);
 void Define(const ir::MatMul& product, Operands& operands);
 void Define(const ir::Convolution& convolution, Operands& operands);
 void Define(const ir::Pool& pool, Operands& operands);

@@ -1,0 +1,271 @@
+// The dynamic programs that align the steps of one sequence, CTC and the edit distance, written once for every back
+// end. GPU kernels are compiled from this very text, without standard headers.
+#pragma once
+
+#ifndef LOCKSTEP_WITHOUT_HEADERS
+#include <cmath>
+#include <cstddef>
+#endif
+
+namespace lockstep
+{
+#ifndef LOCKSTEP_WITHOUT_HEADERS
+using std::exp;
+using std::fmax;
+using std::log;
+#endif
+
+/// A sequence of n steps needs (2 n + 1) times this many doubles of scratch.
+constexpr size_t CtcScratch = 72;
+constexpr size_t EditScratch = 8;
+
+/// What CNTK gives for labels that their frames have no room for.
+constexpr double ImpossibleCtcLoss = 1e11;
+
+/// One sequence, as one of the threads that share it sees it. `Wait` returns once all of them have called it.
+template <typename Wait>
+struct SequenceWork
+{
+    const double* stepStarts;
+    size_t firstRow;
+    size_t steps;
+    double* scratch;
+    size_t lane;
+    size_t lanes;
+    Wait wait;
+
+    size_t Row(size_t step) const { return static_cast<size_t>(stepStarts[step]) + firstRow; }
+
+    template <typename Body>
+    void Share(size_t count, const Body& body) const
+    {
+        for (size_t i = lane; i < count; i += lanes)
+            body(i);
+        wait();
+    }
+
+    /// Of the tokens, of which those below 0 are none.
+    size_t Count(const double* tokens) const
+    {
+        size_t count = 0;
+        for (size_t step = 0; step < steps; ++step)
+            count += tokens[Row(step)] >= 0 ? 1 : 0;
+        return count;
+    }
+};
+
+/// The states are the labels, with a blank before, between and after them. All numbers are logarithms.
+template <typename T, typename Work>
+class CtcLattice
+{
+public:
+    /// `starts` has the token that begins at each step. A negative `delay` is no limit.
+    CtcLattice(const Work& work, const T* logChances, const double* starts, size_t classes, size_t blank, double delay,
+               double never)
+        : m_work(work), m_logChances(logChances), m_classes(classes), m_never(never),
+          m_states(2 * work.Count(starts) + 1)
+    {
+        work.Share(1, [&](size_t) { ReadLabels(starts, static_cast<double>(blank), delay); });
+        work.Share(m_states, [&](size_t state) { Link(state); });
+
+        // The forward sums of all steps would take memory in the square of the length, so only some are kept. Each
+        // level has those of every radix-th step of the one below.
+        const size_t room = (2 * work.steps + 1) * CtcScratch / m_states - Kept;
+        for (m_radix = room; Stride(m_levels) < work.steps; m_radix = room / m_levels)
+            ++m_levels;
+    }
+
+    /// Each row of `results` gets the chance of each class given the labels. The first also gets the loss, after them.
+    void Run(T* results)
+    {
+        const size_t steps = m_work.steps;
+        const auto resultsAt = [&](size_t step) { return results + m_work.Row(step) * (m_classes + 1); };
+        m_work.Share(steps * (m_classes + 1),
+                     [&](size_t i) { resultsAt(i / (m_classes + 1))[i % (m_classes + 1)] = 0; });
+        const double* forward = ForwardAt(steps - 1);
+        const double total = LogSum(forward[m_states - 1], m_states > 1 ? forward[m_states - 2] : m_never, m_never);
+        m_work.Share(1, [&](size_t) { resultsAt(0)[m_classes] = T(total == m_never ? ImpossibleCtcLoss : -total); });
+        for (size_t step = steps; total != m_never && step-- > 0;)
+        {
+            if (step + 1 < steps)
+                forward = ForwardAt(step);
+            const double* later = Array(Backward + (step + 1) % 2);
+            m_work.Share(m_states, [&](size_t s) {
+                const double rest = step + 1 == steps ? (s + 2 >= m_states ? 0 : m_never)
+                                                      : LogSum(later[s], s + 1 < m_states ? later[s + 1] : m_never,
+                                                               CanSkipTo(s + 2) ? later[s + 2] : m_never);
+                Array(Backward + step % 2)[s] = rest + Emission(step, s);
+                Array(Chances)[s] = exp(forward[s] + rest - total);
+            });
+            m_work.Share(m_states, [&](size_t s) { AddUpToken(s, resultsAt(step)); });
+        }
+    }
+
+private:
+    // The arrays in the scratch, which have an element for each state.
+    static constexpr size_t Tokens = 0, Deadlines = 1, Links = 2, Chances = 3, Backward = 4, Passing = 6, Kept = 8;
+
+    double* Array(size_t index) const { return m_work.scratch + index * m_states; }
+
+    // A label must be over `delay` steps after the next one begins, and the blank before it a step sooner.
+    void ReadLabels(const double* starts, double blank, double delay) const
+    {
+        for (size_t state = 0; state < m_states; ++state)
+        {
+            Array(Tokens)[state] = blank;
+            Array(Deadlines)[state] = -m_never;
+        }
+        for (size_t step = 0, state = 1; step < m_work.steps; ++step)
+        {
+            if (starts[m_work.Row(step)] < 0)
+                continue;
+            Array(Tokens)[state] = starts[m_work.Row(step)];
+            if (delay >= 0 && state > 1)
+            {
+                Array(Deadlines)[state - 2] = static_cast<double>(step) + delay;
+                Array(Deadlines)[state - 3] = static_cast<double>(step) + delay - 1;
+            }
+            state += 2;
+        }
+    }
+
+    // To the next state of the same token, or past the end. The sign is positive only at a token's first state.
+    void Link(size_t state) const
+    {
+        const double* tokens = Array(Tokens);
+        size_t next = state + 1;
+        while (next < m_states && tokens[next] != tokens[state])
+            ++next;
+        size_t after = state;
+        while (after > 0 && tokens[after - 1] != tokens[state])
+            --after;
+        Array(Links)[state] = static_cast<double>(next) * (after == 0 ? 1 : -1);
+    }
+
+    // One thread adds up each token, so that the order is fixed.
+    void AddUpToken(size_t first, T* results) const
+    {
+        const double* links = Array(Links);
+        if (links[first] < 0)
+            return;
+        double sum = 0;
+        for (size_t state = first; state < m_states; state = static_cast<size_t>(fmax(links[state], -links[state])))
+            sum += Array(Chances)[state];
+        results[static_cast<size_t>(Array(Tokens)[first])] = static_cast<T>(sum);
+    }
+
+    bool CanSkipTo(size_t state) const
+    {
+        const double* tokens = Array(Tokens);
+        return state >= 2 && state < m_states && tokens[state] != tokens[0] && tokens[state] != tokens[state - 2];
+    }
+
+    double Emission(size_t step, size_t state) const
+    {
+        if (static_cast<double>(step) > Array(Deadlines)[state])
+            return m_never;
+        return m_logChances[m_work.Row(step) * m_classes + static_cast<size_t>(Array(Tokens)[state])];
+    }
+
+    double LogSum(double a, double b, double c) const
+    {
+        const double most = fmax(a, fmax(b, c));
+        return most == m_never ? a + b + c : most + log(exp(a - most) + exp(b - most) + exp(c - most));
+    }
+
+    size_t Stride(size_t level) const
+    {
+        size_t stride = 1;
+        while (level-- > 0)
+            stride *= m_radix;
+        return stride;
+    }
+
+    double* KeptAt(size_t level, size_t step) const
+    {
+        return Array(Kept + level * m_radix + step / Stride(level) % m_radix);
+    }
+
+    void Advance(const double* before, double* sums, size_t step) const
+    {
+        m_work.Share(m_states, [&](size_t s) {
+            const double earlier =
+                step == 0 ? (s < 2 ? 0 : m_never)
+                          : LogSum(before[s], s > 0 ? before[s - 1] : m_never, CanSkipTo(s) ? before[s - 2] : m_never);
+            sums[s] = earlier + Emission(step, s);
+        });
+    }
+
+    // For each step in turn, from the last.
+    const double* ForwardAt(size_t step) const
+    {
+        for (size_t level = m_levels; level-- > 0;)
+        {
+            const size_t stride = Stride(level);
+            if (step + 1 != m_work.steps && (step + 1) % (stride * m_radix) != 0)
+                continue;
+            const size_t first = step - step % (stride * m_radix);
+            double* sums = KeptAt(level, first);
+            if (level + 1 == m_levels)
+                Advance(sums, sums, 0);
+            else
+                m_work.Share(m_states, [&, kept = KeptAt(level + 1, first)](size_t s) { sums[s] = kept[s]; });
+            for (size_t next = first + 1; next <= step - step % stride; ++next)
+            {
+                const double* before = sums;
+                sums = next % stride == 0 ? KeptAt(level, next) : Array(Passing + next % 2);
+                Advance(before, sums, next);
+            }
+        }
+        return KeptAt(0, step);
+    }
+
+    const Work& m_work;
+    const T* m_logChances;
+    size_t m_classes;
+    double m_never; // Minus infinity.
+    size_t m_states;
+    size_t m_levels = 1;
+    size_t m_radix = 0;
+};
+
+/// The number of edits in the cheapest way from the first tokens to the second. The costs are floats, and ties go as
+/// in CNTK. It works through the table by diagonals, whose cells do not depend on each other.
+template <typename Work>
+double CountEdits(const Work& work, const double* first, const double* second, float substitution, float deletion,
+                  float insertion)
+{
+    const size_t height = work.Count(first);
+    const size_t width = work.Count(second);
+    const auto array = [&](size_t index) { return work.scratch + index * (work.steps + 1); };
+    work.Share(2, [&](size_t side) {
+        for (size_t step = 0, count = 0; step < work.steps; ++step)
+            if (const double token = (side == 0 ? first : second)[work.Row(step)]; token >= 0)
+                array(side)[count++] = token;
+    });
+    const auto costs = [&](size_t diagonal) { return array(2 + diagonal % 3); };
+    const auto edits = [&](size_t diagonal) { return array(5 + diagonal % 3); };
+    for (size_t d = 0; d <= height + width; ++d)
+    {
+        const size_t top = d > width ? d - width : 0;
+        work.Share((d < height ? d : height) - top + 1, [&](size_t cell) {
+            const size_t i = top + cell;
+            const auto take = [&](float cost, double count) {
+                costs(d)[i] = cost;
+                edits(d)[i] = count;
+            };
+            if (i == 0 || i == d)
+                return take(static_cast<float>(d) * (i == 0 ? insertion : deletion), static_cast<double>(d));
+            const auto corner = static_cast<float>(costs(d - 2)[i - 1]);
+            if (array(0)[i - 1] == array(1)[d - i - 1])
+                return take(corner, edits(d - 2)[i - 1]);
+            const float deleted = static_cast<float>(costs(d - 1)[i - 1]) + deletion;
+            const float inserted = static_cast<float>(costs(d - 1)[i]) + insertion;
+            if (corner + substitution <= deleted && corner + substitution <= inserted)
+                return take(corner + substitution, edits(d - 2)[i - 1] + 1);
+            return deleted < inserted ? take(deleted, edits(d - 1)[i - 1] + 1) : take(inserted, edits(d - 1)[i] + 1);
+        });
+    }
+    return edits(height + width)[height];
+}
+} // namespace lockstep

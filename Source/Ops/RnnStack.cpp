@@ -1,0 +1,177 @@
+// Layers of cuDNN's recurrent cells, with all their weights in one tensor in cuDNN's order.
+#include "Ops/Sequences.h"
+
+using namespace lockstep;
+
+namespace CNTK
+{
+namespace
+{
+// First come the matrices of all cells, layer by layer and forward before backward, and then their biases in the same
+// order. A cell has one of each for its input and then one for its state, row-major and with the gates stacked.
+struct RnnStack
+{
+    explicit RnnStack(const OpUse& use)
+        : kind(use.Attribute<std::wstring>(L"recurrentOp")),
+          hidden(UsableSize(use, use.Attribute<size_t>(L"hiddenSize"), "the hidden size")),
+          layers(UsableSize(use, use.Attribute<size_t>(L"numLayers"), "the number of layers")),
+          directions(use.Attribute<bool>(L"bidirectional") ? 2 : 1)
+    {
+        if (kind == L"lstm" || kind == L"gru")
+            gates = kind == L"lstm" ? 4 : 3;
+        else if (kind != L"rnnTanh" && kind != L"rnnReLU")
+            use.Refuse(fmt::format("the cell is '{}', but must be lstm, gru, rnnTanh or rnnReLU", ToUtf8(kind)));
+    }
+
+    size_t Width() const { return gates * hidden; }
+
+    // In the type of the sizes, so that a double can tell whether it overflows.
+    template <typename Size>
+    Size WeightCount(Size inputs) const
+    {
+        const auto size = [](size_t count) { return static_cast<Size>(count); };
+        const Size columns = inputs + size(layers - 1) * size(directions * hidden) + size(layers) * size(hidden + 2);
+        return size(directions) * size(Width()) * columns;
+    }
+
+    std::wstring kind;
+    size_t hidden;
+    size_t layers;
+    size_t directions;
+    size_t gates = 1;
+};
+
+NDShape RnnStackShape(const OpUse& use)
+{
+    const RnnStack stack(use);
+    const NDShape& input = use.Shape(0);
+    if (input.Rank() != 1 || input.HasFreeDimension())
+        use.Refuse("the operand must be a vector of a fixed size");
+    const std::vector<Axis>& ofWeights = use.operands[1].DynamicAxes();
+    if (use.operands[0].DynamicAxes().empty() || !(ofWeights.empty() || ofWeights == Axis::UnknownDynamicAxes()))
+        use.Refuse("the operand must have dynamic axes, and the weights none");
+    if (!IsKnown(input))
+        return {stack.directions * stack.hidden};
+    if (stack.WeightCount(static_cast<double>(input[0])) > 0x1p53)
+        use.Refuse("there would be too many weights");
+
+    const size_t count = stack.WeightCount(input[0]);
+    NDShape weights = use.Shape(1);
+    if (weights.Rank() == 1 && weights[0] == NDShape::InferredDimension)
+        weights[0] = count;
+    for (size_t axis = 0; weights.Rank() == 2 && axis < 2; ++axis)
+        if (const size_t other = weights[1 - axis]; weights[axis] == NDShape::InferredDimension)
+            weights[axis] = IsOpen(other) || other == 0 ? stack.hidden : count / other;
+    if (!IsKnown(weights) || weights.TotalSize() != count)
+        use.Refuse(fmt::format("the weights must have {} elements, as in the shape {}", count,
+                               Describe(NDShape{stack.hidden, count / stack.hidden})));
+    use.Infer(1, weights);
+    return {stack.directions * stack.hidden};
+}
+
+// Hands out consecutive pieces of a vector.
+struct WeightCursor
+{
+    ir::Expr all;
+    size_t next = 0;
+
+    ir::Expr Take(size_t count) { return Sliced(all, 0, std::exchange(next, next + count), count); }
+};
+
+ir::Expr Projected(ir::Expr x, WeightCursor& matrices, size_t width)
+{
+    const size_t size = x.GetType().RowSize();
+    const ir::Expr matrix = Reshaped(matrices.Take(width * size), {width, size});
+    return Reshaped(MatrixProduct(Reshaped(x, {1, size}), matrix, {.transposeB = true}), {width});
+}
+
+// What a cell passes from step to step. Without a sequence axis each sample is a first step.
+class CellState
+{
+public:
+    CellState(const ir::Type& type, ir::Expr zero, ptrdiff_t direction)
+        : m_feedback(direction == 0 ? std::nullopt : std::optional(OpenFeedback(*zero.graph, type))),
+          m_before(m_feedback ? Delayed(*m_feedback, direction, zero) : Broadcast(zero, type))
+    {
+    }
+
+    ir::Expr Before() const { return m_before; }
+
+    ir::Expr Become(ir::Expr next) const
+    {
+        if (m_feedback)
+            CloseFeedback(*m_feedback, next);
+        return next;
+    }
+
+private:
+    std::optional<ir::Expr> m_feedback;
+    ir::Expr m_before;
+};
+
+// The gates are input, forget, candidate and output, or for a GRU reset, update and candidate.
+ir::Expr RunCell(const RnnStack& stack, ir::Expr x, WeightCursor matrices, WeightCursor biases, ptrdiff_t direction)
+{
+    const auto gate = [&](ir::Expr all, size_t index) { return Sliced(all, 0, index * stack.hidden, stack.hidden); };
+    const auto sigmoid = [](ir::Expr z) { return ir::Map(ElementOp::Sigmoid, {z}); };
+    const auto tanh = [](ir::Expr z) { return ir::Map(ElementOp::Tanh, {z}); };
+    const ir::Type stateType = x.GetType().WithDims({stack.hidden});
+    const CellState output(stateType, Number(x, 0), direction);
+    const ir::Expr before = output.Before();
+    const ir::Expr ofInput = Projected(x, matrices, stack.Width());
+    const ir::Expr ofState = Projected(before, matrices, stack.Width());
+    const ir::Expr inputBias = biases.Take(stack.Width());
+    const ir::Expr stateBias = biases.Take(stack.Width());
+    if (stack.kind == L"gru")
+    {
+        // cuDNN's reset gate comes after the product, and covers its bias too.
+        const ir::Expr given = ofInput + inputBias;
+        const ir::Expr recalled = ofState + stateBias;
+        const ir::Expr reset = sigmoid(gate(given, 0) + gate(recalled, 0));
+        const ir::Expr update = sigmoid(gate(given, 1) + gate(recalled, 1));
+        const ir::Expr candidate = tanh(gate(given, 2) + reset * gate(recalled, 2));
+        return output.Become(candidate + update * (before - candidate));
+    }
+    const ir::Expr z = ofInput + (inputBias + stateBias) + ofState;
+    if (stack.kind != L"lstm")
+        return output.Become(ir::Map(stack.kind == L"rnnTanh" ? ElementOp::Tanh : ElementOp::Relu, {z}));
+    const CellState memory(stateType, Number(x, 0), direction);
+    const ir::Expr kept = sigmoid(gate(z, 1)) * memory.Before();
+    const ir::Expr remembered = memory.Become(kept + sigmoid(gate(z, 0)) * tanh(gate(z, 2)));
+    return output.Become(sigmoid(gate(z, 3)) * tanh(remembered));
+}
+
+ir::Expr LowerRnnStack(const Lowered& use)
+{
+    const RnnStack stack(use);
+    const size_t count = use.Shape(1).TotalSize();
+    const size_t biasCount = stack.layers * stack.directions * 2 * stack.Width();
+    WeightCursor matrices{Reshaped(use.inputs[1], {count})};
+    WeightCursor biases{Sliced(matrices.all, 0, count - biasCount, biasCount)};
+    ir::Expr x = use.inputs[0];
+    const ptrdiff_t forward = use.context.Layouts().IsSequence(x.GetType().layout) ? 1 : 0;
+    for (size_t layer = 0; layer < stack.layers; ++layer)
+    {
+        std::vector<ir::Expr> outputs;
+        outputs.reserve(stack.directions);
+        for (size_t direction = 0; direction < stack.directions; ++direction)
+            outputs.push_back(RunCell(stack, x, {matrices.Take(stack.Width() * (x.GetType().RowSize() + stack.hidden))},
+                                      {biases.Take(2 * stack.Width())}, direction == 0 ? forward : -forward));
+        x = Concatenated(outputs, 0);
+    }
+    return x;
+}
+
+const Definition rnnStack(
+    {.code = OpCode::OptimizedRNNStack, .operands = {2}, .outputShape = RnnStackShape, .lower = LowerRnnStack});
+} // namespace
+
+FunctionPtr OptimizedRNNStack(const Variable& operand, const Variable& weights, size_t hiddenSize, size_t numLayers,
+                              bool bidirectional, const std::wstring& recurrentOp, const std::wstring& name)
+{
+    return Apply(OpCode::OptimizedRNNStack, {operand, weights},
+                 AttributesOf(L"hiddenSize", hiddenSize, L"numLayers", numLayers, L"bidirectional", bidirectional,
+                              L"recurrentOp", recurrentOp),
+                 name);
+}
+} // namespace CNTK
