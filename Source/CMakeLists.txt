@@ -84,8 +84,9 @@ set_source_files_properties(Backends/Cpu/Quantization.cpp Backends/Cpu/Simd.cpp 
     COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
 
 # Highway includes these once for each instruction set, which it can do for only one source in a batch.
-set_source_files_properties(Backends/Cpu/ElementLoops.cpp Backends/Cpu/Simd.cpp Backends/Cpu/Updates.cpp PROPERTIES
-    SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(
+    Backends/Cpu/ElementLoops.cpp Backends/Cpu/PackedProduct.cpp Backends/Cpu/Simd.cpp Backends/Cpu/Updates.cpp
+    PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(lockstep SHARED)
 add_library(Lockstep::Lockstep ALIAS lockstep)

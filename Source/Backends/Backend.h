@@ -10,13 +10,16 @@
 
 namespace lockstep
 {
-/// One run of an instruction. Outputs never overlap inputs, and no tensor is empty.
+/// One run of an instruction. Outputs never overlap inputs, and no tensor is empty but the rows to gather or scatter.
 struct KernelCall
 {
     std::span<void* const> inputs;
     std::span<void* const> outputs;
     ir::RowCounts rows;
     Workspace* workspace = nullptr; ///< For use until the run ends.
+
+    /// In a scan, the number of runs so far. The inputs without rows are the same in all of them.
+    std::optional<size_t> iteration{};
 
     template <typename T>
     const T* Input(size_t index) const

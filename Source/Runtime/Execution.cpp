@@ -125,6 +125,7 @@ void Execution::ForEachTime(const compiler::Scan& scan, void (Execution::*run)(s
     {
         for (size_t i = 0; i < layout.Longest(); ++i)
         {
+            m_iteration = i;
             look(scan.runsBackwards ? layout.Longest() - 1 - i : i);
             (this->*run)(scan.steps.begin, scan.steps.end);
         }
@@ -162,6 +163,7 @@ KernelCall Execution::CallOf(const compiler::Step& step)
             m_operands.push_back(static_cast<std::byte*>(m_addresses[buffer]) +
                                  (m_time ? m_firstRow * step.strides[m_operands.size()] : 0));
     const std::span<void* const> operands = m_operands;
-    return {operands.first(step.inputs.size()), operands.last(step.outputs.size()), m_rows, &m_workspace};
+    return {operands.first(step.inputs.size()), operands.last(step.outputs.size()), m_rows, &m_workspace,
+            m_time ? std::optional(m_iteration) : std::nullopt};
 }
 } // namespace lockstep

@@ -60,6 +60,7 @@ private:
     bool m_hasEmptyLayout = false;
     std::optional<size_t> m_time; // While a scan runs, its step, which begins at m_firstRow.
     size_t m_firstRow = 0;
+    size_t m_iteration = 0;
     std::vector<void*> m_addresses;
     std::vector<void*> m_operands;
     std::map<size_t, Workspace> m_arenas; // By layout.

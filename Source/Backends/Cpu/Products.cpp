@@ -1,6 +1,7 @@
 #include "Backends/Cpu/Products.h"
 
 #include "Backends/Cpu/Kernels.h"
+#include "Backends/Cpu/PackedProduct.h"
 #include "Backends/Cpu/Parallel.h"
 #include "Base/Errors.h"
 
@@ -49,6 +50,57 @@ bool MultiplyOnce(const Gemm& gemm, const T* a, const T* b, T* c, bool accumulat
                           ldc) == dnnl_success;
     return true;
 }
+
+size_t TasksFor(const Gemm& gemm)
+{
+    constexpr size_t multiplyAddsPerElementOfWork = 32;
+    return TaskCount(gemm.batch * gemm.m * gemm.n * gemm.k / multiplyAddsPerElementOfWork);
+}
+
+template <typename T>
+void PackPanel(const Gemm& gemm, const T* b, Range columns, size_t width, T* panel)
+{
+    const size_t rowStride = gemm.transposeB ? 1 : gemm.leadingB;
+    const size_t columnStride = gemm.transposeB ? gemm.leadingB : 1;
+    for (size_t row = 0; row < gemm.k; ++row, panel += width)
+    {
+        for (size_t i = 0; i < columns.Size(); ++i)
+            panel[i] = b[row * rowStride + (columns.begin + i) * columnStride];
+        std::fill(panel + columns.Size(), panel + width, T{0});
+    }
+}
+
+// In a scan, it packs a matrix without rows at the first step, and keeps that for the others.
+template <typename T>
+class ProductKernel final : public Kernel
+{
+public:
+    explicit ProductKernel(const ir::Instruction& instruction) : m_instruction(instruction) {}
+
+    void Run(const KernelCall& call) override
+    {
+        const Gemm gemm = DescribeGemm(m_instruction, call.rows);
+        if (!call.iteration || m_instruction.inputs[1].HasRows() || gemm.transposeA)
+            return Multiply(gemm, call.Input<T>(0), call.Input<T>(1), call.Output<T>());
+        const size_t width = m_loops.width;
+        T* panels = m_packed.Reserve<T>(RoundUp(gemm.n, width) * gemm.k);
+        ParallelFor(TasksFor(gemm), gemm.n, width, [&](size_t /*task*/, Range band) {
+            for (size_t first = band.begin; first < band.end; first += width)
+            {
+                const Range columns{first, std::min(first + width, band.end)};
+                if (call.iteration == 0)
+                    PackPanel(gemm, call.Input<T>(1), columns, width, panels + first * gemm.k);
+                m_loops.multiply(gemm, call.Input<T>(0), panels + first * gemm.k, call.Output<T>() + first,
+                                 columns.Size());
+            }
+        });
+    }
+
+private:
+    const ir::Instruction& m_instruction;
+    const PanelLoops<T>& m_loops = FastestPanelLoops<T>();
+    Workspace m_packed;
+};
 } // namespace
 
 template <typename T>
@@ -60,8 +112,7 @@ void Multiply(const Gemm& gemm, const T* a, const T* b, T* c, bool accumulate)
                              limit);
 
     // Each task takes a band of the result's longer side, so that the larger operand is packed only once.
-    constexpr size_t multiplyAddsPerElementOfWork = 32;
-    const size_t tasks = TaskCount(gemm.batch * gemm.m * gemm.n * gemm.k / multiplyAddsPerElementOfWork);
+    const size_t tasks = TasksFor(gemm);
     const bool splitsRows = gemm.m > gemm.n;
     std::atomic<bool> failed = false;
     ParallelFor(tasks, splitsRows ? gemm.m : gemm.n, 16, [&](size_t /*task*/, Range band) {
@@ -86,8 +137,8 @@ template void Multiply(const Gemm&, const double*, const double*, double*, bool)
 
 std::unique_ptr<Kernel> MakeKernel(const ir::MatMul& /*product*/, const ir::Instruction& instruction)
 {
-    return KernelFrom(instruction, [&instruction]<typename T>(const KernelCall& call) {
-        Multiply(DescribeGemm(instruction, call.rows), call.Input<T>(0), call.Input<T>(1), call.Output<T>());
+    return WithElementType(instruction.outputs[0].element, [&]<typename T>() -> std::unique_ptr<Kernel> {
+        return std::make_unique<ProductKernel<T>>(instruction);
     });
 }
 } // namespace lockstep::cpu
