@@ -8,7 +8,8 @@ namespace CNTK
 // Windows. A list with too few entries repeats its last one.
 
 /// `convolutionMap` is width x height x (input channels / groups) x output channels. With a `reductionRank` of 0,
-/// neither it nor the operand has an axis for the input channels.
+/// neither it nor the operand has an axis for the input channels. With `sequential`, it also slides along the operand's
+/// sequence axis, for which it has an axis just before the input channels.
 CNTK_API FunctionPtr Convolution(const Variable& convolutionMap, const Variable& operand, const NDShape& strides = {1},
                                  const std::vector<bool>& sharing = {true},
                                  const std::vector<bool>& autoPadding = {true}, const NDShape& dilation = {1},
@@ -135,5 +136,16 @@ CNTK_API FunctionPtr SpatialConvolution(const Variable& convolutionMap, const Va
                                         const std::vector<bool>& sharing, const std::vector<bool>& autoPadding,
                                         const NDShape& dilation, size_t maxTempMemSizeInSamples,
                                         const std::wstring& name = L"");
+
+/// The length of each sequence after a sequential convolution.
+CNTK_API FunctionPtr ConvolutionSequenceShape(const Variable& convolutionMap, const Variable& operand,
+                                              const NDShape& strides, const std::vector<bool>& sharing,
+                                              const std::vector<bool>& autoPadding, const NDShape& dilation,
+                                              bool transpose, const NDShape& outputShape, size_t groups,
+                                              size_t maxTempMemSizeInSamples, const std::wstring& name = L"");
+CNTK_API FunctionPtr SpatialConvolutionSequenceShape(const Variable& convolutionMap, const Variable& operand,
+                                                     const NDShape& strides, const std::vector<bool>& sharing,
+                                                     const std::vector<bool>& autoPadding, const NDShape& dilation,
+                                                     size_t maxTempMemSizeInSamples, const std::wstring& name = L"");
 } // namespace Internal
 } // namespace CNTK

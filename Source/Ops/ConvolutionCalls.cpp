@@ -93,6 +93,28 @@ FunctionPtr Internal::SpatialConvolution(const Variable& convolutionMap, const V
                            maxTempMemSizeInSamples, name);
 }
 
+FunctionPtr Internal::ConvolutionSequenceShape(const Variable& convolutionMap, const Variable& operand,
+                                               const NDShape& strides, const std::vector<bool>& sharing,
+                                               const std::vector<bool>& autoPadding, const NDShape& dilation,
+                                               bool transpose, const NDShape& outputShape, size_t groups,
+                                               size_t maxTempMemSizeInSamples, const std::wstring& name)
+{
+    Dictionary attributes = Attributes(WindowAttributes(strides, autoPadding), sharing, dilation, transpose,
+                                       outputShape, groups, maxTempMemSizeInSamples);
+    attributes[L"sequential"] = true;
+    return Apply(OpCode::ConvolutionSequenceShape, {convolutionMap, operand}, std::move(attributes), name);
+}
+
+FunctionPtr Internal::SpatialConvolutionSequenceShape(const Variable& convolutionMap, const Variable& operand,
+                                                      const NDShape& strides, const std::vector<bool>& sharing,
+                                                      const std::vector<bool>& autoPadding, const NDShape& dilation,
+                                                      size_t maxTempMemSizeInSamples, const std::wstring& name)
+{
+    const size_t rank = operand.Shape().Rank();
+    return ConvolutionSequenceShape(WithAxisOfOne(convolutionMap, rank + 1), WithAxisOfOne(operand, rank), strides,
+                                    sharing, autoPadding, dilation, false, {0}, 1, maxTempMemSizeInSamples, name);
+}
+
 FunctionPtr Convolution(const Variable& convolutionMap, const Variable& operand, const NDShape& strides,
                         const std::vector<bool>& sharing, const std::vector<bool>& autoPadding, const NDShape& dilation,
                         size_t reductionRank, size_t groups, size_t maxTempMemSizeInSamples, bool sequential,
@@ -100,7 +122,24 @@ FunctionPtr Convolution(const Variable& convolutionMap, const Variable& operand,
 {
     CheckReductionRank("Convolution", reductionRank);
     if (sequential)
-        ThrowNotSupportedYet("a convolution along the sequence axis");
+    {
+        // The steps become the last axis that the kernel slides along.
+        Variable image = Sequence::Unpack(operand, 0, true);
+        if (reductionRank == 1)
+            image = TransposeAxes(image, Axis(-1), Axis(-2));
+        const Variable maps = Convolution(convolutionMap, image, strides, sharing, autoPadding, dilation, reductionRank,
+                                          groups, maxTempMemSizeInSamples, false, name);
+        const Variable lengths =
+            reductionRank == 1
+                ? Internal::ConvolutionSequenceShape(convolutionMap, operand, strides, sharing, autoPadding, dilation,
+                                                     false, {0}, groups, maxTempMemSizeInSamples,
+                                                     name + L"_sequence_shape")
+                : Internal::SpatialConvolutionSequenceShape(convolutionMap, operand, strides, sharing, autoPadding,
+                                                            dilation, maxTempMemSizeInSamples,
+                                                            name + L"_sequence_shape");
+        return ToSequence(TransposeAxes(maps, Axis(-1), Axis(-2)), StopGradient(lengths),
+                          L"ConvOverSequenceAxisPrefix");
+    }
     if (reductionRank == 1)
         return Internal::Convolution(convolutionMap, operand, strides, sharing, autoPadding, dilation, false, {0},
                                      groups, maxTempMemSizeInSamples, name);
