@@ -1,5 +1,7 @@
 #include "Graph/CarriedState.h"
 
+#include "Graph/Operator.h"
+
 namespace lockstep
 {
 void CarriedState::Load(const Executable::Carry& carry, BoundLayouts& layouts, Workspace& staging)
@@ -44,5 +46,41 @@ void CarriedState::Store(const Executable::Carry& carry, const SequenceLayout& l
     CopyBytes({entry.rows.Reserve(bytes), rows.device}, rows, bytes);
     entry.layout = layout;
     entry.type = carry.operand;
+}
+
+CarriedState::Snapshot CarriedState::Save()
+{
+    const std::scoped_lock lock(m_mutex);
+    Snapshot snapshot;
+    for (const auto& [path, entry] : m_entries)
+    {
+        if (entry.layout.Rows() == 0)
+            continue;
+        auto& [lengths, rows] = snapshot[path];
+        lengths.resize(entry.layout.Sequences());
+        for (size_t sequence = 0; sequence < lengths.size(); ++sequence)
+            lengths[sequence] = entry.layout.Length(sequence);
+        rows = std::make_shared<NDArrayView>(entry.type.element,
+                                             ShapeOf(entry.type.dims).AppendShape({entry.layout.Rows()}),
+                                             DeviceDescriptor::CPUDevice());
+        CopyBytes({WritableBytesOf(*rows)}, {entry.rows.Data(), entry.rows.Device()},
+                  entry.layout.Rows() * entry.type.RowBytes());
+    }
+    return snapshot;
+}
+
+void CarriedState::Restore(const Snapshot& snapshot)
+{
+    const std::scoped_lock lock(m_mutex);
+    m_entries.clear();
+    for (const auto& [path, steps] : snapshot)
+    {
+        const NDShape& shape = steps.rows->Shape();
+        Entry& entry = m_entries[path];
+        entry.layout.AssignLengths(steps.lengths);
+        entry.type = {steps.rows->GetDataType(), DimsOf(shape.SubShape(0, shape.Rank() - 1))};
+        const size_t bytes = ByteSize(entry.type.element, shape);
+        CopyBytes({entry.rows.Reserve(bytes)}, {BytesOf(*steps.rows)}, bytes);
+    }
 }
 } // namespace lockstep

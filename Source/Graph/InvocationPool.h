@@ -26,7 +26,6 @@ public:
                    std::shared_ptr<CarriedState> state = std::make_shared<CarriedState>());
 
     const Request& GetRequest() const { return m_request; }
-    const std::shared_ptr<CarriedState>& State() const { return m_state; }
     const DeviceDescriptor& Device() const { return m_device; }
 
     /// Null if the plan depends on the sizes of the data.

@@ -9,6 +9,7 @@
 #include "Training/Meetings.h"
 #include "Training/PendingUpdate.h"
 #include "Training/ProgressPrinter.h"
+#include "Training/SavedSequences.h"
 #include "Training/StoredValues.h"
 #include "Training/TeamLearner.h"
 
@@ -94,6 +95,7 @@ Dictionary WorkerStates(const Team& team, Replica& replica, const FunctionPtr& g
     own.Add(WorkerInternalKey, Dictionary(), WorkerExternalKey, external); // All ranks have the model's seeds.
     if (replica.StepsApart())
         AddPositions(own, replica);
+    AddCarriedState(own, replica.Carried()->Save(), graph);
 
     const std::vector<Variable> constants = team.HasPeers() ? ConstantsOf(graph) : std::vector<Variable>();
     const std::string digests = DigestsOf(constants);
@@ -144,6 +146,17 @@ OwnPart OwnPartOf(const Dictionary& state, const Team& team, bool isDistributed)
     return {&Entry<Dictionary>(own, WorkerExternalKey), OwnConstants.FindIn(own), Positions.FindIn(own)};
 }
 
+// At another rank count the ranks get other sequences, so none has a state to go on from.
+CarriedState::Snapshot OwnCarriedState(const Dictionary& state, const Team& team, const FunctionPtr& graph)
+{
+    const size_t workers = state.Contains(WorkersKey) ? Entry<Dictionary>(state, WorkersKey).Size() : 0;
+    if (std::max<size_t>(workers, 1) != team.Size())
+        return {};
+    return CarriedStateIn(
+        workers == 0 ? state : Entry<Dictionary>(Entry<Dictionary>(state, WorkersKey), std::to_wstring(team.Rank())),
+        graph);
+}
+
 std::optional<SamplePositions::Progress> PositionsIn(const Dictionary* saved)
 {
     if (!saved)
@@ -177,6 +190,8 @@ void SaveCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std::w
     state[LearnersKey] = LearnerStates(team, trainer);
     state.Add(VersionKey, Version, ExternalKey, external);
     state[WorkersKey] = IsDistributed(trainer) ? WorkerStates(team, replica, graph, external) : Dictionary();
+    if (!IsDistributed(trainer))
+        AddCarriedState(state, replica.Carried()->Save(), graph);
 
     SucceedTogether(team, Saving, [&] {
         if (team.Rank() != 0)
@@ -211,6 +226,7 @@ void RestoreCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std
     Broadcast(team, state, 0, Restoring);
 
     std::optional<SamplePositions::Progress> positions;
+    CarriedState::Snapshot carried;
     size_t learnersRestored = 0;
     bool isModelRestored = false;
     const auto restore = [&] {
@@ -219,6 +235,7 @@ void RestoreCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std
         if (saved.size() != learners.size())
             ThrowRuntimeError("it has {} learners, but the trainer has {}", saved.size(), learners.size());
         positions = PositionsIn(own.positions ? own.positions : Positions.FindIn(model));
+        carried = OwnCarriedState(state, team, graph);
         if (own.constants)
             CheckValues(*own.constants, ConstantsOf(graph));
         for (; learnersRestored < learners.size(); ++learnersRestored)
@@ -245,6 +262,7 @@ void RestoreCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std
     const size_t samples = trainer.TotalNumberOfSamplesSeen();
     for (const LearnerPtr& learner : learners)
         Access::Pending(*learner)->Discard();
+    replica.Carried()->Restore(carried);
     replica.Resume(positions.value_or(SamplePositions::Progress{samples, 0}));
     ForEachPrinter(trainer.ProgressWriters(), [&](ProgressPrinter& printer) { printer.ResumeAt(samples); });
 }

@@ -1,5 +1,6 @@
 #include "Training/Replica.h"
 
+#include "Graph/CarriedState.h"
 #include "Graph/PrimitiveFunction.h"
 #include "Training/Agreement.h"
 #include "Training/Meetings.h"
@@ -11,7 +12,7 @@ namespace lockstep
 {
 Replica::Replica(const std::vector<Variable>& graph, const std::vector<CNTK::LearnerPtr>& learners)
     : m_aggregator(learners.front().get()), m_lastLearner(learners.back().get()),
-      m_randomFunctions(RandomFunctionsOf(graph)),
+      m_randomFunctions(RandomFunctionsOf(graph)), m_carried(std::make_shared<CarriedState>()),
       m_previousCriteria(2 * sizeof(double), DeviceOf(learners.front()->Parameters()))
 {
     for (const Variable& variable : graph)

@@ -9,6 +9,7 @@
 
 namespace lockstep
 {
+class CarriedState;
 class TeamLearner;
 class PrimitiveFunction;
 
@@ -50,6 +51,9 @@ public:
     /// Null unless batch normalization is synchronized and there are several ranks.
     SharedStatistics* Statistics();
 
+    /// What the next minibatch's truncated sequences go on from.
+    const std::shared_ptr<CarriedState>& Carried() const { return m_carried; }
+
     /// After a checkpoint has been restored.
     void Resume(const SamplePositions::Progress& positions);
 
@@ -77,6 +81,7 @@ private:
     std::string m_description;
     std::optional<SamplePositions> m_positions;
     std::optional<SharedStatistics> m_statistics;
+    std::shared_ptr<CarriedState> m_carried;
     size_t m_previousSamples = 0;
     Storage m_previousCriteria;
     bool m_isSynchronized = false;

@@ -63,8 +63,7 @@ InvocationPool& TrainingStep::PoolFor(const ValueMap& outputs)
     Request request = m_request;
     request.outputs = SortedKeys(outputs);
     RequireInGraph(request.outputs, m_graph);
-    return m_pools.emplace_back(std::move(request), m_device,
-                                m_pools.empty() ? std::make_shared<CarriedState>() : m_pools.front().State());
+    return m_pools.emplace_back(std::move(request), m_device, m_replica->Carried());
 }
 
 void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device,

@@ -1,5 +1,6 @@
 // A steady step allocates nothing. This program counts every allocation of its main thread, the libraries' too.
 #define BOOST_TEST_MODULE Allocations
+#include "Cells.h"
 #include "EveryLearner.h"
 
 #include <cerrno>
@@ -94,4 +95,26 @@ BOOST_AUTO_TEST_CASE(SteadyStepsAllocateNothing)
         BOOST_TEST_INFO_SCOPE(name);
         CheckSteadySteps(learner);
     }
+}
+
+BOOST_AUTO_TEST_CASE(StepsOnSequencesOfChangingLengthsAllocateNothing)
+{
+    const auto weights = [](const NDShape& shape) {
+        return Parameter(shape, DataType::Double, UniformInitializer(0.1));
+    };
+    const Variable x = InputVariable({1}, DataType::Double);
+    const FunctionPtr loss = Sequence::Last(Lstm(weights, 8, Sequence::Slice(Rnn(weights, 8, x), 1, 0), Future, 0.5));
+    const TrainerPtr trainer =
+        CreateTrainer(loss, loss, {DataParallelDistributedLearner(SGDLearner(loss->Parameters(), 0.1))});
+    const auto minibatch = [&](size_t length) {
+        return Feed{{x, Value::Create({1}, std::vector{Numbers(3), Numbers(length)}, Cpu)}};
+    };
+    const std::array minibatches{minibatch(20), minibatch(2), minibatch(11)};
+    trainer->TrainMinibatch(minibatches[0], false, Cpu);
+    trainer->TrainMinibatch(minibatches[0], false, Cpu);
+    const size_t before = allocationCount;
+    for (const Feed& feed : minibatches)
+        trainer->TrainMinibatch(feed, false, Cpu);
+    const size_t after = allocationCount;
+    BOOST_TEST(after == before);
 }

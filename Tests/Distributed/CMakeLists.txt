@@ -4,6 +4,7 @@ foreach(program Reference Allocations)
     target_link_libraries(${program} PRIVATE Lockstep::Lockstep Boost::unit_test_framework)
     target_compile_options(${program} PRIVATE -O0)
 endforeach()
+target_sources(Reference PRIVATE Sequences.cpp)
 
 lockstep_test(NAME reference/no-launcher COMMAND Reference)
 foreach(ranks 1 2)

@@ -3,10 +3,26 @@
 
 #include "Support.h"
 
+#include <bit>
 #include <iterator>
 
 namespace support
 {
+inline void CheckSameOnAllRanks(const Numbers& numbers)
+{
+    // Each rank fills its own column with the halves of its bit patterns, which a sum carries exactly.
+    const size_t height = 2 * numbers.size();
+    Numbers table(height * WorkerCount());
+    for (size_t i = 0; i < height; ++i)
+        table[WorkerRank() * height + i] =
+            static_cast<uint32_t>(std::bit_cast<uint64_t>(numbers[i / 2]) >> (32 * (i % 2)));
+    const DistributedCommunicatorPtr communicator = InitializeDistributed();
+    communicator->AggregateInPlace({std::make_shared<NDArrayView>(NDShape{table.size()}, table)},
+                                   communicator->Workers());
+    BOOST_TEST(std::equal(table.begin() + static_cast<ptrdiff_t>(height), table.end(), table.begin()),
+               "the replicas differ");
+}
+
 /// Keeps a copy of every gradient that it passes on.
 class RecordingLearner final : public Learner
 {

@@ -6,28 +6,11 @@
 #include <boost/test/tree/traverse.hpp>
 #include <boost/test/tree/visitor.hpp>
 
-#include <bit>
-
 using namespace support;
 
 namespace
 {
 using Train = std::function<void(Model& model, size_t ranks, size_t rank)>;
-
-void CheckSameOnAllRanks(const Numbers& numbers)
-{
-    // Each rank fills its own column with the halves of its bit patterns, which a sum carries exactly.
-    const size_t height = 2 * numbers.size();
-    Numbers table(height * WorkerCount());
-    for (size_t i = 0; i < height; ++i)
-        table[WorkerRank() * height + i] =
-            static_cast<uint32_t>(std::bit_cast<uint64_t>(numbers[i / 2]) >> (32 * (i % 2)));
-    const DistributedCommunicatorPtr communicator = InitializeDistributed();
-    communicator->AggregateInPlace({std::make_shared<NDArrayView>(NDShape{table.size()}, table)},
-                                   communicator->Workers());
-    BOOST_TEST(std::equal(table.begin() + static_cast<ptrdiff_t>(height), table.end(), table.begin()),
-               "the replicas differ");
-}
 
 Numbers WeightsOf(const Model& model)
 {

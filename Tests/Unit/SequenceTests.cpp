@@ -161,6 +161,19 @@ BOOST_AUTO_TEST_CASE(SelectedStepsMayBeNoneOrBecomeAStaticAxis)
     BOOST_TEST((RunOn(Sequence::Unpack(positive, 9, true), {{1, -2}, {3, -4, 5}}) == Sequences{{1, 9}, {3, 5}}));
 }
 
+BOOST_AUTO_TEST_CASE(AConvolutionSlidesAlongEachSequence)
+{
+    const Numbers taps{1, 10, 100};
+    const auto convolved = [&](const NDShape& sample, const NDShape& kernel, size_t stride, bool pads) {
+        const NDShape strides = NDShape{stride}.AppendShape(sample);
+        return RunOn(Convolution(Constant(ViewOf(DataType::Double, kernel, taps)), Steps(sample), strides, {true},
+                                 {pads}, {1}, sample.Rank(), 1, 0, true),
+                     {{1, 2, 3, 4, 5}, {6, 7}});
+    };
+    BOOST_TEST((convolved({1}, {3, 1, 1}, 1, true) == Sequences{{210, 321, 432, 543, 54}, {760, 76}}));
+    BOOST_TEST((convolved({}, {3, 1}, 2, false) == Sequences{{321, 543}, {}}));
+}
+
 BOOST_AUTO_TEST_CASE(SegmentsOfAnyLengthGiveWhatTheWholeGives)
 {
     const FunctionPtr f =
@@ -189,6 +202,32 @@ BOOST_AUTO_TEST_CASE(TestingDoesNotDisturbATrainersState)
     };
     BOOST_TEST(secondLoss(true) == secondLoss(false));
     BOOST_TEST(secondLoss(true) != 0);
+}
+
+BOOST_AUTO_TEST_CASE(ACheckpointKeepsTheState)
+{
+    const auto trainer = [] {
+        const FunctionPtr loss =
+            RunningSum(ElementTimes(SeededWeights({1}), Steps()), [](const Variable& h) { return PastValue(h, 2); });
+        return CreateTrainer(loss, loss, {SGDLearner(loss->Parameters(), LearningRateSchedule(0.125))});
+    };
+    const auto step = [](const TrainerPtr& on, bool starts) {
+        const Variable x = on->Model()->Arguments()[0];
+        on->TrainMinibatch({{x, ValueFor(x, {{1}, {2, 3, 4}}, {starts, starts})}}, false, Cpu);
+        return on->PreviousMinibatchLossAverage();
+    };
+    const TemporaryFile file("", "carried-state-1");
+    const TrainerPtr unbroken = trainer();
+    step(unbroken, true);
+    unbroken->SaveCheckpoint(file.Path());
+    const double expected = step(unbroken, false);
+    for (const std::wstring& path :
+         {file.Path(), std::wstring(L"" LOCKSTEP_TESTS "/Distributed/Samples/carried-state-1")})
+    {
+        const TrainerPtr resumed = trainer();
+        resumed->RestoreFromCheckpoint(path);
+        BOOST_TEST(step(resumed, false) == expected);
+    }
 }
 
 BOOST_AUTO_TEST_CASE(AProgramsOwnFunctionRunsInsideALoop)
