@@ -1,6 +1,7 @@
 // The one friend of the public classes, so that their headers need not name the library's internals.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <utility>
 
@@ -39,6 +40,11 @@ struct Access
     static auto& Pending(auto& learner) { return learner.m_pending; }
 
     static auto& Spans(const auto& schedule) { return schedule.m_schedule; }
+
+    static auto SparseParts(const auto& view)
+    {
+        return std::array{view.m_columnStarts.get(), view.m_rowIndices.get(), view.m_elements.get()};
+    }
 
     static void* Elements(const auto& view, bool forWriting) { return view.DenseElements(view.m_dataType, forWriting); }
 

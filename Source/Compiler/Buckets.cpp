@@ -7,23 +7,24 @@
 
 namespace lockstep::compiler
 {
-std::vector<Bucket> CutIntoBuckets(std::span<const Gradient> gradients, size_t shares)
+std::vector<Bucket> CutIntoBuckets(std::span<const Gradient> gradients, size_t shares, std::span<const size_t> tables)
 {
     constexpr size_t firstBucketBytes = size_t{1} << 20;
     constexpr size_t laterBucketBytes = size_t{25} << 20;
 
     std::vector<size_t> order(gradients.size());
     std::iota(order.begin(), order.end(), size_t{0});
-    std::ranges::sort(order, {}, [&](size_t i) { return std::pair(gradients[i].readyAfter, i); });
+    const auto isTable = [&](size_t i) { return std::ranges::count(tables, i) != 0; };
+    std::ranges::sort(order, {}, [&](size_t i) { return std::tuple(isTable(i), gradients[i].readyAfter, i); });
 
     std::vector<Bucket> buckets;
     for (const size_t i : order)
     {
         const ir::Type& type = gradients[i].type;
         const size_t elementBytes = DataTypeSize(type.element);
-        if (buckets.empty() || buckets.back().element != type.element ||
+        if (buckets.empty() || isTable(i) || buckets.back().element != type.element ||
             buckets.back().size * elementBytes >= (buckets.size() == 1 ? firstBucketBytes : laterBucketBytes))
-            buckets.push_back({type.element, 0, {}});
+            buckets.push_back({type.element, 0, {}, isTable(i)});
         Bucket& bucket = buckets.back();
         bucket.members.push_back({i, bucket.size});
         bucket.size += RoundUp(type.RowSize(), Storage::Alignment / elementBytes);

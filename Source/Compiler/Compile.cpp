@@ -9,7 +9,10 @@ Plan Compile(Program program, const Options& options)
     Differentiate(program);
     if (options.optimize)
         Simplify(program);
-    return PlaceBuffers(program, Fuse(program, options), options);
+    std::vector<RowPart> rowParts = KeepRows(program);
+    Plan plan = PlaceBuffers(program, Fuse(program, options), options);
+    plan.rowParts = std::move(rowParts);
+    return plan;
 }
 
 ir::NodeId StorageOf(const ir::Graph& graph, ir::NodeId id)

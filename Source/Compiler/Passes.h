@@ -27,6 +27,9 @@ void Differentiate(Program& program);
 /// Drops what only differentiation needed, and what nothing needs.
 void Simplify(Program& program);
 
+/// Where a table's gradient is nothing but rows scattered into zeros, asks for those rows and their indices instead.
+std::vector<RowPart> KeepRows(Program& program);
+
 struct Task
 {
     ir::Operation operation;

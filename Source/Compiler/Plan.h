@@ -49,6 +49,16 @@ struct Gradient
     size_t readyAfter = 0; ///< Once this many steps have run, the plan no longer touches its buffer.
 };
 
+/// A term of a table's gradient that is left as a list. It takes two of the plan's gradients, and the leaf's own is one
+/// of those of its first part.
+struct RowPart
+{
+    size_t leaf = 0;
+    size_t rows = 0;
+    size_t indices = 0;
+    size_t width = 0;
+};
+
 struct Plan
 {
     std::vector<Step> steps;
@@ -58,6 +68,7 @@ struct Plan
     size_t inputCount = 0; ///< With the tables, which come last.
     std::vector<Table> tables;
     std::vector<Gradient> gradients; ///< Written straight into memory that the caller binds.
+    std::vector<RowPart> rowParts;
     std::vector<Slot> slots;
     std::vector<Buffer> outputs;
 

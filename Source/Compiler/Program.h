@@ -18,5 +18,8 @@ struct Program
     /// The inputs to differentiate by. Differentiate fills in their gradients.
     std::vector<ir::NodeId> leaves;
     std::vector<ir::NodeId> gradients;
+
+    std::vector<size_t> tables;      ///< The leaves whose gradients may stay lists of rows.
+    std::vector<size_t> lateLayouts; ///< Those whose row counts are not known before the plan runs.
 };
 } // namespace lockstep::compiler

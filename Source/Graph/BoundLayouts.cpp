@@ -88,7 +88,7 @@ void BoundLayouts::Finish()
     }
     for (size_t layout = 0; layout < m_layouts.size(); ++layout)
         if (const Origin origin = m_executable.layouts[layout].origin;
-            origin == Origin::Arguments || origin == Origin::State)
+            origin == Origin::Arguments || origin == Origin::State || origin == Origin::Nonzeros)
             Publish(layout);
 }
 

@@ -17,7 +17,8 @@ public:
     const SequenceLayout& Of(const ir::Type& type) const { return type.HasRows() ? m_layouts[type.layout] : m_single; }
     bool Knows(size_t layout) const { return layout == ir::NoLayout || m_isKnown[layout]; }
 
-    /// A minibatch is bound by Forget, then Feed for each argument, then SetState for each state, and then Finish.
+    /// A minibatch is bound by Forget, then Feed for each argument, then SetState for each state and each list of
+    /// nonzeros, and then Finish.
     void Forget();
     void Feed(size_t layout, const Variable& argument, const SequenceLayout& lengths);
     SequenceLayout& SetState(size_t layout);

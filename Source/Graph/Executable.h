@@ -5,6 +5,8 @@
 #include "Graph/VariableFields.h"
 #include "Tensor/SequenceLayout.h"
 
+#include <boost/container/small_vector.hpp>
+
 #include <map>
 
 namespace lockstep
@@ -27,9 +29,17 @@ struct Request
     std::vector<Variable> leaves;    ///< What to differentiate by.
     std::vector<Variable> counted{}; ///< Variables of which only the number of samples is wanted.
     bool sharesStatistics = false;   ///< The caller then answers the plan's sums over the ranks.
+    std::vector<size_t> tables{};    ///< The leaves whose gradients the caller can take as lists of rows.
 
     /// All of the above.
     std::vector<Variable> Variables() const;
+};
+
+/// The two forms of ir::Nonzeros.
+enum class Sparsity : uint8_t
+{
+    OneToAColumn,
+    Any,
 };
 
 /// What a plan must know of the data beforehand.
@@ -39,6 +49,9 @@ struct Sizes
 
     /// The sample count for each set of dynamic axes. Empty if the plan serves any.
     std::vector<std::pair<std::vector<Axis>, size_t>> rows;
+
+    /// The inputs whose values are sparse.
+    boost::container::small_vector<std::pair<Variable, Sparsity>, 8> sparse;
 
     std::vector<size_t> answers; ///< To an executable's questions.
     bool continues = false;      ///< Whether a sequence goes on from the previous minibatch.
@@ -66,6 +79,11 @@ struct Executable
             RootGradient,
             Positions,
             State,
+
+            // The ir::Nonzeros of the argument that they follow.
+            Places,
+            Values,
+            Owners,
         };
 
         Source source;
@@ -82,6 +100,7 @@ struct Executable
             Counts,    ///< Each step of `source` comes as often as the data says.
             Lengths,   ///< The data has one for each row of `source`.
             State,     ///< Of a Carry.
+            Nonzeros,  ///< The elements that a sparse argument stores.
         };
 
         Origin origin = Origin::Arguments;

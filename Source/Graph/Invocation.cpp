@@ -2,9 +2,11 @@
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
+#include "Runtime/Nonzeros.h"
 #include "Runtime/Packing.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace lockstep
 {
@@ -101,6 +103,11 @@ void Invocation::BindValue(size_t slot, const CNTK::Value& value)
         m_layouts.Feed(type.layout, variable, m_candidate);
     else if (type.HasRows())
         m_layouts.Require(type.layout, variable, m_candidate);
+    const auto isPart = [&](size_t next) {
+        return next < m_slots.size() && m_executable->inputs[next].source >= Source::Places;
+    };
+    for (size_t next = slot + 1; isPart(next); ++next)
+        BindNonzeros(next, type, *value.Data());
     if (!m_slots[slot].isRead || m_candidate.Rows() == 0)
         return;
 
@@ -110,6 +117,27 @@ void Invocation::BindValue(size_t slot, const CNTK::Value& value)
     m_execution.BindInput(slot, !mustCopy && IsPacked(view, m_candidate, type)
                                     ? BytesOf(view)
                                     : Pack(view, m_candidate, type, m_slots[slot].staging));
+}
+
+void Invocation::BindNonzeros(size_t slot, const ir::Type& sample, const NDArrayView& sparse)
+{
+    const auto& [source, variable, type, shape] = m_executable->inputs[slot];
+    const bool byColumn = type.layout == sample.layout;
+    if (!byColumn && source == Source::Places)
+        m_layouts.SetState(type.layout).Assign(1, ColumnsOnHost(sparse).rows.size(), nullptr);
+    if (!m_slots[slot].isRead)
+        return;
+
+    // The count of nonzeros varies from one minibatch to the next, so there is room to spare.
+    const size_t bytes = BytesFor(type);
+    std::byte* staged = m_slots[slot].staging.Reserve(std::bit_ceil(bytes));
+    std::byte* packed = IsGpu(m_device) ? m_onHost.Reserve(bytes) : staged;
+    const NonzeroPart part = source == Source::Places   ? NonzeroPart::Places
+                             : source == Source::Values ? NonzeroPart::Values
+                                                        : NonzeroPart::Owners;
+    PackNonzeros(sparse, m_candidate, sample.RowSize(), byColumn, part, type.element, packed);
+    CopyBytes({staged, m_device}, {packed}, bytes);
+    m_execution.BindInput(slot, staged);
 }
 
 void Invocation::Release()

@@ -32,6 +32,8 @@ public:
     /// Where the lengths depend on the data, only after the forward steps.
     size_t Rows(const Variable& variable) const { return LayoutOf(m_executable->types.at(variable)).Rows(); }
 
+    size_t SizeOf(const ir::Type& type) const { return LayoutOf(type).Rows() * type.RowSize(); }
+
     /// For random operators. Sequence i begins at `offset + starts[i]` or, without starts, the first begins at `offset`
     /// and the others follow it. A value without dynamic axes gets `minibatchStart`.
     void BindPositions(size_t minibatchStart, size_t offset, std::span<const size_t> starts = {})
@@ -72,6 +74,7 @@ private:
     size_t BytesFor(const ir::Type& type) const { return LayoutOf(type).Rows() * type.RowBytes(); }
     void BindStoredValue(size_t slot);
     void BindValue(size_t slot, const CNTK::Value& value);
+    void BindNonzeros(size_t slot, const ir::Type& sample, const NDArrayView& sparse);
     void CheckStorage(const Variable& variable, const ValuePtr& destination) const;
     void Deliver(const Variable& variable, const void* packed, ValuePtr& destination) const;
 
@@ -84,5 +87,6 @@ private:
     std::vector<Slot> m_slots;
     std::vector<Workspace> m_gradients;
     SequenceLayout m_candidate;
+    Workspace m_onHost;
 };
 } // namespace lockstep

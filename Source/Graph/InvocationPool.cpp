@@ -1,6 +1,7 @@
 #include "Graph/InvocationPool.h"
 
 #include "Graph/PrimitiveFunction.h"
+#include "Runtime/Nonzeros.h"
 
 #include <algorithm>
 #include <utility>
@@ -25,6 +26,8 @@ InvocationPool::InvocationPool(Request request, const DeviceDescriptor& device, 
             ThrowInvalidArgument("the graph cannot run until {} is replaced", Describe(variable));
         if (!variable.IsInput())
             continue;
+        if (std::ranges::count(m_request.leaves, variable) == 0)
+            m_dataInputs.push_back(variable);
         m_hasInferredDimensions = m_hasInferredDimensions || variable.Shape().HasInferredDimension();
         if (variable.Shape().HasUnboundDimension() || variable.Shape().IsUnknown())
             m_openInputs.push_back(variable);
@@ -57,6 +60,12 @@ Sizes InvocationPool::SizesOf(const Arguments& arguments) const
     Sizes sizes;
     for (const Variable& input : m_openInputs)
         sizes.shapes.emplace(input, SampleShape(input, arguments.At(input)));
+    for (const Variable& input : m_dataInputs)
+        if (const CNTK::Value* value = arguments.Find(input); value && value->IsSparse() && input.Shape().Rank() != 0)
+        {
+            const bool isByColumn = value->Shape()[0] == input.Shape()[0] && HasOneToAColumn(*value->Data());
+            sizes.sparse.emplace_back(input, isByColumn ? Sparsity::OneToAColumn : Sparsity::Any);
+        }
     for (const Variable& input : m_batchInputs)
     {
         if (sizes.RowsAlong(input.DynamicAxes()) != 0)

@@ -8,7 +8,8 @@
 namespace lockstep
 {
 /// There is one form, unless the graph has free dimensions or is tied to a minibatch size. Then the most recent are
-/// kept. Sequences that go on from an earlier minibatch have a form of their own. Safe to use from several threads.
+/// kept. Sequences that go on from an earlier minibatch have a form of their own, and so do sparse values. Safe to use
+/// from several threads.
 class InvocationPool
 {
 public:
@@ -49,6 +50,7 @@ private:
 
     Request m_request;
     DeviceDescriptor m_device;
+    std::vector<Variable> m_dataInputs;     // Those that take no gradient here, and so can stay sparse.
     std::vector<Variable> m_openInputs;     // With dimensions that only the data settles.
     std::vector<Variable> m_batchInputs;    // If the graph is tied to a minibatch size, where to find it.
     std::vector<Variable> m_sequenceInputs; // If the graph has a PastValue.

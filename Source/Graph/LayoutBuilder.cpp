@@ -59,6 +59,12 @@ size_t LayoutBuilder::ForState()
     return m_executable.layouts.size() - 1;
 }
 
+size_t LayoutBuilder::ForNonzeros()
+{
+    m_executable.layouts.push_back({Origin::Nonzeros, m_operator});
+    return m_executable.layouts.size() - 1;
+}
+
 size_t LayoutBuilder::Rows(size_t layout)
 {
     const size_t fixedRows = m_executable.layouts.at(layout).fixedRows;

@@ -33,6 +33,8 @@ public:
     /// A layout that holds a delay's state. See Executable::Carry.
     size_t ForState();
 
+    size_t ForNonzeros();
+
     /// These tie the plan to one value, so that each new one needs a plan of its own.
     size_t Rows(size_t layout);
     size_t Steps(size_t layout);

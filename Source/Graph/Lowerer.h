@@ -21,6 +21,7 @@ public:
     size_t RowCount(size_t layout) override { return m_layouts.Rows(layout); }
     size_t BatchLayout(size_t rows) override { return m_layouts.Batch(rows); }
     LayoutBuilder& Layouts() override { return m_layouts; }
+    ir::SparseValues& Sparse() override { return m_sparse; }
     ir::Expr Carry(ir::Expr x, size_t offset, ir::Expr initial) override;
     bool IsRecurrent(ir::Expr x) override;
 
@@ -36,6 +37,7 @@ private:
 
     void AddResults();
     ir::Expr Leaf(const Variable& leaf);
+    void AddNonzeros(const Variable& input, ir::Expr dense, Sparsity sparsity);
     ir::Expr AddInput(Executable::Input::Source source, const Variable& variable, const ir::Type& type);
     const PendingStore& AddStore(const Variable& operand, ir::Expr value, Executable::Moment moment);
 
@@ -53,6 +55,7 @@ private:
     compiler::Program m_program;
     FlatGraph m_flat;
     LayoutBuilder m_layouts;
+    ir::SparseValues m_sparse;
     std::map<size_t, std::vector<ir::Expr>> m_outputs; // Of the nodes that have been lowered.
     std::vector<size_t> m_origins;                     // For each node of the IR, the one that it was made for.
     size_t m_node = 0;

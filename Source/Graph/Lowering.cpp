@@ -65,6 +65,10 @@ void Lowerer::AddResults()
     }
     for (const Variable& variable : request.leaves)
         m_program.leaves.push_back(original(variable).id);
+    m_program.tables = request.tables;
+    for (size_t layout = 0; layout < m_executable.layouts.size(); ++layout)
+        if (m_executable.layouts[layout].source != ir::NoLayout)
+            m_program.lateLayouts.push_back(layout);
     for (const Variable& variable : request.roots)
     {
         m_program.roots.push_back(original(variable).id);
@@ -139,8 +143,24 @@ ir::Expr Lowerer::Leaf(const Variable& leaf)
                              Describe(leaf));
     ByteSize(leaf.GetDataType(), shape);
     const Source source = leaf.IsInput() ? Source::Argument : Source::StoredValue;
-    return m_leaves[leaf] =
-               AddInput(source, leaf, {leaf.GetDataType(), DimsOf(shape), m_layouts.Of(leaf.DynamicAxes())});
+    const ir::Expr value =
+        AddInput(source, leaf, {leaf.GetDataType(), DimsOf(shape), m_layouts.Of(leaf.DynamicAxes())});
+    for (const auto& [input, sparsity] : m_sizes.sparse)
+        if (input == leaf)
+            AddNonzeros(leaf, value, sparsity);
+    return m_leaves[leaf] = value;
+}
+
+void Lowerer::AddNonzeros(const Variable& input, ir::Expr dense, Sparsity sparsity)
+{
+    const ir::Type& type = dense.GetType();
+    const ir::Type entries = sparsity == Sparsity::Any ? ir::Type{type.element, {}, m_layouts.ForNonzeros()}
+                                                       : type.WithDims({type.RowSize() / type.dims.back()});
+    const ir::Type indices{DataType::Double, entries.dims, entries.layout};
+    ir::Nonzeros nonzeros{AddInput(Source::Places, input, indices), AddInput(Source::Values, input, entries), {}};
+    if (sparsity == Sparsity::Any)
+        nonzeros.owners = AddInput(Source::Owners, input, indices);
+    m_sparse.Add(dense, nonzeros);
 }
 
 ir::Expr Lowerer::AddInput(Source source, const Variable& variable, const ir::Type& type)

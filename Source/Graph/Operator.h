@@ -3,7 +3,7 @@
 
 #include "Graph/OpCode.h"
 #include "Graph/VariableFields.h"
-#include "IR/Build.h"
+#include "IR/Sparse.h"
 #include "Lockstep/Function.h"
 
 namespace lockstep
@@ -82,6 +82,7 @@ public:
     virtual size_t BatchLayout(size_t rows) = 0;
 
     virtual LayoutBuilder& Layouts() = 0;
+    virtual ir::SparseValues& Sparse() = 0;
 
     /// Keeps the last `offset` steps of `x` for the next minibatch. Returns the initial state of a delay by as many:
     /// `initial`, or for a sequence that goes on, what was kept.

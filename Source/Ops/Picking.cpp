@@ -43,7 +43,11 @@ NDShape OneHotShape(const OpUse& use)
 ir::Expr LowerOneHot(const Lowered& use)
 {
     const ir::Expr indices = ir::Map(ElementOp::Floor, {Reshaped(use.inputs[0], DimsOf(WithClasses(use, 1)))});
-    return IsEqual(indices, Coordinates(use.graph, use.result, use.result.dims.size() - 1 - ClassAxis(use)));
+    const ir::Expr dense =
+        IsEqual(indices, Coordinates(use.graph, use.result, use.result.dims.size() - 1 - ClassAxis(use)));
+    if (ClassAxis(use) == 0)
+        use.context.Sparse().AddOneHot(dense, use.inputs[0]);
+    return dense;
 }
 
 NDShape TopKShape(const OpUse& use)

@@ -75,12 +75,18 @@ ir::Expr LowerProduct(const Lowered& use, size_t outputs, bool transposed)
     const size_t inner = use.Shape(0).TotalSize() / outputs;
     const size_t columns = use.Shape(1).TotalSize() / inner;
 
+    const ir::Expr left = Reshaped(use.inputs[0], transposed ? ir::Dims{outputs, inner} : ir::Dims{inner, outputs});
+    const ir::Expr right = Reshaped(use.inputs[1], {columns, inner});
+    std::optional<ir::Expr> sparse = use.context.Sparse().Product(right, left, transposed);
+    if (!sparse && outputs == 1)
+        sparse = use.context.Sparse().Product(Reshaped(left, {1, inner}), right, true);
+    if (sparse)
+        return *sparse;
+
     // A dot product for each sample, as in a cross-entropy, fuses with its neighbours and saves many tiny BLAS calls.
     if (outputs == 1 && columns == 1 && use.inputs[0].GetType().HasRows())
         return SumOfSample(Reshaped(use.inputs[0], use.inputs[1].GetDims()) * use.inputs[1]);
-
-    const ir::Expr left = Reshaped(use.inputs[0], transposed ? ir::Dims{outputs, inner} : ir::Dims{inner, outputs});
-    return MatrixProduct(Reshaped(use.inputs[1], {columns, inner}), left, {.transposeB = transposed});
+    return MatrixProduct(right, left, {.transposeB = transposed});
 }
 
 ir::Expr LowerTimes(const Lowered& use)

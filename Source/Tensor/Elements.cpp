@@ -92,6 +92,16 @@ bool HaveSameExtents(const NDShape& a, const NDShape& b)
     return true;
 }
 
+SparseColumns ColumnsOnHost(const NDArrayView& view)
+{
+    const auto indicesIn = [](const Storage* storage) {
+        return std::span(reinterpret_cast<const CNTK::SparseIndexType*>(storage->OnHost()),
+                         storage->Bytes() / sizeof(CNTK::SparseIndexType));
+    };
+    const auto [starts, rows, values] = Access::SparseParts(view);
+    return {indicesIn(starts), indicesIn(rows), values->OnHost()};
+}
+
 NDArrayViewPtr OnDevice(const NDArrayViewPtr& view, const DeviceDescriptor& device)
 {
     return view->Device() == device ? view : view->DeepClone(device);

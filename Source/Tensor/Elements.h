@@ -5,6 +5,8 @@
 #include "Lockstep/NDArrayView.h"
 #include "Tensor/Storage.h"
 
+#include <span>
+
 namespace lockstep
 {
 using CNTK::DataType;
@@ -41,6 +43,16 @@ inline std::byte* WritableBytesOf(NDArrayView& view)
 {
     return static_cast<std::byte*>(Access::Elements(view, true));
 }
+
+struct SparseColumns
+{
+    std::span<const CNTK::SparseIndexType> starts;
+    std::span<const CNTK::SparseIndexType> rows;
+    const void* values;
+};
+
+/// Of a sparse view on any device.
+SparseColumns ColumnsOnHost(const NDArrayView& view);
 
 /// The view itself, or a copy if it is on another device.
 NDArrayViewPtr OnDevice(const NDArrayViewPtr& view, const DeviceDescriptor& device);

@@ -84,9 +84,7 @@ NDArrayView::NDArrayView(DataType dataType, const NDShape& viewShape, const Spar
     : m_dataType(dataType), m_shape(viewShape), m_device(device), m_readOnly(readOnly)
 {
     CheckCompressedColumns(viewShape, colStarts, rowIndices, nonZeroValues, numNonZeroValues);
-    const auto copy = [&](const void* source, size_t bytes) {
-        return std::make_shared<Storage>(bytes, device, Place{source});
-    };
+    const auto copy = [&](const void* source, size_t bytes) { return Storage::Mirrored(bytes, device, source); };
     m_elements = copy(nonZeroValues, ByteSize(dataType, NDShape(1, numNonZeroValues)));
     m_columnStarts = copy(colStarts, (ColumnCount(viewShape) + 1) * sizeof(SparseIndexType));
     m_rowIndices = copy(rowIndices, numNonZeroValues * sizeof(SparseIndexType));
@@ -209,7 +207,7 @@ NDArrayViewPtr NDArrayView::DeepClone(const DeviceDescriptor& device, bool readO
     {
         // Nothing writes to sparse storage, so only a clone on another device needs storage of its own.
         for (std::shared_ptr<Storage>* part : {&clone->m_elements, &clone->m_columnStarts, &clone->m_rowIndices})
-            *part = std::make_shared<Storage>((*part)->Bytes(), device, (*part)->Start());
+            *part = Storage::Mirrored((*part)->Bytes(), device, (*part)->OnHost());
     }
     return clone;
 }

@@ -97,6 +97,14 @@ std::shared_ptr<Storage> Storage::Zeros(size_t bytes, const DeviceDescriptor& de
     return storage;
 }
 
+std::shared_ptr<Storage> Storage::Mirrored(size_t bytes, const DeviceDescriptor& device, const void* source)
+{
+    auto storage = std::make_shared<Storage>(bytes, device, Place{source});
+    if (IsGpu(device))
+        storage->m_mirror = std::make_shared<Storage>(bytes, DeviceDescriptor::CPUDevice(), Place{source});
+    return storage;
+}
+
 std::byte* Workspace::Reserve(size_t bytes)
 {
     if (!m_storage || m_storage->Bytes() < bytes)

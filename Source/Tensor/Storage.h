@@ -40,6 +40,10 @@ public:
 
     static std::shared_ptr<Storage> Zeros(size_t bytes, const DeviceDescriptor& device = DeviceDescriptor::CPUDevice());
 
+    /// A copy that is never written to. On a GPU it keeps another on the host, which can be read without a wait.
+    static std::shared_ptr<Storage> Mirrored(size_t bytes, const DeviceDescriptor& device, const void* source);
+    const std::byte* OnHost() const { return m_mirror ? m_mirror->Data() : Data(); }
+
     std::byte* Data() const { return m_memory.get(); }
     size_t Bytes() const { return m_bytes; }
     const DeviceDescriptor& Device() const { return m_device; }
@@ -48,6 +52,7 @@ public:
 
 private:
     std::shared_ptr<std::byte> m_memory;
+    std::shared_ptr<const Storage> m_mirror;
     size_t m_bytes;
     DeviceDescriptor m_device;
 };

@@ -42,7 +42,8 @@ bool BuiltInLearner::Update(GradientMap& gradientValues, size_t trainingSampleCo
     if (!BeginUpdate(trainingSampleCount))
         return false;
     Recorded(*this, gradientValues, trainingSampleCount, [&] {
-        Step(gradientValues, static_cast<double>(trainingSampleCount));
+        const std::optional<GradientMap> dense = Densified(gradientValues);
+        Step(dense ? *dense : gradientValues, static_cast<double>(trainingSampleCount));
         return true;
     });
     CountUpdate(trainingSampleCount, sweepEnd);

@@ -11,47 +11,48 @@ namespace lockstep
 DataParallelLearner::DataParallelLearner(CNTK::DistributedCommunicatorPtr communicator, CNTK::LearnerPtr learner,
                                          size_t distributeAfterSamples, const CNTK::DataParallelOptions& options)
     : TeamLearner(std::move(communicator), std::move(learner), distributeAfterSamples), m_options(options),
-      m_exchange(options.compression == CNTK::GradientCompression::BFloat16)
+      m_exchange(options.compression == CNTK::GradientCompression::BFloat16),
+      m_rule(dynamic_cast<RuleLearner*>(m_learner.get()))
 {
     if (std::isnan(options.timeout.count()) || options.timeout.count() < 0)
         ThrowInvalidArgument("DataParallelOptions: the timeout is {} s, but must not be negative",
                              options.timeout.count());
     if (options.timeout.count() != 0)
         m_team.collectives->ExpectTimeout(m_team.timeout = options.timeout);
-    // No other learner says what it does to each weight by itself, so those get the whole sums.
-    if (options.shardUpdate && m_team.HasPeers())
-        m_sharded = dynamic_cast<RuleLearner*>(m_learner.get());
+    m_options.shardUpdate = options.shardUpdate && m_rule && m_team.HasPeers();
 }
 
 std::string DataParallelLearner::DescribeMethod() const
 {
-    return fmt::format("{}averaging{} by {}", m_sharded ? "a sharded update, " : "",
+    return fmt::format("{}averaging{} by {}", m_options.shardUpdate ? "a sharded update, " : "",
                        m_options.compression == CNTK::GradientCompression::BFloat16 ? " in bfloat16" : "",
                        m_options.averaging == CNTK::GradientAveraging::BySamples ? "samples" : "workers");
 }
 
-std::vector<compiler::Bucket> DataParallelLearner::PlanBuckets(std::span<const compiler::Gradient> gradients)
+std::vector<compiler::Bucket> DataParallelLearner::PlanBuckets(std::span<const compiler::Gradient> gradients,
+                                                               std::span<const size_t> tables)
 {
-    std::vector<compiler::Bucket> buckets = compiler::CutIntoBuckets(gradients, m_sharded ? m_team.Size() : 1);
-    if (m_sharded)
+    std::vector<compiler::Bucket> buckets =
+        compiler::CutIntoBuckets(gradients, m_options.shardUpdate ? m_team.Size() : 1, tables);
+    if (m_options.shardUpdate)
     {
         m_shards = std::make_shared<Shards>(m_team, Parameters(), buckets);
-        m_sharded->Divide(m_shards);
+        m_rule->Divide(m_shards);
     }
     return buckets;
 }
 
-void DataParallelLearner::SendNextBucket(const GradientBuckets& gradients)
+void DataParallelLearner::SendNextBucket(GradientBuckets& gradients)
 {
-    m_watch.Inspect(gradients, m_exchange.BucketsSent(), Step());
-    m_exchange.SendNextBucket(gradients, m_shards.get(), ReducerOf(gradients), Exchanging());
+    m_watch.Inspect(gradients, {m_exchange.BucketsSent(), m_exchange.BucketsSent() + 1}, Step());
+    m_exchange.SendNextBucket(gradients, m_shards.get(), m_team.In(Step()), Exchanging());
 }
 
 void DataParallelLearner::AbandonStep(const GradientBuckets& gradients) noexcept
 {
     try
     {
-        m_exchange.Finish(gradients, m_shards.get(), ReducerOf(gradients), Exchanging());
+        m_exchange.Finish(gradients, m_shards.get(), m_team.In(Step()), Exchanging());
     }
     catch (const std::exception&) // NOLINT(bugprone-empty-catch): the next exchange says that the job has failed
     {
@@ -70,26 +71,14 @@ void DataParallelLearner::Reduce(GradientBuckets& gradients, CNTK::MinibatchInfo
             gradients.ScaleGradients(m_figures.samples / m_figures.workersWithSamples / ownSamples);
     }
     while (m_exchange.BucketsSent() < gradients.Buckets().size())
-        m_exchange.SendNextBucket(gradients, m_shards.get(), ReducerOf(gradients), Exchanging());
+        m_exchange.SendNextBucket(gradients, m_shards.get(), m_team.In(Step()), Exchanging());
     StartToSumCriteria(gradients, minibatch);
     if (!byWorkers)
         SumFigures(minibatch);
-    m_exchange.Finish(gradients, m_shards.get(), ReducerOf(gradients), Exchanging());
+    m_exchange.Finish(gradients, m_shards.get(), m_team.In(Step()), Exchanging());
     ReportSums(gradients, minibatch);
-}
-
-bool DataParallelLearner::UpdateShare(const GradientMap& sums, const CNTK::MinibatchInfo& minibatch)
-{
-    if (minibatch.IsEmpty())
-        return false;
-    const Patience patience = m_team.For("the weight exchange of TrainMinibatch or Update", Step());
-    Count(minibatch);
-    if (!Recorded(*m_learner, sums, minibatch.numberOfSamples, [&] {
-            return m_sharded->UpdateShare(m_shards, sums, minibatch.numberOfSamples, minibatch.atEndOfSweep, patience);
-        }))
-        return false;
-    m_shards->GatherWeights(Gradients(), patience);
-    return true;
+    if (m_shards && IsRecording())
+        m_shards->GatherGradients(gradients, Exchanging());
 }
 
 bool DataParallelLearner::Update(GradientMap& gradientValues, CNTK::MinibatchInfo& minibatch)
@@ -97,26 +86,42 @@ bool DataParallelLearner::Update(GradientMap& gradientValues, CNTK::MinibatchInf
     if (WouldOpenRecord())
         return RecordUpdate(*this, gradientValues, minibatch.numberOfSamples,
                             [&] { return Update(gradientValues, minibatch); });
-    if (m_exchange.BucketsSent() == 0) // Otherwise each was inspected as it left.
+    if (!m_team.HasPeers())
+    {
         Inspect(gradientValues, minibatch);
-    GradientMap* sums = &gradientValues;
+        return UpdateLocally(gradientValues, minibatch);
+    }
+    GradientBuckets& gradients = Gradients();
+    if (!minibatch.IsEmpty())
+        gradients.CopyFrom(gradientValues);
+    return UpdateFrom(gradients, minibatch);
+}
+
+bool DataParallelLearner::UpdateFrom(GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch)
+{
+    if (minibatch.IsEmpty())
+        gradients.Clear();
+    Inspect(gradients, m_exchange.BucketsSent(), minibatch);
     if (m_team.HasPeers())
     {
-        GradientBuckets& gradients = Gradients();
         if (!IsWarmingUp())
-        {
-            if (minibatch.IsEmpty())
-                gradients.Clear();
-            else
-                gradients.CopyFrom(gradientValues);
             Reduce(gradients, minibatch);
-            if (m_sharded && IsRecording())
-                m_shards->GatherGradients(gradients, Exchanging());
-            sums = &gradients.AsMap();
-        }
         ShareNoiseSeed();
     }
-    return m_sharded ? UpdateShare(*sums, minibatch) : UpdateLocally(*sums, minibatch);
+    if (minibatch.IsEmpty())
+        return false;
+    if (!m_rule)
+        return UpdateLocally(gradients.AsMap(), minibatch);
+
+    const Patience patience = m_team.For("the weight exchange of TrainMinibatch or Update", Step());
+    Count(minibatch);
+    if (!Recorded(*m_rule, gradients.Views(), minibatch.numberOfSamples, [&] {
+            return m_rule->UpdateFrom(gradients, minibatch.numberOfSamples, minibatch.atEndOfSweep, m_shards, patience);
+        }))
+        return false;
+    if (m_shards)
+        m_shards->GatherWeights(gradients, patience);
+    return true;
 }
 } // namespace lockstep
 

@@ -16,7 +16,11 @@ public:
 
     using DistributedLearner::Update;
     bool Update(GradientMap& gradientValues, CNTK::MinibatchInfo& minibatch) override;
-    std::vector<compiler::Bucket> PlanBuckets(std::span<const compiler::Gradient> gradients) override;
+    std::vector<compiler::Bucket> PlanBuckets(std::span<const compiler::Gradient> gradients,
+                                              std::span<const size_t> tables) override;
+
+    /// Update with a trainer's gradients, some of which may be rows.
+    bool UpdateFrom(GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch);
 
     bool SharesStatistics() const override { return m_options.synchronizeBatchNormalization; }
 
@@ -27,23 +31,18 @@ public:
     }
 
     /// Starts to sum the first bucket that is not under way yet. The next Update finishes it.
-    void SendNextBucket(const GradientBuckets& gradients);
+    void SendNextBucket(GradientBuckets& gradients);
 
     /// Takes back the buckets that were sent, if no Update is going to.
     void AbandonStep(const GradientBuckets& gradients) noexcept;
 
 private:
     std::string DescribeMethod() const override;
-    Reducer& ReducerOf(const GradientBuckets& gradients) const
-    {
-        return m_team.In(Step()).ReducerOf(gradients.Device());
-    }
     void Reduce(GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch);
-    bool UpdateShare(const GradientMap& sums, const CNTK::MinibatchInfo& minibatch);
 
     CNTK::DataParallelOptions m_options;
     GradientExchange m_exchange;
-    RuleLearner* m_sharded = nullptr; // The local learner, if the update is sharded.
+    RuleLearner* m_rule; // The local learner, if it is one. No other says what it does to each weight by itself.
     std::shared_ptr<Shards> m_shards;
 };
 } // namespace lockstep

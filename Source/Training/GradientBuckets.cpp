@@ -4,10 +4,13 @@
 #include "Base/Text.h"
 #include "Runtime/Execution.h"
 
+#include <algorithm>
+
 namespace lockstep
 {
 GradientBuckets::GradientBuckets(std::vector<Parameter> parameters, std::vector<compiler::Bucket> buckets)
-    : m_parameters(std::move(parameters)), m_buckets(std::move(buckets)), m_views(m_parameters.size())
+    : m_parameters(std::move(parameters)), m_buckets(std::move(buckets)), m_views(m_parameters.size()),
+      m_rows(m_parameters.size()), m_isRows(m_parameters.size())
 {
     const DeviceDescriptor device = DeviceOf(m_parameters);
     for (const compiler::Bucket& bucket : m_buckets)
@@ -17,13 +20,41 @@ GradientBuckets::GradientBuckets(std::vector<Parameter> parameters, std::vector<
         for (const auto [gradient, offset] : bucket.members)
             m_views[gradient] = Access::Make<NDArrayView>(bucket.element, m_parameters[gradient].Shape(),
                                                           m_memory.back(), offset * elementBytes);
+        if (const size_t first = bucket.members.front().gradient; bucket.isTable)
+            m_rows[first] =
+                std::make_unique<RowGradient>(bucket.element, m_parameters[first].Shape().TotalSize(), device);
     }
     m_memory.push_back(Storage::Zeros(2 * sizeof(double), device));
     m_loss = Access::Make<NDArrayView>(DataType::Double, NDShape(), m_memory.back(), size_t{0});
     m_metric = Access::Make<NDArrayView>(DataType::Double, NDShape(), m_memory.back(), sizeof(double));
 }
 
+RowGradient& GradientBuckets::ExpectRows(size_t parameter, size_t width)
+{
+    m_isRows[parameter] = true;
+    m_rows[parameter]->Reset(width);
+    return *m_rows[parameter];
+}
+
+void GradientBuckets::MakeDense(size_t parameter)
+{
+    RowGradient* rows = RowsOf(parameter);
+    if (!rows)
+        return;
+    const NDArrayView& view = *m_views[parameter];
+    ZeroBytes({GradientMemory(parameter), Device()}, ByteSize(view.GetDataType(), view.Shape()));
+    GradientKernels::Of(Device()).WriteRows(rows->Merged(), GradientMemory(parameter));
+    m_isRows[parameter] = false;
+}
+
 GradientMap& GradientBuckets::AsMap()
+{
+    for (size_t i = 0; i < m_parameters.size(); ++i)
+        MakeDense(i);
+    return Views();
+}
+
+GradientMap& GradientBuckets::Views()
 {
     for (size_t i = 0; i < m_parameters.size(); ++i)
         m_map[m_parameters[i]] = m_views[i];
@@ -35,8 +66,12 @@ void GradientBuckets::CopyFrom(const GradientMap& gradients)
     for (size_t i = 0; i < m_parameters.size(); ++i)
     {
         const NDArrayView& gradient = GradientOf(gradients, m_parameters[i]);
-        CopyBytes({GradientMemory(i), Device()}, {BytesOf(gradient), Device()},
-                  ByteSize(gradient.GetDataType(), gradient.Shape()));
+        if (gradient.IsSparse())
+            m_views[i]->AsShape(gradient.Shape())->CopyFrom(gradient);
+        else
+            CopyBytes({GradientMemory(i), Device()}, {BytesOf(gradient), Device()},
+                      ByteSize(gradient.GetDataType(), gradient.Shape()));
+        m_isRows[i] = false;
     }
 }
 
@@ -49,21 +84,43 @@ void GradientBuckets::SetCriteria(const NDArrayViewPtr& loss, const NDArrayViewP
 
 void GradientBuckets::Clear()
 {
-    for (const std::shared_ptr<Storage>& memory : m_memory)
-        memory->Clear();
+    for (size_t i = 0; i < m_memory.size(); ++i)
+        if (i < m_buckets.size() && m_buckets[i].isTable)
+            ExpectRows(m_buckets[i].members.front().gradient, 0);
+        else
+            m_memory[i]->Clear();
 }
 
 void GradientBuckets::ScaleGradients(double factor)
 {
+    const Backend& backend = BackendFor(Device());
     for (size_t i = 0; i < m_buckets.size(); ++i)
-        BackendFor(Device()).ScaleAndAdd(m_buckets[i].element, m_buckets[i].size, factor, BucketMemory(i), nullptr);
+    {
+        const RowGradient* rows = RowsOf(m_buckets[i].members.front().gradient);
+        if (const size_t size = rows ? rows->Listed().count * rows->Listed().width : m_buckets[i].size)
+            backend.ScaleAndAdd(m_buckets[i].element, size, factor, rows ? rows->Listed().rows : BucketMemory(i),
+                                nullptr);
+    }
 }
 
-void GradientBuckets::Add(const GradientBuckets& other)
+void GradientBuckets::Add(GradientBuckets& other)
 {
     const Backend& backend = BackendFor(Device());
     for (size_t i = 0; i < m_buckets.size(); ++i)
+    {
+        const size_t first = m_buckets[i].members.front().gradient;
+        RowGradient* own = RowsOf(first);
+        const RowGradient* more = other.RowsOf(first);
+        if (own && more && own->Listed().width == more->Listed().width &&
+            own->Listed().count * own->Listed().width < m_buckets[i].size)
+        {
+            CopyRows(own->Extend(more->Listed().count), more->Listed(), Device());
+            continue;
+        }
+        MakeDense(first);
+        other.MakeDense(first);
         backend.ScaleAndAdd(m_buckets[i].element, m_buckets[i].size, 1, BucketMemory(i), other.BucketMemory(i));
+    }
     backend.ScaleAndAdd(DataType::Double, 2, 1, Criteria().Data(), other.Criteria().Data());
 }
 
@@ -77,6 +134,22 @@ DeviceDescriptor DeviceOf(const std::vector<Parameter>& parameters)
             ThrowInvalidArgument("{} is on {}, but {} is on {}: make them on one device", Describe(parameter),
                                  Describe(parameter.Value()->Device()), Describe(parameters.front()), Describe(device));
     return device;
+}
+
+std::optional<GradientMap> Densified(const GradientMap& gradients)
+{
+    const auto isSparse = [](const GradientMap::value_type& entry) { return entry.second && entry.second->IsSparse(); };
+    if (std::ranges::none_of(gradients, isSparse))
+        return std::nullopt;
+    GradientMap dense = gradients;
+    for (auto& entry : dense)
+        if (isSparse(entry))
+        {
+            const NDArrayViewPtr sparse = entry.second;
+            entry.second = std::make_shared<NDArrayView>(sparse->GetDataType(), sparse->Shape(), sparse->Device());
+            entry.second->CopyFrom(*sparse);
+        }
+    return dense;
 }
 
 const NDArrayView& GradientOf(const GradientMap& gradients, const Parameter& parameter)

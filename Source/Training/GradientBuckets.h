@@ -4,6 +4,7 @@
 #include "Backends/Backend.h"
 #include "Compiler/Buckets.h"
 #include "Lockstep/Variable.h"
+#include "Training/RowGradient.h"
 
 namespace lockstep
 {
@@ -31,21 +32,36 @@ public:
     /// Copies in scalars that are not already these. Null stands for 0.
     void SetCriteria(const NDArrayViewPtr& loss, const NDArrayViewPtr& metric);
 
-    /// In the form that learners take. It undoes any changes that a learner made to the map.
+    /// Null while the gradient is in its bucket. Otherwise what is there is stale, and nothing touches it.
+    RowGradient* RowsOf(size_t parameter) const { return m_isRows[parameter] ? m_rows[parameter].get() : nullptr; }
+
+    /// Before a table's gradient is written, in one form or the other.
+    RowGradient& ExpectRows(size_t parameter, size_t width);
+    void ExpectDense() { m_isRows.assign(m_isRows.size(), false); }
+
+    /// Moves a gradient that is a list of rows into its bucket.
+    void MakeDense(size_t parameter);
+
+    /// In the form that learners take, which is dense. It undoes any changes that a learner made to the map.
     GradientMap& AsMap();
+
+    /// The same, but the views of gradients that are rows stay stale.
+    GradientMap& Views();
 
     /// Copies in the gradients that are not already these.
     void CopyFrom(const GradientMap& gradients);
 
     void Clear();
     void ScaleGradients(double factor);
-    void Add(const GradientBuckets& other);
+    void Add(GradientBuckets& other);
 
 private:
     std::vector<Parameter> m_parameters;
     std::vector<compiler::Bucket> m_buckets;
     std::vector<std::shared_ptr<Storage>> m_memory; // Each bucket, and then the criteria.
     std::vector<NDArrayViewPtr> m_views;
+    std::vector<std::unique_ptr<RowGradient>> m_rows; // For each parameter that is a table.
+    std::vector<bool> m_isRows;
     NDArrayViewPtr m_loss;
     NDArrayViewPtr m_metric;
     GradientMap m_map;
@@ -53,6 +69,9 @@ private:
 
 /// Throws unless all are on the same one.
 DeviceDescriptor DeviceOf(const std::vector<Parameter>& parameters);
+
+/// A copy in which the sparse gradients are dense, or nothing if none is sparse.
+std::optional<GradientMap> Densified(const GradientMap& gradients);
 
 /// Throws unless the map has a gradient of the parameter's size, element type and device.
 const NDArrayView& GradientOf(const GradientMap& gradients, const Parameter& parameter);

@@ -4,16 +4,24 @@
 
 namespace lockstep
 {
-void GradientExchange::SendNextBucket(const GradientBuckets& gradients, const Shards* shards, Reducer& reducer,
+void GradientExchange::SendNextBucket(GradientBuckets& gradients, const Shards* shards, const Team& team,
                                       const Patience& patience)
 {
     const size_t index = m_bucketsSent++;
     const compiler::Bucket& bucket = gradients.Buckets()[index];
+    if (const size_t table = bucket.members.front().gradient; bucket.isTable)
+    {
+        if (m_rows.TryToSum(gradients.RowsOf(table), bucket.size, m_compresses, team, gradients.Device(), patience))
+            return;
+        gradients.MakeDense(table);
+    }
+
+    Reducer& reducer = team.ReducerOf(gradients.Device());
     std::byte* wire = gradients.BucketMemory(index);
     const Summand summand = m_compresses ? Summand::BFloat16 : SummandOf(bucket.element);
     if (m_compresses)
     {
-        if (index == m_compressed.size())
+        while (m_compressed.size() <= index)
             m_compressed.emplace_back(gradients.Device());
         GradientKernels::Of(gradients.Device())
             .Compress(bucket.element, bucket.size, wire, m_compressed[index].Reserve<uint16_t>(bucket.size));
@@ -26,14 +34,16 @@ void GradientExchange::SendNextBucket(const GradientBuckets& gradients, const Sh
                                    patience);
 }
 
-void GradientExchange::Finish(const GradientBuckets& gradients, const Shards* shards, Reducer& reducer,
+void GradientExchange::Finish(const GradientBuckets& gradients, const Shards* shards, const Team& team,
                               const Patience& patience)
 {
     const size_t sent = std::exchange(m_bucketsSent, 0);
-    reducer.FinishSums(patience);
+    team.ReducerOf(gradients.Device()).FinishSums(patience);
     for (size_t index = 0; m_compresses && index < sent; ++index)
     {
         const compiler::Bucket& bucket = gradients.Buckets()[index];
+        if (gradients.RowsOf(bucket.members.front().gradient))
+            continue;
         const auto expand = [&](Range elements) {
             GradientKernels::Of(gradients.Device())
                 .Expand(bucket.element, elements.Size(),

@@ -1,6 +1,8 @@
-// Sums buckets of gradients over the ranks: whole or only each rank's slices, and as they are or as bfloat16.
+// Sums buckets of gradients over the ranks: whole, only each rank's slices or only the rows in use, and as they are
+// or as bfloat16.
 #pragma once
 
+#include "Training/RowExchange.h"
 #include "Training/Shards.h"
 
 namespace lockstep
@@ -13,15 +15,16 @@ public:
     size_t BucketsSent() const { return m_bucketsSent; }
 
     /// Starts the sum of the first bucket that is not under way. Without `shards`, every rank gets all of it.
-    void SendNextBucket(const GradientBuckets& gradients, const Shards* shards, Reducer& reducer,
-                        const Patience& patience);
+    /// For a table, it first waits for the others, to agree on the cheaper way.
+    void SendNextBucket(GradientBuckets& gradients, const Shards* shards, const Team& team, const Patience& patience);
 
-    /// Waits for every sum that the reducer has started.
-    void Finish(const GradientBuckets& gradients, const Shards* shards, Reducer& reducer, const Patience& patience);
+    /// Waits for every sum on the gradients' device.
+    void Finish(const GradientBuckets& gradients, const Shards* shards, const Team& team, const Patience& patience);
 
 private:
     bool m_compresses;
     std::vector<Workspace> m_compressed; // For each bucket.
+    RowExchange m_rows;
     size_t m_bucketsSent = 0;
 };
 } // namespace lockstep

@@ -38,20 +38,25 @@ GradientWatch::~GradientWatch()
 
 void GradientWatch::Inspect(const GradientMap& gradients, size_t step)
 {
+    const std::optional<GradientMap> dense = Densified(gradients);
     for (size_t i = 0; i < m_parameters.size(); ++i)
     {
-        const NDArrayView& gradient = GradientOf(gradients, m_parameters[i]);
+        const NDArrayView& gradient = GradientOf(dense ? *dense : gradients, m_parameters[i]);
         Inspect(i, BytesOf(gradient), gradient.Shape().TotalSize(), step);
     }
     SendSignal();
 }
 
-void GradientWatch::Inspect(const GradientBuckets& gradients, size_t bucket, size_t step)
+void GradientWatch::Inspect(const GradientBuckets& gradients, Range buckets, size_t step)
 {
-    for (const compiler::Bucket::Member& member : gradients.Buckets()[bucket].members)
-        Inspect(member.gradient, gradients.GradientMemory(member.gradient),
-                m_parameters[member.gradient].Shape().TotalSize(), step);
-    if (bucket + 1 == gradients.Buckets().size())
+    for (const compiler::Bucket& bucket : std::span(gradients.Buckets()).subspan(buckets.begin, buckets.Size()))
+        for (const compiler::Bucket::Member& member : bucket.members)
+            if (const RowGradient* rows = gradients.RowsOf(member.gradient))
+                Inspect(member.gradient, rows->Listed().rows, rows->Listed().count * rows->Listed().width, step);
+            else
+                Inspect(member.gradient, gradients.GradientMemory(member.gradient),
+                        m_parameters[member.gradient].Shape().TotalSize(), step);
+    if (buckets.Size() != 0 && buckets.end == gradients.Buckets().size())
         SendSignal();
 }
 

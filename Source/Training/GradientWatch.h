@@ -1,6 +1,7 @@
 // Finds the first gradient that is infinite or NaN, before a sum spreads it, and warns of it once in a job.
 #pragma once
 
+#include "Base/Arithmetic.h"
 #include "Training/Communicator.h"
 #include "Training/GradientBuckets.h"
 
@@ -17,9 +18,9 @@ public:
     GradientWatch(const GradientWatch&) = delete;
     GradientWatch& operator=(const GradientWatch&) = delete;
 
-    /// Looks at this rank's own gradients, all or those of one bucket. Steps count from 1.
+    /// Looks at this rank's own gradients, all or those of some buckets. Steps count from 1.
     void Inspect(const GradientMap& gradients, size_t step);
-    void Inspect(const GradientBuckets& gradients, size_t bucket, size_t step);
+    void Inspect(const GradientBuckets& gradients, Range buckets, size_t step);
 
     /// Never waits, so a GPU's finding shows only when the GPU has got that far.
     bool HasFinding() const;

@@ -1,7 +1,8 @@
 #include "Training/PendingUpdate.h"
 
+#include "Training/DataParallelLearner.h"
 #include "Training/Recorder.h"
-#include "Training/TeamLearner.h"
+#include "Training/RuleLearner.h"
 
 #include <algorithm>
 
@@ -57,7 +58,8 @@ bool PendingUpdate::Apply(CNTK::Learner& learner)
     const size_t ownSamples = totals.samples;
     if (ownSamples != 0 && !dynamic_cast<TeamLearner*>(&learner))
         Inspect(learner);
-    const bool updated = Recorded(learner, m_sums.AsMap(), ownSamples, [&] { return UpdateWith(learner, totals); });
+    const GradientMap& recorded = IsRecording() ? m_sums.AsMap() : m_sums.Views();
+    const bool updated = Recorded(learner, recorded, ownSamples, [&] { return UpdateWith(learner, totals); });
     if (auto* builtIn = totals.endsReader ? dynamic_cast<TeamLearner*>(&learner) : nullptr)
         builtIn->EndData();
 
@@ -83,21 +85,25 @@ void PendingUpdate::Inspect(const CNTK::Learner& learner)
 {
     m_steps = std::max(m_steps, learner.TotalNumberOfMinibatchesSeen()) + 1; // A program's own may not count.
     GradientWatch& watch = m_watch ? *m_watch : m_watch.emplace(m_sums.Parameters());
-    watch.Inspect(m_sums.AsMap(), m_steps);
+    watch.Inspect(m_sums, {0, m_sums.Buckets().size()}, m_steps);
     if (watch.HasFinding())
         watch.Report({});
 }
 
 bool PendingUpdate::UpdateWith(CNTK::Learner& learner, Totals& totals)
 {
+    if (auto* rule = dynamic_cast<RuleLearner*>(&learner))
+        return totals.samples != 0 && rule->UpdateFrom(m_sums, totals.samples, totals.sweepEnd);
     auto* distributed = dynamic_cast<CNTK::DistributedLearner*>(&learner);
     if (!distributed)
         return totals.samples != 0 && learner.Update(m_sums.AsMap(), totals.samples, totals.sweepEnd);
 
-    if (totals.samples == 0)
+    auto* dataParallel = dynamic_cast<DataParallelLearner*>(&learner);
+    if (totals.samples == 0 && !dataParallel)
         m_sums.Clear();
     CNTK::MinibatchInfo info{totals.dataEnd, totals.sweepEnd, totals.samples, m_sums.Loss(), m_sums.Metric()};
-    const bool updated = distributed->Update(m_sums.AsMap(), info);
+    const bool updated =
+        dataParallel ? dataParallel->UpdateFrom(m_sums, info) : distributed->Update(m_sums.AsMap(), info);
     totals.samples = info.numberOfSamples;
     m_sums.SetCriteria(info.trainingLossValue, info.evalCriterionValue);
     return updated;

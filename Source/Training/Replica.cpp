@@ -67,6 +67,7 @@ SamplePositions* Replica::Positions()
 
 void Replica::PrepareUpdate()
 {
+    m_team.step = m_builtIns.empty() ? 0 : m_builtIns.front()->Step();
     if (!m_stepsApart)
         Meetings::Await(m_team, "the exchange of gradients");
     if (SharedStatistics* statistics = Statistics())

@@ -77,6 +77,8 @@ void Shards::GatherWeights(const GradientBuckets& spent, const Patience& patienc
     Reducer& reducer = m_team.ReducerOf(device);
     for (size_t bucket = 0; bucket < m_segments.size(); ++bucket)
     {
+        if (spent.RowsOf(spent.Buckets()[bucket].members.front().gradient))
+            continue; // Every rank has updated those few rows.
         const size_t width = DataTypeSize(spent.Buckets()[bucket].element);
         const auto inBucket = [&](size_t offset) { return spent.BucketMemory(bucket) + offset * width; };
         const auto weightsOf = [&](const Piece& piece) {

@@ -95,17 +95,27 @@ GradientBuckets& TeamLearner::Gradients()
     std::vector<compiler::Gradient> gradients;
     for (const Parameter& parameter : Parameters())
         gradients.push_back({{parameter.GetDataType(), DimsOf(parameter.Shape())}, 0});
-    return m_ownGradients.emplace(Parameters(), PlanBuckets(gradients));
+    return m_ownGradients.emplace(Parameters(), PlanBuckets(gradients, {}));
 }
 
-void TeamLearner::Inspect(const GradientMap& gradients, const CNTK::MinibatchInfo& minibatch)
+void TeamLearner::InspectWith(const CNTK::MinibatchInfo& minibatch, const auto& inspect)
 {
     // During the warm-up all ranks have the same gradients.
     if (minibatch.IsEmpty() || (IsWarmingUp() && m_team.Rank() != 0))
         return;
-    m_watch.Inspect(gradients, Step());
+    inspect();
     if (m_watch.HasFinding() && (IsWarmingUp() || !m_team.HasPeers()))
         m_watch.Report({});
+}
+
+void TeamLearner::Inspect(const GradientMap& gradients, const CNTK::MinibatchInfo& minibatch)
+{
+    InspectWith(minibatch, [&] { m_watch.Inspect(gradients, Step()); });
+}
+
+void TeamLearner::Inspect(const GradientBuckets& gradients, size_t firstBucket, const CNTK::MinibatchInfo& minibatch)
+{
+    InspectWith(minibatch, [&] { m_watch.Inspect(gradients, {firstBucket, gradients.Buckets().size()}, Step()); });
 }
 
 void TeamLearner::SumFigures(const CNTK::MinibatchInfo& minibatch)

@@ -24,8 +24,9 @@ public:
     /// The update that comes next, from 1.
     virtual size_t Step() const { return m_minibatchCount + 1; }
 
-    /// Lays out the buckets that its updates will use from now on.
-    virtual std::vector<compiler::Bucket> PlanBuckets(std::span<const compiler::Gradient> gradients)
+    /// Lays out the buckets that its updates will use from now on. The gradients of `tables` could come as rows.
+    virtual std::vector<compiler::Bucket> PlanBuckets(std::span<const compiler::Gradient> gradients,
+                                                      std::span<const size_t> /*tables*/)
     {
         return compiler::CutIntoBuckets(gradients);
     }
@@ -77,6 +78,7 @@ protected:
 
     /// Looks for non-finite numbers in this rank's own gradients, before anything is summed. SumFigures reports them.
     void Inspect(const GradientMap& gradients, const CNTK::MinibatchInfo& minibatch);
+    void Inspect(const GradientBuckets& gradients, size_t firstBucket, const CNTK::MinibatchInfo& minibatch);
 
     /// Sums the ranks' counts into m_figures. They travel between the hosts, and never wait for a GPU.
     void SumFigures(const CNTK::MinibatchInfo& minibatch);
@@ -106,6 +108,8 @@ protected:
     bool m_hasSharedNoiseSeed = false;
 
 private:
+    void InspectWith(const CNTK::MinibatchInfo& minibatch, const auto& inspect);
+
     std::optional<GradientBuckets> m_ownGradients;
     bool m_isSynchronized = false;
     size_t m_number = 0;

@@ -5,6 +5,7 @@
 #include "Graph/Traversal.h"
 #include "Training/DataParallelLearner.h"
 #include "Training/PendingUpdate.h"
+#include "Training/Tables.h"
 
 #include <algorithm>
 
@@ -20,20 +21,38 @@ TrainingStep::TrainingStep(std::vector<Variable> sums, Variable counted, std::ve
     for (const CNTK::LearnerPtr& learner : m_learners)
         m_request.leaves.insert(m_request.leaves.end(), learner->Parameters().begin(), learner->Parameters().end());
 
+    MakeBuckets();
+    for (const CNTK::LearnerPtr& learner : m_learners)
+        Access::Pending(*learner)->Attach(m_replica);
+}
+
+void TrainingStep::MakeBuckets()
+{
     const std::vector<compiler::Gradient> planned = PlannedGradients();
-    std::span<const compiler::Gradient> gradients = planned;
+    const std::vector<size_t> candidates = TablesOf(m_request, m_graph, PoolFor({}).OnlyExecutable() != nullptr);
+    size_t first = 0;
     for (const CNTK::LearnerPtr& learner : m_learners)
     {
         const std::vector<Parameter>& parameters = learner->Parameters();
-        std::shared_ptr<PendingUpdate>& pending = Access::Pending(*learner);
+        const std::span own = std::span(planned).subspan(first, parameters.size());
+        std::vector<size_t> tables;
+        for (const size_t leaf : candidates)
+            if (leaf >= first && leaf < first + own.size())
+                tables.push_back(leaf - first);
+
+        // The first trainer to use a learner decides, and the learner has the last word.
         auto* const builtIn = dynamic_cast<TeamLearner*>(learner.get());
-        const std::span own = gradients.first(parameters.size());
+        std::shared_ptr<PendingUpdate>& pending = Access::Pending(*learner);
         if (!pending)
-            pending = std::make_shared<PendingUpdate>(
-                GradientBuckets(parameters, builtIn ? builtIn->PlanBuckets(own) : CutIntoBuckets(own)));
-        pending->Attach(m_replica);
-        gradients = gradients.subspan(parameters.size());
+            pending = std::make_shared<PendingUpdate>(GradientBuckets(
+                parameters, builtIn ? builtIn->PlanBuckets(own, tables) : CutIntoBuckets(own, 1, tables)));
+        for (const compiler::Bucket& bucket : pending->Sums().Buckets())
+            if (bucket.isTable)
+                m_request.tables.push_back(first + bucket.members.front().gradient);
+        first += own.size();
     }
+    if (!m_request.tables.empty())
+        m_pools.clear();
 }
 
 // This needs no data, so even a rank that never gets any cuts the same buckets.
@@ -123,17 +142,45 @@ void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& output
         Access::Pending(*learner)->Commit(*m_replica, totals);
 }
 
+void TrainingStep::BindGradients(Invocation& invocation)
+{
+    Execution& execution = invocation.GetExecution();
+    const compiler::Plan& plan = invocation.GetExecutable().plan;
+    const auto countOf = [&](const compiler::RowPart& part) {
+        return invocation.SizeOf(plan.gradients[part.indices].type);
+    };
+    size_t leaf = 0;
+    for (const CNTK::LearnerPtr& learner : m_learners)
+    {
+        GradientBuckets& destination = Access::Pending(*learner)->Destination();
+        destination.ExpectDense();
+        for (size_t i = 0; i < destination.Parameters().size(); ++i, ++leaf)
+        {
+            execution.BindGradient(leaf, destination.GradientMemory(i));
+
+            // The list may move while it grows, so it is bound afterwards.
+            for (const compiler::RowPart& part : plan.rowParts)
+                if (part.leaf == leaf)
+                    (destination.RowsOf(i) ? *destination.RowsOf(i) : destination.ExpectRows(i, part.width))
+                        .Extend(countOf(part));
+            size_t done = 0;
+            for (const compiler::RowPart& part : plan.rowParts)
+                if (part.leaf == leaf)
+                {
+                    const RowList list = destination.RowsOf(i)->Listed().Part(done, countOf(part));
+                    execution.BindGradient(part.rows, list.rows);
+                    execution.BindGradient(part.indices, list.indices);
+                    done += list.count;
+                }
+        }
+    }
+}
+
 void TrainingStep::Run(Invocation& invocation, DataParallelLearner* sendEarly)
 {
     Execution& execution = invocation.GetExecution();
     const compiler::Plan& plan = invocation.GetExecutable().plan;
-    size_t gradient = 0;
-    for (const CNTK::LearnerPtr& learner : m_learners)
-    {
-        const GradientBuckets& destination = Access::Pending(*learner)->Destination();
-        for (size_t i = 0; i < destination.Parameters().size(); ++i)
-            execution.BindGradient(gradient++, destination.GradientMemory(i));
-    }
+    BindGradients(invocation);
 
     size_t stepsDone = 0;
     if (sendEarly)
@@ -142,6 +189,8 @@ void TrainingStep::Run(Invocation& invocation, DataParallelLearner* sendEarly)
         pending.Prepare();
         for (const compiler::Bucket& bucket : pending.Sums().Buckets())
         {
+            if (bucket.isTable) // These come last, and make the ranks wait for each other.
+                break;
             size_t ready = stepsDone;
             for (const compiler::Bucket::Member& member : bucket.members)
                 ready = std::max(ready, plan.gradients[member.gradient].readyAfter);

@@ -31,6 +31,8 @@ public:
 private:
     InvocationPool& PoolFor(const ValueMap& outputs);
     std::vector<compiler::Gradient> PlannedGradients();
+    void MakeBuckets();
+    void BindGradients(Invocation& invocation);
     void Run(Invocation& invocation, DataParallelLearner* sendEarly);
 
     Request m_request;

@@ -1,2 +1,5 @@
 add_executable(benchmark train.cpp)
 target_link_libraries(benchmark PRIVATE Lockstep::Lockstep)
+
+add_executable(embedding-benchmark embedding.cpp)
+target_link_libraries(embedding-benchmark PRIVATE Lockstep::Lockstep)

@@ -45,11 +45,13 @@ lockstep_test(NAME cuda/past-2-to-the-31 LABELS cuda ENVIRONMENT ${simulated} SI
 lockstep_test(NAME cuda/training LABELS cuda ENVIRONMENT ${simulated} SIMULATED_GPUS=2 COMMAND GpuTraining)
 lockstep_test(NAME cuda/data-parallel LABELS cuda ENVIRONMENT ${simulated}
     COMMAND unit-tests --run_test=DataParallelTests/Large*,CompressionHalves*,ANonFinite*)
+lockstep_test(NAME cuda/sparse LABELS cuda ENVIRONMENT ${simulated}
+    COMMAND unit-tests --run_test=SparseTests/Products*,OneHot*,SgdTouches*)
 lockstep_test(NAME cuda/steady-step LABELS cuda ENVIRONMENT ${simulated} COMMAND GpuTraining --run_test=Simulated/ASteady*)
 lockstep_test(NAME cuda/overlap LABELS cuda ENVIRONMENT ${simulated} SIMULATED_GPUS=2 USES_MPI
     COMMAND ${mpiexec} 2 $<TARGET_FILE:GpuTraining> --run_test=Simulated/Buckets*)
 lockstep_test(NAME cuda/reference/2-ranks LABELS cuda ENVIRONMENT ${simulated} SIMULATED_GPUS=2 USES_MPI
-    COMMAND ${mpiexec} 2 $<TARGET_FILE:Reference> --run_test=TwoLearners*,Accumulation*,Averaging*,ADistributed*,Synchronized*)
+    COMMAND ${mpiexec} 2 $<TARGET_FILE:Reference> --run_test=TwoLearners*,Accumulation*,Averaging*,ADistributed*,Synchronized*,SparseEmbeddingsTrain*)
 lockstep_test(NAME cuda/learners/2-ranks LABELS cuda ENVIRONMENT ${simulated} SIMULATED_GPUS=2 USES_MPI
     COMMAND ${mpiexec} 2 $<TARGET_FILE:GpuTraining> --run_test=AnyGpu/Quantized*,Inexact*)
 foreach(backend nccl mpi)

@@ -5,7 +5,9 @@
 #include <malloc.h>
 
 #include <span>
+#include <thread>
 
+using namespace std::chrono_literals;
 using namespace support;
 
 namespace
@@ -325,6 +327,25 @@ BOOST_AUTO_TEST_CASE(AProgramsOwnCommunicatorCarriesEverything)
     }
 }
 
+BOOST_AUTO_TEST_CASE(AWaitForTheSampleCountsNamesItsStep)
+{
+    BOOST_TEST(Throws("in step 3, waiting for rank 1", [] {
+        RunWorkers(2, [] {
+            const Variable x = InputVariable({1}, DataType::Float);
+            const Parameter weight({1}, 1.0F);
+            const FunctionPtr loss = ElementTimes(weight, Dropout(x, 0.5));
+            const TrainerPtr trainer = CreateTrainer(
+                loss, loss, {DataParallelDistributedLearner(SGDLearner({weight}, 0.1), {.timeout = 0.5s})});
+            for (size_t step = 1; step <= 3; ++step)
+            {
+                if (step == 3 && WorkerRank() == 1)
+                    std::this_thread::sleep_for(1s);
+                trainer->TrainMinibatch({{x, BatchOf(x, {1})}}, false);
+            }
+        });
+    }));
+}
+
 BOOST_AUTO_TEST_CASE(ANonFiniteGradientIsReportedOnceWhereItArose)
 {
     using Wrap = std::function<LearnerPtr(const LearnerPtr&)>;
@@ -344,6 +365,12 @@ BOOST_AUTO_TEST_CASE(ANonFiniteGradientIsReportedOnceWhereItArose)
         {3, 0, with({}, 100)},
         {3, 2, with(ShardedAndCompressed)},
         {3, 1, with({.averaging = GradientAveraging::ByWorkers})},
+        {3, 1,
+         [](const LearnerPtr& local) {
+             return CreateQuantizedDataParallelDistributedLearner(QuantizedMPICommunicator(true, true, 1), local, 0);
+         }},
+        {3, 1,
+         [](const LearnerPtr& local) { return CreateBlockMomentumDistributedLearner(MPICommunicator(), local, 0, 6); }},
         {3, 1,
          [](const LearnerPtr& local) {
              return CreateQuantizedDataParallelDistributedLearner(QuantizedMPICommunicator(true, true, 1), local, 0);

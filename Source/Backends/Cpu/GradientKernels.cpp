@@ -2,6 +2,7 @@
 
 #include "Backends/Cpu/Parallel.h"
 
+#include <algorithm>
 #include <bit>
 #include <limits>
 
@@ -64,7 +65,64 @@ public:
                 *each = step;
     }
 
+    size_t MergeRows(const RowList& listed, size_t tableRows, const RowList& merged, Workspace& scratch) const override
+    {
+        using Pick = std::array<size_t, 2>; // The index, and the place in the list.
+        auto* const picks = scratch.Reserve<Pick>(2 * std::bit_ceil(listed.count + 1));
+        size_t count = 0;
+        for (size_t place = 0; place < listed.count; ++place)
+            if (const double index = listed.indices[place]; index >= 0 && index < static_cast<double>(tableRows))
+                picks[count++] = {static_cast<size_t>(index), place};
+        std::sort(picks, picks + count);
+
+        auto* const starts = reinterpret_cast<size_t*>(picks + count);
+        size_t distinct = 0;
+        for (size_t i = 0; i < count; ++i)
+            if (i == 0 || picks[i][0] != picks[i - 1][0])
+                starts[distinct++] = i;
+        starts[distinct] = count;
+
+        const size_t width = listed.width;
+        WithElementType(listed.element, [&]<typename T> {
+            ForEachRow(distinct, count * width, [&](size_t row) {
+                const auto termsOf = [&](size_t i) {
+                    return reinterpret_cast<const T*>(listed.rows) + picks[i][1] * width;
+                };
+                T* sums = reinterpret_cast<T*>(merged.rows) + row * width;
+                merged.indices[row] = static_cast<double>(picks[starts[row]][0]);
+                std::copy_n(termsOf(starts[row]), width, sums);
+                for (size_t i = starts[row] + 1; i < starts[row + 1]; ++i)
+                    std::transform(sums, sums + width, termsOf(i), sums, std::plus());
+            });
+        });
+        return distinct;
+    }
+
+    void ReadRows(const void* table, const RowList& list) const override
+    {
+        ForEachRow(list.count, list.count * list.width, [&, bytes = list.RowBytes()](size_t row) {
+            std::copy_n(static_cast<const std::byte*>(table) + static_cast<size_t>(list.indices[row]) * bytes, bytes,
+                        list.rows + row * bytes);
+        });
+    }
+
+    void WriteRows(const RowList& list, void* table) const override
+    {
+        ForEachRow(list.count, list.count * list.width, [&, bytes = list.RowBytes()](size_t row) {
+            std::copy_n(list.rows + row * bytes, bytes,
+                        static_cast<std::byte*>(table) + static_cast<size_t>(list.indices[row]) * bytes);
+        });
+    }
+
 private:
+    static void ForEachRow(size_t rows, size_t elements, const auto& body)
+    {
+        cpu::ParallelFor(cpu::TaskCount(elements / 4), rows, 1, [&](size_t /*task*/, Range range) {
+            for (size_t row = range.begin; row < range.end; ++row)
+                body(row);
+        });
+    }
+
     static void InParallel(DataType element, size_t count, const auto& body)
     {
         // These passes are so light that only a large one repays waking the other threads.

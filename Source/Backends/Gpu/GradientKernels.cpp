@@ -1,7 +1,8 @@
 #include "Backends/GradientKernels.h"
 
-#include "Backends/Gpu/GpuBackend.h"
-#include "Backends/Gpu/Sources.h"
+#include "Backends/Gpu/Sorter.h"
+
+#include <bit>
 
 namespace lockstep
 {
@@ -32,6 +33,47 @@ inline void Element(const Arguments& a, Index i)
 }
 )";
 
+constexpr const char* ListIndices = R"(
+inline void Element(const Arguments& a, Index i)
+{
+    const double index = a.At<double>(1)[i];
+    a.At<Item>(0)[i] = {index >= 0 && index < double(a.numbers[1]) ? floor(index) : -1.0, i};
+}
+)";
+
+// The first of the sorted rows that have one index adds them all up, and the others become gaps.
+constexpr const char* AddUpRows = R"(
+inline void Element(const Arguments& a, Index i)
+{
+    const Index width = a.numbers[1], count = a.numbers[0] / width, row = i / width, within = i % width;
+    const Item* items = a.At<Item>(0);
+    const double index = items[row].key;
+    const bool isGap = index < 0 || (row > 0 && items[row - 1].key == index);
+    T sum = 0;
+    for (Index next = row; !isGap && next < count && items[next].key == index; ++next)
+        sum += a.At(1)[items[next].place * width + within];
+    a.At(3)[i] = sum;
+    if (within == 0)
+        a.At<double>(2)[row] = isGap ? -1.0 : index;
+}
+)";
+
+constexpr const char* ReadRow = R"(
+inline void Element(const Arguments& a, Index i)
+{
+    const double index = a.At<double>(1)[i / a.numbers[1]];
+    a.At(2)[i] = index < 0 ? T(0) : a.At(0)[Index(index) * a.numbers[1] + i % a.numbers[1]];
+}
+)";
+
+constexpr const char* WriteRow = R"(
+inline void Element(const Arguments& a, Index i)
+{
+    if (const double index = a.At<double>(1)[i / a.numbers[1]]; index >= 0)
+        a.At(0)[Index(index) * a.numbers[1] + i % a.numbers[1]] = a.At(2)[i];
+}
+)";
+
 class OnGpu final : public GradientKernels
 {
 public:
@@ -53,6 +95,29 @@ public:
         Launch(MarkElement, element, count, {data, mark, sharedMark}, {step});
     }
 
+    size_t MergeRows(const RowList& listed, size_t tableRows, const RowList& merged, Workspace& scratch) const override
+    {
+        const size_t count = listed.count;
+        std::byte* items = scratch.Reserve(2 * std::bit_ceil(count) * gpu::ItemBytes);
+        std::byte* spare = items + count * gpu::ItemBytes;
+        Launch(ListIndices, DataType::Double, count, {items, listed.indices}, {tableRows});
+        for (size_t run = 1; run < count; run *= 2, std::swap(items, spare))
+            Launch(gpu::MergeRuns, DataType::Double, count, {items, spare}, {count, run});
+        Launch(AddUpRows, listed.element, count * listed.width, {items, listed.rows, merged.indices, merged.rows},
+               {listed.width});
+        return count;
+    }
+
+    void ReadRows(const void* table, const RowList& list) const override
+    {
+        Launch(ReadRow, list.element, list.count * list.width, {table, list.indices, list.rows}, {list.width});
+    }
+
+    void WriteRows(const RowList& list, void* table) const override
+    {
+        Launch(WriteRow, list.element, list.count * list.width, {table, list.indices, list.rows}, {list.width});
+    }
+
 private:
     void Launch(const char* body, DataType element, size_t count, std::initializer_list<const void*> pointers,
                 std::initializer_list<uint64_t> numbers = {}) const
@@ -62,7 +127,7 @@ private:
         const auto lock = m_backend.GetGpu().Lock();
         GpuCompute::Function& function = m_functions[{body, element}];
         if (!function)
-            function = m_backend.Compile(gpu::EachElement(element, pointers.size(), numbers.size(), body));
+            function = m_backend.Compile(gpu::EachElement(element, pointers.size(), numbers.size(), gpu::Item + body));
         m_backend.ForEach(function, count, {const_cast<void* const*>(pointers.begin()), pointers.size()},
                           {numbers.begin(), numbers.size()});
     }
