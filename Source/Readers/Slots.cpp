@@ -1,6 +1,7 @@
 #include "Readers/Slots.h"
 
 #include "Base/Errors.h"
+#include "Base/Worker.h"
 
 #include <utility>
 
@@ -17,6 +18,13 @@ using SavedList = std::vector<CNTK::DictionaryValue>;
 bool Slots::IsEmpty() const
 {
     return m_waiting.empty() && std::ranges::all_of(m_slots, &Queue::empty);
+}
+
+void Slots::BeginAfresh()
+{
+    for (Queue& slot : m_slots)
+        for (Remainder& remainder : slot)
+            remainder.predecessor.reset();
 }
 
 void Slots::Resize(size_t count)
@@ -54,8 +62,11 @@ Share Slots::Deal(Timeline& timeline, Cursor& cursor, const ShareRequest& reques
     RequireBoundedShare(std::min(std::max(request.size, length), timeline.LeftAfter(cursor)), request);
     const size_t couldBeUsed = m_slots.size() + m_waiting.size() + timeline.LeftAfter(cursor);
     Resize(std::max<size_t>(1, std::min(request.size / length, couldBeUsed)));
+    if (std::exchange(m_workers, request.workers) != request.workers)
+        BeginAfresh();
 
     Share share;
+    std::vector<size_t> piecesByRank(std::min(request.workers, m_slots.size()));
     share.origin.minibatch.begin = m_stepsDealt;
     for (size_t index = 0; index < m_slots.size(); ++index)
     {
@@ -67,10 +78,10 @@ Share Slots::Deal(Timeline& timeline, Cursor& cursor, const ShareRequest& reques
         {
             const size_t total = timeline.GetCorpus().LengthOf(open->sequence);
             const Range steps{open->stepsDone, open->stepsDone + std::min(room, total - open->stepsDone)};
-            const std::optional<size_t> predecessor = std::exchange(open->predecessor, std::nullopt);
+            const std::optional<size_t> predecessor =
+                std::exchange(open->predecessor, piecesByRank[index % request.workers]++);
             if (index % request.workers == request.rank)
             {
-                open->predecessor = share.pieces.size();
                 share.pieces.push_back({open->sequence, steps, predecessor.has_value()});
                 share.origin.positions.push_back(m_stepsDealt);
                 share.origin.predecessors.push_back(predecessor.value_or(0));
@@ -97,6 +108,8 @@ void Slots::SaveTo(CNTK::Dictionary& state) const
             CNTK::Dictionary entry;
             entry.Add(L"chunk", size_t{remainder.sequence.chunk}, L"index", size_t{remainder.sequence.index},
                       L"stepsDone", remainder.stepsDone, L"endsSweep", remainder.endsSweep);
+            if (remainder.predecessor)
+                entry.Add(L"predecessor", *remainder.predecessor);
             list.emplace_back(std::move(entry));
         }
         return CNTK::DictionaryValue(std::move(list));
@@ -105,6 +118,7 @@ void Slots::SaveTo(CNTK::Dictionary& state) const
     std::ranges::transform(m_slots, slots.begin(), saved);
     CNTK::Dictionary own;
     own.Add(L"version", SlotsVersion, L"slots", slots, L"waiting", saved(m_waiting), L"stepsDealt", m_stepsDealt);
+    own.Add(L"workers", m_workers, L"jobSize", CurrentWorker().count.load());
     state.Add(SlotsKey, own);
 }
 
@@ -133,12 +147,16 @@ Slots Slots::RestoredFrom(const CNTK::Dictionary& state, const Corpus& corpus, c
                 ThrowRuntimeError("{}: the source's state was saved in a sequence that this file does not have",
                                   corpus.name);
             queue.push_back(remainder);
+            if (entry.Contains(L"predecessor"))
+                queue.back().predecessor = entry[L"predecessor"].Value<size_t>();
         }
         return queue;
     };
     std::ranges::transform(own[L"slots"].Value<SavedList>(), std::back_inserter(slots.m_slots), restored);
     slots.m_waiting = restored(own[L"waiting"]);
     slots.m_stepsDealt = own[L"stepsDealt"].Value<size_t>();
+    if (own.GetOrElse(L"jobSize", size_t{0}) == CurrentWorker().count)
+        slots.m_workers = own[L"workers"].Value<size_t>();
     return slots;
 }
 } // namespace lockstep

@@ -18,7 +18,8 @@ public:
 
     void SaveTo(CNTK::Dictionary& state) const;
 
-    /// The model does not save its recurrent state, so the sequences that were open go on as if they began there.
+    /// A trainer restores its recurrent state only in a job of the same size. In another, the sequences that were open
+    /// go on as if they began there.
     static Slots RestoredFrom(const CNTK::Dictionary& state, const Corpus& corpus, const Cursor& cursor);
 
     bool operator==(const Slots&) const = default;
@@ -29,18 +30,20 @@ private:
         SequenceIndex sequence;
         size_t stepsDone = 0;
         bool endsSweep = false;
-        std::optional<size_t> predecessor{}; // Where its last piece was in this worker's previous share.
+        std::optional<size_t> predecessor{}; // Where its last piece was in its worker's previous share.
 
         bool operator==(const Remainder&) const = default;
     };
 
     using Queue = std::vector<Remainder>;
 
+    void BeginAfresh();
     void Resize(size_t count);
     void Fill(Queue& slot, Timeline& timeline, Cursor& cursor, size_t length);
 
     std::vector<Queue> m_slots;
     Queue m_waiting; // From slots that a smaller minibatch has done away with.
     size_t m_stepsDealt = 0;
+    size_t m_workers = 0; // Among whom the previous minibatch was shared.
 };
 } // namespace lockstep

@@ -206,11 +206,15 @@ BOOST_AUTO_TEST_CASE(TruncatedPiecesContinueTheirPredecessorsAtAnyWorkerCount)
         RaggedFile file(seed, true);
         const size_t length = file.Draw(5);
         const size_t size = file.Draw(20);
-        const std::vector<MinibatchSourcePtr> sources = OpenSeveral(file, false, length);
+        std::vector<MinibatchSourcePtr> sources = OpenSeveral(file, false, length);
         std::map<double, size_t> counts;
         std::vector<double> lastValues;
         for (Batch whole; !(whole = ReadAndJoin(sources, size).first).hasEnded;)
         {
+            if (const Dictionary state = sources.back()->GetCheckpointState(); file.Draw(3) == 1)
+                (sources.back() = file.Open(false, length))->RestoreFromCheckpoint(state);
+            if (file.Draw(3) == 1) // Every rank has the same state.
+                (sources[0] = file.Open(false, length))->RestoreFromCheckpoint(sources[1]->GetCheckpointState());
             const std::vector<double> before = std::exchange(lastValues, {});
             for (const auto& [position, piece] : whole.sequences)
             {
@@ -263,6 +267,9 @@ BOOST_AUTO_TEST_CASE(ASavedStateOfTruncationStillRestores)
     source->RestoreFromCheckpoint(state);
     const Batch batch = Read(*source, 2);
     BOOST_TEST((batch.sequences.at(2).dense == Numbers{3} && batch.sequences.at(3).dense == Numbers{101}));
+    BOOST_TEST(batch.sequences.at(2).continues);
+    source->RestoreFromCheckpoint(state);
+    BOOST_TEST(!Read(*source, 2, 3, 0).sequences.at(2).continues);
 
     BOOST_TEST(Throws("a sequence that this file does not have",
                       [&] { open(TemporaryFile("|d 1 |s\n"))->RestoreFromCheckpoint(state); }));
