@@ -34,6 +34,9 @@ lockstep_test(NAME demo COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/demo.sh ${PROJECT_SO
     ${mpiexec} 2 $<TARGET_FILE:fashion-mnist>)
 lockstep_test(NAME resnet-resumes USES_MPI
     COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/resnet.py ${mpiexec} 2 $<TARGET_FILE:resnet>)
+lockstep_test(NAME text-examples USES_MPI ENVIRONMENT OMP_NUM_THREADS=1
+    COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/text.py ${PROJECT_SOURCE_DIR}/Examples/Text/convert.py
+        $<TARGET_FILE:text-classifier> $<TARGET_FILE:language-model> ${mpiexec})
 foreach(way find-package pkg-config deb fetch-content)
     lockstep_test(NAME install/${way} TIMEOUT 900 LABELS install
         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install.sh ${way} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${mpiexec} 2)

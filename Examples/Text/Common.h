@@ -1,0 +1,100 @@
+// The layers, the loops and the main function that the two programs share.
+#pragma once
+
+#include <CNTKLibrary.h>
+
+#include <cstdio>
+#include <filesystem>
+#include <string>
+
+namespace text
+{
+using namespace cntk;
+
+inline Parameter Weights(size_t outputs, size_t inputs)
+{
+    return {{outputs, inputs}, DataType::Float, GlorotUniformInitializer()};
+}
+
+/// Of a sparse input, this product only looks up columns.
+inline FunctionPtr Embedding(const Variable& oneHot, size_t size)
+{
+    return Times(Weights(size, oneHot.Shape()[0]), oneHot);
+}
+
+inline FunctionPtr Dense(const Variable& x, size_t size)
+{
+    return Times(Weights(size, x.Shape()[0]), x) + Parameter({size}, 0.0F);
+}
+
+/// It is written for one step. Placeholders stand for the step before, until the last line closes the loop.
+inline FunctionPtr Lstm(const Variable& x, size_t size)
+{
+    const Variable outputBefore = PlaceholderVariable({size}, x.DynamicAxes());
+    const Variable cellBefore = PlaceholderVariable({size}, x.DynamicAxes());
+    const FunctionPtr gates = Dense(x, 4 * size) + Times(Weights(4 * size, size), outputBefore);
+    const auto gate = [&, width = static_cast<int>(size)](int i) {
+        return Slice(gates, {Axis(0)}, {i * width}, {(i + 1) * width});
+    };
+    const FunctionPtr cell = ElementTimes(Sigmoid(gate(0)), cellBefore) + ElementTimes(Sigmoid(gate(1)), Tanh(gate(2)));
+    const FunctionPtr output = ElementTimes(Sigmoid(gate(3)), Tanh(cell));
+    return output->ReplacePlaceholders({{outputBefore, PastValue(output)}, {cellBefore, PastValue(cell)}});
+}
+
+/// This worker's share, for inputs that are named after their streams. It is empty at the end of the data.
+inline std::unordered_map<Variable, MinibatchData> Next(MinibatchSource& source, size_t size, const FunctionPtr& loss)
+{
+    std::unordered_map<Variable, MinibatchData> arguments;
+    if (const auto& minibatch = source.GetNextMinibatch(size); !minibatch.empty())
+        for (const Variable& input : loss->Arguments())
+            arguments[input] = minibatch.at(source.StreamInfo(input.Name()));
+    return arguments;
+}
+
+inline void Train(Trainer& trainer, MinibatchSource& source, size_t size)
+{
+    for (auto batch = Next(source, size, trainer.LossFunction()); !batch.empty();
+         batch = Next(source, size, trainer.LossFunction()))
+    {
+        trainer.TrainMinibatch(batch);
+        if (batch.begin()->second.sweepEnd)
+            trainer.SummarizeTrainingProgress();
+    }
+}
+
+/// The mean of the trainer's metric over the samples of `labels` in a file, on this worker alone.
+inline double Test(Trainer& trainer, const std::wstring& file, const std::vector<StreamConfiguration>& streams,
+                   const Variable& labels, size_t size)
+{
+    const auto source = CNTKTextFormatReader(file, streams, {.randomize = false, .maxSweeps = 1, .distributed = false});
+    double sum = 0;
+    double samples = 0;
+    for (auto batch = Next(*source, size, trainer.LossFunction()); !batch.empty();
+         batch = Next(*source, size, trainer.LossFunction()))
+    {
+        const auto count = static_cast<double>(batch.at(labels).numberOfSamples);
+        sum += count * trainer.TestMinibatch(batch);
+        samples += count;
+    }
+    return sum / samples;
+}
+
+/// For the command line FOLDER [SWEEPS].
+inline int Main(int argc, char** argv, size_t defaultSweeps, void (*run)(size_t sweeps))
+{
+    try
+    {
+        const std::string sweeps = argc == 3 ? argv[2] : std::to_string(defaultSweeps);
+        if (argc < 2 || argc > 3 || sweeps.find_first_not_of("0123456789") != std::string::npos || sweeps.empty())
+            throw std::invalid_argument("give the folder that convert.py has written, and perhaps a number of sweeps");
+        std::filesystem::current_path(argv[1]);
+        RunWorkers([&] { run(std::stoul(sweeps)); });
+        return 0;
+    }
+    catch (const std::exception& error)
+    {
+        std::fprintf(stderr, "%s: %s\n", argv[0], error.what());
+        return 1;
+    }
+}
+} // namespace text
