@@ -67,7 +67,7 @@ private:
     // Each byte comes from one rank and is 0 on the others, so a sum of whole numbers carries it exactly.
     void Merge(std::span<const std::byte> own, size_t offset, std::span<std::byte> all)
     {
-        std::vector<uint32_t> words(CeilDivide(all.size(), sizeof(uint32_t)));
+        std::vector<uint32_t> words(all.size() / sizeof(uint32_t) + 1);
         const std::span bytes = std::as_writable_bytes(std::span(words));
         std::ranges::copy(own, bytes.subspan(offset).begin());
         std::vector<double> numbers(words.begin(), words.end());
