@@ -50,6 +50,7 @@ public:
     /// Whether this is a share without samples.
     bool IsEmpty() const { return m_isEmpty; }
     bool HasNoEntries() const { return m_values ? m_values->empty() : m_streams->empty(); }
+    bool HasStreams() const { return m_streams != nullptr; }
     bool IsSweepEnd() const { return m_sweepEnd; }
 
     /// Null unless a reader made the minibatch.

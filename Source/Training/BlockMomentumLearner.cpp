@@ -48,13 +48,13 @@ std::string BlockMomentumLearner::DescribeMethod() const
 void BlockMomentumLearner::OnSynchronized()
 {
     ShareNoiseSeed();
-    m_meetings->Join(*this);
+    m_meetings->Join(*this, Number());
 }
 
 void BlockMomentumLearner::Join()
 {
     Synchronize();
-    m_meetings->Join(*this);
+    m_meetings->Join(*this, Number());
 }
 
 void BlockMomentumLearner::TakeLocalStep(GradientMap& gradients, const CNTK::MinibatchInfo& minibatch)
@@ -90,8 +90,7 @@ bool BlockMomentumLearner::Advance(GradientMap& gradientValues, const CNTK::Mini
     Inspect(gradientValues, minibatch);
     m_emptySteps = minibatch.IsEmpty() ? m_emptySteps + 1 : 0;
     const bool isAtEnd = minibatch.atEndOfData || m_emptySteps > MostEmptySteps;
-    m_meetings->NoteStep(*this, !isAtEnd || !minibatch.IsEmpty());
-    if (m_meetings->HasFinished(*this))
+    if (!m_meetings->BeginStep(*this, isAtEnd && minibatch.IsEmpty()))
         return false;
 
     const size_t countAlone = m_sampleCount + minibatch.numberOfSamples;

@@ -17,7 +17,7 @@ struct BlockSettings
 };
 
 /// Between meetings, the count of samples is the last agreed one plus this rank's own since.
-class BlockMomentumLearner final : public TeamLearner, private Meetings::Member
+class BlockMomentumLearner final : public TeamLearner, public Meetings::Member
 {
 public:
     BlockMomentumLearner(CNTK::DistributedCommunicatorPtr communicator, CNTK::LearnerPtr learner,

@@ -104,7 +104,9 @@ bool DataParallelLearner::UpdateFrom(GradientBuckets& gradients, CNTK::Minibatch
     Inspect(gradients, m_exchange.BucketsSent(), minibatch);
     if (m_team.HasPeers())
     {
-        if (!IsWarmingUp())
+        if (IsWarmingUp())
+            ShareWarmUp(gradients, minibatch);
+        else
             Reduce(gradients, minibatch);
         ShareNoiseSeed();
     }

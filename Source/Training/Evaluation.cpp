@@ -59,15 +59,16 @@ Evaluation::Result Evaluation::Test(const Arguments& arguments, ValueMap& output
     Result result = arguments.IsEmpty() ? Result() : TestOwnShare(arguments, outputs, device);
     if (distributed)
     {
-        if (!m_communicator)
-        {
-            m_communicator = CNTK::InitializeDistributed();
-            m_team = TeamOf(m_communicator);
-        }
-        Meetings::Await(m_team, "TestMinibatch");
+        if (!m_team.collectives)
+            m_team = TeamOf(CNTK::InitializeDistributed());
+        constexpr const char* activity = "TestMinibatch";
+        Meetings::Await(m_team, activity);
         std::array<double, 2> totals{result.sum, static_cast<double>(result.samples)};
-        m_communicator->AggregateInPlace({std::make_shared<NDArrayView>(NDShape{totals.size()}, totals)},
-                                         m_communicator->Workers());
+        if (m_team.HasPeers())
+        {
+            m_team.collectives->StartAllReduce(totals.data(), totals.size(), Summand::Double, m_team.For(activity));
+            m_team.collectives->FinishSums(m_team.For(activity));
+        }
         result = {totals[0], static_cast<size_t>(totals[1])};
     }
     if (result.samples == 0)

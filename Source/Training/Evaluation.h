@@ -25,9 +25,8 @@ public:
 
     /// What may be fetched. By default, the variables of the metric.
     void SetGraph(std::vector<Variable> graph) { m_graph = std::move(graph); }
-    void SetCommunicator(CNTK::DistributedCommunicatorPtr communicator) { m_communicator = std::move(communicator); }
 
-    /// The ranks that may be busy with block momentum when a distributed test begins.
+    /// The ranks of a distributed test. By default, all.
     void SetTeam(Team team) { m_team = std::move(team); }
 
     Result Test(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device, bool distributed);
@@ -41,7 +40,6 @@ private:
     Variable m_counted;
     std::vector<Variable> m_graph;
     const std::unordered_set<CNTK::ProgressWriterPtr>& m_writers;
-    CNTK::DistributedCommunicatorPtr m_communicator;
     Team m_team;
     std::list<InvocationPool> m_pools; // One for each device and set of outputs to fetch.
     PositionCounter m_positions;

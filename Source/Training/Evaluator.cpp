@@ -46,9 +46,10 @@ void Evaluator::SummarizeTestProgress()
     m_evaluation->Summarize();
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): CNTK's signature
 void Evaluator::SetCommunicator(DistributedCommunicatorPtr communicator)
 {
-    m_evaluation->SetCommunicator(std::move(communicator));
+    m_evaluation->SetTeam(TeamOf(communicator));
 }
 
 EvaluatorPtr CreateEvaluator(const FunctionPtr& evaluationFunction,

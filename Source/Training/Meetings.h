@@ -1,6 +1,7 @@
 // How ranks that take their steps apart, under block momentum, agree on what to do together next.
 #pragma once
 
+#include "Lockstep/Learners.h"
 #include "Training/Communicator.h"
 
 namespace lockstep
@@ -23,15 +24,16 @@ public:
 
     static std::shared_ptr<Meetings> Of(const Team& team);
 
-    /// Comes before any other work that the ranks do together, and returns when all have come to some. Without
-    /// members it does nothing.
-    static void Await(const Team& team, const char* activity);
+    /// Comes before any other work that the ranks do together, and returns when all have come to some. It does nothing
+    /// unless a member is training. If `counting` is a member, what is due by its counts here becomes due everywhere.
+    static void Await(const Team& team, const char* activity, const CNTK::Learner* counting = nullptr);
 
-    /// All ranks join their members in the same order. Joining again does nothing.
-    void Join(Member& member);
+    /// The number is the same on all ranks. Joining again does nothing.
+    void Join(Member& member, size_t number);
     void Leave(const Member& member);
 
-    void NoteStep(const Member& member, bool goesOn);
+    /// Returns false for an empty step that the other ranks made before they all finished.
+    bool BeginStep(const Member& member, bool isAtEnd);
 
     void Merge(const Team& team, const Member& member);
 
@@ -42,9 +44,6 @@ public:
     /// if a rank awaits this one, whose program must then get its turn.
     bool Finish(const Team& team, const Member& member);
 
-    /// Whether all have finished, and nothing has happened since.
-    bool HasFinished(const Member& member) const { return m_seats[SeatOf(member)].hasFinished; }
-
 private:
     enum class Wish : size_t // NOLINT(performance-enum-size): a Request has no padding
     {
@@ -52,24 +51,30 @@ private:
         Summary,
         Finish,
         Await,
-        Despair,
     };
 
     struct Request
     {
         Wish wish;
-        size_t seat;
-
-        bool operator==(const Request&) const = default;
+        size_t learner;
+        size_t steps = 0;
+        size_t isGivingUp = 0;
     };
 
     struct Seat
     {
         Member* member;
+        size_t number;
         bool hasFinished = false;
+        size_t steps = 0; ///< Since it last finished.
+        size_t stepsBehind = 0;
     };
 
-    size_t SeatOf(const Member& member) const;
+    Seat& SeatOf(const Member& member);
+    void AwaitAll(const Team& team, const char* activity, const Member* counting);
+
+    /// Says who kept an awaiting rank waiting in the last round.
+    std::string Absence(size_t waitingRank, const std::string& activity) const;
 
     /// One round. `activity` is what an awaiting rank waits to do.
     void Hold(const Team& team, const Request& own, const char* activity = "");
@@ -79,5 +84,6 @@ private:
     std::vector<Seat> m_seats;
     std::vector<Request> m_requests;
     size_t m_steps = 0;
+    std::string m_lastAbsence;
 };
 } // namespace lockstep

@@ -1,13 +1,26 @@
 #include "Training/PendingUpdate.h"
 
+#include "Base/Worker.h"
 #include "Training/DataParallelLearner.h"
 #include "Training/Recorder.h"
 #include "Training/RuleLearner.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace lockstep
 {
+namespace
+{
+bool IsFinite(const Parameter& parameter)
+{
+    return WithElementType(parameter.GetDataType(), [&]<typename T> {
+        const std::span weights(parameter.Value()->DataBuffer<T>(), parameter.Shape().TotalSize());
+        return std::ranges::all_of(weights, [](T weight) { return std::isfinite(weight); });
+    });
+}
+} // namespace
+
 void PendingUpdate::Attach(const std::shared_ptr<Replica>& replica)
 {
     std::erase_if(m_contributors, [](const Contributor& contributor) { return contributor.replica.expired(); });
@@ -86,8 +99,15 @@ void PendingUpdate::Inspect(const CNTK::Learner& learner)
     m_steps = std::max(m_steps, learner.TotalNumberOfMinibatchesSeen()) + 1; // A program's own may not count.
     GradientWatch& watch = m_watch ? *m_watch : m_watch.emplace(m_sums.Parameters());
     watch.Inspect(m_sums, {0, m_sums.Buckets().size()}, m_steps);
-    if (watch.HasFinding())
-        watch.Report({});
+    if (!watch.HasFinding())
+        return;
+
+    // Under a program's own distributed learner, weights that are bad already came from a rank that has said so.
+    // A GPU's finding shows too late to tell.
+    if (m_steps > 1 && dynamic_cast<const CNTK::DistributedLearner*>(&learner) && !IsGpu(m_sums.Device()) &&
+        !std::ranges::all_of(m_sums.Parameters(), IsFinite))
+        CurrentWorker().hasReportedNonFinite = true;
+    watch.Report({});
 }
 
 bool PendingUpdate::UpdateWith(CNTK::Learner& learner, Totals& totals)

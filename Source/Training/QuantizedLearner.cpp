@@ -34,13 +34,16 @@ public:
             return UpdateLocally(gradientValues, minibatch);
         GradientBuckets& gradients = Gradients();
         ShareNoiseSeed();
-        if (IsWarmingUp())
-            return UpdateLocally(gradientValues, minibatch);
-
         if (minibatch.IsEmpty())
             gradients.Clear();
         else
             gradients.CopyFrom(gradientValues);
+        if (IsWarmingUp())
+        {
+            ShareWarmUp(gradients, minibatch);
+            return UpdateLocally(gradients.AsMap(), minibatch);
+        }
+
         SumFigures(minibatch);
         StartToSumCriteria(gradients, minibatch);
         m_team.ReducerOf(gradients.Device()).FinishSums(Exchanging());

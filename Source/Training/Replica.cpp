@@ -65,6 +65,13 @@ SamplePositions* Replica::Positions()
     return &*m_positions;
 }
 
+bool Replica::EndsTraining(const SampleOrigin* origin, bool isPassedAsStreams) const
+{
+    // An empty share that is passed as null values has lost its origin.
+    return origin && origin->isLast && !m_isInSession &&
+           (isPassedAsStreams || origin->minibatch.Size() >= m_team.Size());
+}
+
 void Replica::PrepareUpdate()
 {
     m_team.step = m_builtIns.empty() ? 0 : m_builtIns.front()->Step();

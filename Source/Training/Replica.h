@@ -45,6 +45,9 @@ public:
     /// Whether a session trains it, which always ends with an empty minibatch.
     bool& IsInSession() { return m_isInSession; }
 
+    /// Whether all ranks can tell that a minibatch is their reader's last, and no empty one is sure to follow.
+    bool EndsTraining(const SampleOrigin* origin, bool isPassedAsStreams) const;
+
     /// Null unless the graph has a random operator.
     SamplePositions* Positions();
 

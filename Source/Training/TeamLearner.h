@@ -70,6 +70,13 @@ protected:
     /// The trainer's or, for a program that calls Update without one, the learner's own. It synchronizes.
     GradientBuckets& Gradients();
 
+    /// Among the team's learners, from 1, once it is synchronized with peers.
+    size_t Number() const { return m_number; }
+
+    /// In place of a sum during the warm-up. Only if the ranks' gradients differ do they travel: all then get those of
+    /// the first rank with samples, and its figures. It is in WarmUp.cpp.
+    void ShareWarmUp(GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch);
+
     void ShareNoiseSeed();
     Patience Exchanging() const
     {
@@ -113,5 +120,6 @@ private:
     std::optional<GradientBuckets> m_ownGradients;
     bool m_isSynchronized = false;
     size_t m_number = 0;
+    bool m_hasWarnedOfWarmUp = false;
 };
 } // namespace lockstep

@@ -143,6 +143,7 @@ void TrainingSession::CheckSources() const
 void TrainingSession::Train(const DeviceDescriptor& computeDevice)
 {
     CheckSources();
+    Meetings::Await(CheckpointTeam(*m_trainer), "a session's Train");
     const bool resumes = m_checkpoints.m_restore && !m_checkpoints.m_fileName.empty();
     m_dueValidation = m_dueCheckpoint = NoneDue;
     if (resumes)
@@ -182,7 +183,8 @@ bool TrainingSession::RunDueActions(const DeviceDescriptor& device)
 {
     // Ranks that step apart learn here that another has found something due, and then agree on the counts.
     if (std::ranges::any_of(m_actions, [&](const PeriodicAction& action) { return action.IsDue(*m_trainer); }))
-        Meetings::Await(CheckpointTeam(*m_trainer), "a session's checkpoint, summary or validation");
+        Meetings::Await(CheckpointTeam(*m_trainer), "a session's checkpoint, summary or validation",
+                        &m_trainer->m_step->GetReplica().Aggregator());
     m_savedBeforeValidation.clear();
     bool goesOn = true;
     for (PeriodicAction& action : m_actions)
@@ -289,7 +291,6 @@ void TrainingSession::ResumeIfPossible()
 {
     constexpr const char* activity = "looking for a checkpoint";
     const Team team = CheckpointTeam(*m_trainer);
-    Meetings::Await(team, activity);
     std::string latest;
     SucceedTogether(team, activity, [&] {
         if (team.Rank() == 0)

@@ -137,7 +137,7 @@ void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& output
     }
     totals.sweepEnd = arguments.IsSweepEnd();
     totals.dataEnd = arguments.HasNoEntries();
-    totals.endsReader = arguments.Origin() && arguments.Origin()->isLast && !m_replica->IsInSession();
+    totals.endsReader = m_replica->EndsTraining(arguments.Origin(), arguments.HasStreams());
     for (const CNTK::LearnerPtr& learner : m_learners)
         Access::Pending(*learner)->Commit(*m_replica, totals);
 }

@@ -358,8 +358,20 @@ BOOST_AUTO_TEST_CASE(ANonFiniteGradientIsReportedOnceWhereItArose)
         size_t firstBadRank;
         Wrap wrap;
     };
+    struct ByHand final : DistributedLearner
+    {
+        explicit ByHand(const LearnerPtr& local) : DistributedLearner(MPICommunicator(), local, 0) {}
+
+        using DistributedLearner::Update;
+        bool Update(std::unordered_map<Parameter, NDArrayViewPtr>& gradients, MinibatchInfo& minibatch) override
+        {
+            m_communicator->AggregateInPlace({gradients.begin()->second}, m_communicator->Workers());
+            return m_learner->Update(gradients, minibatch.numberOfSamples, false);
+        }
+    };
     const std::vector<Case> cases{
         {1, 0, std::identity()},
+        {3, 2, [](const LearnerPtr& local) { return std::make_shared<ByHand>(local); }},
         {1, 0, with({})},
         {3, 1, with({})},
         {3, 0, with({}, 100)},

@@ -119,13 +119,61 @@ BOOST_AUTO_TEST_CASE(ARankWithoutDataKeepsTakingPart)
         for (const bool countsSteps : {false, true})
             RunWorkers(3, [&] {
                 const Regression model(wrap);
-                const size_t ownSteps = std::array{9, 0, 3}[WorkerRank()];
+                const size_t ownSteps = std::array{9, countsSteps ? 3 : 0, countsSteps ? 1 : 3}[WorkerRank()];
                 for (size_t step = 0; step < 12; ++step)
                     if (!(step < ownSteps ? model.Step(step) : model.StepWithoutData()) && !countsSteps)
                         break;
                 model.Weights();
                 BOOST_TEST(model.trainer->TotalNumberOfSamplesSeen() == 18U);
             });
+}
+
+BOOST_AUTO_TEST_CASE(ARankMayHaveNoDataInAnEpoch)
+{
+    RunWorkers(3, [] {
+        const Regression model(Blocks(12));
+        for (size_t epoch = 0; epoch < 3; ++epoch)
+        {
+            const bool hasData = WorkerRank() == 0 || (WorkerRank() == 1 && epoch != 1);
+            for (size_t step = 0; hasData && step < 5 ? model.Step(step) : model.StepWithoutData();)
+                ++step;
+            model.Weights();
+        }
+        BOOST_TEST(model.trainer->TotalNumberOfSamplesSeen() == 15U + 20);
+    });
+}
+
+BOOST_AUTO_TEST_CASE(AWarmUpOnDifferentSamplesFollowsTheFirstRankThatHasAny)
+{
+    const std::vector<Wrap> wraps{
+        [](const LearnerPtr& local) { return DataParallelDistributedLearner(local, {}, 6); },
+        [](const LearnerPtr& local) { return DataParallelDistributedLearner(local, {.shardUpdate = true}, 6); },
+        [](const LearnerPtr& local) {
+            return CreateQuantizedDataParallelDistributedLearner(QuantizedMPICommunicator(true, true, 1), local, 6);
+        }};
+    for (const Wrap& wrap : wraps)
+        RunWorkers(3, [&] {
+            const Regression model(wrap);
+            for (size_t step = 0; step < 5; ++step)
+            {
+                BOOST_TEST((WorkerRank() == 0 && step >= 2 ? model.StepWithoutData() : model.Step(step)));
+                model.Weights();
+            }
+            model.Train(0, 0);
+            BOOST_TEST(model.trainer->TotalNumberOfSamplesSeen() == 1U + 1 + 2 + 2 + 5);
+        });
+}
+
+BOOST_AUTO_TEST_CASE(AFinishedTrainerMayLiveOnInOneRank)
+{
+    for (const Wrap& next : {Wrap(Exact), Blocks(6)})
+        RunWorkers(2, [&] {
+            auto first = std::make_unique<Regression>(Blocks(8));
+            const Numbers weights = first->Train(0, 4);
+            if (WorkerRank() != 0)
+                first.reset();
+            BOOST_TEST(Regression(next).Train(0, 5) != weights);
+        });
 }
 
 BOOST_AUTO_TEST_CASE(AReadersLastMinibatchMergesTheLastBlock)
@@ -328,6 +376,22 @@ BOOST_AUTO_TEST_CASE(MistakesAreNamed)
                 continue;
         }));
     });
+    const auto saveAlone = [&] {
+        const Regression model(Blocks(4));
+        for (size_t step = 0; step < 6; ++step)
+            if (model.Step(step) && step == 2 && WorkerRank() == 0)
+                model.trainer->SaveCheckpoint(file.Path());
+        model.StepWithoutData();
+    };
+    BOOST_TEST(Throws("rank 0 is in SaveCheckpoint, but rank 1 goes on with TrainMinibatch", [&] { RunWorkers(2, saveAlone); }));
+    const auto testAlone = [] {
+        const Regression model(Exact);
+        model.Step(0);
+        if (WorkerRank() == 0)
+            model.trainer->TestMinibatch(model.Samples(1, 0), Cpu, true);
+        model.Step(1);
+    };
+    BOOST_TEST(Throws("rank 0 is in TestMinibatch", [&] { RunWorkers(2, testAlone); }));
 }
 
 BOOST_AUTO_TEST_CASE(ASavedCheckpointOfBlockMomentumStillResumes)
