@@ -78,8 +78,9 @@ ir::Expr LowerProduct(const Lowered& use, size_t outputs, bool transposed)
     const ir::Expr left = Reshaped(use.inputs[0], transposed ? ir::Dims{outputs, inner} : ir::Dims{inner, outputs});
     const ir::Expr right = Reshaped(use.inputs[1], {columns, inner});
     std::optional<ir::Expr> sparse = use.context.Sparse().Product(right, left, transposed);
-    if (!sparse && outputs == 1)
-        sparse = use.context.Sparse().Product(Reshaped(left, {1, inner}), right, true);
+    if (!sparse && (outputs == 1 || transposed))
+        if (const auto swapped = use.context.Sparse().Product(Reshaped(left, {outputs, inner}), right, true))
+            sparse = outputs == 1 || columns == 1 ? *swapped : Transposed(*swapped, {1, 0});
     if (sparse)
         return *sparse;
 

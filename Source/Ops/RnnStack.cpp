@@ -78,11 +78,13 @@ struct WeightCursor
     ir::Expr Take(size_t count) { return Sliced(all, 0, std::exchange(next, next + count), count); }
 };
 
-ir::Expr Projected(ir::Expr x, WeightCursor& matrices, size_t width)
+ir::Expr Projected(const Lowered& use, ir::Expr x, WeightCursor& matrices, size_t width)
 {
     const size_t size = x.GetType().RowSize();
     const ir::Expr matrix = Reshaped(matrices.Take(width * size), {width, size});
-    return Reshaped(MatrixProduct(Reshaped(x, {1, size}), matrix, {.transposeB = true}), {width});
+    const ir::Expr row = Reshaped(x, {1, size});
+    const std::optional<ir::Expr> sparse = use.context.Sparse().Product(row, matrix, true);
+    return Reshaped(sparse ? *sparse : MatrixProduct(row, matrix, {.transposeB = true}), {width});
 }
 
 // What a cell passes from step to step. Without a sequence axis each sample is a first step.
@@ -110,7 +112,8 @@ private:
 };
 
 // The gates are input, forget, candidate and output, or for a GRU reset, update and candidate.
-ir::Expr RunCell(const RnnStack& stack, ir::Expr x, WeightCursor matrices, WeightCursor biases, ptrdiff_t direction)
+ir::Expr RunCell(const Lowered& use, const RnnStack& stack, ir::Expr x, WeightCursor matrices, WeightCursor biases,
+                 ptrdiff_t direction)
 {
     const auto gate = [&](ir::Expr all, size_t index) { return Sliced(all, 0, index * stack.hidden, stack.hidden); };
     const auto sigmoid = [](ir::Expr z) { return ir::Map(ElementOp::Sigmoid, {z}); };
@@ -118,8 +121,8 @@ ir::Expr RunCell(const RnnStack& stack, ir::Expr x, WeightCursor matrices, Weigh
     const ir::Type stateType = x.GetType().WithDims({stack.hidden});
     const CellState output(stateType, Number(x, 0), direction);
     const ir::Expr before = output.Before();
-    const ir::Expr ofInput = Projected(x, matrices, stack.Width());
-    const ir::Expr ofState = Projected(before, matrices, stack.Width());
+    const ir::Expr ofInput = Projected(use, x, matrices, stack.Width());
+    const ir::Expr ofState = Projected(use, before, matrices, stack.Width());
     const ir::Expr inputBias = biases.Take(stack.Width());
     const ir::Expr stateBias = biases.Take(stack.Width());
     if (stack.kind == L"gru")
@@ -155,7 +158,8 @@ ir::Expr LowerRnnStack(const Lowered& use)
         std::vector<ir::Expr> outputs;
         outputs.reserve(stack.directions);
         for (size_t direction = 0; direction < stack.directions; ++direction)
-            outputs.push_back(RunCell(stack, x, {matrices.Take(stack.Width() * (x.GetType().RowSize() + stack.hidden))},
+            outputs.push_back(RunCell(use, stack, x,
+                                      {matrices.Take(stack.Width() * (x.GetType().RowSize() + stack.hidden))},
                                       {biases.Take(2 * stack.Width())}, direction == 0 ? forward : -forward));
         x = Concatenated(outputs, 0);
     }

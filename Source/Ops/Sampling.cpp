@@ -56,7 +56,10 @@ ir::Expr LowerSample(const Lowered& use)
     const ir::Expr drawn = use.Attribute<bool>(L"allowDuplicates")
                                ? DrawsWithDuplicates(use, weights, draws)
                                : PlacesOfLargest(weights / Exponential(use, weights.GetDims()), draws);
-    return IsEqual(Coordinates(use.graph, use.result, 1), Reshaped(Converted(drawn, use.result.element), {draws, 1}));
+    const ir::Expr dense =
+        IsEqual(Coordinates(use.graph, use.result, 1), Reshaped(Converted(drawn, use.result.element), {draws, 1}));
+    use.context.Sparse().AddOneHot(dense, drawn);
+    return dense;
 }
 
 // Without duplicates, a class is in unless all of some number of tries miss it. Newton's method finds the number with

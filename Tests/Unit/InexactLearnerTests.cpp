@@ -383,7 +383,8 @@ BOOST_AUTO_TEST_CASE(MistakesAreNamed)
                 model.trainer->SaveCheckpoint(file.Path());
         model.StepWithoutData();
     };
-    BOOST_TEST(Throws("rank 0 is in SaveCheckpoint, but rank 1 goes on with TrainMinibatch", [&] { RunWorkers(2, saveAlone); }));
+    BOOST_TEST(Throws("rank 0 is in SaveCheckpoint, but rank 1 goes on with TrainMinibatch",
+                      [&] { RunWorkers(2, saveAlone); }));
     const auto testAlone = [] {
         const Regression model(Exact);
         model.Step(0);

@@ -107,6 +107,20 @@ BOOST_AUTO_TEST_CASE(AStackWaitsForItsOperandAndTakesAPlainBatch)
     BOOST_TEST(Numbers(outputs.begin(), outputs.begin() + 4) == Numbers(outputs.begin() + 4, outputs.end()));
 }
 
+BOOST_AUTO_TEST_CASE(AStackTrainsAlikeOnSparseAndDenseWords)
+{
+    const auto trained = [](bool isSparse) {
+        const Variable x = InputVariable({3}, isSparse, DataType::Double);
+        const Parameter weights(ViewOf(DataType::Double, {2, 21}, RandomNumbers(42, 1)));
+        const FunctionPtr loss = ReduceSum(OptimizedRNNStack(x, weights, 2, 1, false, L"gru"), Axis(0));
+        const ValuePtr words = Value::CreateSequence<double>(3, std::vector<size_t>{2, 0, 2}, Cpu);
+        CreateTrainer(loss, loss, {SGDLearner({weights}, 1.0)})
+            ->TrainMinibatch({{x, isSparse ? words : SequenceOf(x, NumbersOf(words->Data()))}}, false, Cpu);
+        return NumbersOf(weights.Value());
+    };
+    BOOST_TEST(RelativeError(trained(true), trained(false)) < 1e-14);
+}
+
 BOOST_AUTO_TEST_CASE(DrawsFromManyClassesFollowTheirWeights)
 {
     constexpr size_t classes = 1100;
@@ -118,6 +132,41 @@ BOOST_AUTO_TEST_CASE(DrawsFromManyClassesFollowTheirWeights)
     const Numbers counts = NumbersOf(Evaluate(Times(drawn, Constant({draws}, 1.0F, Cpu)), {})->Data());
     for (size_t i = 0; i < classes; ++i)
         BOOST_TEST(std::abs(counts[i] - weights[i] * draws / 10) <= 4 * std::sqrt(weights[i] * draws / 10));
+}
+
+BOOST_AUTO_TEST_CASE(ProductsWithDrawsAreThoseWithTheirDenseForm)
+{
+    for (const bool allowsDuplicates : {true, false})
+    {
+        const Variable drawn = RandomSample(Constant({40}, 1.0, Cpu), 6, allowsDuplicates, 1);
+        const Constant table(ViewOf(DataType::Double, {40, 3}, RandomNumbers(120, 1)));
+        const auto products = [&](const Variable& picks) {
+            return Splice({TransposeTimes(picks, table), Transpose(TransposeTimes(table, picks)),
+                           Transpose(Times(Transpose(table), picks))},
+                          Axis(0));
+        };
+        const Numbers both = NumbersOf(Evaluate(Splice({products(drawn), products(Abs(drawn))}, Axis(1)), {})->Data());
+        BOOST_TEST(Numbers(both.begin(), both.begin() + 54) == Numbers(both.begin() + 54, both.end()));
+    }
+}
+
+// The draws as a dense matrix would take 80 GB.
+BOOST_AUTO_TEST_CASE(NoiseContrastiveEstimationLearnsSequencesOverALargeVocabulary)
+{
+    constexpr size_t words = 1000000;
+    const Variable x = InputVariable({2}, DataType::Float);
+    const Variable y = InputVariable({words}, true, DataType::Float);
+    const Parameter weights({2, words}, 0.0F, Cpu);
+    const Parameter biases({1, words}, -8.0F, Cpu);
+    const FunctionPtr loss = NCELoss(weights, biases, x, y, Constant({words}, 1.0F, Cpu), 20000, true, 1);
+    const TrainerPtr trainer = CreateTrainer(loss, loss, {SGDLearner({weights, biases}, 0.5)});
+    const Feed feed{{x, Value::Create({2}, std::vector<std::vector<float>>{{1, 0, 0, 1}, {1, 1}}, Cpu)},
+                    {y, Value::Create<float>(words, std::vector<std::vector<size_t>>{{7, words - 1}, {99}}, Cpu)}};
+    trainer->TrainMinibatch(feed, false, Cpu);
+    const double first = trainer->PreviousMinibatchLossAverage();
+    trainer->TrainMinibatch(feed, false, Cpu);
+    BOOST_TEST(trainer->PreviousMinibatchSampleCount() == 3U);
+    BOOST_TEST(trainer->PreviousMinibatchLossAverage() < first - 0.2);
 }
 
 BOOST_AUTO_TEST_CASE(MistakesAreRefused)
