@@ -17,10 +17,9 @@ namespace
         names);
 }
 
-bool IsDelay(const CNTK::Function& function)
+bool IsDelay(const FunctionPtr& function)
 {
-    const auto* primitive = dynamic_cast<const PrimitiveFunction*>(&function);
-    return primitive && (primitive->Code() == OpCode::PastValue || primitive->Code() == OpCode::FutureValue);
+    return IsOperator(function, OpCode::PastValue) || IsOperator(function, OpCode::FutureValue);
 }
 } // namespace
 
@@ -42,7 +41,7 @@ FlatGraph::FlatGraph(const std::vector<Variable>& roots)
             const size_t used = node.operands.emplace_back(Find(operand, node.scope)).node;
             if (used != NoNode)
                 uses[i].push_back(used);
-            if (used != NoNode && !(node.operands.size() == 1 && IsDelay(*node.function)))
+            if (used != NoNode && !(node.operands.size() == 1 && IsDelay(node.function)))
                 usesAtOnce[i].push_back(used);
         }
     }

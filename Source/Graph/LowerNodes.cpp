@@ -10,7 +10,8 @@ namespace lockstep
 namespace
 {
 // A free dimension of a user function's output is that of the first operand which has it free too.
-ir::Type UserOutputType(const CNTK::Function& function, const Variable& output, const std::vector<ir::Type>& types)
+ir::Type UserOutputType(const CNTK::Function& function, const Variable& output, const std::vector<ir::Type>& types,
+                        LayoutBuilder& layouts)
 {
     const std::vector<Variable> operands = function.Inputs();
     NDShape shape = output.Shape();
@@ -23,6 +24,8 @@ ir::Type UserOutputType(const CNTK::Function& function, const Variable& output, 
                 shape[axis] = ShapeOf(types[i].dims)[axis];
         if (operands[i].DynamicAxes() == output.DynamicAxes())
             layout = types[i].layout;
+        else if (layout == ir::NoLayout && output.DynamicAxes().size() == 1 && layouts.IsSequence(types[i].layout))
+            layout = layouts.BatchOf(types[i].layout);
     }
     if (shape.HasUnboundDimension() || shape.IsUnknown() || (layout == ir::NoLayout && !output.DynamicAxes().empty()))
         ThrowNotSupportedYet(fmt::format("an output whose size does not follow from the operands', such as {} of {},",
@@ -67,6 +70,8 @@ size_t Lowerer::LoopLayout(const std::vector<Axis>& axes)
 
 bool Lowerer::IsRecurrent(ir::Expr x)
 {
+    if (m_feedbacks.empty())
+        return false;
     const std::vector<bool> needed = m_program.graph.NeededBy(std::array{x.id});
     return std::ranges::any_of(m_feedbacks, [&](const auto& feedback) { return needed[feedback.second.id]; });
 }
@@ -136,7 +141,7 @@ std::vector<ir::Expr> Lowerer::LowerCall(const FlatGraph::Node& node)
     const std::vector<Variable>& outputs = Access::Outputs(*function);
     for (const Variable& output : outputs)
     {
-        call.outputs.push_back(UserOutputType(*function, output, call.operands));
+        call.outputs.push_back(UserOutputType(*function, output, call.operands, m_layouts));
         if (m_loop && !output.HasSequenceAxis())
             ThrowInvalidArgument("{} is in the recurrence through {}, so all of its outputs need the sequence axis",
                                  m_flat.NameOf(m_node), m_flat.NamesOf(m_loop->members));

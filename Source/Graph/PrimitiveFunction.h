@@ -37,6 +37,13 @@ private:
     std::atomic<size_t> m_revision = 0;
 };
 
+/// False for null, and for a block or a program's own function of the same name.
+inline bool IsOperator(const FunctionPtr& function, OpCode code)
+{
+    const auto* primitive = dynamic_cast<const PrimitiveFunction*>(function.get());
+    return primitive && primitive->Code() == code;
+}
+
 /// The random operators that `roots` depend on, also inside blocks, in an order that follows from the graph alone.
 std::vector<std::shared_ptr<PrimitiveFunction>> RandomFunctionsOf(const std::vector<Variable>& roots);
 } // namespace lockstep

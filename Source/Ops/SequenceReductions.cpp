@@ -1,4 +1,5 @@
 // Reducing each sequence to one value.
+#include "Graph/PrimitiveFunction.h"
 #include "Ops/Sequences.h"
 
 #include <cmath>
@@ -41,9 +42,8 @@ const OverSteps* FindOverSteps(std::wstring_view name)
 const OverSteps* ReductionInBody(const CNTK::Function& block)
 {
     const FunctionPtr reduce = block.BlockRoot();
-    const FunctionPtr unpack =
-        reduce->OpName() == L"ReduceElements" && !reduce->IsBlock() ? reduce->Inputs().at(0).Owner() : nullptr;
-    if (!unpack || unpack->OpName() != L"UnpackSequenceOp" || unpack->IsBlock() || unpack->Outputs().size() != 1)
+    const FunctionPtr unpack = IsOperator(reduce, OpCode::ReduceElements) ? reduce->Inputs().at(0).Owner() : nullptr;
+    if (!IsOperator(unpack, OpCode::UnpackSequenceOp) || unpack->Outputs().size() != 1)
         return nullptr;
     const Variable operand = unpack->Inputs().at(0);
     const OverSteps* reduction = FindOverSteps(reduce->Attributes().GetOrElse(L"reductionOpName", std::wstring()));

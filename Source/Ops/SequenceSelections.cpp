@@ -1,4 +1,5 @@
 // Picking steps by a condition, and putting them back.
+#include "Graph/PrimitiveFunction.h"
 #include "Ops/Sequences.h"
 
 using namespace lockstep;
@@ -132,13 +133,13 @@ const Definition scatterPacked({.code = OpCode::ScatterPacked,
 FunctionPtr MarkOfOneEnd(const Function& block)
 {
     FunctionPtr function = block.BlockRoot();
-    for (const std::wstring_view opName : {L"GatherPacked", L"PackedIndex", L"Where"})
+    for (const OpCode code : {OpCode::GatherPacked, OpCode::PackedIndex, OpCode::Where})
     {
-        if (!function || function->OpName() != opName || function->IsBlock())
+        if (!IsOperator(function, code))
             return nullptr;
         function = function->Inputs().back().Owner();
     }
-    const bool isDelay = function && (function->OpName() == L"PastValue" || function->OpName() == L"FutureValue");
+    const bool isDelay = IsOperator(function, OpCode::PastValue) || IsOperator(function, OpCode::FutureValue);
     return isDelay && function->Attributes().GetOrElse(L"offset", size_t{0}) == 1 &&
                    block.BlockRoot()->Inputs().front().IsPlaceholder() && !block.Output().HasSequenceAxis()
                ? function
@@ -150,7 +151,7 @@ const Definition oneEnd(Shortcut{
     L"Sequence::Slice",
     [](const Function& block) { return MarkOfOneEnd(block) != nullptr; },
     [](const Function& block, ir::Expr x, size_t batch) {
-        const ptrdiff_t side = MarkOfOneEnd(block)->OpName() == L"PastValue" ? -1 : 1;
+        const ptrdiff_t side = IsOperator(MarkOfOneEnd(block), OpCode::PastValue) ? -1 : 1;
         return GatheredRows(x, TableOf(*x.graph, batch, {ir::RowTable::Kind::Edge, x.GetType().layout, side}),
                             x.GetDims());
     },

@@ -74,6 +74,13 @@ FunctionPtr Decoder(Leaves& in)
         [&](const Variable& h) { return PastValue(h, Sequence::First(encoded)); });
 }
 
+FunctionPtr LoopOverImages(Leaves& in)
+{
+    const Variable x = in.Ragged({3, 2, 2});
+    const Variable kernel = in.Weights({3, 1, 2, 2});
+    return Loop(x.Shape(), [&](const Variable& before) { return Tanh(x + Convolution(kernel, before, {1, 1, 2})); });
+}
+
 // The slices have layouts of their own, which the loop joins.
 FunctionPtr LoopOverTwoSlices(Leaves& in)
 {
@@ -105,6 +112,7 @@ std::vector<OperatorCase> SequenceCases()
                         70, in.Ragged({2}, {3, 1, 2, 4, 4, 1, 2, 3}));
          }},
         {"loop_over_two_slices", LoopOverTwoSlices},
+        {"loop_over_images", LoopOverImages},
         {"decoder", Decoder},
         {"lstm_stack", [](Leaves& in) { return Stack(in, L"lstm", 4, 1, false); }},
         {"gru_stack", [](Leaves& in) { return Stack(in, L"gru", 3, 1, false); }},

@@ -49,6 +49,30 @@ FunctionPtr Reloaded(const FunctionPtr& f)
     return Function::Deserialize(f->Serialize(), Cpu);
 }
 
+// The first step of each sequence, as a program would compute it.
+class Opening final : public Function
+{
+public:
+    explicit Opening(const Variable& x) : Function({x}) {}
+
+private:
+    void InferOutputs(std::vector<Variable>& outputs) override
+    {
+        outputs.push_back(OutputVariable({1}, DataType::Double, {Axis::DefaultBatchAxis()}, false));
+    }
+
+    BackPropStatePtr Forward(const std::vector<ValuePtr>& operands, Feed& outputs, const DeviceDescriptor& device,
+                             const std::unordered_set<Variable>& /*retained*/) override
+    {
+        Sequences sequences;
+        operands[0]->CopyVariableValueTo(Inputs()[0], sequences);
+        Numbers firsts(sequences.size());
+        std::ranges::transform(sequences, firsts.begin(), [](const Numbers& sequence) { return sequence[0]; });
+        outputs[Output()] = Value::CreateBatch({1}, firsts, device);
+        return nullptr;
+    }
+};
+
 Request Training(const FunctionPtr& loss)
 {
     const std::vector<Parameter> parameters = loss->Parameters();
@@ -244,6 +268,13 @@ BOOST_AUTO_TEST_CASE(AProgramsOwnFunctionRunsInsideALoop)
     const auto expected = resultsWith([](const Variable& y) { return ElementTimes(y, Square(y)); });
     BOOST_TEST(RelativeError(values, expected.first) <= 1e-12);
     BOOST_TEST(RelativeError(gradients, expected.second) <= 1e-12);
+}
+
+BOOST_AUTO_TEST_CASE(AProgramsOwnFunctionMayDropTheSequenceAxis)
+{
+    const Variable x = Steps();
+    BOOST_TEST(
+        (RunOn(x - AsComposite(std::make_shared<Opening>(x)), {{1, 3}, {4, 5, 9}}) == Sequences{{0, 2}, {0, 1, 5}}));
 }
 
 BOOST_AUTO_TEST_CASE(OnlyTheProductsOfTheStateStayInTheScans)
