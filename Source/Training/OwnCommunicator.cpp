@@ -1,7 +1,6 @@
 #include "Training/OwnCommunicator.h"
 
 #include "Backends/GradientKernels.h"
-#include "Base/Arithmetic.h"
 #include "Training/Communicator.h"
 
 #include <algorithm>
