@@ -31,7 +31,7 @@ public:
     // Words are drawn uniformly, which is the worst case for the caches.
     double MicrosecondsPerStep()
     {
-        constexpr size_t steps = 100;
+        constexpr size_t steps = 5;
         const auto start = std::chrono::steady_clock::now();
         for (size_t step = 0; step < steps; ++step)
             m_trainer->TrainMinibatch({{m_input, Draw(m_vocabulary)}, {m_labels, Draw(Classes)}}, false);
@@ -64,7 +64,7 @@ int main(int argc, char** argv)
     Job large(1000000, width, words);
     double bestSmall = HUGE_VAL;
     double bestLarge = HUGE_VAL;
-    for (int round = 0; round < 20; ++round)
+    for (int round = 0; round < 400; ++round)
     {
         bestSmall = std::min(bestSmall, small.MicrosecondsPerStep());
         bestLarge = std::min(bestLarge, large.MicrosecondsPerStep());
