@@ -3,6 +3,7 @@
 #include "Base/Cores.h"
 #include "Base/Environment.h"
 #include "Base/Errors.h"
+#include "Base/Launcher.h"
 #include "Base/Worker.h"
 #include "Collectives/BackendChoice.h"
 #include "Collectives/Ending.h"
@@ -199,7 +200,8 @@ Job& JobOfProcess(DistributedBackend option)
 
 void AnnounceBackend(const std::string& description)
 {
-    // The launcher learns from this line that the program has joined.
+    TellLauncherOfJoining();
+    // The launcher learns of the joining from this line too, where a container hides its pipe.
     if (CurrentWorker().traceLevel >= CNTK::TraceLevel::Warning || IsSet("LOCKSTEP_LAUNCHED"))
         fmt::print(stderr, "lockstep rank 0: back end {}\n", description);
 }

@@ -65,7 +65,9 @@ int Check(const Launch& launch, const CheckOptions& options)
     const TemporaryFolder records;
     if (const int status = Record(launch, 1, records / "one", options).status)
         return status;
-    const Outcome many = Record(launch, launch.workers, records / "many", options);
+    Launch follower = launch;
+    follower.environment["LOCKSTEP_RECORD_FOLLOW"] = records / "one";
+    const Outcome many = Record(follower, launch.workers, records / "many", options);
     if (many.status != 0)
         return many.status;
     const Verdict verdict = CompareRecords(records / "one", records / "many", launch.workers, options.tolerance);

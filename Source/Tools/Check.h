@@ -10,7 +10,7 @@ namespace lockstep::tools
 struct CheckOptions
 {
     std::optional<size_t> steps;
-    double tolerance;
+    std::optional<double> tolerance;
 };
 
 /// Prints the verdict and returns the exit status. It must be called in a guardian.
@@ -24,7 +24,7 @@ struct Verdict
 
 /// Of what the library has recorded in the two folders. Training/Recorder.h describes the files.
 Verdict CompareRecords(const std::filesystem::path& ofOne, const std::filesystem::path& ofMany, size_t workers,
-                       double tolerance);
+                       std::optional<double> tolerance);
 
 /// Whether the rank went on training after the last step that it was to record.
 bool HasMoreSteps(const std::filesystem::path& folder, size_t rank);

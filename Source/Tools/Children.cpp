@@ -21,17 +21,19 @@ namespace
 constexpr size_t PipeCapacity = 65536;
 
 // The guardian has one thread, so its child may allocate.
-[[noreturn]] void Become(const Command& command, pid_t parent, int errors)
+[[noreturn]] void Become(const Command& command, pid_t parent, const std::array<int, 2>& errors)
 {
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, command.signalIfOrphaned);
     if (getppid() != parent)
         _exit(EXIT_FAILURE);
-    dup2(errors, STDERR_FILENO);
+    dup2(errors[1], STDERR_FILENO);
     if (!command.readsInput)
         dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     for (const auto& [name, value] : command.environment)
         value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
+    setenv("LOCKSTEP_LAUNCHER_PIPE", ("/proc/" + std::to_string(parent) + "/fd/" + std::to_string(errors[0])).c_str(),
+           1);
     if (!command.cores.empty())
     {
         cpu_set_t cores{};
@@ -81,7 +83,7 @@ void Children::Start(const Command& command)
     const pid_t parent = getpid();
     const pid_t process = Checked(fork(), "cannot start a worker: fork");
     if (process == 0)
-        Become(command, parent, ends[1]);
+        Become(command, parent, ends);
     setpgid(process, process); // Here too, in case that a signal is passed on before the child has run.
     close(ends[1]);
     fcntl(ends[0], F_SETFL, O_NONBLOCK);

@@ -60,12 +60,15 @@ struct Quantity
 {
     const wchar_t* key;
     const char* name;
+    double tolerance;
+    bool addsUp; // The workers start each step from one worker's weights, so a slow drift shows only in the sum.
+    std::map<std::wstring, std::vector<double>> sums{};
     double largestElement = 0;
     double largestDifference = 0;
     std::string whereLargest{};
     size_t updatesCompared = 0;
 
-    Finding Compare(const Dictionary& one, const Dictionary& many, double tolerance)
+    Finding Compare(const Dictionary& one, const Dictionary& many)
     {
         ++updatesCompared;
         std::vector<std::pair<double, double>> sizesAndDifferences;
@@ -74,12 +77,15 @@ struct Quantity
             const std::vector<double> expected = ElementsOf(ListIn(one, key)[i]);
             const std::vector<double> actual = ElementsOf(ListIn(many, key).at(i));
             auto& [size, difference] = sizesAndDifferences.emplace_back();
+            std::vector<double>& sum = sums[ListIn(one, L"uids").at(i).Value<std::wstring>()];
+            sum.resize(expected.size());
             for (size_t k = 0; k < expected.size(); ++k)
             {
                 if (!std::isfinite(expected[k]) || !std::isfinite(actual.at(k)))
                     return fmt::format("the {} of {} are not finite", name, NameIn(one, i));
                 size = std::max(size, std::abs(expected[k]));
-                difference = std::max(difference, std::abs(expected[k] - actual[k]));
+                sum[k] = (addsUp ? sum[k] : 0) + (actual[k] - expected[k]);
+                difference = std::max(difference, std::abs(sum[k]));
             }
             largestElement = std::max(largestElement, size);
         }
@@ -139,7 +145,12 @@ Finding CompareReplicas(const std::vector<Dictionary>& ranks)
 class Comparison
 {
 public:
-    explicit Comparison(double tolerance) : m_tolerance(tolerance) {}
+    // Adam and its like divide by small gradients, which magnifies their rounding errors in the weights.
+    explicit Comparison(std::optional<double> tolerance)
+        : m_gradients{L"gradients", "gradients", tolerance.value_or(1e-4), false},
+          m_weights{L"weights", "weights", tolerance.value_or(1e-3), true}
+    {
+    }
 
     Finding Add(const Dictionary& one, const std::vector<Dictionary>& ranks)
     {
@@ -152,9 +163,9 @@ public:
         const bool holdSums = std::ranges::all_of(
             ranks, [&](const Dictionary& rank) { return rank[L"gradientHashes"] == first[L"gradientHashes"]; });
         const bool haveAll = ListIn(one, L"gradients").size() == ListIn(first, L"gradients").size();
-        Finding ofNumbers = holdSums && haveAll ? m_gradients.Compare(one, first, m_tolerance) : std::nullopt;
+        Finding ofNumbers = holdSums && haveAll ? m_gradients.Compare(one, first) : std::nullopt;
         if (!ofNumbers)
-            ofNumbers = m_weights.Compare(one, first, m_tolerance);
+            ofNumbers = m_weights.Compare(one, first);
 
         Finding all;
         for (const Finding& finding : {ofShares, ofReplicas, ofNumbers})
@@ -166,9 +177,8 @@ public:
     std::string Summary() const { return m_gradients.Summary() + m_weights.Summary(); }
 
 private:
-    double m_tolerance;
-    Quantity m_gradients{L"gradients", "gradients"};
-    Quantity m_weights{L"weights", "weights"};
+    Quantity m_gradients;
+    Quantity m_weights;
 };
 
 constexpr const char* CheckpointHint = "\n  If the program resumes from a checkpoint, make each run start without one.";
@@ -179,7 +189,7 @@ bool HasMoreSteps(const Path& folder, size_t rank)
     return exists(folder / fmt::format("{}-more", rank));
 }
 
-Verdict CompareRecords(const Path& ofOne, const Path& ofMany, size_t workers, double tolerance)
+Verdict CompareRecords(const Path& ofOne, const Path& ofMany, size_t workers, std::optional<double> tolerance)
 {
     if (!LoadUpdate(ofOne, 0, 0))
         return {false,

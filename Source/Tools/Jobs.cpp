@@ -32,7 +32,7 @@ Keys, as key=value or --key value:
   workers    how many to compare with one
   backend    auto, serial, gloo, nccl or mpi
   steps      how many to compare before the program is ended; the default is 100, or as many as fill 1 GiB a run
-  tolerance  the largest difference, relative to a tensor's largest element; the default is 1e-4
+  tolerance  the largest relative difference; the default is 1e-4 for gradients and 1e-3 for weights
   timeout    seconds that a worker waits for the others; the default is 1800
 )";
 
@@ -60,7 +60,7 @@ int CheckCommand(const Words& arguments)
         return PrintHelp(CheckHelp);
     keys.AllowOnly({"workers", "backend", "steps", "tolerance", "timeout", "mode"});
     keys.Choice("mode", {"sim"});
-    const CheckOptions options{keys.Count("steps", 1, 1000000000), keys.Number("tolerance").value_or(1e-4)};
+    const CheckOptions options{keys.Count("steps", 1, 1000000000), keys.Number("tolerance")};
     const Launch launch = LaunchFrom(keys, 2);
     return RunGuarded([&] { return Check(launch, options); });
 }

@@ -18,7 +18,7 @@ constexpr Seconds TimeForStarterToEnd{4};
 class Attempt
 {
 public:
-    explicit Attempt(const Launch& launch) : m_launch(launch)
+    explicit Attempt(const Launch& launch) : m_launch(launch), m_transcript(launch.backend == "serial")
     {
         for (const Command& command : CommandsOf(launch))
             m_children.Start(command);

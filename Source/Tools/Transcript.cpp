@@ -12,6 +12,7 @@ namespace
 {
 constexpr std::string_view OwnTag = "[rank ";
 constexpr std::string_view LibraryTag = "lockstep rank ";
+constexpr std::string_view JoinedMark = "\x1elockstep-joined\n";
 
 std::optional<size_t> NumberAt(std::string_view text, size_t start)
 {
@@ -84,11 +85,35 @@ void Transcript::Release(const std::function<bool(const HeldLine&)>& isDue)
     std::erase_if(m_held, isDue);
 }
 
-void Transcript::AddLine(const std::string& line)
+// The lines of one message are written together, and only the first has the library's tag.
+bool Transcript::ContinuesError(const std::string& line, std::optional<size_t> rank)
 {
+    const auto held = std::ranges::find_if(m_held, [&](const HeldLine& error) {
+        return (m_isOneProcess || (rank && error.rank == rank)) && Clock::now() < error.since + Seconds(0.2);
+    });
+    if (held == m_held.end() || IsLogged(line, ""))
+        return false;
+    for (Failure& failure : m_failures)
+        if (failure.message == held->text)
+            failure.message += line;
+    held->text += line;
+    return true;
+}
+
+void Transcript::AddLine(std::string line)
+{
+    if (line.ends_with(JoinedMark))
+    {
+        m_hasJoined = true;
+        line.replace(line.size() - JoinedMark.size(), JoinedMark.size(), "\n");
+        if (line == "\n" || line.ends_with("] \n"))
+            return;
+    }
     const std::optional<size_t> rank = RankOfLine(line);
     if (!rank && m_isClosed && m_hasWorkerFailed)
         return; // It is mpiexec's or srun's account of how the launcher ends the job.
+    if (ContinuesError(line, rank))
+        return;
     Release([&](const HeldLine& held) { return held.rank == rank; });
     if (IsLogged(line, "back end "))
         m_hasJoined = true;
@@ -98,7 +123,7 @@ void Transcript::AddLine(const std::string& line)
         return WriteError(line);
     if (std::string& message = FailureOf(rank).message; message.empty())
         message = line;
-    m_held.push_back({rank, line, Clock::now() + Seconds(5)});
+    m_held.push_back({rank, line, Clock::now()});
 }
 
 void Transcript::AddEnd(std::optional<size_t> rank, int waitStatus)
@@ -147,7 +172,7 @@ bool Transcript::AwaitsCause() const
 void Transcript::Tick()
 {
     const Moment now = Clock::now();
-    Release([&](const HeldLine& held) { return held.until < now; });
+    Release([&](const HeldLine& held) { return held.since + Seconds(5) < now; });
 }
 
 std::optional<Failure> Transcript::Finish(bool reportsFailure)

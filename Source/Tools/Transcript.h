@@ -23,7 +23,10 @@ struct Failure
 class Transcript
 {
 public:
-    void AddLine(const std::string& line);
+    /// In a job of one process, a line without a tag is a worker's, and not from mpiexec or srun.
+    explicit Transcript(bool isOneProcess) : m_isOneProcess(isOneProcess) {}
+
+    void AddLine(std::string line);
 
     /// Of a worker that ended by itself, or without a rank of a process that stands for all of them.
     void AddEnd(std::optional<size_t> rank, int waitStatus);
@@ -47,13 +50,15 @@ private:
     {
         std::optional<size_t> rank;
         std::string text;
-        Moment until;
+        Moment since;
     };
 
     Failure& FailureOf(std::optional<size_t> rank);
     std::optional<Failure> FirstFailure() const;
+    bool ContinuesError(const std::string& line, std::optional<size_t> rank);
     void Release(const std::function<bool(const HeldLine&)>& isDue);
 
+    bool m_isOneProcess;
     std::vector<Failure> m_failures; // In the order in which they showed.
     std::map<std::optional<size_t>, std::string> m_lastLines;
     std::vector<HeldLine> m_held; // The library's errors, so that the first failure's can stand once, and last.

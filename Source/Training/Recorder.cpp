@@ -11,7 +11,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ostream>
+#include <fstream>
 
 namespace lockstep
 {
@@ -65,17 +65,20 @@ public:
     {
         std::vector<CNTK::DictionaryValue> names;
         names.reserve(m_parameters.size());
+        std::vector<CNTK::DictionaryValue> uids;
+        uids.reserve(m_parameters.size());
         RecordedTensors weights;
         for (const Parameter& parameter : m_parameters)
         {
             // Not by uid, which may depend on what else a rank has made.
             names.emplace_back(ToWide(fmt::format("parameter {} '{}' {}", names.size(), ToUtf8(parameter.Name()),
                                                   Describe(parameter.Shape()))));
+            uids.emplace_back(parameter.Uid());
             weights.Add(*parameter.Value());
         }
         CNTK::Dictionary record;
-        record.Add(L"names", names, L"gradients", m_gradients.values, L"gradientHashes", m_gradients.hashes, L"weights",
-                   weights.values, L"weightHashes", weights.hashes);
+        record.Add(L"names", names, L"uids", uids, L"gradients", m_gradients.values, L"gradientHashes",
+                   m_gradients.hashes, L"weights", weights.values, L"weightHashes", weights.hashes);
         return record;
     }
 
@@ -106,11 +109,30 @@ public:
         const size_t before = std::exchange(progress.backwardSamples, worker.backwardSamples.load());
         record.Add(L"version", size_t{1}, L"workers", worker.count.load(), L"step", progress.steps, L"ownSamples",
                    ownSamples.value_or(progress.backwardSamples - before));
-        ReplaceFile(m_folder / fmt::format("{}-{}", worker.rank.load(), m_updates++),
+        ReplaceFile(m_folder / fmt::format("{}-{}", worker.rank.load(), m_updates),
                     [&](std::ostream& file) { file << record; });
+        Follow(learner, record);
+        ++m_updates;
     }
 
 private:
+    void Follow(const CNTK::Learner& learner, const CNTK::Dictionary& own) const
+    {
+        std::ifstream file(m_leader / fmt::format("0-{}", m_updates), std::ios::binary);
+        if (m_leader.empty() || !file)
+            return;
+        CNTK::Dictionary leader;
+        file >> leader;
+        if (leader[L"names"] != own[L"names"])
+            return;
+        auto weights = leader[L"weights"].Value<std::vector<CNTK::DictionaryValue>>().begin();
+        for (Parameter parameter : learner.Parameters())
+        {
+            parameter.Value()->CopyFrom((weights++)->Value<NDArrayView>());
+            parameter.RecordValueUpdate();
+        }
+    }
+
     struct Progress
     {
         size_t steps = 0;
@@ -118,6 +140,7 @@ private:
     };
 
     std::filesystem::path m_folder = TextSetting(RecordFolderVariable, "");
+    std::filesystem::path m_leader = TextSetting("LOCKSTEP_RECORD_FOLLOW", "");
     double m_mostSteps = NumberSetting("LOCKSTEP_RECORD_STEPS").value_or(HUGE_VAL);
     double m_mostBytes = NumberSetting("LOCKSTEP_RECORD_BYTES").value_or(HUGE_VAL);
     std::mutex m_mutex;

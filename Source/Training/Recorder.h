@@ -1,9 +1,12 @@
 // Writes down each update for `lockstep check`, if LOCKSTEP_RECORD names a folder.
 //
 // Update U of rank R, counted from 0, is a Dictionary in the file "R-U". It has the version, the worker count, the
-// learner's step, the rank's own samples, whether the learner is warming up, and for each parameter its name and hashes
-// of its gradient and of its new weights. Rank 0 adds the gradients and weights themselves. At the first update beyond
-// LOCKSTEP_RECORD_STEPS or LOCKSTEP_RECORD_BYTES, a rank makes the empty file "R-more" instead.
+// learner's step, the rank's own samples, whether the learner is warming up, and for each parameter its name, uid and
+// hashes of its gradient and of its new weights. Rank 0 adds the gradients and weights themselves. At the first update
+// beyond LOCKSTEP_RECORD_STEPS or LOCKSTEP_RECORD_BYTES, a rank makes the empty file "R-more" instead.
+//
+// If LOCKSTEP_RECORD_FOLLOW names the folder of an earlier run, each update ends by taking over that run's weights.
+// Otherwise a ReLU that rounding has tipped over would soon make two sound runs as different as two faulty ones.
 #pragma once
 
 #include "Lockstep/Learners.h"

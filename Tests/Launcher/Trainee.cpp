@@ -20,8 +20,8 @@ const DeviceDescriptor Cpu = DeviceDescriptor::CPUDevice();
 class OwnLearner final : public Learner
 {
 public:
-    OwnLearner(const std::vector<Parameter>& parameters, double errorAtStep4)
-        : Learner(parameters, LearningRateSchedule(0.1)), m_error(errorAtStep4)
+    OwnLearner(const std::vector<Parameter>& parameters, double errorFromStep4)
+        : Learner(parameters, LearningRateSchedule(0.1)), m_error(errorFromStep4)
     {
     }
 
@@ -32,7 +32,7 @@ public:
             auto* weights = parameter.Value()->WritableDataBuffer<double>();
             for (size_t i = 0; i < parameter.Shape().TotalSize(); ++i)
                 weights[i] -= 0.1 * gradients.at(parameter)->DataBuffer<double>()[i] / static_cast<double>(samples);
-            weights[0] += m_minibatchCount == 3 && parameter.Name() == L"bias" ? m_error : 0;
+            weights[0] += m_minibatchCount >= 3 && parameter.Name() == L"bias" ? m_error : 0;
             parameter.RecordValueUpdate();
         }
         ++m_minibatchCount;
@@ -69,7 +69,8 @@ void Train(const std::set<std::string>& traits)
     const bool isFaulty = (has("drifts") && rank == 1) || (has("depends-on-count") && workers > 1);
     LearnerPtr learner = MomentumSGDLearner({weights, bias}, LearningRateSchedule(0.05), MomentumSchedule(0.5));
     if (has("own-learner"))
-        learner = std::make_shared<OwnLearner>(std::vector{weights, bias}, isFaulty ? 0.01 : 0);
+        learner =
+            std::make_shared<OwnLearner>(std::vector{weights, bias}, isFaulty ? (has("slowly") ? 2e-5 : 0.01) : 0);
     const size_t warmUp = has("warms-up") ? 2 * MinibatchSize : 0;
     if (has("sharded"))
         learner = DataParallelDistributedLearner(learner, {.shardUpdate = true});
@@ -87,7 +88,7 @@ void Train(const std::set<std::string>& traits)
         if (step == 3 && rank == 1 && !resumes)
         {
             if (has("throws"))
-                throw std::runtime_error("the disk is on fire");
+                throw std::runtime_error("the disk is on fire\ncall for help");
             if (has("exits"))
                 std::exit(7);
             if (has("is-killed"))

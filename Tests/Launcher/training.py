@@ -46,7 +46,7 @@ class Training(LauncherTest):
             with self.subTest(backend):
                 job = self.lockstep(f"run workers=3 backend={backend}", TRAINEE, "throws")
                 self.assert_ends(job, 1, "failed" if backend == "serial" else "rank 1 failed first")
-                self.assertTrue(job.stderr.endswith(": error: the disk is on fire\n"), job.stderr)
+                self.assertRegex(job.stderr, r"It said:\n.*: error: the disk is on fire\n.*call for help\n\Z")
                 self.assertEqual(job.stderr.count("on fire"), 1)
         for backend in ("gloo", "mpi"):
             with self.subTest(backend):
@@ -75,6 +75,11 @@ class Training(LauncherTest):
                 self.assert_ends(self.finish(launcher), 130)
                 self.assertTrue(addresses or keys.startswith("backend=gloo"), "mpiexec's sockets were not found")
                 self.assertEqual([address for address in addresses if not address.is_loopback], [])
+
+    def test_a_program_that_redirects_its_errors_is_not_warned(self) -> None:
+        for backend in ("gloo", "mpi", "serial"):
+            job = self.script(f"run workers=2 backend={backend}", '"$1" 2>/dev/null', TRAINEE)
+            self.assertEqual((job.returncode, job.stderr), (0, ""))
 
     def test_a_program_that_is_not_distributed_is_told(self) -> None:
         self.assert_ends(self.lockstep("run workers=2", TRAINEE, "never-joins"), 0, "2 copies of the program ran")
@@ -117,6 +122,7 @@ class Check(LauncherTest):
             "local-learner": ["part at step 1", "the replicas drift apart"],
             "own-learner drifts": ["part at step 4", "parameter 1 'bias' [2] is not the same on rank 1"],
             "own-learner depends-on-count": ["step 4\n  the weights of parameter 1 'bias' [2] differ by 0.01,"],
+            "own-learner depends-on-count slowly endless": ["the weights of parameter 1 'bias' [2] differ"],
             "no-steps": ["made no training step"],
             "more-steps": ["after step 6, one worker stops, but rank 0 of 2 goes on"],
             "checkpoints": ["after step 0, one worker goes on", "resumes from a checkpoint"],
