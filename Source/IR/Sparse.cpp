@@ -105,14 +105,18 @@ std::optional<Expr> SparseValues::Product(Expr x, size_t columns, Expr table, bo
         (node.As<Convert>() && type.element == DataType::Double))
         return Product(source, columns, table, transposesTable);
 
-    // Rows can as well be moved after the product, as long as the gaps get zeros.
+    // Rows can as well be added up or moved after the product, as long as the gaps get zeros.
+    const auto* scatter = node.As<ScatterRows>();
     const auto* gather = node.As<GatherRows>();
-    const auto* fill = gather ? x.Operand(2).GetNode().As<Literal>() : nullptr;
-    if (!fill || fill->value != 0 || gather->delay != 0 || table.GetType().HasRows())
+    const auto* fill = gather && gather->delay == 0 ? x.Operand(2).GetNode().As<Literal>() : nullptr;
+    const bool isLinear = scatter ? scatter->op == ReduceOp::Sum : fill && fill->value == 0;
+    if (!isLinear || table.GetType().HasRows())
         return std::nullopt;
     const std::optional<Expr> product = Product(source, columns, table, transposesTable);
     if (!product)
         return std::nullopt;
-    return GatheredRows(*product, x.Operand(1), product->GetDims());
+    const Type result{product->GetType().element, product->GetDims(), type.layout};
+    return scatter ? ScatteredRows(ReduceOp::Sum, *product, x.Operand(1), result)
+                   : GatheredRows(*product, x.Operand(1), result.dims);
 }
 } // namespace lockstep::ir

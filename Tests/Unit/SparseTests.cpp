@@ -91,6 +91,7 @@ std::vector<ProductCase> Products(size_t v)
         {"two columns contracted", {v, 2}, [=](V x) { return Times(Weights({2, v, 2}), x); }},
         {"reshaped", {v}, [=](V x) { return Times(Weights({2, 1, v}), Reshape(x, {1, v})); }},
         {"of a computed table", {v}, [=](V x) { return Times(Tanh(Weights({2, v})), x); }},
+        {"of a sum over the steps", {v}, [=](V x) { return Times(Weights({2, v}), Sequence::ReduceSum(x)); }},
         {"of the last step", {v}, [=](V x) { return Times(Weights({2, v}), Sequence::Last(x)); }},
         {"a table used twice",
          {v},
@@ -116,6 +117,11 @@ BOOST_AUTO_TEST_CASE(ProductsTrainAsWithDenseValues)
     cases.push_back({"in a recurrence", {Vocabulary}, [](const Variable& x) {
                          const Variable state = PlaceholderVariable({2}, x.DynamicAxes());
                          const FunctionPtr next = Tanh(Embedded(x) + Times(Weights({2, 2}, 2), PastValue(state)));
+                         return next->ReplacePlaceholders({{state, next}});
+                     }});
+    cases.push_back({"with a recurrence's state", {11}, [](const Variable& x) {
+                         const Variable state = PlaceholderVariable({11}, x.DynamicAxes());
+                         const FunctionPtr next = Tanh(Weights({11}) + TransposeTimes(PastValue(state), x));
                          return next->ReplacePlaceholders({{state, next}});
                      }});
     for (const auto& [name, sample, build] : cases)
