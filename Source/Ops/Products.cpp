@@ -78,17 +78,11 @@ ir::Expr LowerProduct(const Lowered& use, size_t outputs, bool transposed)
     const ir::Expr left = Reshaped(use.inputs[0], transposed ? ir::Dims{outputs, inner} : ir::Dims{inner, outputs});
     const ir::Expr right = Reshaped(use.inputs[1], {columns, inner});
     std::optional<ir::Expr> sparse = use.context.Sparse().Product(right, left, transposed);
-<<<<<<< HEAD
     if (!sparse && (outputs == 1 || transposed))
         if (const auto swapped = use.context.Sparse().Product(Reshaped(left, {outputs, inner}), right, true))
             sparse = outputs == 1 || columns == 1 ? *swapped : Transposed(*swapped, {1, 0});
-    if (sparse)
-=======
-    if (!sparse && outputs == 1)
-        sparse = use.context.Sparse().Product(Reshaped(left, {1, inner}), right, true);
     // A list of nonzeros is not in steps, so it cannot meet the state of a recurrence.
     if (sparse && !(left.GetType().HasRows() && right.GetType().HasRows() && use.context.IsRecurrent(*sparse)))
->>>>>>> ea7d51d (Keep a bag of words sparse, and let a sparse operand meet a recurrence)
         return *sparse;
 
     // A dot product for each sample, as in a cross-entropy, fuses with its neighbours and saves many tiny BLAS calls.
