@@ -41,15 +41,17 @@ public:
             const char* colour = leaf.IsParameter() ? "lightyellow" : leaf.IsConstant() ? "gray92" : "lightblue";
             m_nodes[leaf] = AddNode(Label(leaf), ShapeOf(leaf), fmt::format("style=filled, fillcolor={}", colour));
         }
-        for (const FunctionPtr& layer : LayersOf(model))
+        const std::vector<FunctionPtr> layers = LayersOf(model);
+        for (const FunctionPtr& layer : layers)
         {
             const size_t node = AddNode(Printable(layer->OpName()), Printable(layer->Name()),
                                         layer->IsBlock() ? "shape=box3d" : "shape=box");
-            for (const Variable& operand : layer->Inputs())
-                AddEdge(operand, node, operand.IsOutput() ? ShapeOf(operand) : "");
             for (const Variable& output : layer->Outputs())
                 m_nodes[output] = node;
         }
+        for (const FunctionPtr& layer : layers) // In a recurrence, an operand may come after its layer.
+            for (const Variable& operand : layer->Inputs())
+                AddEdge(operand, m_nodes.at(layer->Outputs().front()), operand.IsOutput() ? ShapeOf(operand) : "");
         for (const Variable& output : model->Outputs())
             AddEdge(output, AddNode(Label(output), ShapeOf(output), "style=filled, fillcolor=palegreen"), "");
         return "digraph model {\n  node [fontname=Helvetica];\n  edge [fontname=Helvetica, fontsize=10];\n" + m_text +

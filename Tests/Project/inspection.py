@@ -25,6 +25,9 @@ def drawn_texts(model):
 
 
 class Inspect(unittest.TestCase):
+    def test_draws_a_recurrence(self) -> None:
+        self.assertEqual(inspect("--dot", models / "recurrent.model").stdout.count("->"), 10)
+
     def test_lists_inputs_outputs_layers_and_counts(self):
         lines = rows(models / "dense.model")
         self.assertIn(["x", "[3]", "Float", "batch"], lines)
