@@ -85,6 +85,17 @@ void CloseLoops(const std::vector<Variable>& outputs, const VariableMap& standIn
     const std::vector<Variable> used = all->Placeholders();
     std::erase_if(replacements, [&](const auto& entry) { return std::ranges::count(used, entry.first) == 0; });
     all->ReplacePlaceholders(replacements);
+
+    // A loop that no sequence enters keeps the axes that its placeholder declared.
+    const auto lacksAxes = [&](const Variable& original) {
+        return copies.at(original).DynamicAxes() == Axis::UnknownDynamicAxes();
+    };
+    if (std::ranges::none_of(outputs, lacksAxes) || !all->Placeholders().empty())
+        return;
+    for (const Variable& original : outputs)
+        if (lacksAxes(original))
+            Access::Fields(copies.at(original)).dynamicAxes = original.DynamicAxes();
+    InferAgain(all);
 }
 
 void CopyOutputs(const std::vector<Variable>& roots, VariableMap& copies, Copying what)

@@ -49,6 +49,22 @@ bool InferAgain(CNTK::Function& function, Guess guess)
     return hasChanged;
 }
 
+// A loop that only constants enter, such as a counter, is a constant too, and so takes their element type.
+bool TypeAsConstant(const std::vector<FunctionPtr>& loop)
+{
+    const auto isTyped = [](const Variable& variable) { return variable.GetDataType() != DataType::Unknown; };
+    if (std::ranges::all_of(loop, [&](const FunctionPtr& function) { return isTyped(Access::Outputs(*function)[0]); }))
+        return false;
+    for (const FunctionPtr& function : loop)
+        for (const Variable& operand : Access::Operands(*function))
+            if (!isTyped(operand) && std::ranges::count(loop, operand.Owner()) == 0)
+                return false;
+    for (const FunctionPtr& function : loop)
+        for (const Variable& output : Access::Outputs(*function))
+            Access::Fields(output).firmness = Firmness::Constant;
+    return true;
+}
+
 // A type may have to go round a loop more than once.
 void InferUntilSettled(const std::vector<FunctionPtr>& functions, const std::unordered_set<FunctionPtr>& looping)
 {
@@ -83,7 +99,8 @@ void InferAgain(const FunctionPtr& root)
 {
     const std::vector<FunctionPtr> functions = FunctionsWithRoot(root);
     std::unordered_set<FunctionPtr> looping;
-    for (const std::vector<FunctionPtr>& loop : LoopsAmong(functions))
+    const std::vector<std::vector<FunctionPtr>> loops = LoopsAmong(functions);
+    for (const std::vector<FunctionPtr>& loop : loops)
         looping.insert(loop.begin(), loop.end());
     try
     {
@@ -106,6 +123,9 @@ void InferAgain(const FunctionPtr& root)
                 output.Shape().IsUnknown() || output.DynamicAxes() == Axis::UnknownDynamicAxes())
                 throw;
     }
+    for (const std::vector<FunctionPtr>& loop : loops)
+        if (TypeAsConstant(loop))
+            InferUntilSettled(functions, looping);
 }
 } // namespace lockstep
 

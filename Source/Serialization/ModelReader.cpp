@@ -154,6 +154,14 @@ private:
         return order;
     }
 
+    // For a recurrence, which Composite closes. Only what enters the loop may make its type firm.
+    void AddStandIn(const std::wstring& uid)
+    {
+        const Variable& standIn = m_leaves.try_emplace(uid, CNTK::PlaceholderVariable()).first->second;
+        Access::Fields(standIn).firmness = Firmness::Constant;
+        m_standIns.emplace(standIn, uid);
+    }
+
     std::vector<Variable> Variables(const CNTK::DictionaryValue& references)
     {
         std::vector<Variable> variables;
@@ -161,8 +169,8 @@ private:
         {
             const auto [node, output] = ProducerOf(reference);
             const auto& uid = reference.Value<std::wstring>();
-            if (node && !node->function) // A recurrence, which Composite closes.
-                m_standIns.emplace(m_leaves.try_emplace(uid, CNTK::PlaceholderVariable()).first->second, reference);
+            if (node && !node->function)
+                AddStandIn(uid);
             else if (node && output >= node->outputs.size())
                 ThrowRuntimeError("it uses an output that does not exist, '{:.80}'", ToUtf8(uid));
             variables.push_back(node && node->function ? node->outputs[output] : m_leaves.at(uid));

@@ -51,7 +51,7 @@ lockstep_test(NAME cuda/steady-step LABELS cuda ENVIRONMENT ${simulated} COMMAND
 lockstep_test(NAME cuda/overlap LABELS cuda ENVIRONMENT ${simulated} SIMULATED_GPUS=2 USES_MPI
     COMMAND ${mpiexec} 2 $<TARGET_FILE:GpuTraining> --run_test=Simulated/Buckets*)
 lockstep_test(NAME cuda/reference/2-ranks LABELS cuda ENVIRONMENT ${simulated} SIMULATED_GPUS=2 USES_MPI
-    COMMAND ${mpiexec} 2 $<TARGET_FILE:Reference> --run_test=TwoLearners*,Accumulation*,Averaging*,ADistributed*,Synchronized*,SparseEmbeddingsTrain*)
+    COMMAND ${mpiexec} 2 $<TARGET_FILE:Reference> --run_test=TwoLearners*,Accumulation*,Averaging*,ADistributed*,Synchronized*,SparseEmbeddingsTrain*,*Truncated*)
 lockstep_test(NAME cuda/learners/2-ranks LABELS cuda ENVIRONMENT ${simulated} SIMULATED_GPUS=2 USES_MPI
     COMMAND ${mpiexec} 2 $<TARGET_FILE:GpuTraining> --run_test=AnyGpu/Quantized*,Inexact*)
 foreach(backend nccl mpi)

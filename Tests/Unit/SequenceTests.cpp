@@ -130,6 +130,16 @@ BOOST_AUTO_TEST_CASE(TheShortcutsGiveWhatTheirBlocksGive)
         BOOST_TEST((RunOn(form, {{-1}, {3, 5, 4}}) == Sequences{{-1, -1, -1, -1}, {3, 4, 12, 5}}));
 }
 
+BOOST_AUTO_TEST_CASE(ALoopOfConstantsCountsTheSteps)
+{
+    const Variable x = Steps();
+    const Variable before = PlaceholderVariable({1}, x.DynamicAxes());
+    const FunctionPtr count = before + Constant::Scalar(1.0F);
+    const FunctionPtr f = ElementTimes(count->ReplacePlaceholder(PastValue(count)), x);
+    for (const FunctionPtr& form : {f, f->Clone(), Reloaded(f)})
+        BOOST_TEST((RunOn(form, {{5}, {2, 2, 2}}) == Sequences{{5}, {2, 4, 6}}));
+}
+
 BOOST_AUTO_TEST_CASE(AStateMayHaveAFreeDimension)
 {
     const Variable x = Steps({NDShape::FreeDimension});
