@@ -62,7 +62,8 @@ Share Slots::Deal(Timeline& timeline, Cursor& cursor, const ShareRequest& reques
     RequireBoundedShare(std::min(std::max(request.size, length), timeline.LeftAfter(cursor)), request);
     const size_t couldBeUsed = m_slots.size() + m_waiting.size() + timeline.LeftAfter(cursor);
     Resize(std::max<size_t>(1, std::min(request.size / length, couldBeUsed)));
-    if (std::exchange(m_workers, request.workers) != request.workers)
+    // After a warm-up, in which every rank took the whole minibatch, each has the state of all sequences.
+    if (const size_t before = std::exchange(m_workers, request.workers); before != request.workers && before != 1)
         BeginAfresh();
 
     Share share;
@@ -157,6 +158,10 @@ Slots Slots::RestoredFrom(const CNTK::Dictionary& state, const Corpus& corpus, c
     slots.m_stepsDealt = own[L"stepsDealt"].Value<size_t>();
     if (own.GetOrElse(L"jobSize", size_t{0}) == CurrentWorker().count)
         slots.m_workers = own[L"workers"].Value<size_t>();
+    else if (!slots.IsEmpty() && CurrentWorker().rank == 0)
+        Log(CNTK::TraceLevel::Warning,
+            "the checkpoint is of another number of workers, so the truncated sequences that "
+            "were open go on from the initial state");
     return slots;
 }
 } // namespace lockstep
