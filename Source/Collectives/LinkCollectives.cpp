@@ -96,8 +96,8 @@ void LinkCollectives::Sum(const Reduction& reduction)
         return SumInOrder(reduction.summand, terms, data.data(), data.size());
     }
 
-    const auto sliceOf = [&](size_t rank) {
-        const Range slice = PartOf(data.size(), rank, Size(), SizeOf(reduction.summand));
+    const auto sliceOf = [&, slices = std::max<size_t>(1, Size())](size_t rank) {
+        const Range slice = PartOf(data.size(), rank, slices, SizeOf(reduction.summand));
         return data.subspan(slice.begin, slice.Size());
     };
     const size_t pieceBytes = RoundUp(std::min(sliceOf(0).size(), TermBytes / Size()), Storage::Alignment);

@@ -28,8 +28,8 @@ constexpr size_t PipeCapacity = 65536;
     if (getppid() != parent)
         _exit(EXIT_FAILURE);
     dup2(errors[1], STDERR_FILENO);
-    if (!command.readsInput)
-        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    if (const int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC); nothing >= 0 && !command.readsInput)
+        dup2(nothing, STDIN_FILENO);
     for (const auto& [name, value] : command.environment)
         value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
     setenv("LOCKSTEP_LAUNCHER_PIPE", ("/proc/" + std::to_string(parent) + "/fd/" + std::to_string(errors[0])).c_str(),

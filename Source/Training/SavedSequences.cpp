@@ -42,7 +42,9 @@ CarriedState::Snapshot CarriedStateIn(const Dictionary& host, const FunctionPtr&
 {
     CarriedState::Snapshot state;
     const Dictionary* saved = CarriedSteps.FindIn(host);
-    const std::vector<CarriedState::Path> delays = saved ? DelaysOf(graph) : std::vector<CarriedState::Path>();
+    if (!saved)
+        return state;
+    const std::vector<CarriedState::Path> delays = DelaysOf(graph);
     for (size_t i = 0; i < delays.size(); ++i)
     {
         if (!saved->Contains(std::to_wstring(i)))
