@@ -43,7 +43,7 @@ enum class Sparsity : uint8_t
 };
 
 /// What a plan must know of the data beforehand.
-struct Sizes
+struct Sizes // NOLINT(bugprone-exception-escape): a move of a small_vector never needs more room
 {
     std::unordered_map<Variable, NDShape> shapes; ///< Of the inputs with free dimensions.
 

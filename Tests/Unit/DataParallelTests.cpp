@@ -2,6 +2,7 @@
 #include "Distributed/EveryLearner.h"
 #include "Distributed/Model.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 
 #include <span>
@@ -72,12 +73,14 @@ std::string ErrorOutputOf(const std::function<void()>& action)
     const TemporaryFile file("");
     const std::filesystem::path path = file.Path();
     const int original = dup(STDERR_FILENO);
-    const std::shared_ptr<FILE> stream(std::fopen(path.c_str(), "w"), [=](FILE* opened) {
+    const int opened = open(path.c_str(), O_WRONLY);
+    BOOST_REQUIRE(opened >= 0);
+    const std::shared_ptr<void> finally(nullptr, [=](void* /*none*/) {
         dup2(original, STDERR_FILENO);
         close(original);
-        std::fclose(opened);
+        close(opened);
     });
-    dup2(fileno(stream.get()), STDERR_FILENO);
+    dup2(opened, STDERR_FILENO);
     action();
     std::ifstream text(path);
     return {std::istreambuf_iterator<char>(text), {}};

@@ -80,7 +80,7 @@ struct RaggedFile
 Numbers StepsOf(const Value& value, size_t sequence)
 {
     const Numbers all = NumbersOf(value.Data());
-    const NDShape shape = value.Shape();
+    const NDShape& shape = value.Shape();
     Numbers steps;
     for (size_t column = sequence * shape[1]; column < (sequence + 1) * shape[1]; ++column)
     {

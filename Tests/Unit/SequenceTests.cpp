@@ -111,7 +111,8 @@ BOOST_AUTO_TEST_CASE(LoopsSurviveBlocksCopiesAndFiles)
     {
         const FunctionPtr elsewhere = original->Clone(ParameterCloningMethod::Share, {{x, Steps({1}, L"other")}});
         BOOST_TEST((elsewhere->Output().DynamicAxes()[0] == Axis(L"other")));
-        for (FunctionPtr f : {original->Clone(), original->CloneFlattened(), Reloaded(original), Reloaded(elsewhere)})
+        for (const FunctionPtr& f :
+             {original->Clone(), original->CloneFlattened(), Reloaded(original), Reloaded(elsewhere)})
         {
             BOOST_TEST((RunOn(f, {{1, 2}, {3, 4, 5}}) == Sequences{{1, 3}, {3, 7, 12}}));
             BOOST_TEST(f->Placeholders().empty());
