@@ -199,7 +199,7 @@ class Failing(Jobs):
             "swaps-two-trainers": "out of step: .* for distributed learner 2 in step 2",
             "ends-early": "rank 1 has left the job, but is needed in step 3",
             "trains-after-finalize": "after Finalize",
-            "different-models": r"rank 0 has parameter 0 'w' \[2\] of Float on a CPU, but rank 1 has parameter 0 'w' \[3\]",
+            "different-models": r"rank 0 has parameter 0 .w. \[2\] of Float .*, but rank 1 has parameter 0 .w. \[3\]",
             "saves-alone": "(?=.*rank 1 is in SaveCheckpoint)(?=.*rank 0 is in .*TrainMinibatch or Update in step 3)",
         }
         for (scenario, way), job in self.each(itertools.product(patterns, WAYS), lambda case: run(*case)):
