@@ -19,6 +19,8 @@ function(lockstep_test)
         # Open MPI leaks from plug-ins that it has unloaded by then, which no suppression can name.
         list(APPEND test_ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
     endif()
+    # Tests run side by side, and a thread that spins would take the core from the one that it waits for.
+    list(APPEND test_ENVIRONMENT OMP_WAIT_POLICY=passive)
     if(NOT test_LABELS STREQUAL gpu)
         list(APPEND test_ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
     endif()

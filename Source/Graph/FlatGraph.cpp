@@ -41,7 +41,7 @@ FlatGraph::FlatGraph(const std::vector<Variable>& roots)
             const size_t used = node.operands.emplace_back(Find(operand, node.scope)).node;
             if (used != NoNode)
                 uses[i].push_back(used);
-            if (used != NoNode && !(node.operands.size() == 1 && IsDelay(node.function)))
+            if (used != NoNode && (node.operands.size() != 1 || !IsDelay(node.function)))
                 usesAtOnce[i].push_back(used);
         }
     }

@@ -36,7 +36,7 @@ public:
     Lease Bind(const Arguments& arguments);
 
 private:
-    struct Form
+    struct Form // NOLINT(bugprone-exception-escape): as for Sizes
     {
         Sizes sizes;
         std::shared_ptr<const Executable> executable;

@@ -70,7 +70,7 @@ void Corpus::Join(const Corpus& other)
                                             : other.chunks[partner->second.chunk].streams[stream - own],
                                stream < own ? index : partner->second.index, formats[stream]);
         }
-        chunk = std::move(joined);
+        std::swap(chunk, joined);
     }
     std::erase_if(chunks, [](const Chunk& chunk) { return chunk.ids.empty(); });
     if (chunks.empty())

@@ -99,13 +99,15 @@ void PendingUpdate::Inspect(const CNTK::Learner& learner)
     m_steps = std::max(m_steps, learner.TotalNumberOfMinibatchesSeen()) + 1; // A program's own may not count.
     GradientWatch& watch = m_watch ? *m_watch : m_watch.emplace(m_sums.Parameters());
     watch.Inspect(m_sums, {0, m_sums.Buckets().size()}, m_steps);
+
+    // Under a program's own distributed learner, weights that are bad already came from a rank that has said so. To
+    // tell, a GPU's finding must show in its own step, and reading the loss waits for it.
+    const bool isDistributed = dynamic_cast<const CNTK::DistributedLearner*>(&learner) != nullptr;
+    if (isDistributed && IsGpu(m_sums.Device()))
+        m_sums.Loss()->AsScalar<double>();
     if (!watch.HasFinding())
         return;
-
-    // Under a program's own distributed learner, weights that are bad already came from a rank that has said so.
-    // A GPU's finding shows too late to tell.
-    if (m_steps > 1 && dynamic_cast<const CNTK::DistributedLearner*>(&learner) && !IsGpu(m_sums.Device()) &&
-        !std::ranges::all_of(m_sums.Parameters(), IsFinite))
+    if (m_steps > 1 && isDistributed && !std::ranges::all_of(m_sums.Parameters(), IsFinite))
         CurrentWorker().hasReportedNonFinite = true;
     watch.Report({});
 }

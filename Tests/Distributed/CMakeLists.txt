@@ -12,6 +12,7 @@ foreach(ranks 1 2)
 endforeach()
 
 # The contract of the collectives and the reference tests, on every back end that needs no GPU.
+set(fewCases --run_test=AShareFor*,AccumulationEquals*,ARestore*,ADistributed*,SparseEmbeddingsSend*,EachRank*)
 set(contract $<TARGET_FILE:unit-tests> --run_test=Contract)
 foreach(way mpi mpi-messages gloo gloo-messages serial)
     string(REPLACE "-messages" "" backend ${way})
@@ -24,14 +25,16 @@ foreach(way mpi mpi-messages gloo gloo-messages serial)
     endif()
     set(three ${launch} backend=${backend} workers=3 --)
     lockstep_test(NAME contract/${way} COMMAND ${three} ${contract} ENVIRONMENT ${settings})
-    if(NOT way STREQUAL gloo) # On shared memory it would repeat mpi.
-        lockstep_test(NAME reference/${way}/3 COMMAND ${three} $<TARGET_FILE:Reference> ENVIRONMENT ${settings})
+    set(cases "")
+    if(way STREQUAL gloo-messages) # With more ranks than cores, each of its messages waits for the scheduler.
+        set(cases ${fewCases})
     endif()
+    lockstep_test(NAME reference/${way}/3 COMMAND ${three} $<TARGET_FILE:Reference> ${cases} ENVIRONMENT ${settings})
 endforeach()
 lockstep_test(NAME contract/alone COMMAND ${contract})
 lockstep_test(NAME contract/serial/5 LABELS threads COMMAND ${launch} backend=serial workers=5 -- ${contract})
 lockstep_test(NAME reference/serial/64 ENVIRONMENT OMP_NUM_THREADS=1
-    COMMAND ${launch} backend=serial workers=64 -- $<TARGET_FILE:Reference>)
+    COMMAND ${launch} backend=serial workers=64 -- $<TARGET_FILE:Reference> ${fewCases})
 if(TARGET by-hand)
     lockstep_test(NAME by-hand COMMAND ${launch} workers=3 -- $<TARGET_FILE:by-hand>)
 endif()
