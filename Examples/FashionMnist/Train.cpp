@@ -179,7 +179,7 @@ int main(int argc, char** argv)
                 throw std::invalid_argument(Usage);
         }
         std::filesystem::current_path(argv[1]);
-        Run(recipe, learnerName);
+        RunWorkers([&] { Run(recipe, learnerName); });
         return 0;
     }
     catch (const std::exception& error)

@@ -91,7 +91,7 @@ int main(int argc, char** argv)
         if (argc < 2 || argc > 4)
             throw std::invalid_argument("usage: resnet FOLDER [SWEEPS [SAMPLES_BETWEEN_CHECKPOINTS]]");
         std::filesystem::current_path(argv[1]);
-        Run(argc > 2 ? Count(argv[2]) : 8, argc > 3 ? Count(argv[3]) : 20000);
+        RunWorkers([&] { Run(argc > 2 ? Count(argv[2]) : 8, argc > 3 ? Count(argv[3]) : 20000); });
         return 0;
     }
     catch (const std::exception& error)

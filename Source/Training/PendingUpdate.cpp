@@ -14,8 +14,9 @@ namespace
 {
 bool IsFinite(const Parameter& parameter)
 {
+    const NDArrayViewPtr value = OnDevice(parameter.Value(), DeviceDescriptor::CPUDevice());
     return WithElementType(parameter.GetDataType(), [&]<typename T> {
-        const std::span weights(parameter.Value()->DataBuffer<T>(), parameter.Shape().TotalSize());
+        const std::span weights(value->DataBuffer<T>(), parameter.Shape().TotalSize());
         return std::ranges::all_of(weights, [](T weight) { return std::isfinite(weight); });
     });
 }
