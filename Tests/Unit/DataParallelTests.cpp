@@ -74,7 +74,8 @@ std::string ErrorOutputOf(const std::function<void()>& action)
     const std::filesystem::path path = file.Path();
     const int original = dup(STDERR_FILENO);
     const int opened = open(path.c_str(), O_WRONLY);
-    BOOST_REQUIRE(opened >= 0);
+    if (original < 0 || opened < 0)
+        throw std::runtime_error("standard error cannot be redirected");
     const std::shared_ptr<void> finally(nullptr, [=](void* /*none*/) {
         dup2(original, STDERR_FILENO);
         close(original);
