@@ -40,12 +40,13 @@ public:
 
     void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const Patience& patience) override
     {
-        Receive(&Reducer::AllGather, own, all, patience);
+        Receive(own, all, patience, [&](auto sent, auto received) { m_control.AllGather(sent, received, patience); });
     }
 
     void AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming, const Patience& patience) override
     {
-        Receive(&Reducer::AllToAll, outgoing, incoming, patience);
+        Receive(outgoing, incoming, patience,
+                [&](auto sent, auto received) { m_control.AllToAll(sent, received, patience); });
     }
 
 private:
@@ -57,13 +58,12 @@ private:
         CopyBytes({to.data(), m_device}, {exchange(copy).data()}, to.size());
     }
 
-    void Receive(decltype(&Reducer::AllGather) call, std::span<const std::byte> from, std::span<std::byte> to,
-                 const Patience& patience)
+    void Receive(std::span<const std::byte> from, std::span<std::byte> to, const Patience& patience, const auto& call)
     {
         FinishSums(patience);
         OnHost(from, to, [&](std::span<std::byte> copy) {
             const std::span received(m_received.Reserve(to.size()), to.size());
-            (m_control.*call)(copy, received, patience);
+            call(copy, received);
             return received;
         });
     }
