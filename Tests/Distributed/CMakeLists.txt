@@ -35,6 +35,12 @@ lockstep_test(NAME contract/alone COMMAND ${contract})
 lockstep_test(NAME contract/serial/5 LABELS threads COMMAND ${launch} backend=serial workers=5 -- ${contract})
 lockstep_test(NAME reference/serial/64 ENVIRONMENT OMP_NUM_THREADS=1
     COMMAND ${launch} backend=serial workers=64 -- $<TARGET_FILE:Reference> ${fewCases})
+
+# Their ranks meet thousands of times, and beside another test they would wait for the scheduler each time.
+get_property(tests DIRECTORY PROPERTY TESTS)
+list(FILTER tests INCLUDE REGEX "^reference/(mpi|gloo).*/[23]$")
+set_tests_properties(${tests} PROPERTIES PROCESSORS 3)
+
 if(TARGET by-hand)
     lockstep_test(NAME by-hand COMMAND ${launch} workers=3 -- $<TARGET_FILE:by-hand>)
 endif()
