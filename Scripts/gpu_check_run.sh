@@ -114,6 +114,7 @@ check_gpus() {
     benchmark mlp
     benchmark dnn
     benchmark resnet20
+    benchmark lstm
 }
 
 check "CPU tests under mpiexec" 60 env CUDA_VISIBLE_DEVICES=-1 OMP_NUM_THREADS=1 "${mpiexec[@]}" -n 2 "$bin/Reference"
