@@ -1,4 +1,4 @@
-// Settings of this worker: logging, threads and seeds.
+// Settings of this worker: logging, threads, precision, seeds and the profiler.
 #pragma once
 
 #include "Lockstep/Common.h"
@@ -18,6 +18,18 @@ CNTK_API TraceLevel GetTraceLevel();
 /// Overrides the thread count, which is otherwise this rank's share of its cores. Zero restores that default.
 CNTK_API void SetMaxNumCPUThreads(size_t numCPUThreads);
 CNTK_API size_t GetMaxNumCPUThreads();
+
+/// How products and convolutions of floats are computed. Weights, gradients and all other values stay floats.
+enum class MixedPrecision : unsigned int
+{
+    Off = 0,
+    BFloat16 = 1,         ///< Operands are rounded to bfloat16 and summed in float. Without hardware for that, Off.
+    BFloat16Emulated = 2, ///< Also on a CPU with plain AVX-512. That is slower than Off, but shows the accuracy.
+};
+
+/// Overrides LOCKSTEP_MIXED_PRECISION, from the next evaluation or training step on.
+CNTK_API void SetMixedPrecision(MixedPrecision precision);
+CNTK_API MixedPrecision GetMixedPrecision();
 
 /// Lockstep always makes its checks, so this is only remembered.
 CNTK_API void SetCheckedMode(bool enable);
@@ -96,19 +108,22 @@ inline void UseSparseGradientAggregationInDataParallelSGD(bool /*enable*/)
 {
 }
 
-// Turning these on is not supported yet, so there is never anything to turn off.
 constexpr uint64_t DefaultProfilerBufferSize = uint64_t{32} << 20;
+
+/// Prepares a profile, which records between EnableProfiler and DisableProfiler. The timeline goes to "timeline.json"
+/// in `profilerDir`, or to the file that LOCKSTEP_PROFILE names, and gets about `profilerBufferSize` bytes at most from
+/// this worker. Spans always wait for the GPU.
 CNTK_API void StartProfiler(const std::wstring& profilerDir = L"profiler", bool profilerSyncGpu = false,
                             size_t profilerBufferSize = DefaultProfilerBufferSize);
 CNTK_API void EnableProfiler();
+CNTK_API void DisableProfiler();
+
+/// Writes the rest of the timeline and prints where the time went, as the end of the worker does.
+CNTK_API void StopProfiler();
+
+// Turning these on is not supported yet, so there is never anything to turn off.
 CNTK_API void EnableNodeTiming();
 CNTK_API void EnableSynchronousGPUKernelExecution();
-inline void DisableProfiler()
-{
-}
-inline void StopProfiler()
-{
-}
 inline void DisableNodeTimeing()
 {
 }

@@ -1,5 +1,6 @@
 #include "Lockstep/Settings.h"
 
+#include "Base/Environment.h"
 #include "Base/Errors.h"
 #include "Base/Worker.h"
 
@@ -29,6 +30,27 @@ void SetMaxNumCPUThreads(size_t numCPUThreads)
 size_t GetMaxNumCPUThreads()
 {
     return CurrentWorker().Threads();
+}
+
+void SetMixedPrecision(MixedPrecision precision)
+{
+    if (precision > MixedPrecision::BFloat16Emulated)
+        lockstep::ThrowInvalidArgument("SetMixedPrecision: {} is not a MixedPrecision",
+                                       static_cast<unsigned>(precision));
+    CurrentWorker().mixedPrecision = precision;
+}
+
+MixedPrecision GetMixedPrecision()
+{
+    if (const MixedPrecision chosen = CurrentWorker().mixedPrecision; chosen != lockstep::Worker::NoPrecision)
+        return chosen;
+    const std::string name = lockstep::TextSetting("LOCKSTEP_MIXED_PRECISION", "off");
+    if (name != "off" && name != "bf16" && name != "bf16-emulated")
+        lockstep::ThrowInvalidArgument(
+            "the environment variable LOCKSTEP_MIXED_PRECISION is '{}', but must be off, bf16 or bf16-emulated", name);
+    return CurrentWorker().mixedPrecision = name == "off"    ? MixedPrecision::Off
+                                            : name == "bf16" ? MixedPrecision::BFloat16
+                                                             : MixedPrecision::BFloat16Emulated;
 }
 
 void SetCheckedMode(bool enable)
@@ -93,16 +115,6 @@ void AlwaysAllowSettingDefaultDevice()
 bool IsSettingDefaultDeviceAlwaysAllowed()
 {
     return CurrentWorker().allowsChangeOfDevice;
-}
-
-void StartProfiler(const std::wstring& /*profilerDir*/, bool /*profilerSyncGpu*/, size_t /*profilerBufferSize*/)
-{
-    EnableProfiler();
-}
-
-void EnableProfiler()
-{
-    lockstep::ThrowNotSupportedYet("the profiler");
 }
 
 void EnableNodeTiming()

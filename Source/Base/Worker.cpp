@@ -2,6 +2,7 @@
 
 #include "Base/Cores.h"
 #include "Base/Environment.h"
+#include "Base/Profile/Profile.h"
 
 #include <fmt/core.h>
 #include <omp.h>
@@ -33,7 +34,10 @@ void Worker::Inherit(Worker& parent, size_t ownRank, size_t workers)
                             &Worker::allowsRenaming, &Worker::allowsChangeOfDevice})
         this->*flag = (parent.*flag).load();
     traceLevel = parent.traceLevel.load();
-    const std::scoped_lock lock(parent.deviceMutex);
+    mixedPrecision = parent.mixedPrecision.load();
+    const std::scoped_lock lock(parent.deviceMutex, parent.profileMutex);
+    profile = parent.profile ? parent.profile->Sibling() : nullptr;
+    hasChosenProfile = parent.hasChosenProfile;
     defaultDevice = parent.defaultDevice;
     excludedDevices = parent.excludedDevices;
 }

@@ -12,6 +12,7 @@
 
 namespace lockstep
 {
+class Profile;
 class Recorder;
 
 struct Worker
@@ -43,6 +44,13 @@ struct Worker
     std::once_flag recorderIsMade;
     std::shared_ptr<Recorder> recorder;
     std::atomic<size_t> backwardSamples = 0; ///< Of Function::Backward, for the recorder.
+
+    static constexpr auto NoPrecision = static_cast<CNTK::MixedPrecision>(~0U);
+    std::atomic<CNTK::MixedPrecision> mixedPrecision = NoPrecision; ///< GetMixedPrecision fills it in.
+
+    std::mutex profileMutex;
+    std::shared_ptr<Profile> profile;
+    bool hasChosenProfile = false;
 
     Worker();
 

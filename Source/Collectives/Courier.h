@@ -1,6 +1,8 @@
 // Runs a link's exchanges one at a time and in order, in the background if that is wanted.
 #pragma once
 
+#include "Base/Profile/Span.h"
+
 #include <atomic>
 #include <condition_variable>
 #include <deque>
@@ -34,6 +36,7 @@ public:
     /// Returns when every task has run, or throws what one of them did.
     void Drain()
     {
+        const Span span(Activity::Communication, "exchange over the link");
         RunTasks();
         const std::scoped_lock lock(m_mutex);
         if (m_refusal)
@@ -85,7 +88,10 @@ private:
         while (m_wanted.wait(lock, stop, [this] { return std::exchange(m_isWanted, false); }))
         {
             lock.unlock();
-            RunTasks();
+            {
+                const Span span(Activity::Background, "exchange");
+                RunTasks();
+            }
             lock.lock();
         }
     }

@@ -1,5 +1,6 @@
 #include "Collectives/Ending.h"
 
+#include "Base/Profile/Profile.h"
 #include "Base/Worker.h"
 #include "Collectives/Mpi/MpiLifetime.h"
 
@@ -25,6 +26,7 @@ void EndJobWith(const std::exception_ptr& failure)
     {
         Log(CNTK::TraceLevel::Error, "an exception that is not a std::exception was not caught");
     }
+    FinishProfile();
     AbortMpi();
     std::_Exit(EXIT_FAILURE);
 }

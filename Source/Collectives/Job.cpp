@@ -13,6 +13,7 @@
 #include "Collectives/Mpi/MpiLink.h"
 #include "Collectives/Serial/Turns.h"
 #include "Collectives/SharedMemory/Sharing.h"
+#include "Collectives/SharedProfile.h"
 #include "Tensor/GpuLoader.h"
 
 #include <sys/stat.h>
@@ -43,6 +44,7 @@ bool HasFailed()
 
 void Depart(const Job& job)
 {
+    CollectProfile();
     CloseGpuReducers(*job.collectives, job.collectives->HasFailed());
     job.collectives->Leave();
     job.network->Leave();
@@ -75,6 +77,7 @@ struct Introduction
     bool allowsSharedMemory = true;
     bool seesGpus = false;
     DistributedBackend requested{};
+    ProfileWish profile;
 };
 
 Introduction Introduce(DistributedBackend requested)
@@ -86,7 +89,8 @@ Introduction Introduce(DistributedBackend requested)
                      network.st_ino,
                      NumberSetting("LOCKSTEP_SHARED_MEMORY") != 0.0,
                      !AvailableGpus().gpus.empty(),
-                     requested};
+                     requested,
+                     ProfileWish::Own()};
     HostName().copy(own.host.data(), own.host.size() - 1);
     return own;
 }
@@ -187,6 +191,9 @@ std::unique_ptr<Job> Connect(DistributedBackend option)
     job->network->AllGatherInto(all, own, patience);
     DivideHost(*job, all, launch);
     ChooseTransports(*job, backend, all, patience);
+    std::vector<ProfileWish> wishes(all.size());
+    std::ranges::transform(all, wishes.begin(), &Introduction::profile);
+    ShareProfile(*job, wishes, patience);
     ConnectedJob() = job.get();
     return job;
 }

@@ -1,5 +1,6 @@
 #include "Graph/InvocationPool.h"
 
+#include "Base/Profile/Span.h"
 #include "Graph/PrimitiveFunction.h"
 #include "Runtime/Nonzeros.h"
 
@@ -115,6 +116,7 @@ std::shared_ptr<const Executable> InvocationPool::OnlyExecutable()
 
 InvocationPool::Lease InvocationPool::Bind(const Arguments& arguments)
 {
+    const Span span(Activity::Other, "binding the minibatch");
     std::unique_lock lock(m_mutex);
     if (m_hasInferredDimensions)
         SettleInferredDimensions(arguments);

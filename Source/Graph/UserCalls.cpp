@@ -1,6 +1,7 @@
 #include "Graph/UserCalls.h"
 
 #include "Base/Errors.h"
+#include "Base/Profile/Span.h"
 #include "Base/Text.h"
 #include "Graph/Operator.h"
 #include "Runtime/Packing.h"
@@ -29,6 +30,9 @@ const SequenceLayout& UserCalls::LayoutOf(const ir::Type& type) const
 void UserCalls::Call(const ir::External& external, const KernelCall& call, std::optional<size_t> time)
 {
     const Executable::Call& use = m_executable.calls[external.call];
+    const Span span(Activity::Compute, MayBeProfiling ? "UserFunction " + ToUtf8(use.function->OpName()) + " " +
+                                                            ToUtf8(use.function->Name())
+                                                      : "");
     State& state = m_states[{external.call, time.value_or(0)}];
     m_time = time;
     const size_t tokens = time ? call.rows[use.stepLayout] : 1;

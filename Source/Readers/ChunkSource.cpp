@@ -2,6 +2,7 @@
 
 #include "Base/Access.h"
 #include "Base/Errors.h"
+#include "Base/Profile/Span.h"
 #include "Readers/Assembly.h"
 
 namespace lockstep
@@ -41,6 +42,7 @@ const ChunkSource::Minibatch& ChunkSource::GetNextMinibatch(size_t minibatchSize
                                                             size_t minibatchSizeInSamples, size_t numberOfWorkers,
                                                             size_t workerRank, const DeviceDescriptor& device)
 {
+    const Span span(Activity::Reading, "GetNextMinibatch");
     if (minibatchSizeInSequences != 0)
         ThrowNotSupportedYet("a minibatch size in sequences");
     if (minibatchSizeInSamples == 0)

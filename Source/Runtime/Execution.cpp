@@ -2,6 +2,8 @@
 
 #include "Backends/Cpu/CpuBackend.h"
 #include "Base/Arithmetic.h"
+#include "Base/Profile/Span.h"
+#include "Runtime/StepNames.h"
 
 #include <bit>
 #include <utility>
@@ -26,15 +28,23 @@ const Backend& BackendFor(const DeviceDescriptor& device)
 Execution::Execution(const compiler::Plan& plan, const Backend& backend, std::span<const SequenceLayout> layouts,
                      Callee* callee)
     : m_plan(plan), m_layouts(layouts), m_callee(callee), m_scans(plan.steps.size()), m_rows(layouts.size()),
-      m_addresses(plan.SlotBuffer(plan.slots.size())), m_workspace(backend.Device())
+      m_addresses(plan.SlotBuffer(plan.slots.size())), m_workspace(backend.Device()), m_backend(backend)
 {
-    if (IsGpu(backend.Device()))
-        m_replayer.emplace(GpuBackend::Of(backend.Device()));
-    for (const compiler::Step& step : plan.steps)
-        m_kernels.push_back(IsCall(step) ? nullptr : backend.Prepare(step.instruction));
+    PrepareKernels();
     for (const compiler::Scan& scan : plan.scans)
         m_scans[scan.steps.begin] = &scan;
     PlaceSlots(ir::NoLayout, 1, 1);
+}
+
+void Execution::PrepareKernels()
+{
+    const Span span(Activity::Other, "preparing kernels");
+    if (IsGpu(m_backend.Device()))
+        m_replayer.emplace(GpuBackend::Of(m_backend.Device()));
+    m_kernels.clear();
+    for (const compiler::Step& step : m_plan.steps)
+        m_kernels.push_back(IsCall(step) ? nullptr : m_backend.Prepare(step.instruction));
+    m_precision = CNTK::GetMixedPrecision();
 }
 
 void Execution::NoteLayout(size_t layout)
@@ -60,6 +70,10 @@ void Execution::PlaceSlots(size_t layout, size_t rows, size_t sequences)
 
 void Execution::Run(size_t begin, size_t end)
 {
+    if (!m_time && m_precision != CNTK::GetMixedPrecision())
+        PrepareKernels();
+    m_isProfiled = MayBeProfiling && PrepareProfile(m_plan, m_backend.Device(), m_stepNames);
+
     // A GPU's graph cannot hold a call, so each stretch between calls is replayed separately.
     for (size_t i = begin; i < end;)
     {
@@ -80,9 +94,10 @@ void Execution::Run(size_t begin, size_t end)
 
 void Execution::RunKernels(size_t begin, size_t end)
 {
-    if (!m_replayer || begin == end)
+    if (!m_replayer || begin == end || m_isProfiled)
         return Enqueue(begin, end);
-    m_key = {begin, end, std::bit_cast<uintptr_t>(m_workspace.Data()), m_firstRow};
+    m_key = {begin, end, std::bit_cast<uintptr_t>(m_workspace.Data()), m_firstRow,
+             m_time && m_iteration == 0 ? 1U : 0U};
     m_key.insert(m_key.end(), m_rows.begin(), m_rows.end());
     for (void* address : m_addresses)
         m_key.push_back(std::bit_cast<uintptr_t>(address));
@@ -106,6 +121,9 @@ void Execution::Enqueue(size_t begin, size_t end)
             i = scan->steps.end;
             continue;
         }
+        std::optional<Span> span;
+        if (m_isProfiled)
+            span.emplace(Activity::Compute, m_stepNames[i]);
         if (!m_hasEmptyLayout || !FinishIfEmpty(m_plan.steps[i]))
             m_kernels[i]->Run(CallOf(m_plan.steps[i]));
         ++i;

@@ -45,6 +45,7 @@ public:
     const void* Output(size_t index) const { return m_addresses[m_plan.outputs[index]]; }
 
 private:
+    void PrepareKernels();
     void PlaceSlots(size_t layout, size_t rows, size_t sequences);
     void RunKernels(size_t begin, size_t end);
     void Enqueue(size_t begin, size_t end);
@@ -67,5 +68,9 @@ private:
     Workspace m_workspace;
     std::optional<gpu::Replayer> m_replayer;
     gpu::Replayer::Key m_key;
+    const Backend& m_backend;
+    CNTK::MixedPrecision m_precision{}; // The one that the kernels were prepared for.
+    bool m_isProfiled = false;
+    std::vector<std::string> m_stepNames; // For the profile.
 };
 } // namespace lockstep

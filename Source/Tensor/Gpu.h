@@ -48,6 +48,9 @@ public:
 
     void WaitFor(GpuEvent event);
 
+    /// Waits for the compute stream. The caller holds the lock.
+    void Synchronize();
+
     /// Called during every wait of the host. It throws if the work that is queued can never be right.
     void SetWatchdog(std::function<void()> watchdog) { m_watchdog = std::move(watchdog); }
 
@@ -60,7 +63,6 @@ private:
     };
 
     Block Take(size_t bytes, size_t mustStayCached);
-    void Synchronize();
     void FreeCachedBlocks();
 
     unsigned m_id;

@@ -9,6 +9,7 @@
 // Otherwise a ReLU that rounding has tipped over would soon make two sound runs as different as two faulty ones.
 #pragma once
 
+#include "Base/Profile/Span.h"
 #include "Lockstep/Learners.h"
 #include "Training/GradientBuckets.h"
 
@@ -27,6 +28,7 @@ bool RecordUpdate(CNTK::Learner& learner, const GradientMap& gradients, size_t s
 template <typename Update>
 bool Recorded(CNTK::Learner& learner, const GradientMap& gradients, size_t samples, const Update& update)
 {
+    const Span span(Activity::Update, "update");
     return IsRecording() ? RecordUpdate(learner, gradients, samples, update) : update();
 }
 } // namespace lockstep

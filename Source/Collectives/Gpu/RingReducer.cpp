@@ -1,5 +1,6 @@
 #include "Collectives/Gpu/RingReducer.h"
 
+#include "Base/Profile/Span.h"
 #include "Base/Worker.h"
 
 #include <cstdlib>
@@ -131,6 +132,7 @@ void RingReducer::AllToAll(std::span<const std::byte> outgoing, std::span<std::b
 
 void RingReducer::FinishSums(const Patience& patience)
 {
+    const Span span(Activity::Communication, "exchange over NCCL");
     const auto lock = m_gpu.Lock();
     const Outstanding latest{m_outstanding[0].done, std::chrono::steady_clock::now(), patience};
     m_gpu.Driver().Record(latest.done, Stream::Communication);

@@ -1,6 +1,7 @@
 // Exchanges GPU memory through copies on the host, where NCCL is not wanted or cannot be used.
 #pragma once
 
+#include "Base/Profile/Span.h"
 #include "Collectives/Collectives.h"
 #include "Tensor/Storage.h"
 
@@ -53,6 +54,7 @@ private:
     // `exchange` gets a copy of `from`, and returns what goes to `to`.
     void OnHost(std::span<const std::byte> from, std::span<std::byte> to, const auto& exchange)
     {
+        const Span span(Activity::Communication, "staging through the host");
         const std::span copy(m_sent.Reserve(from.size()), from.size());
         CopyBytes({copy.data()}, {from.data(), m_device}, from.size());
         CopyBytes({to.data(), m_device}, {exchange(copy).data()}, to.size());

@@ -1,6 +1,7 @@
 #include "Collectives/SharedMemory/SharedMemoryCollectives.h"
 
 #include "Base/Arithmetic.h"
+#include "Base/Profile/Span.h"
 
 #include <algorithm>
 #include <atomic>
@@ -125,6 +126,7 @@ void SharedMemoryCollectives::DealBlocks(std::span<const std::byte> outgoing, co
 
 void SharedMemoryCollectives::FinishSums(const Patience& /*patience*/)
 {
+    const Span span(Activity::Communication, "sums in shared memory");
     for (const Reduction& sum : m_reductions)
     {
         const std::span data(sum.data, sum.bytes);
@@ -174,6 +176,7 @@ void SharedMemoryCollectives::AllReduceChunk(std::span<std::byte> chunk, Summand
 
 void SharedMemoryCollectives::Broadcast(std::span<std::byte> data, size_t root, const Patience& patience)
 {
+    const Span span(Activity::Communication, "broadcast in shared memory");
     FinishSums(patience);
     ForEachPiece(data.size(), MailboxBytes, [&](Range piece) {
         if (Rank() == root)
@@ -188,6 +191,7 @@ void SharedMemoryCollectives::Broadcast(std::span<std::byte> data, size_t root, 
 void SharedMemoryCollectives::AllGather(std::span<const std::byte> own, std::span<std::byte> all,
                                         const Patience& patience)
 {
+    const Span span(Activity::Communication, "all-gather in shared memory");
     FinishSums(patience);
     ForEachPiece(own.size(), MailboxBytes, [&](Range piece) {
         std::copy_n(own.data() + piece.begin, piece.Size(), Outbox());
@@ -202,6 +206,7 @@ void SharedMemoryCollectives::AllGather(std::span<const std::byte> own, std::spa
 void SharedMemoryCollectives::AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming,
                                        const Patience& patience)
 {
+    const Span span(Activity::Communication, "all-to-all in shared memory");
     FinishSums(patience);
     DealBlocks(outgoing, {Call::Kind::AllToAll, outgoing.size(), patience}, patience, [&](Range piece) {
         for (size_t rank = 0; rank < Size(); ++rank)
@@ -211,6 +216,7 @@ void SharedMemoryCollectives::AllToAll(std::span<const std::byte> outgoing, std:
 
 void SharedMemoryCollectives::Barrier(const Patience& patience)
 {
+    const Span span(Activity::Communication, "barrier in shared memory");
     FinishSums(patience);
     CompleteRound({Call::Kind::Barrier, 0, patience}, patience);
 }

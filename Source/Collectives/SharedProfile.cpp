@@ -1,0 +1,123 @@
+#include "Collectives/SharedProfile.h"
+
+#include "Base/Environment.h"
+#include "Base/Profile/Profile.h"
+#include "Base/Worker.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+namespace lockstep
+{
+namespace
+{
+struct ScatteredProfile
+{
+    Job* job;
+    std::shared_ptr<Profile> profile;
+    std::vector<size_t> senders; // The first rank of each file but rank 0's.
+    pid_t process = getpid();
+};
+
+std::atomic<ScatteredProfile*>& ProfileToCollect()
+{
+    static std::atomic<ScatteredProfile*> scattered;
+    return scattered;
+}
+
+// The ranks leave a barrier at the same time, give or take as long as the slowest was in it.
+int64_t MeasureClock(Collectives& ranks, const Patience& patience)
+{
+    struct Reading
+    {
+        int64_t left;
+        int64_t waited;
+    };
+    constexpr size_t rounds = 16;
+    int64_t ahead = 0;
+    int64_t error = INT64_MAX;
+    std::vector<Reading> readings;
+    for (size_t round = 0; round < rounds; ++round)
+    {
+        const int64_t entered = ProfileClock();
+        ranks.Barrier(patience);
+        const int64_t left = ProfileClock();
+        ranks.AllGatherInto(readings, {left, left - entered}, patience);
+        if (const int64_t bound = std::max(readings[0].waited, left - entered); bound < error)
+        {
+            error = bound;
+            ahead = left - readings[0].left;
+        }
+    }
+    return std::abs(ahead) <= error ? 0 : ahead; // Then the clocks are at least as good as the measurement.
+}
+
+void SendFile(ScatteredProfile& scattered, size_t sender, const Patience& patience)
+{
+    LinkCollectives pair(*scattered.job->network, {0, sender});
+    TraceFile* file = scattered.profile->Flush();
+    std::string events = file && pair.Rank() == 1 ? file->Events() : "";
+    size_t bytes = events.size();
+    pair.Broadcast(std::as_writable_bytes(std::span(&bytes, 1)), 1, patience);
+    events.resize(bytes);
+    pair.Broadcast(std::as_writable_bytes(std::span(events)), 1, patience);
+    if (file && pair.Rank() == 0)
+        file->Append(CurrentEpoch().run, events);
+}
+} // namespace
+
+ProfileWish ProfileWish::Own()
+{
+    return {CurrentEpoch().run, CurrentProfile() != nullptr};
+}
+
+void ShareProfile(Job& job, std::span<const ProfileWish> wishes, const Patience& patience)
+{
+    const bool areAllProfiled = std::ranges::all_of(wishes, &ProfileWish::isProfiled);
+    SetEpoch({wishes[0].run, areAllProfiled ? MeasureClock(*job.network, patience) : 0, true});
+    if (!areAllProfiled)
+        return;
+
+    ScatteredProfile scattered{&job, CurrentProfile(), {}};
+    const TraceFile* own = scattered.profile ? scattered.profile->Flush() : nullptr;
+    std::vector<uint32_t> files;
+    job.network->AllGatherInto(files, own ? own->Identity() : 0, patience);
+    for (auto file = files.begin() + 1; file != files.end(); ++file)
+        if (std::ranges::find(files, *file) == file)
+            scattered.senders.push_back(static_cast<size_t>(file - files.begin()));
+    if (scattered.senders.empty())
+        return;
+    ProfileToCollect() = new ScatteredProfile(std::move(scattered));
+
+    // A rank that fails must not wait for the others.
+    on_exit([](int status, void* /*unused*/) { status == 0 ? CollectProfile() : void(); }, nullptr);
+}
+
+void CollectProfile() noexcept
+{
+    const std::unique_ptr<ScatteredProfile> scattered(HasAdoptedJob() ? nullptr : ProfileToCollect().exchange(nullptr));
+    if (!scattered || scattered->process != getpid())
+        return;
+    FinishProfile();
+    try
+    {
+        // Rank 0 may have much to do by itself, so only an explicit timeout holds, as for the end of an MPI job.
+        const Patience patience{IsSet("LOCKSTEP_TIMEOUT") ? DefaultTimeout() : Seconds(std::chrono::days(7)),
+                                "collecting the profile at the end of the job"};
+        Collectives& ranks = *scattered->job->collectives;
+        ranks.Barrier(patience);
+        for (const size_t sender : scattered->senders)
+            if (ranks.Rank() == 0 || ranks.Rank() == sender)
+                SendFile(*scattered, sender, patience);
+        ranks.Barrier(patience);
+    }
+    catch (const std::exception& error)
+    {
+        Log(CNTK::TraceLevel::Warning, fmt::format("each host keeps its own part of the profile: {}", error.what()));
+    }
+}
+} // namespace lockstep

@@ -1,0 +1,24 @@
+// One timeline for the processes of a job.
+#pragma once
+
+#include "Collectives/Job.h"
+
+namespace lockstep
+{
+/// What a rank tells the others when it joins.
+struct ProfileWish
+{
+    int64_t run = 0;
+    bool isProfiled = false;
+
+    /// Throws if the profile cannot be written.
+    static ProfileWish Own();
+};
+
+/// Gives this process rank 0's epoch. If all ranks are profiled, they also compare their clocks and their files.
+void ShareProfile(Job& job, std::span<const ProfileWish> wishes, const Patience& patience);
+
+/// If some hosts write to a file of their own, sends those to rank 0's. It never throws, and on a failure the files
+/// stay.
+void CollectProfile() noexcept;
+} // namespace lockstep
