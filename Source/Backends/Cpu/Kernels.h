@@ -25,9 +25,6 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Unpool& unpool, const ir::Instructi
 std::unique_ptr<Kernel> MakeKernel(const ir::RegionPool& pool, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeKernel(const ir::RegionPoolGradient& gradient, const ir::Instruction& instruction);
 
-/// Null for what oneDNN cannot do: doubles, and some geometries.
-std::unique_ptr<Kernel> MakeOneDnnConvolution(const ir::Convolution& convolution, const ir::Instruction& instruction);
-
 /// A kernel that calls `body.operator()<T>(call)` with the element type of the instruction's result.
 template <typename Body>
 std::unique_ptr<Kernel> KernelFrom(const ir::Instruction& instruction, Body body)

@@ -1,4 +1,4 @@
-// Matrix products on all of this rank's threads.
+// Matrix products by OpenBLAS, on all of this rank's threads.
 #pragma once
 
 #include "Backends/Gemm.h"

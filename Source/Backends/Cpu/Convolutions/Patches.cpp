@@ -1,6 +1,7 @@
-// Convolution as a matrix product with unrolled patches, for what oneDNN cannot do.
+// Convolution as a matrix product with unrolled patches, which serves any geometry and element type.
+#include "Backends/Cpu/Convolutions/Algorithms.h"
 #include "Backends/Cpu/Kernels.h"
-#include "Backends/Cpu/Products.h"
+#include "Backends/Cpu/Products/Blas.h"
 
 #include <algorithm>
 
@@ -93,10 +94,8 @@ private:
 };
 } // namespace
 
-std::unique_ptr<Kernel> MakeKernel(const ir::Convolution& convolution, const ir::Instruction& instruction)
+std::unique_ptr<Kernel> MakePatchConvolution(const ir::Convolution& convolution, const ir::Instruction& instruction)
 {
-    if (auto kernel = MakeOneDnnConvolution(convolution, instruction))
-        return kernel;
     return KernelFrom(instruction, [&convolution, &instruction]<typename T>(const KernelCall& call) {
         Patches<T> patches(convolution, *call.workspace);
         const auto offset = [](const ir::Type& type, size_t row) { return type.HasRows() ? row * type.RowSize() : 0; };

@@ -1,5 +1,5 @@
 // Convolution of channels-last floats through oneDNN.
-#include "Backends/Cpu/Kernels.h"
+#include "Backends/Cpu/Convolutions/Algorithms.h"
 #include "Backends/Cpu/Parallel.h"
 
 #include <dnnl.hpp>

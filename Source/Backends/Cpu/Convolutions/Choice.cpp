@@ -1,0 +1,19 @@
+#include "Backends/Cpu/Convolutions/Algorithms.h"
+#include "Backends/Cpu/Kernels.h"
+#include "Backends/Cpu/Products/Panel.h"
+
+namespace lockstep::cpu
+{
+// By the geometry alone. A choice by timing or by the row count would make reruns, or rank counts, differ.
+std::unique_ptr<Kernel> MakeKernel(const ir::Convolution& convolution, const ir::Instruction& instruction)
+{
+    const bool isPlain = instruction.outputs[0].element == DataType::Float && convolution.groups == 1 &&
+                         FastestPanelLoops().AreVectorized();
+    std::unique_ptr<Kernel> kernel = isPlain ? MakeWinogradConvolution(convolution, instruction) : nullptr;
+    if (!kernel && isPlain)
+        kernel = MakeDirectConvolution(convolution, instruction);
+    if (!kernel)
+        kernel = MakeOneDnnConvolution(convolution, instruction);
+    return kernel ? std::move(kernel) : MakePatchConvolution(convolution, instruction);
+}
+} // namespace lockstep::cpu

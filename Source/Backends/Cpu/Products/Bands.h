@@ -1,0 +1,39 @@
+// Dividing a product among this rank's threads.
+#pragma once
+
+#include "Backends/Cpu/Parallel.h"
+#include "Backends/Gemm.h"
+
+namespace lockstep::cpu
+{
+inline size_t TasksForProducts(size_t multiplyAdds)
+{
+    constexpr size_t multiplyAddsPerElementOfWork = 32;
+    return TaskCount(multiplyAdds / multiplyAddsPerElementOfWork);
+}
+
+inline size_t TasksFor(const Gemm& gemm)
+{
+    return TasksForProducts(gemm.batch * gemm.m * gemm.n * gemm.k);
+}
+
+/// Calls `multiply(task, part, a, b, c, accumulates)` for single products that make up `gemm`. Each task takes a band
+/// of the result's longer side, so that the larger operand is read only once.
+template <typename T>
+void ForEachBand(const Gemm& gemm, const T* a, const T* b, T* c, bool accumulates, const auto& multiply)
+{
+    const bool splitsRows = gemm.m > gemm.n;
+    ParallelFor(TasksFor(gemm), splitsRows ? gemm.m : gemm.n, 16, [&](size_t task, Range band) {
+        Gemm part = gemm;
+        (splitsRows ? part.m : part.n) = band.Size();
+        const size_t row = splitsRows ? band.begin : 0;
+        const size_t column = splitsRows ? 0 : band.begin;
+        const T* partA = a + (gemm.transposeA ? row : row * gemm.leadingA);
+        const T* partB = b + (gemm.transposeB ? column * gemm.leadingB : column);
+        T* partC = c + row * gemm.leadingC + column;
+        for (size_t i = 0; i < gemm.batch; ++i)
+            multiply(task, part, partA + i * gemm.strideA, partB + i * gemm.strideB, partC + i * gemm.strideC,
+                     accumulates || (i > 0 && gemm.strideC == 0));
+    });
+}
+} // namespace lockstep::cpu

@@ -1,0 +1,55 @@
+#include "Backends/Cpu/Products/Blas.h"
+
+#include "Backends/Cpu/Products/Bands.h"
+#include "Base/Errors.h"
+
+#include <cblas.h>
+
+#include <limits>
+#include <mutex>
+
+namespace lockstep::cpu
+{
+namespace
+{
+// One product on one thread.
+template <typename T>
+void MultiplyOnce(const Gemm& gemm, const T* a, const T* b, T* c, bool accumulate)
+{
+    const auto m = static_cast<blasint>(gemm.m);
+    const auto n = static_cast<blasint>(gemm.n);
+    const auto k = static_cast<blasint>(gemm.k);
+    const auto lda = static_cast<blasint>(gemm.leadingA);
+    const auto ldb = static_cast<blasint>(gemm.leadingB);
+    const auto ldc = static_cast<blasint>(gemm.leadingC);
+    const CBLAS_TRANSPOSE transposeA = gemm.transposeA ? CblasTrans : CblasNoTrans;
+    const CBLAS_TRANSPOSE transposeB = gemm.transposeB ? CblasTrans : CblasNoTrans;
+    const T beta = accumulate ? 1 : 0;
+    if constexpr (std::is_same_v<T, double>)
+        cblas_dgemm(CblasRowMajor, transposeA, transposeB, m, n, k, 1, a, lda, b, ldb, beta, c, ldc);
+    else
+        cblas_sgemm(CblasRowMajor, transposeA, transposeB, m, n, k, 1, a, lda, b, ldb, beta, c, ldc);
+}
+} // namespace
+
+template <typename T>
+void Multiply(const Gemm& gemm, const T* a, const T* b, T* c, bool accumulate)
+{
+    constexpr auto limit = static_cast<size_t>(std::numeric_limits<blasint>::max());
+    if (std::max({gemm.m, gemm.n, gemm.k}) > limit)
+        ThrowInvalidArgument("a product of {} x {} x {} has a dimension above the limit of {}", gemm.m, gemm.n, gemm.k,
+                             limit);
+
+    static std::once_flag isSetUp;
+    std::call_once(isSetUp, [] {
+        if (openblas_get_parallel() == OPENBLAS_THREAD)
+            openblas_set_num_threads(1); // Its OpenMP build takes that from ComputeScope.
+    });
+    ForEachBand(gemm, a, b, c, accumulate, [](size_t /*task*/, const Gemm& part, const T* partA, const T* partB, T* partC, bool adds) {
+        MultiplyOnce(part, partA, partB, partC, adds);
+    });
+}
+
+template void Multiply(const Gemm&, const float*, const float*, float*, bool);
+template void Multiply(const Gemm&, const double*, const double*, double*, bool);
+} // namespace lockstep::cpu

@@ -1,0 +1,47 @@
+// A float product on one thread, cut into panels that stay in cache.
+#pragma once
+
+#include "Backends/Cpu/Products/Panel.h"
+
+namespace lockstep::cpu
+{
+/// A matrix in row-major memory, or its transpose.
+struct Operand
+{
+    const float* elements = nullptr;
+    size_t stride = 0;
+    bool isTransposed = false;
+
+    const float* At(size_t row, size_t column) const
+    {
+        return elements + (isTransposed ? column * stride + row : row * stride + column);
+    }
+
+    Operand From(size_t row, size_t column) const { return {At(row, column), stride, isTransposed}; }
+    Operand Transposed() const { return {elements, stride, !isTransposed}; }
+};
+
+/// C (m x n) = A (m x k) * B (k x n)
+struct FloatProduct
+{
+    size_t m = 0;
+    size_t n = 0;
+    size_t k = 0;
+    Operand a;
+    Operand b;
+    float* c = nullptr;
+    size_t strideC = 0;
+    bool accumulates = false;
+};
+
+/// The scratch that any product needs, in floats.
+constexpr size_t ProductScratch = size_t{1} << 18;
+
+void MultiplyInBlocks(const PanelLoops& loops, const FloatProduct& product, float* scratch);
+
+/// Copies `depth` x `columns` of B into rows of whole vectors.
+void PackPanel(const PanelLoops& loops, const Operand& b, size_t depth, size_t columns, float* packed);
+
+/// Makes `b` the panel's B. Once that has run, `packed` holds it, if the panel has a whole tile of rows.
+void UseUnpacked(const PanelLoops& loops, const Operand& b, size_t depth, float* packed, Panel& panel);
+} // namespace lockstep::cpu

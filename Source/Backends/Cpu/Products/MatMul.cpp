@@ -1,0 +1,83 @@
+#include "Backends/Cpu/Kernels.h"
+#include "Backends/Cpu/Products/Bands.h"
+#include "Backends/Cpu/Products/Blas.h"
+#include "Backends/Cpu/Products/BlockedProduct.h"
+
+namespace lockstep::cpu
+{
+namespace
+{
+class FloatMatMul final : public Kernel
+{
+public:
+    explicit FloatMatMul(const ir::Instruction& instruction) : m_instruction(instruction) {}
+
+    void Run(const KernelCall& call) override
+    {
+        const Gemm gemm = DescribeGemm(m_instruction, call.rows);
+        if (call.iteration && !m_instruction.inputs[1].HasRows() && !gemm.transposeA)
+            return RunInScan(gemm, call, *call.iteration);
+        float* scratch = call.workspace->Reserve<float>(TasksFor(gemm) * ProductScratch);
+        ForEachBand(gemm, call.Input<float>(0), call.Input<float>(1), call.Output<float>(), false,
+                    [&](size_t task, const Gemm& part, const float* a, const float* b, float* c, bool accumulates) {
+                        MultiplyInBlocks(m_loops,
+                                         {part.m, part.n, part.k, {a, part.leadingA, part.transposeA},
+                                          {b, part.leadingB, part.transposeB}, c, part.leadingC, accumulates},
+                                         scratch + task * ProductScratch);
+                    });
+    }
+
+private:
+    // The weights are packed at the first time step, and kept for the others. They are gone through forwards and
+    // backwards in turn, so that each step begins with those that the one before left in cache.
+    void RunInScan(const Gemm& gemm, const KernelCall& call, size_t iteration)
+    {
+        constexpr size_t deepest = 256;
+        const size_t widest = m_loops.widest;
+        const Operand b{call.Input<float>(1), gemm.leadingB, gemm.transposeB};
+        float* packed = m_packed.Reserve<float>(RoundUp(gemm.n, widest) * gemm.k);
+
+        // Whatever the rows, a thread keeps its panels, which are in its own cache.
+        ParallelFor(TaskCount(gemm.n * gemm.k / 2), CeilDivide(gemm.n, widest), 1, [&](size_t /*task*/, Range band) {
+            const auto panelAt = [&](size_t i) { return iteration % 2 == 0 ? band.begin + i : band.end - 1 - i; };
+            for (size_t i = 0; i < band.Size(); ++i)
+            {
+                const size_t first = panelAt(i) * widest;
+                const size_t columns = std::min(widest, gemm.n - first);
+                const size_t width = RoundUp(columns, m_loops.lanes);
+                float* panel = packed + first * gemm.k;
+                if (iteration == 0)
+                    PackPanel(m_loops, b.From(0, first), gemm.k, columns, panel);
+                ForEachBlock(gemm.k, deepest, 4, [&](Range depth) {
+                    const float* next = depth.end != gemm.k     ? panel + depth.end * width
+                                        : i + 1 != band.Size() ? packed + panelAt(i + 1) * widest * gemm.k
+                                                               : nullptr;
+                    m_loops.multiply({.rows = gemm.m,
+                                      .columns = columns,
+                                      .a = {call.Input<float>(0) + depth.begin, gemm.leadingA},
+                                      .depth = depth.Size(),
+                                      .b = panel + depth.begin * width,
+                                      .strideB = width,
+                                      .c = {call.Output<float>() + first, gemm.leadingC},
+                                      .accumulates = depth.begin != 0,
+                                      .ahead = {Ahead{next, 0, next ? size_t{1} : 0, depth.Size() * width}}});
+                });
+            }
+        });
+    }
+
+    const ir::Instruction& m_instruction;
+    const PanelLoops& m_loops = FastestPanelLoops();
+    Workspace m_packed;
+};
+} // namespace
+
+std::unique_ptr<Kernel> MakeKernel(const ir::MatMul& /*product*/, const ir::Instruction& instruction)
+{
+    if (instruction.outputs[0].element != DataType::Double && FastestPanelLoops().AreVectorized())
+        return std::make_unique<FloatMatMul>(instruction);
+    return KernelFrom(instruction, [&instruction]<typename T>(const KernelCall& call) {
+        Multiply(DescribeGemm(instruction, call.rows), call.Input<T>(0), call.Input<T>(1), call.Output<T>());
+    });
+}
+} // namespace lockstep::cpu

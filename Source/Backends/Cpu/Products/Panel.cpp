@@ -1,0 +1,249 @@
+// Highway includes this file once for each instruction set.
+#include "Backends/Cpu/Products/Panel.h"
+
+#include <array>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "Backends/Cpu/Products/Panel.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/highway.h>
+
+#include "Backends/Cpu/Products/Transpose-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::HWY_NAMESPACE
+{
+namespace
+{
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Tag = hn::ScalableTag<float>;
+constexpr size_t Lanes = hn::MaxLanes(Tag());
+constexpr size_t LineFloats = 16;
+
+// A tile's sums and one row of B fill the registers: AVX-512 has 32, and the others 16.
+constexpr size_t MostVectors = Lanes == 16 ? 4 : 2;
+constexpr size_t MostRows(size_t vectors)
+{
+    return 2 * vectors <= MostVectors ? 8 : 6;
+}
+
+// Spreads its fetches evenly over a panel's rounds, since a burst of them would stall the loads.
+class Fetcher
+{
+public:
+    Fetcher(const std::array<Ahead, 2>& ahead, size_t rounds) : m_now(ahead[0]), m_later(ahead[1])
+    {
+        if (m_now.rows == 0)
+            std::swap(m_now, m_later);
+        if (m_now.rows != 0)
+            m_wait = m_gap = std::max<size_t>(rounds / (PiecesOf(m_now) + PiecesOf(m_later)), 1);
+    }
+
+    HWY_INLINE void Round()
+    {
+        if (HWY_LIKELY(--m_wait != 0))
+            return;
+        for (size_t i = 0; i < Piece; i += LineFloats)
+            __builtin_prefetch(m_now.first + m_column + i, 0, 2);
+        m_wait = m_gap;
+        if (m_column += Piece; m_column < m_now.columns)
+            return;
+        m_column = 0;
+        m_now.first += m_now.stride;
+        if (--m_now.rows != 0)
+            return;
+        m_now = m_later;
+        m_later.rows = 0;
+        m_wait = m_now.rows == 0 ? SIZE_MAX : m_gap;
+    }
+
+private:
+    static constexpr size_t Piece = std::max(MostVectors * Lanes, LineFloats);
+    static size_t PiecesOf(const Ahead& ahead) { return ahead.rows * CeilDivide(ahead.columns, Piece); }
+
+    Ahead m_now;
+    Ahead m_later;
+    size_t m_column = 0;
+    size_t m_gap = 0;
+    size_t m_wait = SIZE_MAX;
+};
+
+HWY_INLINE void AddProduct(hn::Vec<Tag> a, hn::Vec<Tag> b, hn::Vec<Tag>& sum)
+{
+#if HWY_TARGET <= HWY_AVX2 // Given the choice of forms, GCC moves the sums between registers, and spills some.
+    asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+    sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
+constexpr size_t RoundDepth = 4;
+
+template <size_t RowCount, size_t Vectors, bool Packs>
+class Tile
+{
+public:
+    // Computes `count` tiles, from the row `first` on.
+    static void Run(const Panel& panel, size_t first, size_t count, Fetcher& fetcher)
+    {
+        for (; count != 0; --count, first += RowCount)
+        {
+            Tile tile(panel, first);
+            for (const ptrdiff_t run : panel.runs)
+                tile.AddRun(panel, run, fetcher);
+            tile.Store(panel, first);
+        }
+    }
+
+private:
+    HWY_INLINE Tile(const Panel& panel, size_t first) : m_b(panel.b), m_packed(panel.packed)
+    {
+#pragma GCC unroll 8
+        for (size_t row = 0; row < RowCount; ++row)
+        {
+            m_a[row] = panel.a[first + row];
+#pragma GCC unroll 4
+            for (size_t i = 0; i < Vectors; ++i)
+                m_sums[row][i] = hn::Zero(Tag());
+        }
+    }
+
+    HWY_INLINE void AddRun(const Panel& panel, ptrdiff_t at, Fetcher& fetcher)
+    {
+        const auto step = static_cast<ptrdiff_t>(panel.step);
+        const size_t strideB = panel.strideB;
+        for (size_t rounds = panel.depth / RoundDepth; rounds != 0; --rounds)
+        {
+            fetcher.Round();
+#pragma GCC unroll 4
+            for (size_t i = 0; i < RoundDepth; ++i)
+                AddTerm(at, step, strideB);
+        }
+#pragma GCC unroll 1
+        for (size_t left = panel.depth % RoundDepth; left != 0; --left)
+            AddTerm(at, step, strideB);
+    }
+
+    HWY_INLINE void AddTerm(ptrdiff_t& at, ptrdiff_t step, size_t strideB)
+    {
+        std::array<hn::Vec<Tag>, Vectors> b; // NOLINT(cppcoreguidelines-pro-type-member-init)
+#pragma GCC unroll 4
+        for (size_t i = 0; i < Vectors; ++i)
+        {
+            b[i] = hn::LoadU(Tag(), m_b + i * Lanes);
+            if constexpr (Packs)
+                hn::StoreU(b[i], Tag(), std::exchange(m_packed, m_packed + Lanes));
+        }
+#pragma GCC unroll 8
+        for (size_t row = 0; row < RowCount; ++row)
+        {
+            const auto a = hn::Set(Tag(), m_a[row][at]);
+#pragma GCC unroll 4
+            for (size_t i = 0; i < Vectors; ++i)
+                AddProduct(a, b[i], m_sums[row][i]);
+        }
+        at += step;
+        m_b += strideB;
+        // Or the compiler keeps an address for each row and each unrolled term, and runs out of registers.
+        asm("" : "+r"(at), "+r"(m_b));
+    }
+
+    HWY_INLINE void Store(const Panel& panel, size_t first) const
+    {
+        const size_t last = panel.columns - (Vectors - 1) * Lanes;
+        const bool accumulates = panel.accumulates;
+        const Rows<float> rows = panel.c;
+#pragma GCC unroll 8
+        for (size_t row = 0; row < RowCount; ++row)
+        {
+            float* c = rows[first + row];
+#pragma GCC unroll 4
+            for (size_t i = 0; i < Vectors; ++i, c += Lanes)
+            {
+                if (i + 1 == Vectors && last != Lanes)
+                    StorePart(m_sums[row][i], last, accumulates, c);
+                else
+                    hn::StoreU(accumulates ? m_sums[row][i] + hn::LoadU(Tag(), c) : m_sums[row][i], Tag(), c);
+            }
+        }
+    }
+
+    static HWY_INLINE void StorePart(hn::Vec<Tag> sums, size_t count, bool accumulates, float* c)
+    {
+        const auto wanted = hn::FirstN(Tag(), count);
+#if HWY_TARGET <= HWY_AVX2 // Their masks keep a load or a store from touching what lies beyond.
+        hn::BlendedStore(accumulates ? sums + hn::MaskedLoad(wanted, Tag(), c) : sums, wanted, Tag(), c);
+#else
+        std::array<float, Lanes> lanes{};
+        hn::StoreU(hn::IfThenElseZero(wanted, sums), Tag(), lanes.data());
+        for (size_t i = 0; i < count; ++i)
+            c[i] = accumulates ? lanes[i] + c[i] : lanes[i];
+#endif
+    }
+
+    std::array<std::array<hn::Vec<Tag>, Vectors>, RowCount> m_sums;
+    std::array<const float*, RowCount> m_a;
+    const float* m_b;
+    float* m_packed;
+};
+
+template <size_t Vectors, size_t... Index>
+void MultiplyTiles(const Panel& whole, std::index_sequence<Index...> /*rowCounts*/)
+{
+    static constexpr std::array byRows{Tile<Index + 1, Vectors, false>::Run...};
+    constexpr size_t most = byRows.size();
+    Fetcher fetcher(whole.ahead, CeilDivide(whole.rows, most) * whole.runs.size() * (whole.depth / RoundDepth));
+    const auto finish = [&](const Panel& panel, size_t row) HWY_ATTR {
+        // Few rows leave the units idle, so the last two tiles share theirs.
+        const size_t left = panel.rows - row;
+        const size_t rest = left % most == 0 || left < most ? left % most : left % most + most;
+        if (left != rest)
+            byRows.back()(panel, row, (left - rest) / most, fetcher);
+        const size_t half = rest > most ? rest / 2 : 0;
+        if (rest != 0)
+            byRows[rest - half - 1](panel, panel.rows - rest, 1, fetcher);
+        if (half != 0)
+            byRows[half - 1](panel, panel.rows - half, 1, fetcher);
+    };
+    if (!whole.packed || whole.rows < most)
+        return finish(whole, 0);
+    Tile<most, Vectors, true>::Run(whole, 0, 1, fetcher);
+    Panel others = whole;
+    others.b = whole.packed;
+    others.strideB = Vectors * Lanes;
+    finish(others, most);
+}
+
+template <size_t Vectors = MostVectors>
+void MultiplyPanel(const Panel& panel)
+{
+    if constexpr (Vectors > 1)
+        if (panel.columns <= (Vectors - 1) * Lanes)
+            return MultiplyPanel<Vectors - 1>(panel);
+    MultiplyTiles<Vectors>(panel, std::make_index_sequence<MostRows(Vectors)>());
+}
+
+constexpr PanelLoops Loops{Lanes, MostVectors* Lanes, MostRows(MostVectors), MultiplyPanel<>, TransposeFloats};
+
+const PanelLoops* Panels()
+{
+    return &Loops;
+}
+} // namespace
+} // namespace lockstep::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lockstep::cpu
+{
+HWY_EXPORT(Panels);
+
+const PanelLoops& FastestPanelLoops()
+{
+    return *HWY_DYNAMIC_DISPATCH(Panels)();
+}
+} // namespace lockstep::cpu
+#endif
