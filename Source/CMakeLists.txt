@@ -85,7 +85,8 @@ set_source_files_properties(Backends/Cpu/Quantization.cpp Backends/Cpu/Simd.cpp 
 
 # Highway includes these once for each instruction set, which it can do for only one source in a batch.
 set_source_files_properties(
-    Backends/Cpu/ElementLoops.cpp Backends/Cpu/PackedProduct.cpp Backends/Cpu/Simd.cpp Backends/Cpu/Updates.cpp
+    Backends/Cpu/ElementLoops.cpp Backends/Cpu/Products/Panel.cpp
+    Backends/Cpu/Convolutions/WinogradTransforms.cpp Backends/Cpu/Simd.cpp Backends/Cpu/Updates.cpp
     PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(lockstep SHARED)

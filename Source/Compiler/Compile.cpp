@@ -8,7 +8,10 @@ Plan Compile(Program program, const Options& options)
         ChooseLayouts(program);
     Differentiate(program);
     if (options.optimize)
+    {
         Simplify(program);
+        SliceOperands(program);
+    }
     std::vector<RowPart> rowParts = KeepRows(program);
     Plan plan = PlaceBuffers(program, Fuse(program, options), options);
     plan.rowParts = std::move(rowParts);
@@ -24,6 +27,6 @@ ir::NodeId StorageOf(const ir::Graph& graph, ir::NodeId id)
 
 ir::Fused CopyProgram(const ir::Type& type, std::vector<double> literal)
 {
-    return {type, std::move(literal), {{ElementOp::Copy, {0, 0, 0}}}, {1}, std::nullopt};
+    return {type, std::move(literal), {{ElementOp::Copy, {0, 0, 0}}}, {{1, 0}}, std::nullopt};
 }
 } // namespace lockstep::compiler

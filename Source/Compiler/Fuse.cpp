@@ -1,4 +1,4 @@
-#include "Compiler/Passes.h"
+#include "Compiler/FusedTask.h"
 #include "IR/Sequences.h"
 
 #include <algorithm>
@@ -17,7 +17,7 @@ class Scheduler
 public:
     Scheduler(const Program& program, const Options& options)
         : m_graph(program.graph), m_largestGroup(options.optimize ? 48 : 1), m_users(m_graph.Size()),
-          m_openGroup(m_graph.Size()), m_isResult(m_graph.Size()), m_isLiteralStored(m_graph.Size())
+          m_openGroup(m_graph.Size()), m_isResult(m_graph.Size()), m_isStored(m_graph.Size())
     {
         std::vector<NodeId> results = program.outputs;
         results.insert(results.end(), program.gradients.begin(), program.gradients.end());
@@ -74,6 +74,22 @@ private:
         return m_graph[external->role == Role::Forward ? id : m_graph[id].operands[0]].type.layout;
     }
 
+    static bool Fuses(const ir::Node& node) { return node.As<ir::Elementwise>() || node.As<ir::Reduce>(); }
+    bool IsReadInPlace(NodeId id) const { return m_largestGroup > 1 && StripTaken(m_graph, id); }
+
+    // An open group that only feeds a scan's elementwise ops, such as a bias that is added to the inputs of the gates,
+    // is left to join their pass, which saves one of its own.
+    bool MovesIntoScan(NodeId id) const
+    {
+        const std::shared_ptr<Group>& group = m_openGroup[id];
+        return group && group->space.HasRows() && std::ranges::all_of(group->members, [&](NodeId member) {
+            return !m_isResult[member] && std::ranges::all_of(m_users[member], [&](NodeId user) {
+                return (group->members.contains(user) || m_scanned.contains(user)) &&
+                       m_graph[user].As<ir::Elementwise>() && m_graph[user].type == group->space;
+            });
+        });
+    }
+
     void VisitScan(const std::vector<NodeId>& members)
     {
         m_scanned = {members.begin(), members.end()};
@@ -86,7 +102,11 @@ private:
             if (DelayOf(node) < 0 && m_scanned.contains(node.operands[0]))
                 scan.runsBackwards = true;
             for (const NodeId operand : node.operands)
-                if (!m_scanned.contains(operand) && !(node.As<ir::Elementwise>() && m_graph[operand].As<ir::Literal>()))
+                if (m_scanned.contains(operand) || MovesIntoScan(operand))
+                    continue;
+                else if (Fuses(node))
+                    RequireForFusing(operand);
+                else
                     Require(operand);
         }
         layouts.erase(ir::NoLayout);
@@ -95,8 +115,10 @@ private:
         scan.steps.begin = m_schedule.tasks.size();
         for (const NodeId id : members)
             Visit(id);
+        const auto needsItStored = [&](NodeId user) { return m_scanned.contains(user) && !Fuses(m_graph[user]); };
         for (const NodeId id : members)
-            Require(id);
+            if (!IsReadInPlace(id) || std::ranges::any_of(m_users[id], needsItStored))
+                Require(id);
         scan.steps.end = m_schedule.tasks.size();
         m_schedule.scans.push_back(std::move(scan));
         m_scanned.clear();
@@ -107,14 +129,23 @@ private:
         const ir::Node& node = m_graph[id];
         if (node.As<ir::Elementwise>())
             Join(id, node.type);
-        else if (node.As<ir::Reduce>())
+        else if (node.As<ir::Reduce>() || JoinsOpenValues(id))
             Join(id, m_graph[node.operands[0]].type);
-        else
+        else if (!IsReadInPlace(id))
             std::visit([&](const auto& primitive) { EmitAlone(primitive, id); }, node.primitive);
 
         // Finishing a gradient early lets its bucket travel early.
         if (node.As<ir::Reduce>() || (m_isResult[id] && m_users[id].empty()))
             Require(id);
+    }
+
+    // The group can then write each piece straight into its place.
+    bool JoinsOpenValues(NodeId id) const
+    {
+        return m_largestGroup > 1 && JoinsEqualParts(m_graph, id) &&
+               std::ranges::all_of(m_graph[id].operands, [&](NodeId operand) {
+                   return m_openGroup[operand] && m_graph[operand].As<ir::Elementwise>();
+               });
     }
 
     // Inputs, literals and aliases are not operations, and need no task here.
@@ -139,14 +170,21 @@ private:
             const std::shared_ptr<Group> other = m_openGroup[operand];
             if (other == group || m_graph[operand].As<ir::Literal>())
                 continue;
-            if (other && other->space == space && other->members.size() + group->members.size() <= m_largestGroup)
+            if (other && other->space == space && m_graph[operand].As<ir::Elementwise>() &&
+                 other->members.size() + group->members.size() <= m_largestGroup)
                 group->members.merge(other->members);
             else
-                Require(operand);
+                RequireForFusing(operand);
             for (const NodeId member : group->members)
                 m_openGroup[member] = group;
         }
         m_openGroup[id] = group;
+    }
+
+    void RequireForFusing(NodeId id)
+    {
+        if (!m_graph[id].As<ir::Literal>())
+            Require(IsReadInPlace(id) ? m_graph[id].operands[0] : id);
     }
 
     // Makes sure that the value is in memory.
@@ -157,57 +195,28 @@ private:
         {
             Emit(*group);
         }
-        else if (const auto* literal = m_graph[id].As<ir::Literal>(); literal && !m_isLiteralStored[id])
+        else if (const auto* literal = m_graph[id].As<ir::Literal>(); literal && !m_isStored[id])
         {
-            m_isLiteralStored[id] = true;
             m_schedule.tasks.push_back({CopyProgram(m_graph[id].type, {literal->value}), {}, {id}});
         }
+        else if (IsReadInPlace(id) && !m_isStored[id])
+        {
+            EmitAlone(*m_graph[id].As<ir::Splice>(), id);
+        }
+        m_isStored[id] = true;
     }
 
     void Emit(const Group& group)
     {
-        std::set<NodeId> inputs;
-        std::set<NodeId> literals;
+        std::set<NodeId> wanted;
         for (const NodeId member : group.members)
-            for (const NodeId operand : m_graph[member].operands)
-                if (!group.members.contains(operand))
-                    (m_graph[operand].As<ir::Literal>() ? literals : inputs).insert(operand);
-
-        ir::Fused fused{group.space, {}, {}, {}, std::nullopt};
-        std::map<NodeId, size_t> values;
-        const auto number = [&](NodeId id) { values.emplace(id, values.size()); };
-        std::ranges::for_each(inputs, number);
-        std::ranges::for_each(literals, number);
-        for (const NodeId literal : literals)
-            fused.literals.push_back(m_graph[literal].As<ir::Literal>()->value);
-
-        std::vector<NodeId> members(group.members.begin(), group.members.end());
-        std::ranges::stable_partition(members, [&](NodeId member) { return !m_graph[member].As<ir::Reduce>(); });
-        std::vector<NodeId> outputs;
-        for (const NodeId member : members)
         {
-            const ir::Node& node = m_graph[member];
-            const auto operand = [&](size_t i) { return values.at(node.operands[i < node.operands.size() ? i : 0]); };
-            if (const auto* reduce = node.As<ir::Reduce>())
-            {
-                fused.reduction = reduce->op;
-                fused.results.push_back(operand(0));
-                outputs.push_back(member);
-            }
-            else
-            {
-                fused.ops.push_back({node.As<ir::Elementwise>()->op, {operand(0), operand(1), operand(2)}});
-                number(member);
-                const auto isOutside = [&](NodeId user) { return !group.members.contains(user); };
-                if (m_isResult[member] || std::ranges::any_of(m_users[member], isOutside))
-                {
-                    fused.results.push_back(values.at(member));
-                    outputs.push_back(member);
-                }
-            }
+            const auto isOutside = [&](NodeId user) { return !group.members.contains(user); };
+            if (m_isResult[member] || std::ranges::any_of(m_users[member], isOutside))
+                wanted.insert(member);
             m_openGroup[member] = nullptr;
         }
-        m_schedule.tasks.push_back({std::move(fused), {inputs.begin(), inputs.end()}, std::move(outputs)});
+        m_schedule.tasks.push_back(FusedTask(m_graph, group.space, group.members, wanted, m_largestGroup > 1));
     }
 
     const ir::Graph& m_graph;
@@ -215,7 +224,7 @@ private:
     std::vector<std::vector<NodeId>> m_users;
     std::vector<std::shared_ptr<Group>> m_openGroup;
     std::vector<bool> m_isResult;
-    std::vector<bool> m_isLiteralStored;
+    std::vector<bool> m_isStored; // Literals and slices are stored only if something asks for that.
     std::set<NodeId> m_scanned; // The members of the scan that is being scheduled.
     Schedule m_schedule;
 };

@@ -27,6 +27,9 @@ void Differentiate(Program& program);
 /// Drops what only differentiation needed, and what nothing needs.
 void Simplify(Program& program);
 
+/// Takes slices of the operands of elementwise ops instead of their result, so that all that follows fuses with them.
+void SliceOperands(Program& program);
+
 /// Where a table's gradient is nothing but rows scattered into zeros, asks for those rows and their indices instead.
 std::vector<RowPart> KeepRows(Program& program);
 
@@ -50,6 +53,10 @@ Schedule Fuse(const Program& program, const Options& options);
 
 /// Gives every value a buffer, sharing memory between values whose lifetimes do not overlap.
 Plan PlaceBuffers(const Program& program, Schedule schedule, const Options& options);
+
+/// Copies the live nodes into a new graph. The rule gets each with its operands there, and adds it or an equal.
+using Rule = std::function<ir::Expr(ir::Graph& graph, ir::Node node, ir::NodeId old)>;
+void Rewrite(Program& program, const Rule& rule);
 
 /// The node whose memory `id` shares.
 ir::NodeId StorageOf(const ir::Graph& graph, ir::NodeId id);

@@ -88,6 +88,11 @@ std::vector<bool> LastOneStep(const ir::Graph& graph, const Schedule& schedule, 
     return isBrief;
 }
 
+bool IsInScan(const std::vector<Scan>& scans, size_t step)
+{
+    return std::ranges::any_of(scans, [&](const Scan& scan) { return step >= scan.steps.begin && step < scan.steps.end; });
+}
+
 // The number of steps that have run when `step` has run for the last time.
 size_t EndOf(const std::vector<Scan>& scans, size_t step)
 {
@@ -95,6 +100,24 @@ size_t EndOf(const std::vector<Scan>& scans, size_t step)
         if (step >= scan.steps.begin && step < scan.steps.end)
             return scan.steps.end;
     return step + 1;
+}
+
+// Whether a fused op can write an output over an input, which spares the cache a tensor.
+bool MayOverwrite(const ir::Graph& graph, const Task& task, size_t input, size_t output)
+{
+    const auto* fused = std::get_if<ir::Fused>(&task.operation);
+    const NodeId id = StorageOf(graph, task.inputs[input]);
+    if (!fused || fused->slices.contains(input) || graph[task.inputs[input]].type != fused->space ||
+        graph[task.outputs[output]].type != fused->space ||
+        graph[id].type.layout != fused->space.layout ||
+        std::ranges::count(task.inputs, id, [&](NodeId other) { return StorageOf(graph, other); }) != 1 ||
+        std::ranges::count(fused->results, input, &ir::Fused::Result::value) != 0)
+        return false;
+    const size_t firstOp = task.inputs.size() + fused->literals.size();
+    const size_t value = std::ranges::find(fused->results, output, &ir::Fused::Result::output)->value;
+    return value >= firstOp &&
+           std::ranges::none_of(std::span(fused->ops).subspan(value - firstOp + 1),
+                                [&](const ir::Fused::Op& op) { return std::ranges::count(op.operands, input) != 0; });
 }
 
 // A scan's own values keep their slots throughout, and so do those that it reads, unless they last only one step.
@@ -106,11 +129,26 @@ void PlaceInArena(const ir::Graph& graph, const Schedule& schedule, const std::v
     Edges released(schedule.tasks.size());
     for (size_t i = 0; i < schedule.tasks.size(); ++i)
     {
-        for (const NodeId id : schedule.tasks[i].outputs)
+        const Task& task = schedule.tasks[i];
+        std::vector<size_t> dying = IsInScan(schedule.scans, i) ? std::vector<size_t>() : released[i];
+        const auto take = [&](size_t output) {
+            for (size_t input = 0; input < task.inputs.size(); ++input)
+            {
+                const size_t slot = buffers[StorageOf(graph, task.inputs[input])] - plan.SlotBuffer(0);
+                if (std::ranges::count(dying, slot) == 0 || !MayOverwrite(graph, task, input, output))
+                    continue;
+                std::erase(dying, slot);
+                std::erase(released[i], slot);
+                return slot;
+            }
+            return arena.Take(graph[task.outputs[output]].type, isBrief[task.outputs[output]]);
+        };
+        for (size_t output = 0; output < task.outputs.size(); ++output)
         {
+            const NodeId id = task.outputs[output];
             if (buffers[id] != Unplaced)
                 continue;
-            const size_t slot = arena.Take(graph[id].type, isBrief[id]);
+            const size_t slot = take(output);
             buffers[id] = plan.SlotBuffer(slot);
             if (!pinned[id])
                 released[isBrief[id] ? lastUse[id] : EndOf(schedule.scans, lastUse[id]) - 1].push_back(slot);

@@ -8,46 +8,6 @@ namespace lockstep::compiler
 {
 namespace
 {
-// `rule(graph, node)` adds a live node, whose operands are already in the new graph, or something equal to it.
-void Rewrite(Program& program, ir::Expr (*rule)(ir::Graph&, ir::Node))
-{
-    const std::array lists{&program.outputs, &program.roots, &program.seeds, &program.leaves, &program.gradients};
-    std::vector<ir::NodeId> kept;
-    for (const auto* list : lists)
-        kept.insert(kept.end(), list->begin(), list->end());
-    const std::vector<bool> live = program.graph.NeededBy(kept);
-
-    ir::Graph rewritten;
-    std::vector<ir::NodeId> newIds(live.size());
-    for (ir::NodeId id = 0; id < live.size(); ++id)
-    {
-        if (!live[id])
-            continue;
-        ir::Node node = program.graph[id];
-        if (node.As<ir::Feedback>())
-        {
-            newIds[id] = OpenFeedback(rewritten, node.type).id;
-            continue;
-        }
-        for (ir::NodeId& operand : node.operands)
-            operand = newIds[operand];
-        if (node.As<ir::Reshape>())
-            newIds[id] = ir::Regrouped({&rewritten, node.operands[0]}, node.type).id;
-        else if (const auto* transpose = node.As<ir::Transpose>())
-            newIds[id] = ir::Transposed({&rewritten, node.operands[0]}, transpose->order).id;
-        else
-            newIds[id] = rule(rewritten, std::move(node)).id;
-    }
-    for (ir::NodeId id = 0; id < live.size(); ++id)
-        if (live[id] && program.graph[id].As<ir::Feedback>())
-            ir::CloseFeedback({&rewritten, newIds[id]}, {&rewritten, newIds[program.graph[id].operands.at(0)]});
-
-    for (auto* list : lists)
-        for (ir::NodeId& id : *list)
-            id = newIds[id];
-    program.graph = std::move(rewritten);
-}
-
 bool IsElementOp(const ir::Node& node, ElementOp op)
 {
     return node.As<ir::Elementwise>() && node.As<ir::Elementwise>()->op == op;
@@ -71,7 +31,7 @@ ir::Expr SinkPastSplice(ir::Graph& graph, ir::Node node)
     return Transposed(graph.Add(std::move(node)), order);
 }
 
-ir::Expr SinkTranspose(ir::Graph& graph, ir::Node node)
+ir::Expr SinkTranspose(ir::Graph& graph, ir::Node node, ir::NodeId /*old*/)
 {
     if (node.As<ir::Splice>())
         return SinkPastSplice(graph, std::move(node));
@@ -116,7 +76,7 @@ std::optional<ir::Node> AsOneSplice(const ir::Graph& graph, const ir::Node& sum)
     return joined;
 }
 
-ir::Expr DropRedundancy(ir::Graph& graph, ir::Node node)
+ir::Expr DropRedundancy(ir::Graph& graph, ir::Node node, ir::NodeId /*old*/)
 {
     if (node.As<ir::Detach>())
         return {&graph, node.operands[0]};
@@ -138,6 +98,45 @@ ir::Expr DropRedundancy(ir::Graph& graph, ir::Node node)
     return graph.Add(std::move(node));
 }
 } // namespace
+
+void Rewrite(Program& program, const Rule& rule)
+{
+    const std::array lists{&program.outputs, &program.roots, &program.seeds, &program.leaves, &program.gradients};
+    std::vector<ir::NodeId> kept;
+    for (const auto* list : lists)
+        kept.insert(kept.end(), list->begin(), list->end());
+    const std::vector<bool> live = program.graph.NeededBy(kept);
+
+    ir::Graph rewritten;
+    std::vector<ir::NodeId> newIds(live.size());
+    for (ir::NodeId id = 0; id < live.size(); ++id)
+    {
+        if (!live[id])
+            continue;
+        ir::Node node = program.graph[id];
+        if (node.As<ir::Feedback>())
+        {
+            newIds[id] = OpenFeedback(rewritten, node.type).id;
+            continue;
+        }
+        for (ir::NodeId& operand : node.operands)
+            operand = newIds[operand];
+        if (node.As<ir::Reshape>())
+            newIds[id] = ir::Regrouped({&rewritten, node.operands[0]}, node.type).id;
+        else if (const auto* transpose = node.As<ir::Transpose>())
+            newIds[id] = ir::Transposed({&rewritten, node.operands[0]}, transpose->order).id;
+        else
+            newIds[id] = rule(rewritten, std::move(node), id).id;
+    }
+    for (ir::NodeId id = 0; id < live.size(); ++id)
+        if (live[id] && program.graph[id].As<ir::Feedback>())
+            ir::CloseFeedback({&rewritten, newIds[id]}, {&rewritten, newIds[program.graph[id].operands.at(0)]});
+
+    for (auto* list : lists)
+        for (ir::NodeId& id : *list)
+            id = newIds[id];
+    program.graph = std::move(rewritten);
+}
 
 void ChooseLayouts(Program& program)
 {

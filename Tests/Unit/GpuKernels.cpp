@@ -71,7 +71,7 @@ BOOST_AUTO_TEST_CASE(PastTwoToThe31)
     constexpr size_t width = size_t{1} << 12;
     const std::array<size_t, 1> rows{(size_t{1} << 19) + width};
     const ir::Type result{DataType::Float, {width}, 0};
-    const ir::Instruction instruction{ir::Fused{result, {}, {{ElementOp::Add, {0, 1, 0}}}, {2}, {}},
+    const ir::Instruction instruction{ir::Fused{result, {}, {{ElementOp::Add, {0, 1, 0}}}, {{2, 0}}, {}},
                                       {{DataType::Float, {1}, 0}, {DataType::Float, {width}}},
                                       {result}};
     const DeviceDescriptor gpu = OnGpu().Device();

@@ -141,7 +141,7 @@ inline void CheckElementOpsAtTheExtremes(const Backend& backend)
             const ir::Type row{element, {extremes.size()}};
             const ir::Type grid{element, {extremes.size(), extremes.size()}};
             const ir::Instruction instruction{
-                ir::Fused{grid, {}, {{static_cast<ElementOp>(op), {0, 1, 0}}}, {2}, {}}, {column, row}, {grid}};
+                ir::Fused{grid, {}, {{static_cast<ElementOp>(op), {0, 1, 0}}}, {{2, 0}}, {}}, {column, row}, {grid}};
             const auto run = [&](const Backend& on) {
                 const NDArrayViewPtr operand = ViewOf(element, {extremes.size()}, extremes)->DeepClone(on.Device());
                 const auto result = std::make_shared<NDArrayView>(element, NDShape{grid.RowSize()}, on.Device());

@@ -27,6 +27,9 @@ public:
     /// Whether a run is one element repeated, rather than consecutive elements.
     bool RunsRepeat() const { return m_axes.front().stride == 0; }
 
+    /// Whether it does not repeat at all, or is a single element.
+    bool IsOneRun() const { return m_axes.size() == 1; }
+
     /// The space is a series of blocks. They all see the same elements, or else no two share any.
     size_t Block() const { return m_block; }
     bool BlocksRepeat() const { return m_axes.back().stride == 0; }
@@ -49,11 +52,21 @@ public:
     /// Calls `visit(offset in the range, index in the small tensor, length)` for each run.
     void ForEachRun(Range range, const auto& visit) const
     {
-        for (size_t index = range.begin; index < range.end;)
+        // Divisions cost more than a short run does, so only the step to another block of runs takes them.
+        size_t length = RunLength(range.begin);
+        size_t source = Source(range.begin);
+        size_t runsLeft = m_axes.size() == 1 ? 0 : m_axes[1].extent - range.begin / m_axes[0].extent % m_axes[1].extent;
+        for (size_t index = range.begin;; length = m_axes[0].extent)
         {
-            const size_t length = std::min(RunLength(index), range.end - index);
-            visit(index - range.begin, Source(index), length);
+            visit(index - range.begin, source, std::min(length, range.end - index));
+            if (length >= range.end - index)
+                return;
             index += length;
+            source += m_axes[1].stride - (m_axes[0].extent - length) * m_axes[0].stride;
+            if (--runsLeft != 0)
+                continue;
+            runsLeft = m_axes[1].extent;
+            source = Source(index);
         }
     }
 

@@ -113,27 +113,30 @@ struct Formulas
 
 // The tail goes through the same vector code, so that an element's result does not depend on its place.
 template <typename T>
-HWY_NOINLINE void MapTail(typename ElementLoops<T>::value_type map, std::span<const T* const> operands, T* result,
+HWY_NOINLINE void MapTail(ElementLoop<T> map, std::span<const T* const> operands, T* result,
                           size_t count)
 {
     constexpr size_t lanes = hn::MaxLanes(hn::ScalableTag<T>());
     std::array<std::array<T, lanes>, 4> tail{};
     for (size_t operand = 0; operand < operands.size(); ++operand)
         std::copy_n(operands[operand], count, tail[operand].data());
-    map(tail[0].data(), tail[1].data(), tail[2].data(), tail[3].data(), lanes);
+    map(tail[0].data(), tail[1].data(), tail[2].data(), tail[3].data(), lanes, result);
     std::copy_n(tail[3].data(), count, result);
 }
 
 template <ElementOp Op, typename T>
-void Map(const T* a, const T* b, const T* c, T* result, size_t count)
+void Map(const T* a, const T* b, const T* c, T* result, size_t count, const T* ahead)
 {
     const hn::ScalableTag<T> tag;
     constexpr size_t lanes = hn::MaxLanes(hn::ScalableTag<T>());
     size_t i = 0;
     for (; i + lanes <= count; i += lanes)
+    {
+        __builtin_prefetch(ahead + i, 0, 2);
         hn::StoreU(
             Formulas<T>::template Evaluate<Op>(hn::LoadU(tag, a + i), hn::LoadU(tag, b + i), hn::LoadU(tag, c + i)),
             tag, result + i);
+    }
     const std::array rest{a + i, b + i, c + i};
     if (i < count)
         MapTail<T>(Map<Op, T>, {rest.data(), OperandCount(Op)}, result + i, count - i);

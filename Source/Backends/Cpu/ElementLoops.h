@@ -7,8 +7,12 @@
 
 namespace lockstep::cpu
 {
+/// As it goes, a loop fetches as many elements from `ahead` into the cache.
 template <typename T>
-using ElementLoops = std::array<void (*)(const T* a, const T* b, const T* c, T* result, size_t count), ElementOpCount>;
+using ElementLoop = void (*)(const T* a, const T* b, const T* c, T* result, size_t count, const T* ahead);
+
+template <typename T>
+using ElementLoops = std::array<ElementLoop<T>, ElementOpCount>;
 
 template <typename T>
 const ElementLoops<T>& FastestElementLoops();

@@ -1,6 +1,6 @@
 // Runs a fused program a tile at a time, so that its intermediate values never leave the first-level cache.
-#include "Backends/Cpu/BroadcastPattern.h"
 #include "Backends/Cpu/ElementLoops.h"
+#include "Backends/Cpu/FusedInput.h"
 #include "Backends/Cpu/Kernels.h"
 #include "Backends/Cpu/Parallel.h"
 #include "Backends/Cpu/Simd.h"
@@ -17,12 +17,27 @@ class FusedKernel final : public Kernel
 public:
     FusedKernel(const ir::Fused& fused, const ir::Instruction& instruction)
         : m_fused(fused), m_lastOutput(instruction.outputs.back()), m_reduced(m_lastOutput, fused.space),
-          m_firstOp(instruction.inputs.size() + fused.literals.size()), m_outputOfOp(fused.ops.size(), None)
+          m_firstOp(instruction.inputs.size() + fused.literals.size()), m_ops(fused.ops.size())
     {
-        for (const ir::Type& input : instruction.inputs)
-            m_inputs.emplace_back(input, fused.space);
-        for (size_t output = 0; output < fused.results.size() - (fused.reduction ? 1 : 0); ++output)
-            m_outputOfOp.at(fused.results[output] - m_firstOp) = output;
+        for (size_t i = 0; i < instruction.inputs.size(); ++i)
+            m_inputs.emplace_back(fused.PartRead(i, instruction.inputs[i]), fused.space);
+
+        // Tiles end where long strips do, and can then be read and written in place.
+        const auto consider = [&](const ir::Strip& strip) {
+            constexpr size_t shortest = 64;
+            m_line = m_line == 0 && strip.count >= shortest ? strip.count : m_line;
+        };
+        for (const auto& [input, slice] : fused.slices)
+            consider(slice.strip);
+        for (const ir::Fused::Result& result : fused.Unreduced())
+            consider(result.strip);
+        for (const ir::Fused::Result& result : fused.Unreduced())
+            if (result.value >= m_firstOp && !m_ops[result.value - m_firstOp].result &&
+                (result.strip.IsWhole() || result.strip.count == m_line))
+                m_ops[result.value - m_firstOp].result = &result;
+            else
+                m_copied.push_back(result);
+        ShareOutFetching();
     }
 
     void Run(const KernelCall& call) override
@@ -37,13 +52,13 @@ public:
         const bool sharesTotals = m_fused.reduction && !m_reduced.BlocksRepeat();
         const size_t copies = sharesTotals ? 1 : tasks;
 
-        const size_t taskBytes = RoundUp(ValueCount() * (Tile * sizeof(T) + sizeof(Slot)), Storage::Alignment);
+        const size_t taskBytes = RoundUp(RegisterCount() * Tile * sizeof(T) + ValueCount() * sizeof(Slot), Storage::Alignment);
         std::byte* memory = call.workspace->Reserve(tasks * taskBytes + copies * totalStride * sizeof(double));
         auto* totals = reinterpret_cast<double*>(memory + tasks * taskBytes);
         const ir::ReduceOp reduction = m_fused.reduction.value_or(ir::ReduceOp::Sum);
         std::fill_n(totals, copies * totalStride, NeutralOf(reduction));
 
-        ParallelFor(tasks, count, sharesTotals ? m_reduced.Block() : Tile, [&](size_t task, Range range) {
+        ParallelFor(tasks, count, sharesTotals ? m_reduced.Block() : std::max(m_line, Tile), [&](size_t task, Range range) {
             RunTask(call, range, memory + task * taskBytes, totals + (sharesTotals ? 0 : task * totalStride));
         });
 
@@ -56,16 +71,30 @@ public:
     }
 
 private:
-    static constexpr size_t Tile = 2048 / sizeof(T);
-    static constexpr size_t None = SIZE_MAX;
+    static constexpr size_t Tile = FusedInput<T>::Tile;
+    using Slot = typename FusedInput<T>::Slot;
 
-    // Where a value of the current tile is.
-    struct Slot
+    struct Op
     {
-        const T* values;
-        size_t phase; // For a broadcast input, the place in its block from which its register was filled.
+        const ir::Fused::Result* result = nullptr; // If it writes straight to an output.
+        std::optional<size_t> fetches;             // A value that comes from memory, or goes there.
     };
 
+    // An op streams only its own operands, so the others would stand still. Instead each op fetches one stream ahead.
+    void ShareOutFetching()
+    {
+        std::vector<size_t> streams;
+        for (size_t i = 0; i < m_inputs.size(); ++i)
+            if (m_inputs[i].Streams())
+                streams.push_back(i);
+        for (size_t i = 0; i < m_ops.size(); ++i)
+            if (m_ops[i].result)
+                streams.push_back(m_firstOp + i);
+        for (size_t i = 0; i < std::min(streams.size(), m_ops.size()); ++i)
+            m_ops[i * m_ops.size() / std::min(streams.size(), m_ops.size())].fetches = streams[i];
+    }
+
+    size_t RegisterCount() const { return ValueCount() + m_inputs.size(); } // An input takes two.
     size_t ValueCount() const { return m_firstOp + m_fused.ops.size(); }
 
     // Short runs are slow to fold one by one, so a whole tile goes into as many totals, which are folded at the end.
@@ -73,50 +102,43 @@ private:
 
     void RunTask(const KernelCall& call, Range range, std::byte* memory, double* totals) const
     {
-        auto* registers = reinterpret_cast<T*>(memory);
-        auto* slots = reinterpret_cast<Slot*>(registers + ValueCount() * Tile);
-        for (size_t value = 0; value < ValueCount(); ++value)
-            slots[value] = {registers + value * Tile, None};
+        auto* buffers = reinterpret_cast<T*>(memory);
+        T* registers = buffers + m_inputs.size() * Tile;
+        auto* slots = reinterpret_cast<Slot*>(buffers + RegisterCount() * Tile);
+        for (size_t value = m_inputs.size(); value < ValueCount(); ++value)
+            slots[value] = {registers + value * Tile, 0};
+        for (size_t i = 0; i < m_inputs.size(); ++i)
+            slots[i] = m_inputs[i].Start(call.Input<T>(i), range, buffers + 2 * i * Tile);
         for (size_t i = 0; i < m_fused.literals.size(); ++i)
             std::fill_n(registers + (m_inputs.size() + i) * Tile, std::min(Tile, range.Size()),
                         static_cast<T>(m_fused.literals[i]));
 
-        for (size_t begin = range.begin; begin < range.end; begin += Tile)
+        for (TileCursor tile(range, Tile, m_line); tile.Size() != 0; tile.Advance())
         {
-            const Range tile{begin, std::min(range.end, begin + Tile)};
             for (size_t i = 0; i < m_inputs.size(); ++i)
-                Load(m_inputs[i], call.Input<T>(i), tile, registers + i * Tile, slots[i]);
-            for (size_t i = 0; i < m_fused.ops.size(); ++i)
-            {
-                const auto& [op, from] = m_fused.ops[i];
-                T* result = m_outputOfOp[i] == None ? registers + (m_firstOp + i) * Tile
-                                                    : call.Output<T>(m_outputOfOp[i]) + begin;
-                m_maps[static_cast<size_t>(op)](slots[from[0]].values, slots[from[1]].values, slots[from[2]].values,
-                                                result, tile.Size());
-                slots[m_firstOp + i].values = result;
-            }
+                m_inputs[i].Load(call.Input<T>(i), tile, buffers + 2 * i * Tile, slots[i]);
+            RunOps(call, tile, registers, slots);
+            for (const auto& [value, output, strip] : m_copied)
+                ForEachPiece(strip, tile.begin, tile.Size(), [&, from = slots[value].values, to = call.Output<T>(output)](size_t offset, size_t place, size_t length) {
+                    std::copy_n(from + offset, length, to + place);
+                });
             if (m_fused.reduction)
-                Fold(*m_fused.reduction, slots[m_fused.results.back()].values, tile, totals);
+                Fold(*m_fused.reduction, slots[m_fused.results.back().value].values, tile, totals);
         }
     }
 
-    static void Load(const BroadcastPattern& pattern, const T* input, Range tile, T* buffer, Slot& slot)
+    void RunOps(const KernelCall& call, const TileCursor& tile, T* registers, Slot* slots) const
     {
-        if (!pattern.RunsRepeat() && pattern.RunLength(tile.begin) >= tile.Size())
+        for (size_t i = 0; i < m_ops.size(); ++i)
         {
-            slot.values = input + pattern.Source(tile.begin);
-            return;
+            const auto& [op, from] = m_fused.ops[i];
+            const auto& [direct, fetches] = m_ops[i];
+            T* result = direct ? call.Output<T>(direct->output) + tile.PlaceIn(direct->strip)
+                               : registers + (m_firstOp + i) * Tile;
+            slots[m_firstOp + i].values = result;
+            m_maps[static_cast<size_t>(op)](slots[from[0]].values, slots[from[1]].values, slots[from[2]].values, result,
+                                            tile.Size(), fetches ? slots[*fetches].values + 2 * Tile : result);
         }
-        slot.values = buffer;
-        const size_t phase = pattern.BlocksRepeat() ? tile.begin % pattern.Block() : tile.begin;
-        if (std::exchange(slot.phase, phase) == phase)
-            return;
-        pattern.ForEachRun(tile, [&](size_t offset, size_t source, size_t length) {
-            if (pattern.RunsRepeat())
-                std::fill_n(buffer + offset, length, input[source]);
-            else
-                std::copy_n(input + source, length, buffer + offset);
-        });
     }
 
     void Fold(ir::ReduceOp op, const T* values, Range tile, double* totals) const
@@ -134,9 +156,11 @@ private:
     const SimdLoops<T>& m_loops = Simd<T>();
     const ElementLoops<T>& m_maps = FastestElementLoops<T>();
     BroadcastPattern m_reduced;
-    std::vector<BroadcastPattern> m_inputs;
+    std::vector<FusedInput<T>> m_inputs;
     size_t m_firstOp;
-    std::vector<size_t> m_outputOfOp;
+    std::vector<Op> m_ops;
+    std::vector<ir::Fused::Result> m_copied;
+    size_t m_line = 0;
 };
 } // namespace
 

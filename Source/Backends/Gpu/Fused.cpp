@@ -25,24 +25,34 @@ std::vector<StridedAxis> AxesOf(const ir::Type& tensor, const ir::Type& space)
     return axes;
 }
 
+std::string PlaceIn(const ir::Strip& strip, const std::string& index)
+{
+    if (strip.IsWhole())
+        return index;
+    return fmt::format("({0}) / {1}ULL * {2}ULL + {3}ULL + ({0}) % {1}ULL", index, strip.count, strip.stride, strip.first);
+}
+
 // Computes element i, stores what is not reduced, and returns the last result.
 std::string ElementFunction(const ir::Fused& fused, const ir::Instruction& instruction)
 {
     std::string text = "inline T Element(const Arguments& arguments, Index i)\n{\n";
     size_t value = 0;
     for (const ir::Type& input : instruction.inputs)
+    {
+        const auto [type, strip] = fused.PartRead(value, input);
         text += fmt::format("    const T v{0} = arguments.At({0})[{1}];\n", value++,
-                            Offset("i", AxesOf(input, fused.space)));
+                            PlaceIn(strip, Offset("i", AxesOf(type, fused.space))));
+    }
     for (const double literal : fused.literals)
         text += fmt::format("    const T v{} = Number(__longlong_as_double({:#x}ULL));\n", value++,
                             std::bit_cast<uint64_t>(literal));
     for (const auto& [op, from] : fused.ops)
         text += fmt::format("    const T v{} = [](T a, T b, T c) {{ return {}; }}(v{}, v{}, v{});\n", value++,
                             Formulas.at(static_cast<size_t>(op)), from[0], from[1], from[2]);
-    for (size_t output = 0; output < fused.results.size() - (fused.reduction ? 1 : 0); ++output)
-        text +=
-            fmt::format("    arguments.At({})[i] = v{};\n", instruction.inputs.size() + output, fused.results[output]);
-    return text + fmt::format("    return v{};\n}}\n", fused.results.back());
+    for (const ir::Fused::Result& result : fused.Unreduced())
+        text += fmt::format("    arguments.At({})[{}] = v{};\n", instruction.inputs.size() + result.output,
+                            PlaceIn(result.strip, "i"), result.value);
+    return text + fmt::format("    return v{};\n}}\n", fused.results.back().value);
 }
 
 const char* FoldFunctions(ir::ReduceOp op)

@@ -94,29 +94,32 @@ void Define(const ir::Fused& fused, Operands& operands)
 {
     if (fused.reduction)
         std::ranges::fill(operands.outputs.back().elements, NeutralOf(*fused.reduction));
+    std::vector<ir::Fused::Slice> parts(operands.inputs.size());
+    for (size_t input = 0; input < parts.size(); ++input)
+        parts[input] = fused.PartRead(input, operands.inputs[input].type);
     for (size_t i = 0; i < fused.space.Size(operands.rows); ++i)
     {
         const ir::Dims coordinates = Coordinates(i % fused.space.RowSize(), fused.space.dims);
-        const auto element = [&](Tensor& tensor) -> double& {
-            return tensor.At(i / fused.space.RowSize(), IndexOf(coordinates, tensor.type.dims));
+        const auto element = [&](Tensor& tensor, const ir::Dims& dims, const ir::Strip& strip) -> double& {
+            return tensor.At(i / fused.space.RowSize(), strip.Place(IndexOf(coordinates, dims)));
         };
         std::vector<double> values(operands.inputs.size());
-        std::ranges::transform(operands.inputs, values.begin(), element);
+        for (size_t input = 0; input < values.size(); ++input)
+            values[input] = element(operands.inputs[input], parts[input].type.dims, parts[input].strip);
         values.insert(values.end(), fused.literals.begin(), fused.literals.end());
         for (const auto& [op, from] : fused.ops)
             values.push_back(Evaluate(op, values[from[0]], values[from[1]], values[from[2]]));
 
-        for (size_t output = 0; output < fused.results.size(); ++output)
-        {
-            double& target = element(operands.outputs[output]);
-            const double value = values[fused.results[output]];
-            if (!fused.reduction || output + 1 < fused.results.size())
-                target = value;
-            else if (fused.reduction == ir::ReduceOp::Max)
-                target = std::max(target, value);
-            else
-                target = fused.reduction == ir::ReduceOp::Sum ? target + value : target * value;
-        }
+        for (const auto& [value, output, strip] : fused.Unreduced())
+            element(operands.outputs[output], fused.space.dims, strip) = values[value];
+        if (!fused.reduction)
+            continue;
+        double& total = element(operands.outputs.back(), operands.outputs.back().type.dims, {});
+        const double value = values[fused.results.back().value];
+        if (fused.reduction == ir::ReduceOp::Max)
+            total = std::max(total, value);
+        else
+            total = fused.reduction == ir::ReduceOp::Sum ? total + value : total * value;
     }
 }
 

@@ -1,0 +1,137 @@
+// Finding a tile of a fused program's input: in place wherever it is one piece of memory, and else in a buffer.
+#pragma once
+
+#include "Backends/Cpu/BroadcastPattern.h"
+#include "IR/Instruction.h"
+
+namespace lockstep::cpu
+{
+/// The tiles of a range. None crosses a multiple of `line`, unless that is 0.
+class TileCursor : public Range
+{
+public:
+    TileCursor(Range range, size_t largest, size_t line)
+        : Range{range.begin, range.begin}, m_last(range.end), m_largest(largest), m_line(line == 0 ? SIZE_MAX : line),
+          m_lines(begin / m_line), m_column(begin % m_line)
+    {
+        Advance();
+    }
+
+    void Advance()
+    {
+        if (m_column += Size(); m_column == m_line)
+        {
+            m_column = 0;
+            ++m_lines;
+        }
+        begin = end;
+        end += std::min({m_largest, m_line - m_column, m_last - begin});
+    }
+
+    bool IsWithin(const ir::Strip& strip) const { return strip.IsWhole() || strip.count == m_line; }
+
+    /// For a strip that it is within.
+    size_t PlaceIn(const ir::Strip& strip) const
+    {
+        return strip.IsWhole() ? begin : m_lines * strip.stride + strip.first + m_column;
+    }
+
+private:
+    size_t m_last;
+    size_t m_largest;
+    size_t m_line;
+    size_t m_lines;
+    size_t m_column;
+};
+
+/// Calls `visit(offset, place in the tensor, length)` for the pieces of `count` elements of a strip, from `first` on.
+void ForEachPiece(const ir::Strip& strip, size_t first, size_t count, const auto& visit)
+{
+    size_t place = strip.Place(first);
+    size_t length = strip.IsWhole() ? count : strip.count - first % strip.count;
+    for (size_t offset = 0; offset < count; length = strip.count)
+    {
+        visit(offset, place, std::min(length, count - offset));
+        offset += length;
+        place += length + strip.stride - strip.count;
+    }
+}
+
+template <typename T>
+class FusedInput
+{
+public:
+    static constexpr size_t Tile = 2048 / sizeof(T);
+
+    /// Where a value of the current tile is.
+    struct Slot
+    {
+        const T* values;
+        size_t phase; ///< For an input that cycles, where the next tile begins.
+    };
+
+    FusedInput(const ir::Fused::Slice& part, const ir::Type& space)
+        : m_pattern(part.type, space), m_strip(part.strip),
+          m_cycle(m_pattern.IsOneRun() && m_pattern.RunsRepeat() ? 1 : m_pattern.Cycles() ? m_pattern.Block() : 0)
+    {
+    }
+
+    bool Streams() const { return m_pattern.IsOneRun() && !m_pattern.RunsRepeat(); }
+
+    /// The buffer has room for two tiles. A short cycle is written out there once, so that it serves every phase.
+    Slot Start(const T* input, Range range, T* buffer) const
+    {
+        if (m_cycle == 0)
+            return {buffer, 0};
+        if (m_cycle <= Tile)
+            Fill(input, {0, std::min(Tile, range.Size()) + m_cycle - 1}, buffer);
+        return {buffer, range.begin % m_cycle};
+    }
+
+    void Load(const T* input, const TileCursor& tile, T* buffer, Slot& slot) const
+    {
+        if (Streams() && tile.IsWithin(m_strip))
+            slot.values = input + tile.PlaceIn(m_strip);
+        else if (m_cycle != 0)
+            LoadCycle(input, tile, buffer, slot);
+        else if (m_strip.IsWhole() && !m_pattern.RunsRepeat() && m_pattern.RunLength(tile.begin) >= tile.Size())
+            slot.values = input + m_pattern.Source(tile.begin);
+        else
+            slot.values = Fill(input, tile, buffer);
+    }
+
+private:
+    void LoadCycle(const T* input, Range tile, T* buffer, Slot& slot) const
+    {
+        const size_t phase = slot.phase;
+        const size_t next = phase + tile.Size();
+        if (m_cycle <= Tile) // A narrow division is several times faster.
+            slot.phase = static_cast<uint32_t>(next) % static_cast<uint32_t>(m_cycle);
+        else
+            slot.phase = next < m_cycle ? next : next - m_cycle;
+        if (m_cycle <= Tile)
+            slot.values = buffer + phase;
+        else if (next <= m_cycle && (m_strip.IsWhole() || m_strip.count == m_cycle))
+            slot.values = input + m_strip.first + phase;
+        else
+            slot.values = Fill(input, tile, buffer);
+    }
+
+    const T* Fill(const T* input, Range range, T* buffer) const
+    {
+        m_pattern.ForEachRun(range, [&](size_t offset, size_t source, size_t length) {
+            if (m_pattern.RunsRepeat())
+                std::fill_n(buffer + offset, length, input[m_strip.Place(source)]);
+            else
+                ForEachPiece(m_strip, source, length, [&](size_t within, size_t place, size_t count) {
+                    std::copy_n(input + place, count, buffer + offset + within);
+                });
+        });
+        return buffer;
+    }
+
+    BroadcastPattern m_pattern;
+    ir::Strip m_strip;
+    size_t m_cycle; // If the input comes whole over and over, its size.
+};
+} // namespace lockstep::cpu
