@@ -1,6 +1,7 @@
 #include "Training/DataParallelLearner.h"
 
 #include "Base/Errors.h"
+#include "Training/PendingUpdate.h"
 #include "Training/Recorder.h"
 #include "Training/RuleLearner.h"
 
@@ -8,6 +9,11 @@
 
 namespace lockstep
 {
+namespace
+{
+constexpr const char* ExchangingWeights = "the weight exchange of TrainMinibatch or Update";
+} // namespace
+
 DataParallelLearner::DataParallelLearner(CNTK::DistributedCommunicatorPtr communicator, CNTK::LearnerPtr learner,
                                          size_t distributeAfterSamples, const CNTK::DataParallelOptions& options)
     : TeamLearner(std::move(communicator), std::move(learner), distributeAfterSamples), m_options(options),
@@ -42,6 +48,20 @@ std::vector<compiler::Bucket> DataParallelLearner::PlanBuckets(std::span<const c
     return buckets;
 }
 
+void DataParallelLearner::OnSynchronized()
+{
+    if (const std::shared_ptr<PendingUpdate>& pending = Access::Pending(*this))
+        TryToShare(pending->Sums());
+}
+
+// A record needs the summed gradients, which a shared update never stores.
+void DataParallelLearner::TryToShare(GradientBuckets& gradients)
+{
+    if (std::exchange(m_triedToShare, &gradients) != &gradients && m_rule && !IsRecording() &&
+        m_options.compression == CNTK::GradientCompression::None)
+        m_shared = m_rule->TryToShare(m_team.In(Step()), gradients);
+}
+
 void DataParallelLearner::SendNextBucket(GradientBuckets& gradients)
 {
     m_watch.Inspect(gradients, {m_exchange.BucketsSent(), m_exchange.BucketsSent() + 1}, Step());
@@ -59,17 +79,20 @@ void DataParallelLearner::AbandonStep(const GradientBuckets& gradients) noexcept
     }
 }
 
+// As if the samples had been spread evenly, because learners take a sum over the samples.
+void DataParallelLearner::WeighWorkersEqually(GradientBuckets& gradients, const CNTK::MinibatchInfo& minibatch)
+{
+    SumFigures(minibatch);
+    if (!minibatch.IsEmpty())
+        gradients.ScaleGradients(m_figures.samples / m_figures.workersWithSamples /
+                                 static_cast<double>(minibatch.numberOfSamples));
+}
+
 void DataParallelLearner::Reduce(GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch)
 {
-    const auto ownSamples = static_cast<double>(minibatch.numberOfSamples);
     const bool byWorkers = m_options.averaging == CNTK::GradientAveraging::ByWorkers;
     if (byWorkers)
-    {
-        SumFigures(minibatch);
-        // As if the samples had been spread evenly, because learners take a sum over the samples.
-        if (!minibatch.IsEmpty())
-            gradients.ScaleGradients(m_figures.samples / m_figures.workersWithSamples / ownSamples);
-    }
+        WeighWorkersEqually(gradients, minibatch);
     while (m_exchange.BucketsSent() < gradients.Buckets().size())
         m_exchange.SendNextBucket(gradients, m_shards.get(), m_team.In(Step()), Exchanging());
     StartToSumCriteria(gradients, minibatch);
@@ -92,6 +115,7 @@ bool DataParallelLearner::Update(GradientMap& gradientValues, CNTK::MinibatchInf
         return UpdateLocally(gradientValues, minibatch);
     }
     GradientBuckets& gradients = Gradients();
+    TryToShare(gradients);
     if (!minibatch.IsEmpty())
         gradients.CopyFrom(gradientValues);
     return UpdateFrom(gradients, minibatch);
@@ -101,7 +125,11 @@ bool DataParallelLearner::UpdateFrom(GradientBuckets& gradients, CNTK::Minibatch
 {
     if (minibatch.IsEmpty())
         gradients.Clear();
-    Inspect(gradients, m_exchange.BucketsSent(), minibatch);
+    const bool ruleChecks = m_rule && m_rule->ChecksGradients();
+    if (ruleChecks && m_shared && !IsWarmingUp())
+        return UpdateInSharedMemory(gradients, minibatch);
+    if (!ruleChecks || m_team.HasPeers())
+        Inspect(gradients, m_exchange.BucketsSent(), minibatch);
     if (m_team.HasPeers())
     {
         if (IsWarmingUp())
@@ -114,15 +142,37 @@ bool DataParallelLearner::UpdateFrom(GradientBuckets& gradients, CNTK::Minibatch
         return false;
     if (!m_rule)
         return UpdateLocally(gradients.AsMap(), minibatch);
+    return UpdateByRule(gradients, minibatch);
+}
 
-    const Patience patience = m_team.For("the weight exchange of TrainMinibatch or Update", Step());
+bool DataParallelLearner::UpdateInSharedMemory(GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch)
+{
+    if (m_options.averaging == CNTK::GradientAveraging::ByWorkers)
+        WeighWorkersEqually(gradients, minibatch);
+    gradients.MakeAllDense();
+    SumFiguresAndCriteria(gradients, minibatch);
+    ReportSums(gradients, minibatch);
+    ShareNoiseSeed();
+    if (minibatch.IsEmpty())
+        return false;
+    const Patience patience = m_team.For(ExchangingWeights, Step());
     Count(minibatch);
-    if (!Recorded(*m_rule, gradients.Views(), minibatch.numberOfSamples, [&] {
+    m_rule->UpdateTogether(*m_shared, gradients, minibatch.numberOfSamples, minibatch.atEndOfSweep, m_watch, patience);
+    return true;
+}
+
+bool DataParallelLearner::UpdateByRule(GradientBuckets& gradients, const CNTK::MinibatchInfo& minibatch)
+{
+    const Patience patience = m_team.For(ExchangingWeights, Step());
+    Count(minibatch);
+    if (!Recorded(*m_rule, gradients, minibatch.numberOfSamples, [&] {
             return m_rule->UpdateFrom(gradients, minibatch.numberOfSamples, minibatch.atEndOfSweep, m_shards, patience);
         }))
         return false;
     if (m_shards)
         m_shards->GatherWeights(gradients, patience);
+    if (!m_team.HasPeers())
+        m_watch.ReportAlone(m_rule->FirstNonFiniteParameter(), patience.step);
     return true;
 }
 } // namespace lockstep

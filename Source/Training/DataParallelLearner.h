@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Training/GradientExchange.h"
+#include "Training/SharedUpdate.h"
 #include "Training/TeamLearner.h"
 
 namespace lockstep
@@ -24,10 +25,12 @@ public:
 
     bool SharesStatistics() const override { return m_options.synchronizeBatchNormalization; }
 
-    /// Whether a bucket can travel as soon as it is complete. Averaging by workers needs the counts first.
+    /// Whether a bucket can travel as soon as it is complete. Averaging by workers needs the counts first, and in
+    /// shared memory nothing travels.
     bool CanSendEarly() const
     {
-        return m_team.HasPeers() && !IsWarmingUp() && m_options.averaging == CNTK::GradientAveraging::BySamples;
+        return m_team.HasPeers() && !IsWarmingUp() && !m_shared &&
+               m_options.averaging == CNTK::GradientAveraging::BySamples;
     }
 
     /// Starts to sum the first bucket that is not under way yet. The next Update finishes it.
@@ -38,11 +41,20 @@ public:
 
 private:
     std::string DescribeMethod() const override;
+    void OnSynchronized() override;
+
+    /// All ranks call it together, before they write into `gradients`. It tries only once for each.
+    void TryToShare(GradientBuckets& gradients);
+    void WeighWorkersEqually(GradientBuckets& gradients, const CNTK::MinibatchInfo& minibatch);
     void Reduce(GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch);
+    bool UpdateInSharedMemory(GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch);
+    bool UpdateByRule(GradientBuckets& gradients, const CNTK::MinibatchInfo& minibatch);
 
     CNTK::DataParallelOptions m_options;
     GradientExchange m_exchange;
     RuleLearner* m_rule; // The local learner, if it is one. No other says what it does to each weight by itself.
     std::shared_ptr<Shards> m_shards;
+    std::unique_ptr<SharedUpdate> m_shared;
+    const GradientBuckets* m_triedToShare = nullptr;
 };
 } // namespace lockstep

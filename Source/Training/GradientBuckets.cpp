@@ -1,5 +1,6 @@
 #include "Training/GradientBuckets.h"
 
+#include "Base/Arithmetic.h"
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Runtime/Execution.h"
@@ -8,25 +9,58 @@
 
 namespace lockstep
 {
+namespace
+{
+// That of a GPU's own blocks.
+constexpr size_t BucketAlignment = 256;
+} // namespace
+
 GradientBuckets::GradientBuckets(std::vector<Parameter> parameters, std::vector<compiler::Bucket> buckets)
     : m_parameters(std::move(parameters)), m_buckets(std::move(buckets)), m_views(m_parameters.size()),
       m_rows(m_parameters.size()), m_isRows(m_parameters.size())
 {
     const DeviceDescriptor device = DeviceOf(m_parameters);
+    m_offsets.reserve(m_buckets.size() + 1);
+    m_offsets.push_back(0);
     for (const compiler::Bucket& bucket : m_buckets)
     {
-        const size_t elementBytes = DataTypeSize(bucket.element);
-        m_memory.push_back(Storage::Zeros(bucket.size * elementBytes, device));
-        for (const auto [gradient, offset] : bucket.members)
-            m_views[gradient] = Access::Make<NDArrayView>(bucket.element, m_parameters[gradient].Shape(),
-                                                          m_memory.back(), offset * elementBytes);
+        m_offsets.push_back(m_offsets.back() + RoundUp(bucket.size * DataTypeSize(bucket.element), BucketAlignment));
         if (const size_t first = bucket.members.front().gradient; bucket.isTable)
             m_rows[first] =
                 std::make_unique<RowGradient>(bucket.element, m_parameters[first].Shape().TotalSize(), device);
     }
-    m_memory.push_back(Storage::Zeros(2 * sizeof(double), device));
-    m_loss = Access::Make<NDArrayView>(DataType::Double, NDShape(), m_memory.back(), size_t{0});
-    m_metric = Access::Make<NDArrayView>(DataType::Double, NDShape(), m_memory.back(), sizeof(double));
+    m_criteria = Storage::Zeros(2 * sizeof(double), device);
+    m_loss = Access::Make<NDArrayView>(DataType::Double, NDShape(), m_criteria, size_t{0});
+    m_metric = Access::Make<NDArrayView>(DataType::Double, NDShape(), m_criteria, sizeof(double));
+    MoveTo(std::make_shared<Storage>(Bytes(), device));
+    ZeroGaps();
+}
+
+void GradientBuckets::MoveTo(std::shared_ptr<Storage> memory)
+{
+    m_memory = std::move(memory);
+    m_map.clear();
+    for (size_t i = 0; i < m_buckets.size(); ++i)
+        for (const auto [gradient, offset] : m_buckets[i].members)
+            m_views[gradient] =
+                Access::Make<NDArrayView>(m_buckets[i].element, m_parameters[gradient].Shape(), m_memory,
+                                          m_offsets[i] + offset * DataTypeSize(m_buckets[i].element));
+}
+
+// A gradient is written before it is read, so pages that are never used, such as a table's, are never touched.
+void GradientBuckets::ZeroGaps() const
+{
+    for (size_t i = 0; i < m_buckets.size(); ++i)
+    {
+        const std::vector<compiler::Bucket::Member>& members = m_buckets[i].members;
+        const size_t width = DataTypeSize(m_buckets[i].element);
+        for (size_t k = 0; k < members.size(); ++k)
+        {
+            const Range gap{members[k].offset + m_parameters[members[k].gradient].Shape().TotalSize(),
+                            k + 1 < members.size() ? members[k + 1].offset : m_buckets[i].size};
+            ZeroBytes({BucketMemory(i) + gap.begin * width, Device()}, gap.Size() * width);
+        }
+    }
 }
 
 RowGradient& GradientBuckets::ExpectRows(size_t parameter, size_t width)
@@ -47,10 +81,15 @@ void GradientBuckets::MakeDense(size_t parameter)
     m_isRows[parameter] = false;
 }
 
-GradientMap& GradientBuckets::AsMap()
+void GradientBuckets::MakeAllDense()
 {
     for (size_t i = 0; i < m_parameters.size(); ++i)
         MakeDense(i);
+}
+
+GradientMap& GradientBuckets::AsMap()
+{
+    MakeAllDense();
     return Views();
 }
 
@@ -84,11 +123,12 @@ void GradientBuckets::SetCriteria(const NDArrayViewPtr& loss, const NDArrayViewP
 
 void GradientBuckets::Clear()
 {
-    for (size_t i = 0; i < m_memory.size(); ++i)
-        if (i < m_buckets.size() && m_buckets[i].isTable)
+    for (size_t i = 0; i < m_buckets.size(); ++i)
+        if (m_buckets[i].isTable)
             ExpectRows(m_buckets[i].members.front().gradient, 0);
         else
-            m_memory[i]->Clear();
+            ZeroBytes({BucketMemory(i), Device()}, m_buckets[i].size * DataTypeSize(m_buckets[i].element));
+    m_criteria->Clear();
 }
 
 void GradientBuckets::ScaleGradients(double factor)

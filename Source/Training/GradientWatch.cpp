@@ -68,6 +68,22 @@ void GradientWatch::Inspect(size_t parameter, const void* elements, size_t count
                            Marks() + m_parameters.size());
 }
 
+void GradientWatch::Mark(size_t parameter, size_t step)
+{
+    for (uint64_t* mark : {Marks() + parameter, Marks() + m_parameters.size()})
+        if (*mark == 0)
+            *mark = step;
+}
+
+void GradientWatch::ReportAlone(std::optional<size_t> parameter, size_t step)
+{
+    if (!parameter)
+        return;
+    Mark(*parameter, step);
+    if (HasFinding())
+        Report({});
+}
+
 void GradientWatch::SendSignal()
 {
     if (!IsGpu(m_marks->Device()))

@@ -22,6 +22,12 @@ public:
     void Inspect(const GradientMap& gradients, size_t step);
     void Inspect(const GradientBuckets& gradients, Range buckets, size_t step);
 
+    /// Notes what another pass has found, in gradients on the CPU.
+    void Mark(size_t parameter, size_t step);
+
+    /// Marks and reports it, if there is one.
+    void ReportAlone(std::optional<size_t> parameter, size_t step);
+
     /// Never waits, so a GPU's finding shows only when the GPU has got that far.
     bool HasFinding() const;
 

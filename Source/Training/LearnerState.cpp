@@ -15,32 +15,64 @@ LearnerState::Piece LearnerState::NewPiece(size_t parameter, Range elements) con
 
 const std::vector<LearnerState::Piece>& LearnerState::Pieces()
 {
-    for (size_t i = m_pieces.size(); !m_shards && i < m_parameters.size(); ++i)
-        m_pieces.push_back(NewPiece(i, {0, m_parameters[i].Shape().TotalSize()}));
-    return m_pieces;
+    if (m_isAllocated)
+        return m_pieces;
+    std::vector<Piece> pieces;
+    for (size_t i = 0; !m_shards && i < m_parameters.size(); ++i)
+        pieces.push_back(NewPiece(i, {0, m_parameters[i].Shape().TotalSize()}));
+    for (size_t bucket = 0; m_shards && bucket < m_shards->BucketCount(); ++bucket)
+        for (const Shards::Segment& segment : m_shards->SegmentsOf(bucket))
+            for (const Shards::Piece& piece : segment.own)
+                pieces.push_back(NewPiece(piece.parameter, piece.elements));
+    std::ranges::stable_sort(pieces, {}, &Piece::parameter);
+    m_isAllocated = true;
+    return m_pieces = std::move(pieces);
+}
+
+void LearnerState::Forget()
+{
+    m_pieces.clear();
+    m_isAllocated = m_isShared = false;
 }
 
 void LearnerState::Divide(const std::shared_ptr<const Shards>& shards)
 {
-    if (shards == m_shards)
+    if (shards == m_shards && !m_isShared)
         return;
-    const bool isUnused = !m_shards && m_pieces.empty();
-    const std::vector<std::shared_ptr<Storage>> whole = isUnused ? std::vector<std::shared_ptr<Storage>>() : Whole();
-
-    std::vector<Piece> pieces;
-    for (size_t bucket = 0; shards && bucket < shards->BucketCount(); ++bucket)
-        for (const Shards::Segment& segment : shards->SegmentsOf(bucket))
-            for (const Shards::Piece& piece : segment.own)
-                pieces.push_back(NewPiece(piece.parameter, piece.elements));
-    std::ranges::stable_sort(pieces, {}, &Piece::parameter);
-    m_pieces = std::move(pieces);
+    const std::vector<std::shared_ptr<Storage>> whole =
+        m_isAllocated ? Whole() : std::vector<std::shared_ptr<Storage>>();
+    Forget();
     m_shards = shards;
-    if (isUnused)
+    if (whole.empty())
         return;
-
     std::vector<Place> places;
     std::ranges::transform(whole, std::back_inserter(places), &Storage::Start);
     Assign(places);
+}
+
+void LearnerState::Share(const std::vector<std::shared_ptr<Storage>>& whole, std::span<const Range> own)
+{
+    if (m_isShared && m_pieces.front().memory == whole.front())
+        return;
+    const std::vector<std::shared_ptr<Storage>> before =
+        m_isAllocated ? Whole() : std::vector<std::shared_ptr<Storage>>();
+    Forget();
+    m_shards = nullptr;
+    for (size_t i = 0; i < m_parameters.size(); ++i)
+    {
+        const size_t width = DataTypeSize(m_parameters[i].GetDataType());
+        const size_t count = m_parameters[i].Shape().TotalSize();
+        for (size_t block = 0; block < m_blocks; ++block)
+        {
+            const size_t offset = (block * count + own[i].begin) * width;
+            if (before.empty())
+                ZeroBytes({whole[i]->Data() + offset}, own[i].Size() * width);
+            else
+                CopyBytes({whole[i]->Data() + offset}, {before[i]->Data() + offset}, own[i].Size() * width);
+        }
+        m_pieces.push_back({i, {0, count}, whole[i]});
+    }
+    m_isAllocated = m_isShared = true;
 }
 
 std::vector<std::shared_ptr<Storage>> LearnerState::Whole()
@@ -52,7 +84,7 @@ std::vector<std::shared_ptr<Storage>> LearnerState::Whole()
     return whole;
 }
 
-std::vector<std::shared_ptr<Storage>> LearnerState::Gather() const
+std::vector<std::shared_ptr<Storage>> LearnerState::Gather()
 {
     constexpr const char* activity = "CreateCheckpoint of a sharded learner";
     const Team& team = m_shards->GetTeam();
@@ -74,7 +106,7 @@ std::vector<std::shared_ptr<Storage>> LearnerState::Gather() const
         for (size_t bucket = 0; m_blocks != 0 && bucket < m_shards->BucketCount(); ++bucket)
             for (const Shards::Segment& segment : m_shards->SegmentsOf(bucket))
                 buffer.Reserve(segment.elements.Size() * segmentWidth(segment));
-        for (const auto& [parameter, elements, memory] : m_pieces)
+        for (const auto& [parameter, elements, memory] : Pieces())
         {
             const size_t bytes = elements.Size() * widthOf(parameter);
             for (size_t block = 0; block < m_blocks; ++block)
@@ -104,6 +136,8 @@ std::vector<std::shared_ptr<Storage>> LearnerState::Gather() const
 
 void LearnerState::Assign(const std::vector<Place>& whole)
 {
+    if (m_isShared)
+        Forget();
     for (const auto& [parameter, elements, memory] : Pieces())
     {
         const size_t width = DataTypeSize(m_parameters[parameter].GetDataType());
@@ -118,6 +152,8 @@ void LearnerState::Assign(const std::vector<Place>& whole)
 
 void LearnerState::Clear()
 {
+    if (m_isShared)
+        Forget();
     for (const Piece& piece : m_pieces)
         piece.memory->Clear();
 }

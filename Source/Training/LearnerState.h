@@ -28,6 +28,10 @@ public:
     /// From now on keeps this rank's share or, for null, everything. To leave other shards is a collective call.
     void Divide(const std::shared_ptr<const Shards>& shards);
 
+    /// From now on works on `whole`, which the ranks of a host share, and into which it copies its `own` elements of
+    /// each parameter. Any other change of the state first leaves that memory, since a peer may be reading it.
+    void Share(const std::vector<std::shared_ptr<Storage>>& whole, std::span<const Range> own);
+
     /// The whole state. A sharded one is gathered on every rank's host, which is a collective call.
     std::vector<std::shared_ptr<Storage>> Whole();
 
@@ -38,11 +42,14 @@ public:
 
 private:
     Piece NewPiece(size_t parameter, Range elements) const;
-    std::vector<std::shared_ptr<Storage>> Gather() const;
+    void Forget();
+    std::vector<std::shared_ptr<Storage>> Gather();
 
     std::vector<Parameter> m_parameters;
     size_t m_blocks;
     std::shared_ptr<const Shards> m_shards;
     std::vector<Piece> m_pieces;
+    bool m_isAllocated = false; // Until then it is all zeros.
+    bool m_isShared = false;
 };
 } // namespace lockstep

@@ -22,6 +22,13 @@ bool IsFinite(const Parameter& parameter)
 }
 } // namespace
 
+PendingUpdate::PendingUpdate(CNTK::Learner& learner, GradientBuckets gradients)
+    : m_rule(dynamic_cast<RuleLearner*>(&learner)), m_team(dynamic_cast<TeamLearner*>(&learner)),
+      m_dataParallel(dynamic_cast<DataParallelLearner*>(&learner)),
+      m_isDistributed(dynamic_cast<CNTK::DistributedLearner*>(&learner) != nullptr), m_sums(std::move(gradients))
+{
+}
+
 void PendingUpdate::Attach(const std::shared_ptr<Replica>& replica)
 {
     std::erase_if(m_contributors, [](const Contributor& contributor) { return contributor.replica.expired(); });
@@ -70,12 +77,15 @@ bool PendingUpdate::Apply(CNTK::Learner& learner)
     m_isPrepared = false;
     Totals totals = std::exchange(m_totals, {});
     const size_t ownSamples = totals.samples;
-    if (ownSamples != 0 && !dynamic_cast<TeamLearner*>(&learner))
+    if (ownSamples != 0 && !m_team)
         Inspect(learner);
-    const GradientMap& recorded = IsRecording() ? m_sums.AsMap() : m_sums.Views();
-    const bool updated = Recorded(learner, recorded, ownSamples, [&] { return UpdateWith(learner, totals); });
-    if (auto* builtIn = totals.endsReader ? dynamic_cast<TeamLearner*>(&learner) : nullptr)
-        builtIn->EndData();
+    if (IsRecording())
+        m_sums.MakeAllDense();
+    const bool updated = Recorded(learner, m_sums, ownSamples, [&] { return UpdateWith(learner, totals); });
+    if (updated && m_rule && m_watch)
+        m_watch->ReportAlone(m_rule->FirstNonFiniteParameter(), m_steps);
+    if (totals.endsReader && m_team)
+        m_team->EndData();
 
     // A rank without data may have gone straight to Update, and its trainers must report the step too.
     const bool anyContributed = std::ranges::any_of(m_contributors, &Contributor::hasContributed);
@@ -99,34 +109,33 @@ void PendingUpdate::Inspect(const CNTK::Learner& learner)
 {
     m_steps = std::max(m_steps, learner.TotalNumberOfMinibatchesSeen()) + 1; // A program's own may not count.
     GradientWatch& watch = m_watch ? *m_watch : m_watch.emplace(m_sums.Parameters());
+    if (m_rule && m_rule->ChecksGradients())
+        return;
     watch.Inspect(m_sums, {0, m_sums.Buckets().size()}, m_steps);
 
     // Under a program's own distributed learner, weights that are bad already came from a rank that has said so. To
     // tell, a GPU's finding must show in its own step, and reading the loss waits for it.
-    const bool isDistributed = dynamic_cast<const CNTK::DistributedLearner*>(&learner) != nullptr;
-    if (isDistributed && IsGpu(m_sums.Device()))
+    if (m_isDistributed && IsGpu(m_sums.Device()))
         m_sums.Loss()->AsScalar<double>();
     if (!watch.HasFinding())
         return;
-    if (m_steps > 1 && isDistributed && !std::ranges::all_of(m_sums.Parameters(), IsFinite))
+    if (m_steps > 1 && m_isDistributed && !std::ranges::all_of(m_sums.Parameters(), IsFinite))
         CurrentWorker().hasReportedNonFinite = true;
     watch.Report({});
 }
 
 bool PendingUpdate::UpdateWith(CNTK::Learner& learner, Totals& totals)
 {
-    if (auto* rule = dynamic_cast<RuleLearner*>(&learner))
-        return totals.samples != 0 && rule->UpdateFrom(m_sums, totals.samples, totals.sweepEnd);
-    auto* distributed = dynamic_cast<CNTK::DistributedLearner*>(&learner);
-    if (!distributed)
+    if (m_rule)
+        return totals.samples != 0 && m_rule->UpdateFrom(m_sums, totals.samples, totals.sweepEnd);
+    if (!m_isDistributed)
         return totals.samples != 0 && learner.Update(m_sums.AsMap(), totals.samples, totals.sweepEnd);
 
-    auto* dataParallel = dynamic_cast<DataParallelLearner*>(&learner);
-    if (totals.samples == 0 && !dataParallel)
+    if (totals.samples == 0 && !m_dataParallel)
         m_sums.Clear();
     CNTK::MinibatchInfo info{totals.dataEnd, totals.sweepEnd, totals.samples, m_sums.Loss(), m_sums.Metric()};
-    const bool updated =
-        dataParallel ? dataParallel->UpdateFrom(m_sums, info) : distributed->Update(m_sums.AsMap(), info);
+    const bool updated = m_dataParallel ? m_dataParallel->UpdateFrom(m_sums, info)
+                                        : static_cast<CNTK::DistributedLearner&>(learner).Update(m_sums.AsMap(), info);
     totals.samples = info.numberOfSamples;
     m_sums.SetCriteria(info.trainingLossValue, info.evalCriterionValue);
     return updated;

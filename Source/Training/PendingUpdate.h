@@ -7,10 +7,16 @@
 
 namespace lockstep
 {
+class DataParallelLearner;
+class RuleLearner;
+
 class PendingUpdate
 {
 public:
-    explicit PendingUpdate(GradientBuckets gradients) : m_sums(std::move(gradients)) {}
+    PendingUpdate(CNTK::Learner& learner, GradientBuckets gradients);
+
+    /// Null if the learner is of another kind.
+    DataParallelLearner* DataParallel() const { return m_dataParallel; }
 
     /// Registers a trainer that uses the learner.
     void Attach(const std::shared_ptr<Replica>& replica);
@@ -44,6 +50,10 @@ private:
     void Inspect(const CNTK::Learner& learner);
     bool UpdateWith(CNTK::Learner& learner, Totals& totals);
 
+    RuleLearner* m_rule; // These three are the learner, or null.
+    TeamLearner* m_team;
+    DataParallelLearner* m_dataParallel;
+    bool m_isDistributed;
     GradientBuckets m_sums;
     std::optional<GradientBuckets> m_addend; // Only a program that accumulates pays for it.
     std::optional<GradientWatch> m_watch;    // Unless the learner has its own.

@@ -31,4 +31,11 @@ bool Recorded(CNTK::Learner& learner, const GradientMap& gradients, size_t sampl
     const Span span(Activity::Update, "update");
     return IsRecording() ? RecordUpdate(learner, gradients, samples, update) : update();
 }
+
+/// Only a record pays for a map of the buckets' views.
+template <typename Update>
+bool Recorded(CNTK::Learner& learner, GradientBuckets& gradients, size_t samples, const Update& update)
+{
+    return IsRecording() ? RecordUpdate(learner, gradients.Views(), samples, update) : update();
+}
 } // namespace lockstep

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Training/BuiltInLearner.h"
+#include "Training/SharedUpdate.h"
 
 namespace lockstep
 {
@@ -33,14 +34,28 @@ public:
     bool UpdateFrom(GradientBuckets& gradients, size_t samples, bool sweepEnd,
                     const std::shared_ptr<const Shards>& shards = nullptr, const Patience& patience = {});
 
+    /// Whether UpdateFrom is going to look for non-finite gradients on its way, and then what it has found.
+    bool ChecksGradients() const { return !IsGpu(m_scratch.front().Device()) && LearningRate() != 0; }
+    std::optional<size_t> FirstNonFiniteParameter() const { return m_nonFinite; }
+
+    /// All ranks call it together. Null unless they can share memory, and that is the better way to the same bits.
+    std::unique_ptr<SharedUpdate> TryToShare(const Team& team, GradientBuckets& gradients) const;
+
+    /// Update with the sum of all ranks' dense gradients, after their first meeting and at a rate that is not 0.
+    void UpdateTogether(SharedUpdate& shared, const GradientBuckets& gradients, size_t samples, bool sweepEnd,
+                        GradientWatch& watch, const Patience& patience);
+
 private:
     void Step(const GradientMap& gradients, double samples) override;
-    void PrepareCalls(const GradientMap& gradients, double samples);
+    void PrepareCalls(const auto& gradientOf, double samples);
+    bool ClipsNorm() const;
     bool MovesOnlyRowsInUse(bool isSharded) const;
     void MoveRows(size_t parameter, const RowList& gradient, double samples);
     void SumOverSlices(const Team& team, const Patience& patience);
+    void Apply(const UpdateCall& call, size_t parameter);
     void Run(size_t piece);
     void RunCalls(double samples);
+    void EndStep(double samples);
     double MomentumFor(const CNTK::MomentumSchedule& schedule, double samples) const;
     double NextSmoothedCount(double samples) const;
     UpdateCoefficients<double> CoefficientsFor(double samples) const;
@@ -54,5 +69,6 @@ private:
     std::vector<NDArrayViewPtr> m_noise; // For each parameter, a view of one buffer on the host.
     std::optional<Workspace> m_noiseOnDevice;
     std::optional<double> m_reportedMomentum;
+    std::optional<size_t> m_nonFinite;
 };
 } // namespace lockstep

@@ -1,4 +1,5 @@
 // How a RuleLearner applies its coefficients: to whole parameters, to a rank's share of them, or to a table's rows.
+#include "Backends/Cpu/Updates.h"
 #include "Runtime/Execution.h"
 #include "Tensor/RandomViews.h"
 #include "Training/RuleLearner.h"
@@ -32,10 +33,25 @@ const std::byte* RuleLearner::DrawNoise(size_t parameter, double deviation)
     return staging.Data();
 }
 
+void RuleLearner::PrepareCalls(const auto& gradientOf, double samples)
+{
+    const UpdateCoefficients<double> coefficients = CoefficientsFor(samples);
+    m_calls.clear();
+    m_nonFinite.reset();
+    for (const auto& [index, elements, state] : m_state.Pieces())
+    {
+        const Parameter& parameter = m_parameters[index];
+        const size_t offset = elements.begin * DataTypeSize(parameter.GetDataType());
+        m_calls.push_back({m_settings.rule, coefficients, parameter.GetDataType(), elements.Size(),
+                           WritableBytesOf(*parameter.Value()) + offset, gradientOf(index) + offset, state->Data(),
+                           nullptr, m_settings.averagesMultipliers});
+    }
+}
+
 void RuleLearner::Step(const GradientMap& gradients, double samples)
 {
     m_state.Divide(nullptr);
-    PrepareCalls(gradients, samples);
+    PrepareCalls([&](size_t i) { return BytesOf(GradientOf(gradients, m_parameters[i])); }, samples);
     RunCalls(samples);
 }
 
@@ -45,8 +61,9 @@ bool RuleLearner::UpdateFrom(GradientBuckets& gradients, size_t samples, bool sw
     if (!BeginUpdate(samples))
         return false;
     m_state.Divide(shards);
-    PrepareCalls(MovesOnlyRowsInUse(shards != nullptr) ? gradients.Views() : gradients.AsMap(),
-                 static_cast<double>(samples));
+    if (!MovesOnlyRowsInUse(shards != nullptr))
+        gradients.MakeAllDense();
+    PrepareCalls([&](size_t i) { return gradients.GradientMemory(i); }, static_cast<double>(samples));
     for (size_t piece = 0; piece < m_calls.size(); ++piece)
         if (gradients.RowsOf(m_state.Pieces()[piece].parameter))
             m_calls[piece].count = 0;
@@ -58,6 +75,37 @@ bool RuleLearner::UpdateFrom(GradientBuckets& gradients, size_t samples, bool sw
     RunCalls(static_cast<double>(samples));
     CountUpdate(samples, sweepEnd);
     return true;
+}
+
+// A sum over a parameter's elements would round differently in slices, every rank would draw all the noise, and
+// a few rows are cheaper to send than a table is to share.
+std::unique_ptr<SharedUpdate> RuleLearner::TryToShare(const Team& team, GradientBuckets& gradients) const
+{
+    const bool hasNoise = std::ranges::any_of(Access::Spans(m_additionalOptions.gaussianNoiseInjectionStdDev),
+                                              [](const auto& span) { return span.second > 0; });
+    const bool movesRows =
+        MovesOnlyRowsInUse(false) && std::ranges::any_of(gradients.Buckets(), &compiler::Bucket::isTable);
+    if (IsGpu(gradients.Device()) || ClipsNorm() || m_settings.averagesMultipliers || hasNoise || movesRows)
+        return nullptr;
+    return SharedUpdate::TryFor(team, gradients, StateCount(m_settings.rule));
+}
+
+void RuleLearner::UpdateTogether(SharedUpdate& shared, const GradientBuckets& gradients, size_t samples, bool sweepEnd,
+                                 GradientWatch& watch, const Patience& patience)
+{
+    BeginUpdate(samples);
+    m_state.Share(shared.State(), shared.OwnElements());
+    PrepareCalls([&](size_t i) { return gradients.GradientMemory(i); }, static_cast<double>(samples));
+    shared.UpdateOwnSlice(m_calls);
+    shared.CollectWeights(m_calls, watch, patience);
+    EndStep(static_cast<double>(samples));
+    CountUpdate(samples, sweepEnd);
+}
+
+bool RuleLearner::ClipsNorm() const
+{
+    return std::isfinite(m_additionalOptions.gradientClippingThresholdPerSample) &&
+           !m_additionalOptions.gradientClippingWithTruncation;
 }
 
 // Whether a gradient of zero changes neither a weight nor its state.
@@ -93,25 +141,18 @@ void RuleLearner::MoveRows(size_t parameter, const RowList& gradient, double sam
     kernels.ReadRows(table, weights);
     if (stateTable)
         kernels.ReadRows(stateTable, state);
-    BackendFor(scratch.Device()).Update(call);
+    Apply(call, parameter);
     kernels.WriteRows(weights, table);
     if (stateTable)
         kernels.WriteRows(state, stateTable);
 }
 
-void RuleLearner::PrepareCalls(const GradientMap& gradients, double samples)
+void RuleLearner::Apply(const UpdateCall& call, size_t parameter)
 {
-    const UpdateCoefficients<double> coefficients = CoefficientsFor(samples);
-    m_calls.clear();
-    for (const auto& [index, elements, state] : m_state.Pieces())
-    {
-        const Parameter& parameter = m_parameters[index];
-        const size_t offset = elements.begin * DataTypeSize(parameter.GetDataType());
-        m_calls.push_back({m_settings.rule, coefficients, parameter.GetDataType(), elements.Size(),
-                           WritableBytesOf(*parameter.Value()) + offset,
-                           BytesOf(GradientOf(gradients, parameter)) + offset, state->Data(), nullptr,
-                           m_settings.averagesMultipliers});
-    }
+    if (const DeviceDescriptor& device = m_scratch[parameter].Device(); IsGpu(device))
+        BackendFor(device).Update(call);
+    else if (!cpu::UpdateAndCheck(call))
+        m_nonFinite = std::min(parameter, m_nonFinite.value_or(parameter));
 }
 
 void RuleLearner::Run(size_t piece)
@@ -119,18 +160,16 @@ void RuleLearner::Run(size_t piece)
     UpdateCall& call = m_calls[piece];
     if (call.count == 0)
         return;
-    Workspace& scratch = m_scratch[m_state.Pieces()[piece].parameter];
+    const size_t parameter = m_state.Pieces()[piece].parameter;
     if (call.ScratchSize() != 0)
-        call.scratch = scratch.Reserve<double>(call.ScratchSize());
-    BackendFor(scratch.Device()).Update(call);
+        call.scratch = m_scratch[parameter].Reserve<double>(call.ScratchSize());
+    Apply(call, parameter);
 }
 
 // The multipliers are those of the clipped gradient, so the two sums cannot travel together.
 void RuleLearner::SumOverSlices(const Team& team, const Patience& patience)
 {
-    const bool clipsNorm = std::isfinite(m_additionalOptions.gradientClippingThresholdPerSample) &&
-                           !m_additionalOptions.gradientClippingWithTruncation;
-    if (!clipsNorm && !m_settings.averagesMultipliers)
+    if (!ClipsNorm() && !m_settings.averagesMultipliers)
         return;
     const size_t count = m_parameters.size();
     Storage& totals = m_totals ? *m_totals : m_totals.emplace(2 * count * sizeof(double), m_scratch.front().Device());
@@ -153,7 +192,7 @@ void RuleLearner::SumOverSlices(const Team& team, const Patience& patience)
         reducer.StartAllReduce(sums, count, Summand::Double, patience);
         reducer.FinishSums(patience);
     };
-    if (clipsNorm)
+    if (ClipsNorm())
         addUp(UpdateSlice::Task::AddSquares, squares);
     if (m_settings.averagesMultipliers)
         addUp(UpdateSlice::Task::AddMultipliers, multipliers);
@@ -162,8 +201,6 @@ void RuleLearner::SumOverSlices(const Team& team, const Patience& patience)
 
 void RuleLearner::RunCalls(double samples)
 {
-    if (m_settings.rule == UpdateRule::Momentum) // CNTK reports no other rule's.
-        Report(L"Momentum", m_settings.momentum, m_reportedMomentum);
     const double deviation = GetCurrentTrainingParameterValue(m_additionalOptions.gaussianNoiseInjectionStdDev);
     const std::vector<LearnerState::Piece>& pieces = m_state.Pieces();
     for (size_t i = 0, piece = 0; i < m_parameters.size(); ++i)
@@ -182,8 +219,16 @@ void RuleLearner::RunCalls(double samples)
         // Every parameter uses up a seed, whichever ranks update it.
         if (deviation > 0 && m_parameters[i].Shape().TotalSize() != 0)
             ++NoiseSeed();
-        m_parameters[i].RecordValueUpdate();
     }
+    EndStep(samples);
+}
+
+void RuleLearner::EndStep(double samples)
+{
+    if (m_settings.rule == UpdateRule::Momentum) // CNTK reports no other rule's.
+        Report(L"Momentum", m_settings.momentum, m_reportedMomentum);
+    for (Parameter& parameter : m_parameters)
+        parameter.RecordValueUpdate();
     m_smoothedCount = NextSmoothedCount(samples);
 }
 } // namespace lockstep

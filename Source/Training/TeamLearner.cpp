@@ -118,13 +118,34 @@ void TeamLearner::Inspect(const GradientBuckets& gradients, size_t firstBucket, 
     InspectWith(minibatch, [&] { m_watch.Inspect(gradients, {firstBucket, gradients.Buckets().size()}, Step()); });
 }
 
+TeamLearner::Figures TeamLearner::OwnFigures(const CNTK::MinibatchInfo& minibatch) const
+{
+    return {static_cast<double>(minibatch.numberOfSamples), minibatch.IsEmpty() ? 0.0 : 1.0,
+            minibatch.atEndOfSweep ? 1.0 : 0.0, minibatch.atEndOfData ? 0.0 : 1.0, m_watch.HasFinding() ? 1.0 : 0.0};
+}
+
 void TeamLearner::SumFigures(const CNTK::MinibatchInfo& minibatch)
 {
-    m_figures = {static_cast<double>(minibatch.numberOfSamples), minibatch.IsEmpty() ? 0.0 : 1.0,
-                 minibatch.atEndOfSweep ? 1.0 : 0.0, minibatch.atEndOfData ? 0.0 : 1.0,
-                 m_watch.HasFinding() ? 1.0 : 0.0};
+    m_figures = OwnFigures(minibatch);
     m_team.collectives->StartAllReduce(&m_figures, sizeof m_figures / sizeof(double), Summand::Double, Exchanging());
     m_team.collectives->FinishSums(Exchanging());
+    if (m_figures.nonFiniteFindings > 0)
+        m_watch.Report(m_team.In(Step()));
+}
+
+void TeamLearner::SumFiguresAndCriteria(GradientBuckets& gradients, const CNTK::MinibatchInfo& minibatch)
+{
+    struct
+    {
+        Figures figures;
+        std::array<double, 2> criteria;
+    } sums{OwnFigures(minibatch), {}};
+    gradients.SetCriteria(minibatch.trainingLossValue, minibatch.evalCriterionValue);
+    CopyBytes({sums.criteria.data()}, gradients.Criteria().Start(), sizeof sums.criteria);
+    m_team.collectives->StartAllReduce(&sums, sizeof sums / sizeof(double), Summand::Double, Exchanging());
+    m_team.collectives->FinishSums(Exchanging());
+    CopyBytes(gradients.Criteria().Start(), {sums.criteria.data()}, sizeof sums.criteria);
+    m_figures = sums.figures;
     if (m_figures.nonFiniteFindings > 0)
         m_watch.Report(m_team.In(Step()));
 }

@@ -90,6 +90,9 @@ protected:
     /// Sums the ranks' counts into m_figures. They travel between the hosts, and never wait for a GPU.
     void SumFigures(const CNTK::MinibatchInfo& minibatch);
 
+    /// Both sums in one meeting, for criteria that are on the CPU.
+    void SumFiguresAndCriteria(GradientBuckets& gradients, const CNTK::MinibatchInfo& minibatch);
+
     void StartToSumCriteria(GradientBuckets& gradients, const CNTK::MinibatchInfo& minibatch);
 
     /// Once both sums are complete, replaces this rank's figures with them.
@@ -115,6 +118,7 @@ protected:
     bool m_hasSharedNoiseSeed = false;
 
 private:
+    Figures OwnFigures(const CNTK::MinibatchInfo& minibatch) const;
     void InspectWith(const CNTK::MinibatchInfo& minibatch, const auto& inspect);
 
     std::optional<GradientBuckets> m_ownGradients;

@@ -44,8 +44,9 @@ void TrainingStep::MakeBuckets()
         auto* const builtIn = dynamic_cast<TeamLearner*>(learner.get());
         std::shared_ptr<PendingUpdate>& pending = Access::Pending(*learner);
         if (!pending)
-            pending = std::make_shared<PendingUpdate>(GradientBuckets(
-                parameters, builtIn ? builtIn->PlanBuckets(own, tables) : CutIntoBuckets(own, 1, tables)));
+            pending = std::make_shared<PendingUpdate>(
+                *learner, GradientBuckets(parameters, builtIn ? builtIn->PlanBuckets(own, tables)
+                                                              : CutIntoBuckets(own, 1, tables)));
         for (const compiler::Bucket& bucket : pending->Sums().Buckets())
             if (bucket.isTable)
                 m_request.tables.push_back(first + bucket.members.front().gradient);
@@ -115,7 +116,7 @@ void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& output
     if (invocation)
     {
         // Only the first learner, so that the collectives come in the same order as on a rank without samples.
-        auto* first = dynamic_cast<DataParallelLearner*>(m_learners.front().get());
+        DataParallelLearner* first = Access::Pending(*m_learners.front())->DataParallel();
         const bool sendsEarly = updateFollows && !statistics && first && first->CanSendEarly() &&
                                 Access::Pending(*first)->SampleCount() == 0;
         try
@@ -157,6 +158,8 @@ void TrainingStep::BindGradients(Invocation& invocation)
         for (size_t i = 0; i < destination.Parameters().size(); ++i, ++leaf)
         {
             execution.BindGradient(leaf, destination.GradientMemory(i));
+            if (!destination.IsTable(i))
+                continue;
 
             // The list may move while it grows, so it is bound afterwards.
             for (const compiler::RowPart& part : plan.rowParts)

@@ -3,6 +3,9 @@
 
 #include "Backends/Cpu/Parallel.h"
 
+#include <algorithm>
+#include <bit>
+#include <limits>
 #include <numeric>
 
 #undef HWY_TARGET_INCLUDE
@@ -16,23 +19,101 @@ namespace lockstep::cpu::HWY_NAMESPACE
 {
 namespace
 {
+// The stages of a pass follow each other on this many elements, which stay in the first-level cache.
+constexpr size_t TileSize = 256;
+
+// The gradients of a tile, as the ranks have them.
+template <typename T>
+struct TileTerms
+{
+    using Bits = std::conditional_t<sizeof(T) == sizeof(uint32_t), uint32_t, uint64_t>;
+
+    const RankGradients& gradients;
+    Range tile;
+
+    // Adding 1 to an exponent carries into the sign only if it is all ones.
+    static Bits SignIfNonFinite(T number)
+    {
+        constexpr auto exponent = std::bit_cast<Bits>(std::numeric_limits<T>::infinity());
+        constexpr auto one = std::bit_cast<Bits>(std::numeric_limits<T>::min());
+        Bits bits = 0;
+        __builtin_memcpy(&bits, &number, sizeof bits);
+        return (bits & exponent) + one;
+    }
+
+    T* Of(size_t rank) const { return static_cast<T*>(gradients.ofRank[rank]) + tile.begin; }
+
+    bool IsFinite(size_t rank) const
+    {
+        const T* terms = Of(rank);
+        const size_t size = tile.Size();
+        Bits signs = 0;
+#pragma omp simd reduction(| : signs)
+        for (size_t i = 0; i < size; ++i)
+            signs |= SignIfNonFinite(terms[i]);
+        return std::countl_zero(signs) != 0;
+    }
+
+    // Returns the sums, which may be in `buffer`, and lowers `culprit` to a rank with a non-finite term.
+    HWY_NOINLINE const T* Sum(T* buffer, size_t& culprit) const
+    {
+        const size_t ranks = gradients.ofRank.size();
+        const size_t size = tile.Size();
+        const T* soFar = Of(0);
+        Bits signs = 0;
+        for (size_t rank = 1; rank < ranks; ++rank, soFar = buffer)
+        {
+            const T* terms = Of(rank);
+#pragma omp simd reduction(| : signs)
+            for (size_t i = 0; i < size; ++i)
+            {
+                const T sum = soFar[i] + terms[i];
+                buffer[i] = sum;
+                signs |= SignIfNonFinite(sum);
+            }
+        }
+        if (ranks == 1 || std::countl_zero(signs) == 0)
+            for (size_t rank = 0; rank < std::min(ranks, culprit); ++rank)
+                if (!IsFinite(rank))
+                    culprit = rank;
+        return soFar;
+    }
+
+    HWY_NOINLINE void ReplaceWith(const T* weights) const
+    {
+        for (size_t rank = 0; rank < gradients.ofRank.size(); ++rank)
+            if (rank != gradients.ownRank)
+                std::copy_n(weights, tile.Size(), Of(rank));
+    }
+};
+
 template <typename T>
 struct UpdateLoop
 {
     const UpdateCall& call;
     Range range;
+    const RankGradients& gradients;
+    size_t& culprit;
 
     template <UpdateRule Rule, bool IsPlain, bool HasNoise>
     void Run() const
     {
         const UpdateCoefficients<T> coefficients = call.coefficients.As<T>();
-        UpdateTensors<T> tensors = call.Tensors<T>();
-        if (!HasNoise)
-            tensors.noise = nullptr;
-        const size_t end = range.end;
+        const UpdateTensors<T> whole = call.Tensors<T>();
+        // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): written first
+        alignas(Storage::Alignment) std::array<T, TileSize> sums;
+        for (size_t first = range.begin; first < range.end; first += TileSize)
+        {
+            const size_t size = std::min(TileSize, range.end - first);
+            const TileTerms<T> terms{gradients, {first, first + size}};
+            const UpdateTensors<T> tile{whole.weights + first, terms.Sum(sums.data(), culprit),
+                                        StateCount(Rule) == 0 ? nullptr : whole.state + first,
+                                        HasNoise ? whole.noise + first : nullptr, whole.count};
 #pragma omp simd if (!HasNoise) // Drawing the noise takes far longer than this.
-        for (size_t i = range.begin; i < end; ++i)
-            UpdateWeight<Rule, IsPlain>(coefficients, tensors, i);
+            for (size_t i = 0; i < size; ++i)
+                UpdateWeight<Rule, IsPlain>(coefficients, tile, i);
+            terms.ReplaceWith(tile.weights);
+        }
     }
 
     template <UpdateRule Rule>
@@ -79,12 +160,14 @@ double SumOfTerms(const UpdateCall& call, UpdateSum sum, size_t block)
                                                 : SumOfBlock<UpdateSum::RmsPropMultipliers>(call, block);
 }
 
-void UpdateRange(const UpdateCall& call, Range range)
+size_t UpdateRange(const UpdateCall& call, Range range, const RankGradients& gradients)
 {
+    size_t culprit = SIZE_MAX;
     if (call.element == DataType::Float)
-        WithUpdateRule(call.rule, UpdateLoop<float>{call, range});
+        WithUpdateRule(call.rule, UpdateLoop<float>{call, range, gradients, culprit});
     else
-        WithUpdateRule(call.rule, UpdateLoop<double>{call, range});
+        WithUpdateRule(call.rule, UpdateLoop<double>{call, range, gradients, culprit});
+    return culprit;
 }
 } // namespace
 } // namespace lockstep::cpu::HWY_NAMESPACE
@@ -108,14 +191,31 @@ double Total(const UpdateCall& call, UpdateSum sum)
 }
 } // namespace
 
-void Update(const UpdateCall& call)
+std::optional<size_t> SumAndUpdate(const UpdateCall& call, Range elements, const RankGradients& gradients)
 {
     RequireReal(call.element);
     UpdateCall settled = call;
     if (!settled.Settle([&](UpdateSum sum) { return Total(settled, sum); }))
-        return;
-    ParallelFor(TaskCount(call.count), call.count, Storage::Alignment,
-                [&](size_t /*task*/, Range range) { HWY_DYNAMIC_DISPATCH(UpdateRange)(settled, range); });
+        return std::nullopt;
+    std::atomic<size_t> lowest = SIZE_MAX;
+    ParallelFor(TaskCount(elements.Size()), elements.Size(), Storage::Alignment, [&](size_t /*task*/, Range part) {
+        const Range range{elements.begin + part.begin, elements.begin + part.end};
+        const size_t culprit = HWY_DYNAMIC_DISPATCH(UpdateRange)(settled, range, gradients);
+        for (size_t seen = lowest; culprit < seen && !lowest.compare_exchange_weak(seen, culprit);)
+            continue;
+    });
+    return lowest == SIZE_MAX ? std::nullopt : std::optional(lowest.load());
+}
+
+bool UpdateAndCheck(const UpdateCall& call)
+{
+    const std::array own{const_cast<void*>(call.gradients)};
+    return !SumAndUpdate(call, {0, call.count}, {own});
+}
+
+void Update(const UpdateCall& call)
+{
+    UpdateAndCheck(call);
 }
 } // namespace lockstep::cpu
 #endif
