@@ -100,8 +100,8 @@ enum class GpuRoute : uint8_t
     NcclIfPossible,
 };
 
-/// The reducer of host memory, which is also the job's control plane. Sums are in rank order, so every transport
-/// gives the same bits.
+/// The reducer of host memory, which is also the job's control plane. Sums are in rank order, within each host and then
+/// over the hosts, so every back end gives the same bits.
 class Collectives : public Reducer
 {
 public:

@@ -20,7 +20,7 @@
 
 #include <algorithm>
 #include <atomic>
-#include <set>
+#include <map>
 
 namespace lockstep
 {
@@ -120,6 +120,40 @@ void DivideHost(Job& job, const std::vector<Introduction>& all, const Launch& la
     CurrentWorker().coreShare = FairThreadCount(own.cores, coresOnHost);
 }
 
+// In the order of their first ranks.
+HostRoute::Hosts RanksByHost(const std::vector<Introduction>& all)
+{
+    HostRoute::Hosts hosts;
+    std::map<std::pair<std::string, ino_t>, size_t> numbers;
+    for (size_t rank = 0; rank < all.size(); ++rank)
+    {
+        const size_t host = numbers.try_emplace({all[rank].host.data(), all[rank].network}, hosts.size()).first->second;
+        hosts.resize(numbers.size());
+        hosts[host].push_back(rank);
+    }
+    return hosts;
+}
+
+// Returns the name of the way that CPU tensors will take.
+std::string ChooseWayOfCpuTensors(Job& job, const HostRoute::Hosts& hosts, bool sharesMemory, std::string messages,
+                                  const Patience& patience)
+{
+    if (sharesMemory && hosts.size() == 1)
+    {
+        if (std::shared_ptr<Collectives> shared = TrySharedMemory(*job.network, job.link, patience))
+        {
+            job.collectives = std::move(shared);
+            return "shared memory";
+        }
+    }
+    else if (sharesMemory && hosts.size() < job.link->Size() &&
+             TryToRouteByHost(*job.network, job.link, hosts, patience))
+    {
+        return "shared memory within a host and " + messages + " between hosts";
+    }
+    return messages;
+}
+
 void ChooseTransports(Job& job, DistributedBackend backend, const std::vector<Introduction>& all,
                       const Patience& patience)
 {
@@ -129,12 +163,10 @@ void ChooseTransports(Job& job, DistributedBackend backend, const std::vector<In
         ThrowRuntimeError("rank 0 asks for the back end {}, but rank {} for {}: give all the same LOCKSTEP_BACKEND",
                           NameOf(first.requested), other - all.begin(), NameOf(other->requested));
 
-    std::set<std::pair<std::string, ino_t>> hosts;
-    for (const Introduction& rank : all)
-        hosts.emplace(rank.host.data(), rank.network);
-    if (hosts.size() == 1 && std::ranges::all_of(all, &Introduction::allowsSharedMemory))
-        if (std::shared_ptr<Collectives> shared = TrySharedMemory(*job.network, job.link, patience))
-            job.collectives = std::move(shared);
+    const HostRoute::Hosts hosts = RanksByHost(all);
+    const std::string way =
+        ChooseWayOfCpuTensors(job, hosts, std::ranges::all_of(all, &Introduction::allowsSharedMemory),
+                              backend == DistributedBackend::Mpi ? "MPI" : "TCP", patience);
 
     const bool seesGpus = std::ranges::all_of(all, &Introduction::seesGpus);
     const bool triesNccl = seesGpus && first.requested == DistributedBackend::Auto;
@@ -148,10 +180,7 @@ void ChooseTransports(Job& job, DistributedBackend backend, const std::vector<In
         return;
     AnnounceBackend(fmt::format("{}{}, {} worker{} on {} host{}, with CPU tensors through {}{}",
                                 usesNccl ? "nccl with control over " : "", NameOf(backend), all.size(),
-                                all.size() == 1 ? "" : "s", hosts.size(), hosts.size() == 1 ? "" : "s",
-                                job.collectives != job.network       ? "shared memory"
-                                : backend == DistributedBackend::Mpi ? "MPI"
-                                                                     : "TCP",
+                                all.size() == 1 ? "" : "s", hosts.size(), hosts.size() == 1 ? "" : "s", way,
                                 seesGpus && !usesNccl ? " and GPU tensors staged through the host" : ""));
 }
 

@@ -81,46 +81,81 @@ bool LinkCollectives::Announce(Call call, std::span<const std::byte> own, const 
     return isSmall;
 }
 
-// Each rank adds up one slice, and then collects the other slices.
 void LinkCollectives::Sum(const Reduction& reduction)
 {
     const std::span data(reduction.data, reduction.bytes);
-    const Patience& patience = reduction.patience;
-    const Call call(reduction.scatters ? Call::Kind::ReduceScatter : Call::Kind::AllReduce, data.size(), patience,
-                    static_cast<size_t>(reduction.summand));
-    std::vector<const std::byte*> terms(Size());
-    if (Announce(call, data, patience))
+    const Call call(reduction.scatters ? Call::Kind::ReduceScatter : Call::Kind::AllReduce, data.size(),
+                    reduction.patience, static_cast<size_t>(reduction.summand));
+    if (Announce(call, data, reduction.patience))
+        return SumEnvelopes(reduction);
+    for (size_t rank = 0; rank < Size(); ++rank)
     {
-        std::ranges::transform(m_envelopes, terms.begin(), [](const Envelope& sent) { return sent.data.data(); });
-        CountSent((Size() - 1) * data.size());
-        return SumInOrder(reduction.summand, terms, data.data(), data.size());
+        const Range slice = PartOf(data.size(), rank, Size(), SizeOf(reduction.summand));
+        m_slices[rank] = data.subspan(slice.begin, slice.Size());
     }
+    SumSlices(reduction.summand, reduction.patience);
+    if (!reduction.scatters)
+        SpreadSlices(reduction.patience);
+}
 
-    const auto sliceOf = [&, slices = std::max<size_t>(1, Size())](size_t rank) {
-        const Range slice = PartOf(data.size(), rank, slices, SizeOf(reduction.summand));
-        return data.subspan(slice.begin, slice.Size());
-    };
-    const size_t pieceBytes = RoundUp(std::min(sliceOf(0).size(), TermBytes / Size()), Storage::Alignment);
-    std::byte* received = m_terms.Reserve(pieceBytes * Size());
-    for (size_t begin = 0; begin < sliceOf(0).size(); begin += pieceBytes)
+// In the order of a large sum, so that the bits do not depend on how the data is cut.
+void LinkCollectives::SumEnvelopes(const Reduction& reduction)
+{
+    const auto termOf = [&](size_t rank) { return m_envelopes[rank].data.data(); };
+    for (const std::vector<size_t>& ranks : m_route.RanksByHost())
+    {
+        m_terms.resize(ranks.size());
+        std::ranges::transform(ranks, m_terms.begin(), termOf);
+        if (ranks.size() > 1)
+            SumInOrder(reduction.summand, m_terms, termOf(ranks.front()), reduction.bytes);
+    }
+    m_terms.resize(m_route.RanksByHost().size());
+    std::ranges::transform(m_route.RanksByHost(), m_terms.begin(),
+                           [&](const std::vector<size_t>& ranks) { return termOf(ranks.front()); });
+    SumInOrder(reduction.summand, m_terms, reduction.data, reduction.bytes);
+    CountSent((Size() - 1) * reduction.bytes);
+}
+
+void LinkCollectives::SumSlices(Summand summand, const Patience& patience)
+{
+    CountSent(m_route.SumOnHost(m_slices, summand, patience));
+    const size_t hosts = m_route.RanksByHost().size();
+    const size_t longest = m_slices.front().size();
+    const size_t pieceBytes = RoundUp(std::min(longest, TermBytes / hosts), Storage::Alignment);
+    std::byte* received = m_received.Reserve(pieceBytes * hosts);
+    m_terms.resize(hosts);
+    for (size_t begin = 0; begin < longest; begin += pieceBytes)
     {
         const auto pieceOf = [&](size_t rank) {
-            const std::span rest = sliceOf(rank).subspan(std::min(begin, sliceOf(rank).size()));
+            const std::span rest = m_slices[rank].subspan(std::min(begin, m_slices[rank].size()));
             return rest.first(std::min(pieceBytes, rest.size()));
         };
         const std::span own = pieceOf(Rank());
         ExchangeWithAll(
-            [&](size_t rank) { return Directions(pieceOf(rank), std::span(received + rank * pieceBytes, own.size())); },
+            [&](size_t rank) {
+                const std::span outgoing = IsDeputyFor(rank) ? pieceOf(rank) : std::span<std::byte>();
+                CountSent(outgoing.size());
+                return Directions(outgoing,
+                                  {received + m_route.HostOf(rank) * pieceBytes, IsMyDeputy(rank) ? own.size() : 0});
+            },
             patience);
-        for (size_t rank = 0; rank < Size(); ++rank)
-            terms[rank] = rank == Rank() ? own.data() : received + rank * pieceBytes;
-        SumInOrder(reduction.summand, terms, own.data(), own.size());
+        for (size_t host = 0; host < hosts; ++host)
+            m_terms[host] = host == m_route.HostOf(Rank()) ? own.data() : received + host * pieceBytes;
+        SumInOrder(summand, m_terms, own.data(), own.size());
     }
-    CountSent(data.size() - sliceOf(Rank()).size());
-    if (reduction.scatters)
-        return;
-    ExchangeWithAll([&](size_t rank) { return Directions(sliceOf(Rank()), sliceOf(rank)); }, patience);
-    CountSent((Size() - 1) * sliceOf(Rank()).size());
+}
+
+void LinkCollectives::SpreadSlices(const Patience& patience)
+{
+    ExchangeWithAll(
+        [&](size_t rank) {
+            const std::span<std::byte> nothing;
+            const std::span outgoing = IsMyDeputy(rank) ? m_slices[Rank()] : nothing;
+            CountSent(outgoing.size());
+            return Directions(outgoing, IsDeputyFor(rank) ? m_slices[rank] : nothing);
+        },
+        patience);
+    CountSent(m_route.SpreadOnHost(m_slices, patience));
 }
 
 void LinkCollectives::StartSum(const Reduction& reduction)
@@ -170,15 +205,17 @@ void LinkCollectives::Broadcast(std::span<std::byte> data, size_t root, const Pa
 void LinkCollectives::AllGather(std::span<const std::byte> own, std::span<std::byte> all, const Patience& patience)
 {
     Run([&] {
-        const auto placeOf = [&](size_t rank) { return all.subspan(rank * own.size(), own.size()); };
+        for (size_t rank = 0; rank < Size(); ++rank)
+            m_slices[rank] = all.subspan(rank * own.size(), own.size());
         if (Announce({Call::Kind::AllGather, own.size(), patience}, own, patience))
+        {
             for (size_t rank = 0; rank < Size(); ++rank)
-                std::copy_n(m_envelopes[rank].data.begin(), own.size(), placeOf(rank).begin());
-        else
-            ExchangeWithAll([&](size_t rank) { return Directions(own, placeOf(rank)); }, patience);
-        if (own.data() != placeOf(Rank()).data())
-            std::ranges::copy(own, placeOf(Rank()).begin());
-        CountSent((Size() - 1) * own.size());
+                std::copy_n(m_envelopes[rank].data.begin(), own.size(), m_slices[rank].begin());
+            return CountSent((Size() - 1) * own.size());
+        }
+        if (own.data() != m_slices[Rank()].data())
+            std::ranges::copy(own, m_slices[Rank()].begin());
+        SpreadSlices(patience);
     });
 }
 
@@ -205,6 +242,7 @@ void LinkCollectives::Barrier(const Patience& patience)
 void LinkCollectives::Leave()
 {
     m_courier->Close(HasLeft);
+    m_route.Leave();
     m_link->Leave();
     Collectives::Leave();
 }

@@ -3,6 +3,7 @@
 
 #include "Collectives/Call.h"
 #include "Collectives/Collectives.h"
+#include "Collectives/HostRoute.h"
 #include "Collectives/Link.h"
 #include "Tensor/Storage.h"
 
@@ -14,7 +15,7 @@ class Courier;
 
 /// A call begins with every rank sending its Call to every other, along with the data if that is small. Then the data
 /// goes straight to where it is needed. Unlike the collectives of MPI and Gloo, this shows who is late or out of step,
-/// and sums in rank order.
+/// and sums in a fixed order.
 class LinkCollectives final : public Collectives
 {
 public:
@@ -33,6 +34,11 @@ public:
     void Barrier(const Patience& patience) override;
     void Leave() override;
     void ExpectTimeout(Seconds timeout) override { m_link->ExpectTimeout(timeout); }
+
+    const std::vector<size_t>& Members() const { return m_members; }
+
+    /// All ranks call it together, with no sum under way.
+    void SetRoute(HostRoute route) { m_route = std::move(route); }
 
     /// In this group or in any other.
     bool HasLinkFailed() const;
@@ -53,6 +59,15 @@ private:
     void ExchangeWithAll(const auto& transferWith, const Patience& patience);
 
     void Sum(const Reduction& reduction);
+    void SumEnvelopes(const Reduction& reduction);
+
+    /// Gives each rank the sums of its own one of m_slices, and then every rank all of them.
+    void SumSlices(Summand summand, const Patience& patience);
+    void SpreadSlices(const Patience& patience);
+
+    /// Whether another rank is this one's deputy, and the other way round.
+    bool IsMyDeputy(size_t rank) const { return m_route.IsDeputy(rank, Rank()); }
+    bool IsDeputyFor(size_t rank) const { return m_route.IsDeputy(Rank(), rank); }
 
     std::shared_ptr<Link> m_link;
     std::shared_ptr<Courier> m_courier;
@@ -60,6 +75,9 @@ private:
     size_t m_group = 0;
     std::vector<Envelope> m_envelopes;
     std::vector<Transfer> m_transfers;
-    Workspace m_terms;
+    HostRoute m_route{Rank(), Size()};
+    std::vector<std::span<std::byte>> m_slices = std::vector<std::span<std::byte>>(Size());
+    std::vector<const std::byte*> m_terms;
+    Workspace m_received;
 };
 } // namespace lockstep

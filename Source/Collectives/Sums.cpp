@@ -1,8 +1,9 @@
 #include "Collectives/Sums.h"
 
+#include "Kernels/FloatBits.h"
+
 #include <algorithm>
 #include <array>
-#include <bit>
 
 namespace lockstep
 {
@@ -21,14 +22,8 @@ struct ThroughFloat
 {
     using Stored = uint16_t;
     using Wide = float;
-    static float Widen(uint16_t value) { return std::bit_cast<float>(uint32_t{value} << 16); }
-
-    // To the nearest, and a tie to the even one. A NaN that a sum of bf16 gives has no low bits that could carry.
-    static uint16_t Narrow(float value)
-    {
-        const auto bits = std::bit_cast<uint32_t>(value);
-        return static_cast<uint16_t>((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16);
-    }
+    static float Widen(uint16_t value) { return FromBFloat16(value); }
+    static uint16_t Narrow(float value) { return NearestBFloat16(value); }
 };
 
 template <typename Format>

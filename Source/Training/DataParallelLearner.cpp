@@ -157,8 +157,11 @@ bool DataParallelLearner::UpdateInSharedMemory(GradientBuckets& gradients, CNTK:
         return false;
     const Patience patience = m_team.For(ExchangingWeights, Step());
     Count(minibatch);
-    m_rule->UpdateTogether(*m_shared, gradients, minibatch.numberOfSamples, minibatch.atEndOfSweep, m_watch, patience);
-    return true;
+    return Recorded(*m_rule, gradients, minibatch.numberOfSamples, [&] {
+        m_rule->UpdateTogether(*m_shared, gradients, minibatch.numberOfSamples, minibatch.atEndOfSweep, m_watch,
+                               patience);
+        return true;
+    });
 }
 
 bool DataParallelLearner::UpdateByRule(GradientBuckets& gradients, const CNTK::MinibatchInfo& minibatch)

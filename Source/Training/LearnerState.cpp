@@ -50,7 +50,8 @@ void LearnerState::Divide(const std::shared_ptr<const Shards>& shards)
     Assign(places);
 }
 
-void LearnerState::Share(const std::vector<std::shared_ptr<Storage>>& whole, std::span<const Range> own)
+void LearnerState::Share(const std::vector<std::shared_ptr<Storage>>& whole, std::span<const Range> own,
+                         bool holdsZeros)
 {
     if (m_isShared && m_pieces.front().memory == whole.front())
         return;
@@ -65,10 +66,10 @@ void LearnerState::Share(const std::vector<std::shared_ptr<Storage>>& whole, std
         for (size_t block = 0; block < m_blocks; ++block)
         {
             const size_t offset = (block * count + own[i].begin) * width;
-            if (before.empty())
-                ZeroBytes({whole[i]->Data() + offset}, own[i].Size() * width);
-            else
+            if (!before.empty())
                 CopyBytes({whole[i]->Data() + offset}, {before[i]->Data() + offset}, own[i].Size() * width);
+            else if (!holdsZeros)
+                ZeroBytes({whole[i]->Data() + offset}, own[i].Size() * width);
         }
         m_pieces.push_back({i, {0, count}, whole[i]});
     }

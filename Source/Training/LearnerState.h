@@ -30,7 +30,7 @@ public:
 
     /// From now on works on `whole`, which the ranks of a host share, and into which it copies its `own` elements of
     /// each parameter. Any other change of the state first leaves that memory, since a peer may be reading it.
-    void Share(const std::vector<std::shared_ptr<Storage>>& whole, std::span<const Range> own);
+    void Share(const std::vector<std::shared_ptr<Storage>>& whole, std::span<const Range> own, bool holdsZeros);
 
     /// The whole state. A sharded one is gathered on every rank's host, which is a collective call.
     std::vector<std::shared_ptr<Storage>> Whole();

@@ -36,6 +36,7 @@ bool Recorded(CNTK::Learner& learner, const GradientMap& gradients, size_t sampl
 template <typename Update>
 bool Recorded(CNTK::Learner& learner, GradientBuckets& gradients, size_t samples, const Update& update)
 {
-    return IsRecording() ? RecordUpdate(learner, gradients.Views(), samples, update) : update();
+    GradientMap none;
+    return Recorded(learner, IsRecording() ? gradients.Views() : none, samples, update);
 }
 } // namespace lockstep

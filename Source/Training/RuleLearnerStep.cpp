@@ -94,7 +94,7 @@ void RuleLearner::UpdateTogether(SharedUpdate& shared, const GradientBuckets& gr
                                  GradientWatch& watch, const Patience& patience)
 {
     BeginUpdate(samples);
-    m_state.Share(shared.State(), shared.OwnElements());
+    m_state.Share(shared.State(), shared.OwnElements(), shared.TakeFreshState());
     PrepareCalls([&](size_t i) { return gradients.GradientMemory(i); }, static_cast<double>(samples));
     shared.UpdateOwnSlice(m_calls);
     shared.CollectWeights(m_calls, watch, patience);

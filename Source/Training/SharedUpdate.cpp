@@ -4,6 +4,8 @@
 #include "Backends/Cpu/Updates.h"
 #include "Collectives/SharedMemory/Region.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 
 namespace lockstep
@@ -43,6 +45,7 @@ SharedUpdate::SharedUpdate(Team team, GradientBuckets& gradients, size_t stateBl
     const std::shared_ptr<Storage> buckets = partOf(m_team.Rank() * bytes, bytes);
     PreferHugePages({buckets->Data(), bytes});
     gradients.MoveTo(buckets);
+    malloc_trim(0); // The heap keeps what has been freed so far, and the buckets and the state will not reuse it.
 
     const size_t count = gradients.Parameters().size();
     m_own.reserve(count);

@@ -28,6 +28,9 @@ public:
     const std::vector<std::shared_ptr<Storage>>& State() const { return m_state; }
     const std::vector<Range>& OwnElements() const { return m_own; }
 
+    /// True only the first time, when the state is still all zeros.
+    bool TakeFreshState() { return std::exchange(m_isStateFresh, false); }
+
     /// Step 2, with a call for all of each parameter.
     void UpdateOwnSlice(std::span<const UpdateCall> calls);
 
@@ -51,5 +54,6 @@ private:
     size_t m_bytesSentInStep = 0;
     Finding m_finding;
     std::vector<Finding> m_findings;
+    bool m_isStateFresh = true;
 };
 } // namespace lockstep

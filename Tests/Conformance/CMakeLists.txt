@@ -18,10 +18,6 @@ foreach(source IN LISTS probes)
     set(compare ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/compare.py ${CMAKE_CURRENT_SOURCE_DIR}/${probe}.expected)
     set(run $<TARGET_FILE:${target}> ${CMAKE_CURRENT_SOURCE_DIR}/${group})
 
-    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${probe}.pending)
-        lockstep_test(NAME conformance/${probe}/pending COMMAND ${compare} --pending)
-    endif()
-
     # A first line of "// ranks: 1 2 3" asks for a run under mpiexec at each count, and "// ranks each: 2 3" for that
     # with an expected file for each count.
     file(STRINGS ${source} marker LIMIT_COUNT 1 REGEX "^// ranks( each)?:")

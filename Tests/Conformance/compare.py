@@ -2,9 +2,6 @@
 
 A number with a point or an exponent must be close, and closer in a case with f64 in its name.
 Other words must be equal.
-
-A file beside EXPECTED that ends in .pending lists cases that need what is not supported yet. They must throw an error
-that says so. With --pending in place of a command, this only reports them as skipped.
 """
 
 import re
@@ -33,25 +30,12 @@ def matches(name, expected, actual):
 
 
 def main():
-    listed = Path(sys.argv[1]).with_suffix(".pending")
-    pending = listed.read_text().split() if listed.exists() else []
-    if sys.argv[2:] == ["--pending"]:
-        print("skipped, because they need what is not supported yet:", *pending)
-        return 77
-
     with tempfile.TemporaryDirectory() as folder:
         run = subprocess.run(sys.argv[2:], capture_output=True, text=True, timeout=280, check=False, cwd=folder)
     sys.stderr.write(run.stderr)
     run.check_returncode()
-    for case in pending:
-        if not re.search(f"^{case} threw: .*not supported yet", run.stderr, re.MULTILINE):
-            sys.exit(f"{case} no longer says that something is not supported yet: take it out of {listed}")
-
-    def due(text):
-        return {name: values for name, values in checks(text) if name.partition(".")[0] not in pending}
-
-    expected = due(Path(sys.argv[1]).read_text())
-    actual = due(run.stdout)
+    expected = dict(checks(Path(sys.argv[1]).read_text()))
+    actual = dict(checks(run.stdout))
     wrong = [
         name
         for name in expected | actual

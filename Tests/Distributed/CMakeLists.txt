@@ -4,7 +4,7 @@ foreach(program Reference Allocations)
     target_link_libraries(${program} PRIVATE Lockstep::Lockstep Boost::unit_test_framework)
     target_compile_options(${program} PRIVATE -O0)
 endforeach()
-target_sources(Reference PRIVATE Embeddings.cpp Sequences.cpp)
+target_sources(Reference PRIVATE Embeddings.cpp Sequences.cpp SharedUpdates.cpp)
 
 lockstep_test(NAME reference/no-launcher COMMAND Reference)
 foreach(ranks 1 2)

@@ -4,6 +4,7 @@
 #include <mpi.h>
 
 #include <array>
+#include <cmath>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -77,7 +78,8 @@ void Interrupt(const std::function<void(const Job&)>& interruption, const DataPa
 void TrainWithCheckpoints()
 {
     const std::string pause = Setting("PAUSE", "");
-    const Job job({.timeout = std::chrono::seconds(pause.empty() ? 0 : 4)}, 50000);
+    const Job job(
+        {.timeout = std::chrono::seconds(pause.empty() ? 0 : 4), .shardUpdate = Setting("SHARDED", "") == "1"}, 50000);
     InitializeDistributed()->Barrier();
     const std::filesystem::path checkpoint = Setting("CHECKPOINT", "");
     if (std::filesystem::exists(checkpoint))
@@ -93,6 +95,17 @@ void TrainWithCheckpoints()
     const NDArrayViewPtr weights = job.weights.Value()->DeepClone(DeviceDescriptor::CPUDevice());
     const float* values = weights->DataBuffer<float>();
     std::printf("%zu %.9g %.9g %.9g\n", first, values[0], values[25001], values[49999]);
+}
+
+// In step 3, all ranks but the first have an infinite gradient for one weight, which the first rank updates.
+void MeetAnInfinity()
+{
+    const Job job({}, 1000);
+    job.TrainUntil(2);
+    std::vector<float> sample(1000);
+    sample[5] = WorkerRank() == 0 ? 0 : HUGE_VALF;
+    job.trainer->TrainMinibatch({{job.x, Value::CreateBatch({1000}, sample, DeviceDescriptor::CPUDevice())}}, false);
+    job.TrainUntil(5);
 }
 
 void PrintDevice()
@@ -165,6 +178,7 @@ int main(int argc, char** argv)
              Report();
          }},
         {"checkpoints", TrainWithCheckpoints},
+        {"meets-an-infinity", MeetAnInfinity},
         {"different-schedules", [] { Job({}, 2, WorkerRank() == 0 ? 0.01 : 0.5).TrainUntil(1); }},
         {"different-models", [] { Job({}, 2 + WorkerRank()).TrainUntil(1); }},
         {"throws", [] { Interrupt([](const Job&) { throw std::runtime_error("the disk is on fire"); }); }},
@@ -208,7 +222,6 @@ int main(int argc, char** argv)
              Interrupt([](const Job&) { std::raise(std::system("sleep 20 &") + SIGKILL); },
                        {.timeout = 15s}); // NOLINT(cert-env33-c)
          }},
-        {"stalls-for-long", [&] { Interrupt(stall); }},
         {"stalls-at-a-barrier", [&] { WorkerRank() == 1 ? stall() : InitializeDistributed()->Barrier(); }},
     };
     const std::string name = argc == 2 ? argv[1] : "";

@@ -1,5 +1,6 @@
 """hosts.py SCENARIOS: jobs on two hosts, which are network namespaces joined by a virtual cable."""
 
+import json
 import os
 import shlex
 import subprocess
@@ -9,56 +10,32 @@ import time
 import unittest
 from pathlib import Path
 
+from namespaces import ADDRESSES, HOSTS, ip, on, two_hosts
+
 PROGRAM = [sys.argv[1], "checkpoints"]
-SKIPPED = 77
-ADDRESSES = ("10.77.0.1", "10.77.0.2")
-HOSTS = [f"lockstep-{os.getpid()}-{name}" for name in "ab"]
 TIMEOUT = ["timeout", "--kill-after=5", "90"]
-
-
-def ip(*arguments):
-    subprocess.run(["ip", *arguments], check=True, capture_output=True)
-
-
-def make_hosts():
-    for host in HOSTS:
-        ip("netns", "add", host)
-    ip("-n", HOSTS[0], "link", "add", "cable", "type", "veth", "peer", "name", "cable", "netns", HOSTS[1])
-    for host, address in zip(HOSTS, ADDRESSES, strict=True):
-        ip("-n", host, "address", "add", f"{address}/24", "dev", "cable")
-        for device in ("lo", "cable"):
-            ip("-n", host, "link", "set", device, "up")
-    # mpiexec outlives its ranks until TCP gives up on the other host: after 13 s rather than 15 minutes.
-    for index in (0, 1):
-        subprocess.run(
-            [*on(index), "sh", "-c", "echo 5 > /proc/sys/net/ipv4/tcp_retries2"], check=True, capture_output=True
-        )
-
-
-def on(index):
-    name = HOSTS[index]
-    return ["ip", "netns", "exec", name, "unshare", "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', name]
 
 
 class Hosts(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
-    def start(self, backend, checkpoint, **settings):
-        """Rank 0 is on the first host, and ranks 1 and 2 on the second."""
+    def start(self, backend, checkpoint, places=(0, 1, 1), **settings):
+        """`places` has the host of each rank. Under MPI, the first host has the first ranks."""
         settings |= {"CHECKPOINT": str(self.folder / checkpoint), "OMP_NUM_THREADS": "1"}
         if backend == "alone":
             commands = [(PROGRAM, {})]
         elif backend == "gloo":
-            meeting = {"WORLD_SIZE": "3", "MASTER_ADDR": ADDRESSES[0], "MASTER_PORT": "29500"}
-            commands = [([*on(min(rank, 1)), *PROGRAM], {"RANK": str(rank), **meeting}) for rank in range(3)]
+            meeting = {"WORLD_SIZE": str(len(places)), "MASTER_ADDR": ADDRESSES[0], "MASTER_PORT": "29500"}
+            commands = [([*on(host), *PROGRAM], {"RANK": str(rank), **meeting}) for rank, host in enumerate(places)]
         else:
             ssh = self.folder / "remote-shell"
             ssh.write_text(f'#!/bin/sh\nshift\nexec {shlex.join(on(1))} sh -c "$*"\n')
             ssh.chmod(0o700)
             options = {"plm_rsh_agent": str(ssh), "pml": "ob1", "btl": "self,tcp", "btl_tcp_if_include": "cable"}
             mpiexec = ["mpiexec", "--allow-run-as-root", "--bind-to", "none", "--leave-session-attached"]
-            mpiexec += ["--host", f"{ADDRESSES[0]}:1,{ADDRESSES[1]}:2", "-n", "3"]
+            mpiexec += ["--host", f"{ADDRESSES[0]}:{places.count(0)},{ADDRESSES[1]}:{places.count(1)}"]
+            mpiexec += ["-n", str(len(places))]
             commands = [([*on(0), *mpiexec, *PROGRAM], {f"OMPI_MCA_{name}": text for name, text in options.items()})]
         processes = []
         for line, own in commands:
@@ -78,12 +55,13 @@ class Hosts(unittest.TestCase):
             self.assertEqual(status == 0, succeeds, text)
         return text
 
-    def weights(self, backend, checkpoint, first_step):
-        text = self.finish(self.start(backend, checkpoint))
+    def weights(self, backend, checkpoint, first_step, places=(0, 1, 1), **settings):
+        text = self.finish(self.start(backend, checkpoint, places, **settings))
         (line,) = {line for line in text.splitlines() if line[:1].isdigit()}
         self.assertEqual(line.split()[0], str(first_step))
         if backend != "alone":
-            self.assertIn(f"back end {backend}, 3 workers on 2 hosts", text)
+            self.assertIn(f"back end {backend}, {len(places)} workers on 2 hosts", text)
+            self.assertEqual("shared memory within a host" in text, "LOCKSTEP_SHARED_MEMORY" not in settings, text)
         return [float(word) for word in line.split()[1:]]
 
     def check(self, backend):
@@ -105,6 +83,25 @@ class Hosts(unittest.TestCase):
             ip("-n", host, "neighbour", "flush", "all")
         self.assertEqual(self.weights(backend, "broken", 4), unbroken)
 
+    def bytes_on_the_cable(self):
+        line = ["ip", "-n", HOSTS[0], "-json", "-statistics", "link", "show", "cable"]
+        return json.loads(subprocess.run(line, check=True, capture_output=True).stdout)[0]["stats64"]["tx"]["bytes"]
+
+    def test_a_sum_crosses_the_cable_once_for_each_host(self):
+        alone = self.weights("alone", "alone", 0)
+        sent = []
+        for settings in ({}, {"LOCKSTEP_SHARED_MEMORY": "0"}):
+            before = self.bytes_on_the_cable()
+            weights = self.weights("gloo", f"run-{len(sent)}", 0, (0, 1, 0, 1), **settings)
+            sent.append(self.bytes_on_the_cable() - before)
+            for weight, expected in zip(weights, alone, strict=True):
+                self.assertAlmostEqual(weight, expected, delta=1e-5 * abs(expected))
+        self.assertLess(sent[0], 0.7 * sent[1])
+
+    def test_the_order_of_a_sum_depends_only_on_the_places(self):
+        expected = self.weights("mpi", "mpi", 0, (0, 0, 1, 1))
+        self.assertEqual(self.weights("gloo", "gloo", 0, (0, 0, 1, 1), SHARDED="1"), expected)
+
     def test_gloo(self):
         self.check("gloo")
 
@@ -112,21 +109,6 @@ class Hosts(unittest.TestCase):
         self.check("mpi")
 
 
-def main():
-    try:
-        try:
-            make_hosts()
-        except (OSError, subprocess.CalledProcessError) as error:
-            print(f"skipped: network namespaces need iproute2 and the privilege to make them: {error}")
-            sys.exit(SKIPPED)
-        unittest.main(argv=sys.argv[:1])
-    finally:
-        for host in HOSTS:
-            if Path("/run/netns", host).exists():
-                left = subprocess.run(["ip", "netns", "pids", host], capture_output=True, text=True).stdout.split()
-                subprocess.run(["kill", "-9", *left], capture_output=True)
-                ip("netns", "delete", host)
-
-
 if __name__ == "__main__":
-    main()
+    with two_hosts():
+        unittest.main(argv=sys.argv[:1])

@@ -205,6 +205,12 @@ class Failing(Jobs):
         for (scenario, way), job in self.each(itertools.product(patterns, WAYS), lambda case: run(*case)):
             self.assert_fails(job, patterns[scenario], way)
 
+    def test_a_non_finite_gradient_is_reported_once_by_the_rank_that_had_it(self):
+        job = run("meets-an-infinity", "gloo", 3)
+        self.assertEqual(set(job.statuses), {0}, job)
+        self.assertEqual(job.stderr.count("non-finite"), 1, job)
+        self.assertRegex(job.stderr, "rank 1: warning: non-finite gradient .*'w'.* on rank 1 in step 3")
+
     def test_learners_must_agree(self):
         self.assert_fails(run("different-schedules", "serial"), r"0.01 \(until 2\), but rank 1 has a learning rate")
 

@@ -1,36 +1,15 @@
 #include "Backends/GradientKernels.h"
 
 #include "Backends/Cpu/Parallel.h"
+#include "Kernels/FloatBits.h"
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 
 namespace lockstep
 {
 namespace
 {
-uint16_t NearestBFloat16(float number)
-{
-    const auto bits = std::bit_cast<uint32_t>(number);
-    const bool isNan = (bits & 0x7FFFFFFFU) > 0x7F800000U; // Rounding could turn it into a number.
-    return static_cast<uint16_t>((isNan ? 0x7FC00000U : bits + 0x7FFFU + (bits >> 16 & 1U)) >> 16);
-}
-
-// Adding 1 to an exponent carries into the sign only if it is all ones. Integers vectorize on any processor.
-template <typename T>
-bool AnyIsNonFinite(const T* numbers, Range range)
-{
-    using Bits = std::conditional_t<sizeof(T) == sizeof(uint32_t), uint32_t, uint64_t>;
-    constexpr auto exponent = std::bit_cast<Bits>(std::numeric_limits<T>::infinity());
-    constexpr auto one = std::bit_cast<Bits>(std::numeric_limits<T>::min());
-    Bits carries = 0;
-#pragma omp simd reduction(| : carries)
-    for (size_t i = range.begin; i < range.end; ++i)
-        carries |= (std::bit_cast<Bits>(numbers[i]) & exponent) + one;
-    return std::countl_zero(carries) == 0;
-}
-
 class OnCpu final : public GradientKernels
 {
 public:
@@ -48,7 +27,7 @@ public:
         InParallel(element, count, [=]<typename T>(Range range) {
 #pragma omp simd
             for (size_t i = range.begin; i < range.end; ++i)
-                static_cast<T*>(to)[i] = std::bit_cast<float>(uint32_t{from[i]} << 16);
+                static_cast<T*>(to)[i] = FromBFloat16(from[i]);
         });
     }
 
@@ -57,7 +36,7 @@ public:
     {
         std::atomic<bool> isFound = false;
         InParallel(element, count, [&]<typename T>(Range range) {
-            if (AnyIsNonFinite(static_cast<const T*>(data), range))
+            if (!AreFinite(static_cast<const T*>(data) + range.begin, range.Size()))
                 isFound = true;
         });
         for (uint64_t* each : {mark, sharedMark})

@@ -2,10 +2,10 @@
 #include "Backends/Cpu/Updates.h"
 
 #include "Backends/Cpu/Parallel.h"
+#include "Kernels/FloatBits.h"
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 #include <numeric>
 
 #undef HWY_TARGET_INCLUDE
@@ -26,33 +26,10 @@ constexpr size_t TileSize = 256;
 template <typename T>
 struct TileTerms
 {
-    using Bits = std::conditional_t<sizeof(T) == sizeof(uint32_t), uint32_t, uint64_t>;
-
     const RankGradients& gradients;
     Range tile;
 
-    // Adding 1 to an exponent carries into the sign only if it is all ones.
-    static Bits SignIfNonFinite(T number)
-    {
-        constexpr auto exponent = std::bit_cast<Bits>(std::numeric_limits<T>::infinity());
-        constexpr auto one = std::bit_cast<Bits>(std::numeric_limits<T>::min());
-        Bits bits = 0;
-        __builtin_memcpy(&bits, &number, sizeof bits);
-        return (bits & exponent) + one;
-    }
-
     T* Of(size_t rank) const { return static_cast<T*>(gradients.ofRank[rank]) + tile.begin; }
-
-    bool IsFinite(size_t rank) const
-    {
-        const T* terms = Of(rank);
-        const size_t size = tile.Size();
-        Bits signs = 0;
-#pragma omp simd reduction(| : signs)
-        for (size_t i = 0; i < size; ++i)
-            signs |= SignIfNonFinite(terms[i]);
-        return std::countl_zero(signs) != 0;
-    }
 
     // Returns the sums, which may be in `buffer`, and lowers `culprit` to a rank with a non-finite term.
     HWY_NOINLINE const T* Sum(T* buffer, size_t& culprit) const
@@ -60,7 +37,7 @@ struct TileTerms
         const size_t ranks = gradients.ofRank.size();
         const size_t size = tile.Size();
         const T* soFar = Of(0);
-        Bits signs = 0;
+        BitsOf<T> signs = 0;
         for (size_t rank = 1; rank < ranks; ++rank, soFar = buffer)
         {
             const T* terms = Of(rank);
@@ -74,7 +51,7 @@ struct TileTerms
         }
         if (ranks == 1 || std::countl_zero(signs) == 0)
             for (size_t rank = 0; rank < std::min(ranks, culprit); ++rank)
-                if (!IsFinite(rank))
+                if (!AreFinite(Of(rank), size))
                     culprit = rank;
         return soFar;
     }

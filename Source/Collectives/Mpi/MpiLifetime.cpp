@@ -1,5 +1,6 @@
 #include "Collectives/Mpi/MpiLifetime.h"
 
+#include "Base/Environment.h"
 #include "Base/Errors.h"
 #include "Base/Worker.h"
 
@@ -57,9 +58,19 @@ void AtExit(int status, void* /*unused*/)
         FinalizeIfSafe();
 }
 
+// Open MPI takes a fifth of a second to load the libraries of fabrics, even where there is none to find.
+void SkipAbsentFabrics()
+{
+    const bool isOneHost = TextSetting("OMPI_COMM_WORLD_LOCAL_SIZE", "") == TextSetting("OMPI_COMM_WORLD_SIZE", "0");
+    const bool hasFabric = access("/sys/class/infiniband", F_OK) == 0 || access("/sys/class/cxi", F_OK) == 0;
+    if (isOneHost && !hasFabric && !IsSet("OMPI_MCA_pml"))
+        setenv("OMPI_MCA_mtl", "^psm,psm2,ofi", 0);
+}
+
 // MPI_Init waits for every rank, has no deadline, and cannot be interrupted.
 void Initialize(const Patience& patience)
 {
+    SkipAbsentFabrics();
     std::promise<void> initialized;
     const std::jthread watchdog([&, done = initialized.get_future()] {
         const auto isDoneWithin = [&](Seconds time) {

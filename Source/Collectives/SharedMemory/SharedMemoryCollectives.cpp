@@ -4,15 +4,11 @@
 #include "Base/Profile/Span.h"
 
 #include <algorithm>
-#include <atomic>
 
 namespace lockstep
 {
 namespace
 {
-constexpr size_t MailboxBytes = size_t{256} << 10;
-constexpr size_t CacheLine = 64;
-
 // Up to here, a second round costs more than having every rank add up everything.
 constexpr size_t SmallReductionBytes = 4096;
 
@@ -22,82 +18,26 @@ void ForEachPiece(size_t bytes, size_t pieceBytes, const auto& visit)
     for (size_t begin = 0; begin == 0 || begin < bytes; begin += pieceBytes)
         visit(Range{begin, std::min(bytes, begin + pieceBytes)});
 }
+
+// The part of a piece that lies within a block.
+Range PieceWithin(Range piece, size_t bytes)
+{
+    return {std::min(piece.begin, bytes), std::min(piece.end, bytes)};
+}
+
+auto EqualBlocks(std::span<const std::byte> all, size_t count)
+{
+    return [all, bytes = all.size() / count](size_t rank) { return all.subspan(rank * bytes, bytes); };
+}
+
+size_t LongestBlock(const auto& blockOf, size_t count)
+{
+    size_t longest = 0;
+    for (size_t rank = 0; rank < count; ++rank)
+        longest = std::max(longest, blockOf(rank).size());
+    return longest;
+}
 } // namespace
-
-// One rank's part of the memory, which only that rank writes.
-struct SharedMemoryCollectives::Post
-{
-    alignas(CacheLine) uint64_t roundsEntered;
-    uint64_t hasLeft;
-    std::array<Call, 2> calls;
-    alignas(CacheLine) std::array<std::array<std::byte, MailboxBytes>, 2> mailboxes;
-};
-
-size_t SharedMemoryCollectives::BytesFor(size_t ranks)
-{
-    return ranks * sizeof(Post);
-}
-
-SharedMemoryCollectives::SharedMemoryCollectives(size_t rank, size_t size, std::shared_ptr<std::byte> memory,
-                                                 std::function<bool(size_t)> hasGone)
-    : Collectives(rank, size), m_memory(std::move(memory)), m_hasGone(std::move(hasGone)), m_terms(size)
-{
-}
-
-SharedMemoryCollectives::Post& SharedMemoryCollectives::PostOf(size_t rank) const
-{
-    return reinterpret_cast<Post*>(m_memory.get())[rank];
-}
-
-std::byte* SharedMemoryCollectives::Outbox() const
-{
-    RequireUsable();
-    return PostOf(Rank()).mailboxes[(m_round + 1) % 2].data();
-}
-
-const std::byte* SharedMemoryCollectives::Inbox(size_t rank) const
-{
-    return PostOf(rank).mailboxes[m_round % 2].data();
-}
-
-void SharedMemoryCollectives::CompleteRound(const Call& call, const Patience& patience)
-{
-    Attempt([&] {
-        Post& own = PostOf(Rank());
-        own.calls[++m_round % 2] = call;
-        std::atomic_ref(own.roundsEntered).store(m_round, std::memory_order_release);
-        WaitForAll(patience);
-        for (size_t rank = 0; rank < Size(); ++rank)
-            call.RequireSame(Rank(), PostOf(rank).calls[m_round % 2], rank);
-    });
-}
-
-void SharedMemoryCollectives::WaitForAll(const Patience& patience) const
-{
-    const auto isLate = [&](size_t rank) {
-        return std::atomic_ref(PostOf(rank).roundsEntered).load(std::memory_order_acquire) < m_round;
-    };
-    const auto hasGone = [&](size_t rank) {
-        return std::atomic_ref(PostOf(rank).hasLeft).load(std::memory_order_acquire) != 0 ||
-               (m_hasGone && m_hasGone(rank));
-    };
-    Waiter waiter(patience);
-    for (size_t first = 0; first < Size(); ++first)
-        while (isLate(first))
-        {
-            const bool isReportDue = waiter.Pause();
-            std::vector<size_t> late;
-            for (size_t rank = first; rank < Size() && (isReportDue || waiter.IsSleeping()); ++rank)
-            {
-                if (isLate(rank) && hasGone(rank) && isLate(rank)) // It may have come and gone meanwhile.
-                    throw std::runtime_error(patience.AbsenceMessage(rank));
-                if (isReportDue && isLate(rank))
-                    late.push_back(rank);
-            }
-            if (!late.empty())
-                waiter.Report(NameRanks(late));
-        }
-}
 
 void SharedMemoryCollectives::StartSum(const Reduction& reduction)
 {
@@ -106,22 +46,44 @@ void SharedMemoryCollectives::StartSum(const Reduction& reduction)
         m_reductions.push_back(reduction);
 }
 
-void SharedMemoryCollectives::DealBlocks(std::span<const std::byte> outgoing, const Call& call,
-                                         const Patience& patience, const auto& use)
+void SharedMemoryCollectives::DealBlocks(const auto& blockOf, const Call& call, const Patience& patience,
+                                         const auto& use)
 {
-    const size_t blockBytes = outgoing.size() / Size();
     const size_t pieceBytes = MailboxBytes / Size() / CacheLine * CacheLine;
-    ForEachPiece(blockBytes, pieceBytes, [&](Range piece) {
-        const auto pieceFor = [&](size_t rank) { return outgoing.data() + rank * blockBytes + piece.begin; };
+    ForEachPiece(LongestBlock(blockOf, Size()), pieceBytes, [&](Range piece) {
         for (size_t rank = 0; rank < Size(); ++rank)
-            if (rank != Rank())
-                std::copy_n(pieceFor(rank), piece.Size(), Outbox() + rank * pieceBytes);
+            if (const Range part = PieceWithin(piece, blockOf(rank).size()); rank != Rank())
+            {
+                std::copy_n(blockOf(rank).data() + part.begin, part.Size(), Outbox() + rank * pieceBytes);
+                CountSent(part.Size());
+            }
         CompleteRound(call, patience);
+        const Range own = PieceWithin(piece, blockOf(Rank()).size());
         for (size_t rank = 0; rank < Size(); ++rank)
-            m_terms[rank] = rank == Rank() ? pieceFor(rank) : Inbox(rank) + Rank() * pieceBytes;
-        use(piece);
+            m_terms[rank] = rank == Rank() ? blockOf(rank).data() + own.begin : Inbox(rank) + Rank() * pieceBytes;
+        use(own);
     });
-    CountSent(outgoing.size() - blockBytes);
+}
+
+void SharedMemoryCollectives::SumBlocks(std::span<const std::span<std::byte>> blocks, Summand summand,
+                                        const Patience& patience)
+{
+    const Call call(Call::Kind::ReduceScatter, blocks.front().size(), patience, static_cast<size_t>(summand));
+    DealBlocks([&](size_t rank) { return blocks[rank]; }, call, patience,
+               [&](Range piece) { SumInOrder(summand, m_terms, blocks[Rank()].data() + piece.begin, piece.Size()); });
+}
+
+void SharedMemoryCollectives::SpreadBlocks(std::span<const std::span<std::byte>> blocks, const Patience& patience)
+{
+    ForEachPiece(LongestBlock([&](size_t rank) { return blocks[rank]; }, Size()), MailboxBytes, [&](Range piece) {
+        const Range own = PieceWithin(piece, blocks[Rank()].size());
+        std::copy_n(blocks[Rank()].data() + own.begin, own.Size(), Outbox());
+        CompleteRound({Call::Kind::AllGather, blocks.front().size(), patience}, patience);
+        for (size_t rank = 0; rank < Size(); ++rank)
+            if (const Range part = PieceWithin(piece, blocks[rank].size()); rank != Rank())
+                std::copy_n(Inbox(rank), part.Size(), blocks[rank].data() + part.begin);
+    });
+    CountSent((Size() - 1) * blocks[Rank()].size());
 }
 
 void SharedMemoryCollectives::FinishSums(const Patience& /*patience*/)
@@ -133,7 +95,7 @@ void SharedMemoryCollectives::FinishSums(const Patience& /*patience*/)
         const Call call(sum.scatters ? Call::Kind::ReduceScatter : Call::Kind::AllReduce, sum.bytes, sum.patience,
                         static_cast<size_t>(sum.summand));
         if (sum.scatters)
-            DealBlocks(data, call, sum.patience, [&](Range piece) {
+            DealBlocks(EqualBlocks(data, Size()), call, sum.patience, [&](Range piece) {
                 SumInOrder(sum.summand, m_terms, sum.data + Rank() * (sum.bytes / Size()) + piece.begin, piece.Size());
             });
         else
@@ -208,10 +170,12 @@ void SharedMemoryCollectives::AllToAll(std::span<const std::byte> outgoing, std:
 {
     const Span span(Activity::Communication, "all-to-all in shared memory");
     FinishSums(patience);
-    DealBlocks(outgoing, {Call::Kind::AllToAll, outgoing.size(), patience}, patience, [&](Range piece) {
-        for (size_t rank = 0; rank < Size(); ++rank)
-            std::copy_n(m_terms[rank], piece.Size(), incoming.data() + rank * (incoming.size() / Size()) + piece.begin);
-    });
+    DealBlocks(EqualBlocks(outgoing, Size()), {Call::Kind::AllToAll, outgoing.size(), patience}, patience,
+               [&](Range piece) {
+                   for (size_t rank = 0; rank < Size(); ++rank)
+                       std::copy_n(m_terms[rank], piece.Size(),
+                                   incoming.data() + rank * (incoming.size() / Size()) + piece.begin);
+               });
 }
 
 void SharedMemoryCollectives::Barrier(const Patience& patience)
@@ -219,11 +183,5 @@ void SharedMemoryCollectives::Barrier(const Patience& patience)
     const Span span(Activity::Communication, "barrier in shared memory");
     FinishSums(patience);
     CompleteRound({Call::Kind::Barrier, 0, patience}, patience);
-}
-
-void SharedMemoryCollectives::Leave()
-{
-    std::atomic_ref(PostOf(Rank()).hasLeft).store(1, std::memory_order_release);
-    Collectives::Leave();
 }
 } // namespace lockstep

@@ -17,8 +17,9 @@ public:
     static size_t BytesFor(size_t ranks);
 
     /// `memory` starts as zeros. `hasGone`, if any, is asked about the late ranks now and then during a long wait.
+    /// It and the messages know the ranks by their `names`, if these are only some of a job's.
     SharedMemoryCollectives(size_t rank, size_t size, std::shared_ptr<std::byte> memory,
-                            std::function<bool(size_t rank)> hasGone = {});
+                            std::function<bool(size_t rank)> hasGone = {}, std::vector<size_t> names = {});
 
     /// Only notes the request: the cores that would move the data are the ones that compute.
     void StartSum(const Reduction& reduction) override;
@@ -30,7 +31,14 @@ public:
     void Barrier(const Patience& patience) override;
     void Leave() override;
 
+    /// There is a block for each rank, of any size. Each gets the sums of its own, or gives its own to all.
+    void SumBlocks(std::span<const std::span<std::byte>> blocks, Summand summand, const Patience& patience);
+    void SpreadBlocks(std::span<const std::span<std::byte>> blocks, const Patience& patience);
+
 private:
+    static constexpr size_t MailboxBytes = size_t{256} << 10;
+    static constexpr size_t CacheLine = 64;
+
     struct Post;
 
     Post& PostOf(size_t rank) const;
@@ -44,14 +52,15 @@ private:
     void CompleteRound(const Call& call, const Patience& patience);
     void WaitForAll(const Patience& patience) const;
 
-    /// Sends each rank its block of `outgoing`, a piece in each round. `use` gets the place of the piece in a block,
+    /// Sends each rank `blockOf(rank)`, a piece in each round. `use` gets the place of the piece in this rank's block,
     /// and finds what each rank has sent in m_terms.
-    void DealBlocks(std::span<const std::byte> outgoing, const Call& call, const Patience& patience, const auto& use);
+    void DealBlocks(const auto& blockOf, const Call& call, const Patience& patience, const auto& use);
 
     void AllReduceChunk(std::span<std::byte> chunk, Summand summand, const Call& call, const Patience& patience);
 
     std::shared_ptr<std::byte> m_memory;
     std::function<bool(size_t)> m_hasGone;
+    std::vector<size_t> m_names;
     uint64_t m_round = 0;
     std::vector<Reduction> m_reductions;
     std::vector<const std::byte*> m_terms;

@@ -12,12 +12,12 @@
 
 namespace lockstep
 {
-std::shared_ptr<Collectives> TrySharedMemory(Collectives& network, const std::shared_ptr<Link>& link,
-                                             const Patience& patience)
+std::shared_ptr<SharedMemoryCollectives> TrySharedMemory(LinkCollectives& group, const std::shared_ptr<Link>& link,
+                                                         const Patience& patience)
 {
     std::random_device entropy;
     std::array<uint32_t, 2> token{entropy(), entropy()};
-    network.Broadcast(std::as_writable_bytes(std::span(token)), 0, patience);
+    group.Broadcast(std::as_writable_bytes(std::span(token)), 0, patience);
     const std::string name = fmt::format("/lockstep-{:08x}{:08x}", token[0], token[1]);
 
     std::shared_ptr<std::byte> memory;
@@ -25,23 +25,39 @@ std::shared_ptr<Collectives> TrySharedMemory(Collectives& network, const std::sh
     std::vector<int> errors;
     for (const bool creating : {true, false})
     {
-        if (creating == (network.Rank() == 0))
+        if (creating == (group.Rank() == 0))
         {
-            memory = MapSegment(name, SharedMemoryCollectives::BytesFor(network.Size()), creating);
+            memory = MapSegment(name, SharedMemoryCollectives::BytesFor(group.Size()), creating);
             error = memory ? 0 : errno;
         }
-        network.AllGatherInto(errors, error, patience);
+        group.AllGatherInto(errors, error, patience);
     }
     UnlinkSegment(name);
 
     const auto failure = std::ranges::find_if(errors, [](int code) { return code != 0; });
     if (failure == errors.end())
-        return std::make_shared<SharedMemoryCollectives>(network.Rank(), network.Size(), memory,
-                                                         [link](size_t rank) { return link->HasGone(rank); });
-    if (network.Rank() == 0)
+        return std::make_shared<SharedMemoryCollectives>(
+            group.Rank(), group.Size(), memory, [link](size_t rank) { return link->HasGone(rank); }, group.Members());
+    if (group.Rank() == 0)
         Log(CNTK::TraceLevel::Warning,
             fmt::format("gradients go as messages, which is slower, because /dev/shm cannot be used: {}",
                         std::strerror(*failure)));
     return nullptr;
+}
+
+bool TryToRouteByHost(LinkCollectives& network, const std::shared_ptr<Link>& link, const HostRoute::Hosts& hosts,
+                      const Patience& patience)
+{
+    const std::vector<size_t>& own = *std::ranges::find_if(
+        hosts, [&](const std::vector<size_t>& ranks) { return std::ranges::binary_search(ranks, network.Rank()); });
+    LinkCollectives group(network, own);
+    std::shared_ptr<SharedMemoryCollectives> neighbours =
+        own.size() == 1 ? nullptr : TrySharedMemory(group, link, patience);
+    std::vector<int> hasFailed;
+    network.AllGatherInto(hasFailed, own.size() > 1 && !neighbours ? 1 : 0, patience);
+    if (std::ranges::count(hasFailed, 1) != 0)
+        return false;
+    network.SetRoute({network.Rank(), hosts, std::move(neighbours)});
+    return true;
 }
 } // namespace lockstep

@@ -1,12 +1,15 @@
 // Moving the workers of one host from their back end's messages to shared memory.
 #pragma once
 
-#include "Collectives/Collectives.h"
-#include "Collectives/Link.h"
+#include "Collectives/LinkCollectives.h"
 
 namespace lockstep
 {
-/// Null on every rank if any of them cannot map the memory. `link` tells of workers that have died.
-std::shared_ptr<Collectives> TrySharedMemory(Collectives& network, const std::shared_ptr<Link>& link,
-                                             const Patience& patience);
+/// Null on every rank of `group` if any of them cannot map the memory. `link` tells of workers that have died.
+std::shared_ptr<SharedMemoryCollectives> TrySharedMemory(LinkCollectives& group, const std::shared_ptr<Link>& link,
+                                                         const Patience& patience);
+
+/// Has the ranks of each host add up their terms before `network` sends them, unless some host's cannot.
+bool TryToRouteByHost(LinkCollectives& network, const std::shared_ptr<Link>& link, const HostRoute::Hosts& hosts,
+                      const Patience& patience);
 } // namespace lockstep

@@ -1,0 +1,114 @@
+// On one host the ranks share a built-in learner's update and its state, and a program cannot tell.
+#include "EveryLearner.h"
+#include "Model.h"
+
+using namespace support;
+
+namespace
+{
+// The same model twice. A learner of the program's own gets whole sums, so every rank updates `whole` in full.
+class Twins
+{
+public:
+    explicit Twins(const MakeLearner& make, DataType type = DataType::Float, size_t hidden = 101)
+        : m_shared({.type = type, .records = false, .hidden = hidden, .learner = Keeping(make, m_locals[0])}, true),
+          m_whole({.type = type, .hidden = hidden, .learner = Keeping(make, m_locals[1])}, true)
+    {
+    }
+
+    void Train(size_t steps)
+    {
+        for (const size_t end = m_step + steps; m_step < end; ++m_step)
+            for (const Model* model : {&m_shared, &m_whole})
+                model->trainer->TrainMinibatch(model->Samples(7 * m_step + WorkerRank(), (m_step + WorkerRank()) % 3),
+                                               false, model->device);
+        for (size_t i = 0; i < m_shared.parameters.size(); ++i)
+            BOOST_TEST((NumbersOf(m_shared.parameters[i].Value()) == NumbersOf(m_whole.parameters[i].Value())));
+    }
+
+    // Each rank does it while the others are somewhere else.
+    void CompareStates() const
+    {
+        for (size_t rank = 0; rank < WorkerCount(); ++rank)
+        {
+            if (rank == WorkerRank())
+                BOOST_TEST((m_locals[0]->CreateCheckpoint()[L"smoothed_gradients"] ==
+                            m_locals[1]->CreateCheckpoint()[L"smoothed_gradients"]));
+            InitializeDistributed()->Barrier();
+        }
+    }
+
+    const std::array<LearnerPtr, 2>& Locals() const { return m_locals; }
+
+private:
+    static MakeLearner Keeping(const MakeLearner& make, LearnerPtr& kept)
+    {
+        return [&](const std::vector<Parameter>& parameters) { return kept = make(parameters); };
+    }
+
+    std::array<LearnerPtr, 2> m_locals;
+    Model m_shared;
+    Model m_whole;
+    size_t m_step = 0;
+};
+} // namespace
+
+BOOST_AUTO_TEST_CASE(ASharedUpdateHasTheBitsOfAWholeOne)
+{
+    std::map<std::string, MakeLearner> learners = EveryLearner();
+    learners["SGD"] = [](const std::vector<Parameter>& p) { return SGDLearner(p, 0.1); };
+    learners["AdaGrad without a mean"] = [](const std::vector<Parameter>& p) { return AdaGradLearner(p, 0.05, false); };
+    learners.erase("SGD with noise"); // A learner that is hidden in another does not get rank 0's seed.
+    for (const auto& [name, learner] : learners)
+    {
+        BOOST_TEST_INFO_SCOPE(name);
+        Twins twins(learner, name.size() % 2 == 0 ? DataType::Float : DataType::Double);
+        twins.Train(4);
+        twins.CompareStates();
+    }
+    Twins(learners.at("Adam"), DataType::Float, 8001).Train(3); // Several buckets.
+}
+
+BOOST_AUTO_TEST_CASE(EachRankMayUseASharedStateByItself)
+{
+    Twins twins(EveryLearner().at("Adam"));
+    twins.Train(3);
+    std::vector<Dictionary> saved;
+    saved.reserve(2);
+    for (const LearnerPtr& local : twins.Locals())
+        saved.push_back(local->CreateCheckpoint());
+
+    // The last rank still reads the old state when the others have cleared theirs.
+    for (const bool isLast : {false, true})
+    {
+        if (isLast == (WorkerRank() + 1 == WorkerCount()))
+            for (size_t i = 0; i < saved.size(); ++i)
+            {
+                BOOST_TEST((twins.Locals().at(i)->CreateCheckpoint() == saved[i]));
+                twins.Locals().at(i)->ResetSmoothedGradients();
+            }
+        InitializeDistributed()->Barrier();
+    }
+    twins.Train(2);
+
+    for (size_t i = 0; i < saved.size(); ++i)
+        twins.Locals().at(i)->RestoreFromCheckpoint(saved[i]);
+    twins.Train(2);
+
+    for (const LearnerPtr& local : twins.Locals())
+    {
+        std::unordered_map<Parameter, NDArrayViewPtr> gradients;
+        for (const Parameter& parameter : local->Parameters())
+            gradients[parameter] = parameter.Value()->DeepClone();
+        local->Update(gradients, 1, false);
+    }
+    twins.Train(2);
+
+    for (const double rate : {0.0, 0.01})
+    {
+        for (const LearnerPtr& local : twins.Locals())
+            local->ResetLearningRate(rate);
+        twins.Train(2);
+    }
+    twins.CompareStates();
+}
