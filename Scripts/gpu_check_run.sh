@@ -90,6 +90,7 @@ check_gpus() {
     # Time is kept back for the benchmarks.
     deadline=$((deadline - 110))
     check "operator table on the GPU" 170 "${ours[@]}" "$bin/unit-tests" --run_test=GpuKernels
+    check "mixed precision" 20 "${ours[@]}" "$bin/unit-tests" --run_test=MixedPrecisionTests
     check "GPU against CPU training" 40 "${ours[@]}" "$bin/GpuTraining"
     if (($1 > 1)); then
         check "reference tests at 2 ranks over NCCL" 90 "${mpiexec[@]}" -n 2 "$bin/Reference"

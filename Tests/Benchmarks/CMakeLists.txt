@@ -9,3 +9,9 @@ target_link_libraries(overlap-benchmark PRIVATE Lockstep::Lockstep)
 
 add_executable(lengths EXCLUDE_FROM_ALL lengths.cpp)
 target_link_libraries(lengths PRIVATE Lockstep::Lockstep)
+
+add_executable(fma-peak peak.cpp)
+target_compile_options(fma-peak PRIVATE -O3 -ffp-contract=fast)
+
+lockstep_test(NAME benchmark-report USES_MPI ENVIRONMENT PYTHONDONTWRITEBYTECODE=1
+    COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_compare.py ${CMAKE_CURRENT_BINARY_DIR})

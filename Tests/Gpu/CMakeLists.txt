@@ -14,6 +14,8 @@ if(TARGET lockstep_cuda)
     list(APPEND real LOCKSTEP_GPU_MODULE=$<TARGET_FILE:lockstep_cuda>)
 endif()
 lockstep_test(NAME gpu/operators LABELS gpu ENVIRONMENT ${real} TIMEOUT 900 COMMAND require-gpu ${table})
+set(mixed $<TARGET_FILE:unit-tests> --run_test=MixedPrecisionTests --log_level=test_suite)
+lockstep_test(NAME gpu/mixed-precision LABELS gpu ENVIRONMENT ${real} COMMAND require-gpu ${mixed})
 lockstep_test(NAME gpu/training LABELS gpu ENVIRONMENT ${real} COMMAND require-gpu $<TARGET_FILE:GpuTraining>)
 # As two hosts, so that NCCL is used even if there is only one GPU.
 lockstep_test(NAME gpu/reference/2-ranks LABELS gpu ENVIRONMENT ${real} NCCL_SOCKET_IFNAME=lo USES_MPI
@@ -47,6 +49,9 @@ lockstep_test(NAME cuda/data-parallel LABELS cuda ENVIRONMENT ${simulated}
     COMMAND unit-tests --run_test=DataParallelTests/Large*,CompressionHalves*,ANonFinite*)
 lockstep_test(NAME cuda/sparse LABELS cuda ENVIRONMENT ${simulated}
     COMMAND unit-tests --run_test=SparseTests/Products*,OneHot*,SgdTouches*)
+lockstep_test(NAME cuda/mixed-precision LABELS cuda ENVIRONMENT ${simulated} COMMAND ${mixed})
+lockstep_test(NAME cuda/mixed-precision/too-old LABELS cuda ENVIRONMENT ${simulated} SIMULATED_GENERATION=7
+    COMMAND unit-tests --run_test=MixedPrecisionTests/TheSwitch*)
 lockstep_test(NAME cuda/steady-step LABELS cuda ENVIRONMENT ${simulated} COMMAND GpuTraining --run_test=Simulated/ASteady*)
 lockstep_test(NAME cuda/overlap LABELS cuda ENVIRONMENT ${simulated} SIMULATED_GPUS=2 USES_MPI
     COMMAND ${mpiexec} 2 $<TARGET_FILE:GpuTraining> --run_test=Simulated/Buckets*)
@@ -72,7 +77,7 @@ target_link_libraries(simulated-gpu PRIVATE lockstep_cuda_objects)
 target_compile_definitions(simulated-gpu PRIVATE LOCKSTEP_HAS_CUDA)
 lockstep_test(NAME cuda/compiles LABELS cuda ENVIRONMENT ${simulated} SIMULATED_CHECK_CUDA=1 TIMEOUT 900
     COMMAND ${table} --run_test=!GpuKernels/PastTwoToThe31)
-set_property(TEST cuda/learners/2-ranks APPEND PROPERTY ENVIRONMENT SIMULATED_CHECK_CUDA=1)
+set_property(TEST cuda/learners/2-ranks cuda/mixed-precision APPEND PROPERTY ENVIRONMENT SIMULATED_CHECK_CUDA=1)
 
 add_executable(CudaModule CudaModule.cpp)
 target_include_directories(CudaModule PRIVATE ..)

@@ -102,7 +102,7 @@ class Profiles(Case):
 
     def test_it_changes_no_result_and_names_stay_text(self):
         plain = self.launch("", "named", LOCKSTEP_PROFILE="")
-        self.assertEqual((plain.stderr, os.listdir(self.folder)), ("", ["data.ctf"]))
+        self.assertEqual((plain.stderr, list(self.folder.iterdir())), ("", [self.folder / "data.ctf"]))
         job = self.launch("", "named")
         self.assertEqual(job.stdout, plain.stdout)
         self.assertNotIn("\x1b", job.stderr)

@@ -1,5 +1,6 @@
 #include "Backends/Cpu/CpuBackend.h"
 
+#include "Backends/Cpu/Bf16.h"
 #include "Backends/Cpu/Kernels.h"
 #include "Backends/Cpu/Parallel.h"
 #include "Backends/Cpu/Quantization.h"
@@ -16,6 +17,8 @@ public:
 
     std::unique_ptr<Kernel> Prepare(const ir::Instruction& instruction) const override
     {
+        if (std::unique_ptr<Kernel> rounding = cpu::MakeBf16Kernel(instruction))
+            return rounding;
         return instruction.Visit([&](const auto& operation) { return cpu::MakeKernel(operation, instruction); });
     }
 

@@ -37,6 +37,19 @@ cublasStatus_t Call(const auto& function, cublasHandle_t handle, const ColumnMaj
                     wide(gemm.b.stride), &beta, static_cast<T*>(gemm.c.memory), wide(gemm.c.leading),
                     wide(gemm.c.stride), wide(gemm.batch));
 }
+
+cublasStatus_t CallWithBFloat16(cublasHandle_t handle, const ColumnMajorGemm& gemm)
+{
+    const auto operation = [](bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
+    const auto wide = [](size_t size) { return static_cast<int64_t>(size); };
+    const float alpha = 1;
+    const auto beta = static_cast<float>(gemm.beta);
+    return LOCKSTEP_CUBLAS_SYMBOL(cublasGemmStridedBatchedEx_64)(
+        handle, operation(gemm.transposeA), operation(gemm.transposeB), wide(gemm.m), wide(gemm.n), wide(gemm.k),
+        &alpha, gemm.a.memory, CUDA_R_16BF, wide(gemm.a.leading), wide(gemm.a.stride), gemm.b.memory, CUDA_R_16BF,
+        wide(gemm.b.leading), wide(gemm.b.stride), &beta, gemm.c.memory, CUDA_R_32F, wide(gemm.c.leading),
+        wide(gemm.c.stride), wide(gemm.batch), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+}
 } // namespace
 
 Cublas::Cublas(const Context& context)
@@ -55,6 +68,8 @@ Cublas::Cublas(const Context& context)
 
 void Cublas::Multiply(const ColumnMajorGemm& gemm) const
 {
+    if (gemm.hasBFloat16Operands)
+        return Check(CallWithBFloat16(m_handle, gemm), "a cuBLAS product in bfloat16");
     Check(gemm.element == DataType::Float
               ? Call<float>(LOCKSTEP_CUBLAS_SYMBOL(cublasSgemmStridedBatched_64), m_handle, gemm)
               : Call<double>(LOCKSTEP_CUBLAS_SYMBOL(cublasDgemmStridedBatched_64), m_handle, gemm),

@@ -90,7 +90,7 @@ private:
             // An algorithm is listed once for each kind of math, and those on tensor cores are not what will run.
             const bool isPlainMath = candidate.mathType == CUDNN_DEFAULT_MATH || candidate.mathType == CUDNN_FMA_MATH;
             size_t bytes = 0;
-            if (m_workspaceBytes > modestBytes && (isPlainMath || AllowsTf32()) &&
+            if (m_workspaceBytes > modestBytes && (isPlainMath || AllowsTf32() || m_call.isBFloat16) &&
                 candidate.status == CUDNN_STATUS_SUCCESS && candidate.determinism == CUDNN_DETERMINISTIC &&
                 sizeOf(m_handle, first, second, m_descriptors.convolution.get(), result, candidate.algo, &bytes) ==
                     CUDNN_STATUS_SUCCESS &&

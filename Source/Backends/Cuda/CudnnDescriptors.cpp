@@ -65,7 +65,8 @@ CudnnDescriptors::CudnnDescriptors(const WindowCall& call, bool allowTf32)
     const auto* gradient = std::get_if<ir::PoolGradient>(&call.operation);
     const ir::Pool* pools = gradient ? &gradient->pool : std::get_if<ir::Pool>(&call.operation);
     const ir::Window& window = convolves ? convolves->window : pools->window;
-    const cudnnDataType_t type = call.element == DataType::Float ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
+    const cudnnDataType_t sums = call.element == DataType::Float ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
+    const cudnnDataType_t type = call.isBFloat16 ? CUDNN_DATA_BFLOAT16 : sums;
     const cudnnTensorFormat_t format = call.isChannelsLast ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
 
     // Whatever the format, cuDNN lists the dimensions as rows, channels, pixels.
@@ -92,11 +93,13 @@ CudnnDescriptors::CudnnDescriptors(const WindowCall& call, bool allowTf32)
         convolution = Create(LOCKSTEP_CUDNN_SYMBOL(cudnnCreateConvolutionDescriptor),
                              LOCKSTEP_CUDNN_SYMBOL(cudnnDestroyConvolutionDescriptor));
         LOCKSTEP_CUDNN(cudnnSetConvolutionNdDescriptor, convolution.get(), Rank(padding), padding.data(),
-                       strides.data(), Dimensions({}, window, &Axis::dilation).data(), CUDNN_CROSS_CORRELATION, type);
+                       strides.data(), Dimensions({}, window, &Axis::dilation).data(), CUDNN_CROSS_CORRELATION, sums);
         LOCKSTEP_CUDNN(cudnnSetConvolutionGroupCount, convolution.get(), static_cast<int>(convolves->groups));
         // Unlike cuBLAS, cuDNN uses TF32 by default.
         LOCKSTEP_CUDNN(cudnnSetConvolutionMathType, convolution.get(),
-                       allowTf32 || type == CUDNN_DATA_DOUBLE ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH);
+                       call.isBFloat16                          ? CUDNN_TENSOR_OP_MATH
+                       : allowTf32 || type == CUDNN_DATA_DOUBLE ? CUDNN_DEFAULT_MATH
+                                                                : CUDNN_FMA_MATH);
         LOCKSTEP_CUDNN(cudnnGetConvolutionNdForwardOutputDim, convolution.get(), image.get(), kernel.get(),
                        Rank(derived), derived.data());
     }

@@ -1,6 +1,7 @@
 // Every convolution goes to cuDNN. A tensor that is not in a form that it takes is restaged in the workspace.
 #include "Backends/Gpu/Kernels.h"
 #include "Backends/Gpu/WindowCalls.h"
+#include "Backends/GradientKernels.h"
 #include "Base/Arithmetic.h"
 #include "IR/Build.h"
 
@@ -63,7 +64,7 @@ Staging ImageStaging(const ir::Dims& pixels, size_t channels, bool isChannelsLas
 }
 
 // The call, and the stagings by ConvolutionPart.
-std::pair<WindowCall, std::array<Staging, 3>> Fit(ir::Convolution convolution, DataType element)
+std::pair<WindowCall, std::array<Staging, 3>> Fit(ir::Convolution convolution, DataType element, bool wantsBFloat16)
 {
     convolution.window = WithAtLeast(2, convolution.window);
     // cuDNN has all three passes in channels-last form only for floats with two axes.
@@ -82,7 +83,10 @@ std::pair<WindowCall, std::array<Staging, 3>> Fit(ir::Convolution convolution, D
         stagings[0].shifts[i] = -std::exchange(axis.padding, 0);
         stagings[0].extents[i] = axis.input = static_cast<size_t>(axis.Source(axis.output - 1, axis.size - 1)) + 1;
     }
-    return {{element, 1, isChannelsLast, convolution, convolution.channels}, stagings};
+    // Not for the forms for which cuDNN may have no deterministic algorithm in bfloat16.
+    const bool isBFloat16 = wantsBFloat16 && isChannelsLast && convolution.groups == 1 &&
+                            convolution.window.ProductOf(&ir::WindowAxis::dilation) == 1;
+    return {{element, 1, isChannelsLast, convolution, convolution.channels, isBFloat16}, stagings};
 }
 
 class ConvolutionKernel final : public Kernel
@@ -92,22 +96,25 @@ public:
                       const std::pair<WindowCall, std::array<Staging, 3>>& fitted)
         : m_target(target), m_tensors(Describe(computes, target, fitted.second)),
           m_calls(target.backend, fitted.first,
-                  {m_tensors[0].RowStride(), m_tensors[1].RowStride(), m_tensors[2].RowStride()})
+                  {m_tensors[0].RowStride(), m_tensors[1].RowStride(), m_tensors[2].RowStride()}),
+          m_isBFloat16(fitted.first.isBFloat16)
     {
     }
 
     void Run(const KernelCall& call) override
     {
-        constexpr size_t alignment = 256;
         const size_t rows = std::max(m_tensors[0].type->Rows(call.rows), m_tensors[1].type->Rows(call.rows));
         std::array<size_t, 4> offsets{};
         for (size_t i = 0; i < 3; ++i)
             offsets[i + 1] =
                 offsets[i] +
                 (m_tensors[i].restage
-                     ? RoundUp(m_tensors[i].StagedSize(call.rows) * DataTypeSize(m_tensors[i].type->element), alignment)
+                     ? RoundUp(m_tensors[i].StagedSize(call.rows) * DataTypeSize(m_tensors[i].type->element), Alignment)
                      : 0);
-        std::byte* workspace = call.workspace->Reserve(offsets[3] + m_calls.WorkspaceBytes(rows));
+        size_t roundedBytes = 0;
+        for (const Tensor& tensor : m_tensors)
+            roundedBytes += m_isBFloat16 ? tensor.RoundedBytes(call.rows) : 0;
+        std::byte* workspace = call.workspace->Reserve(offsets[3] + roundedBytes + m_calls.WorkspaceBytes(rows));
 
         const std::array given{call.inputs[0], call.inputs[1], call.outputs[0]};
         std::array<void*, 3> staged{};
@@ -117,13 +124,18 @@ public:
             if (m_tensors[i].restage)
                 m_target.backend.ForEach(m_tensors[i].restage, m_tensors[i].StagedSize(call.rows),
                                          std::array{given[i], staged[i]});
-        m_calls.Run(rows, staged, workspace + offsets[3]);
+        if (m_isBFloat16)
+            RunRounded(rows, call.rows, staged, workspace + offsets[3]);
+        else
+            m_calls.Run(rows, staged, workspace + offsets[3]);
         if (m_tensors[2].restage)
             m_target.backend.ForEach(m_tensors[2].restage, m_tensors[2].type->Size(call.rows),
                                      std::array{staged[2], given[2]});
     }
 
 private:
+    static constexpr size_t Alignment = 256;
+
     struct Tensor
     {
         const ir::Type* type;
@@ -132,7 +144,26 @@ private:
 
         size_t RowStride() const { return type->HasRows() ? stagedRow : 0; }
         size_t StagedSize(ir::RowCounts rows) const { return type->Rows(rows) * stagedRow; }
+        size_t RoundedBytes(ir::RowCounts rows) const
+        {
+            return RoundUp(StagedSize(rows) * sizeof(uint16_t), Alignment);
+        }
     };
+
+    // cuDNN takes all three tensors in one type, so the result is rounded too.
+    void RunRounded(size_t rows, ir::RowCounts counts, const std::array<void*, 3>& floats, std::byte* workspace)
+    {
+        const GradientKernels& conversions = GradientKernels::Of(m_target.backend.Device());
+        std::array<void*, 3> rounded{};
+        for (size_t i = 0; i < 3; ++i)
+            rounded[i] = std::exchange(workspace, workspace + m_tensors[i].RoundedBytes(counts));
+        for (size_t i = 0; i < 2; ++i)
+            conversions.Compress(DataType::Float, m_tensors[i].StagedSize(counts), floats[i],
+                                 static_cast<uint16_t*>(rounded[i]));
+        m_calls.Run(rows, rounded, workspace);
+        conversions.Expand(DataType::Float, m_tensors[2].StagedSize(counts), static_cast<uint16_t*>(rounded[2]),
+                           floats[2]);
+    }
 
     // The two operands, and then the result.
     static std::array<Tensor, 3> Describe(ConvolutionPart computes, const Target& target,
@@ -156,12 +187,13 @@ private:
     Target m_target;
     std::array<Tensor, 3> m_tensors;
     WindowCalls m_calls;
+    bool m_isBFloat16;
 };
 } // namespace
 
 std::unique_ptr<Kernel> MakeKernel(const ir::Convolution& convolution, const Target& target)
 {
-    return std::make_unique<ConvolutionKernel>(convolution.computes, target,
-                                               Fit(convolution, target.instruction.outputs[0].element));
+    return std::make_unique<ConvolutionKernel>(
+        convolution.computes, target, Fit(convolution, target.instruction.outputs[0].element, UsesBFloat16(target)));
 }
 } // namespace lockstep::gpu

@@ -40,6 +40,7 @@ struct ColumnMajorGemm
     double beta;
     Matrix c;
     size_t batch;
+    bool hasBFloat16Operands = false; ///< `c` and the sums are floats.
 };
 
 /// A convolution or pooling in the form that cuDNN takes: two or three axes, equal padding on both sides, and fewer
@@ -55,6 +56,11 @@ struct WindowCall
     /// A gradient is only ever that of an average.
     std::variant<ir::Convolution, ir::Pool, ir::PoolGradient> operation;
     size_t channels = 1;
+
+    /// For a convolution of floats: all three tensors are bfloat16, and the sums are floats.
+    bool isBFloat16 = false;
+
+    size_t ElementBytes() const { return isBFloat16 ? sizeof(uint16_t) : DataTypeSize(element); }
 };
 
 class WindowPass

@@ -1,7 +1,5 @@
-// The small kernels, and products.
+// The small kernels.
 #include "Backends/Gpu/Kernels.h"
-
-#include "Backends/Gemm.h"
 
 #include <fmt/core.h>
 
@@ -87,35 +85,6 @@ inline void Element(const Arguments& arguments, Index i)
     return KernelFrom([&type, &backend = target.backend, function, seed = random.seed](const KernelCall& call) {
         backend.ForEach(function, type.Rows(call.rows) * ((type.RowSize() + 3) / 4), InputsAndOutputs(call),
                         std::array<uint64_t, 2>{seed, type.RowSize()});
-    });
-}
-
-std::unique_ptr<Kernel> MakeKernel(const ir::MatMul& /*product*/, const Target& target)
-{
-    return KernelFrom([target](const KernelCall& call) {
-        // Read as column-major, a row-major matrix is its transpose, so the operands swap places.
-        const Gemm gemm = DescribeGemm(target.instruction, call.rows);
-        const DataType element = target.instruction.outputs[0].element;
-        const bool addsUp = gemm.strideC == 0;
-        ColumnMajorGemm swapped{element,
-                                gemm.transposeB,
-                                gemm.transposeA,
-                                gemm.n,
-                                gemm.m,
-                                gemm.k,
-                                {call.inputs[1], gemm.leadingB, gemm.strideB},
-                                {call.inputs[0], gemm.leadingA, gemm.strideA},
-                                0,
-                                {call.outputs[0], gemm.leadingC, gemm.strideC},
-                                addsUp ? 1 : gemm.batch};
-
-        // The products of one batched call run at once, so those that add up need a call each.
-        for (size_t done = 0; done < gemm.batch; done += swapped.batch, swapped.beta = 1)
-        {
-            target.backend.Compute().Multiply(swapped);
-            for (ColumnMajorGemm::Matrix* operand : {&swapped.a, &swapped.b})
-                operand->memory = static_cast<std::byte*>(operand->memory) + operand->stride * DataTypeSize(element);
-        }
     });
 }
 } // namespace lockstep::gpu

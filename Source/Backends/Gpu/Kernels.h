@@ -35,6 +35,9 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Unpool& unpool, const Target& targe
 std::unique_ptr<Kernel> MakeKernel(const ir::RegionPool& pool, const Target& target);
 std::unique_ptr<Kernel> MakeKernel(const ir::RegionPoolGradient& gradient, const Target& target);
 
+/// Whether a product or convolution is to round its operands. It warns once if the GPU cannot.
+bool UsesBFloat16(const Target& target);
+
 std::unique_ptr<Kernel> KernelFrom(std::function<void(const KernelCall&)> run);
 
 /// Runs an EachElement kernel over `space`. Its pointers are the instruction's inputs and then its outputs.

@@ -44,7 +44,7 @@ public:
         for (size_t row = 0; row < rows; row += m_mostRows)
         {
             const auto at = [&](size_t i) {
-                return static_cast<std::byte*>(tensors[i]) + row * m_rowSizes[i] * DataTypeSize(m_call.element);
+                return static_cast<std::byte*>(tensors[i]) + row * m_rowSizes[i] * m_call.ElementBytes();
             };
             PassFor(std::min(rows - row, m_mostRows))
                 .Run(at(0), at(1), at(2), workspace, row > 0 && m_rowSizes[2] == 0);

@@ -4,12 +4,40 @@
 
 #include <cblas.h>
 
+#include <bit>
+
 namespace simulated
 {
 using namespace lockstep;
 
 namespace
 {
+float Widened(const void* memory, size_t index)
+{
+    return std::bit_cast<float>(uint32_t{static_cast<const uint16_t*>(memory)[index]} << 16U);
+}
+
+uint16_t Narrowed(float number)
+{
+    const auto bits = std::bit_cast<uint32_t>(number);
+    return static_cast<uint16_t>((bits + 0x7FFFU + (bits >> 16U & 1U)) >> 16U);
+}
+
+void MultiplyWidened(ColumnMajorGemm gemm)
+{
+    const auto widen = [&](ColumnMajorGemm::Matrix& matrix, size_t columns) {
+        std::vector<float> floats((gemm.batch - 1) * matrix.stride + columns * matrix.leading);
+        for (size_t i = 0; i < floats.size(); ++i)
+            floats[i] = Widened(matrix.memory, i);
+        matrix.memory = floats.data();
+        return floats;
+    };
+    const std::vector<float> a = widen(gemm.a, gemm.transposeA ? gemm.m : gemm.k);
+    const std::vector<float> b = widen(gemm.b, gemm.transposeB ? gemm.k : gemm.n);
+    gemm.hasBFloat16Operands = false;
+    Multiply(gemm);
+}
+
 // A tensor of the IR, and where each of its elements is in cuDNN's memory.
 struct Operand
 {
@@ -67,6 +95,8 @@ void Multiply(const ColumnMajorGemm& gemm)
 {
     if (gemm.batch > 1 && gemm.c.stride < gemm.m * gemm.n)
         throw std::logic_error("the results of a batched product overlap");
+    if (gemm.hasBFloat16Operands)
+        return MultiplyWidened(gemm);
     WithElementType(gemm.element, [&]<typename T> {
         const auto call = [] {
             if constexpr (std::is_same_v<T, float>)
@@ -92,10 +122,11 @@ void Slide(const WindowCall& call, const void* first, const void* second, void* 
 {
     const std::array<Operand, 3> operands = OperandsOf(call);
     WithElementType(call.element, [&]<typename T> {
-        const auto read = [](const Operand& operand, const void* memory) {
+        const auto read = [&](const Operand& operand, const void* memory) {
             reference::Tensor tensor{operand.type, operand.rows, std::vector<double>(operand.Size())};
             for (size_t i = 0; memory && i < operand.Size(); ++i)
-                tensor.elements[i] = static_cast<const T*>(memory)[operand.Place(i)];
+                tensor.elements[i] = call.isBFloat16 ? Widened(memory, operand.Place(i))
+                                                     : static_cast<const T*>(memory)[operand.Place(i)];
             return tensor;
         };
         reference::Operands tensors{{read(operands[0], first), read(operands[1], second)},
@@ -103,7 +134,11 @@ void Slide(const WindowCall& call, const void* first, const void* second, void* 
                                     {}};
         std::visit([&](const auto& operation) { reference::Define(operation, tensors); }, call.operation);
         for (size_t i = 0; i < operands[2].Size(); ++i)
-            static_cast<T*>(result)[operands[2].Place(i)] = static_cast<T>(tensors.outputs[0].elements[i]);
+            if (call.isBFloat16)
+                static_cast<uint16_t*>(result)[operands[2].Place(i)] =
+                    Narrowed(static_cast<float>(tensors.outputs[0].elements[i]));
+            else
+                static_cast<T*>(result)[operands[2].Place(i)] = static_cast<T>(tensors.outputs[0].elements[i]);
     });
 }
 } // namespace simulated

@@ -222,7 +222,8 @@ public:
     {
         GpuList list{{}, "SIMULATED_GPUS is 0", false};
         for (unsigned id = 0; id < std::stoul(Setting("SIMULATED_GPUS", "1")); ++id)
-            list.gpus.push_back({{id, 9, 0, 1, "simulated", Memory::Capacity >> 20}, {}});
+            list.gpus.push_back(
+                {{id, std::stoi(Setting("SIMULATED_GENERATION", "9")), 0, 1, "simulated", Memory::Capacity >> 20}, {}});
         for (GpuInfo& gpu : list.gpus) // Of this user's own, since a lock file is named after it.
             fmt::format("sim{}-{}", gpu.properties.deviceId, getuid()).copy(gpu.busId.data(), gpu.busId.size() - 1);
         return list;

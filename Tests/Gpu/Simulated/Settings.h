@@ -1,6 +1,7 @@
 // How tests steer and watch the simulated device. Streams are numbered as in lockstep::Stream.
 //
 //   SIMULATED_GPUS=2          how many there are
+//   SIMULATED_GENERATION=7    the major compute capability
 //   SIMULATED_PRIORITY=201    the order in which streams get to run
 //   SIMULATED_DROP_WAIT=01    stream 0 does not wait for stream 1
 //   SIMULATED_HUNG_RANK=1     that rank's sums never complete

@@ -1,0 +1,80 @@
+// Matrix products, through cuBLAS.
+#include "Backends/Gemm.h"
+#include "Backends/Gpu/Kernels.h"
+#include "Backends/RoundedOperands.h"
+#include "Base/Worker.h"
+
+namespace lockstep::gpu
+{
+namespace
+{
+class ProductKernel final : public Kernel
+{
+public:
+    explicit ProductKernel(const Target& target) : m_target(target)
+    {
+        if (UsesBFloat16(target))
+            m_rounded.emplace(target.instruction, target.backend.Device());
+    }
+
+    void Run(const KernelCall& call) override
+    {
+        std::array operands{call.inputs[0], call.inputs[1]};
+        if (m_rounded)
+        {
+            std::byte* room = call.workspace->Reserve(m_rounded->Bytes(call, 0) + m_rounded->Bytes(call, 1));
+            operands = {m_rounded->Round(call, 0, room), m_rounded->Round(call, 1, room + m_rounded->Bytes(call, 0))};
+        }
+
+        // Read as column-major, a row-major matrix is its transpose, so the operands swap places.
+        const Gemm gemm = DescribeGemm(m_target.instruction, call.rows);
+        const DataType element = m_target.instruction.outputs[0].element;
+        const bool addsUp = gemm.strideC == 0;
+        ColumnMajorGemm swapped{element,
+                                gemm.transposeB,
+                                gemm.transposeA,
+                                gemm.n,
+                                gemm.m,
+                                gemm.k,
+                                {operands[1], gemm.leadingB, gemm.strideB},
+                                {operands[0], gemm.leadingA, gemm.strideA},
+                                0,
+                                {call.outputs[0], gemm.leadingC, gemm.strideC},
+                                addsUp ? 1 : gemm.batch,
+                                m_rounded.has_value()};
+
+        // The products of one batched call run at once, so those that add up need a call each.
+        const size_t operandBytes = m_rounded ? sizeof(uint16_t) : DataTypeSize(element);
+        for (size_t done = 0; done < gemm.batch; done += swapped.batch, swapped.beta = 1)
+        {
+            m_target.backend.Compute().Multiply(swapped);
+            for (ColumnMajorGemm::Matrix* operand : {&swapped.a, &swapped.b})
+                operand->memory = static_cast<std::byte*>(operand->memory) + operand->stride * operandBytes;
+        }
+    }
+
+private:
+    Target m_target;
+    std::optional<RoundedOperands> m_rounded;
+};
+} // namespace
+
+bool UsesBFloat16(const Target& target)
+{
+    if (CNTK::GetMixedPrecision() == CNTK::MixedPrecision::Off ||
+        target.instruction.outputs[0].element != DataType::Float)
+        return false;
+    constexpr int ampere = 8;
+    if (DeviceDescriptor::GetGPUProperties(target.backend.Device()).versionMajor >= ampere)
+        return true;
+    static std::once_flag warns;
+    std::call_once(warns, Log, CNTK::TraceLevel::Warning,
+                   "mixed precision needs a GPU of sm_80 or newer, so this one computes in float");
+    return false;
+}
+
+std::unique_ptr<Kernel> MakeKernel(const ir::MatMul& /*product*/, const Target& target)
+{
+    return std::make_unique<ProductKernel>(target);
+}
+} // namespace lockstep::gpu
