@@ -22,7 +22,9 @@
 
 #include "Lockstep/Axis.h"
 #include "Lockstep/Common.h"
+#include "Lockstep/DataFiles.h"
 #include "Lockstep/DataType.h"
+#include "Lockstep/Deserializers.h"
 #include "Lockstep/Device.h"
 #include "Lockstep/Dictionary.h"
 #include "Lockstep/Distributed.h"

@@ -14,6 +14,7 @@ struct StreamInformation
     DataType m_elementType = DataType::Unknown;
     NDShape m_sampleLayout = NDShape::Unknown();
     bool m_definesMbSize = false;
+    bool m_isBinary = false; ///< Only lattices would be, which are out of scope.
 
     std::wstring AsString() const { return m_name + L"(" + m_sampleLayout.AsString() + L")"; }
 };
@@ -200,10 +201,10 @@ struct MinibatchSourceConfig
     /// Requires every sequence to have one sample.
     bool isFrameModeEnabled = false;
 
-    /// It has no effect.
+    /// Whether several threads decode a minibatch's images, which they do unless it is false. The samples are the same.
     Internal::Optional<bool> isMultithreaded;
 
-    /// Only 0 is supported.
+    /// How many faults in a text file are passed over, each with a warning, before the next is an error.
     size_t maxErrors = 0;
 };
 
