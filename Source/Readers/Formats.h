@@ -1,0 +1,13 @@
+// Opening the file that a deserializer describes.
+#pragma once
+
+#include "Lockstep/MinibatchSource.h"
+#include "Readers/DataFile.h"
+
+namespace lockstep
+{
+/// By the deserializer's "type".
+std::unique_ptr<DataFile> OpenDataFile(const CNTK::Deserializer& deserializer, const OpenOptions& options);
+
+std::unique_ptr<DataFile> OpenCtf(const CNTK::Deserializer& deserializer, const OpenOptions& options);
+} // namespace lockstep
