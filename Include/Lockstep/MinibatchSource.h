@@ -86,6 +86,7 @@ public:
     const StreamInformation& StreamInfo(const Variable& variableToMatch);
 
     /// One worker's share of the next minibatch. At the end of the data the map is empty, for all workers at once.
+    /// A size of 0 sets no limit, but one of the two must be set.
     /// The next call overwrites the map, but a Value stays valid for as long as it is held.
     virtual const std::unordered_map<StreamInformation, MinibatchData>& GetNextMinibatch(
         size_t minibatchSizeInSequences, size_t minibatchSizeInSamples, size_t numberOfWorkers, size_t workerRank,
@@ -201,10 +202,10 @@ struct MinibatchSourceConfig
     /// Requires every sequence to have one sample.
     bool isFrameModeEnabled = false;
 
-    /// Whether several threads decode a minibatch's images, which they do unless it is false. The samples are the same.
+    /// Whether a share is parsed on several threads. By default only images are.
     Internal::Optional<bool> isMultithreaded;
 
-    /// How many faults in a text file are passed over, each with a warning, before the next is an error.
+    /// How many faulty sequences may be left out, each with a warning.
     size_t maxErrors = 0;
 };
 
