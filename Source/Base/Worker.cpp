@@ -15,6 +15,9 @@ namespace lockstep
 namespace
 {
 thread_local Worker* AdoptedWorker = nullptr; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables)
+thread_local std::optional<CNTK::TraceLevel> ScopedLevel;
 } // namespace
 
 Worker::Worker()
@@ -65,10 +68,20 @@ void AdoptWorker(Worker* worker)
     AdoptedWorker = worker;
 }
 
+TraceScope::TraceScope(CNTK::TraceLevel level) : m_outer(ScopedLevel)
+{
+    ScopedLevel = level;
+}
+
+TraceScope::~TraceScope()
+{
+    ScopedLevel = m_outer;
+}
+
 void Log(CNTK::TraceLevel level, std::string_view message)
 {
     const Worker& worker = CurrentWorker();
-    if (level > worker.traceLevel)
+    if (level > ScopedLevel.value_or(worker.traceLevel))
         return;
     constexpr std::array labels{"error", "warning", "info"};
     const std::string rank = worker.count > 1 ? fmt::format(" rank {}", worker.rank.load()) : "";

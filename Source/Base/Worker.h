@@ -70,6 +70,19 @@ Worker& CurrentWorker();
 /// Makes CurrentWorker return `worker` on the calling thread, or with null the process's own again.
 void AdoptWorker(Worker* worker);
 
+/// While it lives, it stands in for the worker's trace level on the calling thread.
+class TraceScope
+{
+public:
+    explicit TraceScope(CNTK::TraceLevel level);
+    TraceScope(const TraceScope&) = delete;
+    TraceScope& operator=(const TraceScope&) = delete;
+    ~TraceScope();
+
+private:
+    std::optional<CNTK::TraceLevel> m_outer;
+};
+
 /// Writes one line to standard error, tagged with the rank if there are several.
 void Log(CNTK::TraceLevel level, std::string_view message);
 } // namespace lockstep

@@ -11,52 +11,52 @@ namespace
 {
 struct StreamView
 {
-    const Corpus& corpus;
+    const StreamFormat& format;
     size_t stream;
+    size_t dimension = format.shape.TotalSize();
 
-    const StreamFormat& Format() const { return corpus.formats[stream]; }
-    const StreamSamples& HolderOf(const Piece& piece) const
-    {
-        return corpus.chunks[piece.sequence.chunk].streams[stream];
-    }
+    const StreamSamples& HolderOf(const Piece& piece) const { return piece.parsed.block->streams[stream]; }
 
     Range SamplesOf(const Piece& piece) const
     {
-        const Range whole = corpus.SamplesOf(piece.sequence, stream);
+        const Range whole = piece.parsed.block->SamplesOf(piece.parsed.index, stream);
         return {whole.begin + piece.steps.begin, std::min(whole.end, whole.begin + piece.steps.end)};
     }
 };
 
-NDArrayViewPtr GatherDense(const StreamView& from, const Share& share, const NDShape& shape, StoragePool& pool)
+NDArrayViewPtr GatherDense(const StreamView& from, const Share& share, size_t steps, StoragePool& pool)
 {
+    const NDShape shape = from.format.shape.AppendShape({steps, share.pieces.size()});
     auto view =
         Access::Make<NDArrayView>(DataType::Float, shape, pool.Take(ByteSize(DataType::Float, shape)), size_t{0});
     auto* next = view->WritableDataBuffer<float>();
-    const size_t padded = shape[0] * shape[1];
+    const size_t padded = from.dimension * steps;
     for (const Piece& piece : share.pieces)
     {
         const StreamSamples& holder = from.HolderOf(piece);
-        const Range entries = holder.EntriesOf(from.SamplesOf(piece), from.Format());
+        const Range samples = from.SamplesOf(piece);
+        const Range entries{samples.begin * from.dimension, samples.end * from.dimension};
         next = std::copy_n(holder.values.data() + entries.begin, entries.Size(), next);
         next = std::fill_n(next, padded - entries.Size(), 0.0F);
     }
     return view;
 }
 
-NDArrayViewPtr GatherSparse(const StreamView& from, const Share& share, const NDShape& shape)
+NDArrayViewPtr GatherSparse(const StreamView& from, const Share& share, size_t steps)
 {
+    const NDShape shape = from.format.shape.AppendShape({steps, share.pieces.size()});
     std::vector<float> values;
     std::vector<int> indices;
     std::vector<int> starts{0};
-    starts.reserve(shape[1] * shape[2] + 1);
+    starts.reserve(steps * share.pieces.size() + 1);
     for (const Piece& piece : share.pieces)
     {
         const StreamSamples& holder = from.HolderOf(piece);
         const Range samples = from.SamplesOf(piece);
-        const Range entries = holder.EntriesOf(samples, from.Format());
+        const Range entries{holder.starts[samples.begin], holder.starts[samples.end]};
         if (values.size() + entries.Size() > INT_MAX)
             ThrowInvalidArgument("GetNextMinibatch: a share of a sparse stream may have at most {} entries", INT_MAX);
-        for (size_t step = 1; step <= shape[1]; ++step)
+        for (size_t step = 1; step <= steps; ++step)
             starts.push_back(static_cast<int>(
                 values.size() + holder.starts[std::min(samples.begin + step, samples.end)] - entries.begin));
         values.insert(values.end(), holder.values.data() + entries.begin, holder.values.data() + entries.end);
@@ -79,9 +79,9 @@ CNTK::NDMaskPtr MaskOfShare(const StreamView& from, const Share& share, size_t s
 }
 } // namespace
 
-CNTK::MinibatchData AssembleStream(const Corpus& corpus, size_t stream, const Share& share, StoragePool& pool)
+CNTK::MinibatchData AssembleStream(const StreamFormat& format, size_t stream, const Share& share, StoragePool& pool)
 {
-    const StreamView from{corpus, stream};
+    const StreamView from{format, stream};
     CNTK::MinibatchData part{nullptr, share.pieces.size(), 0, share.sweepEnd};
     if (share.pieces.empty())
         return part;
@@ -91,11 +91,10 @@ CNTK::MinibatchData AssembleStream(const Corpus& corpus, size_t stream, const Sh
         steps = std::max(steps, from.SamplesOf(piece).Size());
         part.numberOfSamples += from.SamplesOf(piece).Size();
     }
-    const NDShape shape{from.Format().dimension, steps, share.pieces.size()};
     const bool needsMask =
         part.numberOfSamples != steps * share.pieces.size() || std::ranges::any_of(share.pieces, &Piece::continues);
-    part.data = std::make_shared<CNTK::Value>(from.Format().isSparse ? GatherSparse(from, share, shape)
-                                                                     : GatherDense(from, share, shape, pool),
+    part.data = std::make_shared<CNTK::Value>(format.isSparse ? GatherSparse(from, share, steps)
+                                                              : GatherDense(from, share, steps, pool),
                                               needsMask ? MaskOfShare(from, share, steps) : nullptr);
     return part;
 }

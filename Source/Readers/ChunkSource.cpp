@@ -3,6 +3,7 @@
 #include "Base/Access.h"
 #include "Base/Errors.h"
 #include "Base/Profile/Span.h"
+#include "Base/Worker.h"
 #include "Readers/Assembly.h"
 
 namespace lockstep
@@ -12,12 +13,18 @@ namespace
 constexpr const wchar_t* PositionKey = L"minibatchSourcePosition";
 } // namespace
 
-ChunkSource::ChunkSource(std::vector<CNTK::StreamInformation> streams, Corpus corpus,
-                         const CNTK::MinibatchSourceConfig& config)
-    : m_streams(std::move(streams)), m_streamSet(m_streams.begin(), m_streams.end()), m_corpus(std::move(corpus)),
-      m_timeline(m_corpus, config), m_truncationLength(config.truncationLength), m_pools(m_streams.size()),
-      m_prefetcher([this](const Job& job) { return Assemble(job.first, job.second); })
+ChunkSource::ChunkSource(std::unique_ptr<DataFile> file, const CNTK::MinibatchSourceConfig& config)
+    : m_file(std::move(file)), m_truncationLength(config.truncationLength), m_maxErrors(config.maxErrors),
+      m_isMultithreaded(config.isMultithreaded.IsInitialized() ? config.isMultithreaded.Get()
+                                                               : m_file->decodesEachTime),
+      m_traceLevel(config.traceLevel), m_timeline(*m_file, config),
+      m_decoder(m_timeline.GetWindow(), config.randomizationSeed), m_pools(m_file->streams.size()),
+      m_prefetcher([this](const Order& order) { return Assemble(order); })
 {
+    for (const StreamFormat& stream : m_file->streams)
+        m_streams.insert({stream.name, m_streams.size(),
+                          stream.isSparse ? CNTK::StorageFormat::SparseCSC : CNTK::StorageFormat::Dense,
+                          CNTK::DataType::Float, stream.shape, stream.definesSize});
 }
 
 CNTK::Dictionary ChunkSource::GetCheckpointState() const
@@ -35,7 +42,8 @@ void ChunkSource::RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint)
         ThrowInvalidArgument("this is not the state of a built-in minibatch source: it has no minibatchSourcePosition");
     m_prefetcher.Cancel(); // The timeline is its to use otherwise.
     const Cursor cursor = m_timeline.Seek(checkpoint[PositionKey].Value<size_t>());
-    m_state = {cursor, m_truncationLength == 0 ? Slots() : Slots::RestoredFrom(checkpoint, m_corpus, cursor)};
+    m_state = {cursor,
+               m_truncationLength == 0 ? Slots() : Slots::RestoredFrom(checkpoint, m_timeline.GetWindow(), cursor)};
 }
 
 const ChunkSource::Minibatch& ChunkSource::GetNextMinibatch(size_t minibatchSizeInSequences,
@@ -43,9 +51,7 @@ const ChunkSource::Minibatch& ChunkSource::GetNextMinibatch(size_t minibatchSize
                                                             size_t workerRank, const DeviceDescriptor& device)
 {
     const Span span(Activity::Reading, "GetNextMinibatch");
-    if (minibatchSizeInSequences != 0)
-        ThrowNotSupportedYet("a minibatch size in sequences");
-    if (minibatchSizeInSamples == 0)
+    if (minibatchSizeInSamples == 0 && minibatchSizeInSequences == 0)
         ThrowInvalidArgument("GetNextMinibatch: the minibatch size must be at least 1");
     if (workerRank >= numberOfWorkers)
         ThrowInvalidArgument("GetNextMinibatch: there is no rank {} among {} workers", workerRank, numberOfWorkers);
@@ -53,8 +59,12 @@ const ChunkSource::Minibatch& ChunkSource::GetNextMinibatch(size_t minibatchSize
     m_current.clear();
     if (IsEnd(m_state))
         return m_current;
-    const ShareRequest request{minibatchSizeInSamples, numberOfWorkers, workerRank};
-    auto [minibatch, next] = m_prefetcher.Get({m_state, request});
+    const auto limit = [](size_t size) { return size == 0 ? SIZE_MAX : size; };
+    const ShareRequest request{limit(minibatchSizeInSamples), limit(minibatchSizeInSequences), numberOfWorkers,
+                               workerRank};
+    const size_t threads = m_isMultithreaded ? CurrentWorker().Threads() : 1;
+    auto [minibatch, next, faults] = m_prefetcher.Get({m_state, request, threads});
+    PassOver(faults);
     for (auto& [stream, part] : minibatch)
     {
         if (!part.data || part.data->Device() == device)
@@ -65,25 +75,54 @@ const ChunkSource::Minibatch& ChunkSource::GetNextMinibatch(size_t minibatchSize
     m_current = std::move(minibatch);
     m_state = std::move(next);
     if (!IsEnd(m_state))
-        m_prefetcher.Expect({m_state, request});
+        m_prefetcher.Expect({m_state, request, threads});
     return m_current;
 }
 
-std::pair<ChunkSource::Minibatch, ChunkSource::State> ChunkSource::Assemble(State state, const ShareRequest& request)
+void ChunkSource::PassOver(const std::vector<std::string>& faults)
 {
-    Share share = m_truncationLength == 0 ? DealSequences(m_timeline, state.cursor, request)
-                                          : state.slots.Deal(m_timeline, state.cursor, request, m_truncationLength);
-    share.origin.isLast = IsEnd(state);
+    for (const std::string& fault : faults)
+    {
+        if (m_faults.contains(fault))
+            continue;
+        if (m_file->faults + m_faults.size() >= m_maxErrors)
+            ThrowPastMaxErrors(fault, m_maxErrors);
+        m_faults.insert(fault);
+        const TraceScope trace(m_traceLevel);
+        Log(CNTK::TraceLevel::Warning, fault + "; the sequence is left out");
+    }
+}
+
+Share ChunkSource::Deal(State& state, const ShareRequest& request)
+{
+    return m_truncationLength == 0 ? DealSequences(m_timeline, state.cursor, request)
+                                   : state.slots.Deal(m_timeline, state.cursor, request, m_truncationLength);
+}
+
+ChunkSource::Delivery ChunkSource::Assemble(const Order& order)
+{
+    Delivery delivery{{}, order.state, {}};
+    Share share;
+    // To a lone worker's trainer, a minibatch that has lost all its sequences would mean the end of the data.
+    do
+    {
+        const bool hasEndedSweep = share.sweepEnd;
+        share = Deal(delivery.next, order.request);
+        share.sweepEnd = share.sweepEnd || hasEndedSweep;
+        std::ranges::move(m_decoder.Decode(share, order.threads), std::back_inserter(delivery.faults));
+    } while (share.pieces.empty() && order.request.workers == 1 && !IsEnd(delivery.next) &&
+             delivery.faults.size() <= std::min(m_maxErrors, m_timeline.SweepSize()));
+
+    share.origin.isLast = IsEnd(delivery.next);
     const auto origin = std::make_shared<const SampleOrigin>(std::move(share.origin));
-    Minibatch minibatch;
     for (const CNTK::StreamInformation& stream : m_streams)
     {
-        CNTK::MinibatchData& part = minibatch[stream] =
-            AssembleStream(m_corpus, stream.m_id, share, m_pools[stream.m_id]);
+        CNTK::MinibatchData& part = delivery.minibatch[stream] =
+            AssembleStream(m_file->streams[stream.m_id], stream.m_id, share, m_pools[stream.m_id]);
         Access::Origin(part) = origin;
         if (part.data)
             Access::Origin(*part.data) = origin;
     }
-    return {std::move(minibatch), std::move(state)};
+    return delivery;
 }
 } // namespace lockstep

@@ -1,19 +1,22 @@
-// The minibatch source over parsed chunks. Its whole state is a position and, with truncation, the open sequences.
+// The minibatch source over a data file. Its whole state is a position and, with truncation, the open sequences.
 #pragma once
 
+#include "Readers/Decoder.h"
 #include "Readers/Prefetcher.h"
 #include "Readers/Slots.h"
 #include "Readers/StoragePool.h"
+
+#include <set>
 
 namespace lockstep
 {
 class ChunkSource final : public CNTK::MinibatchSource
 {
 public:
-    /// The id of a stream is its index in the corpus.
-    ChunkSource(std::vector<CNTK::StreamInformation> streams, Corpus corpus, const CNTK::MinibatchSourceConfig& config);
+    /// The id of a stream is its index in the file.
+    ChunkSource(std::unique_ptr<DataFile> file, const CNTK::MinibatchSourceConfig& config);
 
-    const std::unordered_set<CNTK::StreamInformation>& StreamInfos() override { return m_streamSet; }
+    const std::unordered_set<CNTK::StreamInformation>& StreamInfos() override { return m_streams; }
     bool IsInfinite() override { return m_timeline.IsEndless(); }
     CNTK::Dictionary GetCheckpointState() const override;
     void RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint) override;
@@ -33,21 +36,43 @@ private:
         bool operator==(const State&) const = default;
     };
 
-    using Job = std::pair<State, ShareRequest>;
+    struct Order
+    {
+        State state;
+        ShareRequest request;
+        size_t threads = 1;
+
+        bool operator==(const Order&) const = default;
+    };
+
+    struct Delivery
+    {
+        Minibatch minibatch;
+        State next;
+        std::vector<std::string> faults;
+    };
 
     bool IsEnd(const State& state) const { return m_timeline.LeftAfter(state.cursor) == 0 && state.slots.IsEmpty(); }
 
-    /// The minibatch, and the state after it.
-    std::pair<Minibatch, State> Assemble(State state, const ShareRequest& request);
+    Share Deal(State& state, const ShareRequest& request);
+    Delivery Assemble(const Order& order);
+    void PassOver(const std::vector<std::string>& faults);
 
-    std::vector<CNTK::StreamInformation> m_streams;
-    std::unordered_set<CNTK::StreamInformation> m_streamSet;
-    Corpus m_corpus;
-    Timeline m_timeline;
+    std::unique_ptr<DataFile> m_file;
+    std::unordered_set<CNTK::StreamInformation> m_streams;
     size_t m_truncationLength;
-    State m_state;
+    size_t m_maxErrors;
+    bool m_isMultithreaded;
+    CNTK::TraceLevel m_traceLevel;
+
+    // These three are the prefetcher's, unless it has been cancelled.
+    Timeline m_timeline;
+    Decoder m_decoder;
     std::vector<StoragePool> m_pools;
+
+    State m_state;
+    std::set<std::string> m_faults; // Those that only decoding has found.
     Minibatch m_current;
-    Prefetcher<Job, std::pair<Minibatch, State>> m_prefetcher;
+    Prefetcher<Order, Delivery> m_prefetcher;
 };
 } // namespace lockstep

@@ -29,6 +29,13 @@ struct StreamSamples
     std::vector<float> values;
     std::vector<int> indices;
     std::vector<size_t> starts{0}; ///< After each sparse sample, append the size of `values`.
+
+    void Clear()
+    {
+        values.clear();
+        indices.clear();
+        starts.assign(1, 0);
+    }
 };
 
 /// A fault in the data, as "file:line: stream 'x' ...". It is what maxErrors may pass over.
@@ -36,6 +43,9 @@ struct DataFault : std::runtime_error
 {
     using std::runtime_error::runtime_error;
 };
+
+/// Throws the fault that is one too many.
+[[noreturn]] void ThrowPastMaxErrors(const std::string& fault, size_t maxErrors);
 
 /// All that augmentation may draw from. It is the same at any rank count, and the position differs in each sweep.
 struct Draw
@@ -58,6 +68,15 @@ public:
 
     /// Of stream s in sequence i, at i * streams + s; none is 0. If it is empty, all are 1.
     std::vector<uint32_t> lengths;
+
+    uint64_t KeyOf(size_t sequence, uint64_t leastKey) const
+    {
+        return keys.empty() ? leastKey + sequence : keys[sequence];
+    }
+    uint32_t LengthOf(size_t sequence, size_t stream, size_t streams) const
+    {
+        return lengths.empty() ? 1 : lengths[sequence * streams + stream];
+    }
 };
 
 /// All that stays in memory of a chunk outside the window.
@@ -73,19 +92,11 @@ struct ChunkSummary
     uint64_t lastKey = 0;
 
     /// Counts one more sequence, which has these lengths.
-    void Add(uint64_t key, std::span<const uint32_t> lengths, std::span<const StreamFormat> streams)
-    {
-        const auto [shortest, longest] = std::ranges::minmax(lengths);
-        const auto sizeStream = std::ranges::find(streams, true, &StreamFormat::definesSize);
-        steps += longest;
-        size += sizeStream == streams.end() ? longest : lengths[static_cast<size_t>(sizeStream - streams.begin())];
-        unevenSequences += shortest == longest ? 0 : 1;
-        keysWithGaps += sequences == 0 || (key > lastKey && key - lastKey == 1) ? 0 : 1;
-        leastKey = sequences == 0 ? key : std::min(leastKey, key);
-        greatestKey = std::max(greatestKey, key);
-        lastKey = key;
-        ++sequences;
-    }
+    void Add(uint64_t key, std::span<const uint32_t> lengths, std::span<const StreamFormat> streams);
+
+    /// For an index that is stored as numbers. TakeFrom removes them from the front.
+    void AppendTo(std::vector<uint64_t>& numbers) const;
+    static ChunkSummary TakeFrom(std::span<const uint64_t>& numbers);
 
     bool operator==(const ChunkSummary&) const = default;
 };

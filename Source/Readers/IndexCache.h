@@ -17,6 +17,9 @@ struct StoredIndex
     bool operator==(const StoredIndex&) const = default;
 };
 
+/// Removes the first of the numbers, or throws if there is none.
+uint64_t TakeNumber(std::span<const uint64_t>& numbers);
+
 /// Returns what `build` does, from the cache if that is whole and has the same settings and fingerprint, and logs the
 /// warnings. `settings` names the format, its version, and all else that the result depends on. Nothing is cached
 /// with an empty fingerprint, or in a folder that cannot be written.

@@ -4,34 +4,55 @@
 #include <cstdint>
 #include <cstdio>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 
 namespace lockstep
 {
-/// Failures throw, with the path and the cause. Several threads may read at once.
+/// Failures throw, with the path and the cause. So does a read after the file has been written to. Several threads may
+/// read at once.
 class InputFile
 {
 public:
-    /// What is not a regular file, such as a pipe, is first copied into a temporary one.
+    /// What is not a regular file, such as a pipe, is copied into a temporary one as it is read.
     explicit InputFile(std::string path);
 
     const std::string& Path() const { return m_path; }
-    uint64_t Size() const { return m_size; }
+    bool IsRegular() const { return !m_spool; }
 
-    /// Changes with the file's contents. It is empty for a pipe.
-    const std::string& Fingerprint() const { return m_fingerprint; }
+    /// A pipe is read to its end for this.
+    uint64_t Size() const;
 
-    /// Fills `bytes`, or throws if the file has been written to since it was opened.
+    /// Changes with the file's contents. It is empty for a pipe, and where the file's times are too coarse to tell.
+    std::string Fingerprint() const;
+
+    /// Fills `bytes`.
     void Read(uint64_t offset, std::span<char> bytes) const;
+
+    /// Fills `bytes` as far as the file goes, and returns how far that is.
+    size_t ReadSome(uint64_t offset, std::span<char> bytes) const;
 
     [[noreturn]] void ReportChange() const;
 
 private:
+    using Handle = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+    struct Spool
+    {
+        std::mutex mutex;
+        Handle copy{std::tmpfile(), std::fclose};
+        uint64_t size = 0;
+    };
+
+    [[noreturn]] void Fail(const char* action) const;
+    uint64_t SpoolUpTo(uint64_t end) const;
+
     std::string m_path;
-    std::unique_ptr<std::FILE, int (*)(std::FILE*)> m_file;
+    Handle m_file;
+    std::unique_ptr<Spool> m_spool;
     uint64_t m_size = 0;
-    std::string m_stamp; // Its size and the time of the last write.
-    std::string m_fingerprint;
+    int64_t m_written = 0; // In nanoseconds, as is the next.
+    int64_t m_changed = 0;
 };
 } // namespace lockstep

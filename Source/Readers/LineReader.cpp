@@ -2,51 +2,67 @@
 
 #include "Base/Errors.h"
 
-#include <cerrno>
-#include <cstring>
 #include <utility>
 
 namespace lockstep
 {
-LineReader::LineReader(std::string path)
-    : m_path(std::move(path)), m_file(std::fopen(m_path.c_str(), "rbe"), std::fclose)
+LineReader::LineReader(std::string path) : LineReader(std::make_shared<InputFile>(std::move(path)))
 {
-    if (!m_file)
-        ThrowRuntimeError("{}: cannot open the file: {}", m_path, std::strerror(errno));
+}
+
+LineReader::LineReader(std::shared_ptr<const InputFile> file, Range bytes, size_t firstLine)
+    : m_file(std::move(file)), m_bufferOffset(bytes.begin), m_end(bytes.end), m_lineNumber(firstLine - 1)
+{
+}
+
+void LineReader::RequireWithinLimit(size_t length) const
+{
+    if (length > LongestLine)
+        ThrowRuntimeError("{}: the line is longer than the limit of {} MiB", Where(), LongestLine >> 20);
 }
 
 // Drops the lines that have been read, and appends a block.
 bool LineReader::Refill()
 {
-    constexpr size_t block = size_t{1} << 20;
-    m_buffer.erase(0, m_lineEnd);
+    constexpr size_t block = size_t{128} << 10; // It stays in the processor's cache.
+    const size_t kept = m_filled - m_lineEnd;
+    RequireWithinLimit(kept);
+    if (m_lineEnd != 0)
+        std::copy(m_buffer.data() + m_lineEnd, m_buffer.data() + m_filled, m_buffer.data());
     m_bufferOffset += std::exchange(m_lineEnd, 0);
-    const size_t kept = m_buffer.size();
-    if (kept > LongestLine)
-        ThrowRuntimeError("{}: the line is longer than the limit of {} MiB", Where(), LongestLine >> 20);
-    m_buffer.resize(kept + block);
-    m_buffer.resize(kept + std::fread(m_buffer.data() + kept, 1, block, m_file.get()));
-    if (std::ferror(m_file.get()) != 0)
-        ThrowRuntimeError("{}: cannot read the file: {}", m_path, std::strerror(errno));
-    return m_buffer.size() > kept;
+
+    const size_t needed = kept + block + Slack;
+    if (needed > m_buffer.capacity()) // In few steps, and never far past the limit.
+        m_buffer.reserve(needed > LongestLine / 16 ? LongestLine + block + Slack : 4 * needed);
+    m_buffer.resize(std::max(m_buffer.size(), needed));
+    const size_t offset = m_bufferOffset + kept;
+    m_filled = kept + m_file->ReadSome(offset, {m_buffer.data() + kept, std::min(block, m_end - offset)});
+    m_buffer[m_filled] = '\0';
+    return m_filled > kept;
 }
 
 std::optional<std::string_view> LineReader::Next()
 {
     ++m_lineNumber;
-    size_t newline = m_buffer.find('\n', m_lineEnd);
+    size_t newline = Buffered().find('\n', m_lineEnd);
     while (newline == std::string::npos)
     {
-        const size_t searched = m_buffer.size() - m_lineEnd;
+        const size_t searched = m_filled - m_lineEnd;
         if (!Refill())
             break;
-        newline = m_buffer.find('\n', searched);
+        newline = Buffered().find('\n', searched);
     }
-    if (m_lineEnd == m_buffer.size())
+    if (m_lineEnd == m_filled)
         return std::nullopt;
 
-    std::string_view line = std::string_view(m_buffer).substr(m_lineEnd, newline - m_lineEnd);
-    m_lineEnd = newline == std::string::npos ? m_buffer.size() : newline + 1;
+    const std::string_view line = Buffered().substr(m_lineEnd, newline - m_lineEnd);
+    RequireWithinLimit(line.size());
+    m_lineEnd = newline == std::string::npos ? m_filled : newline + 1;
+    return Trimmed(line);
+}
+
+std::string_view LineReader::Trimmed(std::string_view line)
+{
     while (line.ends_with('\r'))
         line.remove_suffix(1);
     // Files that were joined end to end can have a mark on any line.
@@ -57,6 +73,6 @@ std::optional<std::string_view> LineReader::Next()
 
 std::string LineReader::Where() const
 {
-    return fmt::format("{}:{}", m_path, m_lineNumber);
+    return fmt::format("{}:{}", Path(), m_lineNumber);
 }
 } // namespace lockstep

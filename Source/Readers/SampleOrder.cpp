@@ -22,52 +22,67 @@ void Shuffle(std::vector<T>& items, uint64_t seed, uint64_t sweep, uint64_t firs
 // Far apart from each other, and from the draws of a random operator with the same seed.
 constexpr uint64_t SampleDraws = uint64_t{1} << 62;
 constexpr uint64_t ChunkDraws = uint64_t{1} << 63;
+
+void MovePast(Cursor& cursor, const ChunkSummary& chunk)
+{
+    cursor = {cursor.sequences + chunk.sequences, cursor.position + chunk.size, cursor.steps + chunk.steps};
+}
 } // namespace
 
-SampleOrder::SampleOrder(std::vector<ChunkSize> chunkSizes, const Shuffling& shuffling)
-    : m_chunkSizes(std::move(chunkSizes)), m_shuffling(shuffling)
+SampleOrder::SampleOrder(std::span<const ChunkSummary> chunks, const Shuffling& shuffling)
+    : m_chunks(chunks), m_shuffling(shuffling)
 {
-    for (const ChunkSize& size : m_chunkSizes)
-        m_sweepSize += size.sequences;
+    for (const ChunkSummary& chunk : chunks)
+        MovePast(m_sweep, chunk);
 }
 
 SequenceIndex SampleOrder::At(size_t place)
 {
-    if (place < m_windowPlaces.begin || place >= m_windowPlaces.end)
+    if (!WindowHas(place))
         LoadWindowAt(place);
-    return m_window[place - m_windowPlaces.begin];
+    const size_t inWindow = place - m_window.begin.sequences;
+    return m_shuffling.IsOn() ? m_shuffled[inWindow]
+                              : SequenceIndex{m_window.chunks.front(), static_cast<uint32_t>(inWindow)};
+}
+
+SampleOrder::Stretch SampleOrder::FindWindow(size_t Cursor::* unit, size_t count) const
+{
+    const size_t sweep = count / m_sweep.*unit;
+    std::vector<uint32_t> order(m_chunks.size());
+    std::iota(order.begin(), order.end(), 0);
+    if (m_shuffling.IsOn())
+        Shuffle(order, m_shuffling.seed, sweep, ChunkDraws);
+
+    Stretch window;
+    window.end = {sweep * m_sweep.sequences, sweep * m_sweep.position, sweep * m_sweep.steps};
+    for (auto next = order.begin(); window.end.*unit <= count;)
+    {
+        window.begin = window.end;
+        window.chunks.clear();
+        do
+        {
+            window.chunks.push_back(*next);
+            MovePast(window.end, m_chunks[*next++]);
+        } while (next != order.end() && (window.chunks.size() < m_shuffling.windowChunks ||
+                                         window.end.position - window.begin.position < m_shuffling.windowSamples));
+    }
+    return window;
 }
 
 void SampleOrder::LoadWindowAt(size_t place)
 {
-    const size_t sweep = place / m_sweepSize;
-    std::vector<uint32_t> chunks(m_chunkSizes.size());
-    std::iota(chunks.begin(), chunks.end(), 0);
+    m_window = {};
+    Stretch window = FindWindow(&Cursor::sequences, place);
     if (m_shuffling.IsOn())
-        Shuffle(chunks, m_shuffling.seed, sweep, ChunkDraws);
-
-    Range members;
-    Range places{sweep * m_sweepSize, sweep * m_sweepSize};
-    while (places.end <= place)
     {
-        members.begin = members.end;
-        places.begin = places.end;
-        size_t samples = 0;
-        do
-        {
-            const ChunkSize& size = m_chunkSizes[chunks[members.end++]];
-            places.end += size.sequences;
-            samples += size.samples;
-        } while (members.end < chunks.size() &&
-                 (members.Size() < m_shuffling.windowChunks || samples < m_shuffling.windowSamples));
+        m_shuffled.clear();
+        m_shuffled.reserve(window.end.sequences - window.begin.sequences);
+        for (const uint32_t chunk : window.chunks)
+            for (uint32_t index = 0; index < m_chunks[chunk].sequences; ++index)
+                m_shuffled.push_back({chunk, index});
+        Shuffle(m_shuffled, m_shuffling.seed, place / m_sweep.sequences,
+                SampleDraws + window.begin.sequences % m_sweep.sequences);
     }
-
-    m_window.clear();
-    for (size_t member = members.begin; member < members.end; ++member)
-        for (uint32_t index = 0; index < m_chunkSizes[chunks[member]].sequences; ++index)
-            m_window.push_back({chunks[member], index});
-    if (m_shuffling.IsOn())
-        Shuffle(m_window, m_shuffling.seed, sweep, SampleDraws + places.begin % m_sweepSize);
-    m_windowPlaces = places;
+    m_window = std::move(window);
 }
 } // namespace lockstep

@@ -15,15 +15,17 @@ void RequireBoundedShare(size_t samples, const ShareRequest& request)
 
 Share DealSequences(Timeline& timeline, Cursor& cursor, const ShareRequest& request)
 {
-    RequireBoundedShare(std::min(request.size, timeline.LeftAfter(cursor)), request);
+    RequireBoundedShare(std::min({request.size, request.sequences, timeline.LeftAfter(cursor)}), request);
     const Cursor first = cursor;
     std::vector<Piece> all;
-    while (timeline.LeftAfter(cursor) != 0 && cursor.position - first.position < request.size)
+    while (timeline.LeftAfter(cursor) != 0 && cursor.position - first.position < request.size &&
+           all.size() < request.sequences)
     {
         const Cursor next = timeline.After(cursor);
         if (!all.empty() && next.position - first.position > request.size)
             break;
-        all.push_back({timeline.At(cursor), {0, next.steps - cursor.steps}});
+        const bool isOfAnother = timeline.IsPlain() && cursor.sequences % request.workers != request.rank;
+        all.push_back({isOfAnother ? Sequence() : timeline.At(cursor), {0, next.steps - cursor.steps}});
         cursor = next;
     }
 

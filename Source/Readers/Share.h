@@ -1,6 +1,7 @@
 // Which parts of which sequences make up a worker's share of a minibatch.
 #pragma once
 
+#include "Readers/ParsedBlock.h"
 #include "Readers/Timeline.h"
 #include "Tensor/SampleOrigin.h"
 
@@ -8,7 +9,8 @@ namespace lockstep
 {
 struct ShareRequest
 {
-    size_t size = 0; ///< Over all workers.
+    size_t size = 0; ///< Over all workers, as is the next. The minibatch exceeds neither.
+    size_t sequences = SIZE_MAX;
     size_t workers = 1;
     size_t rank = 0;
 
@@ -17,9 +19,10 @@ struct ShareRequest
 
 struct Piece
 {
-    SequenceIndex sequence;
+    Sequence sequence;
     Range steps; ///< A shorter stream ends sooner.
     bool continues = false;
+    ParsedSequence parsed{}; ///< A Decoder sets it.
 };
 
 struct Share

@@ -53,15 +53,16 @@ void Slots::Fill(Queue& slot, Timeline& timeline, Cursor& cursor, size_t length)
             slot.push_back({timeline.At(cursor), 0, timeline.SweepOf(next) != timeline.SweepOf(cursor)});
             cursor = next;
         }
-        steps += timeline.GetCorpus().LengthOf(slot[i].sequence) - slot[i].stepsDone;
+        steps += timeline.GetWindow().LengthOf(slot[i].sequence) - slot[i].stepsDone;
     }
 }
 
 Share Slots::Deal(Timeline& timeline, Cursor& cursor, const ShareRequest& request, size_t length)
 {
-    RequireBoundedShare(std::min(std::max(request.size, length), timeline.LeftAfter(cursor)), request);
+    const size_t wanted = std::max<size_t>(1, std::min(request.size / length, request.sequences));
+    RequireBoundedShare(std::min(wanted * length, timeline.LeftAfter(cursor)), request);
     const size_t couldBeUsed = m_slots.size() + m_waiting.size() + timeline.LeftAfter(cursor);
-    Resize(std::max<size_t>(1, std::min(request.size / length, couldBeUsed)));
+    Resize(std::max<size_t>(1, std::min(wanted, couldBeUsed)));
     // After a warm-up, in which every rank took the whole minibatch, each has the state of all sequences.
     if (const size_t before = std::exchange(m_workers, request.workers); before != request.workers && before != 1)
         BeginAfresh();
@@ -77,7 +78,7 @@ Share Slots::Deal(Timeline& timeline, Cursor& cursor, const ShareRequest& reques
         ptrdiff_t finished = 0;
         for (auto open = slot.begin(); open != slot.end() && room != 0; ++open)
         {
-            const size_t total = timeline.GetCorpus().LengthOf(open->sequence);
+            const size_t total = timeline.GetWindow().LengthOf(open->sequence);
             const Range steps{open->stepsDone, open->stepsDone + std::min(room, total - open->stepsDone)};
             const std::optional<size_t> predecessor =
                 std::exchange(open->predecessor, piecesByRank[index % request.workers]++);
@@ -107,8 +108,9 @@ void Slots::SaveTo(CNTK::Dictionary& state) const
         for (const Remainder& remainder : queue)
         {
             CNTK::Dictionary entry;
-            entry.Add(L"chunk", size_t{remainder.sequence.chunk}, L"index", size_t{remainder.sequence.index},
-                      L"stepsDone", remainder.stepsDone, L"endsSweep", remainder.endsSweep);
+            entry.Add(L"chunk", size_t{remainder.sequence.index.chunk}, L"index",
+                      size_t{remainder.sequence.index.index}, L"stepsDone", remainder.stepsDone, L"endsSweep",
+                      remainder.endsSweep);
             if (remainder.predecessor)
                 entry.Add(L"predecessor", *remainder.predecessor);
             list.emplace_back(std::move(entry));
@@ -123,7 +125,7 @@ void Slots::SaveTo(CNTK::Dictionary& state) const
     state.Add(SlotsKey, own);
 }
 
-Slots Slots::RestoredFrom(const CNTK::Dictionary& state, const Corpus& corpus, const Cursor& cursor)
+Slots Slots::RestoredFrom(const CNTK::Dictionary& state, Window& window, const Cursor& cursor)
 {
     Slots slots;
     slots.m_stepsDealt = cursor.steps;
@@ -140,13 +142,12 @@ Slots Slots::RestoredFrom(const CNTK::Dictionary& state, const Corpus& corpus, c
             const auto& entry = value.Value<CNTK::Dictionary>();
             const size_t chunk = entry[L"chunk"].Value<size_t>();
             const size_t index = entry[L"index"].Value<size_t>();
-            const Remainder remainder{{static_cast<uint32_t>(chunk), static_cast<uint32_t>(index)},
-                                      entry[L"stepsDone"].Value<size_t>(),
-                                      entry[L"endsSweep"].Value<bool>()};
-            if (chunk >= corpus.chunks.size() || index >= corpus.chunks[chunk].ids.size() ||
-                remainder.stepsDone >= corpus.LengthOf(remainder.sequence))
+            Remainder remainder{{}, entry[L"stepsDone"].Value<size_t>(), entry[L"endsSweep"].Value<bool>()};
+            if (const auto& chunks = window.File().chunks; chunk < chunks.size() && index < chunks[chunk].sequences)
+                remainder.sequence = window.Open({static_cast<uint32_t>(chunk), static_cast<uint32_t>(index)});
+            if (!remainder.sequence.chunk || remainder.stepsDone >= window.LengthOf(remainder.sequence))
                 ThrowRuntimeError("{}: the source's state was saved in a sequence that this file does not have",
-                                  corpus.name);
+                                  window.File().path);
             queue.push_back(remainder);
             if (entry.Contains(L"predecessor"))
                 queue.back().predecessor = entry[L"predecessor"].Value<size_t>();

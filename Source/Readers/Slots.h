@@ -20,14 +20,14 @@ public:
 
     /// A trainer restores its recurrent state only in a job of the same size. In another, the sequences that were open
     /// go on as if they began there.
-    static Slots RestoredFrom(const CNTK::Dictionary& state, const Corpus& corpus, const Cursor& cursor);
+    static Slots RestoredFrom(const CNTK::Dictionary& state, Window& window, const Cursor& cursor);
 
     bool operator==(const Slots&) const = default;
 
 private:
     struct Remainder
     {
-        SequenceIndex sequence;
+        Sequence sequence;
         size_t stepsDone = 0;
         bool endsSweep = false;
         std::optional<size_t> predecessor{}; // Where its last piece was in its worker's previous share.

@@ -38,13 +38,18 @@ struct Moments
     }
 };
 
-void StoreStatistic(NDArrayViewPtr& view, const std::vector<double>& numbers, const NDShape& shape,
+void StoreStatistic(NDArrayViewPtr& view, const std::vector<double>& numbers, const CNTK::StreamInformation& stream,
                     const DeviceDescriptor& device)
 {
-    const std::vector<float> floats(numbers.begin(), numbers.end());
+    const NDShape& shape = stream.m_sampleLayout;
     if (!view)
-        view = std::make_shared<NDArrayView>(DataType::Float, shape, device);
-    view->CopyFrom(NDArrayView(shape, floats));
+        view = std::make_shared<NDArrayView>(
+            stream.m_elementType == DataType::Double ? DataType::Double : DataType::Float, shape, device);
+    const std::vector<float> floats(numbers.begin(), numbers.end());
+    if (view->GetDataType() == DataType::Double)
+        view->CopyFrom(NDArrayView(shape, numbers));
+    else
+        view->CopyFrom(NDArrayView(shape, floats));
 }
 } // namespace
 } // namespace lockstep
@@ -85,7 +90,7 @@ void CNTK::ComputeInputPerDimMeansAndInvStdDevs(
         for (double& sum : moments.squaredDeviations)
             sum = 1 / std::sqrt(std::max(sum / moments.samples, leastVariance));
         auto& [mean, inverseDeviation] = computedMeanAndVariances.at(stream);
-        StoreStatistic(mean, moments.means, stream.m_sampleLayout, device);
-        StoreStatistic(inverseDeviation, moments.squaredDeviations, stream.m_sampleLayout, device);
+        StoreStatistic(mean, moments.means, stream, device);
+        StoreStatistic(inverseDeviation, moments.squaredDeviations, stream, device);
     }
 }

@@ -2,48 +2,56 @@
 
 namespace lockstep
 {
-Timeline::Timeline(const Corpus& corpus, const CNTK::MinibatchSourceConfig& config)
-    : m_corpus(corpus), m_order(MeasureChunks(), {config.randomizationWindowInChunks,
-                                                  config.randomizationWindowInSamples, config.randomizationSeed}),
-      m_end(config.maxSamples == CNTK::MinibatchSource::FullDataSweep ? m_sweep.position
+namespace
+{
+// A source that does not shuffle has no window, but a validation set is worth keeping.
+constexpr size_t ChunksKeptInOrder = 4;
+
+bool FitsWindow(const DataFile& file, const Cursor& sweep, const CNTK::MinibatchSourceConfig& config)
+{
+    if (config.randomizationWindowInSamples != 0)
+        return file.chunks.size() == 1 || sweep.position <= config.randomizationWindowInSamples;
+    const size_t chunks = config.randomizationWindowInChunks;
+    return file.chunks.size() <= (chunks != 0 ? chunks : ChunksKeptInOrder);
+}
+} // namespace
+
+Timeline::Timeline(const DataFile& file, const CNTK::MinibatchSourceConfig& config)
+    : m_order(file.chunks,
+              {config.randomizationWindowInChunks, config.randomizationWindowInSamples, config.randomizationSeed}),
+      m_window(file, FitsWindow(file, m_order.Sweep(), config)),
+      m_end(config.maxSamples == CNTK::MinibatchSource::FullDataSweep ? m_order.Sweep().position
                                                                       : std::min(config.maxSamples, Endless))
 {
-    if (config.maxSweeps < Endless / m_sweep.position)
-        m_end = config.maxSweeps * m_sweep.position;
+    if (config.maxSweeps < Endless / m_order.Sweep().position)
+        m_end = config.maxSweeps * m_order.Sweep().position;
 }
 
-std::vector<ChunkSize> Timeline::MeasureChunks()
+Sequence Timeline::At(const Cursor& cursor)
 {
-    std::vector<ChunkSize> sizes(m_corpus.chunks.size());
-    for (uint32_t chunk = 0; chunk < sizes.size(); ++chunk)
-    {
-        sizes[chunk].sequences = m_corpus.chunks[chunk].ids.size();
-        for (uint32_t index = 0; index < sizes[chunk].sequences; ++index)
-        {
-            sizes[chunk].samples += m_corpus.SizeOf({chunk, index});
-            m_sweep.steps += m_corpus.LengthOf({chunk, index});
-        }
-        m_sweep.sequences += sizes[chunk].sequences;
-        m_sweep.position += sizes[chunk].samples;
-    }
-    return sizes;
+    const bool moves = !m_order.WindowHas(cursor.sequences);
+    const SequenceIndex index = m_order.At(cursor.sequences);
+    if (moves)
+        m_window.MoveTo(m_order.WindowChunks());
+    return m_window.Open(index);
 }
 
 Cursor Timeline::After(const Cursor& cursor)
 {
-    // Without sequences, a worker need not look at the samples of the others.
-    if (m_sweep.steps == m_sweep.sequences)
+    if (IsPlain())
         return {cursor.sequences + 1, cursor.position + 1, cursor.steps + 1};
-    const SequenceIndex sequence = At(cursor);
-    return {cursor.sequences + 1, cursor.position + m_corpus.SizeOf(sequence),
-            cursor.steps + m_corpus.LengthOf(sequence)};
+    const Sequence sequence = At(cursor);
+    return {cursor.sequences + 1, cursor.position + m_window.SizeOf(sequence),
+            cursor.steps + m_window.LengthOf(sequence)};
 }
 
 Cursor Timeline::Seek(size_t position)
 {
-    const size_t sweeps = position / m_sweep.position;
-    Cursor cursor{sweeps * m_sweep.sequences, sweeps * m_sweep.position, sweeps * m_sweep.steps};
-    while (cursor.position < std::min(position, Endless))
+    position = std::min(position, Endless);
+    if (IsPlain())
+        return {position, position, position};
+    Cursor cursor = m_order.StartOfWindowAt(position);
+    while (cursor.position < position)
         cursor = After(cursor);
     return cursor;
 }

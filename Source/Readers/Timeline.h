@@ -2,46 +2,38 @@
 #pragma once
 
 #include "Lockstep/MinibatchSource.h"
-#include "Readers/SampleOrder.h"
+#include "Readers/Window.h"
 
 namespace lockstep
 {
-/// What has gone before a sequence, in three units. Any one of them determines the others.
-struct Cursor
-{
-    size_t sequences = 0;
-    size_t position = 0; ///< In Corpus::SizeOf, as minibatch sizes, limits and checkpoints count.
-    size_t steps = 0;    ///< In Corpus::LengthOf, so that every step draws random numbers of its own.
-
-    bool operator==(const Cursor&) const = default;
-};
-
 class Timeline
 {
 public:
-    Timeline(const Corpus& corpus, const CNTK::MinibatchSourceConfig& config);
+    Timeline(const DataFile& file, const CNTK::MinibatchSourceConfig& config);
 
-    const Corpus& GetCorpus() const { return m_corpus; }
+    Window& GetWindow() { return m_window; }
     bool IsEndless() const { return m_end == Endless; }
+
+    /// Whether every sequence has one sample. A worker then need not look at those of the others.
+    bool IsPlain() const { return m_order.Sweep().steps == m_order.Sweep().sequences; }
 
     /// In positions. As in CNTK, a sequence that begins before the limit is read whole.
     size_t LeftAfter(const Cursor& cursor) const { return m_end - std::min(m_end, cursor.position); }
-    size_t SweepOf(const Cursor& cursor) const { return cursor.sequences / m_order.SweepSize(); }
+    size_t SweepSize() const { return m_order.Sweep().sequences; }
+    size_t SweepOf(const Cursor& cursor) const { return cursor.sequences / SweepSize(); }
 
-    SequenceIndex At(const Cursor& cursor) { return m_order.At(cursor.sequences); }
+    /// It moves the window there.
+    Sequence At(const Cursor& cursor);
     Cursor After(const Cursor& cursor);
 
-    /// The first sequence at or after the position.
+    /// The first sequence at or after the position. It loads no chunk of an earlier window.
     Cursor Seek(size_t position);
 
 private:
     static constexpr size_t Endless = SIZE_MAX / 2;
 
-    std::vector<ChunkSize> MeasureChunks();
-
-    const Corpus& m_corpus;
-    Cursor m_sweep; // The size of one.
     SampleOrder m_order;
+    Window m_window;
     size_t m_end;
 };
 } // namespace lockstep

@@ -1,0 +1,117 @@
+#include "Readers/InputFile.h"
+
+#include "Base/Errors.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <cstring>
+#include <thread>
+#include <vector>
+
+namespace lockstep
+{
+namespace
+{
+constexpr int64_t NanosecondsInASecond = 1'000'000'000;
+
+int64_t NanosecondsOf(const timespec& time)
+{
+    return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * NanosecondsInASecond +
+                                static_cast<uint64_t>(time.tv_nsec));
+}
+} // namespace
+
+InputFile::InputFile(std::string path) : m_path(std::move(path)), m_file(std::fopen(m_path.c_str(), "rbe"), std::fclose)
+{
+    struct stat status = {};
+    if (!m_file || fstat(fileno(m_file.get()), &status) != 0)
+        Fail("open");
+    m_size = static_cast<uint64_t>(status.st_size);
+    m_written = NanosecondsOf(status.st_mtim);
+    m_changed = NanosecondsOf(status.st_ctim);
+    if (S_ISREG(status.st_mode))
+        return;
+    m_spool = std::make_unique<Spool>();
+    if (!m_spool->copy)
+        Fail("make a temporary copy of");
+}
+
+void InputFile::Fail(const char* action) const
+{
+    ThrowRuntimeError("{}: cannot {} the file: {}", m_path, action, std::strerror(errno));
+}
+
+void InputFile::ReportChange() const
+{
+    ThrowRuntimeError("{}: the file has changed since it was opened: write new data under another name, and rename it",
+                      m_path);
+}
+
+uint64_t InputFile::SpoolUpTo(uint64_t end) const
+{
+    const std::scoped_lock lock(m_spool->mutex);
+    std::vector<char> block;
+    while (m_spool->size < end && std::feof(m_file.get()) == 0)
+    {
+        block.resize(size_t{1} << 16);
+        const size_t count = std::fread(block.data(), 1, block.size(), m_file.get());
+        if (std::ferror(m_file.get()) != 0)
+            Fail("read");
+        if (std::fwrite(block.data(), 1, count, m_spool->copy.get()) != count || std::fflush(m_spool->copy.get()) != 0)
+            Fail("make a temporary copy of");
+        m_spool->size += count;
+    }
+    return m_spool->size;
+}
+
+uint64_t InputFile::Size() const
+{
+    return m_spool ? SpoolUpTo(UINT64_MAX) : m_size;
+}
+
+// A program can set the time of the last write back, but not that of the last change. Both stand still within a tick of
+// the file system's clock, so that tick must be over before the contents are read.
+std::string InputFile::Fingerprint() const
+{
+    using namespace std::chrono_literals;
+    const auto age = std::chrono::system_clock::now().time_since_epoch() - std::chrono::nanoseconds(m_changed);
+    if (m_spool || (m_changed % NanosecondsInASecond == 0 && std::chrono::abs(age) < 2s))
+        return "";
+    if (constexpr auto tick = 20ms; std::chrono::abs(age) < tick)
+        std::this_thread::sleep_for(tick - age);
+    return fmt::format("{} bytes, written {}, changed {}", m_size, m_written, m_changed);
+}
+
+size_t InputFile::ReadSome(uint64_t offset, std::span<char> bytes) const
+{
+    const uint64_t size = m_spool ? SpoolUpTo(offset + bytes.size()) : m_size;
+    const size_t wanted = std::min<uint64_t>(bytes.size(), size - std::min(size, offset));
+    const int file = fileno(m_spool ? m_spool->copy.get() : m_file.get());
+    for (size_t done = 0; done < wanted;)
+    {
+        const ssize_t count = pread(file, bytes.data() + done, wanted - done, static_cast<off_t>(offset + done));
+        if (count == 0)
+            ReportChange();
+        if (count < 0 && errno != EINTR)
+            Fail("read");
+        done += static_cast<size_t>(std::max<ssize_t>(count, 0));
+    }
+    if (m_spool)
+        return wanted;
+    struct stat status = {};
+    if (fstat(file, &status) != 0)
+        Fail("read");
+    if (static_cast<uint64_t>(status.st_size) != m_size || NanosecondsOf(status.st_mtim) != m_written)
+        ReportChange();
+    return wanted;
+}
+
+void InputFile::Read(uint64_t offset, std::span<char> bytes) const
+{
+    if (ReadSome(offset, bytes) != bytes.size())
+        ThrowRuntimeError("{}: the file ends before byte {}", m_path, offset + bytes.size());
+}
+} // namespace lockstep

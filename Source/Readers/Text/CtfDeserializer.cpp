@@ -1,0 +1,72 @@
+// The description of a CTF file, with CNTK's keys.
+#include "Base/Errors.h"
+#include "Base/Text.h"
+#include "Readers/Formats.h"
+#include "Readers/Text/CtfFile.h"
+
+#include <climits>
+#include <set>
+
+namespace lockstep
+{
+std::vector<StreamFormat> CtfStreamsOf(const CNTK::Deserializer& deserializer)
+{
+    const std::string path = ToUtf8(deserializer[L"file"].Value<std::wstring>());
+    const auto& input = deserializer[L"input"].Value<CNTK::Dictionary>();
+    const std::unordered_set<std::wstring> names = input.Keys();
+
+    std::vector<StreamFormat> formats;
+    for (const std::wstring& name : std::set(names.begin(), names.end()))
+    {
+        const auto& settings = input[name].Value<CNTK::Dictionary>();
+        const size_t dimension = settings[L"dim"].Value<size_t>();
+        if (dimension == 0 || dimension > INT_MAX)
+            ThrowInvalidArgument("{}: stream '{}' has the dimension {}, but it must be from 1 to {}", path,
+                                 ToUtf8(name), dimension, INT_MAX);
+        const std::string nameInFile = ToUtf8(settings.GetOrElse(L"alias", name));
+        if (std::ranges::count(formats, nameInFile, &StreamFormat::nameInFile) != 0)
+            ThrowInvalidArgument("{}: two streams are called '{}' in the file", path, nameInFile);
+        formats.push_back({name, nameInFile, CNTK::NDShape{dimension},
+                           settings[L"format"].Value<std::wstring>() == L"sparse",
+                           settings.GetOrElse(L"definesMBSize", false)});
+    }
+    if (formats.empty() || std::ranges::count(formats, true, &StreamFormat::definesSize) > 1)
+        ThrowInvalidArgument("{}: declare one or more streams, of which at most one defines the minibatch size", path);
+    return formats;
+}
+
+std::unique_ptr<DataFile> OpenCtf(const CNTK::Deserializer& deserializer, const OpenOptions& options)
+{
+    constexpr size_t usualChunkBytes = size_t{32} << 20;
+    constexpr size_t largestChunkBytes = size_t{1} << 30;
+    const std::string path = ToUtf8(deserializer[L"file"].Value<std::wstring>());
+    size_t chunkBytes = usualChunkBytes;
+    if (constexpr const wchar_t* key = L"chunkSizeInBytes"; deserializer.Contains(key))
+        chunkBytes = deserializer[key].ValueType() == CNTK::DictionaryValue::Type::Int
+                         ? static_cast<size_t>(deserializer[key].Value<int>())
+                         : deserializer[key].Value<size_t>();
+    if (chunkBytes == 0 || chunkBytes > largestChunkBytes)
+        ThrowInvalidArgument("{}: chunkSizeInBytes must be from 1 to {}", path, largestChunkBytes);
+    return OpenCtfFile(path, CtfStreamsOf(deserializer), chunkBytes, options);
+}
+} // namespace lockstep
+
+CNTK::Deserializer CNTK::CTFDeserializer(const std::wstring& fileName, const std::vector<StreamConfiguration>& streams)
+{
+    using namespace lockstep;
+    Dictionary input;
+    for (const StreamConfiguration& stream : streams)
+    {
+        if (input.Contains(stream.m_streamName))
+            ThrowInvalidArgument("{}: stream '{}' is declared twice", ToUtf8(fileName), ToUtf8(stream.m_streamName));
+        Dictionary settings;
+        settings.Add(L"dim", stream.m_dim, L"format", stream.m_isSparse ? L"sparse" : L"dense", L"definesMBSize",
+                     stream.m_definesMbSize);
+        if (!stream.m_streamAlias.empty())
+            settings.Add(L"alias", stream.m_streamAlias);
+        input.Add(stream.m_streamName, settings);
+    }
+    Deserializer deserializer;
+    deserializer.Add(L"type", L"CNTKTextFormatDeserializer", L"file", fileName, L"input", input);
+    return deserializer;
+}

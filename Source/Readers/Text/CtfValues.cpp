@@ -1,0 +1,92 @@
+#include "Readers/Text/CtfValues.h"
+
+#include "Readers/Text/PlainNumbers.h"
+
+#include <fast_float/fast_float.h>
+
+#include <cmath>
+
+namespace lockstep
+{
+namespace
+{
+std::string_view HintFor(const StreamFormat& stream, std::string_view word)
+{
+    if (word.find(',') != std::string_view::npos)
+        return ": separate values with spaces, and write decimals with a point";
+    if (word.find(':') != std::string_view::npos && !stream.isSparse)
+        return ": declare the stream as sparse to read index:value";
+    return "";
+}
+
+float ParseNumber(const StreamFormat& stream, std::string_view word, CtfRemarks& remarks)
+{
+    const size_t signLength = word.starts_with('+') || word.starts_with('-') ? 1 : 0;
+    const char first = signLength < word.size() ? word[signLength] : ' ';
+    float value = 0;
+    // fast_float takes no plus sign, and would take "nan" and "inf".
+    const bool looksNumeric = first == '.' || (first >= '0' && first <= '9');
+    if (!looksNumeric || fast_float::from_chars(word.begin() + signLength, word.end(), value).ptr != word.end())
+        ThrowLineFault("stream '{}' has {}, which is not a number{}", stream.nameInFile, Quoted(word),
+                       HintFor(stream, word));
+    if (std::isinf(value) && remarks.overflow.empty())
+        remarks.overflow = fmt::format("stream '{}' has {}, which is too large for a float and reads as infinity",
+                                       stream.nameInFile, Quoted(word));
+    return word.front() == '-' ? -value : value;
+}
+
+// `values` is null, or zeros.
+void ParseDense(const StreamFormat& stream, std::string_view text, size_t dimension, float* values, CtfRemarks& remarks)
+{
+    if (ReadPlainNumbers(text, dimension, values))
+        return;
+    size_t count = 0;
+    for (std::string_view word = TakeWord(text); !word.empty(); word = TakeWord(text), ++count)
+        if (const float value = ParseNumber(stream, word, remarks); values && count < dimension)
+            values[count] = value;
+    if (count > dimension)
+        ThrowLineFault("stream '{}' has {} values, expected {}", stream.nameInFile, count, dimension);
+    if (count < dimension && remarks.padding.empty())
+        remarks.padding = fmt::format("stream '{}' has {} values, expected {}, and is padded with zeros",
+                                      stream.nameInFile, count, dimension);
+}
+
+void ParseSparse(const StreamFormat& stream, std::string_view text, size_t dimension, StreamSamples* samples,
+                 CtfRemarks& remarks)
+{
+    for (std::string_view word = TakeWord(text); !word.empty(); word = TakeWord(text))
+    {
+        const size_t colon = word.find(':');
+        uint64_t index = 0;
+        if (colon == std::string_view::npos || !ParseWhole(word.substr(0, colon), index))
+            ThrowLineFault("stream '{}' is sparse and expects index:value, but has {}", stream.nameInFile,
+                           Quoted(word));
+        if (index >= dimension)
+            ThrowLineFault("stream '{}' has the index {}, expected 0 to {}", stream.nameInFile, index, dimension - 1);
+        const float value = ParseNumber(stream, word.substr(colon + 1), remarks);
+        if (!samples)
+            continue;
+        samples->values.push_back(value);
+        samples->indices.push_back(static_cast<int>(index));
+    }
+    if (samples)
+        samples->starts.push_back(samples->values.size());
+}
+} // namespace
+
+size_t StreamOf(const CtfField& field, std::span<const StreamFormat> streams)
+{
+    return static_cast<size_t>(std::ranges::find(streams, field.name, &StreamFormat::nameInFile) - streams.begin());
+}
+
+void ReadCtfSample(const CtfField& field, const StreamFormat& stream, StreamSamples* samples, CtfRemarks& remarks)
+{
+    const size_t dimension = stream.shape[0];
+    if (stream.isSparse)
+        return ParseSparse(stream, field.values, dimension, samples, remarks);
+    if (samples)
+        samples->values.resize(samples->values.size() + dimension);
+    float* values = samples ? samples->values.data() + samples->values.size() - dimension : nullptr;
+    ParseDense(stream, field.values, dimension, values, remarks);
+}
+} // namespace lockstep
