@@ -1,6 +1,9 @@
 add_executable(benchmark train.cpp)
 target_link_libraries(benchmark PRIVATE Lockstep::Lockstep)
 
+add_executable(reading-benchmark EXCLUDE_FROM_ALL reading.cpp)
+target_link_libraries(reading-benchmark PRIVATE Lockstep::Lockstep)
+
 add_executable(embedding-benchmark embedding.cpp)
 target_link_libraries(embedding-benchmark PRIVATE Lockstep::Lockstep)
 

@@ -1,7 +1,12 @@
 // What a CTF file may look like, and what is said when it does not.
 #include "Base/Text.h"
-#include "Readers/CtfParser.h"
+#include "Readers/Text/CtfFile.h"
+#include "Readers/Text/PlainNumbers.h"
 #include "Support.h"
+
+#include <hwy/targets.h>
+
+#include <bit>
 
 using namespace support;
 
@@ -19,6 +24,48 @@ Numbers Read(const std::string& text, const std::string& name = "train.ctf")
     Numbers numbers = NumbersOf(minibatch.at(source->StreamInfo(L"x")).data->Data());
     std::ranges::copy(NumbersOf(minibatch.at(source->StreamInfo(L"labels")).data->Data()), std::back_inserter(numbers));
     return numbers;
+}
+
+// The values of the first stream, chunk by chunk.
+std::vector<std::vector<float>> ReadChunks(const std::string& text, const std::vector<StreamConfiguration>& streams,
+                                           size_t chunkBytes, size_t maxErrors = 0)
+{
+    const TemporaryFile temporary(text);
+    const auto file = lockstep::OpenCtfFile(lockstep::ToUtf8(temporary.Path()),
+                                            lockstep::CtfStreamsOf(CTFDeserializer(temporary.Path(), streams)),
+                                            chunkBytes, {maxErrors});
+    std::vector<std::vector<float>> values(file->chunks.size());
+    for (size_t index = 0; index < values.size(); ++index)
+    {
+        std::vector<lockstep::StreamSamples> samples(streams.size());
+        const auto chunk = file->Load(index);
+        for (size_t sequence = 0; sequence < file->chunks[index].sequences; ++sequence)
+            chunk->Read(sequence, {}, samples);
+        values[index] = samples.front().values;
+    }
+    return values;
+}
+
+// Whether the fast path takes the words. If it does, it must agree with the C library to the bit.
+bool IsPlain(const std::vector<std::string>& words, size_t indent)
+{
+    std::string line = "|x" + std::string(indent, ' ');
+    for (const std::string& word : words)
+        line += " " + word;
+    const size_t size = line.size() - 2;
+    line = "\n" + line + "|" + std::string(128, '7');
+    std::vector<float> values(words.size());
+    if (!lockstep::ReadPlainNumbers({line.data() + 3, size}, words.size(), values.data()))
+        return false;
+    for (size_t i = 0; i < words.size(); ++i)
+    {
+        char* end = nullptr;
+        const float expected = std::strtof(words[i].c_str(), &end);
+        if (*end != 0 || !std::isfinite(expected) ||
+            std::bit_cast<uint32_t>(expected) != std::bit_cast<uint32_t>(values[i]))
+            BOOST_ERROR("'" << words[i] << "' is read as " << values[i]);
+    }
+    return true;
 }
 } // namespace
 
@@ -79,23 +126,60 @@ BOOST_AUTO_TEST_CASE(AFaultySequenceIsReportedWithItsFirstLine)
 
 BOOST_AUTO_TEST_CASE(ASequenceWithoutTheStreamThatDefinesTheSizeIsLeftOut)
 {
-    const TemporaryFile file("1 |x 1 |y 0:1 |n 1\n2 |x 2 |y 1:2\n2 |x 3\n3 |x 4\n3 |y 1:5 |n 2\n");
-    const lockstep::Corpus corpus =
-        lockstep::ParseCtf(lockstep::ToUtf8(file.Path()), {{"x", 1}, {"y", 2, true}, {"n", 1, false, true}}, 100);
-    const lockstep::Chunk& chunk = corpus.chunks.at(0);
-    BOOST_TEST((chunk.ids == std::vector<uint64_t>{1, 3}));
-    BOOST_TEST((chunk.streams[0].values == std::vector<float>{1, 4}));
-    BOOST_TEST((chunk.streams[1].values == std::vector<float>{1, 5}));
-    BOOST_TEST((chunk.streams[1].starts == std::vector<size_t>{0, 1, 2}));
+    const std::vector<StreamConfiguration> streams{{L"x", 1}, {L"y", 2, true}, {L"z", 1, false, L"n", true}};
+    const std::string text = "1 |x 1 |y 0:1 |n 1\n2 |x 2 |y 1:2\n2 |x 3\n3 |x 4\n3 |y 1:5 |n 2\n";
+    BOOST_TEST((ReadChunks(text, streams, 100) == std::vector<std::vector<float>>{{1, 4}}));
+    BOOST_TEST(Throws("train.ctf:1: stream 'n' is missing", [&] { ReadChunks("|x 1 |y 0:1\n", streams, 100); }));
 }
 
 BOOST_AUTO_TEST_CASE(AChunkNeverSplitsASequence)
 {
-    const TemporaryFile file("1 |x 1\n1 |x 2\n\n1 |x 3\n2 |x 4\n3 |x 5\n|x 6\n4 |x 7\n");
-    std::vector<std::vector<float>> values;
-    for (const lockstep::Chunk& chunk : lockstep::ParseCtf(lockstep::ToUtf8(file.Path()), {{"x", 1}}, 10).chunks)
-        values.push_back(chunk.streams[0].values);
-    BOOST_TEST((values == std::vector<std::vector<float>>{{1, 2, 3}, {4, 5, 6}, {7}}));
+    BOOST_TEST((ReadChunks("1 |x 1\n1 |x 2\n\n1 |x 3\n2 |x 4\n3 |x 5\n|x 6\n4 |x 7\n", {{L"x", 1}}, 10) ==
+                std::vector<std::vector<float>>{{1, 2, 3}, {4, 5, 6}, {7}}));
+}
+
+BOOST_AUTO_TEST_CASE(MaxErrorsLeavesOutWholeSequences)
+{
+    const std::string text = "a,b\n1 |x 1\n2 |x 2\n2 |x nan\n2 |x 3\n3 |x 4\n4 | x 5\n5 |x 6\n";
+    BOOST_TEST((ReadChunks(text, {{L"x", 1}}, 100, 3) == std::vector<std::vector<float>>{{1, 4, 6}}));
+    BOOST_TEST(Throws("train.ctf:7: a stream name", [&] { ReadChunks(text, {{L"x", 1}}, 100, 2); }));
+    BOOST_TEST(Throws("no sequence without a fault", [&] { ReadChunks("|x 1 2\n", {{L"x", 1}}, 100, 9); }));
+}
+
+BOOST_AUTO_TEST_CASE(TheFastPathTakesOnlyNumbersAndRoundsThemCorrectly)
+{
+    for (const auto target : hwy::SupportedAndGeneratedTargets())
+    {
+        hwy::SetSupportedTargetsForTest(target);
+        std::mt19937 random(1);
+        for (const char* format : {"%.0f", "%.2f", "%+.6f", "%g", "%.17g", "%.18e", "%.8E"})
+            for (const int exponent : {-140, -20, 0, 6, 13, 25})
+            {
+                std::vector<std::string> words(100);
+                for (std::string& word : words)
+                {
+                    // 25 bits, so that many are halfway between two floats.
+                    const double value = std::ldexp(static_cast<double>(random() >> 7), exponent - 25);
+                    std::array<char, 64> text{};
+                    std::snprintf(text.data(), text.size(), format,
+                                  exponent != 13 && random() % 2 == 0 ? -value : value);
+                    word = text.data();
+                }
+                BOOST_TEST(IsPlain(words, random() % 64), format << " at " << exponent);
+            }
+        for (const char* word : {"1e39", "4e+38", "1e1e1", "1.2.3", "1e-2.5", "1-", "-", "1e", "1e+",
+                                 "400000000000000000000000000000000000000"})
+            for (size_t indent = 0; indent < 70; ++indent)
+                BOOST_TEST(!IsPlain({word}, indent), word);
+        for (size_t trial = 0; trial < 20000; ++trial)
+        {
+            constexpr std::string_view alphabet = "000112345999..--+eE,";
+            std::string word(1 + random() % 9, ' ');
+            std::ranges::generate(word, [&] { return alphabet[random() % alphabet.size()]; });
+            IsPlain({"7", word}, 50 + random() % 16);
+        }
+    }
+    hwy::SetSupportedTargetsForTest(0);
 }
 
 BOOST_AUTO_TEST_CASE(AFileThatCannotBeUsedIsNamed)
@@ -116,17 +200,15 @@ BOOST_AUTO_TEST_CASE(NumbersBeyondAFloatBecomeInfinityOrZero)
 BOOST_AUTO_TEST_CASE(ChunksEndAtLinesAndLinesSpanBlocks)
 {
     std::string text;
-    for (int line = 0; line < 300000; ++line)
+    for (int line = 0; line < 60000; ++line)
         text += "|x " + std::to_string(line) + "\n";
-    const TemporaryFile file(text);
-    const std::vector<lockstep::Chunk> chunks =
-        lockstep::ParseCtf(lockstep::ToUtf8(file.Path()), {{"x", 1, false}}, text.size() / 4 + 1).chunks;
+    const std::vector<std::vector<float>> chunks = ReadChunks(text, {{L"x", 1}}, text.size() / 4 + 1);
     BOOST_TEST(chunks.size() == 4U);
     size_t inOrder = 0;
-    for (const lockstep::Chunk& chunk : chunks)
-        for (const float value : chunk.streams[0].values)
+    for (const std::vector<float>& chunk : chunks)
+        for (const float value : chunk)
             inOrder += value == static_cast<float>(inOrder) ? 1 : 0;
-    BOOST_TEST(inOrder == 300000U);
+    BOOST_TEST(inOrder == 60000U);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

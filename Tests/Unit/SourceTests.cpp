@@ -35,6 +35,40 @@ struct Counting
 
     TemporaryFile file{Text()};
 };
+
+// It has the numbers 0 to 11, and gives each worker every Nth of a minibatch.
+class OwnSource : public MinibatchSource
+{
+public:
+    const std::unordered_set<StreamInformation>& StreamInfos() override { return m_streams; }
+    Dictionary GetCheckpointState() const override
+    {
+        Dictionary state;
+        state.Add(L"next", m_next);
+        return state;
+    }
+    void RestoreFromCheckpoint(const Dictionary& state) override { m_next = state[L"next"].Value<size_t>(); }
+
+    const std::unordered_map<StreamInformation, MinibatchData>& GetNextMinibatch(
+        size_t /*sequences*/, size_t size, size_t workers, size_t rank, const DeviceDescriptor& /*device*/) override
+    {
+        m_minibatch.clear();
+        if (m_next == 12)
+            return m_minibatch;
+        Numbers own;
+        for (const size_t end = std::min<size_t>(12, m_next + size); m_next < end; ++m_next)
+            if (m_next % workers == rank)
+                own.push_back(static_cast<double>(m_next));
+        m_minibatch[*m_streams.begin()] = {own.empty() ? nullptr : BatchOf(InputVariable({1}, DataType::Double), own),
+                                           own.size(), m_next == 12};
+        return m_minibatch;
+    }
+
+private:
+    std::unordered_set<StreamInformation> m_streams{{L"x", 0, StorageFormat::Dense, DataType::Double, {1}}};
+    std::unordered_map<StreamInformation, MinibatchData> m_minibatch;
+    size_t m_next = 0;
+};
 } // namespace
 
 BOOST_FIXTURE_TEST_SUITE(SourceTests, Counting)
@@ -86,6 +120,46 @@ BOOST_AUTO_TEST_CASE(SharesJoinIntoTheMinibatchOfOneWorker)
     }
 }
 
+BOOST_AUTO_TEST_CASE(ASizeInSequencesLimitsTheMinibatchToo)
+{
+    const TemporaryFile ragged("0 |x 1\n0 |x 2\n1 |x 3\n2 |x 4\n2 |x 5\n2 |x 6\n3 |x 7\n");
+    const auto first = [&](size_t sequences, size_t samples, size_t truncationLength) {
+        const auto source = CNTKTextFormatReader(ragged.Path(), {{L"x", 1}},
+                                                 {.randomize = false, .truncationLength = truncationLength});
+        return source->GetNextMinibatch(sequences, samples, Cpu).begin()->second.numberOfSamples;
+    };
+    BOOST_TEST(first(3, 0, 0) == 6U);
+    BOOST_TEST(first(3, 4, 0) == 3U);
+    BOOST_TEST(first(1, 100, 0) == 2U);
+    BOOST_TEST(first(2, 0, 1) == 2U);
+    BOOST_TEST(Throws("at least 1", [&] { first(0, 0, 0); }));
+}
+
+BOOST_AUTO_TEST_CASE(AProgramsOwnSourceFeedsASessionThatResumes)
+{
+    const auto train = [&](const std::wstring& checkpoint, size_t samples) {
+        const Variable x = InputVariable({1}, DataType::Double);
+        const Parameter weight({1}, 0.0, Cpu);
+        const LearnerPtr learner = SGDLearner({weight}, TrainingParameterPerSampleSchedule(1.0));
+        const FunctionPtr loss = ElementTimes(weight, x);
+        const auto trainer =
+            CreateTrainer(loss, loss, {CreateDataParallelDistributedLearner(MPICommunicator(), learner, 0)});
+        const MinibatchSourcePtr source = std::make_shared<OwnSource>();
+        CreateTrainingSession(trainer, source, 2, {{x, source->StreamInfo(x)}}, samples, 0, DataUnit::Sample,
+                              {checkpoint, 2})
+            ->Train(Cpu);
+        return NumbersOf(weight.Value()).front();
+    };
+    BOOST_TEST(train(file.Path() + L".checkpoint", 4) == -6);
+    BOOST_TEST(train(file.Path() + L".checkpoint", SIZE_MAX) == -66);
+
+    const MinibatchSourcePtr source = std::make_shared<OwnSource>();
+    std::unordered_map<StreamInformation, std::pair<NDArrayViewPtr, NDArrayViewPtr>> results{
+        {source->StreamInfo(L"x"), {}}};
+    ComputeInputPerDimMeansAndInvStdDevs(source, results);
+    BOOST_TEST(results.begin()->second.first->DataBuffer<double>()[0] == 5.5);
+}
+
 BOOST_AUTO_TEST_CASE(AValueOutlivesLaterMinibatchesAndItsSource)
 {
     MinibatchSourcePtr source = Open({.randomize = false});
@@ -110,7 +184,7 @@ BOOST_AUTO_TEST_CASE(BadRequestsLoseNoSamples)
 
 BOOST_AUTO_TEST_CASE(ShufflingStaysWithinAWindowOfChunks)
 {
-    const std::vector<lockstep::ChunkSize> chunkSizes(8, {5, 15});
+    const std::vector<lockstep::ChunkSummary> chunkSizes(8, {5, 15, 15});
     for (const lockstep::Shuffling shuffling :
          {lockstep::Shuffling{.windowChunks = 2}, lockstep::Shuffling{.windowSamples = 16}})
     {
