@@ -4,11 +4,15 @@ find_package(OpenMP REQUIRED)
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(fmt 9 REQUIRED)
+find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(Protobuf REQUIRED)
+find_package(pugixml REQUIRED)
 find_package(PkgConfig REQUIRED)
+pkg_check_modules(Exif REQUIRED IMPORTED_TARGET libexif)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(OpenBlas REQUIRED IMPORTED_TARGET openblas)
+pkg_check_modules(Zip REQUIRED IMPORTED_TARGET libzip)
 
 # Debian's CMake package for oneDNN would also require the OpenCL SDK.
 find_library(LOCKSTEP_ONEDNN_LIBRARY dnnl REQUIRED)
@@ -25,7 +29,8 @@ target_include_directories(lockstep_internals SYSTEM INTERFACE
     ${LOCKSTEP_ONEDNN_INCLUDE} ${LOCKSTEP_GLOO_INCLUDE} ${LOCKSTEP_RANDOM123_INCLUDE} ${LOCKSTEP_FAST_FLOAT_INCLUDE})
 target_link_libraries(lockstep_internals INTERFACE
     Boost::headers fmt::fmt MPI::MPI_CXX OpenMP::OpenMP_CXX PkgConfig::Highway PkgConfig::OpenBlas Threads::Threads
-    PNG::PNG protobuf::libprotobuf-lite ${LOCKSTEP_ONEDNN_LIBRARY} ${LOCKSTEP_GLOO_LIBRARY} ${CMAKE_DL_LIBS})
+    JPEG::JPEG PNG::PNG PkgConfig::Exif PkgConfig::Zip pugixml::pugixml
+    protobuf::libprotobuf-lite ${LOCKSTEP_ONEDNN_LIBRARY} ${LOCKSTEP_GLOO_LIBRARY} ${CMAKE_DL_LIBS})
 
 # A layer includes only those before it. Tests/Layers checks this against the list.
 set(LOCKSTEP_LAYERS Base Tensor Kernels IR Backends Collectives Compiler Runtime Graph Ops Serialization Readers Training

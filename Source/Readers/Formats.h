@@ -10,4 +10,6 @@ namespace lockstep
 std::unique_ptr<DataFile> OpenDataFile(const CNTK::Deserializer& deserializer, const OpenOptions& options);
 
 std::unique_ptr<DataFile> OpenCtf(const CNTK::Deserializer& deserializer, const OpenOptions& options);
+std::unique_ptr<DataFile> OpenCbf(const CNTK::Deserializer& deserializer, const OpenOptions& options);
+std::unique_ptr<DataFile> OpenImages(const CNTK::Deserializer& deserializer, const OpenOptions& options);
 } // namespace lockstep

@@ -32,6 +32,12 @@ public:
     /// Of the end of the last line.
     size_t Offset() const { return m_bufferOffset + m_lineEnd; }
 
+    /// Of a part of the last line.
+    size_t OffsetOf(std::string_view part) const
+    {
+        return m_bufferOffset + static_cast<size_t>(part.data() - m_buffer.data());
+    }
+
     size_t LineNumber() const { return m_lineNumber; }
     const std::string& Path() const { return m_file->Path(); }
 

@@ -1,5 +1,6 @@
 // The `lockstep` program.
 #include "Tools/Agent.h"
+#include "Tools/Data.h"
 #include "Tools/Guardian.h"
 #include "Tools/Inspect.h"
 #include "Tools/Jobs.h"
@@ -22,25 +23,55 @@ int Run(int argc, char** argv)
     if (command == lockstep::tools::AgentSubcommand)
         return lockstep::tools::RunGuarded([&] { return lockstep::tools::RunAgent(arguments); });
     if (!command.empty() && !command.starts_with('-'))
-        lockstep::tools::RequireChoice("the subcommand", command, {"run", "check", "inspect"});
+        lockstep::tools::RequireChoice("the subcommand", command, {"run", "check", "inspect", "convert"});
 
-    CLI::App app("Tools for Lockstep's jobs and models", "lockstep");
+    CLI::App app("Tools for Lockstep's jobs, models and data", "lockstep");
     app.require_subcommand(1);
     app.add_subcommand("run", "Start a program as a job of several workers");
     app.add_subcommand("check", "Compare a program's training with one worker and with several");
 
     std::string file;
+    lockstep::tools::Words streams;
+    const auto addStreamOption = [&](CLI::App* subcommand) {
+        return subcommand
+            ->add_option("--stream", streams, "Declare a stream of a CTF file. Without any, they are inferred")
+            ->type_name(lockstep::tools::StreamSyntax)
+            ->allow_extra_args(false);
+    };
+
     bool dot = false;
     bool expand = false;
-    CLI::App* inspect = app.add_subcommand("inspect", "Print a model's inputs, outputs, layers and parameter counts");
-    inspect->add_option("FILE", file, "A model, or a checkpoint without .ckp")->required();
-    inspect->add_flag("--dot", dot, "Draw it, for Graphviz: lockstep inspect --dot FILE | dot -Tsvg > model.svg");
-    inspect->add_flag("--expand", expand, "Show what is inside blocks");
+    CLI::App* inspect = app.add_subcommand(
+        "inspect", "Print a model's layers and parameter counts, or a data file's streams, counts and first fault");
+    inspect->add_option("FILE", file, "A model, a checkpoint without .ckp, or a CTF, CBF or map file")->required();
+    CLI::Option* declared = addStreamOption(inspect);
+    inspect->add_flag("--dot", dot, "Draw a model, for Graphviz: lockstep inspect --dot FILE | dot -Tsvg > model.svg")
+        ->excludes(declared);
+    inspect->add_flag("--expand", expand, "Show what is inside a model's blocks")->excludes(declared);
+
+    std::string output;
+    size_t chunkBytes = size_t{32} << 20;
+    CLI::App* convert = app.add_subcommand("convert", "Turn a CTF file into a CBF file");
+    convert->add_option("INPUT", file, "The CTF file")->required();
+    convert->add_option("OUTPUT", output, "The CBF file, which is replaced only once it is whole")->required();
+    addStreamOption(convert);
+    convert->add_option("--chunk-bytes", chunkBytes, "The size of the units of shuffling")->capture_default_str();
     CLI11_PARSE(app, argc, argv);
 
-    const CNTK::FunctionPtr model = lockstep::tools::LoadModel(file, expand);
-    std::cout << (dot ? lockstep::tools::Drawing(model) : lockstep::tools::Summary(model)) << std::flush;
-    if (!std::cout)
+    if (convert->parsed())
+    {
+        lockstep::tools::ConvertData(file, output, streams, chunkBytes);
+    }
+    else if (!dot && !expand && (!streams.empty() || lockstep::tools::IsDataFile(file)))
+    {
+        lockstep::tools::InspectData(file, streams);
+    }
+    else
+    {
+        const CNTK::FunctionPtr model = lockstep::tools::LoadModel(file, expand);
+        std::cout << (dot ? lockstep::tools::Drawing(model) : lockstep::tools::Summary(model));
+    }
+    if (!std::cout.flush())
         throw std::runtime_error("cannot write to standard output");
     return 0;
 }

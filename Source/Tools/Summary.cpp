@@ -1,8 +1,7 @@
 #include "Tools/Inspect.h"
+#include "Tools/Table.h"
 
 #include <fmt/format.h>
-
-#include <algorithm>
 
 using namespace CNTK;
 
@@ -10,27 +9,6 @@ namespace lockstep::tools
 {
 namespace
 {
-using Row = std::vector<std::string>;
-
-std::string Table(std::string_view title, const std::vector<Row>& rows)
-{
-    constexpr size_t widestColumn = 48; // One long name must not push every other row to the right.
-    std::vector<size_t> widths(rows.empty() ? 0 : rows.front().size());
-    for (const Row& row : rows)
-        for (size_t column = 0; column < row.size(); ++column)
-            widths[column] = std::max(widths[column], std::min(row[column].size(), widestColumn));
-
-    std::string text = fmt::format("{}\n", title);
-    for (const Row& row : rows)
-    {
-        std::string line;
-        for (size_t column = 0; column < row.size(); ++column)
-            line += fmt::format("  {:{}}", row[column], widths[column]);
-        text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
-    }
-    return text + "\n";
-}
-
 std::vector<Row> Described(const std::vector<Variable>& variables)
 {
     std::vector<Row> rows;

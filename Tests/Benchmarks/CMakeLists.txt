@@ -18,3 +18,7 @@ target_compile_options(fma-peak PRIVATE -O3 -ffp-contract=fast)
 
 lockstep_test(NAME benchmark-report USES_MPI ENVIRONMENT PYTHONDONTWRITEBYTECODE=1
     COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_compare.py ${CMAKE_CURRENT_BINARY_DIR})
+
+find_package(JPEG REQUIRED)
+add_executable(image-benchmark EXCLUDE_FROM_ALL images.cpp)
+target_link_libraries(image-benchmark PRIVATE Lockstep::Lockstep JPEG::JPEG)

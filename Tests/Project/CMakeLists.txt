@@ -24,6 +24,8 @@ lockstep_test(NAME plugin COMMAND plugin $<TARGET_FILE:plugin-library>)
 if(TARGET lockstep_tool)
     lockstep_test(NAME inspect COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/inspection.py
         $<TARGET_FILE:lockstep_tool> ${PROJECT_SOURCE_DIR}/Tests/Conformance/files/data)
+    lockstep_test(NAME data-tools COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/data_tools.py
+        $<TARGET_FILE:lockstep_tool> ${PROJECT_SOURCE_DIR}/Tests/Conformance/readers/data)
 endif()
 
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize" OR NOT LOCKSTEP_INSTALL OR NOT LOCKSTEP_BUILD_EXAMPLES)
@@ -37,6 +39,9 @@ lockstep_test(NAME resnet-resumes USES_MPI
 lockstep_test(NAME text-examples USES_MPI ENVIRONMENT OMP_NUM_THREADS=1
     COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/text.py ${PROJECT_SOURCE_DIR}/Examples/Text/convert.py
         $<TARGET_FILE:text-classifier> $<TARGET_FILE:language-model> ${mpiexec})
+lockstep_test(NAME image-example USES_MPI ENVIRONMENT OMP_NUM_THREADS=1
+    COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/images.py $<TARGET_FILE:write-jpegs>
+        $<TARGET_FILE:image-classifier> ${mpiexec})
 foreach(way find-package pkg-config deb fetch-content)
     lockstep_test(NAME install/${way} TIMEOUT 900 LABELS install
         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install.sh ${way} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${mpiexec} 2)

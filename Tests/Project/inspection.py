@@ -59,7 +59,7 @@ class Inspect(unittest.TestCase):
     def test_names_a_bad_file_and_the_cause(self):
         causes = {"points.ctf": "not a CNTK V2 file", "absent": "No such file", "adam.checkpoint.ckp": "without .ckp"}
         for name, cause in causes.items():
-            result = inspect(models / name)
+            result = inspect(*(["--dot"] if name.endswith(".ctf") else []), models / name)
             self.assertEqual((result.returncode, result.stdout), (1, ""))
             self.assertRegex(result.stderr, f"{name}.*{cause}")
 

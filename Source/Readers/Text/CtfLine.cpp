@@ -26,13 +26,6 @@ bool ParseWhole(std::string_view word, uint64_t& number)
     return error == std::errc() && end == word.end();
 }
 
-std::string Quoted(std::string_view text)
-{
-    constexpr size_t longest = 40;
-    const std::string escaped = fmt::format("{:?}", text.substr(0, longest));
-    return fmt::format("'{}{}'", escaped.substr(1, escaped.size() - 2), text.size() > longest ? "..." : "");
-}
-
 void CtfLine::Split(std::string_view line)
 {
     text = line;

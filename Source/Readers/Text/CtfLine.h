@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Base/Errors.h"
+#include "Readers/Quoted.h"
 
 #include <cstdint>
 #include <optional>
@@ -44,7 +45,4 @@ struct CtfLine
 std::string_view TakeWord(std::string_view& text);
 
 bool ParseWhole(std::string_view word, uint64_t& number);
-
-/// Short, and safe to print whatever the file holds.
-std::string Quoted(std::string_view text);
 } // namespace lockstep

@@ -1,0 +1,199 @@
+// A CBF file as a source of sequences. Its index has, for each chunk, a summary and the bytes of each stream.
+#include "Base/Errors.h"
+#include "Base/Text.h"
+#include "Lockstep/Deserializers.h"
+#include "Readers/Binary/CbfSequences.h"
+#include "Readers/Formats.h"
+#include "Readers/IndexCache.h"
+#include "Readers/LeftOut.h"
+#include "Readers/Quoted.h"
+
+#include <fmt/format.h>
+
+#include <set>
+#include <utility>
+
+namespace lockstep
+{
+namespace
+{
+// It must change with the numbers that are stored, and with what counts as a fault.
+constexpr size_t CbfIndexVersion = 1;
+
+// The file's own chunks are kept, unless they are more than twice as large as this.
+constexpr size_t UsualCbfChunkBytes = size_t{32} << 20;
+
+class CbfChunk final : public Chunk
+{
+public:
+    CbfChunk(const InputFile& file, std::span<const CbfStream> streams, std::span<const Range> bytes,
+             const ChunkSummary& summary)
+        : m_file(file), m_streams(streams), m_records(summary.sequences * streams.size())
+    {
+        lengths.resize(summary.steps == summary.sequences ? 0 : m_records.size());
+        m_cursors.reserve(streams.size());
+        for (size_t stream = 0; stream < streams.size(); ++stream)
+        {
+            CbfCursor& cursor = m_cursors.emplace_back(file, bytes[stream], bytes[stream].Size());
+            for (size_t i = stream; i < m_records.size(); i += streams.size())
+            {
+                m_records[i] = TakeRecord(cursor, streams[stream]);
+                if (!lengths.empty())
+                    lengths[i] = CbfRecord(m_records[i], streams[stream]).Samples();
+            }
+        }
+    }
+
+    void Read(size_t sequence, const Draw& /*draw*/, std::span<StreamSamples> streams) const override
+    {
+        for (size_t stream = 0; stream < m_streams.size(); ++stream)
+        {
+            const CbfRecord record(m_records[sequence * m_streams.size() + stream], m_streams[stream]);
+            if (record.Fault() || record.Samples() != LengthOf(sequence, stream, m_streams.size()))
+                m_file.ReportChange(); // The index has found no fault here.
+            record.AppendTo(streams[stream]);
+        }
+    }
+
+private:
+    const InputFile& m_file;
+    std::span<const CbfStream> m_streams;
+    std::vector<CbfCursor> m_cursors; // They hold the records.
+    std::vector<const char*> m_records;
+};
+
+// As in CNTK, an entry only renames a stream.
+std::vector<StreamFormat> NamedStreams(const std::string& path, const CbfHeader& header, const CNTK::Dictionary& input)
+{
+    std::vector<StreamFormat> streams;
+    std::vector<std::string> known;
+    for (const CbfStream& stream : header.streams)
+    {
+        streams.push_back({ToWide(stream.name), stream.name, CNTK::NDShape{stream.dimension}, stream.isSparse});
+        known.push_back(Quoted(stream.name));
+    }
+    std::set<std::string> claimed;
+    const std::unordered_set<std::wstring> names = input.Keys();
+    for (const std::wstring& name : std::set(names.begin(), names.end()))
+    {
+        const std::string alias = ToUtf8(input[name].Value<CNTK::Dictionary>().GetOrElse(L"alias", name));
+        const auto stream = std::ranges::find(streams, alias, &StreamFormat::nameInFile);
+        if (stream == streams.end())
+            ThrowRuntimeError("{}: stream '{}' is missing: the file has {}", path, alias, fmt::join(known, ", "));
+        if (!claimed.insert(alias).second)
+            ThrowInvalidArgument("{}: stream '{}' is given two names", path, alias);
+        stream->name = name;
+    }
+    for (const StreamFormat& stream : streams)
+        if (std::ranges::count(streams, stream.name, &StreamFormat::name) > 1)
+            ThrowInvalidArgument("{}: two streams would be called {}", path, Quoted(ToUtf8(stream.name)));
+    return streams;
+}
+
+class CbfFile final : public DataFile
+{
+public:
+    CbfFile(const CNTK::Deserializer& deserializer, const OpenOptions& options)
+        : m_file(ToUtf8(deserializer[L"file"].Value<std::wstring>())), m_header(ReadCbfHeader(m_file))
+    {
+        path = m_file.Path();
+        streams = NamedStreams(path, m_header, deserializer[L"input"].Value<CNTK::Dictionary>());
+        const std::string settings = fmt::format("CBF {}, errors {}", CbfIndexVersion, options.maxErrors);
+        const std::string state = FingerprintForCache(m_file);
+        const StoredIndex index = CachedIndex(path, settings, state, [&] { return Scan(options); });
+        fingerprint = state.empty() ? "" : settings + ", " + state;
+
+        std::span<const uint64_t> numbers = index.numbers;
+        faults = TakeNumber(numbers);
+        do
+        {
+            chunks.push_back(ChunkSummary::TakeFrom(numbers));
+            for (size_t stream = 0; stream < streams.size(); ++stream)
+                m_bytes.push_back({TakeNumber(numbers), TakeNumber(numbers)});
+        } while (!numbers.empty());
+    }
+
+    std::shared_ptr<const Chunk> Load(size_t chunk) const override
+    {
+        const auto bytes = std::span(m_bytes).subspan(chunk * streams.size(), streams.size());
+        return std::make_shared<CbfChunk>(m_file, m_header.streams, bytes, chunks[chunk]);
+    }
+
+private:
+    StoredIndex Scan(const OpenOptions& options) const
+    {
+        IndexProgress progress(path, m_file.Size(), options.showsProgress);
+        LeftOut leftOut(path, options.maxErrors);
+        StoredIndex index{{0}, {}};
+        ChunkSummary summary;
+        std::vector<Range> bytes(streams.size());
+        size_t size = 0;
+        const auto endChunk = [&] {
+            if (summary.sequences == 0)
+                return;
+            std::exchange(summary, {}).AppendTo(index.numbers);
+            for (const Range& range : bytes)
+                index.numbers.insert(index.numbers.end(), {range.begin, range.end});
+        };
+
+        size_t done = 0;
+        const StoredChunk* stored = nullptr;
+        ForEachSequence(m_file, m_header, [&](const CbfSequence& sequence) {
+            const bool isFull = sequence.chunk->bytes.Size() > 2 * UsualCbfChunkBytes && size >= UsualCbfChunkBytes;
+            if (std::exchange(stored, sequence.chunk) != sequence.chunk || isFull || !sequence.fault.empty())
+            {
+                endChunk();
+                progress.Reach(done += std::exchange(size, 0));
+            }
+            if (!sequence.fault.empty())
+                return leftOut.Add(sequence.fault);
+            for (size_t stream = 0; stream < streams.size(); ++stream)
+            {
+                const Range own = sequence.bytes[stream];
+                bytes[stream] = {summary.sequences == 0 ? own.begin : bytes[stream].begin, own.end};
+                size += own.Size();
+                if (index.warnings.empty() && sequence.records[stream].OverflowsFloats())
+                    index.warnings.push_back(PlaceOfRecord(m_file, m_header.streams[stream], sequence.key, own.begin) +
+                                             " has a value that is too large for a float and reads as infinity; later "
+                                             "cases are not reported");
+            }
+            summary.Add(sequence.key, sequence.lengths, streams);
+        });
+        endChunk();
+        progress.Reach(m_file.Size());
+        if (index.numbers.size() == 1)
+            leftOut.ReportNothingLeft();
+        index.numbers.front() = leftOut.Count();
+        leftOut.Describe(index.warnings);
+        return index;
+    }
+
+    InputFile m_file;
+    CbfHeader m_header;
+    std::vector<Range> m_bytes; // Of stream s in chunk c, at c * streams + s.
+};
+} // namespace
+
+std::unique_ptr<DataFile> OpenCbf(const CNTK::Deserializer& deserializer, const OpenOptions& options)
+{
+    return std::make_unique<CbfFile>(deserializer, options);
+}
+} // namespace lockstep
+
+CNTK::Deserializer CNTK::CBFDeserializer(const std::wstring& fileName, const std::vector<StreamConfiguration>& streams)
+{
+    using namespace lockstep;
+    Dictionary input;
+    for (const StreamConfiguration& stream : streams)
+    {
+        if (input.Contains(stream.m_streamName))
+            ThrowInvalidArgument("{}: stream '{}' is declared twice", ToUtf8(fileName), ToUtf8(stream.m_streamName));
+        Dictionary settings;
+        if (!stream.m_streamAlias.empty())
+            settings.Add(L"alias", stream.m_streamAlias);
+        input.Add(stream.m_streamName, settings);
+    }
+    Deserializer deserializer;
+    deserializer.Add(L"type", L"CNTKBinaryFormatDeserializer", L"file", fileName, L"input", input);
+    return deserializer;
+}

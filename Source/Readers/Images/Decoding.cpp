@@ -1,0 +1,22 @@
+#include "Readers/Images/Decoding.h"
+
+#include "Base/Errors.h"
+
+namespace lockstep
+{
+Bitmap<uint8_t> DecodeImage(std::string_view bytes, size_t channels)
+{
+    if (bytes.starts_with("\xFF\xD8"))
+        return DecodeJpeg(bytes, channels);
+    if (bytes.starts_with("\x89PNG"))
+        return DecodePng(bytes, channels);
+    ThrowRuntimeError("{}", bytes.empty() ? "it is empty" : "it is neither a JPEG nor a PNG image");
+}
+
+void RequireDecodableSize(Extent size)
+{
+    if (size.width * size.height > MostPixels)
+        ThrowRuntimeError("it has {} x {} pixels, more than the limit of {} million", size.width, size.height,
+                          MostPixels / 1'000'000);
+}
+} // namespace lockstep

@@ -1,0 +1,210 @@
+// A list of images as a source of sequences. A chunk is a run of its lines, and holds no pixels.
+#include "Base/Errors.h"
+#include "Base/Text.h"
+#include "Readers/Formats.h"
+#include "Readers/Images/ImageList.h"
+#include "Readers/Images/Transforms.h"
+#include "Readers/IndexCache.h"
+#include "Readers/LeftOut.h"
+
+#include <array>
+#include <climits>
+#include <utility>
+
+namespace lockstep
+{
+namespace
+{
+// It must change with the numbers that are stored, and with what counts as a fault.
+constexpr size_t ImageIndexVersion = 1;
+
+// So a map file of half a million images is shuffled as a whole, whatever the window. Most are sorted by class.
+constexpr size_t ImageChunkBytes = size_t{32} << 20;
+
+struct ImageReading
+{
+    ImageList list;
+    ImagePipeline pipeline;
+    size_t views;
+    CNTK::NDShape shape;
+};
+
+struct ListPart
+{
+    Range bytes;
+    uint64_t firstLine = 0;
+    uint64_t entriesBefore = 0;
+};
+
+class ImageChunk final : public Chunk
+{
+public:
+    ImageChunk(const ImageReading& reading, const ListPart& part, const ChunkSummary& summary,
+               std::span<const uint64_t> faultyLines)
+        : m_reading(reading)
+    {
+        m_images.reserve(summary.sequences / reading.views);
+        LineReader lines(reading.list.File(), part.bytes, part.firstLine);
+        for (uint64_t entry = part.entriesBefore; const auto line = ImageList::NextLine(lines); ++entry)
+        {
+            if (std::ranges::binary_search(faultyLines, lines.LineNumber()))
+                continue;
+            uint64_t key = entry;
+            m_images.push_back(reading.list.Parse(lines, *line, key));
+            if (summary.keysWithGaps != 0)
+                keys.insert(keys.end(), reading.views, key);
+        }
+        if (m_images.size() * reading.views != summary.sequences)
+            reading.list.File()->ReportChange();
+    }
+
+    void Read(size_t sequence, const Draw& draw, std::span<StreamSamples> streams) const override
+    {
+        const ListedImage& listed = m_images[sequence / m_reading.views];
+        m_reading.list.Use(listed, [&](std::string_view bytes) {
+            const Image image = m_reading.pipeline.Run(bytes, sequence % m_reading.views, draw);
+            if (ShapeOfImage(image) != m_reading.shape)
+                ThrowRuntimeError("it has the shape {}, but the first has {}: end the crops with a ReaderScale",
+                                  Describe(ShapeOfImage(image)), Describe(m_reading.shape));
+            AppendPlanes(image, streams[0].values);
+        });
+        StreamSamples& labels = streams[1];
+        labels.values.push_back(1);
+        labels.indices.push_back(static_cast<int>(listed.label));
+        labels.starts.push_back(labels.values.size());
+    }
+
+private:
+    const ImageReading& m_reading;
+    std::vector<ListedImage> m_images;
+};
+
+class ImageFile final : public DataFile
+{
+public:
+    ImageFile(const ImageList::Settings& list, ImagePipeline pipeline, size_t views, const OpenOptions& options)
+        : m_reading{ImageList(list), std::move(pipeline), views, {}}
+    {
+        path = list.path;
+        decodesEachTime = true;
+        streams = {{ToWide(list.imageStream), list.imageStream, {}, false},
+                   {ToWide(list.labelStream), list.labelStream, CNTK::NDShape{list.labels}, true}};
+
+        // Which images are left out depends on more than the list, so that is never cached.
+        const std::string state = options.maxErrors == 0 ? FingerprintForCache(*m_reading.list.File()) : "";
+        const std::string settings = fmt::format("{} {}, labels {}, views {}", list.isBase64 ? "base 64" : "map",
+                                                 ImageIndexVersion, list.labels, views);
+        const StoredIndex index = CachedIndex(path, settings, state, [&] { return Scan(options); });
+        fingerprint = state.empty() ? "" : settings + ", " + state;
+
+        std::span<const uint64_t> numbers = index.numbers;
+        faults = TakeNumber(numbers);
+        while (m_faultyLines.size() < faults)
+            m_faultyLines.push_back(TakeNumber(numbers));
+        do
+        {
+            m_parts.push_back({{TakeNumber(numbers), TakeNumber(numbers)}, TakeNumber(numbers), TakeNumber(numbers)});
+            chunks.push_back(ChunkSummary::TakeFrom(numbers));
+        } while (!numbers.empty());
+
+        const std::optional<CNTK::NDShape>& shape = m_reading.pipeline.Shape();
+        streams[0].shape = m_reading.shape = shape ? *shape : ShapeOfFirst();
+    }
+
+    std::shared_ptr<const Chunk> Load(size_t chunk) const override
+    {
+        return std::make_shared<ImageChunk>(m_reading, m_parts[chunk], chunks[chunk], m_faultyLines);
+    }
+
+private:
+    // The numbers are the faulty lines after their count, and then each chunk's part and summary.
+    StoredIndex Scan(const OpenOptions& options) const
+    {
+        const ImageList& list = m_reading.list;
+        IndexProgress progress(path, list.File()->Size(), options.showsProgress);
+        LeftOut leftOut(path, options.maxErrors);
+        StoredIndex index{{0}, {}};
+        std::vector<uint64_t> parts;
+        ListPart part;
+        ChunkSummary summary;
+        const auto endChunk = [&] {
+            parts.insert(parts.end(), {part.bytes.begin, part.bytes.end, part.firstLine, part.entriesBefore});
+            std::exchange(summary, {}).AppendTo(parts);
+        };
+
+        LineReader lines(list.File());
+        for (uint64_t entry = 0; const auto line = ImageList::NextLine(lines); ++entry)
+        {
+            progress.Reach(lines.Offset());
+            uint64_t key = entry;
+            try
+            {
+                list.Glance(list.Parse(lines, *line, key));
+            }
+            catch (const DataFault& fault)
+            {
+                leftOut.Add(fault.what());
+                index.numbers.push_back(lines.LineNumber());
+                continue;
+            }
+            if (summary.sequences == 0)
+                part = {{lines.OffsetOf(*line), 0}, lines.LineNumber(), entry};
+            part.bytes.end = lines.Offset();
+            for (size_t view = 0; view < m_reading.views; ++view)
+                summary.Add(key, std::array<uint32_t, 2>{1, 1}, streams);
+            if (part.bytes.Size() >= ImageChunkBytes)
+                endChunk();
+        }
+        if (summary.sequences != 0)
+            endChunk();
+        progress.Reach(list.File()->Size());
+        if (parts.empty())
+            leftOut.ReportNothingLeft();
+        index.numbers.front() = leftOut.Count();
+        index.numbers.insert(index.numbers.end(), parts.begin(), parts.end());
+        leftOut.Describe(index.warnings);
+        return index;
+    }
+
+    CNTK::NDShape ShapeOfFirst() const
+    {
+        LineReader lines(m_reading.list.File(), m_parts[0].bytes, m_parts[0].firstLine);
+        const std::string_view line = lines.Next().value_or("");
+        uint64_t key = 0;
+        CNTK::NDShape shape;
+        m_reading.list.Use(m_reading.list.Parse(lines, line, key),
+                           [&](std::string_view bytes) { shape = ShapeOfImage(m_reading.pipeline.Run(bytes, 0, {})); });
+        return shape;
+    }
+
+    ImageReading m_reading;
+    std::vector<ListPart> m_parts;
+    std::vector<uint64_t> m_faultyLines;
+};
+} // namespace
+
+std::unique_ptr<DataFile> OpenImages(const CNTK::Deserializer& deserializer, const OpenOptions& options)
+{
+    ImageList::Settings list;
+    list.path = ToUtf8(deserializer[L"file"].Value<std::wstring>());
+    list.isBase64 = deserializer[L"type"].Value<std::wstring>() == L"Base64ImageDeserializer";
+    std::vector<CNTK::DictionaryValue> transforms;
+    const auto& input = deserializer[L"input"].Value<CNTK::Dictionary>();
+    for (const std::wstring& name : input.Keys())
+    {
+        const auto& settings = input[name].Value<CNTK::Dictionary>();
+        const bool isLabel = settings.Contains(L"labelDim");
+        (isLabel ? list.labelStream : list.imageStream) = ToUtf8(name);
+        if (isLabel)
+            list.labels = settings[L"labelDim"].Value<size_t>();
+        else
+            transforms = settings[L"transforms"].Value<std::vector<CNTK::DictionaryValue>>();
+    }
+    if (input.Size() != 2 || list.imageStream.empty() || list.labelStream.empty())
+        ThrowInvalidArgument("{}: the images and the labels each need a stream name of their own", list.path);
+    if (list.labels == 0 || list.labels > INT_MAX)
+        ThrowInvalidArgument("{}: there are {} labels, expected 1 to {}", list.path, list.labels, INT_MAX);
+    return std::make_unique<ImageFile>(list, ImagePipeline(transforms, deserializer.GetOrElse(L"grayscale", false)),
+                                       deserializer.GetOrElse(L"multiViewCrop", false) ? ViewsOfImage : 1, options);
+}
+} // namespace lockstep

@@ -1,0 +1,102 @@
+// libpng's simplified API is not used, because it corrects gamma and blends by alpha. CNTK gets the stored levels.
+#include "Base/Errors.h"
+#include "Readers/Images/Decoding.h"
+
+#include <png.h>
+
+#include <cstring>
+#include <string>
+
+namespace lockstep
+{
+namespace
+{
+class PngDecoder
+{
+public:
+    explicit PngDecoder(std::string_view bytes)
+        : m_unread(bytes), m_state(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, Fail, Ignore)),
+          m_info(png_create_info_struct(m_state))
+    {
+    }
+
+    PngDecoder(const PngDecoder&) = delete;
+    PngDecoder& operator=(const PngDecoder&) = delete;
+    ~PngDecoder() { png_destroy_read_struct(&m_state, &m_info, nullptr); }
+
+    Bitmap<uint8_t> Read(size_t channels)
+    {
+        if (!m_info)
+            throw std::bad_alloc();
+        Call([&] {
+            png_set_read_fn(m_state, this, Supply);
+            png_read_info(m_state, m_info);
+        });
+        const Extent size{png_get_image_width(m_state, m_info), png_get_image_height(m_state, m_info)};
+        RequireDecodableSize(size);
+        Bitmap<uint8_t> bitmap(size, channels);
+        Call([&] {
+            AskForBytes(channels);
+            const int passes = png_set_interlace_handling(m_state);
+            png_read_update_info(m_state, m_info);
+            if (png_get_rowbytes(m_state, m_info) != size.width * channels)
+                png_error(m_state, "its rows have an unexpected size");
+            for (int pass = 0; pass < passes; ++pass)
+                for (size_t y = 0; y < size.height; ++y)
+                    png_read_row(m_state, bitmap.At(0, y), nullptr);
+            png_read_end(m_state, nullptr);
+        });
+        return bitmap;
+    }
+
+private:
+    void AskForBytes(size_t channels)
+    {
+        const bool hasColour = (png_get_color_type(m_state, m_info) & PNG_COLOR_MASK_COLOR) != 0;
+        png_set_expand(m_state);
+        png_set_strip_16(m_state);
+        png_set_strip_alpha(m_state);
+        if (channels == 3)
+            (hasColour ? png_set_bgr : png_set_gray_to_rgb)(m_state);
+        else if (hasColour)
+            png_set_rgb_to_gray(m_state, PNG_ERROR_ACTION_NONE, 0.299, 0.587);
+    }
+
+    static void Supply(png_structp state, png_bytep target, size_t count)
+    {
+        std::string_view& unread = static_cast<PngDecoder*>(png_get_io_ptr(state))->m_unread;
+        if (count > unread.size())
+            png_error(state, "it is cut short");
+        std::memcpy(target, unread.data(), count);
+        unread.remove_prefix(count);
+    }
+
+    static void Fail(png_structp state, png_const_charp message)
+    {
+        PngDecoder& decoder = *static_cast<PngDecoder*>(png_get_error_ptr(state));
+        decoder.m_message = message;
+        std::longjmp(decoder.m_escape, 1);
+    }
+
+    // Warnings are about metadata, such as colour profiles.
+    static void Ignore(png_structp /*state*/, png_const_charp /*message*/) {}
+
+    void Call(const auto& calls)
+    {
+        if (!RunsThrough(m_escape, calls))
+            ThrowRuntimeError("the PNG image is damaged: {}", m_message);
+    }
+
+    std::string_view m_unread;
+    std::string m_message;
+    std::jmp_buf m_escape{};
+    png_structp m_state;
+    png_infop m_info;
+};
+} // namespace
+
+Bitmap<uint8_t> DecodePng(std::string_view bytes, size_t channels)
+{
+    return PngDecoder(bytes).Read(channels);
+}
+} // namespace lockstep

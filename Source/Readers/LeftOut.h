@@ -1,0 +1,47 @@
+// The faulty sequences that a pass over a file leaves out under maxErrors.
+#pragma once
+
+#include "Readers/DataFile.h"
+
+namespace lockstep
+{
+class LeftOut
+{
+public:
+    LeftOut(std::string path, size_t maxErrors) : m_path(std::move(path)), m_maxErrors(maxErrors) {}
+
+    size_t Count() const { return m_count; }
+
+    /// Throws the fault if it is one too many.
+    void Add(const std::string& fault)
+    {
+        if (++m_count > m_maxErrors)
+            ThrowPastMaxErrors(fault, m_maxErrors);
+        if (m_firstFaults.size() < MostWarnings)
+            m_firstFaults.push_back(fault);
+    }
+
+    [[noreturn]] void ReportNothingLeft() const
+    {
+        throw DataFault(m_count == 0 ? m_path + ": the file has no samples"
+                                     : m_firstFaults.front() + "; and the file has no sequence without a fault");
+    }
+
+    void Describe(std::vector<std::string>& warnings) const
+    {
+        for (const std::string& fault : m_firstFaults)
+            warnings.push_back(fault + "; the sequence is left out");
+        if (m_count > MostWarnings)
+            warnings.push_back(m_path + ": " + std::to_string(m_count - MostWarnings) +
+                               " more faulty sequences are left out");
+    }
+
+private:
+    static constexpr size_t MostWarnings = 100;
+
+    std::string m_path;
+    size_t m_maxErrors;
+    size_t m_count = 0;
+    std::vector<std::string> m_firstFaults;
+};
+} // namespace lockstep

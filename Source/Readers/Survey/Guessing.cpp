@@ -1,0 +1,127 @@
+// What a file does not say about itself.
+#include "Base/Text.h"
+#include "Readers/Binary/CbfLayout.h"
+#include "Readers/Survey/Survey.h"
+#include "Readers/Text/CtfFile.h"
+
+#include <climits>
+#include <map>
+
+using CNTK::DataFileFormat;
+
+namespace lockstep
+{
+namespace
+{
+std::optional<DataFileFormat> FormatOfLine(std::string_view line)
+{
+    const auto isBinary = [](char c) { return static_cast<uint8_t>(c) < 0x20 && c != '\t' && c != '\r'; };
+    const auto hasAny = [&](std::initializer_list<std::string_view> parts) {
+        return std::ranges::any_of(parts,
+                                   [&](std::string_view part) { return line.find(part) != std::string_view::npos; });
+    };
+    if (std::ranges::any_of(line, isBinary))
+        return DataFileFormat::None;
+    if (line.starts_with("|#") && line.find('|', 1) == std::string_view::npos)
+        return std::nullopt;
+    if (hasAny({"|"}))
+        return DataFileFormat::CTF;
+    if (hasAny({"\t/9j/", "\t_9j_", "\tiVBORw0KGg"})) // How a JPEG and a PNG image begin.
+        return DataFileFormat::Base64Images;
+    if (hasAny({".jp", ".JP", ".png", ".PNG"}) || (hasAny({"\t"}) && hasAny({"/", "\\"})))
+        return DataFileFormat::ImageMap;
+    return std::nullopt;
+}
+
+class StreamEvidence
+{
+public:
+    void Add(std::string_view values)
+    {
+        size_t count = 0;
+        for (std::string_view word = TakeWord(values); !word.empty(); word = TakeWord(values), ++count)
+        {
+            if (!m_isSparse)
+                m_isSparse = word.find(':') != std::string_view::npos;
+            if (uint64_t index = 0; *m_isSparse && ParseWhole(word.substr(0, word.find(':')), index))
+                m_greatestIndex = std::max(m_greatestIndex, index);
+        }
+        if (count != 0 && ++m_samplesByCount[count] > m_samplesByCount[m_usualCount])
+            m_usualCount = count;
+    }
+
+    // By the usual count and not the greatest, so that a sample with too many values shows as a fault.
+    StreamFormat Format(const std::string& name) const
+    {
+        const bool isSparse = m_isSparse.value_or(true);
+        const size_t dimension = isSparse ? std::min<size_t>(m_greatestIndex, INT_MAX - 1) + 1 : m_usualCount;
+        return {ToWide(name), name, CNTK::NDShape{dimension}, isSparse};
+    }
+
+private:
+    std::optional<bool> m_isSparse;
+    uint64_t m_greatestIndex = 0;
+    std::map<size_t, size_t> m_samplesByCount;
+    size_t m_usualCount = 0;
+};
+
+std::vector<StreamFormat> InferredStreams(const std::shared_ptr<const InputFile>& file)
+{
+    std::map<std::string, StreamEvidence> evidence;
+    LineReader lines(file);
+    CtfLine line;
+    while (const std::optional<std::string_view> text = lines.Next())
+    {
+        try
+        {
+            line.Split(*text);
+        }
+        catch (const LineFault& fault)
+        {
+            if (evidence.empty())
+                throw DataFault(fmt::format("{}: {}", lines.Where(), fault.what()));
+            break; // The survey comes to it, unless there is an earlier fault.
+        }
+        for (const CtfField& field : line.fields)
+        {
+            evidence[std::string(field.name)].Add(field.values);
+            if (evidence.size() > MostCbfStreams)
+                ThrowRuntimeError("{}: the file has more than the limit of {} streams", lines.Where(), MostCbfStreams);
+        }
+    }
+    if (evidence.empty())
+        throw DataFault(file->Path() + ": the file has no samples");
+    std::vector<StreamFormat> streams;
+    streams.reserve(evidence.size());
+    for (const auto& [name, stream] : evidence)
+        streams.push_back(stream.Format(name));
+    return streams;
+}
+} // namespace
+
+// Text that is none of the formats passes for CTF, whose reader says what is wrong with it.
+DataFileFormat SniffFormat(const InputFile& file)
+{
+    std::string head(size_t{64} << 10, '\0');
+    head.resize(file.ReadSome(0, head));
+    if (head.starts_with(CbfMagic))
+        return DataFileFormat::CBF;
+    if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF"))
+        return DataFileFormat::CTF;
+    for (std::string_view rest = head; !rest.empty();)
+    {
+        const std::string_view line = rest.substr(0, rest.find('\n'));
+        if (const std::optional<DataFileFormat> format = FormatOfLine(LineReader::Trimmed(line)))
+            return *format;
+        rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    }
+    return head.empty() ? DataFileFormat::None : DataFileFormat::CTF;
+}
+
+std::vector<StreamFormat> DeclaredOrInferred(const std::shared_ptr<const InputFile>& file,
+                                             const std::vector<CNTK::StreamConfiguration>& declared)
+{
+    return declared.empty() ? InferredStreams(file)
+                            : CtfStreamsOf(CNTK::CTFDeserializer(ToWide(file->Path()), declared));
+}
+} // namespace lockstep
