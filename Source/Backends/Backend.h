@@ -10,8 +10,8 @@
 
 namespace lockstep
 {
-/// One run of an instruction. No tensor is empty but the rows to gather or scatter. Outputs never overlap inputs, except
-/// that a fused op may overwrite an input that nothing after it reads.
+/// One run of an instruction. No tensor is empty but the rows to gather or scatter. Outputs never overlap inputs,
+/// except that a fused op may overwrite an input that nothing after it reads.
 struct KernelCall
 {
     std::span<void* const> inputs;

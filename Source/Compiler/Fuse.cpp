@@ -83,11 +83,11 @@ private:
     {
         const std::shared_ptr<Group>& group = m_openGroup[id];
         return group && group->space.HasRows() && std::ranges::all_of(group->members, [&](NodeId member) {
-            return !m_isResult[member] && std::ranges::all_of(m_users[member], [&](NodeId user) {
-                return (group->members.contains(user) || m_scanned.contains(user)) &&
-                       m_graph[user].As<ir::Elementwise>() && m_graph[user].type == group->space;
-            });
-        });
+                   return !m_isResult[member] && std::ranges::all_of(m_users[member], [&](NodeId user) {
+                       return (group->members.contains(user) || m_scanned.contains(user)) &&
+                              m_graph[user].As<ir::Elementwise>() && m_graph[user].type == group->space;
+                   });
+               });
     }
 
     void VisitScan(const std::vector<NodeId>& members)
@@ -171,7 +171,7 @@ private:
             if (other == group || m_graph[operand].As<ir::Literal>())
                 continue;
             if (other && other->space == space && m_graph[operand].As<ir::Elementwise>() &&
-                 other->members.size() + group->members.size() <= m_largestGroup)
+                other->members.size() + group->members.size() <= m_largestGroup)
                 group->members.merge(other->members);
             else
                 RequireForFusing(operand);
@@ -225,7 +225,7 @@ private:
     std::vector<std::shared_ptr<Group>> m_openGroup;
     std::vector<bool> m_isResult;
     std::vector<bool> m_isStored; // Literals and slices are stored only if something asks for that.
-    std::set<NodeId> m_scanned; // The members of the scan that is being scheduled.
+    std::set<NodeId> m_scanned;   // The members of the scan that is being scheduled.
     Schedule m_schedule;
 };
 } // namespace

@@ -81,8 +81,9 @@ Task FusedTask(const ir::Graph& graph, const ir::Type& space, const std::set<ir:
         else if (const auto* splice = node.As<ir::Splice>())
         {
             for (size_t i = 0; i < splice->pieces.size(); ++i)
-                fused.results.push_back({operand(i), outputs.size(),
-                                         StripOf(node.type.dims, splice->axis, splice->pieces[i].to.first, splice->pieces[i].count)});
+                fused.results.push_back(
+                    {operand(i), outputs.size(),
+                     StripOf(node.type.dims, splice->axis, splice->pieces[i].to.first, splice->pieces[i].count)});
         }
         else
         {

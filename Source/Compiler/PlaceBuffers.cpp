@@ -90,7 +90,8 @@ std::vector<bool> LastOneStep(const ir::Graph& graph, const Schedule& schedule, 
 
 bool IsInScan(const std::vector<Scan>& scans, size_t step)
 {
-    return std::ranges::any_of(scans, [&](const Scan& scan) { return step >= scan.steps.begin && step < scan.steps.end; });
+    return std::ranges::any_of(scans,
+                               [&](const Scan& scan) { return step >= scan.steps.begin && step < scan.steps.end; });
 }
 
 // The number of steps that have run when `step` has run for the last time.
@@ -108,8 +109,7 @@ bool MayOverwrite(const ir::Graph& graph, const Task& task, size_t input, size_t
     const auto* fused = std::get_if<ir::Fused>(&task.operation);
     const NodeId id = StorageOf(graph, task.inputs[input]);
     if (!fused || fused->slices.contains(input) || graph[task.inputs[input]].type != fused->space ||
-        graph[task.outputs[output]].type != fused->space ||
-        graph[id].type.layout != fused->space.layout ||
+        graph[task.outputs[output]].type != fused->space || graph[id].type.layout != fused->space.layout ||
         std::ranges::count(task.inputs, id, [&](NodeId other) { return StorageOf(graph, other); }) != 1 ||
         std::ranges::count(fused->results, input, &ir::Fused::Result::value) != 0)
         return false;

@@ -81,7 +81,8 @@ void SliceOperands(Program& program)
     std::set<ir::NodeId> dissolved;
     Rewrite(program, [&](ir::Graph& graph, ir::Node node, ir::NodeId old) {
         if (const auto* splice = node.As<ir::Splice>(); splice && distances[program.graph[old].operands[0]] == 1)
-            return SliceOf({&graph, node.operands[0]}, node.type.dims.size() - 1 - splice->axis, splice->pieces[0], dissolved);
+            return SliceOf({&graph, node.operands[0]}, node.type.dims.size() - 1 - splice->axis, splice->pieces[0],
+                           dissolved);
         const ir::Expr added = graph.Add(std::move(node));
         if (distances[old] != 0)
             dissolved.insert(added.id);

@@ -113,8 +113,7 @@ struct Formulas
 
 // The tail goes through the same vector code, so that an element's result does not depend on its place.
 template <typename T>
-HWY_NOINLINE void MapTail(ElementLoop<T> map, std::span<const T* const> operands, T* result,
-                          size_t count)
+HWY_NOINLINE void MapTail(ElementLoop<T> map, std::span<const T* const> operands, T* result, size_t count)
 {
     constexpr size_t lanes = hn::MaxLanes(hn::ScalableTag<T>());
     std::array<std::array<T, lanes>, 4> tail{};

@@ -52,15 +52,17 @@ public:
         const bool sharesTotals = m_fused.reduction && !m_reduced.BlocksRepeat();
         const size_t copies = sharesTotals ? 1 : tasks;
 
-        const size_t taskBytes = RoundUp(RegisterCount() * Tile * sizeof(T) + ValueCount() * sizeof(Slot), Storage::Alignment);
+        const size_t taskBytes =
+            RoundUp(RegisterCount() * Tile * sizeof(T) + ValueCount() * sizeof(Slot), Storage::Alignment);
         std::byte* memory = call.workspace->Reserve(tasks * taskBytes + copies * totalStride * sizeof(double));
         auto* totals = reinterpret_cast<double*>(memory + tasks * taskBytes);
         const ir::ReduceOp reduction = m_fused.reduction.value_or(ir::ReduceOp::Sum);
         std::fill_n(totals, copies * totalStride, NeutralOf(reduction));
 
-        ParallelFor(tasks, count, sharesTotals ? m_reduced.Block() : std::max(m_line, Tile), [&](size_t task, Range range) {
-            RunTask(call, range, memory + task * taskBytes, totals + (sharesTotals ? 0 : task * totalStride));
-        });
+        ParallelFor(
+            tasks, count, sharesTotals ? m_reduced.Block() : std::max(m_line, Tile), [&](size_t task, Range range) {
+                RunTask(call, range, memory + task * taskBytes, totals + (sharesTotals ? 0 : task * totalStride));
+            });
 
         const auto fold = Simd<double>().foldIntoEach[static_cast<size_t>(reduction)];
         for (size_t copy = 1; copy < copies; ++copy)
@@ -119,9 +121,11 @@ private:
                 m_inputs[i].Load(call.Input<T>(i), tile, buffers + 2 * i * Tile, slots[i]);
             RunOps(call, tile, registers, slots);
             for (const auto& [value, output, strip] : m_copied)
-                ForEachPiece(strip, tile.begin, tile.Size(), [&, from = slots[value].values, to = call.Output<T>(output)](size_t offset, size_t place, size_t length) {
-                    std::copy_n(from + offset, length, to + place);
-                });
+                ForEachPiece(strip, tile.begin, tile.Size(),
+                             [&, from = slots[value].values, to = call.Output<T>(output)](size_t offset, size_t place,
+                                                                                          size_t length) {
+                                 std::copy_n(from + offset, length, to + place);
+                             });
             if (m_fused.reduction)
                 Fold(*m_fused.reduction, slots[m_fused.results.back().value].values, tile, totals);
         }

@@ -71,8 +71,9 @@ public:
     };
 
     FusedInput(const ir::Fused::Slice& part, const ir::Type& space)
-        : m_pattern(part.type, space), m_strip(part.strip),
-          m_cycle(m_pattern.IsOneRun() && m_pattern.RunsRepeat() ? 1 : m_pattern.Cycles() ? m_pattern.Block() : 0)
+        : m_pattern(part.type, space), m_strip(part.strip), m_cycle(m_pattern.IsOneRun() && m_pattern.RunsRepeat() ? 1
+                                                                    : m_pattern.Cycles() ? m_pattern.Block()
+                                                                                         : 0)
     {
     }
 

@@ -29,7 +29,8 @@ std::string PlaceIn(const ir::Strip& strip, const std::string& index)
 {
     if (strip.IsWhole())
         return index;
-    return fmt::format("({0}) / {1}ULL * {2}ULL + {3}ULL + ({0}) % {1}ULL", index, strip.count, strip.stride, strip.first);
+    return fmt::format("({0}) / {1}ULL * {2}ULL + {3}ULL + ({0}) % {1}ULL", index, strip.count, strip.stride,
+                       strip.first);
 }
 
 // Computes element i, stores what is not reduced, and returns the last result.

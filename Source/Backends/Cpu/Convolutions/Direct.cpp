@@ -14,7 +14,8 @@ constexpr size_t AlignedFloats = Storage::Alignment / sizeof(float);
 size_t TasksFor(const ir::Convolution& convolution, size_t images)
 {
     const ir::Window& window = convolution.window;
-    return std::min(images, TasksForProducts(images * window.Outputs() * window.Taps() * convolution.channels * convolution.maps));
+    return std::min(
+        images, TasksForProducts(images * window.Outputs() * window.Taps() * convolution.channels * convolution.maps));
 }
 
 // Calls `visit(runs)` for groups of runs whose part of a panel stays in cache. Without runs, that is one empty group.
@@ -56,7 +57,8 @@ public:
             for (size_t first = own.begin; first < own.end; first += m_framing.images)
             {
                 const size_t count = std::min(m_framing.images, own.end - first);
-                const float* framed = m_framing.frame.Around(source + first * m_framing.frame.ImageFloats(), count, scratch);
+                const float* framed =
+                    m_framing.frame.Around(source + first * m_framing.frame.ImageFloats(), count, scratch);
                 const float* taps = kernel;
                 for (const Phase& phase : m_framing.phases)
                 {
@@ -182,7 +184,8 @@ private:
                             .runs = std::span(m_lines).subspan(lines.begin, lines.Size()),
                             .c = {sums + columns.begin, m_width},
                             .accumulates = true};
-                UseUnpacked(m_loops, {outputs + lines.begin * m_line.output * maps + columns.begin, maps}, pixels, packed, panel);
+                UseUnpacked(m_loops, {outputs + lines.begin * m_line.output * maps + columns.begin, maps}, pixels,
+                            packed, panel);
                 m_loops.multiply(panel);
             });
         });
@@ -195,7 +198,8 @@ private:
         for (size_t channel = 0; channel < channels; ++channel)
             for (size_t i = 0; i < taps.size(); ++i)
                 for (size_t map = 0; map < m_convolution.maps; ++map)
-                    kernel[(map * channels + channel) * taps.size() + taps[i]] = sums[(i * channels + channel) * m_width + map];
+                    kernel[(map * channels + channel) * taps.size() + taps[i]] =
+                        sums[(i * channels + channel) * m_width + map];
     }
 
     const ir::Convolution& m_convolution;

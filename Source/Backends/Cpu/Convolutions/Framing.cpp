@@ -40,7 +40,9 @@ std::vector<Spot> SpotsOf(const ir::Window& window, size_t ir::WindowAxis::* ext
 void JoinRuns(Phase& phase, size_t channels)
 {
     constexpr size_t longestRun = 256;
-    const auto follows = [&](size_t i) { return phase.runs[i] == phase.runs[i - 1] + static_cast<ptrdiff_t>(channels); };
+    const auto follows = [&](size_t i) {
+        return phase.runs[i] == phase.runs[i - 1] + static_cast<ptrdiff_t>(channels);
+    };
     size_t joined = 1;
     while (joined < phase.runs.size() && follows(joined))
         ++joined;
@@ -68,7 +70,8 @@ Framing Phased(const Frame& frame, const std::vector<Spot>& pixels, const std::v
     {
         const Spot& pixel = pixels[i % pixels.size()];
         Phase& phase = phases[pixel.phase];
-        phase.windows.push_back(static_cast<ptrdiff_t>(i / pixels.size() * frame.Floats()) + frame.Corner() + pixel.offset);
+        phase.windows.push_back(static_cast<ptrdiff_t>(i / pixels.size() * frame.Floats()) + frame.Corner() +
+                                pixel.offset);
         phase.targets.push_back(static_cast<ptrdiff_t>(i * resultChannels));
     }
 
@@ -150,7 +153,9 @@ Framing FramingOfImage(const ir::Convolution& convolution)
         axes.push_back({axis.input, PositivePart(axis.padding), PositivePart(axis.PaddingAfter())});
     const Frame frame(axes, convolution.channels);
     const auto corner = [](const ir::WindowAxis& axis, size_t output) { return Spot{0, axis.Source(output, 0)}; };
-    const auto within = [](const ir::WindowAxis& axis, size_t tap) { return Spot{0, axis.Source(0, tap) + axis.padding}; };
+    const auto within = [](const ir::WindowAxis& axis, size_t tap) {
+        return Spot{0, axis.Source(0, tap) + axis.padding};
+    };
     return Phased(frame, SpotsOf(window, &ir::WindowAxis::output, frame, corner),
                   SpotsOf(window, &ir::WindowAxis::size, frame, within), convolution.channels, convolution.maps);
 }

@@ -1,5 +1,6 @@
-// A 3 x 3 convolution in a quarter of the multiplications: tiles of the image and the kernel are transformed, multiplied
-// point by point, and transformed back. A few tiles at a time go all the way, so that their planes stay in cache.
+// A 3 x 3 convolution in a quarter of the multiplications: tiles of the image and the kernel are transformed,
+// multiplied point by point, and transformed back. A few tiles at a time go all the way, so that their planes stay in
+// cache.
 #include "Backends/Cpu/Convolutions/Algorithms.h"
 #include "Backends/Cpu/Convolutions/WinogradTransforms.h"
 #include "Backends/Cpu/Products/Bands.h"
@@ -20,7 +21,8 @@ Range LinesUnder(const TileGrid& grid, Range tiles)
         const size_t strips = CeilDivide(count, grid.tilesAcross);
         const size_t down = strips % grid.tilesDown * WinogradStep;
         const size_t reach = down != 0 && grid.top < 0 ? 1 : 0;
-        return (strips / grid.tilesDown * grid.height + std::min(down + reach, grid.height)) * grid.width * grid.channels;
+        return (strips / grid.tilesDown * grid.height + std::min(down + reach, grid.height)) * grid.width *
+               grid.channels;
     };
     return {endOf(tiles.begin), endOf(tiles.end)};
 }
@@ -45,9 +47,11 @@ public:
         m_kernel = {3, 3, m_source.channels * RoundUp(m_result.channels, m_loops.lanes)};
 
         // A large kernel does not stay in cache itself, and more tiles must share each pass over it.
-        static const size_t T1 = getenv("T1") ? atoi(getenv("T1")) : 768, T2 = getenv("T2") ? atoi(getenv("T2")) : 24, T3 = getenv("T3") ? atoi(getenv("T3")) : 32;
+        static const size_t T1 = getenv("T1") ? atoi(getenv("T1")) : 768, T2 = getenv("T2") ? atoi(getenv("T2")) : 24,
+                            T3 = getenv("T3") ? atoi(getenv("T3")) : 32;
         const size_t widest = std::max(convolution.channels, convolution.maps);
-        m_tilesAtOnce = widest > 64 ? 96 : std::max<size_t>(T1 / widest / 24 * 24, m_computes == ConvolutionPart::Kernel ? T3 : T2);
+        m_tilesAtOnce =
+            widest > 64 ? 96 : std::max<size_t>(T1 / widest / 24 * 24, m_computes == ConvolutionPart::Kernel ? T3 : T2);
         m_tileStride = RoundUp(widest, m_loops.lanes);
     }
 
@@ -64,7 +68,10 @@ public:
 
 private:
     Planes KernelPlanes(float* origin) const { return {origin, SpreadStride(m_kernel.channels)}; }
-    Planes TilePlanes(float* origin) const { return {origin, SpreadStride(m_tilesAtOnce * m_tileStride), m_tileStride}; }
+    Planes TilePlanes(float* origin) const
+    {
+        return {origin, SpreadStride(m_tilesAtOnce * m_tileStride), m_tileStride};
+    }
 
     // Calls `visit(place in the kernel, place in its taps)`. Each tap is a matrix that is packed in panels.
     void ForEachWeight(const auto& visit) const
@@ -77,7 +84,8 @@ private:
             for (size_t row = 0; row < m_source.channels; ++row)
                 for (size_t tap = 0; tap < KernelTaps; ++tap)
                 {
-                    const size_t from = row * rowStride + columns.begin * columnStride + (flips ? KernelTaps - 1 - tap : tap);
+                    const size_t from =
+                        row * rowStride + columns.begin * columnStride + (flips ? KernelTaps - 1 - tap : tap);
                     const size_t to = tap * m_kernel.channels + columns.begin * m_source.channels + row * width;
                     for (size_t i = 0; i < columns.Size(); ++i)
                         visit(from + i * columnStride, to + i);
@@ -105,7 +113,8 @@ private:
     {
         const size_t kernelFloats = WinogradPlanes * KernelPlanes(nullptr).planeStride;
         const size_t taskFloats = (WinogradPlanes + 1) * TilePlanes(nullptr).planeStride;
-        float* scratch = call.workspace->Reserve<float>(kernelFloats + std::max(tasks * taskFloats, KernelTaps * m_kernel.channels));
+        float* scratch =
+            call.workspace->Reserve<float>(kernelFloats + std::max(tasks * taskFloats, KernelTaps * m_kernel.channels));
         const bool isForward = m_computes == ConvolutionPart::Output;
         const float* weights = call.Input<float>(isForward ? 1 : 0);
         const float* source = call.Input<float>(isForward ? 0 : 1);
@@ -139,7 +148,9 @@ private:
                                           .strideB = width,
                                           .c = {products[plane] + columns.begin, m_tileStride},
                                           .ahead = {NextPlane(kernel, plane, columns),
-                                                    columns.begin == 0 ? FetchedAt(plane, call.Output<float>(), written, source, nextRead) : Ahead{}}});
+                                                    columns.begin == 0 ? FetchedAt(plane, call.Output<float>(), written,
+                                                                                   source, nextRead)
+                                                                       : Ahead{}}});
                     });
                 m_transforms.toOutput(m_result, now, products, call.Output<float>());
             }
@@ -169,17 +180,20 @@ private:
                 for (size_t plane = 0; plane < WinogradPlanes; ++plane)
                     ForEachPanel(m_loops, {0, m_result.channels}, [&](Range columns) {
                         const size_t width = RoundUp(columns.Size(), m_loops.lanes);
-                        m_loops.multiply({.rows = m_source.channels,
-                                          .columns = width,
-                                          .a = {images[plane], 1},
-                                          .depth = now.Size(),
-                                          .step = m_tileStride,
-                                          .b = outputs[plane] + columns.begin,
-                                          .strideB = m_tileStride,
-                                          .c = {sums[plane] + columns.begin * m_source.channels, width},
-                                          .accumulates = first != own.begin,
-                                          .ahead = {NextPlane(sums, plane, columns),
-                                                    columns.begin == 0 ? FetchedAt(plane, call.Input<float>(0), nextImages, call.Input<float>(1), nextOutputs) : Ahead{}}});
+                        m_loops.multiply(
+                            {.rows = m_source.channels,
+                             .columns = width,
+                             .a = {images[plane], 1},
+                             .depth = now.Size(),
+                             .step = m_tileStride,
+                             .b = outputs[plane] + columns.begin,
+                             .strideB = m_tileStride,
+                             .c = {sums[plane] + columns.begin * m_source.channels, width},
+                             .accumulates = first != own.begin,
+                             .ahead = {NextPlane(sums, plane, columns),
+                                       columns.begin == 0 ? FetchedAt(plane, call.Input<float>(0), nextImages,
+                                                                      call.Input<float>(1), nextOutputs)
+                                                          : Ahead{}}});
                     });
             }
         });
@@ -188,7 +202,8 @@ private:
         const Planes sums = KernelPlanes(scratch);
         for (size_t task = 1; task < tasks; ++task)
             for (size_t plane = 0; plane < WinogradPlanes; ++plane)
-                std::transform(sums[plane], sums[plane] + m_kernel.channels, sums[plane] + task * taskFloats, sums[plane], std::plus());
+                std::transform(sums[plane], sums[plane] + m_kernel.channels, sums[plane] + task * taskFloats,
+                               sums[plane], std::plus());
         float* taps = scratch + kernelFloats;
         m_transforms.toKernel(m_kernel, {0, 1}, sums, taps);
         ForEachWeight([&, weights = call.Output<float>()](size_t to, size_t from) { weights[to] = taps[from]; });

@@ -58,8 +58,12 @@ HWY_INLINE Line<6> Expanded(const Line<6>& x)
     const V oddP = Minus(x[3], QQ, x[1]);
     const V evenQ = Minus(x[4], PP, x[2]);
     const V oddQ = Minus(x[3], PP, x[1]);
-    return {Plus(Minus(x[4], PP + QQ, x[2]), PP * QQ, x[0]), Plus(evenP, P, oddP), Minus(evenP, P, oddP),
-            Plus(evenQ, Q, oddQ), Minus(evenQ, Q, oddQ), Plus(Minus(x[5], PP + QQ, x[3]), PP * QQ, x[1])};
+    return {Plus(Minus(x[4], PP + QQ, x[2]), PP * QQ, x[0]),
+            Plus(evenP, P, oddP),
+            Minus(evenP, P, oddP),
+            Plus(evenQ, Q, oddQ),
+            Minus(evenQ, Q, oddQ),
+            Plus(Minus(x[5], PP + QQ, x[3]), PP * QQ, x[1])};
 }
 
 HWY_INLINE Line<6> Expanded(const Line<4>& x)
@@ -75,8 +79,12 @@ HWY_INLINE Line<6> Expanded(const Line<3>& x)
 {
     const V evenP = Plus(x[0], PP, x[2]);
     const V evenQ = Plus(x[0], QQ, x[2]);
-    return {Scaled(AtZero, x[0]), Scaled(AtP, Plus(evenP, P, x[1])), Scaled(AtP, Minus(evenP, P, x[1])),
-            Scaled(AtQ, Plus(evenQ, Q, x[1])), Scaled(AtQ, Minus(evenQ, Q, x[1])), x[2]};
+    return {Scaled(AtZero, x[0]),
+            Scaled(AtP, Plus(evenP, P, x[1])),
+            Scaled(AtP, Minus(evenP, P, x[1])),
+            Scaled(AtQ, Plus(evenQ, Q, x[1])),
+            Scaled(AtQ, Minus(evenQ, Q, x[1])),
+            x[2]};
 }
 
 template <size_t Size>
@@ -159,7 +167,8 @@ void Expand(const TileGrid& grid, Range tiles, const float* images, const Planes
             Line<Size> line;
 #pragma GCC unroll 6
             for (size_t column = 0; column < Size; ++column)
-                line[column] = HWY_LIKELY(inside >> column & 1) ? hn::LoadU(Tag(), images + pixels.At(row, column)) : hn::Zero(Tag());
+                line[column] = HWY_LIKELY(inside >> column & 1) ? hn::LoadU(Tag(), images + pixels.At(row, column))
+                                                                : hn::Zero(Tag());
             rows[row] = Expanded(line);
         }
         float* plane = planes.origin + place;

@@ -45,9 +45,10 @@ void Multiply(const Gemm& gemm, const T* a, const T* b, T* c, bool accumulate)
         if (openblas_get_parallel() == OPENBLAS_THREAD)
             openblas_set_num_threads(1); // Its OpenMP build takes that from ComputeScope.
     });
-    ForEachBand(gemm, a, b, c, accumulate, [](size_t /*task*/, const Gemm& part, const T* partA, const T* partB, T* partC, bool adds) {
-        MultiplyOnce(part, partA, partB, partC, adds);
-    });
+    ForEachBand(gemm, a, b, c, accumulate,
+                [](size_t /*task*/, const Gemm& part, const T* partA, const T* partB, T* partC, bool adds) {
+                    MultiplyOnce(part, partA, partB, partC, adds);
+                });
 }
 
 template void Multiply(const Gemm&, const float*, const float*, float*, bool);

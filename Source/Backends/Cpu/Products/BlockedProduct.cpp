@@ -67,32 +67,32 @@ void StreamBlockOfB(const PanelLoops& loops, const FloatProduct& product, Range 
     float* packed = scratch;
     float* copyOfA = packed + StreamedDepth * loops.widest;
     float* copyOfC = copyOfA + product.m * SpreadStride(StreamedDepth);
-        const Rows<float> result{product.c + block.begin, product.strideC};
-        const bool copiesC = product.k > StreamedDepth && !product.accumulates && CrowdsCache(product.strideC, product.m);
-        const Rows<float> c = copiesC ? Rows<float>{copyOfC, SpreadStride(block.Size())} : result;
-        const size_t panels = CeilDivide(block.Size(), loops.widest);
-        ForEachBlock(product.k, StreamedDepth, 4, [&](Range depth) {
-            const auto a = RowsOf(loops, product.a.From(0, depth.begin), product.m, depth.Size(), copyOfA);
-            const bool isLast = depth.end == product.k;
-            const Range nextDepth = isLast ? Range{0, std::min(StreamedDepth, product.k)} : After(depth, product.k);
-            const Ahead nextA = AheadOf(product.a, {0, product.m}, nextDepth);
-            const Ahead nextB = AheadOf(product.b, nextDepth, isLast ? After(block, product.n) : block);
-            size_t index = 0;
-            ForEachPanel(loops, block, [&](Range columns) {
-                Panel panel{.rows = product.m,
-                            .columns = columns.Size(),
-                            .a = a,
-                            .depth = depth.Size(),
-                            .c = {c.origin + (columns.begin - block.begin), c.stride},
-                            .accumulates = product.accumulates || depth.begin != 0,
-                            .ahead = {ShareOf(nextB, index, panels), ShareOf(nextA, index, panels)}};
-                ++index;
-                UseUnpacked(loops, product.b.From(depth.begin, columns.begin), depth.Size(), packed, panel);
-                loops.multiply(panel);
-            });
+    const Rows<float> result{product.c + block.begin, product.strideC};
+    const bool copiesC = product.k > StreamedDepth && !product.accumulates && CrowdsCache(product.strideC, product.m);
+    const Rows<float> c = copiesC ? Rows<float>{copyOfC, SpreadStride(block.Size())} : result;
+    const size_t panels = CeilDivide(block.Size(), loops.widest);
+    ForEachBlock(product.k, StreamedDepth, 4, [&](Range depth) {
+        const auto a = RowsOf(loops, product.a.From(0, depth.begin), product.m, depth.Size(), copyOfA);
+        const bool isLast = depth.end == product.k;
+        const Range nextDepth = isLast ? Range{0, std::min(StreamedDepth, product.k)} : After(depth, product.k);
+        const Ahead nextA = AheadOf(product.a, {0, product.m}, nextDepth);
+        const Ahead nextB = AheadOf(product.b, nextDepth, isLast ? After(block, product.n) : block);
+        size_t index = 0;
+        ForEachPanel(loops, block, [&](Range columns) {
+            Panel panel{.rows = product.m,
+                        .columns = columns.Size(),
+                        .a = a,
+                        .depth = depth.Size(),
+                        .c = {c.origin + (columns.begin - block.begin), c.stride},
+                        .accumulates = product.accumulates || depth.begin != 0,
+                        .ahead = {ShareOf(nextB, index, panels), ShareOf(nextA, index, panels)}};
+            ++index;
+            UseUnpacked(loops, product.b.From(depth.begin, columns.begin), depth.Size(), packed, panel);
+            loops.multiply(panel);
         });
-        if (copiesC)
-            Copy({c.origin, c.stride}, product.m, block.Size(), result);
+    });
+    if (copiesC)
+        Copy({c.origin, c.stride}, product.m, block.Size(), result);
 }
 
 // One block of B, which the first rows pack, and the rows of A and C that pass by it.
@@ -132,7 +132,8 @@ void StreamRows(const PanelLoops& loops, const FloatProduct& product, float* scr
     const size_t deepest = std::clamp<size_t>(RoundUp(BlockFloats / product.n, 4), PackedDepth.begin, PackedDepth.end);
     const size_t widestBlock = RoundUp(BlockFloats / std::min(product.k, deepest), loops.widest);
     ForEachBlock(product.n, widestBlock, loops.widest, [&](Range block) {
-        ForEachBlock(product.k, deepest, 4, [&](Range depth) { StreamRowsPast(loops, product, depth, block, scratch); });
+        ForEachBlock(product.k, deepest, 4,
+                     [&](Range depth) { StreamRowsPast(loops, product, depth, block, scratch); });
     });
 }
 
@@ -142,8 +143,9 @@ void StreamTransposedB(const PanelLoops& loops, const FloatProduct& product, flo
 {
     const size_t stride = SpreadStride(product.m);
     ForEachBlock(product.n, RoundUp(BlockFloats / stride, RowsAtOnce), RowsAtOnce, [&](Range block) {
-        const FloatProduct swapped{block.Size(), product.m, product.k, product.b.From(0, block.begin).Transposed(),
-                                   product.a.Transposed(), scratch, stride};
+        const FloatProduct swapped{
+            block.Size(),           product.m, product.k, product.b.From(0, block.begin).Transposed(),
+            product.a.Transposed(), scratch,   stride};
         StreamRows(loops, swapped, scratch + block.Size() * stride);
         loops.transpose(scratch, stride, block.Size(), product.m, product.c + block.begin, product.strideC);
     });
@@ -178,10 +180,12 @@ void UseUnpacked(const PanelLoops& loops, const Operand& b, size_t depth, float*
 void MultiplyInBlocks(const PanelLoops& loops, const FloatProduct& product, float* scratch)
 {
     const bool fillsVectors = RoundUp(product.m, loops.lanes) - product.m < loops.lanes / 2;
-    if (product.b.isTransposed && !product.accumulates && product.m <= FewRows && product.n > 2 * product.m && fillsVectors)
+    if (product.b.isTransposed && !product.accumulates && product.m <= FewRows && product.n > 2 * product.m &&
+        fillsVectors)
         StreamTransposedB(loops, product, scratch);
     else if (product.m <= FewRows)
-        ForEachBlock(product.n, StreamedWidth, loops.widest, [&](Range block) { StreamBlockOfB(loops, product, block, scratch); });
+        ForEachBlock(product.n, StreamedWidth, loops.widest,
+                     [&](Range block) { StreamBlockOfB(loops, product, block, scratch); });
     else
         StreamRows(loops, product, scratch);
 }

@@ -21,8 +21,14 @@ public:
         ForEachBand(gemm, call.Input<float>(0), call.Input<float>(1), call.Output<float>(), false,
                     [&](size_t task, const Gemm& part, const float* a, const float* b, float* c, bool accumulates) {
                         MultiplyInBlocks(m_loops,
-                                         {part.m, part.n, part.k, {a, part.leadingA, part.transposeA},
-                                          {b, part.leadingB, part.transposeB}, c, part.leadingC, accumulates},
+                                         {part.m,
+                                          part.n,
+                                          part.k,
+                                          {a, part.leadingA, part.transposeA},
+                                          {b, part.leadingB, part.transposeB},
+                                          c,
+                                          part.leadingC,
+                                          accumulates},
                                          scratch + task * ProductScratch);
                     });
     }
@@ -49,7 +55,7 @@ private:
                 if (iteration == 0)
                     PackPanel(m_loops, b.From(0, first), gemm.k, columns, panel);
                 ForEachBlock(gemm.k, deepest, 4, [&](Range depth) {
-                    const float* next = depth.end != gemm.k     ? panel + depth.end * width
+                    const float* next = depth.end != gemm.k    ? panel + depth.end * width
                                         : i + 1 != band.Size() ? packed + panelAt(i + 1) * widest * gemm.k
                                                                : nullptr;
                     m_loops.multiply({.rows = gemm.m,

@@ -57,8 +57,8 @@ inline void TransposeFloats(const float* source, size_t sourceStride, size_t row
             {
                 const size_t row = HWY_MIN(nextRow, rows - lanes);
                 const size_t column = HWY_MIN(nextColumn, columns - 4);
-                TransposeStrip(source + row * sourceStride + column, sourceStride,
-                               result + column * resultStride + row, resultStride);
+                TransposeStrip(source + row * sourceStride + column, sourceStride, result + column * resultStride + row,
+                               resultStride);
             }
         return;
     }
