@@ -38,7 +38,7 @@ private:
 struct OperatorCase
 {
     const char* name;
-    FunctionPtr (*build)(Leaves& leaves);
+    std::function<FunctionPtr(Leaves&)> build;
 
     /// False if the gradient is by design not the derivative of the value.
     bool isDerivative = true;

@@ -1,34 +1,12 @@
 // Runs the operator table: gradients against finite differences, and the tuned path against the reference.
 #include "Backends/Cpu/CpuBackend.h"
+#include "CpuPaths.h"
 #include "Harness.h"
-
-#include <hwy/targets.h>
 
 #include <set>
 
 using namespace lockstep;
 using namespace support;
-
-namespace
-{
-// Calls `body` with each instruction set that this processor has, alternating one thread and three.
-void ForEachCpuPath(const std::function<void()>& body)
-{
-    size_t threads = 3;
-    for (const int64_t target : hwy::SupportedAndGeneratedTargets())
-    {
-        hwy::SetSupportedTargetsForTest(target);
-        SetMaxNumCPUThreads(threads);
-        BOOST_TEST_CONTEXT(hwy::TargetName(target) << " on " << threads << " threads")
-        {
-            body();
-        }
-        threads = 4 - threads;
-    }
-    hwy::SetSupportedTargetsForTest(0);
-    SetMaxNumCPUThreads(0);
-}
-} // namespace
 
 BOOST_AUTO_TEST_SUITE(OperatorTests)
 
