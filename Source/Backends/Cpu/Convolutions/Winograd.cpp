@@ -47,11 +47,9 @@ public:
         m_kernel = {3, 3, m_source.channels * RoundUp(m_result.channels, m_loops.lanes)};
 
         // A large kernel does not stay in cache itself, and more tiles must share each pass over it.
-        static const size_t T1 = getenv("T1") ? atoi(getenv("T1")) : 768, T2 = getenv("T2") ? atoi(getenv("T2")) : 24,
-                            T3 = getenv("T3") ? atoi(getenv("T3")) : 32;
         const size_t widest = std::max(convolution.channels, convolution.maps);
-        m_tilesAtOnce =
-            widest > 64 ? 96 : std::max<size_t>(T1 / widest / 24 * 24, m_computes == ConvolutionPart::Kernel ? T3 : T2);
+        const size_t fewestTiles = m_computes == ConvolutionPart::Kernel ? 32 : 24;
+        m_tilesAtOnce = widest > 64 ? 96 : widest > 16 ? fewestTiles : 48;
         m_tileStride = RoundUp(widest, m_loops.lanes);
     }
 

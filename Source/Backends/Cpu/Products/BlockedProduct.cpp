@@ -8,11 +8,16 @@ namespace
 {
 // The blocks are sized for a second-level cache of 512 KiB. They are fixed, so that a rerun gives the same bits.
 constexpr size_t FewRows = 256;
-constexpr size_t StreamedDepth = 96;
-constexpr size_t StreamedWidth = 512;
+constexpr size_t StreamedFloats = 49152;
 constexpr size_t BlockFloats = 65536;
 constexpr Range PackedDepth{256, 512};
 constexpr size_t RowsAtOnce = 24;
+
+// A panel of this depth leaves room for A in the first-level cache.
+size_t StreamedDepth(const PanelLoops& loops)
+{
+    return loops.widest > 16 ? 96 : 192;
+}
 
 void Copy(Rows<const float> from, size_t rows, size_t columns, Rows<float> to)
 {
@@ -64,17 +69,18 @@ Ahead ShareOf(const Ahead& ahead, size_t part, size_t parts)
 // delivers much faster than a panel at a time.
 void StreamBlockOfB(const PanelLoops& loops, const FloatProduct& product, Range block, float* scratch)
 {
+    const size_t deepest = StreamedDepth(loops);
     float* packed = scratch;
-    float* copyOfA = packed + StreamedDepth * loops.widest;
-    float* copyOfC = copyOfA + product.m * SpreadStride(StreamedDepth);
+    float* copyOfA = packed + deepest * loops.widest;
+    float* copyOfC = copyOfA + product.m * SpreadStride(deepest);
     const Rows<float> result{product.c + block.begin, product.strideC};
-    const bool copiesC = product.k > StreamedDepth && !product.accumulates && CrowdsCache(product.strideC, product.m);
+    const bool copiesC = product.k > deepest && !product.accumulates && CrowdsCache(product.strideC, product.m);
     const Rows<float> c = copiesC ? Rows<float>{copyOfC, SpreadStride(block.Size())} : result;
     const size_t panels = CeilDivide(block.Size(), loops.widest);
-    ForEachBlock(product.k, StreamedDepth, 4, [&](Range depth) {
+    ForEachBlock(product.k, deepest, 4, [&](Range depth) {
         const auto a = RowsOf(loops, product.a.From(0, depth.begin), product.m, depth.Size(), copyOfA);
         const bool isLast = depth.end == product.k;
-        const Range nextDepth = isLast ? Range{0, std::min(StreamedDepth, product.k)} : After(depth, product.k);
+        const Range nextDepth = isLast ? Range{0, std::min(deepest, product.k)} : After(depth, product.k);
         const Ahead nextA = AheadOf(product.a, {0, product.m}, nextDepth);
         const Ahead nextB = AheadOf(product.b, nextDepth, isLast ? After(block, product.n) : block);
         size_t index = 0;
@@ -184,7 +190,7 @@ void MultiplyInBlocks(const PanelLoops& loops, const FloatProduct& product, floa
         fillsVectors)
         StreamTransposedB(loops, product, scratch);
     else if (product.m <= FewRows)
-        ForEachBlock(product.n, StreamedWidth, loops.widest,
+        ForEachBlock(product.n, StreamedFloats / StreamedDepth(loops), loops.widest,
                      [&](Range block) { StreamBlockOfB(loops, product, block, scratch); });
     else
         StreamRows(loops, product, scratch);
