@@ -201,19 +201,28 @@ void UnpackRows(const PackedLayout layout, const PackedColumn<T> column, bool ad
     });
 }
 
+/// Calls `visit(column, adds)` for that column of each term, in the order of the sum.
+template <typename T, typename Visit>
+void ForEachPackedTerm(const PackedLayout& layout, const PackedTerms& terms, void* packed, size_t column,
+                       const Visit& visit)
+{
+    const auto columnOf = [&](size_t term) {
+        return PackedColumn<T>(layout, static_cast<uint8_t*>(packed) + term * layout.stride, column);
+    };
+    if (!terms.hasFirst)
+        visit(columnOf(terms.first), false);
+    for (size_t term = 0; term < terms.count; ++term)
+        if (term != terms.first)
+            visit(columnOf(term), true);
+}
+
 /// Writes some rows of one column of the sum into `matrix`.
 template <typename T>
 void SumPackedRows(const PackedLayout& layout, const PackedTerms& terms, void* packed, size_t column, T* matrix,
                    size_t first, size_t end)
 {
-    const auto unpack = [&](size_t term, bool adds) {
-        const PackedColumn<T> source(layout, static_cast<uint8_t*>(packed) + term * layout.stride, column);
-        UnpackRows(layout, source, adds, matrix + column * layout.rows, first, end);
-    };
-    if (!terms.hasFirst)
-        unpack(terms.first, false);
-    for (size_t term = 0; term < terms.count; ++term)
-        if (term != terms.first)
-            unpack(term, true);
+    ForEachPackedTerm<T>(layout, terms, packed, column, [&](const PackedColumn<T>& term, bool adds) {
+        UnpackRows(layout, term, adds, matrix + column * layout.rows, first, end);
+    });
 }
 } // namespace lockstep

@@ -51,6 +51,38 @@ BOOST_AUTO_TEST_CASE(WhatIsNotInTheSumsIsInTheResidues)
     }
 }
 
+BOOST_AUTO_TEST_CASE(OneBitOfALongColumnIsTheMeanOfItsSide)
+{
+    constexpr size_t rows = 203;
+    const auto rounded = [](Numbers column) {
+        std::array<double, 2> sums{};
+        std::array<double, 2> counts{};
+        for (const double x : column)
+        {
+            sums[x >= 0] += x;
+            ++counts[x >= 0];
+        }
+        for (double& x : column)
+            x = sums[x >= 0] / counts[x >= 0];
+        return column;
+    };
+    Numbers sum = rounded(RandomNumbers(rows, 0));
+    std::ranges::transform(sum, rounded(RandomNumbers(rows, 1)), sum.begin(), std::plus());
+    for (const DataType type : {DataType::Float, DataType::Double})
+        RunWorkers(2, [&] {
+            const auto all = QuantizedMPICommunicator(true, true, 1);
+            const Numbers own = RandomNumbers(rows, WorkerRank());
+            Views values{ViewOf(type, {rows}, own)};
+            Views residues;
+            Views stripeResidues;
+            all->QuantizedAggregateInPlace(values, residues, stripeResidues, all->Workers());
+            BOOST_TEST(RelativeError(NumbersOf(values[0]), rounded(sum)) < 1e-5);
+            Numbers lost = rounded(own);
+            std::ranges::transform(own, lost, lost.begin(), std::minus());
+            BOOST_TEST(RelativeError(NumbersOf(residues[0]), lost) < 1e-5);
+        });
+}
+
 BOOST_AUTO_TEST_CASE(BadCallsAreRefused)
 {
     RunWorkers(2, [] {
