@@ -1,15 +1,17 @@
 """Runs clang-tidy on the given sources, and so on the project's headers that they include.
 
-Most of the time goes into headers, so the sources of a layer are checked as one file. That also finds names that would
-clash in some batch of the build. A file is skipped if it was clean before, with the same contents, headers, flags,
-settings and clang-tidy.
+Most of the time goes into headers, so the sources of a layer are checked as one file, and so are the unit tests and the
+probes. That also finds names that would clash in some batch of the build. A file is skipped if it was clean before,
+with the same contents, headers, flags, settings and clang-tidy.
 """
 
 import argparse
 import hashlib
 import json
 import os
+import re
 import shlex
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +20,7 @@ from pathlib import Path
 
 TIDY = "clang-tidy-19"
 ROOT = Path(__file__).resolve().parent.parent
+JOINED_TESTS = (("Tests", "Conformance"), ("Tests", "Unit"))
 
 
 @cache
@@ -31,22 +34,53 @@ def command_of(entry: dict[str, str]) -> tuple[str, ...]:
     return tuple(words[: words.index("-o")])
 
 
-def units(commands: dict[Path, tuple[str, ...]], folder: Path) -> dict[Path, tuple[str, ...]]:
-    """Joins the library's sources that have the same layer and flags."""
+def group_of(source: Path) -> Path:
+    """The folder whose sources are checked together with this one, or else itself."""
+    parts = source.relative_to(ROOT).parts
+    text = source.read_text()
+    # The build leaves these alone too: the CUDA module, and what Highway includes once for each instruction set.
+    if parts[0] == "Source":
+        return source if "Cuda" in parts or "foreach_target" in text else ROOT.joinpath(*parts[:2])
+    # A named namespace cannot be put into another, and names of the internals may clash with those of other tests.
+    if parts[:2] not in JOINED_TESTS or re.search(r"^(namespace \w|#define BOOST_TEST_MODULE)", text, re.MULTILINE):
+        return source
+    return source.parent / "Internals" if "using namespace lockstep" in text else source.parent
+
+
+def joined_text(sources: list[Path], folder: Path, are_tests: bool) -> str:
+    """Tests are not written to be compiled together, so each gets a namespace, before which its headers are read."""
+    headers: list[str] = []
+    lines = []
+    for number, source in enumerate(sources):
+        line = f'#include "{os.path.relpath(source, folder)}" // NOLINT\n'
+        if are_tests:
+            for name in re.findall(r'^#include ([<"].*[>"])', source.read_text(), re.MULTILINE):
+                beside = source.parent / name[1:-1]
+                headers.append(f'"{os.path.relpath(beside, folder)}"' if beside.exists() else name)
+            line = f"namespace source{number} {{\n{line}}}\n"
+        lines.append(line)
+    return "".join([*(f"#include {name} // NOLINT\n" for name in dict.fromkeys(headers)), *lines])
+
+
+def units(commands: dict[Path, tuple[str, ...]], output: Path) -> dict[Path, tuple[str, ...]]:
+    """Joins the sources that have the same group and flags. The largest come first, so that the cores end together."""
     groups: dict[tuple[Path, tuple[str, ...]], list[Path]] = {}
     for source, command in commands.items():
-        parts = source.relative_to(ROOT).parts
-        # The build leaves these alone too: the CUDA module, and what Highway includes once for each instruction set.
-        is_alone = parts[0] != "Source" or "Cuda" in parts or "foreach_target" in source.read_text()
-        groups.setdefault((source if is_alone else Path(parts[1]), command), []).append(source)
-    folder.mkdir(exist_ok=True)
+        groups.setdefault((group_of(source), command), []).append(source)
     joined = {}
-    for (layer, command), sources in groups.items():
+    for (group, command), sources in sorted(groups.items(), key=lambda item: -len(item[1])):
         unit = sources[0]
         if len(sources) > 1:
+            top, name = group.relative_to(ROOT).parts[:2]
+            folder = output / name
+            folder.mkdir(parents=True, exist_ok=True)
+            for settings in (ROOT / top / name).glob(".clang-tidy"):
+                shutil.copy(settings, folder)
             # The static analyzer looks into included sources only if the file has such a name.
-            unit = folder / f"UnifiedSource-{layer}-{unit.stem}.cpp"
-            unit.write_text("".join(f'#include "{os.path.relpath(path, folder)}" // NOLINT\n' for path in sources))
+            unit = folder / f"UnifiedSource-{group.name}-{unit.stem}.cpp"
+            unit.write_text(joined_text(sources, folder, are_tests=top == "Tests"))
+            if top == "Tests":
+                command += ("-Wno-return-type",)  # In a namespace, main is a function like any other.
         joined[unit] = command
     return joined
 

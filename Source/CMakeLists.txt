@@ -27,6 +27,7 @@ add_library(lockstep_internals INTERFACE)
 target_include_directories(lockstep_internals INTERFACE . ../Include)
 target_include_directories(lockstep_internals SYSTEM INTERFACE
     ${LOCKSTEP_ONEDNN_INCLUDE} ${LOCKSTEP_GLOO_INCLUDE} ${LOCKSTEP_RANDOM123_INCLUDE} ${LOCKSTEP_FAST_FLOAT_INCLUDE})
+target_compile_definitions(lockstep_internals INTERFACE HWY_DISABLED_TARGETS=HWY_SSSE3) # Too old to be worth compiling.
 target_link_libraries(lockstep_internals INTERFACE
     Boost::headers fmt::fmt MPI::MPI_CXX OpenMP::OpenMP_CXX PkgConfig::Highway PkgConfig::OpenBlas Threads::Threads
     JPEG::JPEG PNG::PNG PkgConfig::Exif PkgConfig::Zip pugixml::pugixml
@@ -54,7 +55,7 @@ foreach(layer IN LISTS LOCKSTEP_LAYERS)
     target_compile_options(lockstep_${layer} PRIVATE -Wconversion)
     set_target_properties(lockstep_${layer} PROPERTIES
         POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
-        UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_BATCH_SIZE 12)
+        UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_BATCH_SIZE 32)
     target_sources(lockstep_objects INTERFACE $<TARGET_OBJECTS:lockstep_${layer}>)
 
     # The layer includes what protoc makes of Name.proto as <Name.pb.h>.
