@@ -29,7 +29,7 @@ class Images(unittest.TestCase):
             result = self.train(ranks)
             self.assertEqual(result.returncode, 0, result.stdout)
             self.assertGreater(float(re.search(r"test accuracy: ([0-9.]+)", result.stdout)[1]), 60)
-            losses.append([float(loss) for loss in re.findall(r"sweep \d+.*loss ([0-9.]+)", result.stdout)])
+            losses.append([float(loss) for loss in re.findall(r"training \d+: loss ([0-9.]+)", result.stdout)])
         self.assertEqual([len(each) for each in losses], [3, 3])
         for alone, shared in zip(*losses, strict=True):
             self.assertAlmostEqual(alone, shared, delta=1e-3)

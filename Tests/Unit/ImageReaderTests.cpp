@@ -106,6 +106,22 @@ BOOST_AUTO_TEST_CASE(PixelsAreThoseOfOpenCv)
     BOOST_TEST(cases == 39);
 }
 
+BOOST_AUTO_TEST_CASE(AnImageFitsAnyVariableOfItsSizeAndSettlesOpenAxes)
+{
+    const Album album(Folder + "colour.png\t0");
+    const MinibatchSourcePtr source = CreateCompositeMinibatchSource(album.Config({}, 2));
+    const ValuePtr images = source->GetNextMinibatch(2, Cpu).at(source->StreamInfo(L"image")).data;
+    const auto fed = [&](const NDShape& shape) {
+        const Variable input = InputVariable(shape, DataType::Float);
+        return Evaluate(Abs(input), {{input, images}});
+    };
+    constexpr size_t open = NDShape::FreeDimension;
+    for (const NDShape& shape : {NDShape{7, 5, 3}, NDShape{open, open, 3}, NDShape{7, open, 3}})
+        BOOST_TEST((fed(shape)->Shape() == NDShape{7, 5, 3, 1, 2}));
+    BOOST_TEST(NumbersOf(fed({105})->Data()) == NumbersOf(images->Data()));
+    BOOST_TEST(Throws("its stream has 105 values a sample, not 35", [&] { fed({7, 5, 1}); }));
+}
+
 BOOST_AUTO_TEST_CASE(ListsAsPeopleSaveThemReadAlike)
 {
     const Numbers pixels = Uses({})[0];
@@ -113,6 +129,7 @@ BOOST_AUTO_TEST_CASE(ListsAsPeopleSaveThemReadAlike)
          {"\xEF\xBB\xBF.../my é/a@2x.png\t2\r\n\r\n \t\r\n.../my é/a@2x.png\t1"s,
           "|# title\n...\\my é\\a@2x.png \t 2 \t\n\".../my é/a@2x.png\"\t\t+1.0\n\n"s,
           "first\t.../my é/a@2x.png\t2\tcat\nsecond\t.../my é/a@2x.png\t1\tdog\n"s,
+          Folder + "windows.zip@/sub/a.png\t2\n" + Folder + "windows.zip@\\sub\\a.png\t1\n",
           ".../images.zip@\\sub\\stored é.png\t2\n" + Folder + "images.zip@/deflated.png\t1\n"})
     {
         const Album album(map);
@@ -269,7 +286,7 @@ BOOST_AUTO_TEST_CASE(ScalingKeepsProportionsForAnyTarget)
 BOOST_AUTO_TEST_CASE(ColoursChangeWithinTheirRadii)
 {
     // Each transform has one unknown, which the darkest channel gives.
-    const ImageTransform pixel = ReaderCrop(L"center", {1, 1});
+    const ImageTransform pixel = ReaderScale(1, 1, 3, L"nearest");
     const Numbers plain = Uses({pixel})[0];
     const double mean = (plain[0] + plain[1] + plain[2]) / 3;
     const double brightest = std::ranges::max(plain);

@@ -58,7 +58,10 @@ class ZippedImage
 public:
     ZippedImage(zip_t* archive, const std::string& name) : m_entry(nullptr, zip_fclose)
     {
-        if (zip_stat(archive, name.c_str(), 0, &m_status) != 0)
+        std::string onWindows = name; // PowerShell's Compress-Archive stores backslashes.
+        std::ranges::replace(onWindows, '/', '\\');
+        if (zip_stat(archive, name.c_str(), 0, &m_status) != 0 &&
+            zip_stat(archive, onWindows.c_str(), 0, &m_status) != 0)
             ThrowRuntimeError("the archive has no such entry");
         m_entry.reset(zip_fopen_index(archive, m_status.index, 0));
         if (!m_entry)
