@@ -2,9 +2,14 @@ add_executable(fuzz-loader Loader.cpp)
 target_link_libraries(fuzz-loader PRIVATE Lockstep::Lockstep)
 target_link_options(fuzz-loader PRIVATE -fsanitize=fuzzer)
 
+# The parsers need only the lowest layers, which build in a fraction of the time. The linker drops the code that would
+# need the others, such as the minibatch source.
+add_library(fuzz-dictionary OBJECT ../../Source/Graph/Axis.cpp ../../Source/Graph/Dictionary.cpp
+    ../../Source/Training/Schedules.cpp)
+target_link_libraries(fuzz-dictionary PUBLIC lockstep_internals)
 foreach(format Ctf Cbf)
     string(TOLOWER fuzz-${format} target)
     add_executable(${target} ${format}.cpp)
-    target_link_libraries(${target} PRIVATE lockstep_objects)
-    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+    target_link_libraries(${target} PRIVATE lockstep_Base lockstep_Tensor lockstep_Readers fuzz-dictionary)
+    target_link_options(${target} PRIVATE -fsanitize=fuzzer LINKER:--gc-sections,-z,start-stop-gc)
 endforeach()
