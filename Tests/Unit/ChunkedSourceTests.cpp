@@ -223,6 +223,32 @@ BOOST_AUTO_TEST_CASE(TheShuffledOrderNeverChanges)
     BOOST_TEST((Numbers(all.begin() + 116, all.begin() + 124) == Numbers{38, 54, 39, 53, 2, 5, 6, 64}));
 }
 
+// The sample holds states that the first release saved, each with the samples that it delivered next.
+BOOST_AUTO_TEST_CASE(SavedStatesRestoreToTheSameSamples)
+{
+    std::string text;
+    for (size_t sequence = 0; sequence < 24; ++sequence)
+    {
+        for (size_t step = 0; step <= sequence % 4; ++step)
+            text += std::to_string(sequence) + " |x " + std::to_string(10 * sequence + step + 1) + "\n";
+        text += "|#" + std::string(size_t{3} << 20, '-') + "\n"; // It makes three chunks of the usual size.
+    }
+    const TemporaryFile file(text);
+    const Dictionary saved = Dictionary::Load(lockstep::ToWide(LOCKSTEP_TESTS "/Unit/Samples/source-states-1"));
+    for (const size_t truncationLength : {0, 2})
+    {
+        MinibatchSourceConfig config({CTFDeserializer(file.Path(), {{L"x", 1}})});
+        config.randomizationWindowInChunks = 2;
+        config.maxSweeps = 3;
+        config.truncationLength = truncationLength;
+        const MinibatchSourcePtr source = CreateCompositeMinibatchSource(config);
+        const auto& sample = saved[std::to_wstring(truncationLength)].Value<Dictionary>();
+        source->RestoreFromCheckpoint(sample[L"state"].Value<Dictionary>());
+        BOOST_TEST(Rest(source, 6) == NumbersOf(sample[L"rest"].Value<NDArrayView>().DeepClone()),
+                   boost::test_tools::per_element());
+    }
+}
+
 BOOST_AUTO_TEST_CASE(AFaultThatOnlyDecodingFindsCountsOnceAgainstMaxErrors)
 {
     Tally tally;
