@@ -44,7 +44,7 @@ void WriteFile(const fs::path& path, const char* format, size_t megabytes)
             std::array<char, 40> number{};
             if (format)
                 std::snprintf(number.data(), number.size(), format, normal(random));
-            line += " " + (format ? number.data() : std::to_string(random() % 2 * (random() % 256)));
+            line.append(" ").append(format ? number.data() : std::to_string(random() % 2 * (random() % 256)));
         }
     std::ofstream file;
     file.exceptions(std::ios::failbit | std::ios::badbit);

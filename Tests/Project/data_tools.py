@@ -47,6 +47,7 @@ class DataTools(unittest.TestCase):
         cases = [
             (b"|x 1 2\n|x 3 4\n|x 5 6 7\n| x\n", 2, r":3: stream 'x' has 3 values"),
             (b"|x 1 2\n|x 3,5 4\n", 1, r":2: stream 'x' has '3,5'"),
+            ("|x 1\n|é 2\n".encode("latin-1"), 0, r":2: the stream name .* is not UTF-8"),
             (b"a,b\n1,2\n", 0, r":1: .*CSV"),
             ("|x 1 2\n".encode("utf-16"), 0, r":1: .*UTF-16"),
             (wide + b"\t0\nabsent.png\t1\n", 1, r":2: stream 'image' .*absent.png.*No such file"),

@@ -182,18 +182,7 @@ std::unique_ptr<DataFile> OpenCbf(const CNTK::Deserializer& deserializer, const 
 
 CNTK::Deserializer CNTK::CBFDeserializer(const std::wstring& fileName, const std::vector<StreamConfiguration>& streams)
 {
-    using namespace lockstep;
-    Dictionary input;
-    for (const StreamConfiguration& stream : streams)
-    {
-        if (input.Contains(stream.m_streamName))
-            ThrowInvalidArgument("{}: stream '{}' is declared twice", ToUtf8(fileName), ToUtf8(stream.m_streamName));
-        Dictionary settings;
-        if (!stream.m_streamAlias.empty())
-            settings.Add(L"alias", stream.m_streamAlias);
-        input.Add(stream.m_streamName, settings);
-    }
-    Deserializer deserializer;
-    deserializer.Add(L"type", L"CNTKBinaryFormatDeserializer", L"file", fileName, L"input", input);
+    Deserializer deserializer = CTFDeserializer(fileName, streams);
+    deserializer[L"type"] = L"CNTKBinaryFormatDeserializer";
     return deserializer;
 }

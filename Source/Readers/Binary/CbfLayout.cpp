@@ -30,7 +30,6 @@ Range FindHeader(const InputFile& file)
 
 CbfStream TakeStream(CbfCursor& header)
 {
-
     const auto storage = header.Take<uint8_t>("a stream");
     const auto nameLength = header.Take<uint32_t>("a stream");
     if (nameLength == 0 || nameLength > LongestCbfName)

@@ -84,7 +84,11 @@ std::vector<StreamFormat> InferredStreams(const std::shared_ptr<const InputFile>
         }
         for (const CtfField& field : line.fields)
         {
-            evidence[std::string(field.name)].Add(field.values);
+            const auto [entry, isNew] = evidence.try_emplace(std::string(field.name));
+            if (isNew && (field.name.size() > LongestCbfName || ToUtf8(ToWide(field.name)) != field.name))
+                ThrowRuntimeError("{}: the stream name {} is not UTF-8 text of up to {} bytes", lines.Where(),
+                                  Quoted(field.name), LongestCbfName);
+            entry->second.Add(field.values);
             if (evidence.size() > MostCbfStreams)
                 ThrowRuntimeError("{}: the file has more than the limit of {} streams", lines.Where(), MostCbfStreams);
         }

@@ -1,6 +1,7 @@
 #include "Readers/Text/CtfIndex.h"
 
 #include "Readers/IndexCache.h"
+#include "Readers/LeftOut.h"
 
 #include <utility>
 
@@ -11,68 +12,25 @@ namespace
 // It must change with the numbers that are stored, and with what counts as a fault.
 constexpr size_t CtfIndexVersion = 1;
 
-// Counts what is left out, and throws once that is too much.
-class Omissions
+// The sequences that lack the stream that defines the minibatch size. They are left out, but are no faults.
+struct Unsized
 {
-public:
-    Omissions(std::string path, std::span<const StreamFormat> streams, size_t maxErrors)
-        : m_path(std::move(path)), m_maxErrors(maxErrors)
-    {
-        for (const StreamFormat& stream : streams)
-            if (stream.definesSize)
-                m_sizeStream = stream.nameInFile;
-    }
-
-    size_t Faults() const { return m_faults; }
+    size_t count = 0;
+    size_t firstLine = 0;
 
     void Add(const CtfSequence& sequence)
     {
-        if (sequence.lacksSizeStream)
-        {
-            if (m_unsized++ == 0)
-                m_firstUnsizedLine = sequence.place.line;
-            return;
-        }
-        if (++m_faults > m_maxErrors)
-            ThrowPastMaxErrors(sequence.fault, m_maxErrors);
-        if (m_firstFaults.size() < MostWarnings)
-            m_firstFaults.push_back(sequence.fault);
+        if (count++ == 0)
+            firstLine = sequence.place.line;
     }
 
-    [[noreturn]] void ReportNothingLeft() const
+    std::string Describe(const std::string& path, std::span<const StreamFormat> streams) const
     {
-        if (m_faults != 0)
-            throw DataFault(m_firstFaults.front() + "; and the file has no sequence without a fault");
-        if (m_unsized != 0)
-            throw DataFault(fmt::format("{}:{}: stream '{}' is missing: the file has no samples of the stream that "
-                                        "defines the minibatch size",
-                                        m_path, m_firstUnsizedLine, m_sizeStream));
-        throw DataFault(m_path + ": the file has no samples");
+        return fmt::format("{}:{}: stream '{}' is missing, and defines the minibatch size, so the sequence is left out "
+                           "({} in all)",
+                           path, firstLine, std::ranges::find(streams, true, &StreamFormat::definesSize)->nameInFile,
+                           count);
     }
-
-    void Describe(std::vector<std::string>& warnings) const
-    {
-        for (const std::string& fault : m_firstFaults)
-            warnings.push_back(fault + "; the sequence is left out");
-        if (m_faults > MostWarnings)
-            warnings.push_back(
-                fmt::format("{}: {} more faulty sequences are left out", m_path, m_faults - MostWarnings));
-        if (m_unsized != 0)
-            warnings.push_back(fmt::format(
-                "{}:{}: the sequence lacks stream '{}', which defines the minibatch size, and is left out ({} in all)",
-                m_path, m_firstUnsizedLine, m_sizeStream, m_unsized));
-    }
-
-private:
-    static constexpr size_t MostWarnings = 100;
-
-    std::string m_path;
-    std::string m_sizeStream;
-    size_t m_maxErrors;
-    size_t m_faults = 0;
-    std::vector<std::string> m_firstFaults;
-    size_t m_unsized = 0;
-    size_t m_firstUnsizedLine = 0;
 };
 
 void AppendCtfChunk(std::vector<uint64_t>& numbers, const CtfExtent& extent, const ChunkSummary& summary)
@@ -100,7 +58,8 @@ StoredIndex ScanCtf(const std::shared_ptr<const InputFile>& file, std::span<cons
 {
     constexpr uint64_t progressBytes = uint64_t{1} << 20;
     IndexProgress progress(file->Path(), file->IsRegular() ? file->Size() : 0, options.showsProgress);
-    Omissions omissions(file->Path(), streams, options.maxErrors);
+    LeftOut leftOut(file->Path(), options.maxErrors);
+    Unsized unsized;
     std::vector<uint64_t> numbers{0};
     CtfExtent extent;
     ChunkSummary summary;
@@ -118,10 +77,14 @@ StoredIndex ScanCtf(const std::shared_ptr<const InputFile>& file, std::span<cons
             extent.lines = sequence->lastLine - extent.first.line + 1;
             summary.Add(sequence->key, sequence->lengths, streams);
         }
+        else if (sequence->lacksSizeStream)
+        {
+            unsized.Add(*sequence);
+        }
         else
         {
-            omissions.Add(*sequence);
-            extent.hasFaults = extent.hasFaults || !sequence->fault.empty();
+            leftOut.Add(sequence->fault);
+            extent.hasFaults = true;
         }
         if (sequences.Cut() != 0)
         {
@@ -133,11 +96,15 @@ StoredIndex ScanCtf(const std::shared_ptr<const InputFile>& file, std::span<cons
     }
     AppendCtfChunk(numbers, extent, summary);
     progress.Reach(UINT64_MAX);
+    if (numbers.size() == 1 && leftOut.Count() == 0 && unsized.count != 0)
+        throw DataFault(unsized.Describe(file->Path(), streams) + ", and the file has no other");
     if (numbers.size() == 1)
-        omissions.ReportNothingLeft();
-    numbers.front() = omissions.Faults();
+        leftOut.ReportNothingLeft();
+    numbers.front() = leftOut.Count();
     StoredIndex index{std::move(numbers), sequences.Warnings()};
-    omissions.Describe(index.warnings);
+    leftOut.Describe(index.warnings);
+    if (unsized.count != 0)
+        index.warnings.push_back(unsized.Describe(file->Path(), streams));
     return index;
 }
 } // namespace
