@@ -25,7 +25,7 @@ DataParallelLearner::DataParallelLearner(CNTK::DistributedCommunicatorPtr commun
                              options.timeout.count());
     if (options.timeout.count() != 0)
         m_team.collectives->ExpectTimeout(m_team.timeout = options.timeout);
-    m_options.shardUpdate = options.shardUpdate && m_rule && m_team.HasPeers();
+    m_options.shardUpdate = options.shardUpdate && m_rule && m_team.HasPeers() && !m_rule->HasAliasedWeights();
 }
 
 std::string DataParallelLearner::DescribeMethod() const

@@ -38,6 +38,9 @@ public:
     bool ChecksGradients() const { return !IsGpu(m_scratch.front().Device()) && LearningRate() != 0; }
     std::optional<size_t> FirstNonFiniteParameter() const { return m_nonFinite; }
 
+    /// Whether two parameters have memory in common. Only a rank that updates both gives it both updates.
+    bool HasAliasedWeights() const;
+
     /// All ranks call it together. Null unless they can share memory, and that is the better way to the same bits.
     std::unique_ptr<SharedUpdate> TryToShare(const Team& team, GradientBuckets& gradients) const;
 

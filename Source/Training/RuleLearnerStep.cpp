@@ -77,6 +77,17 @@ bool RuleLearner::UpdateFrom(GradientBuckets& gradients, size_t samples, bool sw
     return true;
 }
 
+bool RuleLearner::HasAliasedWeights() const
+{
+    std::vector<std::pair<const std::byte*, size_t>> places;
+    for (const Parameter& parameter : m_parameters)
+        if (const size_t bytes = ByteSize(parameter.GetDataType(), parameter.Shape()); bytes != 0)
+            places.emplace_back(BytesOf(*parameter.Value()), bytes);
+    std::ranges::sort(places);
+    const auto overlap = [](const auto& low, const auto& high) { return low.first + low.second > high.first; };
+    return std::ranges::adjacent_find(places, overlap) != places.end();
+}
+
 // A sum over a parameter's elements would round differently in slices, every rank would draw all the noise, and
 // a few rows are cheaper to send than a table is to share.
 std::unique_ptr<SharedUpdate> RuleLearner::TryToShare(const Team& team, GradientBuckets& gradients) const
@@ -85,7 +96,8 @@ std::unique_ptr<SharedUpdate> RuleLearner::TryToShare(const Team& team, Gradient
                                               [](const auto& span) { return span.second > 0; });
     const bool movesRows =
         MovesOnlyRowsInUse(false) && std::ranges::any_of(gradients.Buckets(), &compiler::Bucket::isTable);
-    if (IsGpu(gradients.Device()) || ClipsNorm() || m_settings.averagesMultipliers || hasNoise || movesRows)
+    if (IsGpu(gradients.Device()) || ClipsNorm() || m_settings.averagesMultipliers || hasNoise || movesRows ||
+        HasAliasedWeights())
         return nullptr;
     return SharedUpdate::TryFor(team, gradients, StateCount(m_settings.rule));
 }

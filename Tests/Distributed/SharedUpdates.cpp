@@ -112,3 +112,35 @@ BOOST_AUTO_TEST_CASE(EachRankMayUseASharedStateByItself)
     }
     twins.CompareStates();
 }
+
+BOOST_AUTO_TEST_CASE(ParametersWithOneStorageGetBothUpdates)
+{
+    const DeviceDescriptor device = DeviceDescriptor::UseDefaultDevice();
+    for (const bool shards : {false, true})
+    {
+        const auto storage = std::make_shared<NDArrayView>(0.0F, NDShape{64}, device);
+        const Parameter first(storage);
+        const Parameter second(storage);
+        const Variable x = InputVariable({64}, DataType::Float, {Axis::DefaultBatchAxis()});
+        const FunctionPtr loss = ReduceSum(ElementTimes(first + second + second, x), Axis(0));
+        const LearnerPtr learner = SGDLearner({first, second}, TrainingParameterPerSampleSchedule(1.0));
+        CreateTrainer(loss, loss, {DataParallelDistributedLearner(learner, {.shardUpdate = shards})})
+            ->TrainMinibatch({{x, BatchOf(x, Numbers(64, 1))}}, false, device);
+        BOOST_TEST(NumbersOf(storage) == Numbers(64, -3.0 * static_cast<double>(WorkerCount())));
+    }
+}
+
+// The weights travel in the gradients' place, which the next step must not take for a gradient.
+BOOST_AUTO_TEST_CASE(AParameterWithoutAGradientStays)
+{
+    const DeviceDescriptor device = DeviceDescriptor::UseDefaultDevice();
+    const Parameter moving({64}, 1.0F, device);
+    const Parameter stopped({640}, 2.0F, device);
+    const Variable x = InputVariable({64}, DataType::Float, {Axis::DefaultBatchAxis()});
+    const FunctionPtr loss = ReduceSum(ElementTimes(moving, x), Axis(0)) + ReduceSum(StopGradient(stopped), Axis(0));
+    const TrainerPtr trainer =
+        CreateTrainer(loss, loss, {DataParallelDistributedLearner(SGDLearner({moving, stopped}, 1.0))});
+    for (size_t step = 0; step < 3; ++step)
+        trainer->TrainMinibatch({{x, BatchOf(x, Numbers(64, 1))}}, false, device);
+    BOOST_TEST(NumbersOf(stopped.Value()) == Numbers(640, 2));
+}
