@@ -17,9 +17,8 @@ bool IsOnGpu()
 boost::test_tools::assertion_result HasBFloat16(boost::unit_test::test_unit_id /*test*/)
 {
     boost::test_tools::assertion_result has(
-        IsOnGpu() ? DeviceDescriptor::GetGPUProperties(DeviceDescriptor::UseDefaultDevice()).versionMajor >= 8
-                  : cpu::Supports(MixedPrecision::BFloat16Emulated));
-    has.message() << "this device has no bfloat16, not even by emulation";
+        !IsOnGpu() || DeviceDescriptor::GetGPUProperties(DeviceDescriptor::UseDefaultDevice()).versionMajor >= 8);
+    has.message() << "this GPU has no bfloat16";
     return has;
 }
 

@@ -1,18 +1,55 @@
 #include "Backends/Cpu/Bf16.h"
 
-#include "Backends/Cpu/Bf16Primitives.h"
+#include "Backends/Cpu/Kernels.h"
+#include "Backends/Cpu/OneDnn/Kernels.h"
+#include "Backends/Cpu/Parallel.h"
+#include "Kernels/FloatBits.h"
 
 namespace lockstep::cpu
 {
 using CNTK::MixedPrecision;
 
+namespace
+{
+// A product of two bfloat16 is exact in float, so the usual kernel need only be given rounded operands.
+class EmulatedBf16Kernel final : public Kernel
+{
+public:
+    explicit EmulatedBf16Kernel(const ir::Instruction& instruction)
+        : m_types(instruction.inputs),
+          m_usual(instruction.Visit([&](const auto& operation) { return MakeKernel(operation, instruction); }))
+    {
+    }
+
+    void Run(const KernelCall& call) override
+    {
+        const std::array<void*, 2> rounded{Round(call, 0), Round(call, 1)};
+        m_usual->Run({rounded, call.outputs, call.rows, call.workspace, call.iteration});
+    }
+
+private:
+    float* Round(const KernelCall& call, size_t operand)
+    {
+        const size_t count = m_types[operand].Size(call.rows);
+        const auto* given = call.Input<float>(operand);
+        auto* rounded = m_rounded.at(operand).Reserve<float>(count);
+        ParallelFor(TaskCount(count), count, Storage::Alignment, [=](size_t /*task*/, Range range) {
+#pragma omp simd
+            for (size_t i = range.begin; i < range.end; ++i)
+                rounded[i] = FromBFloat16(NearestBFloat16(given[i]));
+        });
+        return rounded;
+    }
+
+    const std::vector<ir::Type>& m_types;
+    std::unique_ptr<Kernel> m_usual;
+    std::array<Workspace, 2> m_rounded;
+};
+} // namespace
+
 bool Supports(MixedPrecision precision)
 {
-    // The code of an instruction set has the bits of all that it includes.
-    const auto needed = static_cast<unsigned>(precision == MixedPrecision::BFloat16 ? dnnl::cpu_isa::avx512_core_bf16
-                                                                                    : dnnl::cpu_isa::avx512_core);
-    return precision == MixedPrecision::Off ||
-           (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
+    return precision != MixedPrecision::BFloat16 || onednn::HasBFloat16Instructions();
 }
 
 std::unique_ptr<Kernel> MakeBf16Kernel(const ir::Instruction& instruction)
@@ -22,53 +59,16 @@ std::unique_ptr<Kernel> MakeBf16Kernel(const ir::Instruction& instruction)
     if (precision == MixedPrecision::Off || instruction.outputs[0].element != DataType::Float ||
         (!isProduct && !std::holds_alternative<ir::Convolution>(instruction.operation)))
         return nullptr;
-    if (Supports(precision))
-        return isProduct ? bf16::MakeProduct(instruction) : bf16::MakeConvolution(instruction);
-    static std::once_flag warns;
-    std::call_once(warns, Log, CNTK::TraceLevel::Warning,
-                   precision == MixedPrecision::BFloat16
-                       ? "mixed precision needs a CPU with AVX-512 BF16 or AMX, so this one computes in float"
-                       : "emulated mixed precision needs a CPU with AVX-512, so this one computes in float");
-    return nullptr;
+    if (!Supports(precision))
+    {
+        static std::once_flag warns;
+        std::call_once(warns, Log, CNTK::TraceLevel::Warning,
+                       "mixed precision needs a CPU with AVX-512 BF16 or AMX, so this one computes in float");
+        return nullptr;
+    }
+    if (!onednn::TakesBFloat16())
+        return std::make_unique<EmulatedBf16Kernel>(instruction);
+    return isProduct ? onednn::MakeBFloat16Product(instruction)
+                     : onednn::MakeConvolution(instruction, onednn::Operands::BFloat16);
 }
-
-namespace bf16
-{
-const dnnl::engine& CpuEngine()
-{
-    static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
-    return engine;
-}
-
-dnnl::primitive_attr WithOwnScratchpad()
-{
-    dnnl::primitive_attr attributes;
-    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-    return attributes;
-}
-
-Primitive::Primitive(const dnnl::primitive_desc_base& description,
-                     const std::vector<std::pair<int, memory::desc>>& arguments)
-    : m_primitive(description.get()), m_scratchBytes(description.scratchpad_desc().get_size())
-{
-    const auto add = [&](int name, const memory::desc& layout) {
-        m_arguments.push_back({name, m_memories.emplace_back(layout, CpuEngine(), nullptr).get()});
-    };
-    for (const auto& [name, layout] : arguments)
-        add(name, layout);
-    if (m_scratchBytes != 0)
-        add(DNNL_ARG_SCRATCHPAD, description.scratchpad_desc());
-}
-
-// Through the C interface, because the C++ one builds a map and a vector for each call.
-void Primitive::Run(std::initializer_list<void*> addresses, void* scratch, dnnl::stream& stream) const
-{
-    for (size_t i = 0; i < m_memories.size(); ++i)
-        m_memories[i].set_data_handle(i < addresses.size() ? addresses.begin()[i] : scratch);
-    dnnl::error::wrap_c_api(dnnl_primitive_execute(m_primitive.get(), stream.get(),
-                                                   static_cast<int>(m_arguments.size()), m_arguments.data()),
-                            "could not run a primitive");
-    stream.wait();
-}
-} // namespace bf16
 } // namespace lockstep::cpu

@@ -1,4 +1,4 @@
-// Mixed precision: oneDNN's products and convolutions of operands rounded to bfloat16, with sums and results in float.
+// Mixed precision: products and convolutions of operands rounded to bfloat16, with sums and results in float.
 #pragma once
 
 #include "Backends/Backend.h"

@@ -9,7 +9,6 @@ namespace lockstep::cpu
 std::unique_ptr<Kernel> MakeWinogradConvolution(const ir::Convolution& convolution, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeDirectConvolution(const ir::Convolution& convolution, const ir::Instruction& instruction);
 
-std::unique_ptr<Kernel> MakeOneDnnConvolution(const ir::Convolution& convolution, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakePatchConvolution(const ir::Convolution& convolution, const ir::Instruction& instruction);
 
 inline size_t ImageCount(const ir::Instruction& instruction, const KernelCall& call)

@@ -1,5 +1,6 @@
 #include "Backends/Cpu/Convolutions/Algorithms.h"
 #include "Backends/Cpu/Kernels.h"
+#include "Backends/Cpu/OneDnn/Kernels.h"
 #include "Backends/Cpu/Products/Panel.h"
 
 namespace lockstep::cpu
@@ -13,7 +14,7 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Convolution& convolution, const ir:
     if (!kernel && isPlain)
         kernel = MakeDirectConvolution(convolution, instruction);
     if (!kernel)
-        kernel = MakeOneDnnConvolution(convolution, instruction);
+        kernel = onednn::MakeConvolution(instruction, onednn::Operands::Float);
     return kernel ? std::move(kernel) : MakePatchConvolution(convolution, instruction);
 }
 } // namespace lockstep::cpu

@@ -1,18 +1,20 @@
-#include "Backends/Cpu/Bf16Primitives.h"
+// Convolution of channels-last images.
+#include "Backends/Cpu/OneDnn/Primitives.h"
 
 #include <algorithm>
 
-namespace lockstep::cpu::bf16
+namespace lockstep::cpu::onednn
 {
 namespace
 {
 using Part = ir::ConvolutionPart;
 
-// The part that is computed is in float, and the other two are in bfloat16.
+// The part that is computed is in float, and the other two are operands.
 class Description
 {
 public:
-    Description(const ir::Convolution& convolution, size_t rows) : m_computes(convolution.computes)
+    Description(const ir::Convolution& convolution, size_t rows, Operands operands)
+        : m_computes(convolution.computes), m_operands(operands)
     {
         memory::dims image{Signed(rows), Signed(convolution.channels)};
         memory::dims output{Signed(rows), Signed(convolution.maps)};
@@ -38,7 +40,7 @@ public:
     {
         using Tag = memory::format_tag;
         return {m_dims.at(static_cast<size_t>(part)),
-                part == computes ? memory::data_type::f32 : memory::data_type::bf16,
+                part == computes || m_operands == Operands::Float ? memory::data_type::f32 : memory::data_type::bf16,
                 part == Part::Kernel ? Tag::any : std::array{Tag::nwc, Tag::nhwc, Tag::ndhwc}.at(m_strides.size() - 1)};
     }
 
@@ -84,6 +86,7 @@ private:
     }
 
     Part m_computes;
+    Operands m_operands;
     std::array<memory::dims, 3> m_dims; // By part.
     memory::dims m_strides;
     memory::dims m_gaps;
@@ -91,6 +94,7 @@ private:
     memory::dims m_after;
 };
 
+template <Operands Given>
 class ConvolutionPass
 {
 public:
@@ -98,7 +102,8 @@ public:
         : m_computes(std::get<ir::Convolution>(instruction.operation).computes)
     {
         const Description description(std::get<ir::Convolution>(instruction.operation),
-                                      std::max(instruction.inputs[0].Rows(rows), instruction.inputs[1].Rows(rows)));
+                                      std::max(instruction.inputs[0].Rows(rows), instruction.inputs[1].Rows(rows)),
+                                      Given);
         const dnnl::primitive_desc pass = description.Pass();
         const bool unpacks = m_computes == Part::Kernel;
         const memory::desc packed = unpacks ? pass.diff_weights_desc(0) : pass.weights_desc(0);
@@ -118,15 +123,19 @@ public:
     // The operands are the other two of image, kernel and output. Packing the kernel rounds it.
     void Run(const KernelCall& call, RoundedOperands& operands, dnnl::stream& stream) const
     {
-        const size_t imageBytes = m_computes == Part::Image ? 0 : operands.Bytes(call, 0);
-        const size_t outputBytes = m_computes == Part::Output ? 0 : operands.Bytes(call, 1);
+        constexpr bool rounds = Given == Operands::BFloat16;
+        const auto operand = [&](size_t index, std::byte* room) {
+            return rounds ? operands.Round(call, index, room) : call.inputs[index];
+        };
+        const size_t imageBytes = rounds && m_computes != Part::Image ? operands.Bytes(call, 0) : 0;
+        const size_t outputBytes = rounds && m_computes != Part::Output ? operands.Bytes(call, 1) : 0;
         std::byte* room = call.workspace->Reserve(imageBytes + outputBytes + m_packedBytes +
                                                   std::max(m_pass.ScratchBytes(), m_reorder.ScratchBytes()));
         std::byte* packed = room + imageBytes + outputBytes;
         std::byte* scratch = packed + m_packedBytes;
 
-        void* image = m_computes == Part::Image ? call.outputs[0] : operands.Round(call, 0, room);
-        void* output = m_computes == Part::Output ? call.outputs[0] : operands.Round(call, 1, room + imageBytes);
+        void* image = m_computes == Part::Image ? call.outputs[0] : operand(0, room);
+        void* output = m_computes == Part::Output ? call.outputs[0] : operand(1, room + imageBytes);
         if (m_computes != Part::Kernel)
             m_reorder.Run({call.inputs[m_computes == Part::Image ? 0 : 1], packed}, scratch, stream);
         m_pass.Run({image, packed, output}, scratch, stream);
@@ -141,23 +150,28 @@ private:
     size_t m_packedBytes = 0;
 };
 
-bool HasTunedCode(const ir::Convolution& convolution)
+// oneDNN derives the output size from paddings that are not negative.
+bool TakesAxis(const ir::WindowAxis& axis)
 {
-    // oneDNN derives the output size from paddings that are not negative.
-    const auto fits = [](const ir::WindowAxis& axis) {
-        return axis.padding >= 0 && axis.PaddingAfter() + static_cast<ptrdiff_t>(axis.stride) > 0;
-    };
-    // In oneDNN 2.6 a strided 1x1 kernel packs whole vectors of channels, and overruns its scratchpad if there are
-    // fewer.
+    return axis.padding >= 0 && axis.PaddingAfter() + static_cast<ptrdiff_t>(axis.stride) > 0;
+}
+
+// In oneDNN 2.6 a strided 1x1 kernel packs whole vectors of channels, and overruns its scratchpad if there are fewer.
+bool MayOverrun(const ir::Convolution& convolution, Operands operands)
+{
     constexpr size_t widestVector = 16;
-    const ir::Window& window = convolution.window;
-    const bool mayOverrun = window.Taps() == 1 && window.ProductOf(&ir::WindowAxis::stride) > 1 &&
-                            convolution.channels / convolution.groups % widestVector != 0;
-    if (window.axes.empty() || !std::ranges::all_of(window.axes, fits) || mayOverrun)
-        return false;
+    const size_t channels = convolution.channels / convolution.groups;
+    return convolution.window.Taps() == 1 && convolution.window.ProductOf(&ir::WindowAxis::stride) > 1 &&
+           (operands == Operands::BFloat16 ? channels % widestVector != 0
+                                           : convolution.computes == Part::Kernel && channels < widestVector);
+}
+
+bool HasTunedBFloat16Code(const ir::Convolution& convolution)
+{
     try
     {
-        return !std::string_view(Description(convolution, 1).Pass().impl_info_str()).starts_with("ref");
+        const dnnl::primitive_desc pass = Description(convolution, 1, Operands::BFloat16).Pass();
+        return !std::string_view(pass.impl_info_str()).starts_with("ref");
     }
     catch (const dnnl::error&)
     {
@@ -166,10 +180,17 @@ bool HasTunedCode(const ir::Convolution& convolution)
 }
 } // namespace
 
-std::unique_ptr<Kernel> MakeConvolution(const ir::Instruction& instruction)
+std::unique_ptr<Kernel> MakeConvolution(const ir::Instruction& instruction, Operands operands)
 {
-    if (!HasTunedCode(std::get<ir::Convolution>(instruction.operation)))
+    const auto& convolution = std::get<ir::Convolution>(instruction.operation);
+    const std::vector<ir::WindowAxis>& axes = convolution.window.axes;
+    if (instruction.outputs[0].element != DataType::Float || axes.empty() || !std::ranges::all_of(axes, TakesAxis) ||
+        MayOverrun(convolution, operands))
         return nullptr;
-    return std::make_unique<PassKernel<ConvolutionPass>>(instruction);
+    if (operands == Operands::Float)
+        return std::make_unique<PassKernel<ConvolutionPass<Operands::Float>>>(instruction);
+    if (!HasTunedBFloat16Code(convolution))
+        return nullptr;
+    return std::make_unique<PassKernel<ConvolutionPass<Operands::BFloat16>>>(instruction);
 }
-} // namespace lockstep::cpu::bf16
+} // namespace lockstep::cpu::onednn

@@ -1,7 +1,7 @@
-#include "Backends/Cpu/Bf16Primitives.h"
+#include "Backends/Cpu/OneDnn/Primitives.h"
 #include "Backends/Gemm.h"
 
-namespace lockstep::cpu::bf16
+namespace lockstep::cpu::onednn
 {
 namespace
 {
@@ -66,8 +66,8 @@ private:
 };
 } // namespace
 
-std::unique_ptr<Kernel> MakeProduct(const ir::Instruction& instruction)
+std::unique_ptr<Kernel> MakeBFloat16Product(const ir::Instruction& instruction)
 {
     return std::make_unique<PassKernel<ProductPass>>(instruction);
 }
-} // namespace lockstep::cpu::bf16
+} // namespace lockstep::cpu::onednn

@@ -1,6 +1,7 @@
-// What the kernels of mixed precision share.
+// What the kernels that call oneDNN share.
 #pragma once
 
+#include "Backends/Cpu/OneDnn/Kernels.h"
 #include "Backends/Cpu/Parallel.h"
 #include "Backends/RoundedOperands.h"
 
@@ -8,7 +9,7 @@
 
 #include <map>
 
-namespace lockstep::cpu::bf16
+namespace lockstep::cpu::onednn
 {
 using dnnl::memory;
 
@@ -21,6 +22,20 @@ inline memory::dim Signed(size_t size)
 {
     return static_cast<memory::dim>(size);
 }
+
+/// While it lives, all the pool's threads treat denormal numbers as zero, which oneDNN does not see to.
+class PoolScope
+{
+public:
+    explicit PoolScope(size_t threads);
+    ~PoolScope();
+
+    PoolScope(const PoolScope&) = delete;
+    PoolScope& operator=(const PoolScope&) = delete;
+
+private:
+    size_t m_threads;
+};
 
 /// A primitive, and descriptions of its arguments.
 class Primitive
@@ -58,6 +73,7 @@ public:
         constexpr size_t mostPasses = 256;
         if (m_passes.size() == mostPasses && !m_passes.contains(key))
             m_passes.clear();
+        const PoolScope pool(key.second);
         const ComputeScope scope(key.second);
         try
         {
@@ -65,7 +81,7 @@ public:
         }
         catch (const dnnl::error& error)
         {
-            ThrowRuntimeError("oneDNN failed in mixed precision: {}", error.what());
+            ThrowRuntimeError("oneDNN failed: {}", error.what());
         }
     }
 
@@ -75,9 +91,4 @@ private:
     dnnl::stream m_stream;
     std::map<std::pair<size_t, size_t>, Pass> m_passes;
 };
-
-std::unique_ptr<Kernel> MakeProduct(const ir::Instruction& instruction);
-
-/// Null for a geometry for which oneDNN has no tuned code.
-std::unique_ptr<Kernel> MakeConvolution(const ir::Instruction& instruction);
-} // namespace lockstep::cpu::bf16
+} // namespace lockstep::cpu::onednn
