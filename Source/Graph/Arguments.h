@@ -7,6 +7,8 @@
 #include "Lockstep/MinibatchSource.h"
 #include "Tensor/SampleOrigin.h"
 
+#include <algorithm>
+
 namespace lockstep
 {
 using ValueMap = std::unordered_map<Variable, ValuePtr>;
@@ -31,12 +33,16 @@ public:
         }
     }
 
-    /// Null if the variable has no value.
+    /// Null if the variable has no value. Among a model's few inputs, comparing is quicker than hashing.
     const CNTK::Value* Find(const Variable& variable) const
     {
         if (m_values)
-            return m_values->contains(variable) ? m_values->at(variable).get() : nullptr;
-        return m_streams->contains(variable) ? m_streams->at(variable).data.get() : nullptr;
+        {
+            const auto entry = std::ranges::find(*m_values, variable, &ValueMap::value_type::first);
+            return entry == m_values->end() ? nullptr : entry->second.get();
+        }
+        const auto entry = std::ranges::find(*m_streams, variable, &MinibatchMap::value_type::first);
+        return entry == m_streams->end() ? nullptr : entry->second.data.get();
     }
 
     const CNTK::Value& At(const Variable& variable) const

@@ -23,6 +23,9 @@ Invocation::Invocation(std::shared_ptr<const Executable> executable, const Backe
         m_slots.push_back({nullptr, Workspace(m_device), std::nullopt});
     while (m_gradients.size() < plan.gradients.size())
         m_gradients.emplace_back(m_device);
+    if (const std::vector<Variable>& counted = m_executable->request.counted;
+        !counted.empty() && !m_executable->IsProbe())
+        m_counted = &m_executable->types.at(counted.front());
 
     const auto noteReads = [&](const std::vector<compiler::Buffer>& buffers) {
         for (const compiler::Buffer buffer : buffers)

@@ -29,8 +29,8 @@ public:
     size_t SampleCount() const { return m_layouts.SampleCount(); }
     size_t SequenceCount() const { return m_layouts.SequenceCount(); }
 
-    /// Where the lengths depend on the data, only after the forward steps.
-    size_t Rows(const Variable& variable) const { return LayoutOf(m_executable->types.at(variable)).Rows(); }
+    /// Of the request's first counted variable. Where the lengths depend on the data, only after the forward steps.
+    size_t CountedRows() const { return LayoutOf(*m_counted).Rows(); }
 
     size_t SizeOf(const ir::Type& type) const { return LayoutOf(type).Rows() * type.RowSize(); }
 
@@ -88,5 +88,6 @@ private:
     std::vector<Workspace> m_gradients;
     SequenceLayout m_candidate;
     Workspace m_onHost;
+    const ir::Type* m_counted = nullptr;
 };
 } // namespace lockstep

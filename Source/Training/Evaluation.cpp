@@ -44,7 +44,7 @@ Evaluation::Result Evaluation::TestOwnShare(const Arguments& arguments, ValueMap
     invocation->FetchOutputs(outputs);
     invocation->Store(Executable::Moment::AfterForward);
     invocation->Store(Executable::Moment::AfterPass);
-    Result result{0, invocation->Rows(m_counted)};
+    Result result{0, invocation->CountedRows()};
     CopyBytes({&result.sum}, invocation->Sum(0), sizeof result.sum);
     return result;
 }

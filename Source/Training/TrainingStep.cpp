@@ -122,7 +122,7 @@ void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& output
         try
         {
             Run(*invocation, sendsEarly ? first : nullptr);
-            totals.samples = invocation->Rows(m_request.counted.front());
+            totals.samples = invocation->CountedRows();
             invocation->FetchOutputs(outputs);
             invocation->Store(Executable::Moment::AfterForward);
             invocation->Store(Executable::Moment::AfterPass);

@@ -1,7 +1,10 @@
-// A steady step allocates nothing. This program counts every allocation of its main thread, the libraries' too.
+// A steady step allocates nothing and touches no new page. This program counts every allocation of its main thread,
+// the libraries' too, and the page faults of all threads.
 #define BOOST_TEST_MODULE Allocations
 #include "Cells.h"
 #include "EveryLearner.h"
+
+#include <sys/resource.h>
 
 #include <cerrno>
 
@@ -49,72 +52,112 @@ using namespace support;
 
 namespace
 {
-void CheckSteadySteps(const MakeLearner& makeLearner)
+long PageFaults()
 {
-    // Doubles, which keep clear of oneDNN: it allocates inside each call.
-    constexpr DataType type = DataType::Double;
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_minflt + usage.ru_majflt; // NOLINT(cppcoreguidelines-pro-type-union-access)
+}
+
+// The first call of `steps` warms up. The kernel moves pages when it likes, so one round without a fault is enough.
+void CheckSteady(const std::function<void()>& steps)
+{
+    const auto costOfSteps = [&] {
+        const std::pair before(allocationCount, PageFaults());
+        steps();
+        return std::pair(allocationCount - before.first, PageFaults() - before.second);
+    };
+    BOOST_TEST(costOfSteps().first > 0U);
+    long fewestFaults = LONG_MAX;
+    for (size_t round = 0; round < 3; ++round)
+    {
+        const auto [allocations, faults] = costOfSteps();
+        BOOST_TEST(allocations == 0U);
+        fewestFaults = std::min(fewestFaults, faults);
+    }
+    BOOST_TEST(fewestFaults == 0);
+}
+
+MakeWeights WeightsOf(DataType type)
+{
+    return [type](const NDShape& shape) { return Parameter(shape, type, UniformInitializer(0.1)); };
+}
+
+// A residual block that halves the image, under dense layers.
+void CheckImageSteps(const MakeLearner& makeLearner, DataType type)
+{
     const Variable x = InputVariable({8, 8, 2}, type);
     const Variable labels = InputVariable({10}, true, type);
-    const auto weights = [](const NDShape& shape) { return Parameter(shape, type, UniformInitializer(0.1)); };
-    const auto zeros = [](const NDShape& shape) { return Constant(shape, type, 0.0); };
-    const Variable normalized = BatchNormalization(Convolution(weights({3, 3, 2, 8}), x), weights({8}), weights({8}),
-                                                   zeros({8}), zeros({8}), zeros({}), true, 1000);
-    const Variable maps = Pooling(ReLU(normalized), PoolingType::Max, {2, 2}, {2, 2});
+    const MakeWeights weights = WeightsOf(type);
+    const auto layer = [&](const Variable& input, size_t size, size_t stride) {
+        const auto zeros = [&](const NDShape& shape) { return Constant(shape, type, 0.0); };
+        const size_t channels = input.Shape()[2];
+        return BatchNormalization(Convolution(weights({size, size, channels, 16}), input, {stride, stride, channels}),
+                                  weights({16}), weights({16}), zeros({16}), zeros({16}), zeros({}), true, 1000);
+    };
+    const Variable stem = ReLU(layer(x, 3, 1));
+    const Variable block = ReLU(layer(ReLU(layer(stem, 3, 1)), 3, 2) + layer(stem, 1, 2));
+    const Variable maps = Pooling(block, PoolingType::Max, {2, 2}, {2, 2});
     const FunctionPtr scores =
-        Times(weights({10, 512}), Dropout(Tanh(Times(weights({512, 4, 4, 8}), maps) + weights({512})), 0.5));
+        Times(weights({10, 1024}), Dropout(Tanh(Times(weights({1024, 2, 2, 16}), maps) + weights({1024})), 0.5));
     const LearnerPtr learner = DataParallelDistributedLearner(makeLearner(scores->Parameters()));
     const TrainerPtr trainer =
         CreateTrainer(scores, CrossEntropyWithSoftmax(scores, labels), ClassificationError(scores, labels), {learner},
                       {std::make_shared<ProgressWriter>(1, 0, 1, 0, 1, 0)});
 
     const auto minibatch = [&](size_t samples) {
+        const std::vector<size_t> classes(samples, 3);
         return Feed{{x, BatchOf(x, RandomNumbers(128 * samples, 1))},
-                    {labels, Value::CreateBatch<double>(10, std::vector<size_t>(samples, 3), Cpu)}};
+                    {labels, type == DataType::Float ? Value::CreateBatch<float>(10, classes, Cpu)
+                                                     : Value::CreateBatch<double>(10, classes, Cpu)}};
     };
     const Feed large = minibatch(64);
     const Feed small = minibatch(37);
-    const auto allocationsOfSteps = [&] {
-        const size_t before = allocationCount;
+    CheckSteady([&] {
         trainer->TrainMinibatch(large, false, Cpu);
         trainer->TrainMinibatch(small, false, Cpu);
         trainer->ComputeGradients(small, Cpu);
         trainer->ComputeGradients(large, Cpu);
         learner->Update(101);
         trainer->TestMinibatch(large, Cpu);
-        return allocationCount - before;
+    });
+}
+
+template <typename T>
+void CheckSequenceSteps()
+{
+    const MakeWeights weights = WeightsOf(AsDataType<T>());
+    const Variable x = InputVariable({1}, AsDataType<T>());
+    const FunctionPtr loss = Sequence::Last(Lstm(weights, 96, Sequence::Slice(Rnn(weights, 8, x), 1, 0), Future, 0.5));
+    const TrainerPtr trainer =
+        CreateTrainer(loss, loss, {DataParallelDistributedLearner(SGDLearner(loss->Parameters(), 0.1))});
+    const auto minibatch = [&](size_t length) {
+        return Feed{{x, Value::Create({1}, std::vector{std::vector<T>(3), std::vector<T>(length)}, Cpu)}};
     };
-    BOOST_TEST(allocationsOfSteps() > 0U);
-    BOOST_TEST(allocationsOfSteps() == 0U);
+
+    // The shorter ones come only once it is steady.
+    const std::array minibatches{minibatch(20), minibatch(20), minibatch(2), minibatch(11),
+                                 minibatch(19), minibatch(20), minibatch(5), minibatch(3)};
+    size_t next = 0;
+    CheckSteady([&] {
+        for (size_t i = 0; i < 2; ++i)
+            trainer->TrainMinibatch(minibatches.at(next++), false, Cpu);
+    });
 }
 } // namespace
 
-BOOST_AUTO_TEST_CASE(SteadyStepsAllocateNothing)
+BOOST_AUTO_TEST_CASE(StepsOnImagesAreSteadyWithEveryLearner)
 {
     for (const auto& [name, learner] : EveryLearner())
     {
         BOOST_TEST_INFO_SCOPE(name);
-        CheckSteadySteps(learner);
+        CheckImageSteps(learner, DataType::Float);
     }
+    CheckImageSteps(EveryLearner().at("Adam"), DataType::Double);
 }
 
-BOOST_AUTO_TEST_CASE(StepsOnSequencesOfChangingLengthsAllocateNothing)
+BOOST_AUTO_TEST_CASE(StepsOnSequencesOfChangingLengthsAreSteady)
 {
-    const auto weights = [](const NDShape& shape) {
-        return Parameter(shape, DataType::Double, UniformInitializer(0.1));
-    };
-    const Variable x = InputVariable({1}, DataType::Double);
-    const FunctionPtr loss = Sequence::Last(Lstm(weights, 8, Sequence::Slice(Rnn(weights, 8, x), 1, 0), Future, 0.5));
-    const TrainerPtr trainer =
-        CreateTrainer(loss, loss, {DataParallelDistributedLearner(SGDLearner(loss->Parameters(), 0.1))});
-    const auto minibatch = [&](size_t length) {
-        return Feed{{x, Value::Create({1}, std::vector{Numbers(3), Numbers(length)}, Cpu)}};
-    };
-    const std::array minibatches{minibatch(20), minibatch(2), minibatch(11)};
-    trainer->TrainMinibatch(minibatches[0], false, Cpu);
-    trainer->TrainMinibatch(minibatches[0], false, Cpu);
-    const size_t before = allocationCount;
-    for (const Feed& feed : minibatches)
-        trainer->TrainMinibatch(feed, false, Cpu);
-    const size_t after = allocationCount;
-    BOOST_TEST(after == before);
+    CheckSequenceSteps<float>();
+    CheckSequenceSteps<double>();
 }

@@ -318,7 +318,7 @@ BOOST_AUTO_TEST_CASE(NewLengthsNeedNoNewPlanAndHaveNoPadding)
         const Feed feed{{x, ValueFor(x, {Numbers(3), Numbers(length)})}};
         const auto invocation = pool.Bind(feed);
         BOOST_TEST(&invocation->GetExecutable() == executable.get());
-        BOOST_TEST(invocation->Rows(x) == 3 + length);
+        BOOST_TEST(invocation->CountedRows() == 3 + length);
     }
 }
 
