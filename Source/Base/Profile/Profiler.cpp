@@ -88,6 +88,7 @@ std::shared_ptr<Profile> CurrentProfile()
         {
             worker.profile = std::make_shared<Profile>(TextSetting(ProfileVariable, ""),
                                                        CNTK::Internal::DefaultProfilerBufferSize, true);
+            MayBeProfiling = true; // The program itself may have set the variable.
         }
         catch (const std::runtime_error& error)
         {

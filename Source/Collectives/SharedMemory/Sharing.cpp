@@ -20,6 +20,9 @@ std::shared_ptr<SharedMemoryCollectives> TrySharedMemory(LinkCollectives& group,
     group.Broadcast(std::as_writable_bytes(std::span(token)), 0, patience);
     const std::string name = fmt::format("/lockstep-{:08x}{:08x}", token[0], token[1]);
 
+    // Also if a rank dies meanwhile.
+    const std::unique_ptr<const std::string, void (*)(const std::string*)> unlinks(
+        &name, [](const std::string* segment) { UnlinkSegment(*segment); });
     std::shared_ptr<std::byte> memory;
     int error = 0;
     std::vector<int> errors;
@@ -32,7 +35,6 @@ std::shared_ptr<SharedMemoryCollectives> TrySharedMemory(LinkCollectives& group,
         }
         group.AllGatherInto(errors, error, patience);
     }
-    UnlinkSegment(name);
 
     const auto failure = std::ranges::find_if(errors, [](int code) { return code != 0; });
     if (failure == errors.end())
