@@ -1,4 +1,5 @@
 // What plans look like: fusion, layouts, buffers and buckets.
+#include "Cells.h"
 #include "Compiler/Buckets.h"
 #include "Graph/Executable.h"
 #include "Support.h"
@@ -67,6 +68,22 @@ BOOST_AUTO_TEST_CASE(ADenseLayerTrainsInThreeProductsAndTwoPasses)
     BOOST_TEST(StepsOf<ir::MatMul>(shallow) == 8U); // The input takes no gradient.
     BOOST_TEST(StepsOf<ir::MatMul>(deep) == 11U);
     BOOST_TEST(StepsOf<ir::Fused>(deep) == StepsOf<ir::Fused>(shallow) + 2);
+}
+
+BOOST_AUTO_TEST_CASE(AnLstmsTimeStepIsOneProductAndOnePassEachWay)
+{
+    const auto weights = [](const NDShape& shape) { return Parameter(shape, 0.1F); };
+    const FunctionPtr h = Lstm(weights, 64, InputVariable({8}, DataType::Float));
+    const compiler::Plan plan = TrainingPlan(SquaredError(h, InputVariable({64}, DataType::Float)));
+    BOOST_REQUIRE(plan.scans.size() == 2U);
+    for (const compiler::Scan& scan : plan.scans)
+    {
+        compiler::Plan body;
+        body.steps.assign(plan.steps.data() + scan.steps.begin, plan.steps.data() + scan.steps.end);
+        BOOST_TEST(StepsOf<ir::MatMul>(body) == 1U);
+        BOOST_TEST(StepsOf<ir::Fused>(body) == 1U);
+        BOOST_TEST(StepsOf<ir::Splice>(body) == 0U);
+    }
 }
 
 BOOST_AUTO_TEST_CASE(ImagesStayChannelsLastBetweenLayers)

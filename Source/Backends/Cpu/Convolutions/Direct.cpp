@@ -11,7 +11,7 @@ namespace
 constexpr size_t DeepestPanel = 512;
 constexpr size_t AlignedFloats = Storage::Alignment / sizeof(float);
 
-size_t TasksFor(const ir::Convolution& convolution, size_t images)
+size_t TasksForImages(const ir::Convolution& convolution, size_t images)
 {
     const ir::Window& window = convolution.window;
     return std::min(
@@ -42,7 +42,7 @@ public:
     void Run(const KernelCall& call) override
     {
         const size_t images = ImageCount(m_instruction, call);
-        const size_t tasks = TasksFor(m_convolution, images);
+        const size_t tasks = TasksForImages(m_convolution, images);
         const size_t kernelFloats =
             RoundUp(m_convolution.window.Taps() * m_depth * RoundUp(m_columns, m_loops.lanes), AlignedFloats);
         const size_t taskFloats = RoundUp(m_framing.frame.ScratchFor(m_framing.images), AlignedFloats);
@@ -144,7 +144,7 @@ public:
     void Run(const KernelCall& call) override
     {
         const size_t images = ImageCount(m_instruction, call);
-        const size_t tasks = CeilDivide(images, CeilDivide(images, TasksFor(m_convolution, images)));
+        const size_t tasks = CeilDivide(images, CeilDivide(images, TasksForImages(m_convolution, images)));
         const size_t sumFloats = RoundUp(m_elements.size() * m_width, AlignedFloats);
         const size_t frameFloats = RoundUp(m_framing.frame.ScratchFor(m_framing.images), AlignedFloats);
         const size_t panelFloats = std::max(DeepestPanel, m_line.output) * m_loops.widest;

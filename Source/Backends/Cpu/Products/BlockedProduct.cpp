@@ -19,7 +19,7 @@ size_t StreamedDepth(const PanelLoops& loops)
     return loops.widest > 16 ? 96 : 192;
 }
 
-void Copy(Rows<const float> from, size_t rows, size_t columns, Rows<float> to)
+void CopyRows(Rows<const float> from, size_t rows, size_t columns, Rows<float> to)
 {
     for (size_t row = 0; row < rows; ++row)
         std::copy_n(from[row], columns, to[row]);
@@ -37,7 +37,7 @@ Rows<const float> RowsOf(const PanelLoops& loops, const Operand& a, size_t rows,
     if (a.isTransposed)
         loops.transpose(a.elements, a.stride, depth, rows, scratch, SpreadStride(depth));
     else if (CrowdsCache(a.stride, rows))
-        Copy({a.elements, a.stride}, rows, depth, {scratch, SpreadStride(depth)});
+        CopyRows({a.elements, a.stride}, rows, depth, {scratch, SpreadStride(depth)});
     else
         return {a.elements, a.stride};
     return {scratch, SpreadStride(depth)};
@@ -98,7 +98,7 @@ void StreamBlockOfB(const PanelLoops& loops, const FloatProduct& product, Range 
         });
     });
     if (copiesC)
-        Copy({c.origin, c.stride}, product.m, block.Size(), result);
+        CopyRows({c.origin, c.stride}, product.m, block.Size(), result);
 }
 
 // One block of B, which the first rows pack, and the rows of A and C that pass by it.
