@@ -54,7 +54,7 @@ public:
     dnnl::primitive_desc Pass() const
     {
         const std::tuple direct(dnnl::algorithm::convolution_direct);
-        const auto forward = Describe<dnnl::convolution_forward>(
+        auto forward = Describe<dnnl::convolution_forward>(
             Part::Output, std::tuple_cat(std::tuple(dnnl::prop_kind::forward_training), direct));
         if (m_computes == Part::Image)
             return Describe<dnnl::convolution_backward_data>(m_computes, direct, forward);
