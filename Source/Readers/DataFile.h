@@ -63,6 +63,10 @@ public:
     /// Appends a sequence's samples to each stream, or throws a DataFault. Several threads may call it at once.
     virtual void Read(size_t sequence, const Draw& draw, std::span<StreamSamples> streams) const = 0;
 
+    /// Says that the sequence is about to be read. In a shuffled order, waiting for a short one's memory takes longer
+    /// than parsing it.
+    virtual void Anticipate(size_t /*sequence*/) const {}
+
     /// The sequences' ids, by which files are matched. If it is empty, they count up from the summary's `leastKey`.
     std::vector<uint64_t> keys;
 
@@ -117,6 +121,9 @@ public:
 
     /// The chunk may refer to this object. Several threads may call it at once.
     virtual std::shared_ptr<const Chunk> Load(size_t chunk) const = 0;
+
+    /// Throws if the sequences that were just read may be of a later state of the file than the index.
+    virtual void RequireUnchanged() const {}
 
     std::string path;
     std::vector<StreamFormat> streams;

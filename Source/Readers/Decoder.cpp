@@ -119,8 +119,12 @@ void Decoder::Parse(std::span<Task> tasks, ParsedBlock& block) const
     Prepare(block, tasks);
     const size_t streams = block.streams.size();
     uint32_t count = 0;
-    for (Task& task : tasks)
+    for (size_t i = 0; i < tasks.size(); ++i)
     {
+        if (constexpr size_t ahead = 32; i % ahead == 0)
+            for (const Task& soon : tasks.subspan(i, std::min(ahead, tasks.size() - i)))
+                soon.piece->sequence.chunk->unparsed->Anticipate(soon.piece->sequence.index.index);
+        Task& task = tasks[i];
         const Sequence& sequence = task.piece->sequence;
         try
         {
@@ -136,6 +140,7 @@ void Decoder::Parse(std::span<Task> tasks, ParsedBlock& block) const
             block.firsts.push_back(block.firsts[count * streams + stream] + m_window.LengthOf(sequence, stream));
         task.piece->parsed = {&block, count++};
     }
+    m_file.RequireUnchanged();
 }
 
 void Decoder::Keep(std::span<Task> tasks, ParsedBlock& block)

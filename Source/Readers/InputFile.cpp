@@ -85,7 +85,7 @@ std::string InputFile::Fingerprint() const
     return fmt::format("{} bytes, written {}, changed {}", m_size, m_written, m_changed);
 }
 
-size_t InputFile::ReadSome(uint64_t offset, std::span<char> bytes) const
+size_t InputFile::ReadUnchecked(uint64_t offset, std::span<char> bytes) const
 {
     const uint64_t size = m_spool ? SpoolUpTo(offset + bytes.size()) : m_size;
     const size_t wanted = std::min<uint64_t>(bytes.size(), size - std::min(size, offset));
@@ -99,14 +99,25 @@ size_t InputFile::ReadSome(uint64_t offset, std::span<char> bytes) const
             Fail("read");
         done += static_cast<size_t>(std::max<ssize_t>(count, 0));
     }
+    return wanted;
+}
+
+void InputFile::RequireUnchanged() const
+{
     if (m_spool)
-        return wanted;
+        return;
     struct stat status = {};
-    if (fstat(file, &status) != 0)
+    if (fstat(fileno(m_file.get()), &status) != 0)
         Fail("read");
     if (static_cast<uint64_t>(status.st_size) != m_size || NanosecondsOf(status.st_mtim) != m_written)
         ReportChange();
-    return wanted;
+}
+
+size_t InputFile::ReadSome(uint64_t offset, std::span<char> bytes) const
+{
+    const size_t count = ReadUnchecked(offset, bytes);
+    RequireUnchanged();
+    return count;
 }
 
 void InputFile::Read(uint64_t offset, std::span<char> bytes) const

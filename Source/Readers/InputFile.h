@@ -33,6 +33,10 @@ public:
     /// Fills `bytes` as far as the file goes, and returns how far that is.
     size_t ReadSome(uint64_t offset, std::span<char> bytes) const;
 
+    /// For many small reads, which then need one call of RequireUnchanged after them.
+    size_t ReadUnchecked(uint64_t offset, std::span<char> bytes) const;
+    void RequireUnchanged() const;
+
     [[noreturn]] void ReportChange() const;
 
 private:

@@ -49,6 +49,13 @@ public:
         match.chunk->Read(match.other, draw, streams.subspan(m_ownStreams));
     }
 
+    void Anticipate(size_t sequence) const override
+    {
+        const Match& match = m_matches[sequence];
+        m_own->Anticipate(match.own);
+        match.chunk->Anticipate(match.other);
+    }
+
     ChunkSummary summary;
     std::optional<uint64_t> firstUnmatched;
 
@@ -111,6 +118,12 @@ public:
         if (joined->summary != chunks[chunk])
             ThrowRuntimeError("{} or {} has changed since they were matched", path, m_second->path);
         return joined;
+    }
+
+    void RequireUnchanged() const override
+    {
+        m_first->RequireUnchanged();
+        m_second->RequireUnchanged();
     }
 
 private:

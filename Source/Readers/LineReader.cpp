@@ -13,6 +13,8 @@ LineReader::LineReader(std::string path) : LineReader(std::make_shared<InputFile
 LineReader::LineReader(std::shared_ptr<const InputFile> file, Range bytes, size_t firstLine)
     : m_file(std::move(file)), m_bufferOffset(bytes.begin), m_end(bytes.end), m_lineNumber(firstLine - 1)
 {
+    if (m_file->IsRegular())
+        m_end = std::min(m_end, m_file->Size());
 }
 
 void LineReader::RequireWithinLimit(size_t length) const
@@ -24,19 +26,20 @@ void LineReader::RequireWithinLimit(size_t length) const
 // Drops the lines that have been read, and appends a block.
 bool LineReader::Refill()
 {
-    constexpr size_t block = size_t{128} << 10; // It stays in the processor's cache.
+    constexpr size_t usualBlock = size_t{128} << 10; // It stays in the processor's cache.
     const size_t kept = m_filled - m_lineEnd;
     RequireWithinLimit(kept);
     if (m_lineEnd != 0)
         std::copy(m_buffer.data() + m_lineEnd, m_buffer.data() + m_filled, m_buffer.data());
     m_bufferOffset += std::exchange(m_lineEnd, 0);
 
+    const size_t offset = m_bufferOffset + kept;
+    const size_t block = std::min(usualBlock, m_end - offset);
     const size_t needed = kept + block + Slack;
     if (needed > m_buffer.capacity()) // In few steps, and never far past the limit.
-        m_buffer.reserve(needed > LongestLine / 16 ? LongestLine + block + Slack : 4 * needed);
+        m_buffer.reserve(needed > LongestLine / 16 ? LongestLine + usualBlock + Slack : 4 * needed);
     m_buffer.resize(std::max(m_buffer.size(), needed));
-    const size_t offset = m_bufferOffset + kept;
-    m_filled = kept + m_file->ReadSome(offset, {m_buffer.data() + kept, std::min(block, m_end - offset)});
+    m_filled = kept + m_file->ReadSome(offset, {m_buffer.data() + kept, block});
     m_buffer[m_filled] = '\0';
     return m_filled > kept;
 }

@@ -27,19 +27,25 @@ constexpr size_t MinibatchSize = 64;
 
 using Minibatch = std::unordered_map<Variable, MinibatchData>;
 
-std::vector<StreamConfiguration> Streams()
+std::vector<StreamConfiguration> Streams(size_t width = Pixels)
 {
-    return {{L"x", Pixels}, {L"y", Classes}};
+    return {{L"x", width}, {L"y", Classes}};
 }
 
-// Half the pixels are 0, as in the demo's data. Without a format, they are integers.
-void WriteFile(const fs::path& path, const char* format, size_t megabytes)
+struct Numbers
 {
+    const char* format; ///< Without one they are pixels, of which half are 0, as in the demo's data.
+    size_t width = Pixels;
+};
+
+void WriteFile(const fs::path& path, const Numbers& numbers, size_t megabytes)
+{
+    const auto [format, width] = numbers;
     std::mt19937 random(1);
     std::normal_distribution<double> normal;
     std::vector<std::string> lines(500, "|y 0 0 0 1 0 0 0 0 0 0 |x");
     for (std::string& line : lines)
-        for (size_t i = 0; i < Pixels; ++i)
+        for (size_t i = 0; i < width; ++i)
         {
             std::array<char, 40> number{};
             if (format)
@@ -60,9 +66,9 @@ double CpuSeconds(const std::function<void()>& work)
     return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
 }
 
-void Measure(const fs::path& path, const char* name)
+void Measure(const fs::path& path, const Numbers& numbers)
 {
-    MinibatchSourceConfig config({CTFDeserializer(path.wstring(), Streams())});
+    MinibatchSourceConfig config({CTFDeserializer(path.wstring(), Streams(numbers.width))});
     config.randomizationWindowInChunks = 2;
     config.maxSweeps = 1;
     config.traceLevel = TraceLevel::Error;
@@ -77,25 +83,26 @@ void Measure(const fs::path& path, const char* name)
     const double megabytes = static_cast<double>(fs::file_size(path)) / 1e6;
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);
-    std::printf("%-8s %6.0f %9.0f %9.0f %9.0f %12.0f %9ld\n", name, megabytes, megabytes / indexing, megabytes / alone,
-                megabytes / (indexing + alone), megabytes / ofFour, usage.ru_maxrss / 1024);
+    std::printf("%-7s %5zu %6.0f %9.0f %9.0f %9.0f %12.0f %9ld\n", numbers.format ? numbers.format : "pixels",
+                numbers.width, megabytes, megabytes / indexing, megabytes / alone, megabytes / (indexing + alone),
+                megabytes / ofFour, usage.ru_maxrss / 1024);
 }
 
 // Each file is read by a process of its own, since a peak never falls.
 void MeasureFiles(const fs::path& parent, size_t megabytes)
 {
     const fs::path folder = parent / ("reading-benchmark-" + std::to_string(getpid()));
-    std::puts("numbers      MB  indexing     sweep      both  rank 0 of 4  peak MiB   (rates in MB a CPU second)");
-    for (const char* format : {static_cast<const char*>(nullptr), "%.2f", "%.6f", "%.18e"})
+    std::puts("numbers width     MB  indexing     sweep      both  rank 0 of 4  peak MiB   (rates in MB a CPU second)");
+    for (const Numbers& numbers : std::vector<Numbers>{{nullptr}, {"%.2f"}, {"%.6f"}, {"%.18e"}, {"%.6f", 20}})
         for (const size_t factor : {1, 10})
         {
             fs::create_directories(folder);
-            WriteFile(folder / "train.ctf", format, factor * megabytes);
+            WriteFile(folder / "train.ctf", numbers, factor * megabytes);
             std::fflush(stdout);
             const pid_t child = fork();
             if (child == 0)
             {
-                Measure(folder / "train.ctf", format ? format : "pixels");
+                Measure(folder / "train.ctf", numbers);
                 std::exit(EXIT_SUCCESS);
             }
             int status = 1;

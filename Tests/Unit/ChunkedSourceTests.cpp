@@ -306,6 +306,25 @@ BOOST_AUTO_TEST_CASE(AChangeOfTheSameSizeAndTimeIsNoticed)
     BOOST_TEST(Throws("train.ctf:3: stream 'x' has '?'", [&] { CreateCompositeMinibatchSource(config); }));
 }
 
+BOOST_AUTO_TEST_CASE(AChangeIsNoticedInTheMiddleOfAChunk)
+{
+    const auto text = [](char digit) {
+        std::string lines;
+        for (size_t line = 0; line < 8; ++line)
+            lines.append("|x ").append(1, digit).append(2000, ' ').append("\n");
+        return lines;
+    };
+    const TemporaryFile file(text('1'));
+    const fs::path path = lockstep::ToUtf8(file.Path());
+    fs::last_write_time(path, fs::last_write_time(path) - std::chrono::seconds(5));
+    MinibatchSourceConfig config({CTFDeserializer(file.Path(), {{L"x", 1}})}, false);
+    config.deserializers[0][L"chunkSizeInBytes"] = 10000;
+    const MinibatchSourcePtr source = CreateCompositeMinibatchSource(config);
+    BOOST_TEST(Next(*source, 1) == Numbers{1});
+    std::fstream(path, std::ios::in | std::ios::out) << text('2');
+    BOOST_TEST(Throws("train.ctf: the file has changed", [&] { Next(*source, 3); }));
+}
+
 BOOST_AUTO_TEST_CASE(APipeReadsLikeAFile)
 {
     std::array<int, 2> ends{};

@@ -155,7 +155,7 @@ BOOST_AUTO_TEST_CASE(TheFastPathTakesOnlyNumbersAndRoundsThemCorrectly)
         for (const char* format : {"%.0f", "%.2f", "%+.6f", "%g", "%.17g", "%.18e", "%.8E"})
             for (const int exponent : {-140, -20, 0, 6, 13, 25})
             {
-                std::vector<std::string> words(100);
+                std::vector<std::string> words(300);
                 for (std::string& word : words)
                 {
                     // 25 bits, so that many are halfway between two floats.

@@ -128,7 +128,7 @@ BOOST_AUTO_TEST_CASE(ListsAsPeopleSaveThemReadAlike)
     for (const std::string& map :
          {"\xEF\xBB\xBF.../my é/a@2x.png\t2\r\n\r\n \t\r\n.../my é/a@2x.png\t1"s,
           "|# title\n...\\my é\\a@2x.png \t 2 \t\n\".../my é/a@2x.png\"\t\t+1.0\n\n"s,
-          "first\t.../my é/a@2x.png\t2\tcat\nsecond\t.../my é/a@2x.png\t1\tdog\n"s,
+          "first\t.../my é/a@2x.png\t2.00e+00\tcat\nsecond\t.../my é/a@2x.png\t1\tdog\n"s,
           Folder + "windows.zip@/sub/a.png\t2\n" + Folder + "windows.zip@\\sub\\a.png\t1\n",
           ".../images.zip@\\sub\\stored é.png\t2\n" + Folder + "images.zip@/deflated.png\t1\n"})
     {

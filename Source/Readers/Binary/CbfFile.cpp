@@ -55,6 +55,12 @@ public:
         }
     }
 
+    void Anticipate(size_t sequence) const override
+    {
+        for (const char* record : std::span(m_records).subspan(sequence * m_streams.size(), m_streams.size()))
+            __builtin_prefetch(record);
+    }
+
 private:
     const InputFile& m_file;
     std::span<const CbfStream> m_streams;

@@ -4,9 +4,12 @@
 #include "Readers/Images/Base64.h"
 #include "Readers/Images/Decoding.h"
 #include "Readers/Quoted.h"
+#include "Readers/Text/CtfLine.h"
 
-#include <charconv>
+#include <fast_float/fast_float.h>
+
 #include <climits>
+#include <cmath>
 
 namespace lockstep
 {
@@ -27,23 +30,25 @@ std::vector<std::string_view> ColumnsOf(std::string_view line)
     return columns;
 }
 
-// Also as +3 or 3.0.
-std::optional<uint64_t> WholeNumberIn(std::string_view text)
+// Also as +3, 3.0, or the 3.0e+00 of numpy.
+std::optional<uint32_t> LabelIn(std::string_view text, size_t labels)
 {
-    uint64_t number = 0;
-    const auto [end, error] = std::from_chars(text.begin() + (text.starts_with('+') ? 1 : 0), text.end(), number);
-    const std::string_view rest(end, text.end());
-    const bool isWhole = rest.empty() || (rest[0] == '.' && rest.find_first_not_of('0', 1) == std::string_view::npos);
-    return error == std::errc() && isWhole ? std::optional(number) : std::nullopt;
+    double number = -1;
+    const char* end = fast_float::from_chars(text.begin() + (text.starts_with('+') ? 1 : 0), text.end(), number).ptr;
+    if (end == text.end() && number >= 0 && number < static_cast<double>(labels) && number == std::floor(number))
+        return static_cast<uint32_t>(number);
+    return std::nullopt;
 }
 
 // A name matches the same name in another list, by its FNV-1a hash.
 uint64_t KeyOfColumn(std::string_view column)
 {
+    if (uint64_t number = 0; ParseWhole(column, number))
+        return number;
     uint64_t hash = 0xCBF29CE484222325;
     for (const char letter : column)
         hash = (hash ^ static_cast<uint8_t>(letter)) * 0x100000001B3;
-    return WholeNumberIn(column).value_or(hash);
+    return hash;
 }
 
 bool LooksWhole(const ImageEnds& ends)
@@ -83,14 +88,13 @@ ListedImage ImageList::Parse(const LineReader& lines, std::string_view line, uin
                                      Quoted(line)));
     const std::string_view text = columns[columns.size() - (m_settings.isBase64 ? 1 : 2)];
     const std::string_view labelText = columns[columns.size() - (m_settings.isBase64 ? 2 : 1)];
-    const std::optional<uint64_t> label = WholeNumberIn(labelText);
-    if (!label || *label >= m_settings.labels)
+    const std::optional<uint32_t> label = LabelIn(labelText, m_settings.labels);
+    if (!label)
         throw labelFault(fmt::format("has the label {}, expected a whole number from 0 to {}", Quoted(labelText),
                                      m_settings.labels - 1));
     if (columns.size() == 3)
         key = KeyOfColumn(columns[0]);
-    return {
-        lines.LineNumber(), {lines.OffsetOf(text), lines.OffsetOf(text) + text.size()}, static_cast<uint32_t>(*label)};
+    return {lines.LineNumber(), {lines.OffsetOf(text), lines.OffsetOf(text) + text.size()}, *label};
 }
 
 void ImageList::Use(const ListedImage& image, const std::function<void(std::string_view)>& use) const

@@ -28,12 +28,23 @@ public:
             m_file->ReportChange();
         if (isWholeFile || m_bytes.Size() < summary.sequences * ShortSequenceBytes)
             ReadText(m_bytes, m_text);
+        m_file->RequireUnchanged();
+    }
+
+    void Anticipate(size_t sequence) const override
+    {
+        if (m_text.empty())
+            return;
+        constexpr size_t cacheLine = 64;
+        const Range own = BytesOf(sequence);
+        for (size_t at = own.begin; at < std::min(own.end + cacheLine, own.begin + ShortSequenceBytes); at += cacheLine)
+            __builtin_prefetch(m_text.data() + at);
     }
 
     void Read(size_t sequence, const Draw& /*draw*/, std::span<StreamSamples> streams) const override
     {
         thread_local std::vector<char> buffer;
-        const Range own{m_starts[sequence], sequence + 1 < m_starts.size() ? m_starts[sequence + 1] : m_bytes.Size()};
+        const Range own = BytesOf(sequence);
         if (m_text.empty())
             ReadText({m_bytes.begin + own.begin, m_bytes.begin + own.end}, buffer);
         try
@@ -47,6 +58,11 @@ public:
     }
 
 private:
+    Range BytesOf(size_t sequence) const
+    {
+        return {m_starts[sequence], sequence + 1 < m_starts.size() ? m_starts[sequence + 1] : m_bytes.Size()};
+    }
+
     // No sequence begins further from the first than the size of a chunk.
     void AddStart(size_t offset) { m_starts.push_back(static_cast<uint32_t>(offset - m_bytes.begin)); }
 
@@ -80,7 +96,7 @@ private:
     void ReadText(Range bytes, std::vector<char>& text) const
     {
         text.resize(std::max(text.size(), bytes.Size() + LineReader::Slack));
-        m_file->Read(bytes.begin, {text.data(), bytes.Size()});
+        m_file->ReadUnchecked(bytes.begin, {text.data(), bytes.Size()});
         text[bytes.Size()] = '\0';
     }
 
@@ -140,6 +156,12 @@ public:
     std::shared_ptr<const Chunk> Load(size_t chunk) const override
     {
         return std::make_shared<CtfChunk>(m_file, streams, m_extents[chunk], chunks[chunk], chunks.size() == 1);
+    }
+
+    void RequireUnchanged() const override
+    {
+        if (chunks.size() != 1)
+            m_file->RequireUnchanged();
     }
 
 private:

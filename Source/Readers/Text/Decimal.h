@@ -33,14 +33,58 @@ struct Digits
     unsigned count;
 };
 
-// Of the characters in and after a plain number, only digits have bit 4 without bit 6.
-[[gnu::always_inline]] inline Digits DigitsAt(const char* text)
+[[gnu::always_inline]] inline uint64_t EightAt(const char* text)
 {
     uint64_t word = 0;
     std::memcpy(&word, text, sizeof word);
+    return word;
+}
+
+/// Bit 4 of the first byte that is no digit, or 0. In and after a plain number, only digits have that without bit 6.
+[[gnu::always_inline]] inline uint64_t FirstOther(uint64_t word)
+{
     const uint64_t others = (~word | word >> 2) & 0x1010101010101010;
-    const uint64_t before = ((others & -others) >> 4) - 1;
-    return {word & before & 0x0F0F0F0F0F0F0F0F, static_cast<unsigned>(std::countr_zero(others)) / 8};
+    return others & -others;
+}
+
+[[gnu::always_inline]] inline uint64_t BytesBefore(uint64_t other)
+{
+    return (other >> 4) - 1;
+}
+
+[[gnu::always_inline]] inline Digits DigitsAt(const char* text)
+{
+    const uint64_t word = EightAt(text);
+    const uint64_t other = FirstOther(word);
+    return {word & BytesBefore(other) & 0x0F0F0F0F0F0F0F0F, static_cast<unsigned>(std::countr_zero(other)) / 8};
+}
+
+[[gnu::always_inline]] inline int32_t ValueOfFour(uint32_t digits)
+{
+    const uint32_t pairs = (digits * 10 + (digits >> 8)) & 0x00FF00FF;
+    return static_cast<int32_t>((pairs & 0xFFFF) * 100 + (pairs >> 16));
+}
+
+/// Of a number without a sign, from the eight bytes at its first character and those at its second. It is NaN if there
+/// is an exponent, or more than seven digits. It has no branch, so that a loop over it is vectorized.
+[[gnu::always_inline]] inline float ConvertShort(uint64_t word, uint64_t shifted)
+{
+    const uint64_t afterWhole = FirstOther(word);
+    const uint64_t whole = BytesBefore(afterWhole);
+    const uint64_t point = afterWhole & word >> 1 & word << 3; // Only a point has bits 5 and 1.
+    const uint64_t joined = word ^ ((word ^ shifted) & ~BytesBefore(point));
+    const uint64_t end = FirstOther(joined);
+    const uint64_t exponent = end & joined >> 2 & joined << 4; // Only an e has bits 6 and 0.
+
+    // Both are exact in a float, so their quotient is correctly rounded.
+    const auto ofSeven = [](uint64_t digits) {
+        return static_cast<float>(ValueOfFour(static_cast<uint32_t>(digits << 8)) * 10000 +
+                                  ValueOfFour(static_cast<uint32_t>(digits >> 24)));
+    };
+    const float quotient =
+        ofSeven(joined & BytesBefore(end) & 0x0F0F0F0F0F0F0F0F) / ofSeven((whole ^ whole >> 8) & 0x0101010101010101);
+    const auto isUndecided = static_cast<uint32_t>(((end ^ exponent) - 1) >> 63);
+    return std::bit_cast<float>(std::bit_cast<uint32_t>(quotient) | -isUndecided);
 }
 
 [[gnu::always_inline]] inline int64_t ValueOfEight(uint64_t digits)

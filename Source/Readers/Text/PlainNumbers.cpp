@@ -7,6 +7,7 @@
 #include <fast_float/fast_float.h>
 
 #include <cmath>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "Readers/Text/PlainNumbers.cpp"
@@ -22,6 +23,7 @@ namespace
 namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr size_t BlockBytes = 64;
+constexpr size_t BatchWords = 256;
 constexpr size_t Declined = SIZE_MAX;
 
 // Past the end of the text, all is blank. The last block has at least one such byte.
@@ -126,8 +128,7 @@ void ConvertSmallIntegers(std::string_view text, size_t count, float* values)
         others |= others >> 8;
         others |= others >> 16;
         const uint32_t digits = word & 0x0F0F0F0F & ~(others - (others >> 4));
-        const uint32_t pairs = (digits * 10 + (digits >> 8)) & 0x00FF00FF;
-        values[i] = static_cast<float>(static_cast<int32_t>((pairs & 0xFFFF) * 100 + (pairs >> 16)));
+        values[i] = static_cast<float>(decimal::ValueOfFour(digits));
     }
 }
 
@@ -183,18 +184,49 @@ HWY_NOINLINE float ConvertExactly(const char* first, const char* end)
     return value;
 }
 
-void ConvertDecimals(std::string_view text, float* values)
+// Numbers that are short on the whole go through a vectorized loop first.
+HWY_NOINLINE void ConvertBatch(const char* const* firsts, size_t count, const char* end, bool areShort, float* values)
 {
+    if (areShort)
+    {
+        std::array<uint64_t, BatchWords> words;
+        std::array<uint64_t, BatchWords> shifted;
+        std::array<uint32_t, BatchWords> signs;
+        for (size_t i = 0; i < count; ++i)
+        {
+            const char* digits = firsts[i] + static_cast<size_t>(*firsts[i] < '0');
+            words[i] = decimal::EightAt(digits);
+            shifted[i] = decimal::EightAt(digits + 1);
+            signs[i] = static_cast<uint32_t>(*firsts[i] == '-');
+        }
+        for (size_t i = 0; i < count; ++i)
+            values[i] = std::bit_cast<float>(std::bit_cast<uint32_t>(decimal::ConvertShort(words[i], shifted[i])) |
+                                             signs[i] << 31);
+    }
+    for (size_t i = 0; i < count; ++i)
+        if (!areShort || std::isnan(values[i]))
+        {
+            const float value = decimal::Convert(firsts[i]);
+            values[i] = std::isnan(value) ? ConvertExactly(firsts[i], end) : value;
+        }
+}
+
+void ConvertDecimals(std::string_view text, size_t count, float* values)
+{
+    constexpr size_t shortBytes = 10; // With a sign and a blank.
+    const bool areShort = text.size() <= count * shortBytes;
+    std::array<const char*, BatchWords> firsts;
+    size_t found = 0;
     After afterWord;
     for (size_t offset = 0; offset < text.size(); offset += BlockBytes)
     {
         const uint64_t words = ~Block(text, offset).Blanks();
-        for (uint64_t firsts = words & ~afterWord(words); firsts != 0; firsts &= firsts - 1)
-        {
-            const char* first = text.data() + offset + hwy::Num0BitsBelowLS1Bit_Nonzero64(firsts);
-            const float value = decimal::Convert(first);
-            *values++ = std::isnan(value) ? ConvertExactly(first, text.data() + text.size()) : value;
-        }
+        for (uint64_t starts = words & ~afterWord(words); starts != 0; starts &= starts - 1)
+            firsts[found++] = text.data() + offset + hwy::Num0BitsBelowLS1Bit_Nonzero64(starts);
+        if (found + BlockBytes / 2 <= BatchWords && offset + BlockBytes < text.size())
+            continue;
+        ConvertBatch(firsts.data(), found, text.data() + text.size(), areShort, values);
+        values += std::exchange(found, 0);
     }
 }
 } // namespace
@@ -207,7 +239,7 @@ bool Read(std::string_view text, size_t count, float* values)
     if (values && integers != Declined)
         ConvertSmallIntegers(text, count, values);
     else if (values)
-        ConvertDecimals(text, values);
+        ConvertDecimals(text, count, values);
     return true;
 }
 } // namespace lockstep::plain::HWY_NAMESPACE
