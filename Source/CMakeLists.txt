@@ -34,7 +34,7 @@ target_link_libraries(lockstep_internals INTERFACE
 
 # A layer includes only those before it. Tests/Layers checks this against the list.
 set(LOCKSTEP_LAYERS Base Tensor Kernels IR Backends Collectives Compiler Runtime Graph Ops Serialization Readers Training
-    CudaModule Tools)
+    CudaModule BrainScript Tools)
 set(LOCKSTEP_LAYERS ${LOCKSTEP_LAYERS} PARENT_SCOPE)
 
 # Everything, with nothing hidden: what the tests of the internals link.
@@ -46,6 +46,7 @@ add_custom_target(lockstep_schemas)
 foreach(layer IN LISTS LOCKSTEP_LAYERS)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
     list(FILTER sources EXCLUDE REGEX "/Source/(Backends/Cuda|Collectives/Nccl|CudaModule|Tools)/[^/]*$")
+    list(FILTER sources EXCLUDE REGEX "/Source/BrainScript/")
     if(NOT sources)
         continue()
     endif()
@@ -113,6 +114,7 @@ set_target_properties(lockstep PROPERTIES
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/Packaging/exports.map)
 
 if(LOCKSTEP_BUILD_TOOLS)
+    add_subdirectory(BrainScript)
     add_subdirectory(Tools)
 endif()
 if(LOCKSTEP_CUDA)

@@ -1,0 +1,46 @@
+// The interpreter with the standard library, which turns calls into nodes.
+#pragma once
+
+#include "BrainScript/Language/Interpreter.h"
+#include "BrainScript/Library/Network.h"
+#include "BrainScript/Library/Node.h"
+
+namespace lockstep::brainscript
+{
+class Builder : public Interpreter
+{
+public:
+    explicit Builder(const BuildOptions& given);
+
+    static Builder& Of(const Call& call) { return static_cast<Builder&>(call.interpreter); }
+
+    /// CNTK numbers the random parameters in the order in which it evaluates them.
+    unsigned long NextSeed();
+
+    const BuildOptions options;
+
+protected:
+    Value Construct(const std::string& type, Record& members, const Frame& site) override;
+    std::optional<Value> Operate(const std::string& symbol, const std::vector<Value>& operands,
+                                 const Frame& site) override;
+
+private:
+    unsigned long m_nextSeed = 1;
+};
+
+/// Evaluates an argument to a node. A number or a boolean becomes a constant.
+Node* NodeArgument(const Call& call, const std::string& name);
+Node* ToNode(const Call& call, const Value& value, const Position& position);
+
+/// A node that is named by the call's path, and has the call's `tag` if there is such an argument.
+Node* NewNode(const Call& call, std::string operation, std::vector<Node*> inputs, NodeMaker make,
+              Node::Form form = Node::Form::Plain);
+
+/// What `init` and `initValueScale` mean for a parameter of this shape. Throws std::invalid_argument for an unknown
+/// `init`.
+cntk::ParameterInitializer RandomInitializer(const std::string& init, double scale, unsigned long seed,
+                                             const Dimensions& shape, int outputRank = 1, int filterRank = 0);
+
+/// The layers, which Layers/ defines.
+void DefineLayers(Builder& builder);
+} // namespace lockstep::brainscript

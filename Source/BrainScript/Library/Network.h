@@ -1,0 +1,69 @@
+// A network that is ready to run, from BrainScript, from SimpleNetworkBuilder's settings or from a model file.
+#pragma once
+
+#include "BrainScript/Text/Source.h"
+
+#include <CNTKLibrary.h>
+
+#include <functional>
+#include <map>
+#include <optional>
+
+namespace lockstep::brainscript
+{
+class Builder;
+struct Node;
+
+struct BuildOptions
+{
+    cntk::DataType type = cntk::DataType::Float;
+    cntk::DeviceDescriptor device = cntk::DeviceDescriptor::CPUDevice();
+    int traceLevel = 0;
+    std::vector<std::filesystem::path> includeFolders; ///< Those of the config files.
+    std::function<void(const std::string&)> print;     ///< Takes each line of Print and each warning.
+
+    /// CNTK counts seeds through all the commands of a job. They share this counter, which starts at 1.
+    std::shared_ptr<unsigned long> nextSeed = std::make_shared<unsigned long>(1);
+};
+
+/// A Mean or InvStdDev node: a constant that a pass over the training data fills in.
+struct Statistic
+{
+    cntk::Constant value;
+    cntk::Variable of;
+    bool isInverseDeviation;
+};
+
+/// Each variable has its node's name. Inputs have a sequence axis and a batch axis. A criterion or evaluation node has
+/// a value for each sample, and their sum is CNTK's value. A Dropout has the rate 0, for SetAttribute to change.
+struct Network
+{
+    /// Has every root among its outputs. What Save writes of it, LoadNetwork reads back with the roles.
+    cntk::FunctionPtr model;
+
+    std::map<std::string, cntk::Variable> nodes;
+    std::vector<cntk::Variable> features, labels, criteria, evaluations, outputs;
+
+    /// Only those other than 1. A parameter with 0 is a constant.
+    std::unordered_map<cntk::Variable, double> learningRateMultipliers;
+    std::vector<Statistic> statistics;
+
+    /// How it was described, inputs before their consumers but for delays. Empty for a model file.
+    std::vector<const Node*> description;
+    std::shared_ptr<Builder> builder; ///< Owns the description.
+};
+
+/// `source` is the value of BrainScriptNetworkBuilder with its brackets: `{ ... }`, `[ ... ]` or `( ... )`.
+Network BuildNetwork(const SourceText& source, const BuildOptions& options);
+
+/// Gives the text of a setting of the SimpleNetworkBuilder block, without quotes, if there is one.
+using SettingLookup = std::function<std::optional<SourceText>(const std::string& name)>;
+Network BuildSimpleNetwork(const SettingLookup& settings, const Position& block, const BuildOptions& options);
+
+Network LoadNetwork(const std::filesystem::path& path, const cntk::DeviceDescriptor& device);
+
+/// Fills in the statistics. `next` gives the inputs of one minibatch after another, and then nothing.
+using Feed = std::unordered_map<cntk::Variable, cntk::ValuePtr>;
+void Precompute(const Network& network, const std::function<std::optional<Feed>()>& next,
+                const cntk::DeviceDescriptor& device);
+} // namespace lockstep::brainscript
