@@ -1,0 +1,82 @@
+// What a `reader` block asks for, in the terms of the public API.
+#pragma once
+
+#include "BrainScript/Config/Config.h"
+
+#include <CNTKLibrary.h>
+
+#include <variant>
+
+namespace lockstep::brainscript
+{
+// The arguments of ReaderCrop, ReaderScale, ReaderColor and ReaderMean.
+struct CropSettings
+{
+    std::string type = "center";
+    std::pair<int, int> size{0, 0};
+    std::pair<float, float> sideRatio{0, 0}, areaRatio{0, 0}, aspectRatio{1, 1};
+    std::string jitter = "none";
+    std::optional<bool> mirrors; ///< The transform's "hflip".
+};
+
+struct ScaleSettings
+{
+    int width = 0, height = 0, channels = 0;
+    std::string interpolation = "linear";
+    std::string mode = "fill";
+    int padValue = -1;
+};
+
+struct ColorSettings
+{
+    float brightness = 0, contrast = 0, saturation = 0;
+};
+
+struct MeanSettings
+{
+    std::filesystem::path file;
+};
+
+using TransformSettings = std::variant<CropSettings, ScaleSettings, ColorSettings, MeanSettings>;
+
+struct FileSettings
+{
+    enum class Format
+    {
+        Text,
+        Binary,
+        Images,
+        Base64Images,
+    };
+
+    Format format = Format::Text;
+    std::filesystem::path path;
+    std::vector<cntk::StreamConfiguration> streams; ///< Of a binary file, only those that are renamed.
+    std::optional<size_t> chunkBytes;               ///< The deserializer's "chunkSizeInBytes".
+
+    std::string imageStream, labelStream;
+    size_t labelCount = 0;
+    std::vector<TransformSettings> transforms;
+    bool isGrey = false;      ///< The deserializer's "grayscale".
+    bool isMultiView = false; ///< Its "multiViewCrop".
+};
+
+/// A stream feeds the input of the same name.
+struct ReaderSettings
+{
+    Position where;
+    std::vector<FileSettings> files;
+    bool randomizes = true;
+    std::optional<size_t> window;
+    bool isWindowInSamples = false;
+    size_t seed = 0;
+    size_t truncationLength = 0;
+    bool isFrameMode = false;
+    size_t maxErrors = 0;
+};
+
+ReaderSettings ReadReader(const Block& reader, bool randomizesByDefault);
+
+/// Without a limit on samples or sweeps.
+cntk::MinibatchSourceConfig SourceConfigOf(const ReaderSettings& reader);
+} // namespace lockstep::brainscript
