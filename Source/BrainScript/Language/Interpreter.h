@@ -1,18 +1,16 @@
 // Evaluates BrainScript lazily, in CNTK's order, since that order numbers the parameters' seeds.
 #pragma once
 
+#include "BrainScript/Language/Parser.h"
 #include "BrainScript/Language/Value.h"
 
-#include <deque>
 #include <optional>
 
 namespace lockstep::brainscript
 {
-struct Note;
-
-constexpr size_t MostNestedEvaluations = 50'000;
-constexpr size_t MostArrayItems = 1'000'000;
-constexpr size_t MostEvaluations = 5'000'000;
+constexpr size_t MostNestedEvaluations = 30'000;
+constexpr size_t MostArrayItems = 100'000;
+constexpr size_t MostEvaluations = 2'000'000;
 constexpr size_t MostTextBytes = size_t{256} << 20;
 
 using NativeBody = std::function<Value(Call&)>;
@@ -56,7 +54,7 @@ class Interpreter
 {
 public:
     explicit Interpreter(std::vector<std::filesystem::path> includeFolders = {});
-    virtual ~Interpreter();
+    virtual ~Interpreter() = default;
 
     /// Adds a global native function. The signature is BrainScript, such as "Dense(outDim, bias = true)".
     void Define(const std::string& signature, NativeBody body);
@@ -90,7 +88,13 @@ public:
     Record& Globals() { return *m_globals; }
 
     /// Throws an Error with the chain of calls from `frame` outwards.
-    [[noreturn]] static void Fail(const Position& position, const Frame* frame, const std::string& message);
+    [[noreturn]] static void Fail(Position position, const Frame* frame, const std::string& message);
+
+    /// Counts work and memory against the limits.
+    void Spend(size_t evaluations, size_t textBytes, const Position& position, const Frame* frame);
+
+    /// Where `Print` writes.
+    virtual void Print(const std::string& /*line*/) {}
 
 protected:
     /// `new Type { ... }`.
@@ -101,15 +105,42 @@ protected:
                                          const Frame& site);
 
 private:
-    friend class Evaluation;
+    class Nesting;
+    struct Context;
+
+    Value Evaluate(const Expression& expression, const Context& context);
+    Lazy* Defer(const Expression& expression, const Context& context);
+    Value Lookup(Object& owner, const Expression& name, const Context& context);
+    Callable* Closure(const Expression& function, const Context& context);
+    Record* RecordOf(const Expression& record, const Context& context);
+    void AddMembers(Record& record, const Expression& members, const std::string& path);
+    Value ListOf(const Expression& list, const Context& context);
+    Value RangeOf(const Expression& range, const Context& context);
+    Value ItemOf(const Expression& index, const Context& context);
+    Value CallOf(const Expression& call, const Context& context);
+    Value ConditionOf(const Expression& condition, const Context& context);
+    Value OperationOf(const Expression& operation, const Context& context);
+    Value Operated(const Expression& operation, const std::vector<Value>& operands, const Context& context);
+    int IntegerOf(const Expression& expression, const Context& context);
+    const Frame& SiteOf(const Expression& operation, const Context& context);
+    void AppendItems(Lazy* lazy, std::vector<Value>& items);
 
     std::vector<std::filesystem::path> m_includeFolders;
+    Syntax m_syntax;
+    std::map<std::string, const Expression*> m_signatures;
     std::vector<std::unique_ptr<Object>> m_objects;
     std::deque<Lazy> m_lazies;
     std::deque<Frame> m_frames;
-    std::deque<Expression>* m_expressions;
-    std::map<std::string, const Expression*> m_signatures;
     Record* m_globals;
-    size_t m_depth = 0, m_evaluations = 0, m_textBytes = 0;
+    const Frame* m_running = nullptr;
+    size_t m_depth = 0;
+    size_t m_evaluations = 0;
+    size_t m_textBytes = 0;
 };
+
+/// Nothing unless the value is a whole number that an int can hold.
+std::optional<int> WholeNumberOf(const Value& value);
+
+/// A value as `Print` shows it.
+std::string Shown(const Value& value);
 } // namespace lockstep::brainscript

@@ -13,6 +13,7 @@ class Call;
 struct Expression;
 struct Frame;
 class Interpreter;
+struct Lazy;
 struct Object;
 
 using Value = std::variant<double, bool, std::string, Object*>;
@@ -32,7 +33,7 @@ struct Object
     virtual const char* Kind() const = 0;
 
     /// What `object.name` gives, or null.
-    virtual struct Lazy* Member(Interpreter& /*interpreter*/, const std::string& /*name*/) { return nullptr; }
+    virtual Lazy* Member(Interpreter& /*interpreter*/, const std::string& /*name*/) { return nullptr; }
     virtual std::vector<std::string> MemberNames() const { return {}; }
 
     std::vector<Binding> bindings; ///< The innermost comes first.
@@ -95,6 +96,7 @@ struct Callable : Object
     std::function<Value(Call&)> body;
     const Expression* source = nullptr; ///< Null for a native function. Closures of one definition share it.
     bool isLibrary = true;              ///< False if the config defines it.
+    const Frame* origin = nullptr;      ///< The call that made it, such as a layer's.
 };
 
 /// One call of a function. It lasts as long as the Interpreter, so the frames are a trace of the whole evaluation.
