@@ -77,6 +77,9 @@ public:
     /// Throws if it is missing.
     Setting Get(const std::string& name) const;
 
+    /// For a name that is needed but missing: throws if a setting that nobody has read is spelt nearly so.
+    void RefuseSlipFor(const std::string& name) const;
+
     bool Flag(const std::string& name, bool otherwise) const;
     double Number(const std::string& name, double otherwise) const;
     size_t Count(const std::string& name, size_t otherwise, size_t least = 0) const;
@@ -84,9 +87,13 @@ public:
 
     /// Those of this block alone, in the order of the text. They do not count as read.
     std::vector<std::string> Names() const;
+    std::vector<std::string> NamesOfBlocks() const;
 
     /// For settings that have no effect here, and so deserve no warning.
     void Ignore(std::initializer_list<const char*> names) const;
+
+    /// The same block, which is read later, and so is left out of the warnings of the blocks around it.
+    Block Deferred() const;
 
     /// A warning for each setting that nobody has read, in this block and in those below it that were opened.
     std::vector<std::string> Warnings() const;

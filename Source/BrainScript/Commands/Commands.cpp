@@ -1,0 +1,268 @@
+#include "BrainScript/Commands/Commands.h"
+
+#include "BrainScript/Text/Words.h"
+
+#include <algorithm>
+
+namespace lockstep::brainscript
+{
+namespace
+{
+NetworkSettings ReadNetwork(const Block& command)
+{
+    if (const std::optional<Setting> simple = command.Find("SimpleNetworkBuilder"))
+        return {std::nullopt, simple->AsBlock().Deferred()};
+    if (const std::optional<Setting> ndl = command.Find("NDLNetworkBuilder"))
+        ndl->Refuse("is not supported: describe the network with BrainScriptNetworkBuilder instead of NDL");
+    for (const char* name : {"BrainScriptNetworkBuilder", "ExperimentalNetworkBuilder"})
+        if (const std::optional<Setting> script = command.Find(name))
+        {
+            if (!script->IsBlock() && !script->Text().starts_with('('))
+                script->Refuse("must be a record in { } or an expression in ( )");
+            return {script->Source(), std::nullopt};
+        }
+    return {};
+}
+
+ProgressSettings ReadProgress(const Block& block, size_t interval)
+{
+    return {block.Count("numMBsToShowResult", interval), block.Count("firstMBsToShowResult", 0),
+            block.Number("traceLevel", 0) > 0};
+}
+
+TrainCommand ReadTrain(const Block& command, const JobSettings& job)
+{
+    TrainCommand train;
+    train.network = ReadNetwork(command);
+    if (!train.network.IsGiven())
+    {
+        command.RefuseSlipFor("BrainScriptNetworkBuilder");
+        command.RefuseSlipFor("SimpleNetworkBuilder");
+        Fail(command.Where(), "{} needs 'BrainScriptNetworkBuilder' or 'SimpleNetworkBuilder'", command.Name());
+    }
+    train.reader = ReadReader(command.Get("reader").AsBlock(), true);
+    if (const std::optional<Setting> validation = command.Find("cvReader"))
+        train.validation = ReadReader(validation->AsBlock(), true);
+    const Block sgd = command.Get("SGD").AsBlock();
+    train.sgd = ReadSgd(sgd, train.reader.truncationLength, job.type == cntk::DataType::Float ? 32 : 64, job.isParallel);
+    train.progress = ReadProgress(sgd, 10);
+    train.resumes = command.Flag("makeMode", true);
+    return train;
+}
+
+PassSettings ReadPass(const Block& command, const char* nodesName, size_t minibatchSize, bool mayBuild)
+{
+    PassSettings pass;
+    if (mayBuild)
+        pass.network = ReadNetwork(command);
+    if (!pass.network.IsGiven())
+        pass.modelPath = command.Get("modelPath").Path();
+    pass.reader = ReadReader(command.Get("reader").AsBlock(), false);
+    const std::optional<Setting> size = command.Find("minibatchSize");
+    const std::vector<Setting> sizes = size ? size->Items() : std::vector<Setting>();
+    pass.minibatchSize = sizes.empty() ? minibatchSize : sizes.front().Count(1);
+    pass.epochSize = command.Count("epochSize", 0);
+    if (const std::optional<Setting> nodes = command.Find(nodesName))
+        pass.nodes = nodes->Items();
+    command.Ignore({"modelPath", "distributedMBReading", "maxSamplesInRAM", "numSubminibatches"});
+    return pass;
+}
+
+TestCommand ReadTest(const Block& command, bool mayBuild)
+{
+    return {ReadPass(command, "evalNodeNames", 40960, mayBuild), ReadProgress(command, 100)};
+}
+
+CrossValidationCommand ReadCrossValidation(const Block& command)
+{
+    const Setting interval = command.Get("crossValidationInterval");
+    const std::vector<Setting> items = interval.Items();
+    if (items.size() != 3)
+        interval.Refuse("must be first:step:last, as in 1:2:9");
+    return {ReadTest(command, false), items[0].Count(), items[1].Count(1), items[2].Count(),
+            command.Count("sleepTimeBetweenRuns", 0)};
+}
+
+// It becomes part of a format for printf.
+std::string PrecisionOf(const Block& format)
+{
+    std::string text = format.Text("precisionFormat");
+    const auto isShortNumber = [](std::string_view digits) {
+        return digits.size() <= 3 && digits.find_first_not_of("0123456789") == std::string::npos;
+    };
+    const std::string_view rest = std::string_view(text).substr(std::min(text.size(), text.find_first_not_of("-+ 0")));
+    const size_t point = std::min(rest.size(), rest.find('.'));
+    if (!isShortNumber(rest.substr(0, point)) || !isShortNumber(rest.substr(std::min(rest.size(), point + 1))))
+        format.Get("precisionFormat").Refuse("must be a width, a precision or both, as in 8.3 or .2");
+    return text;
+}
+
+OutputFormat ReadFormat(const Block& block)
+{
+    OutputFormat format;
+    if (const std::optional<Setting> type = block.FindOwn("type"))
+        format.type = static_cast<OutputFormat::Type>(type->Choice({"real", "category", "sparse"}));
+    if (format.type != OutputFormat::Type::Real && !block.Text("labelMappingFile").empty())
+        format.labelFile = block.Get("labelMappingFile");
+    format.hasLinePerSample = block.Flag("transpose", true);
+    for (const auto& [name, text] : {std::pair("prologue", &format.prologue),
+                                     {"epilogue", &format.epilogue},
+                                     {"sequenceSeparator", &format.sequenceSeparator},
+                                     {"sequencePrologue", &format.sequencePrologue},
+                                     {"sequenceEpilogue", &format.sequenceEpilogue},
+                                     {"elementSeparator", &format.elementSeparator},
+                                     {"sampleSeparator", &format.sampleSeparator}})
+        *text = block.Text(name, *text);
+    format.precision = PrecisionOf(block);
+    return format;
+}
+
+WriteCommand ReadWrite(const Block& command)
+{
+    if (const std::optional<Setting> writer = command.Find("writer"))
+        writer->Refuse("needs a legacy writer, which is not supported: give outputPath instead");
+    for (const char* name : {"writeSequenceKey", "nodeUnitTest"})
+        if (command.Flag(name, false))
+            command.Get(name).Refuse("is not supported");
+    WriteCommand write{ReadPass(command, "outputNodeNames", 2048, true), command.Get("outputPath").Path(), {}};
+    write.pass.reader.randomizes = false;
+    write.pass.reader.truncationLength = 0;
+    if (const std::optional<Setting> format = command.Find("format"))
+        write.format = ReadFormat(format->AsBlock());
+    return write;
+}
+
+DumpCommand ReadDump(const Block& command)
+{
+    DumpCommand dump;
+    dump.modelPath = command.Get("modelPath").Path();
+    const std::string node = command.Text("nodeName", "__AllNodes__");
+    if (node != "__AllNodes__")
+        dump.node = command.Get("nodeName");
+    if (!command.Text("nodeNameRegex").empty())
+        dump.pattern = command.Get("nodeNameRegex");
+    dump.outputPath = PortablePath(command.Text("outputFile", fmt::format("{}.{}.txt", dump.modelPath.string(), node)));
+    dump.printsValues = command.Flag("printValues", true);
+    dump.printsMetadata = command.Flag("printMetadata", true);
+    if (!dump.printsValues && !dump.printsMetadata)
+        command.Get("printValues").Refuse("and printMetadata are both false, so there is nothing to dump");
+    return dump;
+}
+
+SaveCommand ReadEdit(const Block& command, const Setting& action)
+{
+    if (!command.Find("BrainScriptNetworkBuilder"))
+        action.Refuse("is edit with MEL, which is not supported: edit the model with BrainScriptNetworkBuilder");
+    return {ReadNetwork(command), command.Get("outputModelPath").Path(), command.Flag("makeMode", true)};
+}
+
+std::optional<int> ReadDevice(const Block& command)
+{
+    const std::optional<Setting> device = command.Find("deviceId");
+    const std::string word = device ? Lowercase(device->Text()) : "auto";
+    if (!device || word == "auto")
+        return std::nullopt;
+    return word == "cpu" ? -1 : std::max(device->Integer(), -1);
+}
+
+void ReadAction(const Block& block, const Setting& action, const JobSettings& job, Command& command)
+{
+    for (const char* other : {"adapt", "bnstat", "plot", "svd", "createlabelmap", "writewordandclass", "convertdbn",
+                              "exportdbn", "devtest"})
+        if (Lowercase(action.Text()) == other)
+            action.Refuse(fmt::format("is {}, which is not supported", action.Text()));
+    const std::vector<std::string> actions{"train", "trainRNN", "test",      "eval", "cv",
+                                           "write", "dumpNode", "dumpNodes", "edit"};
+    command.action = actions[action.Choice(actions)];
+    if (command.action.starts_with("train"))
+        command.settings = ReadTrain(block, job);
+    else if (command.action == "test" || command.action == "eval")
+        command.settings = ReadTest(block, true);
+    else if (command.action == "cv")
+        command.settings = ReadCrossValidation(block);
+    else if (command.action == "write")
+        command.settings = ReadWrite(block);
+    else if (command.action == "edit")
+        command.settings = ReadEdit(block, action);
+    else
+        command.settings = ReadDump(block);
+}
+
+void ReadCommand(const Block& block, JobSettings& job)
+{
+    const std::optional<Setting> trace = block.Find("traceLevel");
+    const Command common{block.Name(), "train", ReadDevice(block), trace ? trace->Integer() : 0, {}};
+    const std::optional<Setting> actions = block.Find("action");
+    if (!actions)
+    {
+        block.RefuseSlipFor("action");
+        job.commands.push_back(common);
+        job.commands.back().settings = ReadTrain(block, job);
+        return;
+    }
+    for (const Setting& action : actions->Items())
+    {
+        Command command = common;
+        ReadAction(block, action, job, command);
+        job.commands.push_back(std::move(command));
+    }
+}
+} // namespace
+
+JobSettings ReadJob(const Block& config, const std::vector<std::filesystem::path>& includeFolders, bool hasPeers)
+{
+    JobSettings job;
+    job.includeFolders = includeFolders;
+    if (const std::optional<Setting> precision = config.Find("precision"))
+    {
+        if (precision->Text() == "float16")
+            precision->Refuse("is float16, which is not supported: use float, with LOCKSTEP_MIXED_PRECISION for speed");
+        job.type = precision->Choice({"float", "double"}) == 0 ? cntk::DataType::Float : cntk::DataType::Double;
+    }
+    if (const std::optional<Setting> threads = config.Find("numCPUThreads"))
+    {
+        // A negative number says how many cores to leave free.
+        const int count = threads->Integer();
+        const auto cores = static_cast<int>(cntk::GetMaxNumCPUThreads());
+        job.threads = static_cast<size_t>(count >= 0 ? std::min(count, cores) : std::max(1, cores + count));
+    }
+    const std::optional<Setting> parallel = config.Find("parallelTrain");
+    job.isParallel = parallel && !parallel->IsBlock() ? parallel->Flag() : hasPeers;
+    job.doneFile = PortablePath(config.Text("doneFile"));
+
+    const std::optional<Setting> list = config.Find("command");
+    if (!list && !config.Find("train"))
+        config.Get("command");
+    if (!list)
+        ReadCommand(config.Get("train").AsBlock(), job);
+    for (const Setting& name : list ? list->Items() : std::vector<Setting>())
+    {
+        const std::optional<Setting> block = config.Find(name.Text());
+        if (!block)
+            Fail(name.Where(), "the config has no command '{}'{}", name.Text(),
+                 DidYouMean(name.Text(), config.NamesOfBlocks()));
+        ReadCommand(block->AsBlock(), job);
+    }
+
+    config.Ignore({"stderr", "appendLogFile", "timestamping", "currentDirectory", "makeMode", "modelPath", "deviceId",
+                   "traceLevel", "shareNodeValueMatrices", "optimizeGradientAccumulation", "hyperCompressMemory",
+                   "forceDeterministicAlgorithms", "traceGPUMemoryAllocations"});
+    job.warnings = config.Warnings();
+    return job;
+}
+
+Network Build(const NetworkSettings& network, const BuildOptions& options)
+{
+    if (!network.simple)
+        return BuildNetwork(network.script.value_or(SourceText()), options);
+    const Block& block = *network.simple;
+    const auto lookup = [&](const std::string& name) {
+        const std::optional<Setting> setting = block.Find(name);
+        return setting ? std::optional(setting->Source()) : std::nullopt;
+    };
+    Network built = BuildSimpleNetwork(lookup, block.Where(), options);
+    if (options.print)
+        std::ranges::for_each(block.Warnings(), options.print);
+    return built;
+}
+} // namespace lockstep::brainscript
