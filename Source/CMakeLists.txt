@@ -34,7 +34,7 @@ target_link_libraries(lockstep_internals INTERFACE
 
 # A layer includes only those before it. Tests/Layers checks this against the list.
 set(LOCKSTEP_LAYERS Base Tensor Kernels IR Backends Collectives Compiler Runtime Graph Ops Serialization Readers Training
-    CudaModule BrainScript Tools)
+    Layers CudaModule BrainScript Tools)
 set(LOCKSTEP_LAYERS ${LOCKSTEP_LAYERS} PARENT_SCOPE)
 
 # Everything, with nothing hidden: what the tests of the internals link.
@@ -70,6 +70,9 @@ foreach(layer IN LISTS LOCKSTEP_LAYERS)
         add_dependencies(lockstep_schemas lockstep_${layer}_schemas)
     endif()
 endforeach()
+
+# It only builds graphs.
+target_compile_options(lockstep_Layers PRIVATE -O0)
 
 # GPU kernels are compiled from the text of these headers.
 foreach(header UpdateRules Quantization Alignment)

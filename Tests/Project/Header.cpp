@@ -1,5 +1,6 @@
 // Idioms that CNTK programs rely on, built as each C++ standard. It includes nothing else on purpose.
 #include <CNTKLibrary.h>
+#include <Lockstep/Layers.h>
 
 using namespace CNTK;
 
@@ -21,6 +22,12 @@ int main()
     trainer->TrainMinibatch({{x, batch}}, false, device);
     std::unordered_map<Variable, ValuePtr> outputs = {{model, nullptr}};
     model->Evaluate({{x, batch}}, outputs, device);
+
+    Layers::DenseOptions hidden;
+    hidden.activation = ReLU;
+    const auto twice = [](const Variable& v) { return v + v; };
+    if (Layers::Sequential({Layers::Dense(3, hidden), twice, Softmax})(x)->Output().Shape() != NDShape({3}))
+        return 1;
 
     const size_t& sweep = std::max(LearningRateSchedule::FullDataSweep, Learner::IgnoredMinibatchSize);
     return outputs[model]->Shape() == NDShape({10, 1, 3}) && sweep == 0 && cntk::WorkerCount() == 1 ? 0 : 1;

@@ -1,0 +1,122 @@
+#include "Base/Errors.h"
+#include "Layers/Weights.h"
+
+using namespace lockstep;
+
+namespace CNTK::Layers
+{
+namespace
+{
+// Hands out the random parameters of one application, in the order of the option `seeds`.
+template <typename Options>
+class RecurrentWeights
+{
+public:
+    RecurrentWeights(const LayerWeights& weights, const Options& options, const Variable& input)
+        : m_weights(weights), m_options(options), m_input(input)
+    {
+    }
+
+    Variable Random(const wchar_t* name, const NDShape& shape)
+    {
+        const unsigned long seed =
+            m_options.seeds.empty() ? SentinelValueForAutoSelectRandomSeed : m_options.seeds.at(m_next++);
+        return m_weights.Learned(name, shape, m_input, Completed(m_options.init, seed));
+    }
+
+    Variable Zeros(const wchar_t* name, size_t size) const { return m_weights.Learned(name, {size}, m_input, 0.0); }
+
+    Variable Placeholder(size_t size) const
+    {
+        return PlaceholderVariable({size}, m_input.GetDataType(), L"", m_input.DynamicAxes());
+    }
+
+    Variable StepBefore(const Variable& state, const wchar_t* initialName, size_t size) const
+    {
+        const Variable initial =
+            m_options.trainInitialState ? Zeros(initialName, size) : Constant::Scalar(m_options.initialState);
+        return m_options.goBackwards ? FutureValue(state, initial) : PastValue(state, initial);
+    }
+
+private:
+    const LayerWeights& m_weights;
+    const Options& m_options;
+    const Variable& m_input;
+    size_t m_next = 0;
+};
+
+void RequireSeeds(const char* layer, const std::vector<unsigned long>& seeds, size_t count)
+{
+    if (!seeds.empty() && seeds.size() != count)
+        ThrowInvalidArgument("{}: with these options it takes {} seeds, and not {}", layer, count, seeds.size());
+}
+
+Variable Gate(const Variable& gates, size_t index, size_t size)
+{
+    return Slice(gates, {Axis(0)}, {static_cast<int>(index * size)}, {static_cast<int>((index + 1) * size)});
+}
+} // namespace
+
+Layer LSTM(size_t outputSize, const LSTMOptions& options)
+{
+    RequireSizes("LSTM", "the size of the output", {outputSize});
+    const size_t cellSize = options.cellSize != 0 ? options.cellSize : outputSize;
+    const bool projects = cellSize != outputSize;
+    RequireSeeds("LSTM", options.seeds, 2 + (projects ? 1 : 0) + (options.usePeepholes ? 3 : 0));
+
+    const LayerWeights shared(options.name);
+    std::map<std::wstring, Layer> stabilizers;
+    for (const wchar_t* name : {L"Sdh", L"Sdc", L"Sct", L"Sht"})
+        stabilizers[name] = options.enableSelfStabilization ? Stabilizer({.name = shared.FullName(name)}) : Layer();
+
+    return [=](const Variable& x) {
+        RecurrentWeights weights(shared, options, x);
+        const Variable projection = projects ? weights.Random(L"Wmr", {outputSize, cellSize}) : Variable();
+        const Variable w = weights.Random(L"W", {4 * cellSize, NDShape::InferredDimension});
+        const Variable h = weights.Random(L"H", {4 * cellSize, outputSize});
+        std::map<std::wstring, Variable> peepholes;
+        if (options.usePeepholes)
+            for (const wchar_t* name : {L"Co", L"Cf", L"Ci"})
+                peepholes[name] = weights.Random(name, {cellSize});
+
+        const Variable outputBefore = weights.Placeholder(outputSize);
+        const Variable cellBefore = weights.Placeholder(cellSize);
+        const Variable fromInput = weights.Zeros(L"B", 4 * cellSize) + Times(w, x);
+        const Variable gates = fromInput + Times(h, stabilizers.at(L"Sdh")(outputBefore));
+        const auto gate = [&](size_t index, const wchar_t* peephole, const wchar_t* stabilizer, const Variable& cell) {
+            Variable sum = Gate(gates, index, cellSize);
+            if (options.usePeepholes)
+                sum = sum + ElementTimes(peepholes.at(peephole), stabilizers.at(stabilizer)(cell));
+            return Sigmoid(sum);
+        };
+        const Variable kept = ElementTimes(gate(2, L"Cf", L"Sdc", cellBefore), cellBefore);
+        const Variable cell = kept + ElementTimes(gate(0, L"Ci", L"Sdc", cellBefore), Tanh(Gate(gates, 1, cellSize)));
+        FunctionPtr output = ElementTimes(gate(3, L"Co", L"Sct", cell), Tanh(cell));
+        if (projects)
+            output = Times(projection, stabilizers.at(L"Sht")(output));
+        return output->ReplacePlaceholders({{outputBefore, weights.StepBefore(output, L"initialH", outputSize)},
+                                            {cellBefore, weights.StepBefore(cell, L"initialC", cellSize)}});
+    };
+}
+
+Layer GRU(size_t outputSize, const GRUOptions& options)
+{
+    RequireSizes("GRU", "the size of the output", {outputSize});
+    RequireSeeds("GRU", options.seeds, 3);
+    return [size = outputSize, options, shared = LayerWeights(options.name)](const Variable& x) {
+        RecurrentWeights weights(shared, options, x);
+        const Variable w = weights.Random(L"W", {3 * size, NDShape::InferredDimension});
+        const Variable h = weights.Random(L"H", {2 * size, size});
+        const Variable hc = weights.Random(L"Hc", {size, size});
+
+        const Variable before = weights.Placeholder(size);
+        const Variable fromInput = weights.Zeros(L"B", 3 * size) + Times(w, x);
+        const Variable fromState = Times(h, before);
+        const Variable update = Sigmoid(Gate(fromInput, 0, size) + Gate(fromState, 0, size));
+        const Variable reset = Sigmoid(Gate(fromInput, 1, size) + Gate(fromState, 1, size));
+        const Variable candidate = Tanh(Gate(fromInput, 2, size) + Times(hc, ElementTimes(reset, before)));
+        const FunctionPtr output = candidate + ElementTimes(update, before - candidate);
+        return output->ReplacePlaceholders({{before, weights.StepBefore(output, L"initialH", size)}});
+    };
+}
+} // namespace CNTK::Layers
