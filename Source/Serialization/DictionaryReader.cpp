@@ -73,7 +73,7 @@ void CheckSignature(std::string_view start)
     if (start.starts_with("\x08\x01") || start.starts_with("\x08\x02"))
         return;
     if (start.starts_with("B\0C\0N\0"sv))
-        ThrowNotSupportedYet("it is in CNTK's older V1 format, which");
+        ThrowRuntimeError("it is a model in CNTK's older V1 format, and holds no dictionary: use Function::Load");
     constexpr std::array foreign{
         std::pair{"\x08"sv, "it is an ONNX model, which is out of scope, or has a format version above 2"},
         std::pair{"version https://git-lfs"sv, "it is only a Git LFS pointer: run git lfs pull"},

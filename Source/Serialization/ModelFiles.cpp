@@ -3,6 +3,7 @@
 #include "Lockstep/Inspection.h"
 #include "Serialization/DictionaryFormat.h"
 #include "Serialization/ModelFormat.h"
+#include "Serialization/V1/Model.h"
 
 #include <boost/interprocess/streams/bufferstream.hpp>
 
@@ -20,12 +21,17 @@ void RequireV2(ModelFormat format)
         ThrowLogicError("ONNX is not supported, and out of scope: use ModelFormat::CNTKv2");
 }
 
+FunctionPtr LoadStream(std::istream& stream, const DeviceDescriptor& device, UserFunctions userFunctions)
+{
+    if (v1::MayBeModel(stream))
+        return v1::LoadModel(stream, device);
+    return ReadModel(ReadStored<Dictionary>(stream), device, Values::Shared, userFunctions);
+}
+
 FunctionPtr LoadFile(const std::wstring& filepath, const DeviceDescriptor& device, UserFunctions userFunctions)
 {
     FunctionPtr model;
-    ReadFile(filepath, [&](std::istream& file) {
-        model = ReadModel(ReadStored<Dictionary>(file), device, Values::Shared, userFunctions);
-    });
+    ReadFile(filepath, [&](std::istream& file) { model = LoadStream(file, device, userFunctions); });
     return model;
 }
 } // namespace
@@ -62,7 +68,7 @@ FunctionPtr Function::Load(std::istream& inputStream, const DeviceDescriptor& co
 {
     try
     {
-        return ReadModel(ReadStored<Dictionary>(inputStream), computeDevice, Values::Shared);
+        return LoadStream(inputStream, computeDevice, UserFunctions::Registered);
     }
     catch (const std::exception& error)
     {

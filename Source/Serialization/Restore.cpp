@@ -2,6 +2,7 @@
 #include "Graph/PrimitiveFunction.h"
 #include "Serialization/DictionaryFormat.h"
 #include "Serialization/ModelFormat.h"
+#include "Serialization/V1/Model.h"
 
 #include <algorithm>
 #include <set>
@@ -97,7 +98,10 @@ void Function::RestoreFromCheckpoint(const Dictionary& dictionary)
 
 void Function::Restore(const std::wstring& filepath)
 {
-    ReadFile(filepath, [&](std::istream& file) { RestoreFromCheckpoint(ReadStored<Dictionary>(file)); });
+    ReadFile(filepath, [&](std::istream& file) {
+        RestoreFromCheckpoint(v1::MayBeModel(file) ? v1::LoadModel(file, DeviceDescriptor::CPUDevice())->Serialize()
+                                                   : ReadStored<Dictionary>(file));
+    });
 }
 
 bool Internal::AreEquivalent(const Variable& v1, const Variable& v2, bool allowParameterAndConstantsEquivalence)

@@ -293,7 +293,7 @@ BOOST_AUTO_TEST_CASE(AForeignFileIsNamedWithItsKind)
     for (const auto& [contents, cause] : {std::pair{""s, "it is empty"},
                                           {"|x 1 2 3\n", "it is not a CNTK V2 file"},
                                           {"\x08\x07\x12\x07pytorch", "it is an ONNX model"},
-                                          {"B\0C\0N\0\0\0"s, "it is in CNTK's older V1 format"},
+                                          {"B\0C\0N\0\0\0"s, "it is truncated or corrupt"},
                                           {"version https://git-lfs.github.com/spec/v1\n", "it is only a Git LFS"},
                                           {"ktnc\xff\xff\xff\x7f\x08\x02", "it is truncated or corrupt"},
                                           {BytesOf({}), "it holds a dictionary, but not a whole model"}})

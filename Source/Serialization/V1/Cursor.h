@@ -1,0 +1,57 @@
+// The fields of a V1 file: little-endian numbers, and strings of UTF-16 that end in a zero. Nothing has a tag or a
+// length, so a node's fields can only be read by its operator's rules.
+#pragma once
+
+#include "Lockstep/NDArrayView.h"
+
+#include <cstring>
+#include <string_view>
+
+namespace lockstep::v1
+{
+class Cursor
+{
+public:
+    explicit Cursor(std::string_view bytes) : m_bytes(bytes), m_size(bytes.size()) {}
+
+    template <typename T>
+    T Read()
+    {
+        T value;
+        std::memcpy(&value, Take(sizeof value).data(), sizeof value);
+        return value;
+    }
+
+    bool Flag() { return Read<uint8_t>() != 0; }
+    int Int() { return Read<int32_t>(); }
+    size_t Size() { return Read<uint64_t>(); }
+    std::wstring Text();
+
+    /// Refuses a count of more items than the rest of the file could hold.
+    size_t Fitting(size_t count, size_t bytesEach) const;
+    size_t Count(size_t bytesEach) { return Fitting(Size(), bytesEach); }
+
+    std::vector<bool> Flags();
+    std::vector<size_t> Sizes();
+
+    /// The oldest files have the three sizes of an image in place of some shapes.
+    CNTK::NDShape Shape(bool mayBeImage = false);
+
+    /// In host memory.
+    CNTK::NDArrayViewPtr Matrix(CNTK::DataType type);
+
+    bool HasMarkerAt(size_t offset, std::string_view marker) const;
+    bool Skips(std::string_view marker);
+    void Expect(std::string_view marker);
+
+    /// That of the next matrix. Before version 7 nothing else tells the precision.
+    CNTK::DataType TypeOfNextMatrix() const;
+
+    std::string_view Take(size_t count);
+    size_t Offset() const { return m_size - m_bytes.size(); }
+
+private:
+    std::string_view m_bytes;
+    size_t m_size;
+};
+} // namespace lockstep::v1
