@@ -11,7 +11,7 @@ target_include_directories(lockstep_brainscript_parsers PUBLIC ..)
 target_link_libraries(lockstep_brainscript_parsers PUBLIC Boost::headers fmt::fmt Threads::Threads)
 
 # The part of the standard library that is written in BrainScript is built into the programs.
-file(GLOB scripts CONFIGURE_DEPENDS Library/*.bs)
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS *.bs)
 set(embedded "")
 foreach(script IN LISTS scripts)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})

@@ -17,6 +17,9 @@ public:
     /// CNTK numbers the random parameters in the order in which it evaluates them.
     unsigned long NextSeed();
 
+    /// Defines a function that also takes `tag` and `precision`, as all of CNTK's nodes do.
+    void DefineNode(const std::string& signature, NativeBody body);
+
     const BuildOptions options;
 
 protected:
@@ -25,7 +28,8 @@ protected:
                                  const Frame& site) override;
 
 private:
-    unsigned long m_nextSeed = 1;
+    void Print(const std::string& line) override;
+    Value NodeFromRecord(Record& members, const Frame& site);
 };
 
 /// Evaluates an argument to a node. A number or a boolean becomes a constant.
@@ -36,10 +40,8 @@ Node* ToNode(const Call& call, const Value& value, const Position& position);
 Node* NewNode(const Call& call, std::string operation, std::vector<Node*> inputs, NodeMaker make,
               Node::Form form = Node::Form::Plain);
 
-/// What `init` and `initValueScale` mean for a parameter of this shape. Throws std::invalid_argument for an unknown
-/// `init`.
-cntk::ParameterInitializer RandomInitializer(const std::string& init, double scale, unsigned long seed,
-                                             const Dimensions& shape, int outputRank = 1, int filterRank = 0);
+/// What the call's `init` and `initValueScale` mean. Only a random one, without a `randomSeed`, takes the next seed.
+cntk::ParameterInitializer InitializerOf(const Call& call, int outputRank = 1, int filterRank = 0);
 
 /// The layers, which Layers/ defines.
 void DefineLayers(Builder& builder);

@@ -1,7 +1,7 @@
 // A network that is ready to run, from BrainScript, from SimpleNetworkBuilder's settings or from a model file.
 #pragma once
 
-#include "BrainScript/Text/Source.h"
+#include "BrainScript/Config/Config.h"
 
 #include <CNTKLibrary.h>
 
@@ -42,6 +42,7 @@ struct Network
     cntk::FunctionPtr model;
 
     std::map<std::string, cntk::Variable> nodes;
+    std::map<std::string, std::string> operations; ///< CNTK's name for what each of the nodes does.
     std::vector<cntk::Variable> features, labels, criteria, evaluations, outputs;
 
     /// Only those other than 1. A parameter with 0 is a constant.
@@ -56,10 +57,11 @@ struct Network
 /// `source` is the value of BrainScriptNetworkBuilder with its brackets: `{ ... }`, `[ ... ]` or `( ... )`.
 Network BuildNetwork(const SourceText& source, const BuildOptions& options);
 
-/// Gives the text of a setting of the SimpleNetworkBuilder block, without quotes, if there is one.
-using SettingLookup = std::function<std::optional<SourceText>(const std::string& name)>;
-Network BuildSimpleNetwork(const SettingLookup& settings, const Position& block, const BuildOptions& options);
+/// `settings` is the block SimpleNetworkBuilder.
+Network BuildSimpleNetwork(const Block& settings, const BuildOptions& options);
 
+/// Finds the names and roles in a model that was loaded or cloned. It has no statistics left to compute.
+Network NetworkOf(const cntk::FunctionPtr& model);
 Network LoadNetwork(const std::filesystem::path& path, const cntk::DeviceDescriptor& device);
 
 /// Fills in the statistics. `next` gives the inputs of one minibatch after another, and then nothing.

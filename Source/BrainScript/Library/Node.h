@@ -31,6 +31,9 @@ struct Node : Object
     Lazy* Member(Interpreter& interpreter, const std::string& member) override;
     std::vector<std::string> MemberNames() const override;
 
+    /// Evaluates the late ones.
+    const std::vector<Node*>& Inputs();
+
     std::string operation; ///< CNTK's name for it, such as "Times".
     std::string name;
     Form form = Form::Plain;
@@ -45,7 +48,14 @@ struct Node : Object
     /// Makes the output. In a loop it is also tried on stand-ins, so it must make its parameters only once.
     NodeMaker make;
 
+    /// Otherwise inputs on another sequence axis are moved to that of the first, since CNTK compares only lengths.
+    bool mixesAxes = false;
+
+    // Of a Stored node.
     double learningRateMultiplier = 1;
+    std::optional<cntk::ParameterInitializer> initializer; ///< None if it has its values from a file or a literal.
+    std::filesystem::path valuesFile;
+
     cntk::Variable output;
 };
 

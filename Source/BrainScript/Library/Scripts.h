@@ -1,4 +1,4 @@
-// The part of the standard library that is written in BrainScript: the .bs files of this folder.
+// The part of the standard library that is written in BrainScript: the .bs files of this layer.
 #pragma once
 
 #include <vector>
