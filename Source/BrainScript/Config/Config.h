@@ -115,5 +115,6 @@ struct ConfigText
     std::vector<std::filesystem::path> folders; ///< Those of the config files.
 };
 
+/// `currentDirectory=` takes effect where it stands.
 ConfigText ReadConfig(const std::vector<std::string>& arguments);
 } // namespace lockstep::brainscript

@@ -10,13 +10,22 @@ namespace
 {
 namespace fs = std::filesystem;
 
-// The paths of a line `key = a+b`, or nothing if it is another line.
-std::optional<std::vector<SourceText>> PathsAfter(std::string_view key, const SourceText& line)
+// Nothing unless the line is `key = value`.
+std::optional<SourceText> ValueAfter(std::string_view key, const SourceText& line)
 {
     const size_t equals = line.Chars().find('=');
     if (equals == std::string::npos || Lowercase(Bare(line.Slice(0, equals)).Chars()) != key)
         return std::nullopt;
-    const SourceText list = Bare(line.Slice(equals + 1, line.Chars().size()));
+    return Bare(line.Slice(equals + 1, line.Chars().size()));
+}
+
+// Those of a line `key = a+b`.
+std::optional<std::vector<SourceText>> PathsAfter(std::string_view key, const SourceText& line)
+{
+    const std::optional<SourceText> value = ValueAfter(key, line);
+    if (!value)
+        return std::nullopt;
+    const SourceText& list = *value;
     const std::string& chars = list.Chars();
     if (std::error_code ignored; fs::exists(PortablePath(chars), ignored))
         return std::vector{list};
@@ -34,6 +43,13 @@ class ConfigAssembler
 public:
     void AddArgument(const SourceText& argument)
     {
+        if (const std::optional<SourceText> folder = ValueAfter("currentdirectory", argument))
+        {
+            std::error_code error;
+            fs::current_path(PortablePath(folder->Chars()), error);
+            if (error)
+                Fail(folder->At(0), "cannot change to '{}': {}", folder->Chars(), error.message());
+        }
         const auto paths = PathsAfter("configfile", argument);
         if (!paths)
             return Add(argument, {}, 0);

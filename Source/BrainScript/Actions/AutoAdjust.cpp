@@ -1,0 +1,107 @@
+#include "BrainScript/Actions/AutoAdjust.h"
+
+namespace lockstep::brainscript
+{
+namespace
+{
+constexpr double GoldenStep = 0.618;
+
+// Closes in from both ends, each time from the worse.
+double BestRateBetween(double low, double high, double criterionAtHigh, const std::function<double(double)>& tryRate)
+{
+    double criterionAtLow = tryRate(low);
+    while (high > low * 1.2)
+        if (criterionAtHigh > criterionAtLow)
+            criterionAtHigh = tryRate(high *= GoldenStep);
+        else
+            criterionAtLow = tryRate(low /= GoldenStep);
+    return criterionAtLow < criterionAtHigh ? low : high;
+}
+
+size_t NearestMultipleOf64(float size)
+{
+    return 64 * std::max<size_t>(1, static_cast<size_t>((size + 32) / 64));
+}
+} // namespace
+
+size_t SamplesOfTrial(const SgdSettings& sgd, size_t epoch)
+{
+    return std::min(sgd.adjust.searchSamples[epoch], sgd.epochSize == 0 ? SIZE_MAX : sgd.epochSize);
+}
+
+double SearchRate(const SgdSettings& sgd, size_t epoch, double largestRecent, double previousCriterion,
+                  const Trial& trial, const JobLog& log)
+{
+    const auto size = static_cast<double>(sgd.minibatchSizes[epoch]);
+    const auto tryRate = [&](double rate) { return trial(rate, sgd.minibatchSizes[epoch]); };
+
+    // The mark to beat is the criterion without learning, or lies between that and a worse one of the last epoch.
+    const double untrained = tryRate(0);
+    if (std::isnan(untrained))
+        throw std::runtime_error("the training criterion is not a number (NaN), even without learning");
+    const double weight =
+        sgd.epochSize == 0
+            ? 0.3
+            : std::sqrt(static_cast<double>(SamplesOfTrial(sgd, epoch)) / static_cast<double>(sgd.epochSize));
+    const double previous = previousCriterion == HUGE_VAL ? untrained : previousCriterion;
+    const double mark = std::max(untrained, weight * previous + (1 - weight) * untrained);
+
+    const double step = static_cast<float>(GoldenStep);
+    double rate = largestRecent > 0 ? largestRecent / step / step : 1 / (8 * step * std::sqrt(size));
+    double criterion = 0;
+    do
+        criterion = tryRate(rate *= GoldenStep);
+    while (std::isnan(criterion) || (criterion > mark && rate > 0.3 * sgd.leastRate));
+    if (epoch < sgd.adjust.thoroughEpochs)
+        rate = BestRateBetween(0.01 / size, rate, criterion, tryRate);
+    log.Line(" SearchForBestLearnRate Epoch[{}]: Best learningRatePerSample = {:.10g}, baseCriterion={:.10g}", epoch + 1,
+             rate, mark);
+    return rate;
+}
+
+size_t SearchMinibatchSize(const SgdSettings& sgd, size_t epoch, const TrainingState& state, double rateChange,
+                           const Trial& trial, const JobLog& log)
+{
+    const AutoAdjustSettings& adjust = sgd.adjust;
+    const size_t previous = epoch < 2 ? 0 : state.minibatchSize;
+    if (previous != 0 && epoch + 1 > adjust.tuningFrequency && (epoch + 1) % adjust.tuningFrequency != 0)
+        return previous;
+
+    // A smaller rate allows a larger minibatch.
+    const double fall = std::sqrt(rateChange * (sgd.rates.values.empty() ? 1 : sgd.rates[epoch] / sgd.rates[0]));
+    const double scheduled = static_cast<double>(sgd.minibatchSizes[epoch]) / std::min(fall, 1.0);
+    const size_t least = std::max(static_cast<size_t>(std::min(1e18, scheduled)), previous / 2);
+    const size_t most = std::min(adjust.largestMinibatch, previous == 0 ? SIZE_MAX : previous * 2);
+    if (least > most)
+        return most;
+
+    auto size = static_cast<float>(least);
+    log.Line(" AdaptiveMinibatchSearch Epoch[{}]: Evaluating minibatchSizes {}..{}", epoch + 1,
+             NearestMultipleOf64(size), NearestMultipleOf64(static_cast<float>(most)));
+    size_t chosen = NearestMultipleOf64(size);
+    const double mark = trial(state.rate, chosen) * (1 + adjust.marginPercent / 100);
+    while ((size *= std::sqrt(2.0F)) <= static_cast<float>(most) && trial(state.rate, NearestMultipleOf64(size)) <= mark)
+        chosen = NearestMultipleOf64(size);
+    return chosen;
+}
+
+bool RateAdjuster::NeedsRollback(double previous, double criterion) const
+{
+    return m_settings.rollsBack && (std::isnan(criterion) || criterion > previous);
+}
+
+bool RateAdjuster::Adjust(double previous, double criterion, double& rate, const JobLog& log)
+{
+    const bool isFirst = previous == HUGE_VAL;
+    const bool hasStalled =
+        std::isnan(criterion) || (!isFirst && previous - criterion <= m_settings.reduceIfGainBelow * previous);
+    if (hasStalled && m_isReducing)
+        return false;
+    m_isReducing = m_isReducing || (hasStalled && m_settings.keepsReducing);
+    if (hasStalled || m_isReducing)
+        log.Line("learnRatePerSample reduced to {:.8g}", rate *= m_settings.decreaseFactor);
+    else if (!m_settings.keepsReducing && !isFirst && previous - criterion > m_settings.increaseIfGainAbove * previous)
+        log.Line("learnRatePerSample increased to {:.8g}", rate *= m_settings.increaseFactor);
+    return true;
+}
+} // namespace lockstep::brainscript

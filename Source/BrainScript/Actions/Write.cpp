@@ -1,0 +1,225 @@
+// The action `write`: the values of nodes as text.
+#include "BrainScript/Actions/EpochReader.h"
+#include "BrainScript/Actions/OutputFile.h"
+#include "BrainScript/Actions/Session.h"
+#include "BrainScript/Text/Words.h"
+
+#include <boost/algorithm/string/replace.hpp>
+#include <fmt/format.h>
+
+#include <list>
+#include <sstream>
+
+namespace lockstep::brainscript
+{
+namespace
+{
+std::vector<std::string> LabelsIn(const Setting& file)
+{
+    std::istringstream lines(SourceText::Read(file.Path(), file.Where()).Chars());
+    std::vector<std::string> labels;
+    for (std::string line; std::getline(lines, line);)
+        if (const size_t first = line.find_first_not_of(" \t"); first != std::string::npos)
+            labels.push_back(line.substr(first, line.find_last_not_of(" \t") + 1 - first));
+    return labels;
+}
+
+class NodeWriter
+{
+public:
+    NodeWriter(const cntk::Variable& node, const WriteCommand& command, const std::vector<std::string>& labels)
+        : m_node(node), m_format(command.format), m_labels(labels),
+          m_file(command.outputPath == "-" ? "-" : command.outputPath.string() + "." + Narrow(node.Name()))
+    {
+        m_file.Write(m_format.prologue);
+    }
+
+    void Add(const cntk::ValuePtr& value, size_t minibatch)
+    {
+        const std::vector<cntk::NDArrayViewPtr> sequences =
+            value->UnpackVariableValue(m_node, cntk::DeviceDescriptor::CPUDevice());
+        // CNTK takes what has no samples for a matrix, and that for a sequence of its columns.
+        const size_t rank = m_node.Shape().Rank();
+        m_dimensions = value->Shape().SubShape(0, m_node.DynamicAxes().empty() ? std::min<size_t>(rank, 1) : rank).Dimensions();
+        if (m_dimensions.empty())
+            m_dimensions = {1};
+        m_minibatch = minibatch;
+        for (m_sequence = 0; m_sequence < sequences.size(); ++m_sequence)
+        {
+            m_values = ElementsOf(*sequences[m_sequence]);
+            m_rows = cntk::NDShape(m_dimensions).TotalSize();
+            m_steps = m_values.size() / m_rows;
+            m_text = (m_sequence == 0 ? "" : Filled(m_format.sequenceSeparator)) + Filled(m_format.sequencePrologue);
+            if (m_format.type == OutputFormat::Type::Sparse)
+                AddSparse();
+            else
+                AddDense();
+            m_file.Write(m_text + Filled(m_format.sequenceEpilogue));
+        }
+    }
+
+    void Finish()
+    {
+        m_file.Write(m_format.epilogue);
+        m_file.Commit();
+    }
+
+private:
+    std::string Filled(std::string pattern) const
+    {
+        if (pattern.find_first_of("\\%") == std::string::npos)
+            return pattern;
+        const std::vector<std::pair<std::string, std::string>> marks{
+            {"\\n", "\n"},
+            {"\\r", "\r"},
+            {"\\t", "\t"},
+            {"\\s", " "},
+            {"%n", std::to_string(m_minibatch)},
+            {"%d", std::to_string(m_sequence)},
+            {"%x", fmt::format("{} {}", fmt::join(m_dimensions, " "), m_steps)},
+            {"%s", Narrow(m_node.Name())}};
+        for (const auto& [mark, meaning] : marks)
+            boost::replace_all(pattern, mark, meaning);
+        return pattern;
+    }
+
+    template <typename T>
+    void Print(const char* conversion, T value)
+    {
+        const std::string format = '%' + m_format.precision + conversion;
+        const size_t end = m_text.size();
+        const auto length = static_cast<size_t>(std::snprintf(nullptr, 0, format.c_str(), value));
+        m_text.resize(end + length);
+        std::snprintf(m_text.data() + end, length + 1, format.c_str(), value);
+    }
+
+    // The last of the greatest.
+    void PrintCategory(size_t step)
+    {
+        const double* scores = m_values.data() + step * m_rows;
+        size_t best = 0;
+        for (size_t row = 1; row < m_rows; ++row)
+            best = scores[row] >= scores[best] ? row : best;
+        if (m_labels.empty())
+            Print("zu", best);
+        else
+            Print("s", m_labels[best % m_labels.size()].c_str());
+    }
+
+    std::string IndexOf(size_t row, bool hasLabels) const
+    {
+        std::string text;
+        for (const size_t dimension : m_dimensions)
+        {
+            text += fmt::format("{}{}", text.empty() ? '[' : ',', row % dimension);
+            if (hasLabels && dimension == m_labels.size())
+                text += "=" + m_labels[row % dimension];
+            row /= dimension;
+        }
+        return text;
+    }
+
+    void AddDense()
+    {
+        const bool isCategory = m_format.type == OutputFormat::Type::Category;
+        const bool isByStep = m_format.hasLinePerSample;
+        const size_t rows = isCategory ? 1 : m_rows;
+        const std::string betweenLines = Filled(m_format.sampleSeparator);
+        const std::string betweenElements = Filled(m_format.elementSeparator);
+        for (size_t line = 0; line < (isByStep ? m_steps : rows); ++line)
+        {
+            m_text += line == 0 ? "" : betweenLines;
+            if (!isByStep && !isCategory && m_dimensions.size() > 1)
+                m_text += IndexOf(line, false) + "]\t";
+            for (size_t i = 0; i < (isByStep ? rows : m_steps); ++i)
+            {
+                m_text += i == 0 ? "" : betweenElements;
+                if (isCategory)
+                    PrintCategory(isByStep ? line : i);
+                else // Adding 0 drops the sign of a zero.
+                    Print("f", m_values[isByStep ? line * m_rows + i : i * m_rows + line] + 0.0);
+            }
+        }
+    }
+
+    void AddSparse()
+    {
+        const bool isByRow = m_format.hasLinePerSample;
+        const std::string separator = Filled(isByRow ? m_format.sampleSeparator : m_format.elementSeparator);
+        for (size_t i = 0, printed = 0; i < m_values.size(); ++i)
+        {
+            const size_t row = isByRow ? i / m_steps : i % m_rows;
+            const size_t step = isByRow ? i % m_steps : i / m_rows;
+            const double value = m_values[step * m_rows + row];
+            if (value == 0)
+                continue;
+            m_text += printed++ == 0 ? "" : separator;
+            if (value != 1)
+                Print("f", value);
+            m_text += IndexOf(row, true) + (m_steps > 1 ? fmt::format(";{}]", step) : "]");
+        }
+    }
+
+    cntk::Variable m_node;
+    const OutputFormat& m_format;
+    const std::vector<std::string>& m_labels;
+    OutputFile m_file;
+
+    // Of the sequence that is being written.
+    std::vector<size_t> m_dimensions;
+    std::vector<double> m_values;
+    size_t m_minibatch = 0, m_sequence = 0, m_rows = 0, m_steps = 0;
+    std::string m_text;
+};
+
+void WriteNodes(const WriteCommand& command, const Session& session, const Session::Pulse& pulse)
+{
+    const Network network = NetworkFor(command.pass, session);
+    const std::vector<cntk::Variable> nodes = NodesNamed(command.pass.nodes, network, network.outputs, session.log);
+    if (nodes.empty())
+        throw std::runtime_error("the network has no output node: name some with outputNodeNames");
+    const std::optional<Setting>& labelFile = command.format.labelFile;
+    const std::vector<std::string> labels = labelFile ? LabelsIn(*labelFile) : std::vector<std::string>();
+    const std::vector<std::string> noLabels;
+    const cntk::FunctionPtr graph = Combine(nodes);
+    EpochReader reader(command.pass.reader, session.options.device);
+    reader.Begin(graph->Arguments(), 0, command.pass.epochSize);
+
+    std::list<NodeWriter> writers;
+    for (const cntk::Variable& node : nodes)
+    {
+        const cntk::NDShape shape = node.Shape().AppendShape({1});
+        const bool fits = command.format.type != OutputFormat::Type::Category || labels.size() == shape[0] ||
+                          (!shape.HasUnboundDimension() && labels.size() == shape.TotalSize());
+        if (labelFile && !fits)
+            session.log.Warn(labelFile->Where(), fmt::format("these {} labels do not fit '{}', so it gets indices",
+                                                             labels.size(), Narrow(node.Name())));
+        writers.emplace_back(node, command, fits ? labels : noLabels);
+    }
+
+    size_t samples = 0;
+    for (size_t count = 0; const std::optional<Minibatch> minibatch = reader.Next(command.pass.minibatchSize, {}); ++count)
+    {
+        Feed outputs;
+        for (const cntk::Variable& node : nodes)
+            outputs[node] = nullptr;
+        graph->Evaluate(FeedOf(*minibatch), outputs, session.options.device);
+        auto node = nodes.begin();
+        for (NodeWriter& writer : writers)
+            writer.Add(outputs[*node++], count);
+        if (command.outputPath == "-")
+            std::putchar('\n');
+        samples += SamplesIn(*minibatch);
+        pulse();
+    }
+    std::ranges::for_each(writers, &NodeWriter::Finish);
+    session.log.Line("Written to {}*", command.outputPath.string());
+    session.log.Line("Total Samples Evaluated = {}", samples);
+}
+} // namespace
+
+void Run(const WriteCommand& command, const Session& session)
+{
+    session.RunOnMain([&](const Session::Pulse& pulse) { WriteNodes(command, session, pulse); });
+}
+} // namespace lockstep::brainscript
