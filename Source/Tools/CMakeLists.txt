@@ -2,16 +2,20 @@
 find_package(CLI11 REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/Loopback.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(Cntk|Loopback).cpp$")
 add_executable(lockstep_tool ${sources})
 target_include_directories(lockstep_tool PRIVATE ..)
-target_link_libraries(lockstep_tool PRIVATE Lockstep::Lockstep Boost::headers CLI11::CLI11 fmt::fmt ${CMAKE_DL_LIBS})
+target_link_libraries(lockstep_tool PRIVATE lockstep_brainscript Boost::headers CLI11::CLI11 fmt::fmt ${CMAKE_DL_LIBS})
 target_compile_options(lockstep_tool PRIVATE -O0) # CLI11 takes half a minute to optimize, for nothing.
 
 file(RELATIVE_PATH libraryFromProgram ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(lockstep_tool PROPERTIES OUTPUT_NAME lockstep INSTALL_RPATH $ORIGIN/${libraryFromProgram}
     UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(Main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+add_executable(lockstep_cntk Cntk.cpp)
+target_link_libraries(lockstep_cntk PRIVATE lockstep_brainscript)
+set_target_properties(lockstep_cntk PROPERTIES OUTPUT_NAME cntk INSTALL_RPATH $ORIGIN/${libraryFromProgram})
 
 # The launcher looks for this module beside the library. It runs inside mpiexec, which has no sanitizers.
 add_library(lockstep_loopback MODULE Loopback.cpp)

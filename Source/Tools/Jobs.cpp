@@ -1,8 +1,10 @@
 #include "Tools/Jobs.h"
 
+#include "BrainScript/Text/Words.h"
 #include "Tools/Check.h"
 #include "Tools/Supervisor.h"
 
+#include <algorithm>
 #include <iostream>
 
 namespace lockstep::tools
@@ -12,8 +14,10 @@ namespace
 constexpr const char* RunHelp = R"(Start a program as a job of several workers
 Usage: lockstep run [mode=sim] [backend=auto] [workers=1] -- PROGRAM ARGS
        lockstep run mode=real [comm=auto] hosts=a:4,b:4 -- PROGRAM ARGS
+       lockstep run [KEYS] config=FILE [name=value ...]
 
 Keys, as key=value or --key value:
+  config     a config of CNTK's, in place of a program; other keys, and all after --, override its settings
   mode       sim, on this host; or real, through mpiexec or srun
   backend    auto, serial, gloo, nccl or mpi; comm is another name for it
   workers    how many; with hosts, their sum
@@ -27,8 +31,10 @@ Keys, as key=value or --key value:
 
 constexpr const char* CheckHelp = R"(Run a program with one worker and with several, and compare gradients and weights
 Usage: lockstep check [workers=2] -- PROGRAM ARGS
+       lockstep check [workers=2] config=FILE [name=value ...]
 
 Keys, as key=value or --key value:
+  config     a config of CNTK's, in place of a program; its train commands start afresh, and leave no files
   workers    how many to compare with one
   backend    auto, serial, gloo, nccl or mpi
   steps      how many to compare before the program is ended; the default is 100, or as many as fill 1 GiB a run
@@ -41,24 +47,63 @@ int PrintHelp(const char* text)
     std::cout << text;
     return 0;
 }
+
+// Turns `config=FILE name=value` into a program with its arguments, and leaves the keys that are the launcher's.
+Words WithConfigAsProgram(const Words& arguments, const Words& known)
+{
+    Words keys;
+    Words files;
+    Words overrides;
+    const auto separator = std::ranges::find(arguments, "--");
+    for (auto word = arguments.begin(); word < separator; ++word)
+    {
+        const bool isOption = word->starts_with("--");
+        std::string setting = word->substr(isOption ? 2 : 0);
+        if (isOption && setting.find('=') == std::string::npos && setting != "help" && word + 1 != separator)
+            setting += "=" + *++word;
+        const std::string key = setting.substr(0, setting.find('='));
+        if (setting.starts_with("config="))
+            files.push_back("configFile" + setting.substr(key.size()));
+        else if (isOption || key == "-h" || std::ranges::count(known, key) != 0)
+            keys.push_back(isOption ? "--" + setting : setting);
+        else
+            overrides.push_back(setting);
+    }
+    if (files.empty())
+        return arguments;
+    for (const std::string& setting : overrides)
+    {
+        const std::string key = setting.substr(0, setting.find('='));
+        const std::optional<std::string> near = brainscript::Nearest(key, known);
+        if (near && key == brainscript::Lowercase(key) && key.size() <= near->size() + 1)
+            std::cerr << "lockstep: warning: '" << key << "' goes to the config: did you mean '" << *near << "'?\n";
+    }
+    keys.insert(keys.end(), {"--", std::filesystem::read_symlink("/proc/self/exe"), ConfigSubcommand});
+    keys.insert(keys.end(), files.begin(), files.end());
+    keys.insert(keys.end(), overrides.begin(), overrides.end());
+    keys.insert(keys.end(), separator + (separator == arguments.end() ? 0 : 1), arguments.end());
+    return keys;
+}
 } // namespace
 
 int RunCommand(const Words& arguments)
 {
-    const Keys keys(arguments);
+    const Words known{"mode", "backend", "comm", "workers", "hosts", "launcher", "port", "restarts", "timeout", "grace", "config"};
+    const Keys keys(WithConfigAsProgram(arguments, known));
     if (keys.WantsHelp())
         return PrintHelp(RunHelp);
-    keys.AllowOnly({"mode", "backend", "comm", "workers", "hosts", "launcher", "port", "restarts", "timeout", "grace"});
+    keys.AllowOnly(known);
     const Launch launch = LaunchFrom(keys, 1);
     return RunGuarded([&] { return RunWithRestarts(launch); });
 }
 
 int CheckCommand(const Words& arguments)
 {
-    const Keys keys(arguments);
+    const Words known{"workers", "backend", "steps", "tolerance", "timeout", "mode", "config"};
+    const Keys keys(WithConfigAsProgram(arguments, known));
     if (keys.WantsHelp())
         return PrintHelp(CheckHelp);
-    keys.AllowOnly({"workers", "backend", "steps", "tolerance", "timeout", "mode"});
+    keys.AllowOnly(known);
     keys.Choice("mode", {"sim"});
     const CheckOptions options{keys.Count("steps", 1, 1000000000), keys.Number("tolerance")};
     const Launch launch = LaunchFrom(keys, 2);

@@ -5,6 +5,9 @@
 
 namespace lockstep::tools
 {
+/// The `cntk` program, which the workers of a config run.
+constexpr const char* ConfigSubcommand = "cntk";
+
 int RunCommand(const Words& arguments);
 int CheckCommand(const Words& arguments);
 } // namespace lockstep::tools

@@ -1,4 +1,5 @@
 // The `lockstep` program.
+#include "BrainScript/Actions/Program.h"
 #include "Tools/Agent.h"
 #include "Tools/Data.h"
 #include "Tools/Guardian.h"
@@ -20,6 +21,8 @@ int Run(int argc, char** argv)
         return lockstep::tools::RunCommand(arguments);
     if (command == "check")
         return lockstep::tools::CheckCommand(arguments);
+    if (command == lockstep::tools::ConfigSubcommand)
+        return lockstep::brainscript::RunProgram(arguments);
     if (command == lockstep::tools::AgentSubcommand)
         return lockstep::tools::RunGuarded([&] { return lockstep::tools::RunAgent(arguments); });
     if (!command.empty() && !command.starts_with('-'))

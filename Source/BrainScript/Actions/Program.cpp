@@ -42,6 +42,7 @@ std::vector<cntk::DeviceDescriptor> DevicesOf(const JobSettings& job)
     return devices;
 }
 
+// Under `lockstep check`, only the train commands run. They start afresh, and write only into its folder.
 void MakeRehearsal(JobSettings& job, const std::filesystem::path& scratch)
 {
     std::erase_if(job.commands,
@@ -52,7 +53,7 @@ void MakeRehearsal(JobSettings& job, const std::filesystem::path& scratch)
     {
         auto& train = std::get<TrainCommand>(command.settings);
         train.resumes = false;
-        train.sgd.modelPath = scratch / "model";
+        train.sgd.modelPath = scratch / "models" / "model";
         train.sgd.tensorBoardFolder.clear();
     }
     job.doneFile.clear();
@@ -92,9 +93,9 @@ void RunCommands(const JobSettings& job, Session& session)
     log.Line("{}", log.HasTimestamps() ? "__COMPLETED__" : "COMPLETED.");
 }
 
-void RunWorker(const ConfigText& text, const std::vector<std::string>& arguments,
-               const std::optional<std::filesystem::path>& scratch)
+void RunWorker(const ConfigText& text, const std::vector<std::string>& arguments)
 {
+    const char* const scratch = std::getenv("LOCKSTEP_RECORD");
     const Block config(text.text);
     const cntk::DistributedCommunicatorPtr communicator = cntk::InitializeDistributed();
     const JobLog log(config, cntk::WorkerRank(), !scratch);
@@ -104,7 +105,7 @@ void RunWorker(const ConfigText& text, const std::vector<std::string>& arguments
         Session session{log, communicator, cntk::WorkerRank(), cntk::WorkerCount(), {}};
         JobSettings job = ReadJob(config, text.folders, session.workers > 1 || scratch);
         if (scratch)
-            MakeRehearsal(job, *scratch);
+            MakeRehearsal(job, scratch);
         RunCommands(job, session);
     }
     catch (const std::exception& error)
@@ -116,7 +117,7 @@ void RunWorker(const ConfigText& text, const std::vector<std::string>& arguments
 }
 } // namespace
 
-int RunProgram(const std::vector<std::string>& arguments, const std::optional<std::filesystem::path>& scratch)
+int RunProgram(const std::vector<std::string>& arguments)
 {
     const bool wantsHelp = std::ranges::count(arguments, "--help") + std::ranges::count(arguments, "-h") != 0;
     if (wantsHelp || arguments.empty())
@@ -130,7 +131,7 @@ int RunProgram(const std::vector<std::string>& arguments, const std::optional<st
         if (text.folders.empty())
             throw std::runtime_error("there is no config: give one as configFile=FILE. A job that is written wholly in "
                                      "BrainScript, for cntk -f, is not supported");
-        cntk::RunWorkers([&] { RunWorker(text, arguments, scratch); });
+        cntk::RunWorkers([&] { RunWorker(text, arguments); });
         return 0;
     }
     catch (const std::exception& error)
