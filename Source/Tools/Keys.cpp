@@ -1,5 +1,7 @@
 #include "Tools/Keys.h"
 
+#include "BrainScript/Text/Words.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,34 +12,10 @@ namespace lockstep::tools
 {
 namespace
 {
-// Swapping two neighbours counts as one edit.
-size_t EditDistance(const std::string& typed, const std::string& meant)
-{
-    std::vector distance(typed.size() + 1, std::vector<size_t>(meant.size() + 1));
-    for (size_t i = 0; i <= typed.size(); ++i)
-        for (size_t j = 0; j <= meant.size(); ++j)
-        {
-            size_t& edits = distance[i][j] = std::max(i, j);
-            if (i == 0 || j == 0)
-                continue;
-            const bool same = std::tolower(static_cast<unsigned char>(typed[i - 1])) == meant[j - 1];
-            edits = std::min({distance[i - 1][j] + 1, distance[i][j - 1] + 1, distance[i - 1][j - 1] + (same ? 0 : 1)});
-            if (i > 1 && j > 1 && typed[i - 1] == meant[j - 2] && typed[i - 2] == meant[j - 1])
-                edits = std::min(edits, distance[i - 2][j - 2] + 1);
-        }
-    return distance.back().back();
-}
-
 std::string Suggestion(const std::string& typed, const Words& choices, const char* plural)
 {
-    const auto distance = [&](const std::string& choice) {
-        const bool overlaps = typed.size() >= 3 && (typed.starts_with(choice) || choice.starts_with(typed));
-        return overlaps ? 1 : EditDistance(typed, choice);
-    };
-    const std::string& nearest = *std::ranges::min_element(choices, {}, distance);
-    const bool isNear = distance(nearest) <= std::min<size_t>(2, nearest.size() / 2);
-    return fmt::format("{} The {} are {}.", isNear ? fmt::format(": did you mean '{}'?", nearest) : ".", plural,
-                       fmt::join(choices, ", "));
+    const std::string question = brainscript::DidYouMean(typed, choices);
+    return fmt::format("{} The {} are {}.", question.empty() ? "." : question, plural, fmt::join(choices, ", "));
 }
 
 template <typename Number>

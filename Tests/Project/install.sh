@@ -31,6 +31,8 @@ case $way in
         cpack --config "$build/CPackConfig.cmake" -B "$work"
         dpkg-deb --field lockstep_*.deb Depends | grep libdnnl | grep openmpi-bin
         dpkg-deb --extract lockstep_*.deb root
+        cp -r "$source/Tests/BrainScript/Cases/simple-builder" job
+        root/usr/bin/cntk currentDirectory=job configFile=config.cntk
         build_with_cmake example -DCMAKE_PREFIX_PATH="$work/root/usr"
         ;;
     fetch-content)

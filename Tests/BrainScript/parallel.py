@@ -1,0 +1,103 @@
+"""Configs under `lockstep run` and `lockstep check`."""
+
+import unittest
+
+from support import LINE, LOCKSTEP, RATE, SAMPLES, ConfigTest, batches, descend, losses, sgd
+
+
+def method(name, settings="", own=""):
+    return sgd(f"ParallelTrain=[parallelizationMethod={name};{settings};{name}=[{own}]]")
+
+
+class Parallel(ConfigTest):
+    def job(self, keys, *arguments, status=0):
+        return self.execute(LOCKSTEP, "run", "timeout=60", *keys.split(), "config=line.cntk", *arguments, status=status)
+
+    def test_every_back_end_trains_the_model_of_one_worker(self):
+        job = [
+            "makeMode=false",
+            "command=fit:score:put",
+            "score=[action=test];put=[action=write;outputPath=values]",
+            "Prediction=w .* Dropout (x)",
+            "reader=[randomize=true]",
+            sgd("dropoutRate=0.25;momentumPerMB=0.5:0.25"),
+            method("DataParallelSGD", "parallelizationStartEpoch=2"),
+        ]
+        alone = self.cntk(*job)
+        values = self.read("values.z")
+        for backend in ("serial", "gloo", "mpi"):
+            with self.subTest(backend):
+                (self.folder / "values.z").unlink()
+                log = self.job(f"backend={backend} workers=3", *job)
+                self.assertIn("Parallel training (3 workers) using DataParallelSGD", log)
+                self.assert_close(losses(log), losses(alone))
+                self.assertIn(alone.partition("Final Results")[2].splitlines()[0], log)
+                self.assertEqual(self.read("values.z"), values)
+
+    def test_each_worker_has_a_log(self):
+        for backend in ("serial", "gloo"):
+            with self.subTest(backend):
+                self.job(f"backend={backend} workers=2", f"stderr={backend}", "makeMode=0", method("DataParallelSGD"))
+                self.assertEqual(len(losses(self.read(backend))), 3)
+                self.assertEqual(losses(self.read(f"{backend}.rank1")), losses(self.read(backend)))
+
+    def test_workers_that_do_not_share_the_data_are_warned_of(self):
+        log = self.job("backend=serial workers=2")
+        self.assertIn("warning: all 2 workers train on all the data", log)
+        self.assertEqual(losses(log), losses(self.afresh()))
+
+    def test_without_distributed_reading_a_worker_gets_consecutive_samples(self):
+        parts = [[batch[: len(batch) // 2] for batch in batches(SAMPLES, 4)]]
+        parts.append([batch[len(batch) // 2 :] for batch in batches(SAMPLES, 4)])
+        w, expected = 0, []
+        for _ in range(3):
+            w, loss = (sum(pair) / 2 for pair in zip(*(descend(w, part, RATE) for part in parts), strict=True))
+            expected.append(loss)
+        log = self.job("backend=serial workers=2", method("ModelAveragingSGD", "distributedMBReading=false"))
+        self.assert_close(losses(log), expected)
+
+    def test_block_momentum_goes_on_from_a_checkpoint(self):
+        job = ["backend=gloo workers=2", method("BlockMomentumSGD", own="blockSizePerWorker=2")]
+        straight = losses(self.job(*job, "modelPath=straight"))
+        self.job(*job, sgd("maxEpochs=2"), "modelPath=out/model.2")
+        self.assertEqual(losses(self.job(*job)), straight[2:])
+
+    def test_the_bits_may_change_with_the_epoch(self):
+        self.write("line.cntk", LINE.replace("{1, initValue", "{4, initValue"))
+        network = "Prediction=ReduceSum (w .* Splice (x : x .* x : -x : Tanh (x)), axis = 1)"
+        job = [network, "makeMode=false", sgd("learningRatesPerSample=0.001")]
+        exact = losses(self.cntk(*job))
+        mixed = losses(self.job("backend=serial workers=2", *job, method("DataParallelSGD", own="gradientBits=64:1:4")))
+        self.assert_close(mixed[:1], exact[:1])
+        self.assertNotAlmostEqual(mixed[1], exact[1], places=4)
+        self.assertLess(mixed[2], mixed[1])
+        self.assert_refused(["parallelTrain", method("DataParallelSGD", own="gradientBits=3")], "a power of two")
+
+    def test_auto_adjust_decides_as_one_worker_does(self):
+        for adjust in ("adjustAfterEpoch;learnRateDecreaseFactor=0.03125", "searchBeforeEpoch"):
+            with self.subTest(adjust):
+                job = ["makeMode=false", method("DataParallelSGD"), sgd(f"AutoAdjust=[autoAdjustLR={adjust}]")]
+                job.append(sgd("learningRatesPerSample=0.015625:0.25;momentumPerMB=0.25"))
+                self.assert_close(losses(self.job("backend=gloo workers=2", *job)), losses(self.cntk(*job)))
+
+    def test_a_failure_on_rank_0_ends_all(self):
+        self.write("out", "a file")
+        for backend in ("serial", "gloo"):
+            self.assertIn("out/model.0", self.job(f"backend={backend} workers=2", method("DataParallelSGD"), status=1))
+
+    def test_keys_go_to_the_launcher_or_the_config(self):
+        log = self.job("--workers 2 backend=serial worker=3", method("DataParallelSGD"), "--", "mode=0", "makeMode=$mode$")
+        self.assertIn("'worker' goes to the config: did you mean 'workers'?", log)
+        self.assertIn("(2 workers)", log)
+
+    def test_check_trains_afresh_and_leaves_the_models_alone(self):
+        self.cntk()
+        before = {name: (self.folder / "out" / name).stat().st_mtime_ns for name in self.saved()}
+        check = [LOCKSTEP, "check", "config=line.cntk", "workers=3", "stderr=log"]
+        self.assertIn("lockstep check passed", self.execute(*check, method("DataParallelSGD")))
+        self.assertIn("lockstep check failed", self.execute(*check, method("ModelAveragingSGD"), status=1))
+        self.assertEqual({name: (self.folder / "out" / name).stat().st_mtime_ns for name in self.saved()}, before)
+        self.assertFalse((self.folder / "log").exists())
+
+
+unittest.main()

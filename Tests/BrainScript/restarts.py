@@ -1,0 +1,71 @@
+"""The files of each epoch, and going on from them."""
+
+import os
+import shutil
+import subprocess
+import time
+import unittest
+
+from support import CASES, CNTK, SAMPLES, ConfigTest, losses, sgd
+
+MOMENTUM = sgd("momentumPerMB=0.5")
+
+
+class Restarts(ConfigTest):
+    def test_the_files(self):
+        self.cntk()
+        self.assertEqual(self.saved(), ["model", "model.0", "model.1", "model.2", "model.ckp"])
+        self.afresh(sgd("keepCheckPointFiles=true"))
+        self.assertEqual([name for name in self.saved() if "ckp" in name], ["model.1.ckp", "model.2.ckp", "model.ckp"])
+
+    def test_a_job_that_is_killed_again_and_again_trains_the_same_model(self):
+        self.write_samples(SAMPLES * 7)
+        job = [
+            "Prediction=w .* Dropout (x)",
+            "reader=[randomize=true]",
+            sgd("maxEpochs=40;epochSize=50;dropoutRate=0.25;momentumPerMB=0.5:0.75;gradUpdateType=FSAdaGrad"),
+        ]
+        straight = self.cntk(*job, "modelPath=straight/model")
+        for epoch, delay in enumerate([0, 0.0005, 0.001, 0.002, 0.004]):
+            command = [CNTK, "configFile=line.cntk", *job]
+            with subprocess.Popen(command, cwd=self.folder, stderr=subprocess.PIPE, text=True) as victim:
+                for line in victim.stderr:
+                    if line.startswith(f"Finished Epoch[{3 * epoch + 2:2}"):
+                        time.sleep(delay)
+                        break
+                victim.kill()
+        (self.folder / "out/model").unlink(missing_ok=True)
+        resumed = self.cntk(*job)
+        self.assertIn("Starting from checkpoint", resumed)
+        self.assertEqual(losses(resumed), losses(straight)[-len(losses(resumed)) :])
+        self.assertIn("totalSamplesSeen = 2000;", resumed)
+
+    def test_models_of_an_earlier_run_are_passed_over(self):
+        straight = losses(self.cntk(MOMENTUM, sgd("keepCheckPointFiles=true")))
+        for name in ("model.2", "model"):
+            os.utime(self.folder / "out" / name, (1000, 1000 if name == "model.2" else 900))
+        self.assertEqual(losses(self.cntk(MOMENTUM)), straight[1:])
+
+    def stop_after_two_epochs(self):
+        self.cntk(MOMENTUM, sgd("maxEpochs=2"), "modelPath=out/model.2")
+
+    def test_without_our_checkpoint_only_the_momentum_is_lost(self):
+        self.stop_after_two_epochs()
+        self.write("out/model.2.ckp", "BVersion\0".encode("utf-16-le"))
+        log = self.cntk(MOMENTUM)
+        self.assertIn("'out/model.2.ckp' is missing or in CNTK's format", log)
+        self.assertIn("Finished Epoch[ 3 of 3]", log)
+        self.assertEqual(len(losses(log)), 1)
+
+    def test_a_damaged_checkpoint_is_an_error(self):
+        self.stop_after_two_epochs()
+        self.write("out/model.2.ckp", (self.folder / "out/model.2.ckp").read_bytes()[:-9])
+        self.assert_refused([MOMENTUM], "the checkpoint 'out/model.2.ckp' cannot be restored")
+
+    def test_the_saved_sample_of_version_1(self):
+        straight = losses(self.cntk(MOMENTUM, "modelPath=straight/model"))
+        shutil.copytree(CASES.parent / "Samples/checkpoint-1", self.folder / "out")
+        self.assertEqual(losses(self.cntk(MOMENTUM)), straight[2:])
+
+
+unittest.main()
