@@ -88,7 +88,8 @@ Words WithConfigAsProgram(const Words& arguments, const Words& known)
 
 int RunCommand(const Words& arguments)
 {
-    const Words known{"mode", "backend", "comm", "workers", "hosts", "launcher", "port", "restarts", "timeout", "grace", "config"};
+    const Words known{"mode", "backend",  "comm",    "workers", "hosts", "launcher",
+                      "port", "restarts", "timeout", "grace",   "config"};
     const Keys keys(WithConfigAsProgram(arguments, known));
     if (keys.WantsHelp())
         return PrintHelp(RunHelp);

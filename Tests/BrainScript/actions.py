@@ -147,7 +147,9 @@ class Binary(ConfigTest):
     def test_a_binary_file_trains_like_its_text(self):
         self.execute(LOCKSTEP, "convert", "data/line.ctf", "line.cbf")
         text = losses(self.afresh())
-        self.assertEqual(losses(self.afresh("reader={readerType=CNTKBinaryReader;file=line.cbf;randomize=false}")), text)
+        self.assertEqual(
+            losses(self.afresh("reader={readerType=CNTKBinaryReader;file=line.cbf;randomize=false}")), text
+        )
         self.write_samples([(y, x) for x, y in SAMPLES], "swapped.ctf")
         self.execute(LOCKSTEP, "convert", "swapped.ctf", "swapped.cbf")
         swapped = "type=CNTKBinaryFormatDeserializer;file=swapped.cbf;input={x={alias=y};y={alias=x}}"

@@ -12,7 +12,7 @@ class Files(ConfigTest):
         clean = losses(self.afresh())
         self.assert_close(clean[:1], [FIRST_LOSS])
         text = LINE.replace("data/line", ".\\data\\line").replace("out/", "out\\new\\").replace("    ", "\t")
-        text = "# Größe (in \"Bytes\n" + text.replace("\n", "  # remark ]\r\n").rstrip()
+        text = '# Größe (in "Bytes\n' + text.replace("\n", "  # remark ]\r\n").rstrip()
         for encoding in ("utf-8-sig", "utf-16", "cp1252"):
             with self.subTest(encoding):
                 self.write("jobs/windows.cntk", text.encode(encoding))
@@ -28,11 +28,15 @@ class Files(ConfigTest):
         once = sgd("maxEpochs=1")
         self.assertEqual(rates(self.cntk(once, "makeMode=false", config="jobs/all.cntk")), [0.5])
         self.assertEqual(rates(self.cntk(once, "makeMode=false", config="jobs/all.cntk+last.cntk")), [0.125])
-        self.assertEqual(rates(self.cntk("configFile=last.cntk", "Rate=1;makeMode=0", once, config="jobs/all.cntk")), [1])
+        self.assertEqual(
+            rates(self.cntk("configFile=last.cntk", "Rate=1;makeMode=0", once, config="jobs/all.cntk")), [1]
+        )
         self.assert_refused(["configFile=./line.cntk"], "is part of the config already")
 
     def test_a_variable_may_hold_a_block_or_a_list(self):
-        log = self.afresh("Plan={maxEpochs=4;learningRatesPerSample=$Rates$}", "Rates=(;0.5*2;0.25)", "fit=[SGD=$Plan$]")
+        log = self.afresh(
+            "Plan={maxEpochs=4;learningRatesPerSample=$Rates$}", "Rates=(;0.5*2;0.25)", "fit=[SGD=$Plan$]"
+        )
         self.assertEqual(rates(log), [0.5, 0.5, 0.25, 0.25])
 
     def test_default_stands_for_no_setting(self):
@@ -43,7 +47,9 @@ class Files(ConfigTest):
         console = self.cntk("currentDirectory=other", "stderr=logs/fit", "timestamping", "doneFile=done")
         self.assertEqual(console, "Redirecting stderr to file logs/fit_fit.log\n")
         log = self.read("other/logs/fit_fit.log")
-        self.assertRegex(log, r"\n\d\d/\d\d/\d{4} [\d:]{8}: Finished Epoch\[ 1 of 3\]: \[Training\] se = 9.00000000 \* 1;")
+        self.assertRegex(
+            log, r"\n\d\d/\d\d/\d{4} [\d:]{8}: Finished Epoch\[ 1 of 3\]: \[Training\] se = 9.00000000 \* 1;"
+        )
         self.assertTrue(log.endswith("__COMPLETED__\n"))
         self.assertIn("Successfully finished", self.read("other/done"))
 
@@ -114,7 +120,9 @@ class Errors(ConfigTest):
             "reader={deserializers=({type=HTKFeatureDeserializer})}": "HTKFeatureDeserializer",
             "precision=float16": "float16",
             parallel.format("DataParallelASGD"): "DataParallelASGD",
-            parallel.format("DataParallelSGD;DataParallelSGD=[useBufferedAsyncGradientAggregation]"): "useBufferedAsync",
+            parallel.format(
+                "DataParallelSGD;DataParallelSGD=[useBufferedAsyncGradientAggregation]"
+            ): "useBufferedAsync",
         }.items():
             with self.subTest(name):
                 log = self.cntk(argument, status=1)

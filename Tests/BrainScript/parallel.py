@@ -86,7 +86,9 @@ class Parallel(ConfigTest):
             self.assertIn("out/model.0", self.job(f"backend={backend} workers=2", method("DataParallelSGD"), status=1))
 
     def test_keys_go_to_the_launcher_or_the_config(self):
-        log = self.job("--workers 2 backend=serial worker=3", method("DataParallelSGD"), "--", "mode=0", "makeMode=$mode$")
+        log = self.job(
+            "--workers 2 backend=serial worker=3", method("DataParallelSGD"), "--", "mode=0", "makeMode=$mode$"
+        )
         self.assertIn("'worker' goes to the config: did you mean 'workers'?", log)
         self.assertIn("(2 workers)", log)
 

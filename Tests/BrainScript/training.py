@@ -58,7 +58,9 @@ class Rules(ConfigTest):
         network = "Prediction=BatchNormalizationLayer {{normalizationTimeConstant = {}}} (x) + w"
 
         def validated(own, schedule):
-            log = self.afresh(network.format(own), sgd(f"batchNormalizationTimeConstant={schedule}"), VALIDATION, STREAMS)
+            log = self.afresh(
+                network.format(own), sgd(f"batchNormalizationTimeConstant={schedule}"), VALIDATION, STREAMS
+            )
             return numbers(r"\[Validate\] se = (\S+)", log)
 
         self.assertEqual(validated(100, 3), validated(3, 0))

@@ -54,8 +54,8 @@ double SearchRate(const SgdSettings& sgd, size_t epoch, double largestRecent, do
     while (std::isnan(criterion) || (criterion > mark && rate > 0.3 * sgd.leastRate));
     if (epoch < sgd.adjust.thoroughEpochs)
         rate = BestRateBetween(0.01 / size, rate, criterion, tryRate);
-    log.Line(" SearchForBestLearnRate Epoch[{}]: Best learningRatePerSample = {:.10g}, baseCriterion={:.10g}", epoch + 1,
-             rate, mark);
+    log.Line(" SearchForBestLearnRate Epoch[{}]: Best learningRatePerSample = {:.10g}, baseCriterion={:.10g}",
+             epoch + 1, rate, mark);
     return rate;
 }
 
@@ -80,7 +80,8 @@ size_t SearchMinibatchSize(const SgdSettings& sgd, size_t epoch, const TrainingS
              NearestMultipleOf64(size), NearestMultipleOf64(static_cast<float>(most)));
     size_t chosen = NearestMultipleOf64(size);
     const double mark = trial(state.rate, chosen) * (1 + adjust.marginPercent / 100);
-    while ((size *= std::sqrt(2.0F)) <= static_cast<float>(most) && trial(state.rate, NearestMultipleOf64(size)) <= mark)
+    while ((size *= std::sqrt(2.0F)) <= static_cast<float>(most) &&
+           trial(state.rate, NearestMultipleOf64(size)) <= mark)
         chosen = NearestMultipleOf64(size);
     return chosen;
 }

@@ -21,7 +21,8 @@ NodesByName NodesMatching(const Setting& pattern, const NodesByName& nodes)
         pattern.Refuse("is not an extended regular expression");
     const std::unique_ptr<regex_t, decltype(&regfree)> owner(&compiled, regfree);
     NodesByName matching = nodes;
-    std::erase_if(matching, [&](const auto& node) { return regexec(&compiled, node.first.c_str(), 0, nullptr, 0) != 0; });
+    std::erase_if(matching,
+                  [&](const auto& node) { return regexec(&compiled, node.first.c_str(), 0, nullptr, 0) != 0; });
     return matching;
 }
 

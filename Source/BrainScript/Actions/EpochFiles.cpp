@@ -45,7 +45,8 @@ std::optional<size_t> EpochFiles::Latest() const
     {
         const std::string suffix = entry.path().extension();
         size_t epoch = 0;
-        if (!suffix.empty() && std::from_chars(suffix.data() + 1, suffix.data() + suffix.size(), epoch).ec == std::errc())
+        if (!suffix.empty() &&
+            std::from_chars(suffix.data() + 1, suffix.data() + suffix.size(), epoch).ec == std::errc())
             candidates.insert(std::min(epoch, m_sgd.epochs));
     }
     for (const size_t epoch : candidates)

@@ -35,7 +35,7 @@ public:
     std::string Model(size_t epochsDone) const;
     std::string Checkpoint(size_t epochsDone) const { return Model(epochsDone) + ".ckp"; }
 
-    /// The last model that is not older than the one before it, and so is not left over from an earlier run.
+    /// As in CNTK, the last model that is not older than the one before it.
     std::optional<size_t> Latest() const;
 
     void SaveCheckpoint(size_t epochsDone, const TrainingState& state, const LearnerStates& learners) const;

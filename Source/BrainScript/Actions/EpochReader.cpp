@@ -66,10 +66,10 @@ void EpochReader::Seek(size_t position)
 }
 
 // From a position in the first sweep, to which it returns.
-size_t EpochReader::FindSweepEnd()
+size_t EpochReader::FindSweepEnd(size_t step)
 {
     const size_t start = Position();
-    for (size_t step = 65536;;)
+    for (;;)
     {
         const size_t before = Position();
         if (!EndsSweep(m_source->GetNextMinibatch(0, step, Multitude, Multitude - 1, m_device)))
@@ -78,7 +78,7 @@ size_t EpochReader::FindSweepEnd()
         Seek(step == 1 ? start : before);
         if (step == 1)
             return after;
-        step /= 4;
+        step /= 2;
     }
 }
 
@@ -168,7 +168,7 @@ std::optional<Minibatch> EpochReader::Next(size_t size, const Share& share)
     if (!m_sweepSize && EndsSweep(streams))
     {
         Seek(start);
-        m_sweepSize = FindSweepEnd();
+        m_sweepSize = FindSweepEnd(limit);
         m_end = m_end == SIZE_MAX ? *m_sweepSize : m_end;
         return Next(size, share);
     }

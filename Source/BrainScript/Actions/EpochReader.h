@@ -40,7 +40,7 @@ private:
 
     void Bind(const std::vector<cntk::Variable>& inputs);
     void Seek(size_t position);
-    size_t FindSweepEnd();
+    size_t FindSweepEnd(size_t step = 4096);
     size_t Limit(size_t size);
     Streams Read(size_t size, const Share& share);
 

@@ -42,8 +42,8 @@ cntk::LearnerPtr LearnerFor(const std::vector<cntk::Parameter>& parameters, cons
         return FSAdaGradLearner(parameters, rate, momentum, true,
                                 cntk::MomentumAsTimeConstantSchedule(rule.varianceTimeConstant), options);
     case RuleKind::Adam:
-        return AdamLearner(parameters, rate, rule.adamMomentum, true, rule.adamVarianceMomentum, rule.adamEpsilon, false,
-                           options);
+        return AdamLearner(parameters, rate, rule.adamMomentum, true, rule.adamVarianceMomentum, rule.adamEpsilon,
+                           false, options);
     }
     return MomentumSGDLearner(parameters, rate, momentum, true, options);
 }
@@ -76,8 +76,9 @@ std::vector<cntk::FunctionPtr> PrimitivesNamed(const std::wstring& operation, co
 LocalLearners::LocalLearners(const SgdSettings& sgd, const Network& network, const cntk::FunctionPtr& criterion)
     : m_rule(sgd.rule)
 {
-    const std::unordered_set<cntk::Variable> unregularized =
-        m_rule.regularizesBatchNormalization ? std::unordered_set<cntk::Variable>() : NormalizationParameters(criterion);
+    const std::unordered_set<cntk::Variable> unregularized = m_rule.regularizesBatchNormalization
+                                                                 ? std::unordered_set<cntk::Variable>()
+                                                                 : NormalizationParameters(criterion);
     std::map<std::pair<double, bool>, std::vector<cntk::Parameter>> groups;
     for (const cntk::Parameter& parameter : criterion->Parameters())
     {
@@ -123,7 +124,8 @@ void LocalLearners::ResetMomentum()
         m_rule.kind == RuleKind::RmsProp || m_rule.kind == RuleKind::FsAdaGrad || m_rule.kind == RuleKind::Adam;
     for (const cntk::LearnerPtr& learner : m_learners)
     {
-        const cntk::DictionaryValue steps = counts ? learner->CreateCheckpoint()[StepCountKey] : cntk::DictionaryValue();
+        const cntk::DictionaryValue steps =
+            counts ? learner->CreateCheckpoint()[StepCountKey] : cntk::DictionaryValue();
         learner->ResetSmoothedGradients();
         if (!counts)
             continue;

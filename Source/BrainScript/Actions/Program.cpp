@@ -35,9 +35,10 @@ std::vector<cntk::DeviceDescriptor> DevicesOf(const JobSettings& job)
     std::vector<cntk::DeviceDescriptor> devices;
     devices.reserve(job.commands.size());
     for (const Command& command : job.commands)
-        devices.push_back(!command.deviceId       ? cntk::DeviceDescriptor::UseDefaultDevice()
-                          : *command.deviceId < 0 ? cntk::DeviceDescriptor::CPUDevice()
-                                                  : cntk::DeviceDescriptor::GPUDevice(static_cast<unsigned>(*command.deviceId)));
+        devices.push_back(!command.deviceId ? cntk::DeviceDescriptor::UseDefaultDevice()
+                          : *command.deviceId < 0
+                              ? cntk::DeviceDescriptor::CPUDevice()
+                              : cntk::DeviceDescriptor::GPUDevice(static_cast<unsigned>(*command.deviceId)));
     cntk::Internal::AlwaysAllowSettingDefaultDevice();
     return devices;
 }

@@ -297,7 +297,8 @@ private:
             const std::string from = std::filesystem::exists(own) ? own : m_sgd.modelPath.string();
             const std::string to = m_sgd.modelPath.string() + "_" + name;
             cntk::Function::Load(Wide(from), cntk::DeviceDescriptor::CPUDevice())->Save(Wide(to));
-            m_log.Line("Best epoch for criterion '{}' is {} and model {} copied to {}", name, best.epochsDone, from, to);
+            m_log.Line("Best epoch for criterion '{}' is {} and model {} copied to {}", name, best.epochsDone, from,
+                       to);
         }
     }
 

@@ -45,8 +45,8 @@ Network WithTimeConstants(Network network, const TrainingSetup& setup, const cnt
 cntk::Variable RequiredNode(const Setting& name, const Network& network)
 {
     if (!network.nodes.contains(name.Text()))
-        name.Refuse(fmt::format("is '{}', but the network has no such node{}", name.Text(),
-                                SuggestNode(name.Text(), network)));
+        name.Refuse(
+            fmt::format("is '{}', but the network has no such node{}", name.Text(), SuggestNode(name.Text(), network)));
     return network.nodes.at(name.Text());
 }
 

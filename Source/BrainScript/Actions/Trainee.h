@@ -1,4 +1,5 @@
-// A network with all that trains it in one way. Another way, as from the first parallel epoch on, needs another Trainee.
+// A network with all that trains it in one way. Another way, as from the first parallel epoch on, needs another
+// Trainee.
 #pragma once
 
 #include "BrainScript/Actions/ModelMerger.h"

@@ -30,9 +30,10 @@ TrainingLog::TrainingLog(const TrainCommand& command, const Trainee& trainee, co
     const ParallelSettings& parallel = command.sgd.parallel;
     using Method = ParallelSettings::Method;
     if (parallel.method == Method::None && session.workers > 1)
-        m_log.Warn({}, fmt::format("all {} workers train on all the data: to share it, set parallelTrain=true, and give "
-                                   "the SGD block a ParallelTrain block with a parallelizationMethod",
-                                   session.workers));
+        m_log.Warn({},
+                   fmt::format("all {} workers train on all the data: to share it, set parallelTrain=true, and give "
+                               "the SGD block a ParallelTrain block with a parallelizationMethod",
+                               session.workers));
     else if (parallel.method == Method::DataParallel)
         m_log.Line("Parallel training ({} workers) using DataParallelSGD", session.workers);
     else if (parallel.method != Method::None)
@@ -52,7 +53,7 @@ void TrainingLog::BeginEpoch(const EpochPlan& plan, size_t epochSize)
     const RuleSettings& rule = m_command.sgd.rule;
     const auto size = static_cast<double>(plan.minibatchSize);
     const bool hasNone = rule.kind == RuleSettings::Kind::AdaGrad || rule.kind == RuleSettings::Kind::RmsProp;
-    const double momentum = hasNone                                ? 0
+    const double momentum = hasNone                                 ? 0
                             : rule.kind == RuleSettings::Kind::Adam ? std::pow(rule.adamMomentum, 1 / size)
                                                                     : m_command.sgd.momenta[plan.epoch];
     m_log.Line("");

@@ -40,7 +40,8 @@ public:
             value->UnpackVariableValue(m_node, cntk::DeviceDescriptor::CPUDevice());
         // CNTK takes what has no samples for a matrix, and that for a sequence of its columns.
         const size_t rank = m_node.Shape().Rank();
-        m_dimensions = value->Shape().SubShape(0, m_node.DynamicAxes().empty() ? std::min<size_t>(rank, 1) : rank).Dimensions();
+        m_dimensions =
+            value->Shape().SubShape(0, m_node.DynamicAxes().empty() ? std::min<size_t>(rank, 1) : rank).Dimensions();
         if (m_dimensions.empty())
             m_dimensions = {1};
         m_minibatch = minibatch;
@@ -198,7 +199,8 @@ void WriteNodes(const WriteCommand& command, const Session& session, const Sessi
     }
 
     size_t samples = 0;
-    for (size_t count = 0; const std::optional<Minibatch> minibatch = reader.Next(command.pass.minibatchSize, {}); ++count)
+    for (size_t count = 0; const std::optional<Minibatch> minibatch = reader.Next(command.pass.minibatchSize, {});
+         ++count)
     {
         Feed outputs;
         for (const cntk::Variable& node : nodes)

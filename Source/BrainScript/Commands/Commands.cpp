@@ -44,7 +44,8 @@ TrainCommand ReadTrain(const Block& command, const JobSettings& job)
     if (const std::optional<Setting> validation = command.Find("cvReader"))
         train.validation = ReadReader(validation->AsBlock(), true);
     const Block sgd = command.Get("SGD").AsBlock();
-    train.sgd = ReadSgd(sgd, train.reader.truncationLength, job.type == cntk::DataType::Float ? 32 : 64, job.isParallel);
+    train.sgd =
+        ReadSgd(sgd, train.reader.truncationLength, job.type == cntk::DataType::Float ? 32 : 64, job.isParallel);
     train.progress = ReadProgress(sgd, 10);
     train.resumes = command.Flag("makeMode", true);
     return train;
@@ -256,11 +257,7 @@ Network Build(const NetworkSettings& network, const BuildOptions& options)
     if (!network.simple)
         return BuildNetwork(network.script.value_or(SourceText()), options);
     const Block& block = *network.simple;
-    const auto lookup = [&](const std::string& name) {
-        const std::optional<Setting> setting = block.Find(name);
-        return setting ? std::optional(setting->Source()) : std::nullopt;
-    };
-    Network built = BuildSimpleNetwork(lookup, block.Where(), options);
+    Network built = BuildSimpleNetwork(block, options);
     if (options.print)
         std::ranges::for_each(block.Warnings(), options.print);
     return built;

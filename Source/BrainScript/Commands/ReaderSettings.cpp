@@ -114,10 +114,10 @@ void AddCrop(const Block& block, FileSettings& file)
 void AddScale(const Block& block, FileSettings& file)
 {
     const std::optional<Setting> padding = block.Find("padValue");
-    file.transforms.emplace_back(ScaleSettings{
-        block.Get("width").Integer(), block.Get("height").Integer(), block.Get("channels").Integer(),
-        WordOf(block, "interpolations", {"linear", "nearest", "cubic", "lanczos"}),
-        WordOf(block, "scaleMode", {"fill", "crop", "pad"}), padding ? padding->Integer() : -1});
+    file.transforms.emplace_back(
+        ScaleSettings{block.Get("width").Integer(), block.Get("height").Integer(), block.Get("channels").Integer(),
+                      WordOf(block, "interpolations", {"linear", "nearest", "cubic", "lanczos"}),
+                      WordOf(block, "scaleMode", {"fill", "crop", "pad"}), padding ? padding->Integer() : -1});
 }
 
 void AddColor(const Block& block, FileSettings& file)
@@ -218,8 +218,9 @@ void ReadDeserializers(const Block& reader, ReaderSettings& settings)
     for (const Setting& item : reader.Get("deserializers").Items())
     {
         const Block block = item.AsBlock();
-        const size_t format = ReaderChoice(block.Get("type"), {"CNTKTextFormatDeserializer", "CNTKBinaryFormatDeserializer",
-                                                               "ImageDeserializer", "Base64ImageDeserializer"});
+        const size_t format =
+            ReaderChoice(block.Get("type"), {"CNTKTextFormatDeserializer", "CNTKBinaryFormatDeserializer",
+                                             "ImageDeserializer", "Base64ImageDeserializer"});
         settings.files.push_back(ReadFile(block, static_cast<Format>(format), true));
         settings.maxErrors = std::max(settings.maxErrors, block.Count("maxErrors", 0));
     }
@@ -246,7 +247,8 @@ ReaderSettings ReadReader(const Block& reader, bool randomizesByDefault)
     else
         settings.files.push_back(ReadFile(reader, static_cast<Format>(kind), false));
 
-    const std::optional<Setting> randomize = randomizesByDefault ? reader.Find("randomize") : reader.FindOwn("randomize");
+    const std::optional<Setting> randomize =
+        randomizesByDefault ? reader.Find("randomize") : reader.FindOwn("randomize");
     const std::string word = randomize ? Lowercase(randomize->Text()) : "";
     settings.randomizes = randomize ? word == "auto" || (word != "none" && randomize->Flag()) : randomizesByDefault;
     if (const std::optional<Setting> window = reader.Find("randomizationWindow"))

@@ -63,14 +63,17 @@ void ReadSchedules(const Block& sgd, size_t truncationLength, SgdSettings& setti
 {
     const PerEpoch<size_t>& sizes = settings.minibatchSizes;
     const bool isTruncated = sgd.Flag("truncated", false) && truncationLength != 0;
-    const auto slots = [&](size_t epoch) { return isTruncated ? std::max<size_t>(1, sizes[epoch] / truncationLength) : 1; };
+    const auto slots = [&](size_t epoch) {
+        return isTruncated ? std::max<size_t>(1, sizes[epoch] / truncationLength) : 1;
+    };
 
     const auto [rateForm, rate] = OneOf(sgd, {"learningRatesPerSample", "learningRatesPerMB"});
     if (rate)
     {
         const PerEpoch<double> given = NumbersOf(rate, 0, HUGE_VAL);
         settings.epochsWithRate = given.values.size();
-        const size_t epochs = std::max(given.values.size(), rateForm == 0 ? 0 : sizes.values.size() + (isTruncated ? 1 : 0));
+        const size_t epochs =
+            std::max(given.values.size(), rateForm == 0 ? 0 : sizes.values.size() + (isTruncated ? 1 : 0));
         for (size_t epoch = 0; epoch < epochs; ++epoch)
         {
             const size_t samples = rateForm == 0 ? 1 : sizes[epoch] * (epoch == 0 ? 1 : slots(epoch - 1));
@@ -144,10 +147,12 @@ AutoAdjustSettings ReadAutoAdjust(const Block& sgd, const PerEpoch<size_t>& size
     if (!given)
         return adjust;
     const Block block = given->AsBlock();
-    const std::vector kinds{Rate::Scheduled,         Rate::SearchBeforeEpoch, Rate::AdjustAfterEpoch, Rate::Scheduled,
-                            Rate::SearchBeforeEpoch, Rate::AdjustAfterEpoch,  Rate::SearchBeforeEpoch, Rate::AdjustAfterEpoch};
+    const std::vector kinds{Rate::Scheduled,         Rate::SearchBeforeEpoch, Rate::AdjustAfterEpoch,
+                            Rate::Scheduled,         Rate::SearchBeforeEpoch, Rate::AdjustAfterEpoch,
+                            Rate::SearchBeforeEpoch, Rate::AdjustAfterEpoch};
     if (const std::optional<Setting> rate = block.Find("autoAdjustLR"))
-        adjust.rate = kinds[rate->Choice({"None", "SearchBeforeEpoch", "AdjustAfterEpoch", "False", "BeforeEpoch", "AfterEpoch", "Before", "After"})];
+        adjust.rate = kinds[rate->Choice({"None", "SearchBeforeEpoch", "AdjustAfterEpoch", "False", "BeforeEpoch",
+                                          "AfterEpoch", "Before", "After"})];
     adjust.reduceIfGainBelow = block.Number("reduceLearnRateIfImproveLessThan", adjust.reduceIfGainBelow);
     adjust.increaseIfGainAbove = block.Number("increaseLearnRateIfImproveMoreThan", adjust.increaseIfGainAbove);
     adjust.decreaseFactor = block.Number("learnRateDecreaseFactor", adjust.decreaseFactor);
@@ -194,7 +199,8 @@ void ReadDataParallel(const Block& block, size_t elementBits, ParallelSettings& 
 
 void ReadMerging(const Block& block, ParallelSettings& parallel)
 {
-    if (const auto [form, size] = OneOf(block, {"blockSize", "blockSizePerWorker", "syncPeriod", "syncFrequencyInFrames"});
+    if (const auto [form, size] =
+            OneOf(block, {"blockSize", "blockSizePerWorker", "syncPeriod", "syncFrequencyInFrames"});
         size)
     {
         parallel.blockSize = size->Count(1);

@@ -10,8 +10,9 @@ cntk::ImageTransform TransformOf(const TransformSettings& settings)
 {
     if (const auto* crop = std::get_if<CropSettings>(&settings))
     {
-        cntk::ImageTransform transform = cntk::ReaderCrop(Wide(crop->type).c_str(), crop->size, crop->sideRatio,
-                                                          crop->areaRatio, crop->aspectRatio, Wide(crop->jitter).c_str());
+        cntk::ImageTransform transform =
+            cntk::ReaderCrop(Wide(crop->type).c_str(), crop->size, crop->sideRatio, crop->areaRatio, crop->aspectRatio,
+                             Wide(crop->jitter).c_str());
         if (crop->mirrors)
             transform[L"hflip"] = *crop->mirrors;
         return transform;

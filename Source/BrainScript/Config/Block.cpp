@@ -35,7 +35,8 @@ void CollectWarnings(const SettingTable& table, const std::set<std::string>& var
             continue;
         const std::string suggestion = DidYouMean(setting->name, table.namesAskedFor);
         const std::string& chars = setting->text.Chars();
-        const bool isIdleCommand = isTop && OpensBlock(setting->text) && (suggestion.empty() || Lowercase(chars).find("action") < chars.size());
+        const bool isIdleCommand = isTop && OpensBlock(setting->text) &&
+                                   (suggestion.empty() || Lowercase(chars).find("action") < chars.size());
         if (isIdleCommand)
             continue;
         const std::string message =
