@@ -103,7 +103,7 @@ class Errors(ConfigTest):
             sgd("gradUpdateType=AdaGard"): "did you mean 'AdaGrad'?",
             sgd("trainCriterionNodeName=sse"): "no such node: did you mean 'se'?",
             "reader=[input=[x=[dim=2]]]": "the stream 'x' has 2 values a sample, but the network's input has 1",
-            "reader=[input={X={dim=1;format=dense;alias=x};y={dim=1;format=dense}}]": "no stream for the input 'x': did",
+            "reader=[input={X={dim=1;format=dense;alias=x};y={dim=1;format=dense}}]": "input 'x': did you mean 'X'?",
         }.items():
             with self.subTest(argument):
                 self.assert_refused([argument], message)

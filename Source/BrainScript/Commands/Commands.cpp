@@ -229,6 +229,8 @@ JobSettings ReadJob(const Block& config, const std::vector<std::filesystem::path
     }
     const std::optional<Setting> parallel = config.Find("parallelTrain");
     job.isParallel = parallel && !parallel->IsBlock() ? parallel->Flag() : hasPeers;
+    if (config.Flag("forceConstantRandomSeed", false))
+        config.Get("forceConstantRandomSeed").Refuse("is not supported: give the parameters a randomSeed instead");
     job.doneFile = PortablePath(config.Text("doneFile"));
 
     const std::optional<Setting> list = config.Find("command");
