@@ -136,7 +136,7 @@ BOOST_AUTO_TEST_CASE(NodesThatMoveElements)
     const auto value = [](const std::u16string& operation, const Model::Names& inputs, const std::string& fields,
                           size_t version = 31) {
         Model model(version);
-        model.Input(u"x", {2, 2}).Parameter(u"low", {1}, {2}).Parameter(u"high", {1}, {3});
+        model.Input(u"x", {2, 2}).Parameter(u"low", {1, 1}, {2}).Parameter(u"high", {1}, {3});
         return NodeValue(Loaded(model.Node(u"z", operation, inputs, fields).Bytes()), L"z", {{L"x", {1, 2, 3, 4}}});
     };
     BOOST_TEST(value(u"TransposeDimensions", {u"x"}, Raw(1, 2)) == (Numbers{1, 3, 2, 4}));
@@ -148,6 +148,7 @@ BOOST_AUTO_TEST_CASE(NodesThatMoveElements)
     BOOST_TEST(value(u"RowStack", {u"x", u"x"}, Raw(1)) == (Numbers{1, 2, 1, 2, 3, 4, 3, 4}));
     BOOST_TEST(value(u"RowRepeat", {u"x"}, Raw(2L)) == (Numbers{1, 2, 3, 4, 1, 2, 3, 4}));
     BOOST_TEST(value(u"Clip", {u"low", u"high", u"x"}, "") == (Numbers{2, 2, 3, 3}));
+    BOOST_TEST(value(u"ClassificationError", {u"x", u"x", u"low"}, "") == Numbers{0});
     BOOST_TEST(value(u"SumColumnElements", {u"x"}, "") == Numbers{10});
 }
 

@@ -148,7 +148,9 @@ void AddPlainNodes(NodeReaders& readers)
     for (const Renaming& each : FirstTwoSwapped)
         add(each.operation, [code = each.code](const Use& use) {
             std::vector<Variable> operands{use[1], use[0]};
-            for (size_t i = 2; i < use.node.inputs.size(); ++i)
+            if (code == OpCode::ClassificationError && use.node.inputs.size() == 3)
+                operands.push_back(use.Reshaped(2, {1})); // topN, which V1 keeps as a matrix
+            for (size_t i = operands.size(); i < use.node.inputs.size(); ++i)
                 operands.push_back(use[i]);
             return Apply(code, operands, {}, use.name);
         });
