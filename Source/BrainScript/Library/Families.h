@@ -1,0 +1,46 @@
+// The native functions of the standard library, by family, and what they share.
+#pragma once
+
+#include "BrainScript/Library/Builder.h"
+
+namespace lockstep::brainscript
+{
+void DefineInputs(Builder& builder);
+void DefineParameters(Builder& builder);
+void DefineElementwise(Builder& builder);
+void DefineProducts(Builder& builder);
+void DefineShapes(Builder& builder);
+void DefineImages(Builder& builder);
+void DefineSequences(Builder& builder);
+void DefineCriteria(Builder& builder);
+void DefineEditing(Builder& builder);
+
+/// Defines a node without settings: every positional argument is an input.
+void DefinePlainNode(Builder& builder, const std::string& signature, const NodeMaker& make,
+                     Node::Form form = Node::Form::Plain);
+
+Node* ConstantNode(const Call& call, double value, Dimensions shape);
+
+/// Throws unless `imageLayout` is the one with the channels last.
+void RequireChannelsLast(const Call& call);
+
+/// 0 while a dimension is open, and for a shape of which nothing is known.
+size_t ElementsOf(const Dimensions& shape);
+
+/// BrainScript counts axes from 1.
+inline cntk::Axis StaticAxis(size_t number)
+{
+    return cntk::Axis(static_cast<int>(number) - 1);
+}
+
+cntk::NDArrayViewPtr ViewOf(const std::vector<double>& values, const cntk::NDShape& shape, cntk::DataType type,
+                            const cntk::DeviceDescriptor& device);
+
+cntk::Variable AsVector(const cntk::Variable& x);
+
+/// One number for each sample, with the shape [1]. The reduction is "Sum", "Max" and so on.
+cntk::Variable ReducedSample(const cntk::Variable& x, const std::wstring& reduction, const std::wstring& name = L"");
+
+/// The sum over all elements of all samples, with the shape [1].
+cntk::Variable MinibatchTotal(const cntk::Variable& x, const std::wstring& name = L"");
+} // namespace lockstep::brainscript

@@ -1,0 +1,183 @@
+// Convolution, pooling and batch normalization.
+#include "BrainScript/Library/Families.h"
+#include "BrainScript/Text/Words.h"
+
+#include <algorithm>
+
+namespace lockstep::brainscript
+{
+namespace
+{
+// A list with too few entries repeats its last one up to the window's rank.
+template <typename Item>
+std::vector<Item> Stretched(const Call& call, const char* name, std::vector<Item> list, size_t rank)
+{
+    if (list.empty())
+        call.Fail(name, fmt::format("{} cannot be empty", name));
+    list.resize(std::max(list.size(), rank), list.back());
+    return list;
+}
+
+template <typename Item>
+std::vector<Item> Padded(std::vector<Item> list, size_t rank, Item filler)
+{
+    list.resize(std::max(list.size(), rank), filler);
+    return list;
+}
+
+struct Window
+{
+    explicit Window(const Call& call)
+        : kernel(Stretched(call, "kernelDims", call.Sizes("kernelDims"), 0)),
+          stride(Stretched(call, "stride", call.Sizes("stride"), kernel.size())),
+          lowerPad(Stretched(call, "lowerPad", call.Sizes("lowerPad"), kernel.size())),
+          upperPad(Stretched(call, "upperPad", call.Sizes("upperPad"), kernel.size())),
+          autoPadding(Stretched(call, "autoPadding", call.Booleans("autoPadding"), kernel.size()))
+    {
+        RequireChannelsLast(call);
+        const auto pads = [&](size_t axis) {
+            return (axis < lowerPad.size() && lowerPad[axis] != 0) || (axis < upperPad.size() && upperPad[axis] != 0);
+        };
+        for (size_t axis = 0; axis < autoPadding.size(); ++axis)
+            hasOwnPadding = hasOwnPadding || (!autoPadding[axis] && pads(axis));
+        if (hasOwnPadding && std::ranges::count(autoPadding, true) != 0)
+            call.Fail("autoPadding on some axes with lowerPad or upperPad on others is not supported");
+    }
+
+    Dimensions kernel, stride, lowerPad, upperPad;
+    std::vector<bool> autoPadding;
+    bool hasOwnPadding = false;
+};
+
+struct ConvolutionSettings
+{
+    Window window;
+    size_t maps;
+    std::vector<bool> sharing;
+    Dimensions dilation;
+    bool isTransposed;
+    Dimensions outputShape;
+};
+
+cntk::Variable Convolved(Operands& in, ConvolutionSettings settings)
+{
+    // The kernel spans the axes that its dimensions leave out.
+    Window& window = settings.window;
+    const Dimensions image = in.Shape(1);
+    for (size_t axis = window.kernel.size(); axis < image.size(); ++axis)
+        window.kernel.push_back(image[axis]);
+    for (size_t axis = window.stride.size(); axis < image.size(); ++axis)
+        window.stride.push_back(image[axis]);
+
+    // Whatever their shape, the weights lie in memory kernel by kernel.
+    const size_t taps = std::max<size_t>(ElementsOf(window.kernel), 1);
+    const size_t maps = settings.maps != 0 ? settings.maps : ElementsOf(in.Shape(0)) / taps;
+    Dimensions shape = window.kernel;
+    shape.push_back(maps);
+    in.Infer(0, in.Shape(0).size() == 2 ? Dimensions{maps, taps} : shape);
+    const cntk::Variable weights = in.Shape(0) == shape ? in[0] : cntk::Variable(cntk::Reshape(in[0], shape));
+
+    const size_t rank = image.size();
+    const std::vector<bool> sharing = Padded(settings.sharing, rank, true);
+    const Dimensions dilation = Padded<size_t>(settings.dilation, rank, 1);
+    if (window.hasOwnPadding)
+        return cntk::Internal::Convolution(weights, in[1], window.stride, sharing, Padded<size_t>(window.lowerPad, rank, 0),
+                                           Padded<size_t>(window.upperPad, rank, 0), dilation, settings.isTransposed,
+                                           settings.outputShape, 1, 0, in.name);
+    return cntk::Internal::Convolution(weights, in[1], window.stride, sharing, Padded(window.autoPadding, rank, false),
+                                       dilation, settings.isTransposed, settings.outputShape, 1, 0, in.name);
+}
+
+Value ConvolutionNode(const Call& call, bool isTransposed)
+{
+    Node* weights = NodeArgument(call, "weightNode");
+    Node* input = NodeArgument(call, "inputValueNode");
+    const Window window(call);
+    const size_t rank = window.kernel.size();
+    const ConvolutionSettings settings{window,
+                                       ElementsOf(call.Sizes("mapDims")),
+                                       Stretched(call, "sharing", call.Booleans("sharing"), rank),
+                                       Stretched(call, "dilation", call.Sizes("dilation"), rank),
+                                       isTransposed,
+                                       isTransposed && !call.IsNone("outputShape") ? call.Sizes("outputShape") : Dimensions{0}};
+    return NewNode(call, "Convolution", {weights, input}, [settings](Operands& in) { return Convolved(in, settings); });
+}
+
+Value PoolingNode(const Call& call)
+{
+    Node* input = NodeArgument(call, "input");
+    const std::string kind = Lowercase(call.String("poolKind"));
+    if (kind != "max" && kind != "average")
+        call.Fail("poolKind", "poolKind must be 'max' or 'average'");
+    const cntk::PoolingType type = kind == "max" ? cntk::PoolingType::Max : cntk::PoolingType::Average;
+    const bool roundsUp = call.Boolean("ceilOutDim");
+    const bool countsPadding = call.Boolean("includePad");
+    return NewNode(call, "Pooling", {input}, [=, window = Window(call)](Operands& in) {
+        if (window.hasOwnPadding)
+            return cntk::Pooling(in[0], type, window.kernel, window.stride, window.lowerPad, window.upperPad, roundsUp,
+                                 countsPadding, in.name);
+        return cntk::Pooling(in[0], type, window.kernel, window.stride, window.autoPadding, roundsUp, countsPadding, in.name);
+    });
+}
+
+Value UnpoolingNode(const Call& call)
+{
+    Node* values = NodeArgument(call, "unpoolInput");
+    Node* pooled = NodeArgument(call, "poolInput");
+    const Window window(call);
+    if (window.hasOwnPadding)
+        call.Fail("lowerPad and upperPad are not supported here: use autoPadding");
+    return NewNode(call, "MaxUnpooling", {values, pooled}, [window](Operands& in) {
+        return cntk::Unpooling(in[0], in[1], cntk::PoolingType::Max, window.kernel, window.stride, window.autoPadding, in.name);
+    });
+}
+
+Value RegionPoolingNode(const Call& call)
+{
+    Node* input = NodeArgument(call, "input");
+    Node* regions = NodeArgument(call, "ROIs");
+    return NewNode(call, "ROIPooling", {input, regions}, [shape = call.Sizes("shape"), scale = call.Number("spatialScale")](Operands& in) {
+        return cntk::ROIPooling(in[0], in[1], cntk::PoolingType::Max, shape, scale, in.name);
+    });
+}
+
+Value BatchNormalizationNode(const Call& call)
+{
+    std::vector<Node*> inputs;
+    for (const std::string& name : call.frame.function->positional)
+        inputs.push_back(NodeArgument(call, name));
+    inputs.push_back(call.IsNone("runCount") ? ConstantNode(call, 0, {1}) : NodeArgument(call, "runCount"));
+    RequireChannelsLast(call);
+    const bool isSpatial = call.Boolean("spatial");
+    const double memory = call.Number("normalizationTimeConstant");
+    const double blend = call.Number("blendTimeConstant");
+    const double epsilon = call.Number("epsilon");
+    const bool usesCudnn = !call.Boolean("useCntkEngine");
+    const bool isUnregularized = call.Boolean("disableRegularization");
+    return NewNode(call, "BatchNormalization", inputs, [=](Operands& in) {
+        const Dimensions image = in.Shape(0);
+        for (size_t i = 1; i <= 4; ++i)
+            in.Infer(i, {isSpatial && !image.empty() ? image.back() : ElementsOf(image), 1});
+        return cntk::BatchNormalization(in[0], in[1], in[2], in[3], in[4], in[5], isSpatial, memory, blend, epsilon,
+                                        usesCudnn, isUnregularized, in.name);
+    });
+}
+} // namespace
+
+void DefineImages(Builder& builder)
+{
+    const std::string window = "kernelDims, stride = 1, autoPadding = true, lowerPad = 0, upperPad = 0, imageLayout = 'CHW'";
+    const std::string convolution = "(weightNode, inputValueNode, " + window +
+                                    ", mapDims = 0, sharing = true, dilation = 1, maxTempMemSizeInSamples = 0";
+    builder.DefineNode("Convolution" + convolution + ")", [](Call& call) { return ConvolutionNode(call, false); });
+    builder.DefineNode("ConvolutionTranspose" + convolution + ", outputShape = None)",
+                       [](Call& call) { return ConvolutionNode(call, true); });
+    builder.DefineNode("Pooling(input, poolKind, " + window + ", ceilOutDim = false, includePad = false)", PoolingNode);
+    builder.DefineNode("MaxUnpooling(unpoolInput, poolInput, " + window + ")", UnpoolingNode);
+    builder.DefineNode("ROIPooling(input, ROIs, shape, spatialScale = 0.0625)", RegionPoolingNode);
+    builder.DefineNode("BatchNormalization(input, scale, bias, runMean, runVariance, runCount = None, spatial = false, "
+                       "normalizationTimeConstant = 0, blendTimeConstant = 0, epsilon = 0.00001, useCntkEngine = true, "
+                       "disableRegularization = false, imageLayout = 'CHW')",
+                       BatchNormalizationNode);
+}
+} // namespace lockstep::brainscript

@@ -1,0 +1,49 @@
+// From a description to a network.
+#include "BrainScript/Library/Families.h"
+#include "BrainScript/Library/Graph.h"
+
+namespace lockstep::brainscript
+{
+namespace
+{
+// Those that the model must have as outputs to keep all the others.
+std::vector<cntk::Variable> RootsOf(const Graph& graph)
+{
+    std::set<const Node*> used;
+    for (const Node* node : graph.nodes)
+        if (node->output.IsOutput())
+            used.insert(node->inputs.begin(), node->inputs.end());
+    std::vector<cntk::Variable> roots;
+    for (const Node* node : graph.nodes)
+        if (!node->tags.empty() || !used.contains(node))
+            roots.push_back(node->output);
+    return roots;
+}
+} // namespace
+
+Network BuildNetwork(const SourceText& source, const BuildOptions& options)
+{
+    const auto builder = std::make_shared<Builder>(options);
+    Graph* graph = nullptr;
+    std::vector<Stage> stages;
+    Interpreter::WithDeepStack([&] {
+        const Value value = builder->Evaluate(source);
+        graph = As<Record>(value) ? GraphOf(*builder, *As<Record>(value)) : As<Graph>(value);
+        if (!graph)
+            Fail(source.At(0), "this is {}, but must be a record of nodes or a network", KindOf(value));
+        if (graph->nodes.empty())
+            Fail(source.At(0), "this network has no nodes");
+        stages = StagesOf(*graph);
+    });
+    std::vector<Statistic> statistics = Realize(stages, options);
+
+    const cntk::FunctionPtr model = cntk::Combine(RootsOf(*graph));
+    Annotate(*model, *graph);
+    Network network = NetworkOf(model);
+    for (const Stage& stage : stages)
+        network.description.insert(network.description.end(), stage.nodes.begin(), stage.nodes.end());
+    network.statistics = std::move(statistics);
+    network.builder = builder;
+    return network;
+}
+} // namespace lockstep::brainscript

@@ -1,0 +1,128 @@
+// What a model needs beside its graph to be a network. It is kept in the custom attributes of the root.
+#include "BrainScript/Library/Families.h"
+#include "BrainScript/Library/Graph.h"
+#include "BrainScript/Text/Words.h"
+
+#include <algorithm>
+
+namespace lockstep::brainscript
+{
+namespace
+{
+constexpr const wchar_t* NotesKey = L"brainScript";
+constexpr size_t NotesVersion = 1;
+
+// Breadth first, so that a name that occurs twice means the variable that is nearer to the roots.
+std::vector<cntk::Variable> VariablesBelow(std::vector<cntk::Variable> variables)
+{
+    std::unordered_set<cntk::Variable> seen(variables.begin(), variables.end());
+    for (size_t next = 0; next < variables.size(); ++next)
+        if (const cntk::FunctionPtr owner = variables[next].Owner())
+            for (const cntk::Variable& input : owner->Inputs())
+                if (seen.insert(input).second)
+                    variables.push_back(input);
+    return variables;
+}
+
+std::string OperationOf(const cntk::Variable& variable)
+{
+    if (variable.IsOutput())
+        return Narrow(variable.Owner()->OpName());
+    return variable.IsInput() ? "InputValue" : "LearnableParameter";
+}
+
+// A value for the whole minibatch becomes equal shares, one for each of the samples that it comes from.
+cntk::Variable PerSample(const cntk::Variable& value)
+{
+    if (!value.DynamicAxes().empty())
+        return value;
+    for (const cntk::Variable& source : VariablesBelow({value}))
+        if (!source.DynamicAxes().empty())
+        {
+            const cntk::Variable ones =
+                cntk::ReconcileDynamicAxes(cntk::Constant::Scalar(value.GetDataType(), 1), source);
+            return cntk::ElementTimes(cntk::ElementDivide(value, MinibatchTotal(ones)), ones, value.Name());
+        }
+    return value;
+}
+
+void GuessRoles(Network& network)
+{
+    network.features = network.model->Arguments();
+    for (const cntk::Variable& output : network.model->Outputs())
+    {
+        const std::string operation = OperationOf(output);
+        const bool isLoss = operation == "CrossEntropyWithSoftmax" || operation == "SquaredError";
+        (isLoss ? network.criteria : operation == "ClassificationError" ? network.evaluations : network.outputs).push_back(output);
+    }
+}
+
+void ReadNotes(Network& network, const cntk::Dictionary& notes)
+{
+    if (const size_t version = notes[L"version"].Value<size_t>(); version > NotesVersion)
+        Fail({}, "the model's notes have version {}, but this Lockstep reads only up to {}", version, NotesVersion);
+    const auto nodeNamed = [&](const std::wstring& name) {
+        const auto found = network.nodes.find(Narrow(name));
+        if (found == network.nodes.end())
+            Fail({}, "the model's notes name the node '{}', which it does not have", Narrow(name));
+        return found->second;
+    };
+    const std::vector<cntk::DictionaryValue> noNames;
+    const cntk::Dictionary noEntries;
+    for (const Role& role : Roles)
+        for (const cntk::DictionaryValue& name : notes.GetOrElse(Wide(role.tag), noNames))
+            (network.*role.variables).push_back(nodeNamed(name.Value<std::wstring>()));
+    for (const auto& [name, multiplier] : notes.GetOrElse(L"learningRateMultipliers", noEntries))
+        network.learningRateMultipliers[nodeNamed(name)] = multiplier.Value<double>();
+    for (const auto& [name, operation] : notes.GetOrElse(L"operations", noEntries))
+        if (network.nodes.contains(Narrow(name)))
+            network.operations[Narrow(name)] = Narrow(operation.Value<std::wstring>());
+}
+} // namespace
+
+void Annotate(cntk::Function& model, const Graph& graph)
+{
+    cntk::Dictionary operations;
+    cntk::Dictionary multipliers;
+    for (const auto& [name, node] : graph.byName)
+    {
+        operations[Wide(name)] = Wide(node->operation);
+        if (node->output.IsParameter() && node->learningRateMultiplier != 1)
+            multipliers[Wide(name)] = node->learningRateMultiplier;
+    }
+    cntk::Dictionary notes;
+    notes.Add(L"version", NotesVersion, L"operations", operations, L"learningRateMultipliers", multipliers);
+    for (const Role& role : Roles)
+    {
+        std::vector<cntk::DictionaryValue> names;
+        for (const Node* node : graph.nodes)
+            if (node->tags.contains(role.tag) && !node->name.empty())
+                names.emplace_back(Wide(node->name));
+        notes[Wide(role.tag)] = std::move(names);
+    }
+    model.RootFunction()->GetCustomAttributes()[NotesKey] = std::move(notes);
+}
+
+Network NetworkOf(const cntk::FunctionPtr& model)
+{
+    Network network;
+    network.model = model;
+    for (const cntk::Variable& variable : VariablesBelow(model->Outputs()))
+        if (const std::string name = Narrow(variable.Name()); !name.empty() && network.nodes.emplace(name, variable).second)
+            network.operations[name] = OperationOf(variable);
+
+    const cntk::Dictionary& attributes = model->RootFunction()->GetCustomAttributes();
+    if (attributes.Contains(NotesKey))
+        ReadNotes(network, attributes[NotesKey].Value<cntk::Dictionary>());
+    else
+        GuessRoles(network);
+    for (std::vector<cntk::Variable>* role : {&network.criteria, &network.evaluations})
+        std::ranges::transform(*role, role->begin(), PerSample);
+    return network;
+}
+
+Network LoadNetwork(const std::filesystem::path& path, const cntk::DeviceDescriptor& device)
+{
+    return NetworkOf(cntk::Function::Load(Wide(path.string()), device));
+}
+} // namespace lockstep::brainscript
