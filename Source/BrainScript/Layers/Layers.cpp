@@ -80,16 +80,7 @@ cntk::ParameterInitializer InitOf(const Call& call, const Dimensions& window = {
         call.Fail("init", "'bilinear' needs a convolution over two axes");
     if (!IsRandomInit(call))
         return init == "bilinear" ? cntk::BilinearInitializer(window[0], window[1]) : cntk::ConstantInitializer(0);
-    const double scale = call.Number("initValueScale");
-    try
-    {
-        return RandomInitializer(init.empty() ? "uniform" : init, scale, cntk::SentinelValueForAutoSelectRandomSeed, {},
-                                 cntk::SentinelValueForInferParamInitRank, cntk::SentinelValueForInferParamInitRank);
-    }
-    catch (const std::invalid_argument& error)
-    {
-        call.Fail("init", error.what());
-    }
+    return InitializerOf(call);
 }
 
 size_t SizeOrZero(const Call& call, const std::string& name)

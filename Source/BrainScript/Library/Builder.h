@@ -40,8 +40,10 @@ Node* ToNode(const Call& call, const Value& value, const Position& position);
 Node* NewNode(const Call& call, std::string operation, std::vector<Node*> inputs, NodeMaker make,
               Node::Form form = Node::Form::Plain);
 
-/// What the call's `init` and `initValueScale` mean. Only a random one, without a `randomSeed`, takes the next seed.
-cntk::ParameterInitializer InitializerOf(const Call& call, int outputRank = 1, int filterRank = 0);
+/// The random initializer that the call's `init` and `initValueScale` stand for.
+cntk::ParameterInitializer InitializerOf(const Call& call, unsigned long seed = cntk::SentinelValueForAutoSelectRandomSeed,
+                                         int outputRank = cntk::SentinelValueForInferParamInitRank,
+                                         int filterRank = cntk::SentinelValueForInferParamInitRank);
 
 /// The layers, which Layers/ defines.
 void DefineLayers(Builder& builder);

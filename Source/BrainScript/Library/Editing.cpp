@@ -80,7 +80,7 @@ cntk::Variable WithOwnParameters(const cntk::Variable& made, Operands& in, bool 
             const cntk::NDArrayViewPtr value = variable.GetValue()->DeepClone(false);
             const std::wstring name = in.name + L"." + variable.Name();
             const cntk::Variable copy = freezes || variable.IsConstant() ? cntk::Variable(cntk::Constant(value, name))
-                                                                         : cntk::Parameter(value, name);
+                                                                         : cntk::Variable(cntk::Parameter(value, name));
             replacements[variable] = copies.emplace(variable, copy).first->second;
         }
     }

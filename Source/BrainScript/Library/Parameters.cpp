@@ -85,9 +85,11 @@ cntk::Variable MakeFromInitializer(Operands& in)
     const cntk::ParameterInitializer& initializer = node.initializer.value(); // NOLINT(bugprone-unchecked-optional-access)
     if (node.learningRateMultiplier == 0 && initializer.Contains(L"value"))
         return cntk::Constant(node.shape, in.type, initializer[L"value"].Value<double>(), in.device, in.name);
-    const cntk::Parameter parameter(node.shape, in.type, initializer, in.device, in.name);
+    cntk::Parameter parameter(node.shape, in.type, initializer, in.device, in.name);
     const cntk::NDArrayViewPtr value = parameter.Value(); // If the initializer does not fit, this is where to say so.
-    return node.learningRateMultiplier == 0 ? cntk::Variable(cntk::Constant(value, in.name)) : parameter;
+    if (node.learningRateMultiplier == 0)
+        return cntk::Constant(value, in.name);
+    return parameter;
 }
 
 void TakeValues(const Call& call, Node& node, Matrix matrix)
@@ -99,37 +101,6 @@ void TakeValues(const Call& call, Node& node, Matrix matrix)
             return cntk::Constant(view, in.name);
         return cntk::Parameter(view, in.name);
     };
-}
-
-cntk::ParameterInitializer NamedInitializer(const Call& call, const std::string& init, int outputRank, int filterRank)
-{
-    using Ranked = cntk::ParameterInitializer (*)(double, int, int, unsigned long);
-    static const std::map<std::string, Ranked> ranked{
-        {"normal", cntk::NormalInitializer},       {"xavier", cntk::XavierInitializer},
-        {"glorotUniform", cntk::GlorotUniformInitializer}, {"glorotNormal", cntk::GlorotNormalInitializer},
-        {"heUniform", cntk::HeUniformInitializer}, {"heNormal", cntk::HeNormalInitializer}};
-    std::vector<std::string> names{"zero", "uniform", "uniform1", "gaussian", "TruncNormal"};
-    for (const auto& [name, function] : ranked)
-        names.push_back(name);
-    if (std::ranges::count(names, init) == 0)
-        call.Fail("init", fmt::format("there is no init '{}'{}", init, DidYouMean(init, names)));
-    if (init == "zero")
-        return cntk::ConstantInitializer(0);
-
-    const int given = call.frame.arguments.contains("randomSeed") ? call.Integer("randomSeed") : -1;
-    const unsigned long seed = given < 0 ? Builder::Of(call).NextSeed() : static_cast<unsigned long>(given);
-    const double scale = call.Number("initValueScale");
-    if (!std::isfinite(scale) || scale < 0)
-        call.Fail("initValueScale", "initValueScale must be 0 or more");
-    if (scale == 0)
-        return cntk::ConstantInitializer(0);
-    if (init == "uniform" || init == "uniform1")
-        return cntk::UniformInitializer(init == "uniform" ? 0.05 * scale : scale, seed);
-    if (init == "TruncNormal")
-        return cntk::TruncatedNormalInitializer(scale, seed);
-    if (init == "gaussian") // Its deviation is 0.2 / sqrt(fan-in).
-        return cntk::HeNormalInitializer(scale * 0.2 / std::numbers::sqrt2, outputRank, filterRank, seed);
-    return ranked.at(init)(scale, outputRank, filterRank, seed);
 }
 
 // Without `init`, whichever source of values is given decides.
@@ -153,7 +124,9 @@ Value ParameterNode(const Call& call, const Dimensions& shape, int outputRank, i
         call.Fail("learningRateMultiplier", "learningRateMultiplier must be 0 or more");
 
     const std::string init = InitOf(call);
-    if (init == "fromValue" || init == "fixedValue")
+    if (init == "zero")
+        node->initializer = cntk::ConstantInitializer(0);
+    else if (init == "fromValue" || init == "fixedValue")
         node->initializer = cntk::ConstantInitializer(call.Number(init == "fromValue" ? "initValue" : "value"));
     else if (init == "bilinear")
         node->initializer = cntk::BilinearInitializer(node->shape[0], node->shape[shape.size() > 1 ? 1 : 0]);
@@ -171,7 +144,11 @@ Value ParameterNode(const Call& call, const Dimensions& shape, int outputRank, i
         TakeValues(call, *node, ReadMatrix(call, "initFromFilePath", file));
     }
     else
-        node->initializer = NamedInitializer(call, init, outputRank, filterRank);
+    {
+        const int given = call.Integer("randomSeed");
+        const unsigned long seed = given < 0 ? Builder::Of(call).NextSeed() : static_cast<unsigned long>(given);
+        node->initializer = InitializerOf(call, seed, outputRank, filterRank);
+    }
     return node;
 }
 
@@ -185,10 +162,31 @@ Node* FixedValueNode(const Call& call, double value, Dimensions shape)
 }
 } // namespace
 
-cntk::ParameterInitializer InitializerOf(const Call& call, int outputRank, int filterRank)
+cntk::ParameterInitializer InitializerOf(const Call& call, unsigned long seed, int outputRank, int filterRank)
 {
-    const std::string init = call.String("init");
-    return NamedInitializer(call, init.empty() ? "uniform" : init, outputRank, filterRank);
+    using Ranked = cntk::ParameterInitializer (*)(double, int, int, unsigned long);
+    static const std::map<std::string, Ranked> ranked{
+        {"normal", cntk::NormalInitializer},       {"xavier", cntk::XavierInitializer},
+        {"glorotUniform", cntk::GlorotUniformInitializer}, {"glorotNormal", cntk::GlorotNormalInitializer},
+        {"heUniform", cntk::HeUniformInitializer}, {"heNormal", cntk::HeNormalInitializer}};
+    const std::string init = call.String("init").empty() ? "uniform" : call.String("init");
+    std::vector<std::string> names{"uniform", "uniform1", "gaussian", "TruncNormal"};
+    for (const auto& [name, function] : ranked)
+        names.push_back(name);
+    if (std::ranges::count(names, init) == 0)
+        call.Fail("init", fmt::format("there is no init '{}'{}", init, DidYouMean(init, names)));
+    const double scale = call.Number("initValueScale");
+    if (!std::isfinite(scale) || scale < 0)
+        call.Fail("initValueScale", "initValueScale must be 0 or more");
+    if (scale == 0)
+        return cntk::ConstantInitializer(0);
+    if (init == "uniform" || init == "uniform1")
+        return cntk::UniformInitializer(init == "uniform" ? 0.05 * scale : scale, seed);
+    if (init == "TruncNormal")
+        return cntk::TruncatedNormalInitializer(scale, seed);
+    if (init == "gaussian") // Its deviation is 0.2 / sqrt(fan-in).
+        return cntk::HeNormalInitializer(scale * 0.2 / std::numbers::sqrt2, outputRank, filterRank, seed);
+    return ranked.at(init)(scale, outputRank, filterRank, seed);
 }
 
 Node* ConstantNode(const Call& call, double value, Dimensions shape)
