@@ -103,6 +103,8 @@ Scores Trainee::Train(EpochReader& reader, const EpochPlan& plan, const std::fun
             if (dropout->Attributes()[L"dropoutRate"] != cntk::DictionaryValue(*rate))
                 dropout->SetAttribute(L"dropoutRate", *rate);
     m_learners.BeginEpoch(plan.epoch, plan.rate);
+    if (m_setup.gradientBits != 0) // CNTK's epochs begin without residues, which a checkpoint clears.
+        std::ranges::for_each(m_trainer->ParameterLearners(), &cntk::Learner::CreateCheckpoint);
     m_tally.Clear();
     if (m_merger)
         m_merger->BeginEpoch();
