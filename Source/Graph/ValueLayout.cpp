@@ -7,10 +7,21 @@
 #include "Tensor/SampleOrigin.h"
 
 #include <algorithm>
+#include <numeric>
 #include <span>
 
 namespace lockstep
 {
+namespace
+{
+// A reader's value always ends in an axis of steps and one of sequences.
+size_t ReadSampleSize(const CNTK::Value& value)
+{
+    const std::vector<size_t>& dimensions = value.Shape().Dimensions();
+    return std::accumulate(dimensions.begin(), dimensions.end() - 2, size_t{1}, std::multiplies<>());
+}
+} // namespace
+
 NDShape SampleShape(const Variable& variable, const CNTK::Value& value)
 {
     NDShape shape = variable.Shape();
@@ -24,13 +35,13 @@ NDShape SampleShape(const Variable& variable, const CNTK::Value& value)
             shape[axis] = 1;
         }
 
-    if (!Access::Origin(value))
+    if (!Access::Origin(value) || (open.size() > 1 && value.Shape().Rank() == shape.Rank() + 2))
         for (const size_t axis : open)
             shape[axis] = axis < value.Shape().Rank() ? value.Shape()[axis] : 1;
     else if (open.size() == 1)
-        shape[open[0]] = std::max<size_t>(value.Shape()[0] / shape.TotalSize(), 1);
+        shape[open[0]] = std::max<size_t>(ReadSampleSize(value) / shape.TotalSize(), 1);
     else if (!open.empty())
-        ThrowInvalidArgument("a reader's samples have no axes, so they cannot settle {}", Describe(variable));
+        ThrowInvalidArgument("a reader's samples lack the axes to settle {}", Describe(variable));
     if (shape.TotalSize() == 0)
         ThrowInvalidArgument("{} does not fit {}: a sample cannot be empty", Describe(value), Describe(variable));
     return shape;
@@ -46,8 +57,8 @@ void ReadLayout(const Variable& variable, const NDShape& sampleShape, const CNTK
     const bool isFromReader = Access::Origin(value) != nullptr;
     if (isFromReader)
     {
-        if (dimensions[0] != sampleShape.TotalSize())
-            refuse(fmt::format("its stream has {} values a sample, not {}", dimensions[0], sampleShape.TotalSize()));
+        if (const size_t size = ReadSampleSize(value); size != sampleShape.TotalSize())
+            refuse(fmt::format("its stream has {} values a sample, not {}", size, sampleShape.TotalSize()));
     }
     else
     {
@@ -61,7 +72,7 @@ void ReadLayout(const Variable& variable, const NDShape& sampleShape, const CNTK
             refuse("the first axis of a sparse value must belong to the sample");
     }
 
-    const std::span<const size_t> dynamic = dimensions.subspan(isFromReader ? 1 : sample.size());
+    const std::span<const size_t> dynamic = isFromReader ? dimensions.last(2) : dimensions.subspan(sample.size());
     if (dynamic.size() > 2)
         refuse("only an axis of steps and one of sequences may follow the variable's shape");
     const size_t axisCount = variable.DynamicAxes().size();
