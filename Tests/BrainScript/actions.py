@@ -61,7 +61,7 @@ class Models(ConfigTest):
     def test_dump_node(self):
         self.cntk("command=fit:dump", "dump=[action=dumpNode]")
         text = self.read("out/model.__AllNodes__.txt")
-        for line in ("se=SquareError ( y , z )", "w=LearnableParameter [1,1]", "x=InputValue [ 1 ]"):
+        for line in ("z=ElementTimes ( w , x )", "w=LearnableParameter [1,1]", "x=InputValue [ 1 ]"):
             self.assertIn("\n" + line, text)
         for choice in ("nodeName=w", 'nodeNameRegex="[vw]\\d*"'):
             self.cntk("command=dump", f"dump=[action=dumpnode;{choice};printMetadata=false;outputFile=w.txt]")

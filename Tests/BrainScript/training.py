@@ -117,7 +117,7 @@ class AutoAdjust(ConfigTest):
         log = self.adjusted("learningRatesPerSample=0.015625:0.5", "learnRateDecreaseFactor=0.03125")
         w, _ = descend(0, EPOCH, RATE)
         w, _ = descend(w, EPOCH, 0.5)
-        self.assertEqual(re.findall(r"Finished Epoch\[ (\d)", log), ["1", "2", "3", "3", "3"][: len(rates(log))])
+        self.assertEqual(re.findall(r"Finished Epoch\[ (\d)", log), ["1", "2"] + ["3"] * (len(rates(log)) - 2))
         self.assertEqual(rates(log)[:4], [RATE, 0.5, 0.5, RATE])
         self.assert_close(losses(log)[2:4], [descend(w, EPOCH, 0.5)[1], descend(w, EPOCH, RATE)[1]])
         self.assertIn("rolling back to) previous model with best training-criterion value: out/model.2.", log)

@@ -48,7 +48,6 @@ public:
             Scores scores =
                 m_trainee->Train(reader, plan, [&](size_t count) { progress.AfterMinibatch(count, *m_trainee); });
             m_state.samplesSeen += scores.front().samples;
-            m_state.minibatchSize = plan.minibatchSize;
             progress.EndEpoch(scores, m_state);
             if (validation)
             {
@@ -87,13 +86,20 @@ private:
         m_trainee->Restore(states);
     }
 
+    // The first searches compare what they find with these.
+    void BeginState()
+    {
+        m_state.minibatchSize = m_sgd.minibatchSizes[m_done];
+        m_state.rate = 0.5 / static_cast<double>(m_state.minibatchSize);
+    }
+
     void Start(EpochReader& reader)
     {
         const Network network = Build(m_command.network, m_session.options);
         if (!network.statistics.empty())
             PrecomputeStatistics(network, reader);
         Adopt(network);
-        m_state.rate = 0.5 / static_cast<double>(m_sgd.minibatchSizes[0]);
+        BeginState();
         OnMain([&] {
             std::filesystem::remove(m_files.Checkpoint(0));
             SaveModel(m_files.Model(0));
@@ -144,8 +150,7 @@ private:
     {
         m_done = epochsDone;
         m_log.Line("Starting from checkpoint. Loading network from '{}'.", m_files.Model(m_done));
-        m_state.minibatchSize = m_sgd.minibatchSizes[m_done];
-        m_state.rate = 0.5 / static_cast<double>(m_state.minibatchSize);
+        BeginState();
         if (const std::optional<TrainingState> state = Reload())
         {
             m_state = *state;
@@ -216,7 +221,7 @@ private:
         if (!m_sgd.adjust.adjustsMinibatch || m_done < m_sgd.minibatchSizes.values.size())
             return m_sgd.minibatchSizes[m_done];
         const size_t size = SearchMinibatchSize(m_sgd, m_done, m_state, m_rateChange, TrialOn(reader), m_log);
-        if (size != m_state.minibatchSize)
+        if (size != std::exchange(m_state.minibatchSize, size))
             m_log.Line("Minibatch size adapted to {}.", size);
         return size;
     }
