@@ -124,7 +124,9 @@ class Writing(ConfigTest):
 
     def test_the_image_reader_crops_the_centre(self):
         self.write_images()
-        reader = "reader={readerType=ImageReader;file=map.txt;x={width=2;height=1;channels=3;sideRatio=1};y={labelDim=2}}"
+        reader = (
+            "reader={readerType=ImageReader;file=map.txt;x={width=2;height=1;channels=3;sideRatio=1};y={labelDim=2}}"
+        )
         self.assertEqual(self.written(reader, "Shape=2:1:3", "show=[format=[precisionFormat=.0]]"), "6 9 5 8 4 7\n")
 
     def test_images_and_text_together(self):

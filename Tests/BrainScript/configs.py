@@ -21,6 +21,10 @@ class Files(ConfigTest):
                 self.assertNotIn("warning", log)
                 self.assertTrue((self.folder / "out/new/model").exists())
 
+    def test_no_break_spaces_from_a_web_page_are_spaces(self):
+        self.write("pasted.cntk", LINE.replace("\n", " # remark\n").replace(" ", "\N{NO-BREAK SPACE}"))
+        self.assertEqual(losses(self.cntk(config="pasted.cntk")), losses(self.afresh()))
+
     def test_files_and_arguments_apply_in_order(self):
         self.write("jobs/rate.cntk", sgd("learningRatesPerSample=$Rate$") + "\nRate=0.5\ninclude=jobs/all.cntk\n")
         self.write("jobs/all.cntk", "include=line.cntk\nRate=0.25\ninclude = rate.cntk\n")

@@ -17,7 +17,7 @@ struct TrainingState
     size_t samplesSeen = 0;
     double rate = 0;
     double previousCriterion = HUGE_VAL;
-    size_t minibatchSize = 0; ///< From the last search.
+    size_t minibatchSize = 0;         ///< From the last search.
     std::map<std::string, Best> best; ///< By criterion.
 };
 

@@ -10,6 +10,7 @@ namespace
 {
 constexpr std::string_view Openers = "[{(\"";
 constexpr std::string_view Closers = "]})\"";
+constexpr std::string_view NoBreakSpace = "\xC2\xA0";
 constexpr std::string_view Blanks = " \t\n";
 
 bool IsIn(char c, std::string_view set)
@@ -169,7 +170,14 @@ SourceText WithoutComments(const SourceText& text)
     bool isLineBlank = true;
     for (size_t i = 0; i < chars.size(); ++i)
     {
-        if (chars[i] == '#' && (isLineBlank || (!isQuoted && IsIn(chars[i - 1], Blanks))))
+        if (!isQuoted && chars.compare(i, NoBreakSpace.size(), NoBreakSpace) == 0)
+        {
+            kept.Append(text.Slice(begin, i));
+            kept.Append(" ", text.At(i));
+            begin = ++i + 1;
+            continue;
+        }
+        if (chars[i] == '#' && (isLineBlank || (!isQuoted && (i == begin || IsIn(chars[i - 1], Blanks)))))
         {
             kept.Append(text.Slice(begin, i));
             begin = i = std::min(chars.find('\n', i), chars.size());

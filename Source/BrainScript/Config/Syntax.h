@@ -35,7 +35,8 @@ struct SettingTable
     size_t expandedBytes = 0;
 };
 
-/// A comment begins with a # that is first on its line or follows a space.
+/// A comment begins with a # that is first on its line or follows a space. No-break spaces, which come with text
+/// from web pages, become plain ones.
 SourceText WithoutComments(const SourceText& text);
 
 /// Without the spaces around it, and then without the quotes.
