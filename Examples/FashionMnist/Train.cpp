@@ -5,6 +5,7 @@
 // NAME is one of those in Distribute, below. FOLDER holds train.ctf and test.ctf, which convert.py writes. The trained
 // model is saved there too.
 #include <CNTKLibrary.h>
+#include <Lockstep/Layers.h>
 
 #include <chrono>
 #include <cstdio>
@@ -41,29 +42,23 @@ Recipe LongRecipe()
     return {{0.002, 0.002, 0.002, 0.0015, 0.0015, 0.001, 0.001, 0.0007, 0.0005, 0.0003, 0.0002, 0.0001}, 0.25, 0.3};
 }
 
-FunctionPtr ConvolutionLayer(const Variable& input, size_t maps, const DeviceDescriptor& device)
+// The bias comes after the pooling, which leaves it a quarter of the elements.
+FunctionPtr Stage(const Variable& input, size_t maps)
 {
-    const size_t channels = input.Shape()[2];
-    const Parameter kernel({3, 3, channels, maps}, DataType::Float, HeUniformInitializer(1, -1, 2), device);
-    const Parameter bias({1, 1, maps}, 0.0F, device);
-    const auto features = Convolution(kernel, input, {1, 1, channels}, {true}, {true, true, false});
-    return ReLU(Pooling(features, PoolingType::Max, {2, 2}, {2, 2}) + bias);
+    const auto features =
+        Layers::Convolution(maps, {3, 3}, {.pad = true, .bias = false, .init = HeUniformInitializer()})(input);
+    const auto pooled = Layers::MaxPooling({2, 2}, {.stride = 2})(features);
+    return ReLU(pooled + Parameter({1, 1, maps}, 0.0F));
 }
 
-FunctionPtr DenseLayer(const Variable& input, size_t outputs, const DeviceDescriptor& device)
+FunctionPtr Network(const Variable& pixels, const Recipe& recipe)
 {
-    const Parameter weights(NDShape{outputs}.AppendShape(input.Shape()), DataType::Float, GlorotUniformInitializer(),
-                            device);
-    return Times(weights, input) + Parameter({outputs}, 0.0F, device);
-}
-
-FunctionPtr Network(const Variable& pixels, const Recipe& recipe, const DeviceDescriptor& device)
-{
-    const auto image = ElementTimes(Constant::Scalar(1.0F / 255, device), pixels);
-    auto features = ConvolutionLayer(ConvolutionLayer(image, 32, device), 64, device);
-    if (recipe.featureDropout > 0)
-        features = Dropout(features, recipe.featureDropout);
-    return DenseLayer(Dropout(ReLU(DenseLayer(features, 128, device)), recipe.hiddenDropout), Classes, device);
+    using namespace Layers;
+    const auto image = ElementTimes(Constant::Scalar(1.0F / 255, DeviceDescriptor::UseDefaultDevice()), pixels);
+    const Layer classifier =
+        Sequential({recipe.featureDropout > 0 ? Dropout(recipe.featureDropout) : Layer(),
+                    Dense(128, {.activation = ReLU}), Dropout(recipe.hiddenDropout), Dense(Classes)});
+    return classifier(Stage(Stage(image, 32), 64));
 }
 
 DistributedLearnerPtr Distribute(const LearnerPtr& learner, const std::string& name)
@@ -104,7 +99,7 @@ void Run(const Recipe& recipe, const std::string& learnerName)
 
     const auto features = InputVariable({Side, Side, 1}, DataType::Float, L"x");
     const auto labels = InputVariable({Classes}, DataType::Float, L"y");
-    const auto model = Network(features, recipe, device);
+    const auto model = Network(features, recipe);
     const auto loss = CrossEntropyWithSoftmax(model, labels);
     const auto error = ClassificationError(model, labels);
 

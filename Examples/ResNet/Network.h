@@ -2,6 +2,7 @@
 #pragma once
 
 #include <CNTKLibrary.h>
+#include <Lockstep/Layers.h>
 
 namespace resnet
 {
@@ -9,17 +10,9 @@ using namespace CNTK;
 
 inline FunctionPtr NormalizedConvolution(const Variable& input, size_t size, size_t maps, size_t stride)
 {
-    const size_t channels = input.Shape()[2];
-    const Parameter kernel({size, size, channels, maps}, DataType::Float, HeNormalInitializer(1, -1, 2));
-    const auto features = Convolution(kernel, input, {stride, stride, channels}, {true}, {true, true, false});
-
-    const Parameter scale({maps}, 1.0F);
-    const Parameter bias({maps}, 0.0F);
-    const Constant runningMean({maps}, 0.0F);
-    const Constant runningVariance({maps}, 0.0F);
-    const auto runningCount = Constant::Scalar(0.0F);
-    return BatchNormalization(features, scale, bias, runningMean, runningVariance, runningCount, /*spatial=*/true,
-                              /*normalizationTimeConstant=*/1024);
+    const auto features = Layers::Convolution(
+        maps, {size, size}, {.stride = stride, .pad = true, .bias = false, .init = HeNormalInitializer()})(input);
+    return Layers::BatchNormalization({.spatial = true, .normalizationTimeConstant = 1024})(features);
 }
 
 inline FunctionPtr ResidualBlock(const Variable& input, size_t maps, size_t stride)
@@ -39,8 +32,6 @@ inline FunctionPtr Network(const Variable& pixels, size_t blocksPerStage, size_t
         for (size_t block = 0; block < blocksPerStage; ++block)
             features = ResidualBlock(features, firstMaps << stage, stage > 0 && block == 0 ? 2 : 1);
 
-    const Variable pooled = Pooling(features, PoolingType::Average, NDShape::Unknown());
-    const Parameter weights(NDShape{classes}.AppendShape(pooled.Shape()), DataType::Float, GlorotUniformInitializer());
-    return Plus(Times(weights, pooled), Parameter({classes}, 0.0F), L"scores");
+    return Layers::Dense(classes)(Layers::AveragePooling(NDShape::Unknown())(features), L"scores");
 }
 } // namespace resnet

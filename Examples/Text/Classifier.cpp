@@ -18,8 +18,8 @@ void Run(size_t sweeps)
     // A text has many words but one topic, which therefore has no sequence axis.
     const Variable word = InputVariable({Words}, true, DataType::Float, L"word");
     const Variable topic = InputVariable({Topics}, true, DataType::Float, L"topic", {Axis::DefaultBatchAxis()});
-    const FunctionPtr states = Lstm(Dropout(Embedding(word, 64), 0.3), 64);
-    const FunctionPtr model = Dense(Dropout(Sequence::ReduceMax(states), 0.3), Topics);
+    const FunctionPtr states = Lstm(Sequential({Embedding(64), Dropout(0.3)})(word), 64);
+    const FunctionPtr model = Sequential({Dropout(0.3), Dense(Topics)})(Sequence::ReduceMax(states));
 
     const auto learner = AdamLearner(model->Parameters(), TrainingParameterPerSampleSchedule(0.005),
                                      MomentumSchedule(0.9), true, MomentumSchedule(0.999));

@@ -1,7 +1,8 @@
-// The layers, the loops and the main function that the two programs share.
+// The recurrence, the loops and the main function that the two programs share.
 #pragma once
 
 #include <CNTKLibrary.h>
+#include <Lockstep/Layers.h>
 
 #include <cstdio>
 #include <filesystem>
@@ -10,29 +11,16 @@
 namespace text
 {
 using namespace cntk;
+using namespace cntk::Layers;
 
-inline Parameter Weights(size_t outputs, size_t inputs)
-{
-    return {{outputs, inputs}, DataType::Float, GlorotUniformInitializer()};
-}
-
-/// Of a sparse input, this product only looks up columns.
-inline FunctionPtr Embedding(const Variable& oneHot, size_t size)
-{
-    return Times(Weights(size, oneHot.Shape()[0]), oneHot);
-}
-
-inline FunctionPtr Dense(const Variable& x, size_t size)
-{
-    return Times(Weights(size, x.Shape()[0]), x) + Parameter({size}, 0.0F);
-}
-
-/// It is written for one step. Placeholders stand for the step before, until the last line closes the loop.
+/// Layers::LSTM would do, but this shows how to write a recurrence of your own. It is written for one step.
+/// Placeholders stand for the step before, until the last line closes the loop.
 inline FunctionPtr Lstm(const Variable& x, size_t size)
 {
     const Variable outputBefore = PlaceholderVariable({size}, x.DynamicAxes());
     const Variable cellBefore = PlaceholderVariable({size}, x.DynamicAxes());
-    const FunctionPtr gates = Dense(x, 4 * size) + Times(Weights(4 * size, size), outputBefore);
+    const FunctionPtr fromState = Linear(4 * size, {.bias = false})(outputBefore);
+    const FunctionPtr gates = Linear(4 * size)(x) + fromState;
     const auto gate = [&, width = static_cast<int>(size)](int i) {
         return Slice(gates, {Axis(0)}, {i * width}, {(i + 1) * width});
     };

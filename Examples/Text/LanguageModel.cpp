@@ -41,7 +41,7 @@ void Run(size_t sweeps)
 
     const Variable character = InputVariable({Characters}, true, DataType::Float, L"character");
     const Variable next = InputVariable({Characters}, true, DataType::Float, L"next");
-    const FunctionPtr model = Dense(Lstm(Embedding(character, 32), 128), Characters);
+    const FunctionPtr model = Dense(Characters)(Lstm(Embedding(32)(character), 128));
     const FunctionPtr loss = CrossEntropyWithSoftmax(model, next);
     const FunctionPtr bits = ElementTimes(loss, Constant::Scalar(1 / std::log(2.0F)));
 
