@@ -1,5 +1,6 @@
 // The `lockstep` program.
 #include "BrainScript/Actions/Program.h"
+#include "BrainScript/Port/Port.h"
 #include "Tools/Agent.h"
 #include "Tools/Data.h"
 #include "Tools/Guardian.h"
@@ -26,7 +27,7 @@ int Run(int argc, char** argv)
     if (command == lockstep::tools::AgentSubcommand)
         return lockstep::tools::RunGuarded([&] { return lockstep::tools::RunAgent(arguments); });
     if (!command.empty() && !command.starts_with('-'))
-        lockstep::tools::RequireChoice("the subcommand", command, {"run", "check", "inspect", "convert"});
+        lockstep::tools::RequireChoice("the subcommand", command, {"run", "check", "inspect", "convert", "port"});
 
     CLI::App app("Tools for Lockstep's jobs, models and data", "lockstep");
     app.require_subcommand(1);
@@ -59,9 +60,24 @@ int Run(int argc, char** argv)
     convert->add_option("OUTPUT", output, "The CBF file, which is replaced only once it is whole")->required();
     addStreamOption(convert);
     convert->add_option("--chunk-bytes", chunkBytes, "The size of the units of shuffling")->capture_default_str();
+
+    lockstep::tools::Words settings;
+    bool force = false;
+    CLI::App* port = app.add_subcommand("port", "Write a C++ program that trains like a BrainScript config");
+    port->add_option("CONFIG", file, "What `cntk` takes as configFile")->required();
+    port->add_option("SETTINGS", settings, "More arguments of `cntk`, such as command=train or DataDir=data");
+    port->add_option("-o,--output", output, "The folder for the program")->required();
+    port->add_flag("--force", force, "Replace the files that are there");
     CLI11_PARSE(app, argc, argv);
 
-    if (convert->parsed())
+    if (port->parsed())
+    {
+        settings.insert(settings.begin(), file.starts_with("configFile=") ? file : "configFile=" + file);
+        const auto warn = [](const std::string& warning) { std::cerr << warning << '\n'; };
+        for (const std::filesystem::path& path : lockstep::brainscript::Port(settings, output, force, warn))
+            std::cout << "wrote " << path.string() << '\n';
+    }
+    else if (convert->parsed())
     {
         lockstep::tools::ConvertData(file, output, streams, chunkBytes);
     }

@@ -56,6 +56,7 @@ void DefineLayer(Builder& builder, const std::string& signature, const std::stri
             return application.Apply(call.Get("activation"),
                                      {call.interpreter.Later(sum, application.frame.position, &application.frame)});
         });
+        layer->call = &call.frame;
         layer->value = apply;
         return apply;
     });

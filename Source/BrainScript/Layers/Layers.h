@@ -22,6 +22,7 @@ struct LayerDescription
     Dimensions size;      ///< Of the output, or its channels.
     Dimensions window;
     Options options;
+    const Frame* call = nullptr;
     const Object* value = nullptr; ///< What the call returned, whose bindings name it.
 
     std::optional<cntk::Layers::Layer> made;

@@ -1,0 +1,111 @@
+// Inputs, parameters and constants.
+#include "BrainScript/Port/Terms.h"
+#include "BrainScript/Text/Words.h"
+
+namespace lockstep::brainscript::port
+{
+namespace
+{
+constexpr size_t MostLiteralElements = 1000;
+
+bool IsStatistic(const Terms& terms, const cntk::Variable& variable)
+{
+    return std::ranges::any_of(terms.network.statistics, [&](const Statistic& own) { return own.value == variable; });
+}
+
+Code ShapeCode(Terms& terms, const cntk::Variable& variable, const Node* node)
+{
+    const cntk::NDShape& shape = variable.Shape();
+    if (node == nullptr || !node->frame->arguments.contains("dims"))
+        return ShapeValue(shape, "shape");
+    if (shape.Rank() == 1)
+        return "{" + Code(terms.Named(SizeValue(shape[0], "size"), node->frame, "dims")) + "}";
+    return terms.Named(ShapeValue(shape, "shape"), node->frame, "dims");
+}
+
+Code ValuesCode(Terms& terms, const cntk::Variable& stored, const Node* own, const Node* within)
+{
+    if (own != nullptr && own->initializer)
+    {
+        const Code init = InitializerCode(*own->initializer, true);
+        return own->initializer->Contains(L"value") ? init.pieces.at(1) : init;
+    }
+    if (own != nullptr && !own->valuesFile.empty())
+    {
+        terms.readsMatrices = true;
+        Piece path = NameValue(own->valuesFile.string());
+        path.hint = "path";
+        return Called("ReadMatrix", {path});
+    }
+    const std::vector<double> elements = StoredElements(stored);
+    if (std::ranges::count(elements, elements[0]) == std::ssize(elements))
+        return NumberValue(Unrounded(elements[0]), "initValue");
+    if (elements.size() > MostLiteralElements)
+        RefuseNode(within, fmt::format("its {} values come from a model or a literal, and the limit for those is {}: "
+                                       "in C++, use Function::Load and Clone", elements.size(), MostLiteralElements));
+    std::vector<Code> items;
+    items.reserve(elements.size());
+    for (const double element : elements)
+        items.emplace_back(NumberText(Unrounded(element)));
+    return "std::vector<double>{" + Joined(items) + "}";
+}
+} // namespace
+
+std::vector<double> StoredElements(const cntk::Variable& stored)
+{
+    const cntk::NDArrayViewPtr value = stored.GetValue();
+    const size_t size = stored.Shape().TotalSize();
+    if (value->GetDataType() == cntk::DataType::Float)
+        return {value->DataBuffer<float>(), value->DataBuffer<float>() + size};
+    return {value->DataBuffer<double>(), value->DataBuffer<double>() + size};
+}
+
+Term InputTerm(Terms& terms, const cntk::Variable& input, const Node* node)
+{
+    Term term;
+    term.label = Narrow(input.Name());
+    std::vector<Code> arguments{ShapeCode(terms, input, node), "Precision", QuotedWide(term.label)};
+    if (input.IsSparse())
+        arguments.insert(arguments.begin() + 1, "/*isSparse=*/true");
+    if (input.DynamicAxes() != cntk::Axis::DefaultInputVariableDynamicAxes())
+    {
+        std::vector<Code> axes;
+        std::ranges::transform(input.DynamicAxes(), std::back_inserter(axes), AxisText);
+        arguments.push_back("{" + Joined(axes) + "}");
+    }
+    term.code = Called("InputVariable", arguments);
+    term.isFixed = false;
+    term.isPinned = term.hasOwnLabel = true;
+    return term;
+}
+
+Term StoredTerm(Terms& terms, const cntk::Variable& stored, const Node* own, const Node* within)
+{
+    std::vector<Code> arguments{ShapeCode(terms, stored, own), ValuesCode(terms, stored, own, within)};
+    Term term;
+    term.isPinned = IsStatistic(terms, stored);
+    const std::string name = Narrow(stored.Name());
+    const auto multiplier = terms.network.learningRateMultipliers.find(stored);
+    const bool hasRate = multiplier != terms.network.learningRateMultipliers.end();
+    if (hasRate)
+        terms.rateMultipliers[name] = multiplier->second;
+    if (hasRate || (own != nullptr && std::ranges::count(own->bindings, nullptr, &Object::Binding::frame) != 0))
+        arguments.emplace_back(NameValue(name));
+    term.code = Called(stored.IsParameter() ? "Learned" : "Fixed", arguments);
+    term.hint = term.isPinned && own != nullptr ? (own->operation == "Mean" ? "mean" : "invStdDev") : stored.IsParameter() ? "weights" : "constant";
+    return term;
+}
+
+std::optional<Code> ScalarCode(const Terms& terms, const cntk::Variable& variable, const Node* node)
+{
+    if (!variable.IsConstant() || variable.Shape().TotalSize() != 1 || IsStatistic(terms, variable))
+        return std::nullopt;
+    // One that the config names may be shared on purpose, like the count of a batch normalization.
+    if (node != nullptr && !node->bindings.empty() && node->frame->position.file && !node->frame->position.file->isLibrary)
+        return std::nullopt;
+    const Piece value = NumberValue(Unrounded(StoredElements(variable)[0]), "value");
+    if (variable.Shape().Rank() == 0)
+        return Called("Scalar", {value});
+    return Called("Fixed", {ShapeValue(variable.Shape(), "shape"), value});
+}
+} // namespace lockstep::brainscript::port

@@ -1,0 +1,216 @@
+#include "BrainScript/Port/Port.h"
+
+#include "BrainScript/Port/Program.h"
+#include "BrainScript/Text/Words.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <fstream>
+
+namespace lockstep::brainscript::port
+{
+namespace
+{
+using Printer = std::function<void(const std::string&)>;
+
+constexpr const char* BuildFile = R"(cmake_minimum_required(VERSION 3.25)
+project(Train LANGUAGES CXX)
+
+if(NOT TARGET Lockstep::Lockstep)
+    find_package(Lockstep REQUIRED)
+endif()
+
+add_executable(train Train.cpp)
+target_compile_features(train PRIVATE cxx_std_20)
+target_link_libraries(train PRIVATE Lockstep::Lockstep)
+)";
+
+constexpr const char* MainFile = R"(// Ported from: {origin}
+// Run it where you ran `cntk`, alone or under any launcher:
+//
+//     mpiexec -n 4 train
+#include "Network.h"
+
+namespace
+{{
+{readers}{commands}void Run()
+{{
+    InitializeDistributed();
+{calls}}}
+}} // namespace
+
+int main()
+{{
+    try
+    {{
+{folder}        RunWorkers(Run);
+        return 0;
+    }}
+    catch (const std::exception& error)
+    {{
+        std::fprintf(stderr, "train: %s\n", error.what());
+        return 1;
+    }}
+}}
+)";
+
+constexpr const char* NetworkFile = R"(// The seeds are those that BrainScript gives the parameters. Any others would do as well.
+#pragma once
+
+#include "Support.h"
+)";
+
+class JobPorter
+{
+public:
+    JobPorter(const JobSettings& job, Printer print) : m_job(job), m_print(std::move(print))
+    {
+        m_options.type = job.type;
+        m_options.includeFolders = job.includeFolders;
+        m_options.print = m_print;
+    }
+
+    // The statements of Run.
+    std::string PortCommands()
+    {
+        std::string calls = m_job.threads == 0 ? "" : fmt::format("    SetMaxNumCPUThreads({});\n", m_job.threads);
+        if (const std::optional<int> device = m_job.commands.empty() ? std::nullopt : m_job.commands[0].deviceId)
+            calls += fmt::format("    DeviceDescriptor::TrySetDefaultDevice(DeviceDescriptor::{});\n",
+                                 *device < 0 ? "CPUDevice()" : fmt::format("GPUDevice({})", *device));
+        for (const Command& command : m_job.commands)
+        {
+            const auto* train = std::get_if<TrainCommand>(&command.settings);
+            const auto* test = std::get_if<TestCommand>(&command.settings);
+            if (train == nullptr && test == nullptr)
+            {
+                m_print(fmt::format("warning: the command '{}' is left out: the action {} is not ported", command.name, command.action));
+                calls += fmt::format("    // The command {}, with the action {}, is not ported.\n", CommentText(command.name), command.action);
+                continue;
+            }
+            std::string name = command.name;
+            name[0] = static_cast<char>(std::toupper(name[0]));
+            name = program.functions.Like(name);
+            const std::string body = train != nullptr ? Training(*train, name) : Testing(*test, name);
+            program.commands += fmt::format("void {}()\n{{\n{}}}\n\n", name, body);
+            calls += fmt::format("    {}();\n", name);
+        }
+        if (program.commands.empty())
+            throw std::runtime_error("there is nothing to port: no command has the action train or test");
+        return calls;
+    }
+
+    Program program;
+
+private:
+    std::string Training(const TrainCommand& train, const std::string& name)
+    {
+        const Network& network = m_networks[train.sgd.modelPath] = Build(train.network, m_options);
+        std::vector<cntk::Variable> tested;
+        for (const Command& command : m_job.commands)
+            if (const auto* test = std::get_if<TestCommand>(&command.settings))
+                for (const Setting& node : test->pass.nodes)
+                    if (network.nodes.contains(node.Text()))
+                        tested.push_back(network.nodes.at(node.Text()));
+        if (!train.sgd.tensorBoardFolder.empty())
+            m_print("warning: tensorBoardLogDir is left out: give the trainer a TensorBoardFileWriter");
+        return PortTraining(train, name, network, tested, program);
+    }
+
+    const Network& NetworkOfModel(const std::filesystem::path& path)
+    {
+        // The model of an epoch has a number after the path.
+        for (const std::filesystem::path& trained : {path, path.parent_path() / path.stem()})
+            if (m_networks.contains(trained))
+                return m_networks.at(trained);
+        return m_networks[path] = LoadNetwork(path, m_options.device);
+    }
+
+    std::string Testing(const TestCommand& test, const std::string& name)
+    {
+        const PassSettings& pass = test.pass;
+        if (pass.network.IsGiven())
+            throw std::runtime_error(fmt::format("cannot port the network builder of the command '{}': test a model file instead", name));
+        const Network& network = NetworkOfModel(pass.modelPath);
+        std::vector<std::string> names;
+        for (const Setting& node : pass.nodes)
+            if (network.nodes.contains(node.Text()))
+                names.push_back(QuotedWide(node.Text()));
+            else
+                m_print(Diagnostic("warning", node.Where(), fmt::format("the network has no node '{}'", node.Text())));
+        for (const std::vector<cntk::Variable>* role : {&network.evaluations, &network.criteria})
+            for (const cntk::Variable& node : pass.nodes.empty() ? *role : std::vector<cntk::Variable>())
+                if (const std::string quoted = QuotedWide(Narrow(node.Name())); std::ranges::count(names, quoted) == 0)
+                    names.push_back(quoted);
+        return fmt::format("    const FunctionPtr model = Function::Load({});\n"
+                           "    Totals totals(NodesNamed(model, {{{}}}));\n"
+                           "    Report(\"Final Results: %s\", Evaluate(totals, {}, /*minibatchSize=*/{}{}).c_str());\n",
+                           QuotedWide(pass.modelPath.string()), fmt::join(names, ", "),
+                           PortReader(pass.reader, name + "Reader", program), pass.minibatchSize,
+                           pass.epochSize == 0 ? "" : fmt::format(", /*epochSize=*/{}", pass.epochSize));
+    }
+
+    const JobSettings& m_job;
+    Printer m_print;
+    BuildOptions m_options;
+    std::map<std::filesystem::path, Network> m_networks; // By the path of their model.
+};
+
+bool HasOtherContents(const std::filesystem::path& path, const std::string& text)
+{
+    if (!std::filesystem::exists(std::filesystem::symlink_status(path)))
+        return false;
+    std::ifstream file(path, std::ios::binary);
+    return !std::filesystem::is_regular_file(path) || std::string(std::istreambuf_iterator<char>(file), {}) != text;
+}
+
+std::vector<std::filesystem::path> WriteFiles(const std::map<std::string, std::string>& files,
+                                              const std::filesystem::path& folder, bool overwrites)
+{
+    for (const auto& [name, text] : files)
+        if (!overwrites && HasOtherContents(folder / name, text))
+            throw std::runtime_error(fmt::format("'{}' exists, so nothing was written: choose another folder, or add --force",
+                                                 (folder / name).string()));
+    std::filesystem::create_directories(folder);
+    std::vector<std::filesystem::path> paths;
+    for (const auto& [name, text] : files)
+    {
+        std::ofstream file(paths.emplace_back(folder / name), std::ios::binary);
+        if (!(file << text).flush())
+            throw std::runtime_error(fmt::format("cannot write '{}': {}", paths.back().string(), std::strerror(errno)));
+    }
+    return paths;
+}
+} // namespace
+} // namespace lockstep::brainscript::port
+
+namespace lockstep::brainscript
+{
+std::vector<std::filesystem::path> Port(const std::vector<std::string>& arguments, const std::filesystem::path& folder,
+                                        bool overwrites, const std::function<void(const std::string&)>& print)
+{
+    const std::filesystem::path target = std::filesystem::absolute(folder).lexically_normal();
+    const std::filesystem::path start = std::filesystem::current_path();
+    const ConfigText text = ReadConfig(arguments); // It follows currentDirectory.
+    const Block config(text.text);
+    const JobSettings job = ReadJob(config, text.folders, true);
+    std::ranges::for_each(job.warnings, print);
+    std::string changeOfFolder;
+    if (const std::filesystem::path way = std::filesystem::current_path().lexically_relative(start); way != ".")
+        changeOfFolder = fmt::format("        std::filesystem::current_path({});\n", port::Quoted(way.string()));
+
+    cntk::DeviceDescriptor::TrySetDefaultDevice(cntk::DeviceDescriptor::CPUDevice());
+    port::JobPorter porter(job, print);
+    const std::string calls = porter.PortCommands();
+    const port::Program& program = porter.program;
+    const std::string main = fmt::format(
+        port::MainFile, fmt::arg("origin", port::CommentText(fmt::format("{}", fmt::join(arguments, " ")))),
+        fmt::arg("readers", program.readers), fmt::arg("commands", program.commands), fmt::arg("calls", calls),
+        fmt::arg("folder", changeOfFolder));
+    return port::WriteFiles({{"CMakeLists.txt", port::BuildFile},
+                             {"Train.cpp", port::Wrapped(main)},
+                             {"Network.h", port::Wrapped(port::NetworkFile + program.networks)},
+                             {"Support.h", port::SupportHeader(job.type, program.helpers)}},
+                            target, overwrites);
+}
+} // namespace lockstep::brainscript
