@@ -7,7 +7,7 @@ foreach(case IN LISTS cases)
         COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/recorded.py ${case} ${mpiexec})
 endforeach()
 
-foreach(suite configs training restarts actions parallel)
+foreach(suite configs training restarts actions parallel layers)
     lockstep_test(NAME brainscript/${suite} USES_MPI ENVIRONMENT ${environment}
         COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/${suite}.py)
 endforeach()
@@ -18,3 +18,12 @@ if(TARGET simulated-gpu)
             LOCKSTEP_KERNEL_CACHE=${CMAKE_CURRENT_BINARY_DIR}/kernels
         COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/devices.py)
 endif()
+
+# Ported programs find the library of this build as they would find an installed one.
+file(GENERATE OUTPUT LockstepConfig.cmake CONTENT "add_library(Lockstep::Lockstep SHARED IMPORTED)
+set_target_properties(Lockstep::Lockstep PROPERTIES IMPORTED_LOCATION \"$<TARGET_FILE:lockstep>\"
+    INTERFACE_INCLUDE_DIRECTORIES \"${PROJECT_SOURCE_DIR}/Include\")")
+lockstep_test(NAME brainscript/porting USES_MPI
+    ENVIRONMENT ${environment} Lockstep_DIR=${CMAKE_CURRENT_BINARY_DIR} CXX=${CMAKE_CXX_COMPILER}
+        "CXXFLAGS=${CMAKE_CXX_FLAGS} -O0 -Wall -Wextra -Werror"
+    COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/porting.py)

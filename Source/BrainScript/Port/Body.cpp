@@ -12,17 +12,6 @@ bool IsLong(const Code& code)
         length += !piece.key.empty() ? 2 : piece.kind == Piece::Kind::Text ? piece.text.size() : 3;
     return length > 70;
 }
-
-// What is between the brackets of "Plus(a, b)", with the comma replaced.
-Code AsInfix(const Term& term)
-{
-    Code code = term.code;
-    code.pieces.front().text.clear();
-    code.pieces.back().text.clear();
-    const auto comma = std::ranges::find(code.pieces, std::string(", "), &Piece::text);
-    comma->text = " " + term.infix + " ";
-    return code;
-}
 } // namespace
 
 Body::Body(const Scope& scope, const std::vector<Term*>& results, Identifiers taken)
@@ -105,19 +94,19 @@ void Body::JoinLayers(Term& term)
 Code Body::Expression(Term& term, std::vector<std::string>& held)
 {
     const bool hasLabel = m_scope.outer == nullptr && !term.label.empty() && !term.hasOwnLabel;
-    const bool isInfix = !term.infix.empty() && !hasLabel;
+    const bool isInfix = !term.infix.pieces.empty() && !hasLabel;
     Code code;
     bool isRight = false;
-    for (const Piece& piece : (isInfix ? AsInfix(term) : term.code).pieces)
+    for (const Piece& piece : (isInfix ? term.infix : term.code).pieces)
     {
         if (piece.operand == nullptr)
         {
-            isRight = isRight || piece.text == " " + term.infix + " ";
+            isRight = isRight || piece.text == " + " || piece.text == " - ";
             code += piece;
             continue;
         }
         const Code operand = Use(*piece.operand, &term, held);
-        const bool isSum = !piece.operand->infix.empty() && operand.pieces.size() > 1;
+        const bool isSum = !piece.operand->infix.pieces.empty() && operand.pieces.size() > 1;
         code += isInfix && isRight && isSum ? "(" + operand + ")" : operand;
     }
     if (!hasLabel)

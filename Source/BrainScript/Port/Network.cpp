@@ -4,6 +4,7 @@
 #include "BrainScript/Port/Program.h"
 #include "BrainScript/Text/Words.h"
 
+#include <boost/algorithm/string/split.hpp>
 #include <fmt/format.h>
 
 namespace lockstep::brainscript::port
@@ -18,6 +19,38 @@ std::string ConstantsText(const Terms& terms, const std::string& users)
             text += fmt::format("{} {} = {};\n", value.type == "size_t" ? "constexpr size_t" : "inline const NDShape",
                                 identifier, value.text);
     return text.empty() ? text : text + "\n";
+}
+
+// A line such as "h = Block(h, /*seed=*/12);" without its seed, and that seed.
+std::pair<std::string, long> SplitAtSeed(const std::string& line)
+{
+    const size_t end = line.size() - std::min<size_t>(line.size(), 2);
+    const std::string start = line.substr(0, line.substr(0, end).find_last_not_of("0123456789") + 1);
+    const bool assigns = line.find(" = ") == line.find(' ', 4) && line.ends_with(");") && start.size() < end;
+    if (!assigns || !(start.ends_with("/*seed=*/") || start.ends_with("seed + ")))
+        return {"", 0};
+    return {start, std::stol(line.substr(start.size()))};
+}
+
+// A stack of equal blocks becomes a loop.
+std::string WithLoops(const std::string& text, const std::string& counter)
+{
+    std::vector<std::string> lines;
+    boost::split(lines, text, [](char letter) { return letter == '\n'; });
+    std::vector<std::string> folded;
+    for (size_t first = 0, count = 1; first < lines.size(); first += count)
+    {
+        const auto [start, seed] = SplitAtSeed(lines[first]);
+        const long step = first + 1 < lines.size() ? SplitAtSeed(lines[first + 1]).second - seed : 0;
+        for (count = 1; !start.empty() && first + count < lines.size(); ++count)
+            if (SplitAtSeed(lines[first + count]) != std::pair(start, seed + step * static_cast<long>(count)))
+                break;
+        count = count < 3 ? 1 : count;
+        folded.push_back(count == 1 ? lines[first]
+                                    : fmt::format("    for (size_t {0} = 0; {0} < {1}; ++{0})\n    {2}{3} {4} {5} * {0});", counter,
+                                                  count, start, seed, step < 0 ? '-' : '+', std::abs(step)));
+    }
+    return fmt::format("{}", fmt::join(folded, "\n"));
 }
 
 std::string NetworkText(Terms& terms, size_t scores)
@@ -51,6 +84,7 @@ std::string NetworkText(Terms& terms, size_t scores)
             roots.push_back(terms.Of(statistic.value, nullptr));
         }
 
+    const std::string counter = terms.globals.Like("block");
     const std::string functions = ExtractFunctions(terms, roots);
     const Body body(terms.top, roots, terms.globals);
     const auto named = body.values.begin() + std::ssize(terms.needs.nodes);
@@ -64,7 +98,7 @@ std::string NetworkText(Terms& terms, size_t scores)
         members.push_back(".statistics = {" + Joined(entries) + "}");
     const std::string text = fmt::format("{}inline Network BuildNetwork()\n{{\n{}    return {{{}}};\n}}\n", functions,
                                          body.statements.Text(), Joined(members).Text());
-    return ConstantsText(terms, text) + text;
+    return ConstantsText(terms, text) + WithLoops(text, counter);
 }
 } // namespace
 

@@ -111,6 +111,19 @@ bool ClassifiesAlongFirstAxis(const cntk::FunctionPtr& block)
            block->BlockRoot()->RootFunction()->Inputs().back().Owner()->OpName() == L"TransposeTimes";
 }
 
+// The block does not keep its indices, but the call in the config does.
+std::string StepsPattern(const Node* node)
+{
+    std::vector<double> indices;
+    for (const char* name : {"beginIndex", "endIndex"})
+        if (node != nullptr && node->frame->arguments.contains(name))
+            if (const double* index = std::get_if<double>(&node->frame->arguments.at(name)->value))
+                indices.push_back(*index);
+    if (indices == std::vector{0.0, 1.0} || indices == std::vector{-1.0, 0.0})
+        return indices[0] == 0 ? "Sequence::First" : "Sequence::Last";
+    return indices.size() == 2 ? fmt::format("Sequence::Slice($0, {})", fmt::join(indices, ", ")) : "";
+}
+
 // Empty for a block that has to be written out.
 std::string PatternOf(const cntk::FunctionPtr& function, const std::string& op, double dropoutRate)
 {
@@ -209,7 +222,7 @@ std::optional<Term> OperatorTerm(const cntk::FunctionPtr& function, const Node* 
                                  const std::function<Code(const cntk::Variable&)>& operand)
 {
     const std::string op = Narrow(function->OpName());
-    std::string pattern = PatternOf(function, op, dropoutRate);
+    std::string pattern = op == "Sequence::Slice" ? StepsPattern(node) : PatternOf(function, op, dropoutRate);
     if (pattern.empty() && function->IsBlock())
         return std::nullopt;
     if (pattern.empty())
@@ -232,8 +245,9 @@ std::optional<Term> OperatorTerm(const cntk::FunctionPtr& function, const Node* 
             term.activation = pattern;
         pattern += "($*)";
     }
-    term.infix = op == "Plus" ? "+" : op == "Minus" ? "-" : "";
     term.code = Expanded(pattern, function, operands, operand);
+    if (op == "Plus" || op == "Minus")
+        term.infix = operand(operands[0]) + (op == "Plus" ? " + " : " - ") + operand(operands[1]);
     term.hint = op;
     term.hint[0] = static_cast<char>(std::tolower(op[0]));
     term.isFixed = op != "Dropout" && !op.starts_with("Random");

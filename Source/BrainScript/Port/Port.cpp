@@ -130,7 +130,7 @@ private:
     {
         const PassSettings& pass = test.pass;
         if (pass.network.IsGiven())
-            throw std::runtime_error(fmt::format("cannot port the network builder of the command '{}': test a model file instead", name));
+            throw std::runtime_error(fmt::format("cannot port the network builder of the command '{}': leave that out of command=", name));
         const Network& network = NetworkOfModel(pass.modelPath);
         std::vector<std::string> names;
         for (const Setting& node : pass.nodes)

@@ -41,7 +41,7 @@ struct Term
     Scope* scope = nullptr;
 
     std::string type = "Variable";
-    std::string infix;           ///< Such as "Plus", if `code` is "a + b".
+    Code infix;                  ///< "a + b", if `code` is "Plus(a, b)".
     bool takesLabel = false;     ///< As one more argument of the call that `code` ends in.
     bool hasOwnLabel = false;    ///< `code` gives it already.
     bool isFixed = true;         ///< It depends on no input, so it may move to where it is used.

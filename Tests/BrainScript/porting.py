@@ -1,0 +1,125 @@
+"""`lockstep port`: the programs that it writes train like their configs."""
+
+import random
+import re
+import shutil
+import unittest
+from pathlib import Path
+
+from support import CASES, LINE, LOCKSTEP, ConfigTest, numbers, sgd
+
+
+def results(log):
+    """The averages and counts of each epoch and of the last test."""
+    lines = re.findall(r"Finished Epoch.*", log) + re.findall(r"Final Results.*", log)[-1:]
+    return [float(number) for line in lines for pair in re.findall(r"= (\S+?)%? \* (\d+)", line) for number in pair]
+
+
+class Porting(ConfigTest):
+    def port(self, config, *arguments, status=0):
+        return self.execute(LOCKSTEP, "port", config, *arguments, "-o", "program", status=status)
+
+    def build(self):
+        self.execute("cmake", "-S", "program", "-B", "built", "-G", "Ninja")
+        self.execute("cmake", "--build", "built")
+
+    def launch(self, ranks, *arguments):
+        return self.execute(LOCKSTEP, "run", "backend=gloo", f"workers={ranks}", "timeout=100", *arguments)
+
+    def assert_trains_like(self, config, arguments, rank_counts):
+        for ranks in rank_counts:
+            shutil.rmtree(self.folder / "out", ignore_errors=True)
+            expected = results(self.launch(ranks, f"config={config}", *arguments))
+            self.assertGreater(len(expected), 8)
+            shutil.rmtree(self.folder / "out")
+            self.assert_close(results(self.launch(ranks, "--", "built/train")), expected, 1e-5)
+
+    def test_layers_blocks_and_recurrences(self):
+        shutil.copy(Path(__file__).with_name("ported.cntk"), self.folder)
+        draw = random.Random(1)
+        labels = ["1 0 0", "0 1 0", "0 0 1"]
+        steps = [sequence for sequence in range(10) for _ in range(1 + sequence % 3)]
+        images = [" ".join(f"{draw.uniform(-1, 3):.2f}" for _ in range(72)) for _ in steps]
+        lines = [f"{s} |image {image} |class {draw.choice(labels)}\n" for s, image in zip(steps, images, strict=True)]
+        self.write("train.ctf", "".join(lines))
+        self.port("ported.cntk")
+        network = self.read("program/Network.h")
+        for fragment in (
+            "constexpr size_t classes = 3;",
+            "Variable Normalized(const Variable& x, size_t maps, const PerAxis<size_t>& stride, unsigned long seed)",
+            "Variable Residual(const Variable& x, size_t maps, unsigned long seed)",
+            "for (size_t block = 0; block < 4; ++block)",
+            "const Variable lstm = LSTM(3,",
+            "Sequence::Last(z)",
+        ):
+            self.assertIn(fragment, network)
+        self.assertEqual(network.count(" Convolution("), 1)
+        self.build()
+        self.assert_trains_like("ported.cntk", [], (1, 2))
+
+    def test_block_momentum_and_resuming(self):
+        shutil.copytree(CASES / "block-momentum", self.folder, dirs_exist_ok=True)
+        arguments = ["makeMode=true", "modelPath=out/model", sgd("momentumPerMB=0.5:0.25")]
+        self.port("config.cntk", *arguments)
+        self.build()
+        self.assert_trains_like("config.cntk", arguments, (1, 2))
+        final = self.folder / "out/model"
+        self.assertIn("no further training", self.launch(2, "--", "built/train"))
+        tested = results(self.launch(2, "--", "built/train"))
+
+        # A folder in the way of the second epoch's model stops the job after the first.
+        shutil.rmtree(final.parent)
+        (self.folder / "out/model.2/file").mkdir(parents=True)
+        self.execute(LOCKSTEP, "run", "backend=gloo", "workers=2", "timeout=100", "--", "built/train", status=1)
+        shutil.rmtree(self.folder / "out/model.2")
+        resumed = self.launch(2, "--", "built/train")
+        self.assertEqual(numbers(r"Finished Epoch\[ (\d)", resumed), [2, 3])
+        self.assert_close(results(resumed)[-len(tested) :], tested)
+
+    def test_schedules_keep_their_units(self):
+        for settings, fragments in (
+            (
+                "learningRatesPerMB=0.3*2:0.1;momentumPerMB=0.9",
+                ["rate(EpochSpans{{2, 0.3}, {1, 0.1}}, EachEpoch, /*minibatchSize=*/4)", "(0.9, /*minibatchSize=*/4)"],
+            ),
+            (
+                "learningRatesPerSample=0.003;momentumAsTimeConstant=600",
+                ["rate(0.003, /*minibatchSize=*/1)", "MomentumAsTimeConstantSchedule(600)"],
+            ),
+        ):
+            self.write("rates.cntk", LINE.replace("learningRatesPerSample = 0.015625 ; momentumPerMB = 0", settings))
+            self.port("rates.cntk", "--force")
+            for fragment in fragments:
+                self.assertIn(fragment, self.read("program/Train.cpp"))
+
+    def test_text_stays_text(self):
+        self.write("odd.cntk", LINE.replace('"out/model"', "'a\" + \"\té??/'"))
+        self.port("odd.cntk", "Remark=x\\")
+        program = self.read("program/Train.cpp")
+        self.assertIn(r'modelPath = L"a\" + \"\011\u00e9??/";', program)
+        self.assertTrue(program.splitlines()[0].endswith("Remark=x_"))
+
+    def test_files_are_not_replaced_unasked(self):
+        self.port("line.cntk")
+        self.port("line.cntk")
+        self.write("program/Train.cpp", "mine")
+        (self.folder / "program/Network.h").unlink()
+        self.assertIn("--force", self.port("line.cntk", status=1))
+        self.assertEqual(self.read("program/Train.cpp"), "mine")
+        self.assertFalse((self.folder / "program/Network.h").exists())
+        self.port("line.cntk", "--force")
+        self.assertIn("void Fit()", self.read("program/Train.cpp"))
+
+    def test_what_is_not_ported_is_named(self):
+        for arguments, fragment in (
+            ([sgd("AutoAdjust=[autoAdjustLR=SearchBeforeEpoch]")], "cannot port autoAdjustLR"),
+            (["Prediction=w .* (x - Mean (Tanh (x)))"], "which is not an input"),
+            (["command=show", "show=[action=dumpNode]"], "nothing to port"),
+        ):
+            self.assertIn(fragment, self.port("line.cntk", *arguments, status=1))
+            self.assertFalse((self.folder / "program").exists())
+        log = self.port("line.cntk", "command=fit:show", "show=[action=dumpNode]")
+        self.assertIn("the command 'show' is left out", log)
+
+
+unittest.main()
