@@ -41,7 +41,9 @@ class Layers(ConfigTest):
 
     def test_layers(self):
         draw = random.Random(1)
-        self.write("images.ctf", "".join(f"0 |image {' '.join(str(draw.random()) for _ in range(32))}\n" for _ in "abc"))
+        self.write(
+            "images.ctf", "".join(f"0 |image {' '.join(str(draw.random()) for _ in range(32))}\n" for _ in "abc")
+        )
         options = ", cellShape = 5, usePeepholes = true, enableSelfStabilization = true"
         for layer, nodes in (
             (

@@ -84,7 +84,8 @@ void Body::JoinLayers(Term& term)
         chain.back() = before.withActivation;
         std::ranges::find(chain.back().pieces, std::string("activation"), &Piece::key)->text = term.activation;
     }
-    term.code = (chain.size() == 1 ? chain[0] : "Sequential({" + Joined(chain) + "})") + "(" + before.Operands(false).back() + ")";
+    term.code = (chain.size() == 1 ? chain[0] : "Sequential({" + Joined(chain) + "})") + "(" +
+                before.Operands(false).back() + ")";
     term.chain = chain;
     term.activation.clear();
     term.takesLabel = term.isLink = true;
@@ -134,7 +135,8 @@ Code Body::Use(Term& term, const Term* user, std::vector<std::string>& held)
     const Code value = Expression(term, own);
     if (!term.closing.pieces.empty())
         m_open.push_back(&term);
-    if (user == nullptr || m_uses[&term] > 1 || !NameOf(term).empty() || !term.closing.pieces.empty() || term.type != "Variable")
+    if (user == nullptr || m_uses[&term] > 1 || !NameOf(term).empty() || !term.closing.pieces.empty() ||
+        term.type != "Variable")
         return Declare(term, value, own, false);
     if ((user->isLink && !term.isFixed) || (term.isLink && user->Operands(false).size() > 1) || IsLong(value))
     {

@@ -32,8 +32,8 @@ private:
     std::map<const Term*, std::string> m_names;
     std::map<std::string, size_t> m_declarations; // The place of each variable's `const`.
     std::vector<Term*> m_order;
-    std::vector<Term*> m_open;           // Placeholders that wait for their closing.
-    std::vector<std::string> m_spare;    // Temporaries whose values have been used.
+    std::vector<Term*> m_open;        // Placeholders that wait for their closing.
+    std::vector<std::string> m_spare; // Temporaries whose values have been used.
 };
 
 /// Turns the scopes that come several times into functions, and returns their definitions. `roots` stay in the network.

@@ -91,7 +91,8 @@ bool IsReservedWord(const std::string& word)
         " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class"
         " co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype"
         " default delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline"
-        " int long mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register"
+        " int long mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public "
+        "register"
         " reinterpret_cast requires return short signed sizeof static static_assert static_cast struct switch template"
         " this thread_local throw true try typedef typeid typename union unsigned using virtual void volatile wchar_t"
         " while xor xor_eq assert errno stdin stdout stderr offsetof unix linux main std cntk size_t network"
@@ -102,7 +103,9 @@ bool IsReservedWord(const std::string& word)
         " Log LogAddExp LogSoftmax Matrix MaxPooling Minus NDShape Negate Network NotEqual Parameter PastValue PerAxis"
         " Plus Pooling Pow Precision ReLU ReadMatrix Reciprocal Reshape Scalar Sequence Sequential Sigmoid Sin Sinh"
         " Slice Softmax Softplus Splice Sqrt Square Stabilizer Sum Tan Tanh Times Transpose Unpooling Value Variable"
-        " Epochs Totals At BeginEpoch Evaluate GroupsOf IsTrained NodesNamed Precompute Report Scaled SetDropoutRate EachEpoch EpochSpans Deserializer DeviceDescriptor Checkpoint Statistic Merger Learners Trainer Learner Minibatch Run Mean ElementTimes ElementDivide ElementSelect ReduceSum ReduceMean"
+        " Epochs Totals At BeginEpoch Evaluate GroupsOf IsTrained NodesNamed Precompute Report Scaled SetDropoutRate "
+        "EachEpoch EpochSpans Deserializer DeviceDescriptor Checkpoint Statistic Merger Learners Trainer Learner "
+        "Minibatch Run Mean ElementTimes ElementDivide ElementSelect ReduceSum ReduceMean"
         " ReduceMax ReduceMin ReduceLogSum SquaredError CrossEntropyWithSoftmax ClassificationError TransposeTimes"
         " CosineDistance StopGradient OptimizedRNNStack ROIPooling LambdaRank ";
     const bool mayBeMacro = word.find('_') != std::string::npos && std::isupper(word[0]) != 0 &&
@@ -126,7 +129,8 @@ std::string QuotedWide(std::string_view utf8)
         if (character < 0xa0)
             AppendEscaped(text, static_cast<unsigned char>(character));
         else
-            text += character > 0xffff ? fmt::format("\\U{:08x}", int{character}) : fmt::format("\\u{:04x}", int{character});
+            text += character > 0xffff ? fmt::format("\\U{:08x}", int{character})
+                                       : fmt::format("\\u{:04x}", int{character});
     return text + '"';
 }
 
@@ -134,8 +138,7 @@ std::string CommentText(std::string_view utf8)
 {
     // A backslash would join the next line to the comment.
     std::string text(utf8);
-    std::ranges::replace_if(
-        text, [](char letter) { return letter < ' ' || letter > '~' || letter == '\\'; }, '_');
+    std::ranges::replace_if(text, [](char letter) { return letter < ' ' || letter > '~' || letter == '\\'; }, '_');
     return text;
 }
 

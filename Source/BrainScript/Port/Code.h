@@ -27,7 +27,7 @@ struct Piece
     std::string hint{};            ///< The name of such a parameter.
     std::vector<double> numbers{}; ///< To find the config's own name for it.
 
-    bool isArgument = false;       ///< Of a function of the config. A comment then says which.
+    bool isArgument = false; ///< Of a function of the config. A comment then says which.
 
     /// Neighbours with a key are one list of designated initializers, which leaves out the defaults.
     std::string key{};

@@ -70,8 +70,10 @@ bool HasNumbers(const Lazy& lazy, const std::vector<double>& numbers)
 {
     std::vector<double> own;
     const Array* array = As<Array>(lazy.value);
-    for (const Lazy* item : array != nullptr ? std::vector<const Lazy*>(array->items.begin(), array->items.end()) : std::vector{&lazy})
-        if (const double* number = std::get_if<double>(&item->value); number != nullptr && item->state == Lazy::State::Done)
+    for (const Lazy* item :
+         array != nullptr ? std::vector<const Lazy*>(array->items.begin(), array->items.end()) : std::vector{&lazy})
+        if (const double* number = std::get_if<double>(&item->value);
+            number != nullptr && item->state == Lazy::State::Done)
             own.push_back(*number);
     const bool repeats = numbers.size() == 1 && !own.empty() && std::ranges::count(own, numbers[0]) == std::ssize(own);
     return repeats || (!own.empty() && own == numbers);

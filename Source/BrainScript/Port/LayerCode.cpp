@@ -63,7 +63,7 @@ public:
     }
 
     template <typename T>
-    void Add(const std::string& key, T Options::*member)
+    void Add(const std::string& key, T Options::* member)
     {
         const auto value = [&](const Options& options) {
             if constexpr (requires { (options.*member).values; })
@@ -179,12 +179,15 @@ Code LayerCode(Terms& terms, const LayerDescription& layer, bool hasActivation)
     if (layer.size.size() > 1)
         arguments.emplace_back(ShapeValue(layer.size, "").text);
     if (layer.size.size() == 1)
-        arguments.emplace_back(terms.Named(SizeValue(layer.size[0], "size"), layer.call, layer.call->function->positional[0]));
+        arguments.emplace_back(
+            terms.Named(SizeValue(layer.size[0], "size"), layer.call, layer.call->function->positional[0]));
     if (!layer.window.empty())
         arguments.emplace_back(ShapeValue(layer.window, "window"));
     Code code = (hasActivation && isLinear ? "Dense" : layer.function) + "(" + Joined(arguments);
     if (hasActivation)
         code += Piece{.key = "activation"};
-    return code + std::visit([&](const auto& options) { return OptionsCode(options, layer.window.size()); }, layer.options) + ")";
+    return code +
+           std::visit([&](const auto& options) { return OptionsCode(options, layer.window.size()); }, layer.options) +
+           ")";
 }
 } // namespace lockstep::brainscript::port

@@ -14,7 +14,8 @@ using Conversion = std::function<double(double)>;
 std::string ShortestNear(double number, double least, double most)
 {
     for (int digits = 1; digits < 9; ++digits)
-        if (const double near = std::stod(fmt::format("{:.{}g}", number, digits)); near >= std::min(least, most) && near <= std::max(least, most))
+        if (const double near = std::stod(fmt::format("{:.{}g}", number, digits));
+            near >= std::min(least, most) && near <= std::max(least, most))
             return NumberText(near);
     return NumberText(number);
 }
@@ -27,7 +28,8 @@ std::string SpansText(const PerEpoch<double>& schedule, size_t epochs, const Con
     for (size_t epoch = 0; epoch < std::clamp<size_t>(epochs, 1, schedule.values.size()); ++epoch)
     {
         const double value = schedule[epoch];
-        const std::string text = ShortestNear(convert(value), convert(value * (1 - rounding)), convert(value * (1 + rounding)));
+        const std::string text =
+            ShortestNear(convert(value), convert(value * (1 - rounding)), convert(value * (1 + rounding)));
         if (spans.empty() || spans.back().second != text)
             spans.emplace_back(0, text);
         ++spans.back().first;
@@ -42,15 +44,17 @@ std::string SpansText(const PerEpoch<double>& schedule, size_t epochs, const Con
 // The config gave a schedule in whichever unit has the roundest numbers. Each form is its spans, and the text around.
 std::string RoundestOf(const std::vector<std::pair<std::string, std::string>>& forms)
 {
-    const auto& [spans, statement] = *std::ranges::min_element(forms, {}, [](const auto& form) { return form.first.size(); });
+    const auto& [spans, statement] =
+        *std::ranges::min_element(forms, {}, [](const auto& form) { return form.first.size(); });
     return fmt::format(fmt::runtime(statement), spans);
 }
 
 std::string RateStatement(const SgdSettings& sgd)
 {
     const auto form = [&](size_t samples) {
-        return std::pair(SpansText(sgd.rates, sgd.epochs, [=](double rate) { return rate * static_cast<double>(samples); }),
-                         fmt::format("    const LearningRateSchedule rate({{}}, /*minibatchSize=*/{});\n", samples));
+        return std::pair(
+            SpansText(sgd.rates, sgd.epochs, [=](double rate) { return rate * static_cast<double>(samples); }),
+            fmt::format("    const LearningRateSchedule rate({{}}, /*minibatchSize=*/{});\n", samples));
     };
     return RoundestOf({form(1), form(sgd.minibatchSizes[0])});
 }
@@ -58,10 +62,12 @@ std::string RateStatement(const SgdSettings& sgd)
 std::string MomentumStatement(const SgdSettings& sgd)
 {
     const auto form = [&](size_t samples) {
-        return std::pair(SpansText(sgd.momenta, sgd.epochs, [=](double momentum) { return std::pow(momentum, samples); }),
-                         fmt::format("    const MomentumSchedule momentum({{}}, /*minibatchSize=*/{});\n", samples));
+        return std::pair(
+            SpansText(sgd.momenta, sgd.epochs, [=](double momentum) { return std::pow(momentum, samples); }),
+            fmt::format("    const MomentumSchedule momentum({{}}, /*minibatchSize=*/{});\n", samples));
     };
-    return RoundestOf({form(sgd.minibatchSizes[0]), form(1),
+    return RoundestOf({form(sgd.minibatchSizes[0]),
+                       form(1),
                        {SpansText(sgd.momenta, sgd.epochs, [](double momentum) { return -1 / std::log(momentum); }),
                         "    const MomentumSchedule momentum = MomentumAsTimeConstantSchedule({});\n"}});
 }
@@ -79,16 +85,21 @@ std::string RuleCall(const RuleSettings& rule, const std::string& rate, const st
     {
     case RuleKind::Momentum: break;
     case RuleKind::Nesterov: return "NesterovLearner" + momentum + options + ")";
-    case RuleKind::AdaGrad: return fmt::format("AdaGradLearner{}, /*needAveMultiplier=*/{}{})", start, rule.averagesMultipliers, options);
+    case RuleKind::AdaGrad:
+        return fmt::format("AdaGradLearner{}, /*needAveMultiplier=*/{}{})", start, rule.averagesMultipliers, options);
     case RuleKind::RmsProp:
-        return fmt::format("RMSPropLearner{}, /*gamma=*/{}, /*inc=*/{}, /*dec=*/{}, /*max=*/{}, /*min=*/{}, /*needAveMultiplier=*/{}{})",
+        return fmt::format("RMSPropLearner{}, /*gamma=*/{}, /*inc=*/{}, /*dec=*/{}, /*max=*/{}, /*min=*/{}, "
+                           "/*needAveMultiplier=*/{}{})",
                            start, Shown(rule.rmsGamma), Shown(rule.rmsIncrease), Shown(rule.rmsDecrease),
                            Shown(rule.rmsMost), Shown(rule.rmsLeast), rule.averagesMultipliers, options);
     case RuleKind::FsAdaGrad:
-        return fmt::format("FSAdaGradLearner{}, MomentumAsTimeConstantSchedule({:#}){})", momentum, rule.varianceTimeConstant, options);
+        return fmt::format("FSAdaGradLearner{}, MomentumAsTimeConstantSchedule({:#}){})", momentum,
+                           rule.varianceTimeConstant, options);
     case RuleKind::Adam:
-        return fmt::format("AdamLearner{}, MomentumSchedule({}), /*unitGain=*/true, MomentumSchedule({}), /*epsilon=*/{}, /*adamax=*/false{})",
-                           start, Shown(rule.adamMomentum), Shown(rule.adamVarianceMomentum), Shown(rule.adamEpsilon), options);
+        return fmt::format("AdamLearner{}, MomentumSchedule({}), /*unitGain=*/true, MomentumSchedule({}), "
+                           "/*epsilon=*/{}, /*adamax=*/false{})",
+                           start, Shown(rule.adamMomentum), Shown(rule.adamVarianceMomentum), Shown(rule.adamEpsilon),
+                           options);
     }
     return "MomentumSGDLearner" + momentum + options + ")";
 }
@@ -115,9 +126,10 @@ std::string PortLearners(const SgdSettings& sgd, const std::map<std::string, dou
     if (rule.kind != RuleKind::AdaGrad && rule.kind != RuleKind::RmsProp && rule.kind != RuleKind::Adam)
         text += MomentumStatement(sgd);
     if (rule.kind == RuleKind::Adam)
-        text += fmt::format("    // BrainScript's Adam corrects every step for the bias of the first. See BeginEpoch below.\n"
-                            "    const double firstStep = std::sqrt(1 - {}) / (1 - {});\n",
-                            Shown(rule.adamVarianceMomentum), Shown(rule.adamMomentum));
+        text += fmt::format(
+            "    // BrainScript's Adam corrects every step for the bias of the first. See BeginEpoch below.\n"
+            "    const double firstStep = std::sqrt(1 - {}) / (1 - {});\n",
+            Shown(rule.adamVarianceMomentum), Shown(rule.adamMomentum));
     const std::string options = OptionStatements(rule);
     text += options;
 
@@ -142,6 +154,8 @@ std::string PortLearners(const SgdSettings& sgd, const std::map<std::string, dou
                 "            own.l1RegularizationWeight = own.l2RegularizationWeight = 0;\n";
     return text + fmt::format("        learners.push_back({});\n    }}\n",
                               RuleCall(rule, "Scaled(" + rate + ", group.rateMultiplier)",
-                                       sparesNormalization ? ", own" : options.empty() ? "" : ", options"));
+                                       sparesNormalization ? ", own"
+                                       : options.empty()   ? ""
+                                                           : ", options"));
 }
 } // namespace lockstep::brainscript::port

@@ -42,7 +42,8 @@ Code ValuesCode(Terms& terms, const cntk::Variable& stored, const Node* own, con
         return NumberValue(Unrounded(elements[0]), "initValue");
     if (elements.size() > MostLiteralElements)
         RefuseNode(within, fmt::format("its {} values come from a model or a literal, and the limit for those is {}: "
-                                       "in C++, use Function::Load and Clone", elements.size(), MostLiteralElements));
+                                       "in C++, use Function::Load and Clone",
+                                       elements.size(), MostLiteralElements));
     std::vector<Code> items;
     items.reserve(elements.size());
     for (const double element : elements)
@@ -92,7 +93,9 @@ Term StoredTerm(Terms& terms, const cntk::Variable& stored, const Node* own, con
     if (hasRate || (own != nullptr && std::ranges::count(own->bindings, nullptr, &Object::Binding::frame) != 0))
         arguments.emplace_back(NameValue(name));
     term.code = Called(stored.IsParameter() ? "Learned" : "Fixed", arguments);
-    term.hint = term.isPinned && own != nullptr ? (own->operation == "Mean" ? "mean" : "invStdDev") : stored.IsParameter() ? "weights" : "constant";
+    term.hint = term.isPinned && own != nullptr ? (own->operation == "Mean" ? "mean" : "invStdDev")
+                : stored.IsParameter()          ? "weights"
+                                                : "constant";
     return term;
 }
 
@@ -101,7 +104,8 @@ std::optional<Code> ScalarCode(const Terms& terms, const cntk::Variable& variabl
     if (!variable.IsConstant() || variable.Shape().TotalSize() != 1 || IsStatistic(terms, variable))
         return std::nullopt;
     // One that the config names may be shared on purpose, like the count of a batch normalization.
-    if (node != nullptr && !node->bindings.empty() && node->frame->position.file && !node->frame->position.file->isLibrary)
+    if (node != nullptr && !node->bindings.empty() && node->frame->position.file &&
+        !node->frame->position.file->isLibrary)
         return std::nullopt;
     const Piece value = NumberValue(Unrounded(StoredElements(variable)[0]), "value");
     if (variable.Shape().Rank() == 0)

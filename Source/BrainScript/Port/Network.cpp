@@ -46,9 +46,10 @@ std::string WithLoops(const std::string& text, const std::string& counter)
             if (SplitAtSeed(lines[first + count]) != std::pair(start, seed + step * static_cast<long>(count)))
                 break;
         count = count < 3 ? 1 : count;
-        folded.push_back(count == 1 ? lines[first]
-                                    : fmt::format("    for (size_t {0} = 0; {0} < {1}; ++{0})\n    {2}{3} {4} {5} * {0});", counter,
-                                                  count, start, seed, step < 0 ? '-' : '+', std::abs(step)));
+        folded.push_back(count == 1
+                             ? lines[first]
+                             : fmt::format("    for (size_t {0} = 0; {0} < {1}; ++{0})\n    {2}{3} {4} {5} * {0});",
+                                           counter, count, start, seed, step < 0 ? '-' : '+', std::abs(step)));
     }
     return fmt::format("{}", fmt::join(folded, "\n"));
 }
@@ -78,8 +79,9 @@ std::string NetworkText(Terms& terms, size_t scores)
         if (terms.Has(statistic.value))
         {
             if (!statistic.of.IsInput())
-                throw std::runtime_error(fmt::format("cannot port the node '{}': it is a statistic of '{}', which is not an input",
-                                                     Narrow(statistic.value.Name()), Narrow(statistic.of.Name())));
+                throw std::runtime_error(
+                    fmt::format("cannot port the node '{}': it is a statistic of '{}', which is not an input",
+                                Narrow(statistic.value.Name()), Narrow(statistic.of.Name())));
             statistics.push_back(&statistic);
             roots.push_back(terms.Of(statistic.value, nullptr));
         }
@@ -88,12 +90,15 @@ std::string NetworkText(Terms& terms, size_t scores)
     const std::string functions = ExtractFunctions(terms, roots);
     const Body body(terms.top, roots, terms.globals);
     const auto named = body.values.begin() + std::ssize(terms.needs.nodes);
-    std::vector<Code> members{".model = Combine({" + Joined({body.values.begin(), named}) + "})",
-                              ".scores = {" + Joined({body.values.begin(), body.values.begin() + static_cast<ptrdiff_t>(scores)}) + "}"};
+    std::vector<Code> members{
+        ".model = Combine({" + Joined({body.values.begin(), named}) + "})",
+        ".scores = {" + Joined({body.values.begin(), body.values.begin() + static_cast<ptrdiff_t>(scores)}) + "}"};
     std::vector<Code> entries;
     for (size_t i = 0; i < statistics.size(); ++i)
-        entries.push_back("{" + Joined({named[static_cast<ptrdiff_t>(i)], QuotedWide(Narrow(statistics[i]->of.Name())),
-                                        statistics[i]->isInverseDeviation ? "Statistic::InvStdDev" : "Statistic::Mean"}) + "}");
+        entries.push_back("{" +
+                          Joined({named[static_cast<ptrdiff_t>(i)], QuotedWide(Narrow(statistics[i]->of.Name())),
+                                  statistics[i]->isInverseDeviation ? "Statistic::InvStdDev" : "Statistic::Mean"}) +
+                          "}");
     if (!entries.empty())
         members.push_back(".statistics = {" + Joined(entries) + "}");
     const std::string text = fmt::format("{}inline Network BuildNetwork()\n{{\n{}    return {{{}}};\n}}\n", functions,

@@ -56,7 +56,7 @@ const std::map<std::string, std::string>& Patterns()
                                 "Less LessEqual Log Minus Negate NotEqual PerDimMeanVarianceNormalize Plus Pow ReLU "
                                 "Reciprocal Sigmoid Sin Sinh Softplus Softsign Sqrt StopGradient StraightThrough Tan "
                                 "Tanh BinaryCrossEntropy Sequence::IsFirst Sequence::IsLast Sequence::BroadcastAs "
- "Sequence::Gather Sequence::Scatter Square");
+                                "Sequence::Gather Sequence::Scatter Square");
         for (std::string name; same >> name;)
             all[name] = name;
         return all;
@@ -67,7 +67,8 @@ const std::map<std::string, std::string>& Patterns()
 bool HasAmounts(const cntk::Dictionary& attributes)
 {
     const auto isPadded = [&](const wchar_t* key) {
-        return std::ranges::any_of(attributes[key].Value<cntk::NDShape>().Dimensions(), [](size_t n) { return n != 0; });
+        return std::ranges::any_of(attributes[key].Value<cntk::NDShape>().Dimensions(),
+                                   [](size_t n) { return n != 0; });
     };
     return isPadded(L"lowerPad") || isPadded(L"upperPad");
 }
@@ -87,13 +88,15 @@ std::string ReductionPattern(const cntk::Dictionary& attributes)
 
 std::string WindowPattern(const std::string& op, const cntk::Dictionary& attributes)
 {
-    const std::string padding = HasAmounts(attributes) ? "std::vector<size_t>$lowerPad, std::vector<size_t>$upperPad" : "$autoPadding";
+    const std::string padding =
+        HasAmounts(attributes) ? "std::vector<size_t>$lowerPad, std::vector<size_t>$upperPad" : "$autoPadding";
     if (op == "Pooling")
         return "Pooling($0, $poolingType, $poolingWindowShape, $strides, " + padding + ", $ceilOutDim, $includePad)";
     const bool isPlain = !attributes[L"transpose"].Value<bool>() && attributes.GetOrElse(L"groups", size_t{1}) == 1;
     if (isPlain && !HasAmounts(attributes))
         return "-Convolution($0, $1, $strides, $sharing, $autoPadding, $dilation)";
-    return "Internal::Convolution($0, $1, $strides, $sharing, " + padding + ", $dilation, $transpose, $outputShape, $groups, 0)";
+    return "Internal::Convolution($0, $1, $strides, $sharing, " + padding +
+           ", $dilation, $transpose, $outputShape, $groups, 0)";
 }
 
 std::string TimesPattern(const cntk::Dictionary& attributes)
@@ -162,8 +165,9 @@ std::string PatternOf(const cntk::FunctionPtr& function, const std::string& op, 
     if (op == "Slice" && attributes.Contains(L"axisVec"))
         return "Slice($0, $axisVec, $beginIndexVec, $endIndexVec, $sliceStridesVec)";
     if (op == "Slice")
-        return attributes.GetOrElse(L"sliceStrides", 1) == 1 ? "Slice($0, {$axis}, {$beginIndex}, {$endIndex})"
-                                                             : "Slice($0, {$axis}, {$beginIndex}, {$endIndex}, {$sliceStrides})";
+        return attributes.GetOrElse(L"sliceStrides", 1) == 1
+                   ? "Slice($0, {$axis}, {$beginIndex}, {$endIndex})"
+                   : "Slice($0, {$axis}, {$beginIndex}, {$endIndex}, {$sliceStrides})";
     return "";
 }
 

@@ -55,7 +55,8 @@ int main()
 }}
 )";
 
-constexpr const char* NetworkFile = R"(// The seeds are those that BrainScript gives the parameters. Any others would do as well.
+constexpr const char* NetworkFile =
+    R"(// The seeds are those that BrainScript gives the parameters. Any others would do as well.
 #pragma once
 
 #include "Support.h"
@@ -84,8 +85,10 @@ public:
             const auto* test = std::get_if<TestCommand>(&command.settings);
             if (train == nullptr && test == nullptr)
             {
-                m_print(fmt::format("warning: the command '{}' is left out: the action {} is not ported", command.name, command.action));
-                calls += fmt::format("    // The command {}, with the action {}, is not ported.\n", CommentText(command.name), command.action);
+                m_print(fmt::format("warning: the command '{}' is left out: the action {} is not ported", command.name,
+                                    command.action));
+                calls += fmt::format("    // The command {}, with the action {}, is not ported.\n",
+                                     CommentText(command.name), command.action);
                 continue;
             }
             std::string name = command.name;
@@ -130,7 +133,8 @@ private:
     {
         const PassSettings& pass = test.pass;
         if (pass.network.IsGiven())
-            throw std::runtime_error(fmt::format("cannot port the network builder of the command '{}': leave that out of command=", name));
+            throw std::runtime_error(
+                fmt::format("cannot port the network builder of the command '{}': leave that out of command=", name));
         const Network& network = NetworkOfModel(pass.modelPath);
         std::vector<std::string> names;
         for (const Setting& node : pass.nodes)
@@ -169,8 +173,9 @@ std::vector<std::filesystem::path> WriteFiles(const std::map<std::string, std::s
 {
     for (const auto& [name, text] : files)
         if (!overwrites && HasOtherContents(folder / name, text))
-            throw std::runtime_error(fmt::format("'{}' exists, so nothing was written: choose another folder, or add --force",
-                                                 (folder / name).string()));
+            throw std::runtime_error(
+                fmt::format("'{}' exists, so nothing was written: choose another folder, or add --force",
+                            (folder / name).string()));
     std::filesystem::create_directories(folder);
     std::vector<std::filesystem::path> paths;
     for (const auto& [name, text] : files)
@@ -203,10 +208,10 @@ std::vector<std::filesystem::path> Port(const std::vector<std::string>& argument
     port::JobPorter porter(job, print);
     const std::string calls = porter.PortCommands();
     const port::Program& program = porter.program;
-    const std::string main = fmt::format(
-        port::MainFile, fmt::arg("origin", port::CommentText(fmt::format("{}", fmt::join(arguments, " ")))),
-        fmt::arg("readers", program.readers), fmt::arg("commands", program.commands), fmt::arg("calls", calls),
-        fmt::arg("folder", changeOfFolder));
+    const std::string main =
+        fmt::format(port::MainFile, fmt::arg("origin", port::CommentText(fmt::format("{}", fmt::join(arguments, " ")))),
+                    fmt::arg("readers", program.readers), fmt::arg("commands", program.commands),
+                    fmt::arg("calls", calls), fmt::arg("folder", changeOfFolder));
     return port::WriteFiles({{"CMakeLists.txt", port::BuildFile},
                              {"Train.cpp", port::Wrapped(main)},
                              {"Network.h", port::Wrapped(port::NetworkFile + program.networks)},

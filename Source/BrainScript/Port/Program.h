@@ -41,7 +41,8 @@ PortedNetwork PortNetwork(const Network& network, const std::vector<cntk::Variab
 std::string PortReader(const ReaderSettings& reader, const std::string& name, Program& program);
 
 /// The statements that make `learners` from `parameters`.
-std::string PortLearners(const SgdSettings& sgd, const std::map<std::string, double>& rateMultipliers, Program& program);
+std::string PortLearners(const SgdSettings& sgd, const std::map<std::string, double>& rateMultipliers,
+                         Program& program);
 
 /// The body of the command's function.
 std::string PortTraining(const TrainCommand& command, const std::string& name, const Network& network,

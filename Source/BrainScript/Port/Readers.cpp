@@ -9,7 +9,8 @@ namespace lockstep::brainscript::port
 namespace
 {
 // A call without those last arguments that equal their defaults.
-std::string Shortened(const std::string& function, std::vector<std::string> arguments, const std::vector<std::string>& defaults)
+std::string Shortened(const std::string& function, std::vector<std::string> arguments,
+                      const std::vector<std::string>& defaults)
 {
     for (auto fallback = defaults.rbegin(); fallback != defaults.rend() && arguments.back() == *fallback; ++fallback)
         arguments.pop_back();
@@ -81,8 +82,9 @@ std::string FileStatements(const FileSettings& file, const std::string& variable
                                     {"false", QuotedWide(""), "false"}));
     }
     const bool isText = file.format == FileSettings::Format::Text;
-    std::string text = fmt::format("    {}Deserializer {} = {}Deserializer({}, {{{}}});\n", file.chunkBytes ? "" : "const ", variable,
-                                   isText ? "CTF" : "CBF", QuotedWide(file.path.string()), fmt::join(streams, ", "));
+    std::string text =
+        fmt::format("    {}Deserializer {} = {}Deserializer({}, {{{}}});\n", file.chunkBytes ? "" : "const ", variable,
+                    isText ? "CTF" : "CBF", QuotedWide(file.path.string()), fmt::join(streams, ", "));
     if (file.chunkBytes && isText)
         text += fmt::format("    {}[L\"chunkSizeInBytes\"] = size_t{{{}}};\n", variable, *file.chunkBytes);
     return text;
@@ -111,8 +113,9 @@ std::string PortReader(const ReaderSettings& reader, const std::string& name, Pr
     if (config.isFrameModeEnabled)
         settings += "    config.isFrameModeEnabled = true;\n";
     const std::string arguments = fmt::format("({{{}}}, /*randomize=*/{})", fmt::join(files, ", "), reader.randomizes);
-    body += settings.empty() ? fmt::format("    return MinibatchSourceConfig{};\n", arguments)
-                             : fmt::format("    MinibatchSourceConfig config{};\n{}    return config;\n", arguments, settings);
+    body += settings.empty()
+                ? fmt::format("    return MinibatchSourceConfig{};\n", arguments)
+                : fmt::format("    MinibatchSourceConfig config{};\n{}    return config;\n", arguments, settings);
 
     std::string& function = program.readerByBody[body];
     if (function.empty())

@@ -4,8 +4,6 @@
 #include "BrainScript/Text/Error.h"
 #include "BrainScript/Text/Words.h"
 
-
-
 namespace lockstep::brainscript::port
 {
 namespace
@@ -111,7 +109,8 @@ std::vector<Term::Name> Terms::NamesOf(const Object& object)
                                              "outputNodes"};
     std::vector<Term::Name> names;
     for (const auto& [member, frame] : object.bindings)
-        if (!roles.contains(member) && (frame == nullptr || !frame->function->isLibrary || GlobalBinding(*frame->function) != nullptr))
+        if (!roles.contains(member) &&
+            (frame == nullptr || !frame->function->isLibrary || GlobalBinding(*frame->function) != nullptr))
             names.push_back({member, ScopeOf(frame)});
     return names;
 }
@@ -126,7 +125,9 @@ Piece Terms::Named(Piece value, const Frame* call, const std::string& argument)
         if (!lazy.position.file)
             return value;
         const std::string_view rest = std::string_view(lazy.position.file->text).substr(lazy.position.offset);
-        const auto isLetter = [](char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_'; };
+        const auto isLetter = [](char letter) {
+            return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
+        };
         name.assign(rest.begin(), std::ranges::find_if_not(rest, isLetter));
         const size_t next = rest.find_first_not_of(" \t\n", name.size());
         if (name.empty() || std::isdigit(name[0]) != 0 || next == std::string_view::npos ||
@@ -137,7 +138,8 @@ Piece Terms::Named(Piece value, const Frame* call, const std::string& argument)
             continue;
         if (!constants.contains(name))
             constants[name] = {globals.Like(name), value};
-        if (const auto& [identifier, constant] = constants[name]; constant.text == value.text && constant.type == value.type)
+        if (const auto& [identifier, constant] = constants[name];
+            constant.text == value.text && constant.type == value.type)
             value.text = identifier;
     }
     return value;
@@ -184,7 +186,8 @@ Term* Terms::Make(const cntk::Variable& variable, const Node* node, bool isOutpu
     if (function->OpName() == L"NoOp" || function->OpName() == L"Pass")
         return Of(function->Inputs()[0], node);
     const auto operand = [this, node](const cntk::Variable& input) {
-        const std::optional<Code> scalar = ScalarCode(*this, input, m_nodes.contains(input) ? m_nodes.at(input) : nullptr);
+        const std::optional<Code> scalar =
+            ScalarCode(*this, input, m_nodes.contains(input) ? m_nodes.at(input) : nullptr);
         return scalar ? *scalar : Code(Of(input, node));
     };
     Scope* scope = ScopeOf(node != nullptr ? node->frame : nullptr);
@@ -197,7 +200,8 @@ Term* Terms::Make(const cntk::Variable& variable, const Node* node, bool isOutpu
         placeholder.isFixed = false;
         placeholder.scope = scope;
         Term* added = Add(placeholder);
-        m_closings.emplace_back([=] { added->closing = OperatorTerm(function, node, 0, operand).value_or(Term()).code; });
+        m_closings.emplace_back(
+            [=] { added->closing = OperatorTerm(function, node, 0, operand).value_or(Term()).code; });
         return added;
     }
     if (std::optional<Term> term = OperatorTerm(function, node, needs.dropoutRate, operand))
@@ -251,7 +255,8 @@ void Terms::Finish()
     const auto note = [&](const Term& user, const Code& code) {
         for (const Piece& piece : code.pieces)
             if (piece.operand != nullptr)
-                users[piece.operand] = users.contains(piece.operand) ? CommonScope(users[piece.operand], user.scope) : user.scope;
+                users[piece.operand] =
+                    users.contains(piece.operand) ? CommonScope(users[piece.operand], user.scope) : user.scope;
     };
     for (Term& term : all)
     {

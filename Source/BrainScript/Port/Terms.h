@@ -41,15 +41,15 @@ struct Term
     Scope* scope = nullptr;
 
     std::string type = "Variable";
-    Code infix;                  ///< "a + b", if `code` is "Plus(a, b)".
-    bool takesLabel = false;     ///< As one more argument of the call that `code` ends in.
-    bool hasOwnLabel = false;    ///< `code` gives it already.
-    bool isFixed = true;         ///< It depends on no input, so it may move to where it is used.
-    bool isPinned = false;       ///< It is a variable of the network itself.
-    bool isLink = false;         ///< A layer or a function of the config, which reads best on a line of its own.
-    std::vector<Code> chain;     ///< If `code` applies these layers to its last operand.
-    std::string activation;      ///< Its function, if that can be a layer.
-    Code withActivation;         ///< The last layer of `chain`, if it has an option for an activation.
+    Code infix;               ///< "a + b", if `code` is "Plus(a, b)".
+    bool takesLabel = false;  ///< As one more argument of the call that `code` ends in.
+    bool hasOwnLabel = false; ///< `code` gives it already.
+    bool isFixed = true;      ///< It depends on no input, so it may move to where it is used.
+    bool isPinned = false;    ///< It is a variable of the network itself.
+    bool isLink = false;      ///< A layer or a function of the config, which reads best on a line of its own.
+    std::vector<Code> chain;  ///< If `code` applies these layers to its last operand.
+    std::string activation;   ///< Its function, if that can be a layer.
+    Code withActivation;      ///< The last layer of `chain`, if it has an option for an activation.
 };
 
 /// What the rest of the program needs to know of the network.
@@ -75,7 +75,7 @@ public:
     const NetworkNeeds& needs;
     Scope top;
     std::deque<Scope> scopes;
-    std::deque<Term> all; ///< Each comes after the operands of its `code`.
+    std::deque<Term> all;                                           ///< Each comes after the operands of its `code`.
     std::map<std::string, std::pair<std::string, Piece>> constants; ///< By the config's name, with the identifier.
     Identifiers globals;
     std::map<std::string, double> rateMultipliers;

@@ -40,8 +40,8 @@ void RefuseWhatHasNoCounterpart(const SgdSettings& sgd, const std::string& comma
            "give normalizationTimeConstant to the layers instead");
     refuse(IsEverSet(sgd.blendTimeConstants), "batchNormalizationBlendTimeConstant",
            "give blendTimeConstant to the layers instead");
-    refuse(!sgd.parallel.readsShares && (Quantizes(sgd.parallel) || Merges(sgd.parallel)), "distributedMBReading = false",
-           "set it to true, which only changes the rank that gets each sample");
+    refuse(!sgd.parallel.readsShares && (Quantizes(sgd.parallel) || Merges(sgd.parallel)),
+           "distributedMBReading = false", "set it to true, which only changes the rank that gets each sample");
     refuse(sgd.savesBestModels, "saveBestModelPerCriterion", "set it to false: the model of every epoch is kept");
     refuse(sgd.subminibatches.has_value(), "maxSamplesInRAM or numSubminibatches",
            "remove it, or call ComputeGradients on the parts of a minibatch");
@@ -74,10 +74,10 @@ std::vector<std::pair<size_t, std::string>> PhasesOf(const SgdSettings& sgd)
     {
         std::string way;
         if (parallel.method == Method::DataParallel && epoch >= parallel.firstEpoch)
-            way = parallel.gradientBits[epoch] == 0
-                      ? "DataParallelDistributedLearner(learner)"
-                      : fmt::format("CreateQuantizedDataParallelDistributedLearner(QuantizedMPICommunicator({}, true, {}), learner, 0)",
-                                    parallel.splitsAtZero, parallel.gradientBits[epoch]);
+            way = parallel.gradientBits[epoch] == 0 ? "DataParallelDistributedLearner(learner)"
+                                                    : fmt::format("CreateQuantizedDataParallelDistributedLearner("
+                                                                  "QuantizedMPICommunicator({}, true, {}), learner, 0)",
+                                                                  parallel.splitsAtZero, parallel.gradientBits[epoch]);
         if (phases.empty() || phases.back().second != way)
             phases.emplace_back(epoch, way);
     }
@@ -91,7 +91,9 @@ std::pair<std::string, std::string> TrainerStatements(const SgdSettings& sgd)
     if (phases.size() == 1 && phases[0].second.empty())
         return {"    const TrainerPtr trainer = CreateTrainer(totals.Graph(), criterion, learners);\n", ""};
     const auto loop = [](const std::string& indent, const std::string& body) {
-        return fmt::format("{0}std::vector<LearnerPtr> distributed;\n{0}for (const LearnerPtr& learner : learners)\n{1}", indent, body);
+        return fmt::format(
+            "{0}std::vector<LearnerPtr> distributed;\n{0}for (const LearnerPtr& learner : learners)\n{1}", indent,
+            body);
     };
     if (phases.size() == 1)
         return {loop("    ", fmt::format("        distributed.push_back({});\n", phases[0].second)) +
@@ -101,13 +103,16 @@ std::pair<std::string, std::string> TrainerStatements(const SgdSettings& sgd)
     std::string changes = "!trainer";
     for (size_t i = 0; i < phases.size(); ++i)
     {
-        choice += i + 1 == phases.size() ? "                else\n"
-                                         : fmt::format("                {}if (epoch < {})\n", i == 0 ? "" : "else ", phases[i + 1].first);
-        choice += fmt::format("                    distributed.push_back({});\n", phases[i].second.empty() ? "learner" : phases[i].second);
+        choice += i + 1 == phases.size()
+                      ? "                else\n"
+                      : fmt::format("                {}if (epoch < {})\n", i == 0 ? "" : "else ", phases[i + 1].first);
+        choice += fmt::format("                    distributed.push_back({});\n",
+                              phases[i].second.empty() ? "learner" : phases[i].second);
         changes += i == 0 ? "" : fmt::format(" || epoch == {}", phases[i].first);
     }
     return {"    TrainerPtr trainer;\n",
-            fmt::format("        if ({})\n        {{\n{}            trainer = CreateTrainer(totals.Graph(), criterion, distributed);\n        }}\n",
+            fmt::format("        if ({})\n        {{\n{}            trainer = CreateTrainer(totals.Graph(), criterion, "
+                        "distributed);\n        }}\n",
                         changes, loop("            ", choice))};
 }
 
@@ -121,12 +126,16 @@ std::string MergerStatements(const ParallelSettings& parallel)
     if (parallel.blockTimeConstant)
         momentum = *parallel.blockTimeConstant == 0
                        ? "0"
-                       : fmt::format("std::exp(-1.0 * blockSizePerWorker * WorkerCount() / {})", NumberText(*parallel.blockTimeConstant));
+                       : fmt::format("std::exp(-1.0 * blockSizePerWorker * WorkerCount() / {})",
+                                     NumberText(*parallel.blockTimeConstant));
     else if (!parallel.isBlockPerWorker)
-        momentum = fmt::format("std::pow({}, 1.0 * blockSizePerWorker * WorkerCount() / {})", momentum, parallel.blockSize);
-    return period + fmt::format("    Merger merger(learners, blockSizePerWorker, Merger::BlockMomentum{{.momentum = {}, .learningRate = {}, "
+        momentum =
+            fmt::format("std::pow({}, 1.0 * blockSizePerWorker * WorkerCount() / {})", momentum, parallel.blockSize);
+    return period + fmt::format("    Merger merger(learners, blockSizePerWorker, Merger::BlockMomentum{{.momentum = "
+                                "{}, .learningRate = {}, "
                                 ".useNesterov = {}, .resetLocalMomentum = {}}});\n",
-                                momentum, NumberText(parallel.blockRate), parallel.isBlockNesterov, parallel.resetsLocalMomentum);
+                                momentum, NumberText(parallel.blockRate), parallel.isBlockNesterov,
+                                parallel.resetsLocalMomentum);
 }
 
 std::string LoopStatements(const TrainCommand& command, const std::string& atEpochStart, const std::string& validation)
@@ -134,12 +143,17 @@ std::string LoopStatements(const TrainCommand& command, const std::string& atEpo
     const ParallelSettings& parallel = command.sgd.parallel;
     const bool merges = Merges(parallel);
     const bool startsLate = parallel.method != Method::None && parallel.firstEpoch != 0;
-    const std::string isParallel = startsLate ? "isParallel" : parallel.method == Method::None ? "/*isShared=*/false" : "/*isShared=*/true";
+    const std::string isParallel = startsLate                        ? "isParallel"
+                                   : parallel.method == Method::None ? "/*isShared=*/false"
+                                                                     : "/*isShared=*/true";
     const auto merging = [&](const std::string& indent, const char* call) {
-        return !merges ? "" : fmt::format("{}{}merger.{};\n", startsLate ? indent + "if (isParallel)\n    " : "", indent, call);
+        return !merges
+                   ? ""
+                   : fmt::format("{}{}merger.{};\n", startsLate ? indent + "if (isParallel)\n    " : "", indent, call);
     };
 
-    std::string text = fmt::format("    for (size_t epoch = {}; epoch < maxEpochs; ++epoch)\n    {{\n", command.resumes ? "checkpoint.Restore()" : "0");
+    std::string text = fmt::format("    for (size_t epoch = {}; epoch < maxEpochs; ++epoch)\n    {{\n",
+                                   command.resumes ? "checkpoint.Restore()" : "0");
     if (startsLate)
         text += fmt::format("        const bool isParallel = epoch >= {};\n", parallel.firstEpoch);
     text += atEpochStart;
@@ -148,18 +162,23 @@ std::string LoopStatements(const TrainCommand& command, const std::string& atEpo
                 : "        BeginEpoch(learners, epoch);\n";
     if (Quantizes(parallel))
         text += "        for (const LearnerPtr& learner : trainer->ParameterLearners())\n"
-                "            learner->CreateCheckpoint(); // This clears what quantization has left over, as BrainScript does.\n";
+                "            learner->CreateCheckpoint(); // This clears what quantization has left over, as "
+                "BrainScript does.\n";
     text += merging("        ", "BeginEpoch()");
     text += fmt::format("        data.Begin(epoch);\n"
                         "        while (const auto minibatch = data.Next(At(minibatchSizes, epoch), {}))\n        {{\n"
                         "            auto outputs = totals.Request();\n"
                         "            trainer->TrainMinibatch(*minibatch, outputs);\n"
                         "            totals.Add(outputs);\n{}        }}\n{}",
-                        isParallel, merging("            ", "AfterMinibatch(*minibatch)"), merging("        ", "EndEpoch()"));
-    text += fmt::format("        Report(\"Finished Epoch[%2zu of %zu]: [Training] %s\", epoch + 1, maxEpochs, totals.Take({}).c_str());\n", isParallel);
+                        isParallel, merging("            ", "AfterMinibatch(*minibatch)"),
+                        merging("        ", "EndEpoch()"));
+    text += fmt::format("        Report(\"Finished Epoch[%2zu of %zu]: [Training] %s\", epoch + 1, maxEpochs, "
+                        "totals.Take({}).c_str());\n",
+                        isParallel);
     if (!validation.empty())
         text += fmt::format("        const std::string validated = Evaluate(totals, {}, At(minibatchSizes, epoch));\n"
-                            "        Report(\"Finished Epoch[%2zu of %zu]: [Validate] %s\", epoch + 1, maxEpochs, validated.c_str());\n",
+                            "        Report(\"Finished Epoch[%2zu of %zu]: [Validate] %s\", epoch + 1, maxEpochs, "
+                            "validated.c_str());\n",
                             validation);
     return text + "        checkpoint.Save(epoch + 1, maxEpochs);\n    }\n";
 }
@@ -173,7 +192,8 @@ std::string EpochStatements(const SgdSettings& sgd)
     return fmt::format("    constexpr size_t maxEpochs = {};{}\n    constexpr size_t epochSize = {};{}\n"
                        "    const std::vector<size_t> minibatchSizes{}; // Over all workers.\n",
                        epochs, epochs == sgd.epochs ? "" : " // The next rate is below minLearningRatePerSample.",
-                       sgd.epochSize, sgd.epochSize == 0 ? " // A sweep." : "", EpochList(sgd.minibatchSizes.values, epochs));
+                       sgd.epochSize, sgd.epochSize == 0 ? " // A sweep." : "",
+                       EpochList(sgd.minibatchSizes.values, epochs));
 }
 } // namespace
 
@@ -187,10 +207,11 @@ std::string PortTraining(const TrainCommand& command, const std::string& name, c
         others.insert(others.end(), role->begin(), role->end());
     std::string space = name.ends_with("Network") ? name : name + "Network";
     space[0] = static_cast<char>(std::tolower(space[0]));
-    const PortedNetwork ported = PortNetwork(network, ScoresOf(network, sgd, name), others, Unrounded(sgd.dropoutRates[0]),
-                                             program.functions.Like(space), program);
+    const PortedNetwork ported = PortNetwork(network, ScoresOf(network, sgd, name), others,
+                                             Unrounded(sgd.dropoutRates[0]), program.functions.Like(space), program);
     const std::string reader = PortReader(command.reader, name + "Reader", program);
-    const std::string validation = command.validation ? PortReader(*command.validation, name + "CvReader", program) : "";
+    const std::string validation =
+        command.validation ? PortReader(*command.validation, name + "CvReader", program) : "";
 
     std::string text = fmt::format("    const std::wstring modelPath = {};\n", QuotedWide(sgd.modelPath.string()));
     if (command.resumes)
@@ -208,7 +229,8 @@ std::string PortTraining(const TrainCommand& command, const std::string& name, c
     if (!network.statistics.empty())
     {
         program.helpers.insert(Helper::Statistics);
-        text += fmt::format("    Precompute(network.statistics, {}, {});\n", reader, sgd.precomputesOnAllData ? "/*samples=*/0" : "epochSize");
+        text += fmt::format("    Precompute(network.statistics, {}, {});\n", reader,
+                            sgd.precomputesOnAllData ? "/*samples=*/0" : "epochSize");
     }
     text += "    const FunctionPtr criterion = network.scores.front();\n    Totals totals(network.scores);\n";
     text += fmt::format("    Epochs data({}, epochSize, totals.Graph());\n\n", reader);

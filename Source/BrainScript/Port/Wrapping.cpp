@@ -73,7 +73,8 @@ std::string WrappedLine(std::string_view line)
         {
             const bool isSequence = text.ends_with("Sequential({") || text.ends_with("ReplacePlaceholders({");
             const bool hangs = isSequence || (overflows && column > LineWidth * 2 / 3);
-            const size_t outer = open.size() > 2 && !isSequence ? text.find_first_not_of(' ', lineStart) - lineStart + 4 : indent;
+            const size_t outer =
+                open.size() > 2 && !isSequence ? text.find_first_not_of(' ', lineStart) - lineStart + 4 : indent;
             open.push_back({hangs ? outer : column, isSequence});
             if (hangs)
                 breakLine();
