@@ -137,6 +137,7 @@ class Errors(ConfigTest):
         doubling = [f"V{i}=$V{i + 1}$$V{i + 1}$" for i in range(60)]
         self.assert_refused([sgd("minibatchSize=4*1000000000000")], "limit of 1000000")
         self.assert_refused([sgd("minibatchSize=4*900000:8*900000")], "limit of 1000000")
+        self.assert_refused([sgd(f"minibatchSize={'0' * 40}4*300000:{'0' * 40}8*300000")], "limit of 16 MiB")
         self.assert_refused([*doubling, "V60=long", "stderr=$V0$"], "limit of 16 MiB")
         self.assert_refused([*(f"V{i}=$V{i + 1}$" for i in range(300)), "stderr=$V0$"], "limit of 200")
         self.assertEqual(len(losses(self.cntk(*doubling, 'V60=""', "stderr=$V0$"))), 3)

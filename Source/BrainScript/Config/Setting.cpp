@@ -31,7 +31,7 @@ std::optional<double> WholeNumberIn(std::string_view text, double least, double 
 
 Setting::Setting(std::shared_ptr<StoredSetting> stored, std::shared_ptr<const Block> scope)
     : m_stored(std::move(stored)), m_scope(std::move(scope)), m_name(m_stored->name), m_where(m_stored->where),
-      m_text(m_stored->expanded ? *m_stored->expanded : Bare(m_stored->text))
+      m_text(m_stored->expanded.value_or(Bare(m_stored->text)))
 {
 }
 
@@ -102,9 +102,11 @@ std::vector<Setting> Setting::Items() const
     if (m_stored->items.empty())
         m_stored->items = ParseItems(m_text, m_name);
     std::vector<Setting> items;
+    size_t bytes = 0;
     for (const std::shared_ptr<StoredSetting>& item : m_stored->items)
     {
-        if (item->repeats * item->text.Chars().size() > MostConfigBytes)
+        bytes += item->repeats * item->text.Chars().size();
+        if (bytes > MostConfigBytes)
             Fail(item->where, "the repeats grow beyond the limit of {} MiB", MostConfigBytes >> 20);
         items.insert(items.end(), item->repeats, Setting(item, m_scope));
     }
