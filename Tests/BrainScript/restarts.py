@@ -23,22 +23,22 @@ class Restarts(ConfigTest):
         job = [
             "Prediction=w .* Dropout (x)",
             "reader=[randomize=true]",
-            sgd("maxEpochs=40;epochSize=50;dropoutRate=0.25;momentumPerMB=0.5:0.75;gradUpdateType=FSAdaGrad"),
+            sgd("maxEpochs=90;epochSize=50;dropoutRate=0.25;momentumPerMB=0.5:0.75;gradUpdateType=FSAdaGrad"),
         ]
         straight = self.cntk(*job, "modelPath=straight/model")
-        for epoch, delay in enumerate([0, 0.0005, 0.001, 0.002, 0.004]):
-            command = [CNTK, "configFile=line.cntk", *job]
-            with subprocess.Popen(command, cwd=self.folder, stderr=subprocess.PIPE, text=True) as victim:
-                for line in victim.stderr:
-                    if line.startswith(f"Finished Epoch[{3 * epoch + 2:2}"):
-                        time.sleep(delay)
-                        break
+        command = [CNTK, "configFile=line.cntk", *job]
+        for delay in (0, 0.0005, 0.001, 0.002, 0.004):
+            # The small pipe keeps the job from getting more than 14 epochs ahead.
+            with subprocess.Popen(command, cwd=self.folder, stderr=subprocess.PIPE, bufsize=0, pipesize=4096) as victim:
+                epochs = (line for line in victim.stderr if line.startswith(b"Finished Epoch"))
+                next(epochs)
+                next(epochs)
+                time.sleep(delay)
                 victim.kill()
-        (self.folder / "out/model").unlink(missing_ok=True)
         resumed = self.cntk(*job)
         self.assertIn("Starting from checkpoint", resumed)
         self.assertEqual(losses(resumed), losses(straight)[-len(losses(resumed)) :])
-        self.assertIn("totalSamplesSeen = 2000;", resumed)
+        self.assertIn("totalSamplesSeen = 4500;", resumed)
 
     def test_models_of_an_earlier_run_are_passed_over(self):
         straight = losses(self.cntk(MOMENTUM, sgd("keepCheckPointFiles=true")))
