@@ -35,7 +35,7 @@ target_link_libraries(lockstep_internals INTERFACE
 
 # A layer includes only those before it. Tests/Layers checks this against the list.
 set(LOCKSTEP_LAYERS Base Tensor Kernels IR Backends Collectives Compiler Runtime Graph Ops Serialization Readers Training
-    CudaModule Tools)
+    Layers CudaModule BrainScript Tools)
 set(LOCKSTEP_LAYERS ${LOCKSTEP_LAYERS} PARENT_SCOPE)
 
 # Everything, with nothing hidden: what the tests of the internals link.
@@ -47,6 +47,7 @@ add_custom_target(lockstep_schemas)
 foreach(layer IN LISTS LOCKSTEP_LAYERS)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
     list(FILTER sources EXCLUDE REGEX "/Source/(Backends/Cuda|Collectives/Nccl|CudaModule|Tools)/[^/]*$")
+    list(FILTER sources EXCLUDE REGEX "/Source/BrainScript/")
     if(NOT sources)
         continue()
     endif()
@@ -70,6 +71,9 @@ foreach(layer IN LISTS LOCKSTEP_LAYERS)
         add_dependencies(lockstep_schemas lockstep_${layer}_schemas)
     endif()
 endforeach()
+
+# It only builds graphs.
+target_compile_options(lockstep_Layers PRIVATE -O0)
 
 # GPU kernels are compiled from the text of these headers.
 foreach(header UpdateRules Quantization Alignment)
@@ -114,6 +118,7 @@ set_target_properties(lockstep PROPERTIES
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/Packaging/exports.map)
 
 if(LOCKSTEP_BUILD_TOOLS)
+    add_subdirectory(BrainScript)
     add_subdirectory(Tools)
 endif()
 if(LOCKSTEP_CUDA)

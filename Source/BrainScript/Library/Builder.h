@@ -1,0 +1,50 @@
+// The interpreter with the standard library, which turns calls into nodes.
+#pragma once
+
+#include "BrainScript/Language/Interpreter.h"
+#include "BrainScript/Library/Network.h"
+#include "BrainScript/Library/Node.h"
+
+namespace lockstep::brainscript
+{
+class Builder : public Interpreter
+{
+public:
+    explicit Builder(const BuildOptions& given);
+
+    static Builder& Of(const Call& call) { return static_cast<Builder&>(call.interpreter); }
+
+    /// CNTK numbers the random parameters in the order in which it evaluates them.
+    unsigned long NextSeed();
+
+    /// Defines a function that also takes `tag` and `precision`, as all of CNTK's nodes do.
+    void DefineNode(const std::string& signature, NativeBody body);
+
+    const BuildOptions options;
+
+protected:
+    Value Construct(const std::string& type, Record& members, const Frame& site) override;
+    std::optional<Value> Operate(const std::string& symbol, const std::vector<Value>& operands,
+                                 const Frame& site) override;
+
+private:
+    void Print(const std::string& line) override;
+    Value NodeFromRecord(Record& members, const Frame& site);
+};
+
+/// Evaluates an argument to a node. A number or a boolean becomes a constant.
+Node* NodeArgument(const Call& call, const std::string& name);
+Node* ToNode(const Call& call, const Value& value, const Position& position);
+
+/// A node that is named by the call's path, and has the call's `tag` if there is such an argument.
+Node* NewNode(const Call& call, std::string operation, std::vector<Node*> inputs, NodeMaker make,
+              Node::Form form = Node::Form::Plain);
+
+/// The random initializer that the call's `init` and `initValueScale` stand for.
+cntk::ParameterInitializer InitializerOf(const Call& call, unsigned long seed = cntk::SentinelValueForAutoSelectRandomSeed,
+                                         int outputRank = cntk::SentinelValueForInferParamInitRank,
+                                         int filterRank = cntk::SentinelValueForInferParamInitRank);
+
+/// The layers, which Layers/ defines.
+void DefineLayers(Builder& builder);
+} // namespace lockstep::brainscript

@@ -1,0 +1,129 @@
+// The function that builds a network, after those for its repeated blocks.
+#include "BrainScript/Language/Interpreter.h"
+#include "BrainScript/Port/Body.h"
+#include "BrainScript/Port/Program.h"
+#include "BrainScript/Text/Words.h"
+
+#include <boost/algorithm/string/split.hpp>
+#include <fmt/format.h>
+
+namespace lockstep::brainscript::port
+{
+namespace
+{
+std::string ConstantsText(const Terms& terms, const std::string& users)
+{
+    std::string text;
+    for (const auto& [name, constant] : terms.constants)
+        if (const auto& [identifier, value] = constant; users.find(identifier) != std::string::npos)
+            text += fmt::format("{} {} = {};\n", value.type == "size_t" ? "constexpr size_t" : "inline const NDShape",
+                                identifier, value.text);
+    return text.empty() ? text : text + "\n";
+}
+
+// A line such as "h = Block(h, /*seed=*/12);" without its seed, and that seed.
+std::pair<std::string, long> SplitAtSeed(const std::string& line)
+{
+    const size_t end = line.size() - std::min<size_t>(line.size(), 2);
+    const std::string start = line.substr(0, line.substr(0, end).find_last_not_of("0123456789") + 1);
+    const bool assigns = line.find(" = ") == line.find(' ', 4) && line.ends_with(");") && start.size() < end;
+    if (!assigns || !(start.ends_with("/*seed=*/") || start.ends_with("seed + ")))
+        return {"", 0};
+    return {start, std::stol(line.substr(start.size()))};
+}
+
+// A stack of equal blocks becomes a loop.
+std::string WithLoops(const std::string& text, const std::string& counter)
+{
+    std::vector<std::string> lines;
+    boost::split(lines, text, [](char letter) { return letter == '\n'; });
+    std::vector<std::string> folded;
+    for (size_t first = 0, count = 1; first < lines.size(); first += count)
+    {
+        const auto [start, seed] = SplitAtSeed(lines[first]);
+        const long step = first + 1 < lines.size() ? SplitAtSeed(lines[first + 1]).second - seed : 0;
+        for (count = 1; !start.empty() && first + count < lines.size(); ++count)
+            if (SplitAtSeed(lines[first + count]) != std::pair(start, seed + step * static_cast<long>(count)))
+                break;
+        count = count < 3 ? 1 : count;
+        folded.push_back(count == 1
+                             ? lines[first]
+                             : fmt::format("    for (size_t {0} = 0; {0} < {1}; ++{0})\n    {2}{3} {4} {5} * {0});",
+                                           counter, count, start, seed, step < 0 ? '-' : '+', std::abs(step)));
+    }
+    return fmt::format("{}", fmt::join(folded, "\n"));
+}
+
+std::string NetworkText(Terms& terms, size_t scores)
+{
+    std::vector<Term*> roots;
+    for (const cntk::Variable& node : terms.needs.nodes)
+    {
+        // Two names for one function need an Alias.
+        Term* term = terms.Of(node, nullptr);
+        const std::string name = Narrow(node.Name());
+        if (!term->label.empty() && term->label != name)
+        {
+            Term alias;
+            alias.code = term;
+            term = terms.Add(alias);
+        }
+        term->label = name;
+        roots.push_back(term);
+    }
+    std::vector<const Statistic*> statistics;
+    terms.Finish();
+    for (const Term& term : terms.all)
+        terms.globals.ReserveThoseIn(term.code + term.closing);
+    for (const Statistic& statistic : terms.network.statistics)
+        if (terms.Has(statistic.value))
+        {
+            if (!statistic.of.IsInput())
+                throw std::runtime_error(
+                    fmt::format("cannot port the node '{}': it is a statistic of '{}', which is not an input",
+                                Narrow(statistic.value.Name()), Narrow(statistic.of.Name())));
+            statistics.push_back(&statistic);
+            roots.push_back(terms.Of(statistic.value, nullptr));
+        }
+
+    const std::string counter = terms.globals.Like("block");
+    const std::string functions = ExtractFunctions(terms, roots);
+    const Body body(terms.top, roots, terms.globals);
+    const auto named = body.values.begin() + std::ssize(terms.needs.nodes);
+    std::vector<Code> members{
+        ".model = Combine({" + Joined({body.values.begin(), named}) + "})",
+        ".scores = {" + Joined({body.values.begin(), body.values.begin() + static_cast<ptrdiff_t>(scores)}) + "}"};
+    std::vector<Code> entries;
+    for (size_t i = 0; i < statistics.size(); ++i)
+        entries.push_back("{" +
+                          Joined({named[static_cast<ptrdiff_t>(i)], QuotedWide(Narrow(statistics[i]->of.Name())),
+                                  statistics[i]->isInverseDeviation ? "Statistic::InvStdDev" : "Statistic::Mean"}) +
+                          "}");
+    if (!entries.empty())
+        members.push_back(".statistics = {" + Joined(entries) + "}");
+    const std::string text = fmt::format("{}inline Network BuildNetwork()\n{{\n{}    return {{{}}};\n}}\n", functions,
+                                         body.statements.Text(), Joined(members).Text());
+    return ConstantsText(terms, text) + WithLoops(text, counter);
+}
+} // namespace
+
+PortedNetwork PortNetwork(const Network& network, const std::vector<cntk::Variable>& scores,
+                          const std::vector<cntk::Variable>& others, double dropoutRate, const std::string& space,
+                          Program& program)
+{
+    // A role may spread a node's total over the samples, which only the trainer needs.
+    NetworkNeeds needs{{scores.front()}, dropoutRate};
+    for (const std::vector<cntk::Variable>* nodes : {&scores, &others})
+        for (const cntk::Variable& node : *nodes)
+            if (std::ranges::count(needs.nodes, node.Name(), &cntk::Variable::Name) == 0)
+                needs.nodes.push_back(network.nodes.at(Narrow(node.Name())));
+    Terms terms(network, needs);
+    std::string text;
+    Interpreter::WithDeepStack([&] { text = NetworkText(terms, scores.size()); });
+
+    program.networks += fmt::format("\nnamespace {0}\n{{\n{1}}} // namespace {0}\n", space, text);
+    if (terms.readsMatrices)
+        program.helpers.insert(Helper::ReadMatrix);
+    return {space + "::BuildNetwork()", terms.rateMultipliers};
+}
+} // namespace lockstep::brainscript::port
