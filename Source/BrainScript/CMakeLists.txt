@@ -37,7 +37,7 @@ target_include_directories(lockstep_brainscript SYSTEM PRIVATE ${CMAKE_CURRENT_B
 target_link_libraries(lockstep_brainscript PUBLIC lockstep_brainscript_parsers Lockstep::Lockstep)
 
 foreach(target lockstep_brainscript_parsers lockstep_brainscript)
-    target_compile_options(${target} PRIVATE -O0)
+    target_compile_options(${target} PRIVATE $<$<NOT:$<BOOL:${LOCKSTEP_FUZZ}>>:-O0>)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_MODE GROUP)
 endforeach()
 

@@ -18,3 +18,16 @@ if(TARGET simulated-gpu)
             LOCKSTEP_KERNEL_CACHE=${CMAKE_CURRENT_BINARY_DIR}/kernels
         COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/devices.py)
 endif()
+
+# The expression language and its library, without a program around them.
+set(suites LanguageTests NodeTests NetworkTests)
+list(TRANSFORM suites APPEND .cpp OUTPUT_VARIABLE sources)
+add_executable(brainscript-tests ${sources} ../Unit/Main.cpp)
+target_include_directories(brainscript-tests PRIVATE ..)
+target_link_libraries(brainscript-tests PRIVATE lockstep_brainscript Boost::unit_test_framework)
+target_compile_options(brainscript-tests PRIVATE -O0)
+set_target_properties(brainscript-tests PROPERTIES UNITY_BUILD ${LOCKSTEP_UNITY})
+set_source_files_properties(../Unit/Main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+foreach(suite IN LISTS suites)
+    lockstep_test(NAME brainscript/${suite} COMMAND brainscript-tests --run_test=${suite})
+endforeach()

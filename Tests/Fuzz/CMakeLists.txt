@@ -8,3 +8,7 @@ foreach(format Ctf Cbf)
     target_link_libraries(${target} PRIVATE lockstep_objects)
     target_link_options(${target} PRIVATE -fsanitize=fuzzer)
 endforeach()
+
+add_executable(fuzz-brainscript BrainScript.cpp)
+target_link_libraries(fuzz-brainscript PRIVATE lockstep_brainscript_parsers)
+target_link_options(fuzz-brainscript PRIVATE -fsanitize=fuzzer)

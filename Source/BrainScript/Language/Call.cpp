@@ -115,6 +115,6 @@ void Call::Fail(const std::string& name, const std::string& message) const
     const Lazy& argument = *Argument(name);
     if (!argument.position.file || argument.position.file->isLibrary)
         Fail(message);
-    Interpreter::Fail(argument.position, argument.frame, fmt::format("in {}: {}", frame.function->name, message));
+    Interpreter::Fail(argument.position, argument.frame, fmt::format("in {}: {}", frame.function->Title(), message));
 }
 } // namespace lockstep::brainscript

@@ -17,11 +17,6 @@ bool IsInLibrary(const Position& position)
 {
     return !position.file || position.file->isLibrary;
 }
-
-std::string Named(const Callable& function)
-{
-    return function.name.empty() ? "this function" : function.name;
-}
 } // namespace
 
 Interpreter::Interpreter(std::vector<std::filesystem::path> includeFolders)
@@ -88,14 +83,14 @@ void Interpreter::Fail(Position position, const Frame* frame, const std::string&
     {
         if (IsInLibrary(frame->position) && frame->function->origin)
             frame = frame->function->origin;
-        within = frame->function->name;
+        within = frame->function->Title();
         position = frame->position;
         frame = frame->caller;
     }
     std::vector<Note> chain;
     for (; frame; frame = frame->caller)
         if (!IsInLibrary(frame->position))
-            chain.push_back({frame->position, "in the call of " + Named(*frame->function)});
+            chain.push_back({frame->position, "in the call of " + frame->function->Title()});
     const bool saysWhere = within.empty() || message.starts_with(within);
     throw Error(position, saysWhere ? message : fmt::format("in {}: {}", within, message), chain);
 }
@@ -135,7 +130,7 @@ Value Interpreter::Apply(const Value& function, const std::vector<Lazy*>& positi
         Fail(site.position, site.caller, fmt::format("this is {}, and cannot be called", KindOf(function)));
     if (positional.size() != callee->positional.size())
         Fail(site.position, site.caller,
-             fmt::format("{} takes {} positional argument{}, but is given {}", Named(*callee), callee->positional.size(),
+             fmt::format("{} takes {} positional argument{}, but is given {}", callee->Title(), callee->positional.size(),
                          callee->positional.size() == 1 ? "" : "s", positional.size()));
     for (const auto& [name, argument] : site.arguments)
         if (!callee->optional.contains(name))
@@ -144,7 +139,7 @@ Value Interpreter::Apply(const Value& function, const std::vector<Lazy*>& positi
             for (const auto& [known, fallback] : callee->optional)
                 names.push_back(known);
             Fail(argument->position, site.caller,
-                 fmt::format("{} has no optional argument '{}'{}", Named(*callee), name, DidYouMean(name, names)));
+                 fmt::format("{} has no optional argument '{}'{}", callee->Title(), name, DidYouMean(name, names)));
         }
     const Nesting nesting(*this, site.position, site.caller);
     Spend(positional.size() + callee->optional.size(), site.path.size(), site.position, site.caller);

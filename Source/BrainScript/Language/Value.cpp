@@ -32,6 +32,11 @@ std::string Shown(const Value& value)
     return text ? *text : KindOf(value);
 }
 
+std::string Callable::Title() const
+{
+    return name.empty() ? "a lambda" : name.substr(isLibrary && name.starts_with('_') ? 1 : 0);
+}
+
 // As in CNTK, `record.name` also finds what encloses the record.
 Lazy* Record::Member(Interpreter& /*interpreter*/, const std::string& name)
 {

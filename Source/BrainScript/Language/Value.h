@@ -90,6 +90,9 @@ struct Callable : Object
 {
     const char* Kind() const override { return "a function"; }
 
+    /// For messages. The library's own underscore before a name is left out.
+    std::string Title() const;
+
     std::string name; ///< Empty for a lambda.
     std::vector<std::string> positional;
     std::map<std::string, Lazy*> optional; ///< With their defaults.
