@@ -27,7 +27,6 @@ Network BuiltSimply(const std::string& settings)
     return BuildSimpleNetwork(Block({"test.cntk", criteria + settings}), InDouble());
 }
 
-// `Loaded` is the members with the saved network as `old`.
 struct SavedNetwork
 {
     explicit SavedNetwork(const std::string& members) { Built(members).model->Save(file.Path()); }
@@ -125,7 +124,7 @@ BOOST_AUTO_TEST_CASE(AFrozenBatchNormalizationUsesItsRunningStatisticsInTraining
     const SavedNetwork saved("x = Input {1} ; C (v) = ConstantTensor (v, 1) "
                              "z = BatchNormalization (x, C (1), C (0), C (3), C (4), runCount = C (9), epsilon = 0)");
     const Network network = saved.Loaded("y = BS.Network.CloneFunction (old.x, old.z, parameters = 'constant') (Input {1})");
-    const cntk::Variable y = network.nodes.at("y.z");
+    const cntk::Variable y = network.nodes.at("y");
     Feed outputs{{y, nullptr}};
     network.model->Forward(FeedOf(y, {1, 7}), outputs, support::Cpu, {y});
     BOOST_TEST(AreClose(support::NumbersOf(outputs.at(y)->Data()), {-1, 2}));

@@ -115,8 +115,10 @@ private:
     size_t m_offset = 0;
 };
 
-std::filesystem::path FindInclude(const Token& name, const std::vector<std::filesystem::path>& folders)
+std::filesystem::path FindInclude(const Token& name, std::vector<std::filesystem::path> folders)
 {
+    if (name.position.file)
+        folders.insert(folders.begin(), std::filesystem::path(name.position.file->name).parent_path());
     const std::filesystem::path path = PortablePath(name.text);
     std::vector candidates{path};
     for (const std::filesystem::path& folder : folders)
@@ -151,10 +153,7 @@ Token AppendTokens(const SourceText& source, const std::vector<std::filesystem::
             continue; // The standard library is built in.
         if (depth == MostNestedIncludes)
             Fail(name.position, "includes are nested deeper than the limit of {}: does a file include itself?", depth);
-        const std::filesystem::path path = FindInclude(name, folders);
-        std::vector inner = folders;
-        inner.insert(inner.begin(), path.parent_path());
-        AppendTokens(SourceText::Read(path, name.position), inner, depth + 1, count, tokens);
+        AppendTokens(SourceText::Read(FindInclude(name, folders), name.position), folders, depth + 1, count, tokens);
     }
 }
 } // namespace

@@ -5,9 +5,15 @@ namespace lockstep::brainscript
 {
 namespace
 {
-cntk::Variable OnePerSample(const cntk::Variable& terms, const std::wstring& name)
+// Unlike BinaryCrossEntropy, it mixes the two probabilities before the logarithm, and adds nothing to them.
+cntk::Variable LogisticLoss(Operands& in)
 {
-    return terms.Shape() == cntk::NDShape{1} ? terms : ReducedSample(terms, L"Sum", name);
+    const cntk::Variable label = AsVector(in[0]);
+    const cntk::Variable probability = AsVector(in[1]);
+    const cntk::Constant one = cntk::Constant::Scalar(in.type, 1, in.device);
+    const cntk::Variable likelihood = cntk::Plus(
+        cntk::ElementTimes(label, probability), cntk::ElementTimes(cntk::Minus(one, label), cntk::Minus(one, probability)));
+    return cntk::Negate(ReducedSample(cntk::Log(likelihood), L"Sum"), in.name);
 }
 
 Value CrossEntropyNode(const Call& call)
@@ -89,10 +95,7 @@ void DefineCriteria(Builder& builder)
     };
     define("SquareError(aMatrix, anotherMatrix)",
            [](Operands& in) { return cntk::SquaredError(AsVector(in[1]), AsVector(in[0]), in.name); });
-    define("Logistic(label, probability)", [](Operands& in) {
-        const bool isOneTerm = ElementsOf(in.Shape(1)) == 1;
-        return OnePerSample(cntk::BinaryCrossEntropy(AsVector(in[1]), AsVector(in[0]), isOneTerm ? in.name : L""), in.name);
-    });
+    define("Logistic(label, probability)", LogisticLoss);
     define("WeightedLogistic(label, probability, instanceWeight)", [](Operands& in) {
         return cntk::WeightedBinaryCrossEntropy(AsVector(in[1]), AsVector(in[0]), AsVector(in[2]), in.name);
     });

@@ -7,16 +7,19 @@ namespace lockstep::brainscript
 namespace
 {
 // Those that the model must have as outputs to keep all the others.
-std::vector<cntk::Variable> RootsOf(const Graph& graph)
+std::vector<cntk::Variable> RootsOf(const std::vector<Stage>& stages)
 {
     std::set<const Node*> used;
-    for (const Node* node : graph.nodes)
-        if (node->output.IsOutput())
-            used.insert(node->inputs.begin(), node->inputs.end());
     std::vector<cntk::Variable> roots;
-    for (const Node* node : graph.nodes)
-        if (!node->tags.empty() || !used.contains(node))
-            roots.push_back(node->output);
+    for (auto stage = stages.rbegin(); stage != stages.rend(); ++stage)
+        for (auto member = stage->nodes.rbegin(); member != stage->nodes.rend(); ++member)
+        {
+            const Node* node = *member;
+            if (!node->tags.empty() || !used.contains(node))
+                roots.insert(roots.begin(), node->output);
+            if (node->output.IsOutput()) // A statistic is a constant, which does not hold its input.
+                used.insert(node->inputs.begin(), node->inputs.end());
+        }
     return roots;
 }
 } // namespace
@@ -37,7 +40,7 @@ Network BuildNetwork(const SourceText& source, const BuildOptions& options)
     });
     std::vector<Statistic> statistics = Realize(stages, options);
 
-    const cntk::FunctionPtr model = cntk::Combine(RootsOf(*graph));
+    const cntk::FunctionPtr model = cntk::Combine(RootsOf(stages));
     Annotate(*model, *graph);
     Network network = NetworkOf(model);
     for (const Stage& stage : stages)
