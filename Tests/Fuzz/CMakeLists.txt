@@ -13,3 +13,7 @@ foreach(format Ctf Cbf)
     target_link_libraries(${target} PRIVATE lockstep_Base lockstep_Tensor lockstep_Readers fuzz-dictionary)
     target_link_options(${target} PRIVATE -fsanitize=fuzzer LINKER:--gc-sections,-z,start-stop-gc)
 endforeach()
+
+add_executable(fuzz-brainscript BrainScript.cpp)
+target_link_libraries(fuzz-brainscript PRIVATE lockstep_brainscript_parsers)
+target_link_options(fuzz-brainscript PRIVATE -fsanitize=fuzzer)
