@@ -24,7 +24,7 @@ enum class MixedPrecision : unsigned int
 {
     Off = 0,
     BFloat16 = 1,         ///< Operands are rounded to bfloat16 and summed in float. Without hardware for that, Off.
-    BFloat16Emulated = 2, ///< Also on a CPU with plain AVX-512. That is slower than Off, but shows the accuracy.
+    BFloat16Emulated = 2, ///< On any CPU. Without the hardware it is slower than Off, but shows the accuracy.
 };
 
 /// Overrides LOCKSTEP_MIXED_PRECISION, from the next evaluation or training step on.
