@@ -12,7 +12,8 @@ for path in [*root.glob("Source/**/*"), *root.glob("Include/**/*")]:
         continue
     top, layer, *_ = path.relative_to(root).parts
     allowed = ["Lockstep", *layers[: layers.index(layer) + 1]] if top == "Source" else ["Lockstep"]
-    text = path.read_text()
+    # A raw string may hold a program to be generated, with includes of its own.
+    text = re.sub(r'R"(\w*)\(.*?\)\1"', "", path.read_text(), flags=re.DOTALL)
     faults += [
         f"{path} includes {name}" for name in re.findall(r'#include "(.*)"', text) if name.split("/")[0] not in allowed
     ]
