@@ -11,16 +11,24 @@ namespace lockstep
 {
 namespace
 {
+// Consecutive sequences of one of the first file's chunks.
+struct ChunkSlice
+{
+    size_t chunk;
+    Range sequences;
+};
+
 class JoinedChunk final : public Chunk
 {
 public:
-    JoinedChunk(const DataFile& first, size_t index, KeyFinder& second, std::span<const StreamFormat> streams)
-        : m_own(first.Load(index)), m_ownStreams(first.streams.size())
+    JoinedChunk(const DataFile& first, const ChunkSlice& slice, std::shared_ptr<const Chunk> loaded, KeyFinder& second,
+                std::span<const StreamFormat> streams)
+        : m_own(std::move(loaded)), m_ownStreams(first.streams.size())
     {
         std::vector<uint32_t> joined(streams.size());
-        for (uint32_t own = 0; own < first.chunks[index].sequences; ++own)
+        for (auto own = static_cast<uint32_t>(slice.sequences.begin); own < slice.sequences.end; ++own)
         {
-            const uint64_t key = m_own->KeyOf(own, first.chunks[index].leastKey);
+            const uint64_t key = m_own->KeyOf(own, first.chunks[slice.chunk].leastKey);
             const std::optional<Match> match = Find(second, key, own);
             if (!match)
             {
@@ -89,7 +97,8 @@ class JoinedFile final : public DataFile
 {
 public:
     JoinedFile(std::unique_ptr<DataFile> first, std::unique_ptr<DataFile> second, const OpenOptions& options)
-        : m_first(std::move(first)), m_second(std::move(second)), m_finder(std::make_unique<KeyFinder>(*m_second))
+        : m_first(std::move(first)), m_second(std::move(second)), m_finder(std::make_unique<KeyFinder>(*m_second)),
+          m_held(m_first->chunks.size())
     {
         path = m_first->path;
         JoinStreams();
@@ -102,19 +111,19 @@ public:
         for (const StreamFormat& stream : streams)
             settings += " |" + ToUtf8(stream.name);
         const bool isPlain =
-            std::ranges::all_of(m_first->chunks, [&](const auto& chunk) { return StaysAsItIs(chunk); });
+            std::ranges::all_of(m_first->chunks, [&](const auto& chunk) { return NeedsNoPass(chunk); });
         const StoredIndex index =
             CachedIndex(path, settings, isPlain ? "" : fingerprint, [&] { return Match(options); });
         for (std::span<const uint64_t> numbers = index.numbers; !numbers.empty();)
         {
-            m_firstChunks.push_back(TakeNumber(numbers));
+            m_slices.push_back({TakeNumber(numbers), {TakeNumber(numbers), TakeNumber(numbers)}});
             chunks.push_back(ChunkSummary::TakeFrom(numbers));
         }
     }
 
     std::shared_ptr<const Chunk> Load(size_t chunk) const override
     {
-        auto joined = std::make_shared<JoinedChunk>(*m_first, m_firstChunks[chunk], *m_finder, streams);
+        const std::shared_ptr<JoinedChunk> joined = Join(m_slices[chunk]);
         if (joined->summary != chunks[chunk])
             ThrowRuntimeError("{} or {} has changed since they were matched", path, m_second->path);
         return joined;
@@ -141,47 +150,114 @@ private:
             ThrowInvalidArgument("{}: at most one stream of all the files defines the minibatch size", m_second->path);
     }
 
-    // As when files are matched line by line, which then needs no pass over them.
-    bool StaysAsItIs(const ChunkSummary& chunk) const
+    std::shared_ptr<const Chunk> LoadFirst(size_t chunk) const
     {
-        return chunk.steps == chunk.sequences && m_finder->HasPlainRun(chunk.leastKey, chunk.greatestKey);
+        const std::scoped_lock lock(m_mutex);
+        std::shared_ptr<const Chunk> loaded = m_held[chunk].lock();
+        if (!loaded)
+            m_held[chunk] = loaded = m_first->Load(chunk);
+        return loaded;
     }
 
-    // The numbers are, for each chunk that is left, its index in the first file and its summary.
+    std::shared_ptr<JoinedChunk> Join(const ChunkSlice& slice) const
+    {
+        return std::make_shared<JoinedChunk>(*m_first, slice, LoadFirst(slice.chunk), *m_finder, streams);
+    }
+
+    // A chunk that would hold more than two of the second file's is cut at these keys, so the window bounds both files.
+    std::vector<uint64_t> CutsOf(const ChunkSummary& chunk) const
+    {
+        const std::vector<uint64_t> starts = m_finder->ChunkStartsWithin(chunk.leastKey, chunk.greatestKey);
+        return starts.size() < 2 ? std::vector<uint64_t>() : starts;
+    }
+
+    std::vector<ChunkSlice> SlicesOf(size_t chunk) const
+    {
+        const ChunkSummary& whole = m_first->chunks[chunk];
+        const std::vector<uint64_t> cuts = CutsOf(whole);
+        const std::vector<uint64_t> keys =
+            cuts.empty() || whole.keysWithGaps == 0 ? std::vector<uint64_t>() : LoadFirst(chunk)->keys;
+        std::vector<ChunkSlice> slices{{chunk, {0, whole.sequences}}};
+        if (!std::ranges::is_sorted(keys))
+            return slices;
+        for (const uint64_t key : cuts)
+        {
+            const size_t cut = keys.empty() ? key - whole.leastKey
+                                            : static_cast<size_t>(std::ranges::lower_bound(keys, key) - keys.begin());
+            if (cut == slices.back().sequences.begin)
+                continue;
+            slices.back().sequences.end = cut;
+            slices.push_back({chunk, {cut, whole.sequences}});
+        }
+        return slices;
+    }
+
+    // As when files are matched line by line, which then needs no pass over them.
+    bool NeedsNoPass(const ChunkSummary& chunk) const
+    {
+        return chunk.steps == chunk.sequences && m_finder->HasPlainRun(chunk.leastKey, chunk.greatestKey) &&
+               (chunk.keysWithGaps == 0 || CutsOf(chunk).empty());
+    }
+
+    ChunkSummary SummaryWithoutPass(const ChunkSlice& slice) const
+    {
+        ChunkSummary summary = m_first->chunks[slice.chunk];
+        if (slice.sequences.Size() == summary.sequences)
+            return summary;
+        summary.sequences = summary.steps = summary.size = slice.sequences.Size();
+        summary.greatestKey = summary.lastKey = summary.leastKey + slice.sequences.end - 1;
+        summary.leastKey += slice.sequences.begin;
+        return summary;
+    }
+
+    // The numbers are each slice that is left, and its summary.
     StoredIndex Match(const OpenOptions& options) const
     {
         IndexProgress progress(path + " with " + m_second->path, m_first->chunks.size(), options.showsProgress);
         StoredIndex index;
         size_t unmatched = 0;
+        size_t matched = 0;
         std::optional<uint64_t> firstUnmatched;
-        std::unique_ptr<JoinedChunk> joined; // It holds the second file's chunks for the next.
+        std::shared_ptr<JoinedChunk> joined; // It holds the files' chunks for the next.
         for (size_t chunk = 0; chunk < m_first->chunks.size(); progress.Reach(++chunk))
         {
-            ChunkSummary summary = m_first->chunks[chunk];
-            if (!StaysAsItIs(summary))
+            const bool needsPass = !NeedsNoPass(m_first->chunks[chunk]);
+            for (const ChunkSlice& slice : SlicesOf(chunk))
             {
-                joined = std::make_unique<JoinedChunk>(*m_first, chunk, *m_finder, streams);
-                unmatched += summary.sequences - joined->summary.sequences;
-                firstUnmatched = firstUnmatched ? firstUnmatched : joined->firstUnmatched;
-                summary = joined->summary;
+                if (needsPass)
+                {
+                    joined = Join(slice);
+                    firstUnmatched = firstUnmatched ? firstUnmatched : joined->firstUnmatched;
+                }
+                const ChunkSummary summary = needsPass ? joined->summary : SummaryWithoutPass(slice);
+                matched += summary.sequences;
+                unmatched += slice.sequences.Size() - summary.sequences;
+                if (summary.sequences == 0)
+                    continue;
+                index.numbers.insert(index.numbers.end(), {chunk, slice.sequences.begin, slice.sequences.end});
+                summary.AppendTo(index.numbers);
             }
-            if (summary.sequences == 0)
-                continue;
-            index.numbers.push_back(chunk);
-            summary.AppendTo(index.numbers);
         }
         if (index.numbers.empty())
             ThrowRuntimeError("{} has none of the sequence ids of {}", m_second->path, path);
         if (firstUnmatched)
             index.warnings.push_back(fmt::format("{} lacks {} sequences of {}, which are left out; the first is {}",
                                                  m_second->path, unmatched, path, *firstUnmatched));
+        size_t offered = 0;
+        for (const ChunkSummary& chunk : m_second->chunks)
+            offered += chunk.sequences;
+        if (offered > matched)
+            index.warnings.push_back(fmt::format("{} lacks {} sequences of {}, which are left out", path,
+                                                 offered - matched, m_second->path));
         return index;
     }
 
     std::unique_ptr<DataFile> m_first;
     std::unique_ptr<DataFile> m_second;
     std::unique_ptr<KeyFinder> m_finder;
-    std::vector<size_t> m_firstChunks;
+    std::vector<ChunkSlice> m_slices;
+    mutable std::mutex m_mutex;
+    mutable std::vector<std::weak_ptr<const Chunk>> m_held; // The slices of a chunk share it.
 };
 } // namespace
 

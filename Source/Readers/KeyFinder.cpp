@@ -93,6 +93,18 @@ std::shared_ptr<const KeyFinder::Part> KeyFinder::PartAt(size_t chunk)
     return part;
 }
 
+std::vector<uint64_t> KeyFinder::ChunkStartsWithin(uint64_t leastKey, uint64_t greatestKey) const
+{
+    std::vector<uint64_t> starts;
+    if (!m_chunksRise)
+        return starts;
+    const std::vector<ChunkSummary>& chunks = m_file.chunks;
+    for (auto chunk = std::ranges::upper_bound(chunks, leastKey, {}, &ChunkSummary::leastKey);
+         chunk != chunks.end() && chunk->leastKey <= greatestKey; ++chunk)
+        starts.push_back(chunk->leastKey);
+    return starts;
+}
+
 bool KeyFinder::HasPlainRun(uint64_t leastKey, uint64_t greatestKey) const
 {
     if (!m_chunksRise)

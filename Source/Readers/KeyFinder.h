@@ -36,6 +36,9 @@ public:
     /// Loads it, unless somebody still holds it.
     std::shared_ptr<const Part> PartAt(size_t chunk);
 
+    /// The first keys of the chunks that begin above `leastKey` and up to `greatestKey`. None unless the ids rise.
+    std::vector<uint64_t> ChunkStartsWithin(uint64_t leastKey, uint64_t greatestKey) const;
+
     /// Whether the summaries alone show that each of these keys has a sequence of one sample.
     bool HasPlainRun(uint64_t leastKey, uint64_t greatestKey) const;
 

@@ -67,6 +67,11 @@ class Models(ConfigTest):
             self.cntk("command=dump", f"dump=[action=dumpnode;{choice};printMetadata=false;outputFile=w.txt]")
             self.assert_close([float(self.read("w.txt"))], weights(3)[3:], 1e-12)
 
+    def test_only_training_computes_statistics(self):
+        builder = "BrainScriptNetworkBuilder={x=Input{1};z=x-Mean(x);featureNodes=(x);outputNodes=(z)}"
+        for action in ("edit;outputModelPath=made", "write;outputPath=made"):
+            self.assert_refused(["command=make", f"make=[action={action};{builder}]"], "only the action train computes")
+
     def test_edit_saves_the_network_of_its_builder(self):
         builder = 'BrainScriptNetworkBuilder=(BS.Network.Load ("out/model.1"))'
         log = self.cntk(

@@ -76,6 +76,10 @@ class Porting(ConfigTest):
         self.assertEqual(numbers(r"Finished Epoch\[ (\d)", resumed), [2, 3])
         self.assert_close(results(resumed)[-len(tested) :], tested)
 
+        shutil.rmtree(final.parent)
+        self.write("out/model.0", "what cntk saves first")
+        self.assertIn("an unfinished job of cntk", self.execute("built/train", status=1))
+
     def test_schedules_keep_their_units(self):
         for settings, fragments in (
             (

@@ -54,6 +54,11 @@ class Rules(ConfigTest):
         self.assertNotEqual(losses(log)[1], losses(log)[2])
         self.assert_close(numbers(r"\[Validate\] se = (\S+)", log), [plain] * 4)
 
+    def test_a_loaded_model_does_not_keep_its_dropout_rate(self):
+        still = ["Prediction=Dropout (x) + w", sgd("learningRatesPerSample=0;minLearningRatePerSample=0")]
+        self.cntk(*still, sgd("dropoutRate=0.5;maxEpochs=2"), "modelPath=out/model.2")
+        self.assert_close(losses(self.cntk(*still)), [error(1, SAMPLES) / 10])
+
     def test_batch_normalization_follows_its_time_constant(self):
         network = "Prediction=BatchNormalizationLayer {{normalizationTimeConstant = {}}} (x) + w"
 
@@ -138,6 +143,17 @@ class AutoAdjust(ConfigTest):
                 log = self.adjusted(f"maxEpochs=9;{settings}", f"{stalling};{adjust}")
                 self.assertEqual(rates(log), [RATE, RATE, RATE / 2])
                 (self.folder / "out/model").unlink()
+
+    def test_a_rate_that_cannot_fall_is_not_tried_for_ever(self):
+        for rate, adjust in [("0.01:0.5", "learnRateDecreaseFactor=1"), ("0.01*2:0.5", "learnRateAdjustInterval=2")]:
+            adjusted = f"maxEpochs=6;learningRatesPerSample={rate};AutoAdjust=[autoAdjustLR=adjustAfterEpoch;{adjust}]"
+            self.assert_refused(["makeMode=false", sgd(adjusted)], "would repeat epoch 3 for ever")
+
+    def test_a_restart_goes_on_reducing(self):
+        stalling = "learnRateDecreaseFactor=0.5;reduceLearnRateIfImproveLessThan=1;continueReduce=true"
+        adjusted = sgd(f"AutoAdjust=[autoAdjustLR=adjustAfterEpoch;{stalling}]")
+        self.cntk(adjusted, sgd("maxEpochs=2"), "modelPath=out/model.2")
+        self.assertEqual(rates(self.cntk(adjusted, sgd("maxEpochs=9"))), [RATE / 2])
 
     def test_a_search_takes_the_largest_rate_that_does_no_harm(self):
         search = "autoAdjustLR=searchBeforeEpoch;numSamples4Search=6;numBestSearchEpoch=0"

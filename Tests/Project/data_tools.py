@@ -80,13 +80,14 @@ class DataTools(unittest.TestCase):
 
     def test_a_failure_loses_nothing(self):
         good, bad = self.write(b"|x 1 2\n" * 50), self.write(b"|x 1\n|x nan\n", "bad.ctf")
-        old = self.write(b"old", "old.cbf")
+        old = self.write((data / "pairs.cbf").read_bytes(), "old.cbf")
         (self.folder / "link").symlink_to(good)
         before = {path: path.read_bytes() for path in self.folder.iterdir()}
         for result, cause in [
             (run("convert", bad, old), "bad.ctf:2: stream 'x' has 'nan'"),
             (run("convert", good, good), "would replace the input"),
             (run("convert", good, self.folder / "link"), "would replace the input"),
+            (run("convert", good, bad), "would replace a file that is not CBF"),
             (run("convert", data / "pairs.cbf", good), "a CBF file already"),
             (run("convert", good, old, "--chunk-bytes", "0"), "a chunk must have"),
             (run("convert", good, old, preexec_fn=limit_file_size), "File too large"),

@@ -1,8 +1,13 @@
 // Sources over files of many chunks: properties on seeded random files, what is read when, and the index cache.
 #include "Base/Text.h"
 #include "Readers/ChunkSource.h"
+#include "Readers/Formats.h"
 #include "Readers/IndexCache.h"
+#include "Readers/JoinedFile.h"
 #include "Support.h"
+
+#include <fcntl.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <numeric>
@@ -109,7 +114,8 @@ struct TalliedFile : lockstep::DataFile
     TalliedFile(Tally& counts, size_t faultyNumber) : tally(counts), faulty(faultyNumber)
     {
         streams = {{L"x", "x", {1}}};
-        chunks.assign(10, {10, 10, 10});
+        for (size_t key = 0; key < 100; key += 10)
+            chunks.push_back({10, 10, 10, key, key + 9});
         decodesEachTime = faulty != 0;
     }
 
@@ -137,6 +143,21 @@ Numbers Rest(const MinibatchSourcePtr& source, size_t size, size_t workers = 1)
     for (Numbers next; !(next = Next(*source, size, workers)).empty();)
         all.insert(all.end(), next.begin(), next.end());
     return all;
+}
+
+std::string StandardErrorOf(const std::function<void()>& work)
+{
+    const TemporaryFile log("");
+    const std::string path = lockstep::ToUtf8(log.Path());
+    const int original = dup(STDERR_FILENO);
+    const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+    dup2(file, STDERR_FILENO);
+    close(file);
+    work();
+    dup2(original, STDERR_FILENO);
+    close(original);
+    std::ifstream written(path);
+    return {std::istreambuf_iterator<char>(written), {}};
 }
 
 fs::path CacheBeside(const fs::path& path)
@@ -192,6 +213,49 @@ BOOST_AUTO_TEST_CASE(OnlyTheWindowIsHeldAndOnlyTheShareIsParsed)
     BOOST_TEST(Rest(Tallied(tally, 2, 3), 20, 4).size() == 75U);
     BOOST_TEST(tally.reads.load() == 75U);
     BOOST_TEST(tally.mostHeld.load() == 2U);
+}
+
+BOOST_AUTO_TEST_CASE(TheWindowAlsoBoundsALargeFileThatFollowsASmallOne)
+{
+    for (const size_t stride : {1, 3})
+    {
+        std::string labels;
+        for (size_t key = 0; key < 100; key += stride)
+            labels += std::to_string(key) + " |y " + std::to_string(key + 1) + "\n";
+        const TemporaryFile small(labels);
+        MinibatchSourceConfig config({});
+        config.randomizationWindowInChunks = 2;
+        config.maxSweeps = 1;
+        Tally tally;
+        auto joined = lockstep::JoinFiles(lockstep::OpenDataFile(CTFDeserializer(small.Path(), {{L"y", 1}}), {}),
+                                          std::make_unique<TalliedFile>(tally, 0), {});
+        const Numbers all = Rest(std::make_shared<lockstep::ChunkSource>(std::move(joined), config), 1);
+        BOOST_TEST(all.size() == lockstep::CeilDivide(100, stride));
+        BOOST_TEST(tally.mostHeld.load() == 2U);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(SequencesThatEitherFileLacksAreWarnedOf)
+{
+    const TemporaryFile few("|x 1\n", "few.ctf");
+    const TemporaryFile many("|y 1\n|y 2\n|y 3\n", "many.ctf");
+    MinibatchSourceConfig config({CTFDeserializer(few.Path(), {{L"x", 1}}), CTFDeserializer(many.Path(), {{L"y", 1}})});
+    for (int order = 0; order < 2; ++order, std::ranges::reverse(config.deserializers))
+        BOOST_TEST(StandardErrorOf([&] { CreateCompositeMinibatchSource(config); }).find("few.ctf lacks 2 sequences") !=
+                   std::string::npos);
+}
+
+BOOST_AUTO_TEST_CASE(OnlyALongPassShowsProgress)
+{
+    const auto shown = [](uint64_t bytes) {
+        return StandardErrorOf([&] {
+            lockstep::IndexProgress progress("a.ctf", bytes, true);
+            progress.Reach(bytes / 4);
+            progress.Reach(bytes);
+        });
+    };
+    BOOST_TEST(shown(uint64_t{1} << 30) == "lockstep: indexing a.ctf: 25%\nlockstep: indexing a.ctf: 100%\n");
+    BOOST_TEST(shown(1000).empty());
 }
 
 BOOST_AUTO_TEST_CASE(DataThatFitsTheWindowIsParsedOnce)

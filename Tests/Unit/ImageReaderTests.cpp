@@ -183,6 +183,9 @@ BOOST_AUTO_TEST_CASE(MostFaultsAreFoundOnOpeningAndSoByEveryRank)
         const MinibatchSourceConfig config({Base64ImageDeserializer(album.Path(), L"label", 3, L"image")});
         BOOST_TEST(Throws("train.map:1: stream 'image' cannot use the image: "s + cause, [&] { Samples(config); }));
     }
+    const Album unlabelled("2\t\tiVBORw0KGgoAAAANSUhEUgAAAAQAAAAC");
+    const MinibatchSourceConfig config({Base64ImageDeserializer(unlabelled.Path(), L"label", 3, L"image")});
+    BOOST_TEST(Throws("train.map:1: stream 'label' is missing", [&] { Samples(config); }));
 }
 
 BOOST_AUTO_TEST_CASE(DamageIsAnErrorWhereverAChecksumShowsIt)

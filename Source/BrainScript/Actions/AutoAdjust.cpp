@@ -91,18 +91,19 @@ bool RateAdjuster::NeedsRollback(double previous, double criterion) const
     return m_settings.rollsBack && (std::isnan(criterion) || criterion > previous);
 }
 
-bool RateAdjuster::Adjust(double previous, double criterion, double& rate, const JobLog& log)
+bool RateAdjuster::Adjust(double criterion, TrainingState& state, const JobLog& log) const
 {
+    const double previous = state.previousCriterion;
     const bool isFirst = previous == HUGE_VAL;
     const bool hasStalled =
         std::isnan(criterion) || (!isFirst && previous - criterion <= m_settings.reduceIfGainBelow * previous);
-    if (hasStalled && m_isReducing)
+    if (hasStalled && state.isReducing)
         return false;
-    m_isReducing = m_isReducing || (hasStalled && m_settings.keepsReducing);
-    if (hasStalled || m_isReducing)
-        log.Line("learnRatePerSample reduced to {:.8g}", rate *= m_settings.decreaseFactor);
+    state.isReducing = state.isReducing || (hasStalled && m_settings.keepsReducing);
+    if (hasStalled || state.isReducing)
+        log.Line("learnRatePerSample reduced to {:.8g}", state.rate *= m_settings.decreaseFactor);
     else if (!m_settings.keepsReducing && !isFirst && previous - criterion > m_settings.increaseIfGainAbove * previous)
-        log.Line("learnRatePerSample increased to {:.8g}", rate *= m_settings.increaseFactor);
+        log.Line("learnRatePerSample increased to {:.8g}", state.rate *= m_settings.increaseFactor);
     return true;
 }
 } // namespace lockstep::brainscript

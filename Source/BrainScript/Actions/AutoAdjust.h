@@ -28,10 +28,9 @@ public:
     bool NeedsRollback(double previous, double criterion) const;
 
     /// Changes the rate. False if training is to end.
-    bool Adjust(double previous, double criterion, double& rate, const JobLog& log);
+    bool Adjust(double criterion, TrainingState& state, const JobLog& log) const;
 
 private:
     const AutoAdjustSettings& m_settings;
-    bool m_isReducing = false;
 };
 } // namespace lockstep::brainscript

@@ -115,7 +115,7 @@ void Run(const SaveCommand& command, const Session& session)
     session.RunOnMain([&](const Session::Pulse& /*pulse*/) {
         if (command.keepsExisting && exists(command.modelPath))
             return session.log.Line("'{}' exists, and is kept unless makeMode=false.", path);
-        const Network network = Build(command.network, session.options);
+        const Network network = BuildWithoutData(command.network, session);
         network.model->Save(Wide(path));
         session.log.Line("Model with {} nodes saved as '{}'.", network.nodes.size(), path);
     });

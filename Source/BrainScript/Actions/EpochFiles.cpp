@@ -64,6 +64,7 @@ void EpochFiles::SaveCheckpoint(size_t epochsDone, const TrainingState& state, c
     file.Add(L"type", CheckpointType, L"version", CheckpointVersion, L"samplesSeen", state.samplesSeen, L"rate",
              state.rate, L"previousCriterion", state.previousCriterion, L"minibatchSize", state.minibatchSize, L"best",
              best, L"learners", learners.learners, L"blockVelocities", learners.blockVelocities);
+    file.Add(L"criteria", SavedValues(state.criteria.begin(), state.criteria.end()), L"isReducing", state.isReducing);
     file.Save(Wide(Checkpoint(epochsDone)));
 }
 
@@ -87,6 +88,9 @@ std::optional<EpochCheckpoint> EpochFiles::LoadCheckpoint(size_t epochsDone) con
     for (const auto& [name, record] : file[L"best"].Value<cntk::Dictionary>())
         checkpoint.state.best[Narrow(name)] = {record.Value<SavedValues>().at(0).Value<double>(),
                                                record.Value<SavedValues>().at(1).Value<size_t>()};
+    for (const cntk::DictionaryValue& criterion : file.GetOrElse(L"criteria", SavedValues()))
+        checkpoint.state.criteria.push_back(criterion.Value<double>());
+    checkpoint.state.isReducing = file.GetOrElse(L"isReducing", false);
     return checkpoint;
 }
 } // namespace lockstep::brainscript

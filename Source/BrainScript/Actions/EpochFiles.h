@@ -19,6 +19,8 @@ struct TrainingState
     double previousCriterion = HUGE_VAL;
     size_t minibatchSize = 0;         ///< From the last search.
     std::map<std::string, Best> best; ///< By criterion.
+    std::vector<double> criteria{};   ///< Of the epochs since the rate was last judged.
+    bool isReducing = false;          ///< Since a stall under continueReduce.
 };
 
 struct EpochCheckpoint

@@ -36,9 +36,18 @@ void Session::RunOnMain(const std::function<void(const Pulse&)>& work) const
     }
 }
 
+Network BuildWithoutData(const NetworkSettings& settings, const Session& session)
+{
+    Network network = Build(settings, session.options);
+    if (!network.statistics.empty())
+        throw std::runtime_error("the network has Mean or InvStdDev nodes, which only the action train computes: "
+                                 "build them there, and load its model here");
+    return network;
+}
+
 Network NetworkFor(const PassSettings& pass, const Session& session)
 {
-    return pass.network.IsGiven() ? Build(pass.network, session.options)
+    return pass.network.IsGiven() ? BuildWithoutData(pass.network, session)
                                   : LoadNetwork(pass.modelPath, session.options.device);
 }
 

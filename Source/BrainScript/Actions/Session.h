@@ -31,6 +31,9 @@ void Run(const WriteCommand& command, const Session& session);
 void Run(const DumpCommand& command, const Session& session);
 void Run(const SaveCommand& command, const Session& session);
 
+/// Refuses a network whose statistics would stay 0.
+Network BuildWithoutData(const NetworkSettings& settings, const Session& session);
+
 Network NetworkFor(const PassSettings& pass, const Session& session);
 
 /// As in CNTK, a name that the network lacks is only warned of, and without any left the result is `otherwise`.

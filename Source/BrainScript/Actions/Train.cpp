@@ -231,10 +231,11 @@ private:
     {
         const size_t interval = m_sgd.adjust.interval;
         const bool endsInterval = ++m_done % interval == 0;
-        m_criteria.push_back(criterion);
-        const double mean = std::reduce(m_criteria.begin(), m_criteria.end()) / static_cast<double>(m_criteria.size());
+        std::vector<double>& criteria = m_state.criteria;
+        criteria.push_back(criterion);
+        const double mean = std::reduce(criteria.begin(), criteria.end()) / static_cast<double>(criteria.size());
         if (endsInterval)
-            m_criteria.clear();
+            criteria.clear();
 
         const bool adjusts =
             m_sgd.adjust.rate == RateMethod::AdjustAfterEpoch && m_done > m_sgd.epochsWithRate && endsInterval;
@@ -244,13 +245,19 @@ private:
         if (rollsBack)
         {
             m_done -= interval;
+            if (const std::pair attempt(m_done, m_state.rate); std::exchange(m_lastRollback, attempt) == attempt)
+                throw std::runtime_error(fmt::format(
+                    "AdjustAfterEpoch would repeat epoch {} for ever at the rate {:.8g}: lower learnRateDecreaseFactor "
+                    "or the listed rate, or set loadBestModel = false",
+                    m_done + 1, m_state.rate));
             m_log.Line("Loading (rolling back to) previous model with best training-criterion value: {}.",
                        m_files.Model(m_done));
             m_state = Reload().value_or(TrainingState{0, m_state.rate, HUGE_VAL, m_state.minibatchSize, {}});
             m_session.communicator->Barrier(); // Rank 0 will replace the checkpoint that all are reading.
         }
-        if (adjusts && !m_adjuster.Adjust(m_state.previousCriterion, mean, m_state.rate, m_log))
+        if (adjusts && !m_adjuster.Adjust(mean, m_state, m_log))
         {
+            m_unsavedEpoch = m_done;
             OnMain([&] { SaveModel(m_sgd.modelPath); });
             m_log.Line("Finished training and saved final model");
             return false;
@@ -297,9 +304,9 @@ private:
     {
         for (const auto& [name, best] : m_state.best)
         {
-            // An epoch after which AdjustAfterEpoch ended the training is saved only as the final model.
             const std::string own = m_files.Model(best.epochsDone);
-            const std::string from = std::filesystem::exists(own) ? own : m_sgd.modelPath.string();
+            const bool isKept = best.epochsDone != m_unsavedEpoch && std::filesystem::exists(own);
+            const std::string from = isKept ? own : m_sgd.modelPath.string();
             const std::string to = m_sgd.modelPath.string() + "_" + name;
             cntk::Function::Load(Wide(from), cntk::DeviceDescriptor::CPUDevice())->Save(Wide(to));
             m_log.Line("Best epoch for criterion '{}' is {} and model {} copied to {}", name, best.epochsDone, from,
@@ -316,7 +323,8 @@ private:
     std::unique_ptr<Trainee> m_trainee;
     size_t m_done = 0;
     TrainingState m_state;
-    std::vector<double> m_criteria; // Of the epochs since the rate was last judged.
+    std::optional<std::pair<size_t, double>> m_lastRollback; // To which epoch, and from which rate.
+    std::optional<size_t> m_unsavedEpoch;                    // AdjustAfterEpoch saved it only as the final model.
     std::map<size_t, double> m_recentRates;
     double m_rateChange = 1;
 };

@@ -98,10 +98,11 @@ Scores Trainee::ScoresSoFar()
 
 Scores Trainee::Train(EpochReader& reader, const EpochPlan& plan, const std::function<void(size_t)>& afterMinibatch)
 {
-    if (const std::optional<double> rate = OverrideIn(m_sgd.dropoutRates, plan.epoch))
-        for (const cntk::FunctionPtr& dropout : PrimitivesNamed(L"Dropout", m_tally.Graph()))
-            if (dropout->Attributes()[L"dropoutRate"] != cntk::DictionaryValue(*rate))
-                dropout->SetAttribute(L"dropoutRate", *rate);
+    // Also a rate of 0, because CNTK's models do not keep the rate that they were trained with.
+    const double rate = m_sgd.dropoutRates[plan.epoch];
+    for (const cntk::FunctionPtr& dropout : PrimitivesNamed(L"Dropout", m_tally.Graph()))
+        if (dropout->Attributes()[L"dropoutRate"] != cntk::DictionaryValue(rate))
+            dropout->SetAttribute(L"dropoutRate", rate);
     m_learners.BeginEpoch(plan.epoch, plan.rate);
     if (m_setup.gradientBits != 0) // CNTK's epochs begin without residues, which a checkpoint clears.
         std::ranges::for_each(m_trainer->ParameterLearners(), &cntk::Learner::CreateCheckpoint);

@@ -86,6 +86,8 @@ ListedImage ImageList::Parse(const LineReader& lines, std::string_view line, uin
         throw labelFault(fmt::format("is missing: expected {}, with a tab between them, in {}",
                                      m_settings.isBase64 ? "a label and an image" : "a path and a label",
                                      Quoted(line)));
+    if (m_settings.isBase64 && columns.size() == 2 && std::count(columns[0].end(), columns[1].begin(), '\t') > 1)
+        throw labelFault("is missing: the column before the image is empty"); // The key would pass for it.
     const std::string_view text = columns[columns.size() - (m_settings.isBase64 ? 1 : 2)];
     const std::string_view labelText = columns[columns.size() - (m_settings.isBase64 ? 2 : 1)];
     const std::optional<uint32_t> label = LabelIn(labelText, m_settings.labels);

@@ -51,6 +51,10 @@ DataFileSummary ConvertCTFToCBF(const std::wstring& ctfFileName, const std::wstr
         ThrowInvalidArgument("{}: the output would replace the input: give it another name", ToUtf8(cbfFileName));
     if (SniffFormat(*file) == DataFileFormat::CBF)
         ThrowInvalidArgument("{}: this is a CBF file already; the CTF file comes first", file->Path());
+    if (const DataFileFormat old = DataFileFormatOf(cbfFileName);
+        old != DataFileFormat::None && old != DataFileFormat::CBF)
+        ThrowInvalidArgument("{}: the output would replace a file that is not CBF: give it another name",
+                             ToUtf8(cbfFileName));
 
     const std::vector<StreamFormat> formats = DeclaredOrInferred(file, streams);
     DataFileSummary summary;
