@@ -9,9 +9,9 @@ set(mpiexec ${LOCKSTEP_MPIEXEC} --allow-run-as-root --oversubscribe --bind-to no
 # Followed by keys, "--" and the program.
 set(launch $<TARGET_FILE:lockstep_tool> run timeout=240)
 
-# lockstep_test(NAME name COMMAND ... [LABELS ...] [ENVIRONMENT ...] [TIMEOUT seconds] [USES_MPI])
+# lockstep_test(NAME name COMMAND ... [LABELS ...] [ENVIRONMENT ...] [TIMEOUT seconds] [USES_MPI] [SLOW])
 function(lockstep_test)
-    cmake_parse_arguments(PARSE_ARGV 0 test "USES_MPI" "NAME;TIMEOUT" "COMMAND;LABELS;ENVIRONMENT")
+    cmake_parse_arguments(PARSE_ARGV 0 test "USES_MPI;SLOW" "NAME;TIMEOUT" "COMMAND;LABELS;ENVIRONMENT")
     if(NOT test_TIMEOUT)
         set(test_TIMEOUT 300)
     endif()
@@ -23,6 +23,9 @@ function(lockstep_test)
     list(APPEND test_ENVIRONMENT OMP_WAIT_POLICY=passive)
     if(NOT test_LABELS STREQUAL gpu)
         list(APPEND test_ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
+    endif()
+    if(test_SLOW)
+        list(PREPEND test_COMMAND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/slow.sh)
     endif()
     add_test(NAME ${test_NAME} COMMAND ${test_COMMAND})
     set_tests_properties(${test_NAME} PROPERTIES

@@ -100,7 +100,7 @@ class Porting(ConfigTest):
         self.write("odd.cntk", LINE.replace('"out/model"', "'a\" + \"\té??/'"))
         self.port("odd.cntk", "Remark=x\\")
         program = self.read("program/Train.cpp")
-        self.assertIn(r'modelPath = L"a\" + \"\011\u00e9??/";', program)
+        self.assertIn(r"""modelPath = L"'a\" + \"\011\u00e9??/'";""", program)
         self.assertTrue(program.splitlines()[0].endswith("Remark=x_"))
 
     def test_files_are_not_replaced_unasked(self):

@@ -75,7 +75,7 @@ endif()
 
 target_link_libraries(simulated-gpu PRIVATE lockstep_cuda_objects)
 target_compile_definitions(simulated-gpu PRIVATE LOCKSTEP_HAS_CUDA)
-lockstep_test(NAME cuda/compiles LABELS cuda ENVIRONMENT ${simulated} SIMULATED_CHECK_CUDA=1 TIMEOUT 900
+lockstep_test(NAME cuda/compiles LABELS cuda ENVIRONMENT ${simulated} SIMULATED_CHECK_CUDA=1 TIMEOUT 900 SLOW
     COMMAND ${table} --run_test=!GpuKernels/PastTwoToThe31)
 set_property(TEST cuda/learners/2-ranks cuda/mixed-precision APPEND PROPERTY ENVIRONMENT SIMULATED_CHECK_CUDA=1)
 

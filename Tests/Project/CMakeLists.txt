@@ -43,6 +43,10 @@ lockstep_test(NAME image-example USES_MPI ENVIRONMENT OMP_NUM_THREADS=1
     COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/images.py $<TARGET_FILE:write-jpegs>
         $<TARGET_FILE:image-classifier> ${mpiexec})
 foreach(way find-package pkg-config deb fetch-content)
-    lockstep_test(NAME install/${way} TIMEOUT 900 LABELS install
+    set(pace)
+    if(way STREQUAL fetch-content)
+        set(pace SLOW) # It builds the library again.
+    endif()
+    lockstep_test(NAME install/${way} TIMEOUT 900 LABELS install ${pace}
         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install.sh ${way} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${mpiexec} 2)
 endforeach()
