@@ -132,7 +132,7 @@ FunctionPtr DemoNetwork(const Variable& pixels)
     return dense(Dropout(ReLU(dense(layer, 128)), 0.25), Classes);
 }
 
-// The two take turns, so that a busy machine slows both alike. It is the first sweep, in which all is parsed.
+// The two take turns, so that a busy machine slows both alike. All is parsed in the first sweep.
 void CompareWithMemory(const fs::path& path)
 {
     const auto x = InputVariable({28, 28, 1}, DataType::Float);
@@ -153,17 +153,20 @@ void CompareWithMemory(const fs::path& path)
     trainer->TrainMinibatch(memory.front());
 
     const MinibatchSourcePtr source = TextFormatMinibatchSource(path.wstring(), Streams());
-    std::array<std::chrono::duration<double>, 2> times{};
-    for (size_t turn = 0; turn < 2 * turns; ++turn)
+    for (const char* sweep : {"first", "second"})
     {
-        const auto start = std::chrono::steady_clock::now();
-        for (size_t step = 0; step < stepsInATurn; ++step)
-            trainer->TrainMinibatch(turn % 2 == 0 ? next(source) : memory[turn / 2 * stepsInATurn + step]);
-        times[turn % 2] += std::chrono::steady_clock::now() - start;
+        std::array<std::chrono::duration<double>, 2> times{};
+        for (size_t turn = 0; turn < 2 * turns; ++turn)
+        {
+            const auto start = std::chrono::steady_clock::now();
+            for (size_t step = 0; step < stepsInATurn; ++step)
+                trainer->TrainMinibatch(turn % 2 == 0 ? next(source) : memory[turn / 2 * stepsInATurn + step]);
+            times[turn % 2] += std::chrono::steady_clock::now() - start;
+        }
+        const auto samples = static_cast<double>(memory.size() * MinibatchSize);
+        std::printf("%s sweep: %.0f samples/s from the file, %.0f from memory: %.1f%%\n", sweep,
+                    samples / times[0].count(), samples / times[1].count(), 100 * times[1] / times[0]);
     }
-    const auto samples = static_cast<double>(memory.size() * MinibatchSize);
-    std::printf("%.0f samples/s from the file, %.0f from memory: %.1f%%\n", samples / times[0].count(),
-                samples / times[1].count(), 100 * times[1] / times[0]);
 }
 } // namespace
 
