@@ -21,7 +21,8 @@ void CheckNodes(const std::string& inputs, const Numbers& data, const std::vecto
         {
             try
             {
-                BOOST_TEST(AreClose(Computed(Built(inputs + " ; y = " + one.expression).nodes.at("y"), data), one.expected));
+                BOOST_TEST(
+                    AreClose(Computed(Built(inputs + " ; y = " + one.expression).nodes.at("y"), data), one.expected));
             }
             catch (const std::exception& error)
             {
@@ -167,7 +168,8 @@ BOOST_AUTO_TEST_CASE(MistakesPointAtTheConfig)
         {"y = Input {2} + Input {3}", "1:16: error: in Plus: the node 'y' cannot be made"},
         {"y = BS.Parameters.WeightParam (-1, 2)", "1:20: error: in WeightParam: dims must be a whole number"},
         {"y = Sigmoid ('x')", "1:15: error: in Sigmoid: the input must be a node, but is a string"},
-        {"f = Sequential (Tanh :\nLinearLayer {2, inputRank = 3}) ; y = f (Input {2})", "test.bs:2:1: error: in LinearLayer"},
+        {"f = Sequential (Tanh :\nLinearLayer {2, inputRank = 3}) ; y = f (Input {2})",
+         "test.bs:2:1: error: in LinearLayer"},
         {"y = Parameter (2, 2, init = 'glorotuniform')", "did you mean 'glorotUniform'?"},
         {"y = Parameter (2, 0)", "nothing tells the open dimensions of [2 x 0]"},
         {"y = ParameterTensor ((2e9:2e9:2e9))", "more than the limit of 2^34 elements"},

@@ -71,7 +71,8 @@ Value Replaced(const Call& call)
     const std::string to = call.String("to");
     std::string result;
     size_t done = 0;
-    for (size_t next = 0; !from.empty() && (next = text.find(from, done)) != std::string::npos; done = next + from.size())
+    for (size_t next = 0; !from.empty() && (next = text.find(from, done)) != std::string::npos;
+         done = next + from.size())
     {
         call.interpreter.Spend(1, to.size(), {}, &call.frame);
         result.append(text, done, next - done).append(to);
@@ -121,7 +122,8 @@ void DefineBuiltIns(Interpreter& interpreter)
     interpreter.Define("Format(value, format)", Formatted);
     interpreter.Define("Replace(s, from, to)", Replaced);
     interpreter.Define("Substr(s, begin, num)", Substring);
-    interpreter.Define("Chr(c)", [](Call& call) { return Narrow(std::wstring(1, static_cast<wchar_t>(call.Size("c")))); });
+    interpreter.Define("Chr(c)",
+                       [](Call& call) { return Narrow(std::wstring(1, static_cast<wchar_t>(call.Size("c")))); });
     interpreter.Define("Length(x)", Length);
     interpreter.Define("Mod(x, y)", [](Call& call) { return static_cast<double>(call.Integer("x") % Divisor(call)); });
     interpreter.Define("IntDiv(x, y)", [](Call& call) {

@@ -147,7 +147,8 @@ Value Interpreter::RangeOf(const Expression& range, const Context& context)
     {
         const std::string path = context.Plus(fmt::format("[{}]", index)).path;
         const auto compute = [this, function, index, &position, frame, path] {
-            return Apply(function, {Ready(static_cast<double>(index), position)}, {nullptr, frame, position, path, {}, {}});
+            return Apply(function, {Ready(static_cast<double>(index), position)},
+                         {nullptr, frame, position, path, {}, {}});
         };
         Spend(0, path.size(), position, frame);
         array->items.push_back(Later(compute, position, frame));
@@ -160,7 +161,8 @@ Value Interpreter::ItemOf(const Expression& index, const Context& context)
     const Value value = Evaluate(*index.operands[0], context.Inside("_vector"));
     const Array* array = As<Array>(value);
     if (!array)
-        Fail(index.position, context.scope->frame, fmt::format("this indexes {}, which is not an array", KindOf(value)));
+        Fail(index.position, context.scope->frame,
+             fmt::format("this indexes {}, which is not an array", KindOf(value)));
     const int64_t wanted = IntegerOf(*index.operands[1], context);
     const int64_t end = array->first + std::ssize(array->items);
     if (wanted < array->first || wanted >= end)

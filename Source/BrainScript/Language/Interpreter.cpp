@@ -72,7 +72,8 @@ void Interpreter::Spend(size_t evaluations, size_t textBytes, const Position& po
         Fail(position, frame, fmt::format("the evaluation takes more than the limit of {} steps", MostEvaluations));
     if ((m_textBytes += textBytes) > MostTextBytes)
         Fail(position, frame,
-             fmt::format("the evaluation makes more than the limit of {} MiB of strings and names", MostTextBytes >> 20));
+             fmt::format("the evaluation makes more than the limit of {} MiB of strings and names",
+                         MostTextBytes >> 20));
 }
 
 void Interpreter::Fail(Position position, const Frame* frame, const std::string& message)
@@ -109,7 +110,8 @@ Lazy* Interpreter::Ready(Value value, const Position& position)
 const Value& Interpreter::Force(Lazy* lazy)
 {
     if (lazy->state == Lazy::State::Running)
-        Fail(lazy->position, lazy->frame, "this depends on itself: a recurrence must go through PastValue or FutureValue");
+        Fail(lazy->position, lazy->frame,
+             "this depends on itself: a recurrence must go through PastValue or FutureValue");
     if (lazy->state == Lazy::State::Waiting)
     {
         const Nesting nesting(*this, lazy->position, lazy->frame);
@@ -130,8 +132,8 @@ Value Interpreter::Apply(const Value& function, const std::vector<Lazy*>& positi
         Fail(site.position, site.caller, fmt::format("this is {}, and cannot be called", KindOf(function)));
     if (positional.size() != callee->positional.size())
         Fail(site.position, site.caller,
-             fmt::format("{} takes {} positional argument{}, but is given {}", callee->Title(), callee->positional.size(),
-                         callee->positional.size() == 1 ? "" : "s", positional.size()));
+             fmt::format("{} takes {} positional argument{}, but is given {}", callee->Title(),
+                         callee->positional.size(), callee->positional.size() == 1 ? "" : "s", positional.size()));
     for (const auto& [name, argument] : site.arguments)
         if (!callee->optional.contains(name))
         {

@@ -13,9 +13,9 @@ namespace
 std::string OperandName(const Expression& operation, size_t index)
 {
     static const std::map<std::string, std::string> names{
-        {"*", "Times"}, {"/", "Div"}, {".*", "ElementTimes"}, {"**", "Pow"}, {"%", "Mod"},     {"+", "Plus"},
-        {"-", "Minus"}, {"<", "LT"},  {"==", "Equal"},        {">", "GT"},   {">=", "GT"},     {"!=", "NotEqual"},
-        {"<=", "LE"},   {"&&", "And"}, {"||", "Or"},          {">>", "Before"}, {"<<", "Shift"}};
+        {"*", "Times"}, {"/", "Div"},  {".*", "ElementTimes"}, {"**", "Pow"},    {"%", "Mod"},   {"+", "Plus"},
+        {"-", "Minus"}, {"<", "LT"},   {"==", "Equal"},        {">", "GT"},      {">=", "GT"},   {"!=", "NotEqual"},
+        {"<=", "LE"},   {"&&", "And"}, {"||", "Or"},           {">>", "Before"}, {"<<", "Shift"}};
     if (operation.kind == Expression::Kind::Unary)
         return operation.text == "!" ? "_not" : "_negate";
     return fmt::format("{}Args[{}]", names.at(operation.text), index);

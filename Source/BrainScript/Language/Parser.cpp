@@ -76,7 +76,10 @@ private:
 
     void Close(const Token& opening)
     {
-        const std::string symbol = opening.text == "(" ? ")" : opening.text == "{" ? "}" : opening.text == "[" ? "]" : "|]";
+        const std::string symbol = opening.text == "("   ? ")"
+                                   : opening.text == "{" ? "}"
+                                   : opening.text == "[" ? "]"
+                                                         : "|]";
         if (!Accept(symbol))
             Unexpected("'" + symbol + "'", {{opening.position, "to match this"}});
     }
@@ -104,10 +107,10 @@ private:
     // -1 for a token that does not continue an expression.
     int Precedence() const
     {
-        static const std::map<std::string, int> levels{
-            {"=>", 0}, {":", 1},  {">>", 2}, {"<<", 2}, {"||", 3}, {"&&", 4}, {"==", 5}, {"!=", 5},
-            {"<", 5},  {"<=", 5}, {">", 5},  {">=", 5}, {"+", 6},  {"-", 6},  {"*", 7},  {"/", 7},
-            {".*", 7}, {"**", 7}, {"%", 7},  {".", 9},  {"[", 9},  {"(", 9},  {"{", 9}};
+        static const std::map<std::string, int> levels{{"=>", 0}, {":", 1},  {">>", 2}, {"<<", 2}, {"||", 3}, {"&&", 4},
+                                                       {"==", 5}, {"!=", 5}, {"<", 5},  {"<=", 5}, {">", 5},  {">=", 5},
+                                                       {"+", 6},  {"-", 6},  {"*", 7},  {"/", 7},  {".*", 7}, {"**", 7},
+                                                       {"%", 7},  {".", 9},  {"[", 9},  {"(", 9},  {"{", 9}};
         const auto found = levels.find(Peek().text);
         return Peek().kind == Token::Kind::Symbol && found != levels.end() ? found->second : -1;
     }
@@ -119,7 +122,8 @@ private:
             return Make(token.kind == Token::Kind::Name ? Kind::Name : Kind::String, token.position, Take().text);
         if (token.kind == Token::Kind::Number || Is("true") || Is("false"))
         {
-            Expression* literal = Make(token.kind == Token::Kind::Number ? Kind::Number : Kind::Boolean, token.position);
+            Expression* literal =
+                Make(token.kind == Token::Kind::Number ? Kind::Number : Kind::Boolean, token.position);
             literal->number = Take().text == "true" ? 1 : token.number;
             return literal;
         }

@@ -11,7 +11,9 @@ const char* KindOf(const Value& value)
 {
     if (const Object* object = As<Object>(value))
         return object->Kind();
-    return std::holds_alternative<double>(value) ? "a number" : std::holds_alternative<bool>(value) ? "a boolean" : "a string";
+    return std::holds_alternative<double>(value) ? "a number"
+           : std::holds_alternative<bool>(value) ? "a boolean"
+                                                 : "a string";
 }
 
 std::optional<int> WholeNumberOf(const Value& value)

@@ -30,7 +30,8 @@ void AddTag(const Call& call, Node& node)
     if (tag.empty())
         return;
     if (std::ranges::count(Roles, tag, &Role::tag) == 0)
-        call.Fail("tag", fmt::format("the tag is '{}', but must be feature, label, criterion, evaluation or output", tag));
+        call.Fail("tag",
+                  fmt::format("the tag is '{}', but must be feature, label, criterion, evaluation or output", tag));
     node.tags.insert(tag);
 }
 
@@ -38,9 +39,9 @@ void AddTag(const Call& call, Node& node)
 std::pair<std::string, std::vector<Value>> Meaning(const std::string& symbol, const std::vector<Value>& operands)
 {
     static const std::map<std::string, std::string> functions{
-        {"+", "Plus"},   {"-", "Minus"},    {".*", "ElementTimes"}, {"*", "Times"},      {"&&", "ElementTimes"},
-        {"||", "_Or"},   {"**", "_Pow"},    {"/", "ElementDivide"}, {"<", "Less"},       {"<=", "LessEqual"},
-        {"==", "Equal"}, {"!=", "NotEqual"}, {">", "Greater"},      {">=", "GreaterEqual"}, {"if", "If"}};
+        {"+", "Plus"},   {"-", "Minus"},     {".*", "ElementTimes"}, {"*", "Times"},         {"&&", "ElementTimes"},
+        {"||", "_Or"},   {"**", "_Pow"},     {"/", "ElementDivide"}, {"<", "Less"},          {"<=", "LessEqual"},
+        {"==", "Equal"}, {"!=", "NotEqual"}, {">", "Greater"},       {">=", "GreaterEqual"}, {"if", "If"}};
     if (operands.size() == 1)
         return symbol == "!" ? std::pair{"Minus", std::vector<Value>{1.0, operands[0]}} : std::pair{"Negate", operands};
     const double* divisor = std::get_if<double>(&operands[1]);
@@ -76,7 +77,8 @@ void Builder::DefineNode(const std::string& signature, NativeBody body)
 {
     const std::string start = signature.substr(0, signature.size() - 1);
     const bool hasTag = signature.find("tag =") != std::string::npos;
-    Define(fmt::format("{}{}{}precision = precision)", start, start.ends_with('(') ? "" : ", ", hasTag ? "" : "tag = '', "),
+    Define(fmt::format("{}{}{}precision = precision)", start, start.ends_with('(') ? "" : ", ",
+                       hasTag ? "" : "tag = '', "),
            std::move(body));
 }
 
@@ -106,7 +108,8 @@ Value Builder::NodeFromRecord(Record& members, const Frame& site)
     Lazy* global = Globals().Member(*this, name);
     auto* function = global ? As<Callable>(Force(global)) : nullptr;
     if (!function)
-        call.Fail(fmt::format("the operation '{}' is not supported{}", name, DidYouMean(name, Globals().MemberNames())));
+        call.Fail(
+            fmt::format("the operation '{}' is not supported{}", name, DidYouMean(name, Globals().MemberNames())));
 
     std::vector<Value> inputs;
     if (Lazy* given = members.Member(*this, "inputs"))
@@ -145,7 +148,8 @@ std::optional<Value> Builder::Operate(const std::string& symbol, const std::vect
         const double value = number ? *number : argument == Value(true) ? 1 : 0;
         nodes.push_back(Ready(As<Node>(argument) ? argument : ConstantNode(call, value, {1})));
     }
-    return Apply(Force(Globals().members.at(function)), nodes, {nullptr, site.caller, site.position, site.path, {}, {}});
+    return Apply(Force(Globals().members.at(function)), nodes,
+                 {nullptr, site.caller, site.position, site.path, {}, {}});
 }
 
 Node* ToNode(const Call& call, const Value& value, const Position& position)
@@ -181,7 +185,8 @@ Node* NewNode(const Call& call, std::string operation, std::vector<Node*> inputs
         AddTag(call, *node);
     const char* own = PrecisionName(Builder::Of(call).options.type);
     if (call.frame.arguments.contains("precision") && call.String("precision") != own)
-        call.Fail("precision", fmt::format("a node cannot have another precision than its network's, which is {}", own));
+        call.Fail("precision",
+                  fmt::format("a node cannot have another precision than its network's, which is {}", own));
     return node;
 }
 } // namespace lockstep::brainscript

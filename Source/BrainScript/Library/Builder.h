@@ -41,7 +41,8 @@ Node* NewNode(const Call& call, std::string operation, std::vector<Node*> inputs
               Node::Form form = Node::Form::Plain);
 
 /// The random initializer that the call's `init` and `initValueScale` stand for.
-cntk::ParameterInitializer InitializerOf(const Call& call, unsigned long seed = cntk::SentinelValueForAutoSelectRandomSeed,
+cntk::ParameterInitializer InitializerOf(const Call& call,
+                                         unsigned long seed = cntk::SentinelValueForAutoSelectRandomSeed,
                                          int outputRank = cntk::SentinelValueForInferParamInitRank,
                                          int filterRank = cntk::SentinelValueForInferParamInitRank);
 

@@ -11,8 +11,9 @@ cntk::Variable LogisticLoss(Operands& in)
     const cntk::Variable label = AsVector(in[0]);
     const cntk::Variable probability = AsVector(in[1]);
     const cntk::Constant one = cntk::Constant::Scalar(in.type, 1, in.device);
-    const cntk::Variable likelihood = cntk::Plus(
-        cntk::ElementTimes(label, probability), cntk::ElementTimes(cntk::Minus(one, label), cntk::Minus(one, probability)));
+    const cntk::Variable likelihood =
+        cntk::Plus(cntk::ElementTimes(label, probability),
+                   cntk::ElementTimes(cntk::Minus(one, label), cntk::Minus(one, probability)));
     return cntk::Negate(ReducedSample(cntk::Log(likelihood), L"Sum"), in.name);
 }
 
@@ -25,7 +26,9 @@ Value CrossEntropyNode(const Call& call)
             const cntk::Variable right = cntk::ReduceSum(cntk::ElementTimes(in[0], in[1]), StaticAxis(axis));
             return cntk::Minus(cntk::ReduceLogSum(in[1], StaticAxis(axis)), right, in.name);
         });
-    const auto make = [](Operands& in) { return cntk::CrossEntropyWithSoftmax(AsVector(in[1]), AsVector(in[0]), in.name); };
+    const auto make = [](Operands& in) {
+        return cntk::CrossEntropyWithSoftmax(AsVector(in[1]), AsVector(in[0]), in.name);
+    };
     return NewNode(call, "CrossEntropyWithSoftmax", {labels, scores}, make, Node::Form::Criterion);
 }
 
@@ -50,7 +53,8 @@ Value ClassificationErrorNode(const Call& call)
                        [axis](Operands& in) { return ErrorsAlong(in[0], in[1], StaticAxis(axis), in.name); });
     const auto make = [top](Operands& in) {
         // Dense labels may be soft, and then the highest one is right.
-        const cntk::Variable right = in[0].IsSparse() ? AsVector(in[0]) : cntk::Variable(cntk::Hardmax(AsVector(in[0])));
+        const cntk::Variable right =
+            in[0].IsSparse() ? AsVector(in[0]) : cntk::Variable(cntk::Hardmax(AsVector(in[0])));
         return cntk::ClassificationError(AsVector(in[1]), right, top, in.name);
     };
     return NewNode(call, "ClassificationError", {labels, scores}, make, Node::Form::Criterion);
@@ -84,7 +88,8 @@ Value ForwardBackwardNode(const Call& call)
 void DefineCriteria(Builder& builder)
 {
     builder.DefineNode("CrossEntropyWithSoftmax(labelSequence, outProbVectorSequence, axis = 0)", CrossEntropyNode);
-    builder.DefineNode("ClassificationError(labelSequence, outVectorSequence, topN = 1, axis = 0)", ClassificationErrorNode);
+    builder.DefineNode("ClassificationError(labelSequence, outVectorSequence, topN = 1, axis = 0)",
+                       ClassificationErrorNode);
     builder.DefineNode("EditDistanceError(leftInput, rightInput, subPen = 1, delPen = 1, insPen = 1, "
                        "squashInputs = false, tokensToIgnore = None)",
                        EditDistanceNode);
@@ -100,11 +105,13 @@ void DefineCriteria(Builder& builder)
         return cntk::WeightedBinaryCrossEntropy(AsVector(in[1]), AsVector(in[0]), AsVector(in[2]), in.name);
     });
     define("CrossEntropy(refProbVectorSequence, outProbVectorSequence)", [](Operands& in) {
-        return cntk::Negate(ReducedSample(cntk::ElementTimes(AsVector(in[0]), cntk::Log(AsVector(in[1]))), L"Sum"), in.name);
+        return cntk::Negate(ReducedSample(cntk::ElementTimes(AsVector(in[0]), cntk::Log(AsVector(in[1]))), L"Sum"),
+                            in.name);
     });
     define("SumElements(matrix)", [](Operands& in) { return ReducedSample(in[0], L"Sum", in.name); });
     define("MatrixL1Reg(matrix)", [](Operands& in) { return ReducedSample(cntk::Abs(in[0]), L"Sum", in.name); });
-    define("MatrixL2Reg(matrix)", [](Operands& in) { return cntk::Sqrt(MinibatchTotal(cntk::Square(in[0])), in.name); });
+    define("MatrixL2Reg(matrix)",
+           [](Operands& in) { return cntk::Sqrt(MinibatchTotal(cntk::Square(in[0])), in.name); });
     define("LambdaRank(gain, prediction, queryId)",
            [](Operands& in) { return cntk::LambdaRank(AsVector(in[1]), in[0], in[2], in.name); });
     define("NDCG1Eval(gain, prediction, queryId)",

@@ -84,7 +84,8 @@ cntk::Variable WithOwnParameters(const cntk::Variable& made, Operands& in, bool 
             replacements[variable] = copies.emplace(variable, copy).first->second;
         }
     }
-    return hasParameters ? cntk::Combine({made})->Clone(cntk::ParameterCloningMethod::Share, replacements)->Output() : made;
+    return hasParameters ? cntk::Combine({made})->Clone(cntk::ParameterCloningMethod::Share, replacements)->Output()
+                         : made;
 }
 
 // A frozen batch normalization uses its running statistics in training too, and leaves them as they are.
@@ -95,8 +96,8 @@ cntk::Variable WithFrozenStatistics(const cntk::Variable& made, const std::wstri
         return made;
     const std::vector<cntk::Variable> in = owner->Inputs();
     const cntk::Dictionary& settings = owner->Attributes();
-    return cntk::BatchNormalization(in[0], in[1], in[2], in[3], in[4], in[5], settings[L"spatial"].Value<bool>(), INFINITY,
-                                    INFINITY, settings[L"epsilon"].Value<double>(), true, false, name);
+    return cntk::BatchNormalization(in[0], in[1], in[2], in[3], in[4], in[5], settings[L"spatial"].Value<bool>(),
+                                    INFINITY, INFINITY, settings[L"epsilon"].Value<double>(), true, false, name);
 }
 
 struct Excerpt
@@ -168,7 +169,8 @@ Value CloneFunction(const Call& call)
     for (Node* input : excerpt.inputs)
         if (std::ranges::count(excerpt.nodes, input) == 0)
             call.Fail("inputNodes", fmt::format("no output depends on the input '{}'", input->name));
-    return call.interpreter.Native("ClonedFunction(" + parameters + ")", [excerpt](Call& use) { return Cloned(use, excerpt); });
+    return call.interpreter.Native("ClonedFunction(" + parameters + ")",
+                                   [excerpt](Call& use) { return Cloned(use, excerpt); });
 }
 
 // What the first of the functions that has an opinion puts in each node's place.

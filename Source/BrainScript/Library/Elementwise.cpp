@@ -79,12 +79,15 @@ void DefineElementwise(Builder& builder)
         {"_Pow(_, y)", cntk::Pow},
     };
     for (const BinaryNode& node : binary)
-        DefinePlainNode(builder, node.signature, [node](Operands& in) { return node.apply(in[0], in[1], in.name); }, form);
+        DefinePlainNode(
+            builder, node.signature, [node](Operands& in) { return node.apply(in[0], in[1], in.name); }, form);
 
-    DefinePlainNode(builder, "Clip(minValue, maxValue, x)",
-                    [](Operands& in) { return cntk::Clip(in[2], in[0], in[1], in.name); }, form);
-    DefinePlainNode(builder, "If(cond, thenVal, elseVal)",
-                    [](Operands& in) { return cntk::ElementSelect(in[0], in[1], in[2], in.name); }, form);
+    DefinePlainNode(
+        builder, "Clip(minValue, maxValue, x)", [](Operands& in) { return cntk::Clip(in[2], in[0], in[1], in.name); },
+        form);
+    DefinePlainNode(
+        builder, "If(cond, thenVal, elseVal)",
+        [](Operands& in) { return cntk::ElementSelect(in[0], in[1], in[2], in.name); }, form);
 
     builder.DefineNode("Softmax(z, axis = 0)", [](Call& call) {
         const auto make = [axis = call.Size("axis")](Operands& in) {
@@ -95,9 +98,10 @@ void DefineElementwise(Builder& builder)
     builder.DefineNode("Trace(node, say = '', logFrequency = 100, logFirst = 10, logGradientToo = false, "
                        "onlyUpToRow = 0, onlyUpToT = 0, format = {})",
                        [](Call& call) {
-        call.interpreter.Print(Diagnostic("warning", call.frame.position, "Trace passes its input on, and prints nothing"));
-        const auto make = [](Operands& in) { return cntk::Alias(in[0], in.name); };
-        return NewNode(call, "Trace", {NodeArgument(call, "node")}, make, form);
-    });
+                           call.interpreter.Print(Diagnostic("warning", call.frame.position,
+                                                             "Trace passes its input on, and prints nothing"));
+                           const auto make = [](Operands& in) { return cntk::Alias(in[0], in.name); };
+                           return NewNode(call, "Trace", {NodeArgument(call, "node")}, make, form);
+                       });
 }
 } // namespace lockstep::brainscript

@@ -11,7 +11,7 @@ namespace lockstep::brainscript
 struct Role
 {
     const char* tag;
-    std::vector<cntk::Variable> Network::*variables;
+    std::vector<cntk::Variable> Network::* variables;
 };
 
 constexpr std::array Roles{Role{"criterion", &Network::criteria}, Role{"evaluation", &Network::evaluations},

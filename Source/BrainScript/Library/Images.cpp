@@ -81,7 +81,8 @@ cntk::Variable Convolved(Operands& in, ConvolutionSettings settings)
     const std::vector<bool> sharing = Padded(settings.sharing, rank, true);
     const Dimensions dilation = Padded<size_t>(settings.dilation, rank, 1);
     if (window.hasOwnPadding)
-        return cntk::Internal::Convolution(weights, in[1], window.stride, sharing, Padded<size_t>(window.lowerPad, rank, 0),
+        return cntk::Internal::Convolution(weights, in[1], window.stride, sharing,
+                                           Padded<size_t>(window.lowerPad, rank, 0),
                                            Padded<size_t>(window.upperPad, rank, 0), dilation, settings.isTransposed,
                                            settings.outputShape, 1, 0, in.name);
     return cntk::Internal::Convolution(weights, in[1], window.stride, sharing, Padded(window.autoPadding, rank, false),
@@ -99,7 +100,8 @@ Value ConvolutionNode(const Call& call, bool isTransposed)
                                        Stretched(call, "sharing", call.Booleans("sharing"), rank),
                                        Stretched(call, "dilation", call.Sizes("dilation"), rank),
                                        isTransposed,
-                                       isTransposed && !call.IsNone("outputShape") ? call.Sizes("outputShape") : Dimensions{0}};
+                                       isTransposed && !call.IsNone("outputShape") ? call.Sizes("outputShape")
+                                                                                   : Dimensions{0}};
     return NewNode(call, "Convolution", {weights, input}, [settings](Operands& in) { return Convolved(in, settings); });
 }
 
@@ -116,7 +118,8 @@ Value PoolingNode(const Call& call)
         if (window.hasOwnPadding)
             return cntk::Pooling(in[0], type, window.kernel, window.stride, window.lowerPad, window.upperPad, roundsUp,
                                  countsPadding, in.name);
-        return cntk::Pooling(in[0], type, window.kernel, window.stride, window.autoPadding, roundsUp, countsPadding, in.name);
+        return cntk::Pooling(in[0], type, window.kernel, window.stride, window.autoPadding, roundsUp, countsPadding,
+                             in.name);
     });
 }
 
@@ -128,7 +131,8 @@ Value UnpoolingNode(const Call& call)
     if (window.hasOwnPadding)
         call.Fail("lowerPad and upperPad are not supported here: use autoPadding");
     return NewNode(call, "MaxUnpooling", {values, pooled}, [window](Operands& in) {
-        return cntk::Unpooling(in[0], in[1], cntk::PoolingType::Max, window.kernel, window.stride, window.autoPadding, in.name);
+        return cntk::Unpooling(in[0], in[1], cntk::PoolingType::Max, window.kernel, window.stride, window.autoPadding,
+                               in.name);
     });
 }
 
@@ -136,9 +140,10 @@ Value RegionPoolingNode(const Call& call)
 {
     Node* input = NodeArgument(call, "input");
     Node* regions = NodeArgument(call, "ROIs");
-    return NewNode(call, "ROIPooling", {input, regions}, [shape = call.Sizes("shape"), scale = call.Number("spatialScale")](Operands& in) {
-        return cntk::ROIPooling(in[0], in[1], cntk::PoolingType::Max, shape, scale, in.name);
-    });
+    return NewNode(call, "ROIPooling", {input, regions},
+                   [shape = call.Sizes("shape"), scale = call.Number("spatialScale")](Operands& in) {
+                       return cntk::ROIPooling(in[0], in[1], cntk::PoolingType::Max, shape, scale, in.name);
+                   });
 }
 
 Value BatchNormalizationNode(const Call& call)
@@ -166,7 +171,8 @@ Value BatchNormalizationNode(const Call& call)
 
 void DefineImages(Builder& builder)
 {
-    const std::string window = "kernelDims, stride = 1, autoPadding = true, lowerPad = 0, upperPad = 0, imageLayout = 'CHW'";
+    const std::string window =
+        "kernelDims, stride = 1, autoPadding = true, lowerPad = 0, upperPad = 0, imageLayout = 'CHW'";
     const std::string convolution = "(weightNode, inputValueNode, " + window +
                                     ", mapDims = 0, sharing = true, dilation = 1, maxTempMemSizeInSamples = 0";
     builder.DefineNode("Convolution" + convolution + ")", [](Call& call) { return ConvolutionNode(call, false); });

@@ -53,7 +53,8 @@ void DefineInputs(Builder& builder)
     const std::string image = "(imageWidth, imageHeight, imageChannels, imageLayout = 'CHW', " + rest;
     builder.DefineNode("Input(dims, sparse = false, " + rest,
                        [](Call& call) { return InputNode(call, call.Sizes("dims"), call.Boolean("sparse")); });
-    builder.DefineNode("SparseInput(dims, " + rest, [](Call& call) { return InputNode(call, call.Sizes("dims"), true); });
+    builder.DefineNode("SparseInput(dims, " + rest,
+                       [](Call& call) { return InputNode(call, call.Sizes("dims"), true); });
     builder.DefineNode("ImageInput" + image, [](Call& call) { return ImageInputNode(call, false); });
     builder.DefineNode("SparseImageInput" + image, [](Call& call) { return ImageInputNode(call, true); });
 

@@ -12,7 +12,8 @@ namespace
 cntk::Variable Remade(const cntk::Variable& original, Operands& in)
 {
     if (original.IsInput())
-        return cntk::InputVariable(original.Shape(), original.IsSparse(), original.GetDataType(), in.name, original.DynamicAxes());
+        return cntk::InputVariable(original.Shape(), original.IsSparse(), original.GetDataType(), in.name,
+                                   original.DynamicAxes());
     if (!original.IsOutput())
     {
         const cntk::NDArrayViewPtr value = original.GetValue()->DeepClone(in.device, false);
@@ -55,7 +56,9 @@ public:
     {
         if (const auto known = m_nodes.find(variable); known != m_nodes.end())
             return known->second;
-        Node* node = NewNode(m_call, "LearnableParameter", {}, [variable](Operands& in) { return Remade(variable, in); }, FormOf(variable));
+        Node* node = NewNode(
+            m_call, "LearnableParameter", {}, [variable](Operands& in) { return Remade(variable, in); },
+            FormOf(variable));
         m_nodes[variable] = node;
         node->name.clear();
         node->shape = variable.Shape().HasUnboundDimension() ? Dimensions() : variable.Shape().Dimensions();

@@ -46,7 +46,8 @@ Matrix ReadMatrix(const Call& call, const std::string& argument, std::istream& t
         if (count != 0 && matrix.rows++ == 0)
             matrix.columns = count;
         if (count != 0 && count != matrix.columns)
-            call.Fail(argument, fmt::format("line {} has {} numbers, but the first has {}", number, count, matrix.columns));
+            call.Fail(argument,
+                      fmt::format("line {} has {} numbers, but the first has {}", number, count, matrix.columns));
     }
     if (byRows.empty())
         call.Fail(argument, "there are no numbers in it");
@@ -79,10 +80,12 @@ cntk::Variable MakeFromInitializer(Operands& in)
 {
     const Node& node = *in.node;
     if (ElementsOf(node.shape) == 0)
-        throw std::invalid_argument(fmt::format("nothing tells the open dimensions of [{}]", fmt::join(node.shape, " x ")));
+        throw std::invalid_argument(
+            fmt::format("nothing tells the open dimensions of [{}]", fmt::join(node.shape, " x ")));
     if (ElementsOf(node.shape) > MostParameterElements)
         throw std::invalid_argument("it has more than the limit of 2^34 elements");
-    const cntk::ParameterInitializer& initializer = node.initializer.value(); // NOLINT(bugprone-unchecked-optional-access)
+    const cntk::ParameterInitializer& initializer =
+        node.initializer.value(); // NOLINT(bugprone-unchecked-optional-access)
     if (node.learningRateMultiplier == 0 && initializer.Contains(L"value"))
         return cntk::Constant(node.shape, in.type, initializer[L"value"].Value<double>(), in.device, in.name);
     cntk::Parameter parameter(node.shape, in.type, initializer, in.device, in.name);
@@ -140,7 +143,8 @@ Value ParameterNode(const Call& call, const Dimensions& shape, int outputRank, i
         node->valuesFile = PortablePath(call.String("initFromFilePath"));
         std::ifstream file(node->valuesFile);
         if (!file)
-            call.Fail("initFromFilePath", fmt::format("cannot read '{}': {}", node->valuesFile.string(), std::strerror(errno)));
+            call.Fail("initFromFilePath",
+                      fmt::format("cannot read '{}': {}", node->valuesFile.string(), std::strerror(errno)));
         TakeValues(call, *node, ReadMatrix(call, "initFromFilePath", file));
     }
     else
@@ -165,10 +169,12 @@ Node* FixedValueNode(const Call& call, double value, Dimensions shape)
 cntk::ParameterInitializer InitializerOf(const Call& call, unsigned long seed, int outputRank, int filterRank)
 {
     using Ranked = cntk::ParameterInitializer (*)(double, int, int, unsigned long);
-    static const std::map<std::string, Ranked> ranked{
-        {"normal", cntk::NormalInitializer},       {"xavier", cntk::XavierInitializer},
-        {"glorotUniform", cntk::GlorotUniformInitializer}, {"glorotNormal", cntk::GlorotNormalInitializer},
-        {"heUniform", cntk::HeUniformInitializer}, {"heNormal", cntk::HeNormalInitializer}};
+    static const std::map<std::string, Ranked> ranked{{"normal", cntk::NormalInitializer},
+                                                      {"xavier", cntk::XavierInitializer},
+                                                      {"glorotUniform", cntk::GlorotUniformInitializer},
+                                                      {"glorotNormal", cntk::GlorotNormalInitializer},
+                                                      {"heUniform", cntk::HeUniformInitializer},
+                                                      {"heNormal", cntk::HeNormalInitializer}};
     const std::string init = call.String("init").empty() ? "uniform" : call.String("init");
     std::vector<std::string> names{"uniform", "uniform1", "gaussian", "TruncNormal"};
     for (const auto& [name, function] : ranked)
@@ -199,8 +205,9 @@ Node* ConstantNode(const Call& call, double value, Dimensions shape)
 
 void DefineParameters(Builder& builder)
 {
-    const std::string settings = "learningRateMultiplier = 1, init = '', initValueScale = 1, value = 0, initValue = '', "
-                                 "initFromFilePath = '', initFromLiteral = '', initOnCPUOnly = true, randomSeed = -1)";
+    const std::string settings =
+        "learningRateMultiplier = 1, init = '', initValueScale = 1, value = 0, initValue = '', "
+        "initFromFilePath = '', initFromLiteral = '', initOnCPUOnly = true, randomSeed = -1)";
     builder.DefineNode("Parameter(outputDim, inputDim, " + settings, [](Call& call) {
         Dimensions shape = call.Sizes("outputDim");
         std::ranges::copy(call.Sizes("inputDim"), std::back_inserter(shape));
@@ -208,10 +215,13 @@ void DefineParameters(Builder& builder)
     });
     builder.DefineNode("ParameterTensor(dims, initFilterRank = 0, initOutputRank = 1, " + settings, [](Call& call) {
         const Dimensions shape = call.Sizes("dims");
-        return ParameterNode(call, shape, call.Integer("initOutputRank"), static_cast<int>(call.Size("initFilterRank")));
+        return ParameterNode(call, shape, call.Integer("initOutputRank"),
+                             static_cast<int>(call.Size("initFilterRank")));
     });
-    builder.DefineNode("Constant(val, rows = 1, cols = 1)",
-                       [](Call& call) { return FixedValueNode(call, call.Number("val"), {call.Size("rows"), call.Size("cols")}); });
-    builder.DefineNode("ConstantTensor(val, dims)", [](Call& call) { return FixedValueNode(call, call.Number("val"), call.Sizes("dims")); });
+    builder.DefineNode("Constant(val, rows = 1, cols = 1)", [](Call& call) {
+        return FixedValueNode(call, call.Number("val"), {call.Size("rows"), call.Size("cols")});
+    });
+    builder.DefineNode("ConstantTensor(val, dims)",
+                       [](Call& call) { return FixedValueNode(call, call.Number("val"), call.Sizes("dims")); });
 }
 } // namespace lockstep::brainscript

@@ -34,9 +34,10 @@ Value TimesNode(const Call& call)
     Node* left = NodeArgument(call, "x");
     Node* right = NodeArgument(call, "y");
     const size_t outputRank = call.Size("outputRank");
-    Node* node = NewNode(call, "Times", {left, right}, [outputRank, kept = call.Integer("inferInputRankToMap")](Operands& in) {
-        return Product(in, outputRank, kept);
-    });
+    Node* node =
+        NewNode(call, "Times", {left, right}, [outputRank, kept = call.Integer("inferInputRankToMap")](Operands& in) {
+            return Product(in, outputRank, kept);
+        });
     if (left->form == Node::Form::Stored && outputRank <= left->shape.size())
         node->shape.assign(left->shape.begin(), left->shape.begin() + static_cast<ptrdiff_t>(outputRank));
     return node;
@@ -97,10 +98,12 @@ void DefineProducts(Builder& builder)
     DefinePlainNode(builder, "CosDistance(aVectorSequence, anotherVectorSequence)", [](Operands& in) {
         return cntk::Reshape(cntk::CosineDistance(AsVector(in[0]), AsVector(in[1])), {1}, in.name);
     });
-    DefinePlainNode(builder, "CosDistanceWithNegativeSamples(aVectorSequence, anotherVectorSequence, numShifts, numNegSamples)",
+    DefinePlainNode(builder,
+                    "CosDistanceWithNegativeSamples(aVectorSequence, anotherVectorSequence, numShifts, numNegSamples)",
                     [](Operands& in) {
-        return cntk::Internal::CosineDistanceWithNegativeSamples(AsVector(in[0]), AsVector(in[1]), in[2], in[3], in.name);
-    });
+                        return cntk::Internal::CosineDistanceWithNegativeSamples(AsVector(in[0]), AsVector(in[1]),
+                                                                                 in[2], in[3], in.name);
+                    });
     for (const char* reduction : {"Sum", "LogSum", "Mean", "Min", "Max"})
         DefineReduction(builder, reduction);
 }

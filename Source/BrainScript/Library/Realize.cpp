@@ -84,7 +84,8 @@ public:
         }
         catch (const std::logic_error& error)
         {
-            Interpreter::Fail({}, target.frame, fmt::format("the node '{}' cannot be made: {}", target.name, error.what()));
+            Interpreter::Fail({}, target.frame,
+                              fmt::format("the node '{}' cannot be made: {}", target.name, error.what()));
         }
     }
 
@@ -173,7 +174,10 @@ private:
             m_terms.insert(&target);
     }
 
-    static bool IsKnown(const Node* input) { return input->form == Node::Form::Stored || input->output.IsInitialized(); }
+    static bool IsKnown(const Node* input)
+    {
+        return input->form == Node::Form::Stored || input->output.IsInitialized();
+    }
 
     static std::vector<cntk::Axis> AxesEntering(const std::vector<Node*>& nodes)
     {
@@ -184,13 +188,15 @@ private:
         return cntk::Axis::DefaultInputVariableDynamicAxes();
     }
 
-    // For a node that cannot be made yet. A scalar operand is broadcast, so it tells the shape only if nothing else does.
+    // For a node that cannot be made yet. A scalar operand is broadcast, so it tells the shape only if nothing else
+    // does.
     Dimensions GuessedShape(const Node& target) const
     {
         Dimensions guess = target.shape;
         for (const Node* input : target.inputs)
             if (target.form == Node::Form::Elementwise && IsKnown(input))
-                if (const Dimensions own = input->output.IsInitialized() ? input->output.Shape().Dimensions() : input->shape;
+                if (const Dimensions own =
+                        input->output.IsInitialized() ? input->output.Shape().Dimensions() : input->shape;
                     ElementsOf(own) > std::max<size_t>(ElementsOf(guess), m_trustsScalars ? 0 : 1))
                     guess = own;
         return guess;
@@ -208,7 +214,8 @@ private:
             {
                 if (const auto delay = assumed.find(member); delay != assumed.end() && !delay->second.shape.empty())
                 {
-                    const cntk::Variable hole = cntk::PlaceholderVariable(delay->second.shape, type, L"", delay->second.axes);
+                    const cntk::Variable hole =
+                        cntk::PlaceholderVariable(delay->second.shape, type, L"", delay->second.axes);
                     attempt.placeholders[hole] = member->inputs.front();
                     Make(*member, hole);
                 }
@@ -226,7 +233,8 @@ private:
                 return input->output.IsInitialized() && input->output.HasSequenceAxis();
             });
             if (const Dimensions guess = GuessedShape(*member); ElementsOf(guess) != 0)
-                member->output = cntk::PlaceholderVariable(guess, type, L"", hasSequence ? AxesEntering({member}) : entering);
+                member->output =
+                    cntk::PlaceholderVariable(guess, type, L"", hasSequence ? AxesEntering({member}) : entering);
         }
         return attempt;
     }
@@ -238,7 +246,8 @@ private:
         for (auto& [delay, assumption] : assumed)
             if (const cntk::Variable& given = delay->inputs.front()->output; given.IsInitialized())
             {
-                const DelayedType found{given.Shape().Rank() == 0 ? Dimensions{1} : given.Shape().Dimensions(), given.DynamicAxes()};
+                const DelayedType found{given.Shape().Rank() == 0 ? Dimensions{1} : given.Shape().Dimensions(),
+                                        given.DynamicAxes()};
                 hasChanged = std::exchange(assumption, found) != found || hasChanged;
             }
         return hasChanged;

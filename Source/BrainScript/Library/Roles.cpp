@@ -53,7 +53,10 @@ void GuessRoles(Network& network)
     {
         const std::string operation = OperationOf(output);
         const bool isLoss = operation == "CrossEntropyWithSoftmax" || operation == "SquaredError";
-        (isLoss ? network.criteria : operation == "ClassificationError" ? network.evaluations : network.outputs).push_back(output);
+        (isLoss                               ? network.criteria
+         : operation == "ClassificationError" ? network.evaluations
+                                              : network.outputs)
+            .push_back(output);
     }
 }
 
@@ -108,7 +111,8 @@ Network NetworkOf(const cntk::FunctionPtr& model)
     Network network;
     network.model = model;
     for (const cntk::Variable& variable : VariablesBelow(model->Outputs()))
-        if (const std::string name = Narrow(variable.Name()); !name.empty() && network.nodes.emplace(name, variable).second)
+        if (const std::string name = Narrow(variable.Name());
+            !name.empty() && network.nodes.emplace(name, variable).second)
             network.operations[name] = OperationOf(variable);
 
     const cntk::Dictionary& attributes = model->RootFunction()->GetCustomAttributes();

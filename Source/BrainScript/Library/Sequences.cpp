@@ -13,7 +13,8 @@ Value DelayNode(const Call& call, bool looksBack)
         if (in.Count() == 2)
             in.Infer(1, in.Shape(0));
         const cntk::Variable initial = in.Count() == 2 ? in[1] : cntk::Constant::Scalar(in.type, start, in.device);
-        return looksBack ? cntk::PastValue(in[0], initial, steps, in.name) : cntk::FutureValue(in[0], initial, steps, in.name);
+        return looksBack ? cntk::PastValue(in[0], initial, steps, in.name)
+                         : cntk::FutureValue(in[0], initial, steps, in.name);
     };
     Node* node = NewNode(call, call.frame.function->name, {}, make, Node::Form::Delay);
     node->shape = call.Sizes("dims");
@@ -86,7 +87,8 @@ void DefineSequences(Builder& builder)
         const bool isOneIndex = ElementsOf(in.Shape(0)) == 1;
         return cntk::GatherOp(isOneIndex ? cntk::Variable(cntk::Reshape(in[0], {})) : in[0], in[1], in.name);
     });
-    DefinePlainNode(builder, "_Gather(cond, x)", [](Operands& in) { return cntk::Sequence::Gather(in[1], in[0], in.name); });
+    DefinePlainNode(builder, "_Gather(cond, x)",
+                    [](Operands& in) { return cntk::Sequence::Gather(in[1], in[0], in.name); });
     DefineMixingNode(builder, "_Scatter(cond, y)",
                      [](Operands& in) { return cntk::Sequence::Scatter(in[1], in[0], in.name); });
     DefinePlainNode(builder, "LabelsToGraph(labels)", [](Operands& in) { return cntk::LabelsToGraph(in[0], in.name); });

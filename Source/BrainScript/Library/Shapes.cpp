@@ -15,7 +15,8 @@ Value ReshapeNode(const Call& call)
     const size_t begin = std::max<size_t>(call.Size("beginAxis"), 1);
     const size_t end = call.Size("endAxis");
     Node* node = NewNode(call, "Reshape", {input}, [shape, begin, end](Operands& in) {
-        return cntk::Reshape(in[0], shape, StaticAxis(begin), end == 0 ? cntk::Axis::EndStaticAxis() : StaticAxis(end), in.name);
+        return cntk::Reshape(in[0], shape, StaticAxis(begin), end == 0 ? cntk::Axis::EndStaticAxis() : StaticAxis(end),
+                             in.name);
     });
     node->shape = begin == 1 && end == 0 ? call.Sizes("dims") : Dimensions();
     return node;
@@ -95,7 +96,8 @@ using Sampler = cntk::FunctionPtr (*)(const cntk::Variable&, size_t, bool, unsig
 
 Value SamplingNode(const Call& call, const char* operation, Sampler sample)
 {
-    const auto make = [sample, count = call.Size("numSamples"), repeats = call.Boolean("sampleWithReplacement")](Operands& in) {
+    const auto make = [sample, count = call.Size("numSamples"),
+                       repeats = call.Boolean("sampleWithReplacement")](Operands& in) {
         return sample(AsVector(in[0]), count, repeats, cntk::SentinelValueForAutoSelectRandomSeed, in.name);
     };
     return NewNode(call, operation, {NodeArgument(call, "_")}, make);
@@ -105,7 +107,8 @@ Value SamplingNode(const Call& call, const char* operation, Sampler sample)
 void DefineShapes(Builder& builder)
 {
     builder.DefineNode("NewReshape(input, dims, beginAxis = 0, endAxis = 0)", ReshapeNode);
-    builder.DefineNode("Reshape(input, numRows, imageWidth = 0, imageHeight = 0, imageChannels = 0)", LegacyReshapeNode);
+    builder.DefineNode("Reshape(input, numRows, imageWidth = 0, imageHeight = 0, imageChannels = 0)",
+                       LegacyReshapeNode);
     builder.DefineNode("Slice(beginIndex, endIndex, input, axis = 1)", SliceNode);
     builder.DefineNode("RowStack(inputs, axis = 1)", StackNode);
     builder.DefineNode("Splice(_, axis = 1)", StackNode);

@@ -32,11 +32,15 @@ public:
     std::string Script()
     {
         const std::optional<Setting> kindName = m_settings.Find("rnnType");
-        const size_t kind = !kindName ? 0 : kindName->Choice({"SIMPLENET", "SIMPLERNN", "LSTM", "CLASSLM", "LBLM", "NPLM", "CLASSLSTM", "NCELSTM", "CLSTM", "CRF"});
+        const size_t kind = !kindName ? 0
+                                      : kindName->Choice({"SIMPLENET", "SIMPLERNN", "LSTM", "CLASSLM", "LBLM", "NPLM",
+                                                          "CLASSLSTM", "NCELSTM", "CLSTM", "CRF"});
         if (kind > 2 && kindName)
-            kindName->Refuse(fmt::format("{} is not supported: only SIMPLENET, SIMPLERNN and LSTM are", kindName->Text()));
+            kindName->Refuse(
+                fmt::format("{} is not supported: only SIMPLENET, SIMPLERNN and LSTM are", kindName->Text()));
 
-        Member("features", fmt::format("Input ({}, sparse = {})", m_sizes.front(), kind == 1 || m_settings.Flag("sparseInput", false)));
+        Member("features", fmt::format("Input ({}, sparse = {})", m_sizes.front(),
+                                       kind == 1 || m_settings.Flag("sparseInput", false)));
         Member("labels", fmt::format("Input ({}, tag = 'label')", m_sizes.back()));
         std::string x = "features";
         if (m_settings.Flag("applyMeanVarNorm", false))
@@ -49,7 +53,8 @@ public:
 
         const size_t last = m_sizes.size() - 2;
         const std::string product = Weights("W", last, m_sizes.back(), m_sizes[last]) + " * " + x;
-        const std::string z = kind == 0 ? Member("HLast", product + " + " + Bias("B", last, m_sizes.back(), 0)) : Member("outputs", product);
+        const std::string z = kind == 0 ? Member("HLast", product + " + " + Bias("B", last, m_sizes.back(), 0))
+                                        : Member("outputs", product);
         Criteria(z, kind == 1);
         Outputs(z, kind == 1);
         return "{\n" + m_script + "}";
@@ -65,14 +70,15 @@ private:
     std::string Weights(const char* prefix, size_t layer, size_t rows, size_t columns)
     {
         return Member(fmt::format("{}{}", prefix, layer),
-                      fmt::format("Parameter ({}, {}, init = '{}', initValueScale = {}, randomSeed = {})", rows, columns,
-                                  m_settings.Flag("uniformInit", true) ? "uniform" : "gaussian",
+                      fmt::format("Parameter ({}, {}, init = '{}', initValueScale = {}, randomSeed = {})", rows,
+                                  columns, m_settings.Flag("uniformInit", true) ? "uniform" : "gaussian",
                                   m_settings.Number("initValueScale", 1), m_seed++));
     }
 
     std::string Bias(const char* prefix, size_t layer, size_t rows, double value)
     {
-        return Member(fmt::format("{}{}", prefix, layer), fmt::format("Parameter ({}, 1, initValue = {})", rows, value));
+        return Member(fmt::format("{}{}", prefix, layer),
+                      fmt::format("Parameter ({}, 1, initValue = {})", rows, value));
     }
 
     std::string Activated(size_t layer, const std::string& x) const
@@ -89,7 +95,8 @@ private:
 
     std::string Past(const std::string& x) const
     {
-        return fmt::format("PastValue (0, {}, defaultHiddenActivation = {})", x, m_settings.Number("defaultHiddenActivity", 0.1));
+        return fmt::format("PastValue (0, {}, defaultHiddenActivation = {})", x,
+                           m_settings.Number("defaultHiddenActivity", 0.1));
     }
 
     static std::string Hidden(size_t layer) { return fmt::format("H{}", layer + 1); }
@@ -120,7 +127,8 @@ private:
             }
             const std::string u = Weights("U", layer, m_sizes[layer + 1], m_sizes[layer]);
             const std::string w = Weights("W", layer, m_sizes[layer + 1], m_sizes[layer + 1]);
-            x = Dropped(Member(Hidden(layer), Activated(0, fmt::format("{} * {} + {} * {}", u, x, w, Past(Hidden(layer))))));
+            x = Dropped(
+                Member(Hidden(layer), Activated(0, fmt::format("{} * {} + {} * {}", u, x, w, Past(Hidden(layer))))));
         }
         return x;
     }
@@ -141,7 +149,8 @@ private:
         const std::string lastH = Member("Past" + Hidden(layer), Past(Hidden(layer)));
         const std::string lastC = Member("Past" + c, Past(c));
         const auto sum = [&](char gate) {
-            return fmt::format("WX{0}{1} * {2} + b{3}{1} + WH{0}{1} * {4}", gate, number, x, static_cast<char>(std::tolower(gate)), lastH);
+            return fmt::format("WX{0}{1} * {2} + b{3}{1} + WH{0}{1} * {4}", gate, number, x,
+                               static_cast<char>(std::tolower(gate)), lastH);
         };
         const auto gated = [&](char gate, const char* isOpen, const std::string& cell) {
             const std::string input = fmt::format("{} + WC{}{} .* {}", sum(gate), gate, number, cell);
@@ -160,7 +169,8 @@ private:
         if (words > 0)
         {
             const std::string table = Weights("E", 0, m_sizes[1], m_sizes[0] / words);
-            x = Dropped(Member("LookupTable", fmt::format("NewReshape ({} * NewReshape ({}, 0:{}), 0)", table, x, words)));
+            x = Dropped(
+                Member("LookupTable", fmt::format("NewReshape ({} * NewReshape ({}, 0:{}), 0)", table, x, words)));
         }
         for (size_t layer = first; layer + 2 < m_sizes.size(); ++layer)
             if (layer == first)
