@@ -45,4 +45,8 @@ if(TARGET lockstep_tool)
 endif()
 if(LOCKSTEP_FUZZ)
     add_subdirectory(Fuzz)
+else()
+    # The linter needs their flags.
+    add_library(fuzz-sources OBJECT EXCLUDE_FROM_ALL Fuzz/BrainScript.cpp Fuzz/Cbf.cpp Fuzz/Ctf.cpp)
+    target_link_libraries(fuzz-sources PRIVATE lockstep_internals)
 endif()

@@ -9,7 +9,7 @@ namespace lockstep::brainscript
 {
 namespace
 {
-// The name of an operand within a node's path.
+// The name of an operand within a node's path. As in CNTK, >= has the name of >.
 std::string OperandName(const Expression& operation, size_t index)
 {
     static const std::map<std::string, std::string> names{
