@@ -1,6 +1,8 @@
 #include "Base/Errors.h"
 #include "Layers/Weights.h"
 
+#include <cmath>
+
 using namespace lockstep;
 
 namespace CNTK::Layers
@@ -45,7 +47,7 @@ Layer Stabilizer(const StabilizerOptions& options)
 
 Layer Dropout(double rate, unsigned long seed)
 {
-    if (!(rate >= 0 && rate < 1))
+    if (std::isnan(rate) || rate < 0 || rate >= 1)
         ThrowInvalidArgument("Dropout: the rate must be at least 0 and less than 1, but is {}", rate);
     return [rate, seed](const Variable& x) { return CNTK::Dropout(x, rate, seed); };
 }

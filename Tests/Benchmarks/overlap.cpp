@@ -55,6 +55,8 @@ public:
     // Medians. The two ways take turns, so that a change in the machine's speed affects both.
     void Measure(const char* name, size_t steps) const
     {
+        if (steps == 0)
+            throw std::invalid_argument("there must be a step to measure");
         std::array<std::vector<double>, 3> times;
         const size_t before = BytesSentByWorker();
         for (size_t step = 0; step < steps; ++step)

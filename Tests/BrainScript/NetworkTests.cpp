@@ -100,7 +100,7 @@ BOOST_AUTO_TEST_CASE(StatisticsComeFromAllMinibatches)
         [&]() -> std::optional<Feed> {
             if (minibatches.empty())
                 return std::nullopt;
-            const Feed feed = FeedOf(network.nodes.at("x"), minibatches.back());
+            Feed feed = FeedOf(network.nodes.at("x"), minibatches.back());
             minibatches.pop_back();
             return feed;
         },
@@ -113,6 +113,7 @@ BOOST_AUTO_TEST_CASE(ClonesCopyShareOrFreezeTheirParameters)
     const std::string model =
         "x = Input {2} ; h = Tanh (x + PastValue (0, h)) ; z = Parameter (2, 2) * LinearLayer {2} (h) ";
     const SavedNetwork saved(model);
+    const std::string asRecord = "old = { " + model + " } ; ";
     const Numbers expected = Computed(Built(model).nodes.at("z"), {2, 4, 6, 8});
     for (const auto& [treatment, count] :
          std::map<std::string, size_t>{{"learnable", 6}, {"shared", 3}, {"constant", 0}})
@@ -120,7 +121,7 @@ BOOST_AUTO_TEST_CASE(ClonesCopyShareOrFreezeTheirParameters)
         {
             const std::string clones = "f = BS.Network.CloneFunction (old.x, { out = old.z }, parameters = '" +
                                        treatment + "') ; u = Input {2} ; y = (f (2 * u).out + f (u + u).out) / 2";
-            for (const Network& network : {saved.Loaded(clones), Built("old = { " + model + " } ; " + clones)})
+            for (const Network& network : {saved.Loaded(clones), Built(asRecord + clones)})
             {
                 BOOST_TEST(network.model->Parameters().size() == count);
                 BOOST_TEST(AreClose(Computed(network.nodes.at("y"), {1, 2, 3, 4}), expected));

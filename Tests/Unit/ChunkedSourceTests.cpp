@@ -151,6 +151,8 @@ std::string StandardErrorOf(const std::function<void()>& work)
     const std::string path = lockstep::ToUtf8(log.Path());
     const int original = dup(STDERR_FILENO);
     const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+    if (original < 0 || file < 0)
+        throw std::runtime_error("cannot redirect standard error");
     dup2(file, STDERR_FILENO);
     close(file);
     work();
@@ -330,7 +332,7 @@ BOOST_AUTO_TEST_CASE(ACacheIsUsedOnlyIfItIsWholeAndCurrent)
         bool hasBuilt = false;
         BOOST_TEST((lockstep::CachedIndex(path, "sample", fingerprint, [&] {
                         hasBuilt = true;
-                        return index;
+                        return lockstep::StoredIndex(index);
                     }) == index));
         return hasBuilt;
     };

@@ -125,11 +125,11 @@ BOOST_AUTO_TEST_CASE(AnImageFitsAnyVariableOfItsSizeAndSettlesOpenAxes)
 BOOST_AUTO_TEST_CASE(ListsAsPeopleSaveThemReadAlike)
 {
     const Numbers pixels = Uses({})[0];
+    const std::string fromWindows = Folder + "windows.zip@/sub/a.png\t2\n" + Folder + "windows.zip@\\sub\\a.png\t1\n";
     for (const std::string& map :
          {"\xEF\xBB\xBF.../my é/a@2x.png\t2\r\n\r\n \t\r\n.../my é/a@2x.png\t1"s,
           "|# title\n...\\my é\\a@2x.png \t 2 \t\n\".../my é/a@2x.png\"\t\t+1.0\n\n"s,
-          "first\t.../my é/a@2x.png\t2.00e+00\tcat\nsecond\t.../my é/a@2x.png\t1\tdog\n"s,
-          Folder + "windows.zip@/sub/a.png\t2\n" + Folder + "windows.zip@\\sub\\a.png\t1\n",
+          "first\t.../my é/a@2x.png\t2.00e+00\tcat\nsecond\t.../my é/a@2x.png\t1\tdog\n"s, fromWindows,
           ".../images.zip@\\sub\\stored é.png\t2\n" + Folder + "images.zip@/deflated.png\t1\n"})
     {
         const Album album(map);
@@ -201,7 +201,8 @@ BOOST_AUTO_TEST_CASE(DamageIsAnErrorWhereverAChecksumShowsIt)
         for (int round = 0; round < 60; ++round)
         {
             std::string bytes = Sample(name);
-            bytes[random() % bytes.size()] ^= static_cast<char>(1 << random() % 8);
+            char& flipped = bytes[random() % bytes.size()];
+            flipped = static_cast<char>(flipped ^ (1 << random() % 8));
             album.Add("image", bytes);
             try
             {

@@ -28,9 +28,9 @@ Numbers NodeValue(const FunctionPtr& model, const std::wstring& node, const std:
     return NumbersOf(Evaluate(function, feed)->Data());
 }
 
-Model Classifier(size_t version, bool isDouble = false)
+ModelFile Classifier(size_t version, bool isDouble = false)
 {
-    Model model(version, isDouble);
+    ModelFile model(version, isDouble);
     model.Input(u"x", {2}).Input(u"y", {2});
     model.Node(u"mean", u"Mean", {u"x"}, Raw(true) + model.Matrix(2, {1, 1}));
     model.Node(u"scale", u"InvStdDev", {u"x"}, Raw(true) + model.Matrix(2, {2, 0.5}));
@@ -44,9 +44,9 @@ Model Classifier(size_t version, bool isDouble = false)
 }
 
 // z = the last step of s, where s = x + 2 * the s before.
-Model Recurrent(size_t version)
+ModelFile Recurrent(size_t version)
 {
-    Model model(version);
+    ModelFile model(version);
     model.Input(u"x", {1}).Parameter(u"H", {1, 1}, {2});
     model.Node(u"before", u"PastValue", {u"s"}, Raw(1) + Shape({1}) + model.Number(0.5));
     model.Node(u"product", u"Times", {u"H", u"before"}, model.Product()).Node(u"s", u"Plus", {u"x", u"product"});
@@ -56,15 +56,15 @@ Model Recurrent(size_t version)
     return model.Node(u"index", u"PackedIndex", {u"s", u"where"}).Node(u"z", u"GatherPacked", {u"index", u"s"});
 }
 
-Model Convolutional(size_t version, int layout = 1)
+ModelFile Convolutional(size_t version, int layout = 1)
 {
-    Model model(version);
+    ModelFile model(version);
     model.Input(u"x", {3, 2, 1}).Parameter(u"kernel", {2, 2}, {1, 1, 1, -1});
     model.Node(u"maps", u"Convolution", {u"kernel", u"x"},
                model.Window({2, 1, 1}, {1, 1, 1}, "\0"s, 0, layout) + Raw(false) + (version >= 18 ? Shape({1}) : ""));
     model.Parameter(u"scale", {2, 1}, {1, 2}).Parameter(u"bias", {2, 1}, {0, 1}).Parameter(u"mean", {2, 1}, {1, 0}, 0);
     model.Parameter(u"spread", {2, 1}, version < 13 ? Numbers{0.5, 1} : Numbers{4, 1}, 0);
-    Model::Names inputs{u"maps", u"scale", u"bias", u"mean", u"spread"};
+    ModelFile::Names inputs{u"maps", u"scale", u"bias", u"mean", u"spread"};
     if (version >= 19)
     {
         model.Parameter(u"count", {1}, {8}, 0);
@@ -133,9 +133,9 @@ BOOST_AUTO_TEST_CASE(ImagesWithMatricesForKernels)
 
 BOOST_AUTO_TEST_CASE(NodesThatMoveElements)
 {
-    const auto value = [](const std::u16string& operation, const Model::Names& inputs, const std::string& fields,
+    const auto value = [](const std::u16string& operation, const ModelFile::Names& inputs, const std::string& fields,
                           size_t version = 31) {
-        Model model(version);
+        ModelFile model(version);
         model.Input(u"x", {2, 2}).Parameter(u"low", {1, 1}, {2}).Parameter(u"high", {1}, {3});
         return NodeValue(Loaded(model.Node(u"z", operation, inputs, fields).Bytes()), L"z", {{L"x", {1, 2, 3, 4}}});
     };
@@ -154,7 +154,7 @@ BOOST_AUTO_TEST_CASE(NodesThatMoveElements)
 
 BOOST_AUTO_TEST_CASE(WhatIsWrongIsNamed)
 {
-    const auto refuses = [](const std::string& cause, const Model& model) {
+    const auto refuses = [](const std::string& cause, const ModelFile& model) {
         return Throws<std::runtime_error>(cause, [&] { Loaded(model.Bytes()); });
     };
     BOOST_TEST(

@@ -31,12 +31,12 @@ inline std::string Flags(const std::string& flags)
     return Raw(flags.size()) + flags;
 }
 
-class Model
+class ModelFile
 {
 public:
     using Names = std::vector<std::u16string>;
 
-    explicit Model(size_t formatVersion, bool hasDoubles = false) : version(formatVersion), isDouble(hasDoubles) {}
+    explicit ModelFile(size_t formatVersion, bool hasDoubles = false) : version(formatVersion), isDouble(hasDoubles) {}
 
     std::string Number(double value) const { return isDouble ? Raw(value) : Raw(static_cast<float>(value)); }
 
@@ -49,23 +49,23 @@ public:
         return bytes + Text(u"EMAT");
     }
 
-    Model& Node(const std::u16string& name, const std::u16string& operation, const Names& inputs,
-                const std::string& fields = "")
+    ModelFile& Node(const std::u16string& name, const std::u16string& operation, const Names& inputs,
+                    const std::string& fields = "")
     {
         const std::string precision = version >= 7 ? Text(isDouble ? u"double" : u"float") : "";
         m_nodes[name] = {precision + Text(operation) + Text(name) + fields, Text(name) + List(inputs)};
         return *this;
     }
 
-    Model& Input(const std::u16string& name, const Sizes& shape)
+    ModelFile& Input(const std::u16string& name, const Sizes& shape)
     {
         return Node(name, u"InputValue", {},
                     Raw(size_t{0}, size_t{0}) + Shape(shape) + (version >= 8 ? Raw(1) + Text(u"") : "") +
                         (version >= 10 ? Raw(0.0F) : ""));
     }
 
-    Model& Parameter(const std::u16string& name, const Sizes& shape, const support::Numbers& numbers,
-                     float multiplier = 1)
+    ModelFile& Parameter(const std::u16string& name, const Sizes& shape, const support::Numbers& numbers,
+                         float multiplier = 1)
     {
         const std::string head = version >= 3 ? Raw(multiplier) + Shape(shape)
                                               : Raw(multiplier != 0, size_t{shape[0]}, numbers.size() / shape[0]);

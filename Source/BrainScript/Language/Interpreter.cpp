@@ -68,9 +68,11 @@ Interpreter::Nesting::Nesting(Interpreter& interpreter, const Position& position
 
 void Interpreter::Spend(size_t evaluations, size_t textBytes, const Position& position, const Frame* frame)
 {
-    if ((m_evaluations += evaluations) > MostEvaluations)
+    m_evaluations += evaluations;
+    m_textBytes += textBytes;
+    if (m_evaluations > MostEvaluations)
         Fail(position, frame, fmt::format("the evaluation takes more than the limit of {} steps", MostEvaluations));
-    if ((m_textBytes += textBytes) > MostTextBytes)
+    if (m_textBytes > MostTextBytes)
         Fail(position, frame,
              fmt::format("the evaluation makes more than the limit of {} MiB of strings and names",
                          MostTextBytes >> 20));
@@ -138,6 +140,7 @@ Value Interpreter::Apply(const Value& function, const std::vector<Lazy*>& positi
         if (!callee->optional.contains(name))
         {
             std::vector<std::string> names;
+            names.reserve(callee->optional.size());
             for (const auto& [known, fallback] : callee->optional)
                 names.push_back(known);
             Fail(argument->position, site.caller,

@@ -74,6 +74,7 @@ Value Composed(Interpreter& interpreter, Callable* first, Callable* second)
     composed->body = [first, second](Call& call) {
         Frame site{nullptr, &call.frame, call.frame.position, call.frame.path + ".arg", call.frame.arguments, {}};
         std::vector<Lazy*> positional;
+        positional.reserve(first->positional.size());
         for (const std::string& name : first->positional)
             positional.push_back(site.arguments.extract(name).mapped());
         const Value inner = call.interpreter.Apply(first, positional, std::move(site));

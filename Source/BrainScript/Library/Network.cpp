@@ -2,6 +2,8 @@
 #include "BrainScript/Library/Families.h"
 #include "BrainScript/Library/Graph.h"
 
+#include <ranges>
+
 namespace lockstep::brainscript
 {
 namespace
@@ -11,10 +13,9 @@ std::vector<cntk::Variable> RootsOf(const std::vector<Stage>& stages)
 {
     std::set<const Node*> used;
     std::vector<cntk::Variable> roots;
-    for (auto stage = stages.rbegin(); stage != stages.rend(); ++stage)
-        for (auto member = stage->nodes.rbegin(); member != stage->nodes.rend(); ++member)
+    for (const Stage& stage : std::views::reverse(stages))
+        for (const Node* node : std::views::reverse(stage.nodes))
         {
-            const Node* node = *member;
             if (!node->tags.empty() || !used.contains(node))
                 roots.insert(roots.begin(), node->output);
             if (node->output.IsOutput()) // A statistic is a constant, which does not hold its input.

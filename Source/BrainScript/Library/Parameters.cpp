@@ -107,7 +107,7 @@ void TakeValues(const Call& call, Node& node, Matrix matrix)
 }
 
 // Without `init`, whichever source of values is given decides.
-std::string InitOf(const Call& call)
+std::string InitKindOf(const Call& call)
 {
     if (std::string init = call.String("init"); !init.empty())
         return init;
@@ -126,7 +126,7 @@ Value ParameterNode(const Call& call, const Dimensions& shape, int outputRank, i
     if (!std::isfinite(node->learningRateMultiplier) || node->learningRateMultiplier < 0)
         call.Fail("learningRateMultiplier", "learningRateMultiplier must be 0 or more");
 
-    const std::string init = InitOf(call);
+    const std::string init = InitKindOf(call);
     if (init == "zero")
         node->initializer = cntk::ConstantInitializer(0);
     else if (init == "fromValue" || init == "fixedValue")

@@ -11,8 +11,11 @@ cntk::Variable FlattenedFor(const Dimensions& matrix, const cntk::Variable& x)
 {
     size_t count = 1;
     for (size_t axes = 1; axes <= x.Shape().Rank(); ++axes)
-        if ((count *= x.Shape()[axes - 1]) == matrix[1])
+    {
+        count *= x.Shape()[axes - 1];
+        if (count == matrix[1])
             return axes == 1 ? x : cntk::Variable(cntk::Reshape(x, {count}, cntk::Axis(0), StaticAxis(axes + 1)));
+    }
     return x;
 }
 

@@ -132,7 +132,7 @@ Code Body::Use(Term& term, const Term* user, std::vector<std::string>& held)
     }
 
     std::vector<std::string> own;
-    const Code value = Expression(term, own);
+    Code value = Expression(term, own);
     if (!term.closing.pieces.empty())
         m_open.push_back(&term);
     if (user == nullptr || m_uses[&term] > 1 || !NameOf(term).empty() || !term.closing.pieces.empty() ||

@@ -3,6 +3,7 @@
 #include "BrainScript/Port/Body.h"
 
 #include <fmt/format.h>
+#include <ranges>
 
 namespace lockstep::brainscript::port
 {
@@ -49,8 +50,8 @@ std::map<const Scope*, Term*> ResultsOfScopes(Terms& terms, const std::vector<Te
 std::map<size_t, std::vector<Scope*>> ByHeight(Terms& terms, const std::map<const Scope*, Term*>& results)
 {
     std::map<const Scope*, size_t> heights;
-    for (auto scope = terms.scopes.rbegin(); scope != terms.scopes.rend(); ++scope)
-        heights[scope->outer] = std::max(heights[scope->outer], heights[&*scope] + results.count(&*scope));
+    for (const Scope& scope : std::views::reverse(terms.scopes))
+        heights[scope.outer] = std::max(heights[scope.outer], heights[&scope] + results.count(&scope));
     std::map<size_t, std::vector<Scope*>> levels;
     for (Scope& scope : terms.scopes)
         if (results.contains(&scope))

@@ -4,6 +4,8 @@
 #include "BrainScript/Text/Error.h"
 #include "BrainScript/Text/Words.h"
 
+#include <ranges>
+
 namespace lockstep::brainscript::port
 {
 namespace
@@ -266,11 +268,11 @@ void Terms::Finish()
                 term.scope = CommonScope(term.scope, piece.operand->scope);
         note(term, term.closing);
     }
-    for (auto term = all.rbegin(); term != all.rend(); ++term)
+    for (Term& term : std::views::reverse(all))
     {
-        if (term->isFixed && !term->isPinned && users.contains(&*term))
-            term->scope = users[&*term];
-        note(*term, term->code);
+        if (term.isFixed && !term.isPinned && users.contains(&term))
+            term.scope = users[&term];
+        note(term, term.code);
     }
 
     for (Scope& scope : scopes)

@@ -72,7 +72,7 @@ public:
     template <typename Number>
     Number Take(std::string_view what)
     {
-        return NumberAt<Number>(Take(sizeof(Number), what).data());
+        return NumberAt<Number>(&Take(sizeof(Number), what).front());
     }
 
     [[noreturn]] void Fail(std::string_view cause) const;

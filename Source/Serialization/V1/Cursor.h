@@ -18,7 +18,8 @@ public:
     T Read()
     {
         T value;
-        std::memcpy(&value, Take(sizeof value).data(), sizeof value);
+        const std::string_view bytes = Take(sizeof value);
+        std::memcpy(&value, bytes.data(), bytes.size());
         return value;
     }
 

@@ -3,6 +3,8 @@
 #include "Ops/WindowGeometry.h"
 #include "Serialization/V1/Node.h"
 
+#include <cmath>
+
 namespace lockstep::v1
 {
 namespace
@@ -136,7 +138,7 @@ Maker ReadCrop(const Fields& fields)
 {
     const auto offsets = fields.file.Read<std::array<double, 2>>();
     for (const double offset : offsets)
-        if (!(offset >= 0 && offset <= INT_MAX))
+        if (std::isnan(offset) || offset < 0 || offset > INT_MAX)
             ThrowRuntimeError("it cannot crop at an offset of {}", offset);
     return [=](const Use& use) {
         return Crop(use[0], use[1], static_cast<size_t>(offsets[0]), static_cast<size_t>(offsets[1]), use.name);

@@ -15,6 +15,8 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Convolution& convolution, const ir:
         kernel = MakeDirectConvolution(convolution, instruction);
     if (!kernel)
         kernel = onednn::MakeConvolution(instruction, onednn::Operands::Float);
-    return kernel ? std::move(kernel) : MakePatchConvolution(convolution, instruction);
+    if (kernel)
+        return kernel;
+    return MakePatchConvolution(convolution, instruction);
 }
 } // namespace lockstep::cpu
