@@ -243,9 +243,10 @@ struct LayerMaker
 
 cntk::Variable LayerApplication::operator()(Operands& operands) const
 {
-    if (!layer->made)
-        layer->made = std::visit(LayerMaker{*layer}, layer->options);
-    return (*layer->made)(operands[0], operands.name);
+    auto& made = layer->made;
+    if (!made)
+        made.emplace(std::visit(LayerMaker{*layer}, layer->options));
+    return (*made)(operands[0], operands.name);
 }
 
 void DefineLayers(Builder& builder)

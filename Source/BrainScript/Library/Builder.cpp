@@ -115,6 +115,7 @@ Value Builder::NodeFromRecord(Record& members, const Frame& site)
     if (Lazy* given = members.Member(*this, "inputs"))
         inputs = Flatten(given);
     std::vector<Lazy*> positional;
+    positional.reserve(function->positional.size());
     for (const Value& input : inputs)
         positional.push_back(Ready(input, site.position));
     for (size_t i = inputs.size(); i < function->positional.size(); ++i)
@@ -169,6 +170,15 @@ Node* NodeArgument(const Call& call, const std::string& name)
     if (!As<Node>(value) && (As<Object>(value) || std::holds_alternative<std::string>(value)))
         call.Fail(name, fmt::format("the input must be a node, but is {}", KindOf(value)));
     return ToNode(call, value, {});
+}
+
+std::vector<Node*> PositionalNodes(const Call& call)
+{
+    std::vector<Node*> nodes;
+    nodes.reserve(call.frame.function->positional.size());
+    for (const std::string& name : call.frame.function->positional)
+        nodes.push_back(NodeArgument(call, name));
+    return nodes;
 }
 
 Node* NewNode(const Call& call, std::string operation, std::vector<Node*> inputs, NodeMaker make, Node::Form form)

@@ -34,6 +34,7 @@ private:
 
 /// Evaluates an argument to a node. A number or a boolean becomes a constant.
 Node* NodeArgument(const Call& call, const std::string& name);
+std::vector<Node*> PositionalNodes(const Call& call);
 Node* ToNode(const Call& call, const Value& value, const Position& position);
 
 /// A node that is named by the call's path, and has the call's `tag` if there is such an argument.

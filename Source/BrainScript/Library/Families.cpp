@@ -5,10 +5,7 @@ namespace lockstep::brainscript
 void DefinePlainNode(Builder& builder, const std::string& signature, const NodeMaker& make, Node::Form form)
 {
     builder.DefineNode(signature, [make, form](Call& call) {
-        std::vector<Node*> inputs;
-        for (const std::string& name : call.frame.function->positional)
-            inputs.push_back(NodeArgument(call, name));
-        return NewNode(call, call.frame.function->name, inputs, make, form);
+        return NewNode(call, call.frame.function->name, PositionalNodes(call), make, form);
     });
 }
 

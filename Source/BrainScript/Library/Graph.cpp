@@ -111,6 +111,7 @@ Lazy* Graph::Member(Interpreter& interpreter, const std::string& name)
 std::vector<std::string> Graph::MemberNames() const
 {
     std::vector<std::string> names;
+    names.reserve(byName.size());
     for (const auto& [name, node] : byName)
         names.push_back(AsIdentifier(name));
     return names;

@@ -148,9 +148,7 @@ Value RegionPoolingNode(const Call& call)
 
 Value BatchNormalizationNode(const Call& call)
 {
-    std::vector<Node*> inputs;
-    for (const std::string& name : call.frame.function->positional)
-        inputs.push_back(NodeArgument(call, name));
+    std::vector<Node*> inputs = PositionalNodes(call);
     inputs.push_back(call.IsNone("runCount") ? ConstantNode(call, 0, {1}) : NodeArgument(call, "runCount"));
     RequireChannelsLast(call);
     const bool isSpatial = call.Boolean("spatial");

@@ -22,6 +22,7 @@ cntk::Variable Remade(const cntk::Variable& original, Operands& in)
         return cntk::Parameter(value, in.name);
     }
     std::vector<cntk::Variable> operands;
+    operands.reserve(in.Count());
     for (size_t i = 0; i < in.Count(); ++i)
         operands.push_back(in[i]);
     const std::vector<cntk::Variable> outputs = original.Owner()->Outputs();

@@ -52,10 +52,7 @@ Value RnnStackNode(const Call& call)
 void DefineMixingNode(Builder& builder, const std::string& signature, const NodeMaker& make)
 {
     builder.DefineNode(signature, [make](Call& call) {
-        std::vector<Node*> inputs;
-        for (const std::string& name : call.frame.function->positional)
-            inputs.push_back(NodeArgument(call, name));
-        Node* node = NewNode(call, call.frame.function->name, inputs, make);
+        Node* node = NewNode(call, call.frame.function->name, PositionalNodes(call), make);
         node->mixesAxes = true;
         if (node->operation == "ReconcileDynamicAxis")
             node->shape = inputs[0]->shape;

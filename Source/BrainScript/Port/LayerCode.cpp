@@ -38,6 +38,7 @@ Piece ValueOf(const layers::PerAxis<T>& setting, const std::string& key, size_t 
     if (equal == setting.values.size() && equal <= rank)
         return piece;
     std::vector<std::string> items;
+    items.reserve(setting.values.size());
     for (const T value : setting.values)
         items.push_back(ValueOf(value, key).text);
     piece.text = fmt::format("{{{}}}", fmt::join(items, ", "));

@@ -94,6 +94,7 @@ std::string NetworkText(Terms& terms, size_t scores)
         ".model = Combine({" + Joined({body.values.begin(), named}) + "})",
         ".scores = {" + Joined({body.values.begin(), body.values.begin() + static_cast<ptrdiff_t>(scores)}) + "}"};
     std::vector<Code> entries;
+    entries.reserve(statistics.size());
     for (size_t i = 0; i < statistics.size(); ++i)
         entries.push_back("{" +
                           Joined({named[static_cast<ptrdiff_t>(i)], QuotedWide(Narrow(statistics[i]->of.Name())),
