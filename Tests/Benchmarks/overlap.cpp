@@ -55,7 +55,8 @@ public:
     // Medians. The two ways take turns, so that a change in the machine's speed affects both.
     void Measure(const char* name, size_t steps) const
     {
-        steps = std::max<size_t>(steps, 1);
+        if (steps == 0)
+            return;
         std::array<std::vector<double>, 3> times;
         const size_t before = BytesSentByWorker();
         for (size_t step = 0; step < steps; ++step)
@@ -96,7 +97,7 @@ int main(int argc, char** argv)
 {
     const size_t width = argc > 1 ? std::stoul(argv[1]) : 2048;
     const size_t batch = argc > 2 ? std::stoul(argv[2]) : 256;
-    const size_t steps = argc > 3 ? std::stoul(argv[3]) : 3;
+    const size_t steps = std::max<size_t>(1, argc > 3 ? std::stoul(argv[3]) : 3);
     const auto measure = [&](const char* name, const Wrap& wrap) { Job(width, batch, wrap).Measure(name, steps); };
     measure("none", [](const LearnerPtr& local) { return local; });
     measure("float", [](const LearnerPtr& local) { return DataParallelDistributedLearner(local); });

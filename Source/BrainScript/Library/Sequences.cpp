@@ -52,7 +52,8 @@ Value RnnStackNode(const Call& call)
 void DefineMixingNode(Builder& builder, const std::string& signature, const NodeMaker& make)
 {
     builder.DefineNode(signature, [make](Call& call) {
-        Node* node = NewNode(call, call.frame.function->name, PositionalNodes(call), make);
+        const std::vector<Node*> inputs = PositionalNodes(call);
+        Node* node = NewNode(call, call.frame.function->name, inputs, make);
         node->mixesAxes = true;
         if (node->operation == "ReconcileDynamicAxis")
             node->shape = inputs[0]->shape;
