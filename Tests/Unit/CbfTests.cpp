@@ -77,6 +77,7 @@ BOOST_AUTO_TEST_CASE(NoSizeOrOffsetIsTrusted)
         {40, 0xFFFFFFFF, "the table of 4294967295 chunks has 16 bytes"},
         {44, 0xFFFFFFFF, "it has 4294967295 streams"},
         {49, 0xFFFFFFFF, "a stream's name has 4294967295 bytes"},
+        {53, 0x000300E9, "is not UTF-8 text"},
         {55, 0, "stream 'x' has the dimension 0"},
         {55, 2, "a chunk has 4 bytes after its 1 sequences"},
         {59, 33, "chunk 0 begins at byte 33, expected 12 to 32"},

@@ -1,6 +1,7 @@
 #include "Readers/Binary/CbfLayout.h"
 
 #include "Base/Errors.h"
+#include "Base/Text.h"
 #include "Readers/Quoted.h"
 
 #include <climits>
@@ -35,6 +36,8 @@ CbfStream TakeStream(CbfCursor& header)
     if (nameLength == 0 || nameLength > LongestCbfName)
         header.Fail(fmt::format("a stream's name has {} bytes, expected 1 to {}", nameLength, LongestCbfName));
     const std::string name(header.Take(nameLength, "a stream's name"));
+    if (ToUtf8(ToWide(name)) != name)
+        header.Fail(fmt::format("the stream name {} is not UTF-8 text", Quoted(name)));
     const auto element = header.Take<uint8_t>("a stream");
     const auto dimension = header.Take<uint32_t>("a stream");
     if (storage > 1 || element > 1)
