@@ -21,10 +21,7 @@ cntk::Variable Remade(const cntk::Variable& original, Operands& in)
             return cntk::Constant(value, in.name);
         return cntk::Parameter(value, in.name);
     }
-    std::vector<cntk::Variable> operands;
-    operands.reserve(in.Count());
-    for (size_t i = 0; i < in.Count(); ++i)
-        operands.push_back(in[i]);
+    const std::vector<cntk::Variable> operands = in.All();
     const std::vector<cntk::Variable> outputs = original.Owner()->Outputs();
     const auto index = static_cast<size_t>(std::ranges::find(outputs, original) - outputs.begin());
     return cntk::AsComposite(original.Owner()->Clone(operands))->Outputs().at(index);

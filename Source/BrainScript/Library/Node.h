@@ -68,6 +68,15 @@ public:
     virtual size_t Count() const = 0;
     virtual cntk::Variable operator[](size_t index) = 0;
 
+    std::vector<cntk::Variable> All()
+    {
+        std::vector<cntk::Variable> all;
+        all.reserve(Count());
+        for (size_t i = 0; i < Count(); ++i)
+            all.push_back((*this)[i]);
+        return all;
+    }
+
     /// Does not make a parameter, and so may have zeros.
     virtual Dimensions Shape(size_t index) = 0;
 

@@ -72,13 +72,8 @@ Value StackNode(const Call& call)
     const int axis = call.Integer("axis");
     if (axis < 1 || axis > 12 || inputs.empty())
         call.Fail("there must be an input, and axis must be a static one from 1 to 12");
-    return NewNode(call, "RowStack", inputs, [axis](Operands& in) {
-        std::vector<cntk::Variable> parts;
-        parts.reserve(in.Count());
-        for (size_t i = 0; i < in.Count(); ++i)
-            parts.push_back(in[i]);
-        return cntk::Splice(parts, cntk::Axis(axis - 1), in.name);
-    });
+    return NewNode(call, "RowStack", inputs,
+                   [axis](Operands& in) { return cntk::Splice(in.All(), cntk::Axis(axis - 1), in.name); });
 }
 
 Value TransposeNode(const Call& call)

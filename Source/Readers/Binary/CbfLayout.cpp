@@ -36,7 +36,7 @@ CbfStream TakeStream(CbfCursor& header)
     if (nameLength == 0 || nameLength > LongestCbfName)
         header.Fail(fmt::format("a stream's name has {} bytes, expected 1 to {}", nameLength, LongestCbfName));
     const std::string name(header.Take(nameLength, "a stream's name"));
-    if (ToUtf8(ToWide(name)) != name)
+    if (!FitsCbfName(name))
         header.Fail(fmt::format("the stream name {} is not UTF-8 text", Quoted(name)));
     const auto element = header.Take<uint8_t>("a stream");
     const auto dimension = header.Take<uint32_t>("a stream");
@@ -70,6 +70,11 @@ std::vector<StoredChunk> TakeChunkTable(CbfCursor& header, size_t count, size_t 
     return chunks;
 }
 } // namespace
+
+bool FitsCbfName(std::string_view name)
+{
+    return name.size() <= LongestCbfName && ToUtf8(ToWide(name)) == name;
+}
 
 std::string_view CbfCursor::Peek(size_t count, std::string_view what)
 {

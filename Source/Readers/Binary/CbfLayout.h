@@ -21,6 +21,9 @@ constexpr size_t MostRecordBytes = size_t{1} << 30;
 constexpr size_t MostCbfStreams = 4096;
 constexpr size_t LongestCbfName = 4096;
 
+/// Whether it is UTF-8 of up to LongestCbfName bytes.
+bool FitsCbfName(std::string_view name);
+
 struct CbfStream
 {
     std::string name;

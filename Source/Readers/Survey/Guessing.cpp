@@ -85,7 +85,7 @@ std::vector<StreamFormat> InferredStreams(const std::shared_ptr<const InputFile>
         for (const CtfField& field : line.fields)
         {
             const auto [entry, isNew] = evidence.try_emplace(std::string(field.name));
-            if (isNew && (field.name.size() > LongestCbfName || ToUtf8(ToWide(field.name)) != field.name))
+            if (isNew && !FitsCbfName(field.name))
                 ThrowRuntimeError("{}: the stream name {} is not UTF-8 text of up to {} bytes", lines.Where(),
                                   Quoted(field.name), LongestCbfName);
             entry->second.Add(field.values);
