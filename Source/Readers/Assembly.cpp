@@ -9,6 +9,7 @@ namespace lockstep
 {
 namespace
 {
+// Finds the samples of one stream within each piece.
 struct StreamView
 {
     const StreamFormat& format;

@@ -1,4 +1,4 @@
-// From the description of a file to a source.
+// Creates the built-in minibatch source: checks its configuration, opens the files and joins them.
 #include "Base/Access.h"
 #include "Base/Errors.h"
 #include "Base/Worker.h"
@@ -42,7 +42,8 @@ std::unique_ptr<DataFile> OpenAll(const MinibatchSourceConfig& config)
     return all;
 }
 
-// The summaries tell which chunk has a sequence that does not suit, and only that one is loaded.
+// Frame mode needs sequences of one sample, and truncation needs streams of equal length. The chunk summaries show
+// which chunk breaks the rule, so only that chunk is loaded to name the sequence in the error.
 void RequireLengthsThatSuit(const MinibatchSourceConfig& config, const DataFile& file)
 {
     const auto summary = std::ranges::find_if(file.chunks, [&](const ChunkSummary& chunk) {

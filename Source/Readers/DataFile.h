@@ -1,5 +1,6 @@
-// What a format gives the minibatch source: streams, a summary of each chunk, and chunks on demand.
-// The source does the rest: order, shares, joining files, keeping what was parsed, threads and checkpoints.
+// The interface between a file format and the minibatch source. A format provides its streams, a summary of each chunk,
+// and chunks on demand. The source does the rest: it orders the sequences, divides them among the workers, joins files,
+// caches parsed data, runs the threads and saves checkpoints.
 #pragma once
 
 #include "Base/Arithmetic.h"
@@ -18,17 +19,17 @@ struct StreamFormat
 {
     std::wstring name;
     std::string nameInFile;
-    CNTK::NDShape shape; ///< Of a sample.
+    CNTK::NDShape shape; // The shape of one sample.
     bool isSparse = false;
-    bool definesSize = false;
+    bool definesSize = false; // Whether the minibatch size counts the samples of this stream (CNTK's definesMBSize).
 };
 
-/// Samples of one stream. Dense ones are just `values`; sparse ones are compressed columns.
+/// The samples of one stream. Dense samples use only `values`. Sparse samples are in compressed sparse column form.
 struct StreamSamples
 {
     std::vector<float> values;
     std::vector<int> indices;
-    std::vector<size_t> starts{0}; ///< After each sparse sample, append the size of `values`.
+    std::vector<size_t> starts{0}; // Where each sparse sample begins in `values`, followed by the end of the last.
 
     void Clear()
     {
@@ -38,16 +39,18 @@ struct StreamSamples
     }
 };
 
-/// A fault in the data, as "file:line: stream 'x' ...". It is what maxErrors may pass over.
+/// A fault in the data, with a message such as "file:line: stream 'x' ...". Only this kind of error can be skipped
+/// under maxErrors.
 struct DataFault : std::runtime_error
 {
     using std::runtime_error::runtime_error;
 };
 
-/// Throws the fault that is one too many.
+/// Throws a DataFault for the first fault that maxErrors does not allow.
 [[noreturn]] void ThrowPastMaxErrors(const std::string& fault, size_t maxErrors);
 
-/// All that augmentation may draw from. It is the same at any rank count, and the position differs in each sweep.
+/// The only source of randomness that data augmentation may use. A sequence gets the same values for any number of
+/// ranks, and a different position in each sweep.
 struct Draw
 {
     uint64_t seed = 0;
@@ -63,14 +66,15 @@ public:
     /// Appends a sequence's samples to each stream, or throws a DataFault. Several threads may call it at once.
     virtual void Read(size_t sequence, const Draw& draw, std::span<StreamSamples> streams) const = 0;
 
-    /// Says that the sequence is about to be read. In a shuffled order, waiting for a short one's memory takes longer
-    /// than parsing it.
+    /// A hint that the sequence is about to be read, so that its bytes can be fetched into the cache. In a shuffled
+    /// order, a short sequence takes longer to fetch from memory than to parse.
     virtual void Anticipate(size_t /*sequence*/) const {}
 
-    /// The sequences' ids, by which files are matched. If it is empty, they count up from the summary's `leastKey`.
+    /// The id of each sequence, by which files are joined. If this is empty, ids count up from the summary's
+    /// `leastKey`.
     std::vector<uint64_t> keys;
 
-    /// Of stream s in sequence i, at i * streams + s; none is 0. If it is empty, all are 1.
+    /// The length of stream s in sequence i is at i * streams + s, and is never 0. If this is empty, all lengths are 1.
     std::vector<uint32_t> lengths;
 
     uint64_t KeyOf(size_t sequence, uint64_t leastKey) const
@@ -83,22 +87,23 @@ public:
     }
 };
 
-/// All that stays in memory of a chunk outside the window.
+/// What the source knows of a chunk without loading it.
 struct ChunkSummary
 {
     uint64_t sequences = 0;
-    uint64_t steps = 0; ///< The sum of each sequence's longest stream.
-    uint64_t size = 0;  ///< The samples of the stream that defines the minibatch size, or else `steps`.
+    uint64_t steps = 0; // The sum, over the sequences, of the length of the longest stream.
+    uint64_t size = 0;  // The samples of the stream that defines the minibatch size, or `steps` if no stream does.
     uint64_t leastKey = 0;
     uint64_t greatestKey = 0;
     uint64_t keysWithGaps = 0;    ///< How many keys are not one more than the key before.
-    uint64_t unevenSequences = 0; ///< How many have streams of different lengths.
+    uint64_t unevenSequences = 0; // How many sequences have streams of different lengths.
     uint64_t lastKey = 0;
 
-    /// Counts one more sequence, which has these lengths.
+    /// Adds a sequence to the summary. `lengths` has one entry for each stream.
     void Add(uint64_t key, std::span<const uint32_t> lengths, std::span<const StreamFormat> streams);
 
-    /// For an index that is stored as numbers. TakeFrom removes them from the front.
+    /// These two write the summary to the numbers of a StoredIndex and read it back. TakeFrom removes what it reads
+    /// from the front of `numbers`.
     void AppendTo(std::vector<uint64_t>& numbers) const;
     static ChunkSummary TakeFrom(std::span<const uint64_t>& numbers);
 
@@ -112,29 +117,29 @@ struct OpenOptions
     bool showsProgress = true;
 };
 
-/// Opening one finds every fault that it cheaply can. Each rank opens it, so these are errors on all of them, and
-/// sequences that are left out are in nobody's order.
+/// An open data file, as a list of chunks. Opening a file finds every fault that is cheap to find. Because every rank
+/// opens the file, all ranks raise the same error or skip the same sequences, without communicating.
 class DataFile
 {
 public:
     virtual ~DataFile() = default;
 
-    /// The chunk may refer to this object. Several threads may call it at once.
+    /// Loads a chunk, which may refer to this object and so must not outlive it. Several threads may call Load at once.
     virtual std::shared_ptr<const Chunk> Load(size_t chunk) const = 0;
 
-    /// Throws if the sequences that were just read may be of a later state of the file than the index.
+    /// Throws if the file has changed since it was indexed, so that the sequences just read cannot be trusted.
     virtual void RequireUnchanged() const {}
 
     std::string path;
     std::vector<StreamFormat> streams;
-    std::vector<ChunkSummary> chunks; ///< None is empty, and there is at least one.
+    std::vector<ChunkSummary> chunks; // There is at least one chunk, and no chunk is empty.
     size_t faults = 0;                ///< How many sequences were left out under maxErrors.
 
-    /// Changes whenever the chunks do. If it is empty, nothing that is derived from them is cached.
+    /// A text that changes whenever the chunks change. If it is empty, no index that is derived from them is cached.
     std::string fingerprint;
 
-    /// Whether a sequence is decoded each time that it is used, by default on several threads. Otherwise it is kept
-    /// if the data fits the window, and must not depend on the draw.
+    /// If set, a sequence is decoded again each time it is used, by default on several threads. Otherwise a parsed
+    /// sequence is cached when all the data fits the window, so it must not depend on the Draw.
     bool decodesEachTime = false;
 };
 } // namespace lockstep

@@ -27,7 +27,7 @@ std::vector<std::string> Decoder::Decode(Share& share, size_t threads)
     for (Task& task : alone)
     {
         std::shared_ptr<ParsedBlock>& block = open[task.piece->sequence.index];
-        if (!block) // It can be in two slots, if the sweep is short.
+        if (!block) // If the sweep is short, the same sequence can be in two slots.
             Parse({&task, 1}, *(block = std::make_shared<ParsedBlock>()));
         if (!task.fault.empty())
             throw DataFault(task.fault);
@@ -40,7 +40,7 @@ std::vector<std::string> Decoder::Decode(Share& share, size_t threads)
     {
         if (tasks[i].fault.empty())
             continue;
-        if (!share.origin.predecessors.empty()) // Truncation counts on every piece.
+        if (!share.origin.predecessors.empty()) // With truncation, later pieces depend on this one.
             throw DataFault(tasks[i].fault);
         faults.insert(faults.begin(), tasks[i].fault);
         const ptrdiff_t index = tasks[i].piece - share.pieces.data();
@@ -85,7 +85,7 @@ void Decoder::ParseTogether(std::span<Task> tasks, size_t threads)
         const Range part = PartOf(tasks.size(), thread, threads);
         return tasks.subspan(part.begin, part.Size());
     };
-    // Not OpenMP: the threads of a second team would spin while the step needs the cores.
+    // These are not OpenMP threads, because a second OpenMP team would spin while the training step needs the cores.
     std::vector<std::future<void>> helpers;
     helpers.reserve(threads - 1);
     for (size_t thread = 1; thread < threads; ++thread)

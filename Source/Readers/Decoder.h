@@ -1,4 +1,4 @@
-// Parses the sequences of a share, and no others.
+// Parses the sequences in this worker's share of a minibatch. The other workers' sequences are never parsed.
 #pragma once
 
 #include "Readers/Share.h"
@@ -14,8 +14,8 @@ public:
     /// If the window holds all the data, a sequence is parsed only once.
     Decoder(const Window& window, uint64_t seed);
 
-    /// Gives each piece its parsed sequence, which is valid until the next call. A piece with a DataFault is removed
-    /// from the share, and the faults are returned.
+    /// Sets `parsed` in each piece, which stays valid until the next call. A piece that raises a DataFault is removed
+    /// from the share, and its message is returned. With truncation no piece can be removed, so the fault is thrown.
     std::vector<std::string> Decode(Share& share, size_t threads);
 
 private:
@@ -37,11 +37,11 @@ private:
     const Window& m_window;
     const DataFile& m_file;
     uint64_t m_seed;
-    bool m_keeps;
+    bool m_keeps; // Whether parsed sequences are cached in m_kept.
     std::deque<ParsedBlock> m_kept;
     std::vector<ParsedBlock> m_scratch; // One for each thread.
 
-    // Sequences that truncation has cut, and will come back to.
+    // Parsed sequences that truncation has cut, and whose next piece is in a later minibatch.
     std::map<SequenceIndex, std::shared_ptr<ParsedBlock>> m_open;
 };
 } // namespace lockstep

@@ -1,4 +1,4 @@
-// Opening the file that a deserializer describes.
+// Opens the file that a deserializer describes, in any of the supported formats.
 #pragma once
 
 #include "Lockstep/MinibatchSource.h"
@@ -6,7 +6,7 @@
 
 namespace lockstep
 {
-/// By the deserializer's "type".
+/// Calls one of the functions below, according to the deserializer's "type".
 std::unique_ptr<DataFile> OpenDataFile(const CNTK::Deserializer& deserializer, const OpenOptions& options);
 
 std::unique_ptr<DataFile> OpenCtf(const CNTK::Deserializer& deserializer, const OpenOptions& options);

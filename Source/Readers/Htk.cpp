@@ -1,4 +1,4 @@
-// The speech formats, which are declared so that programs compile.
+// HTK's speech formats are not supported. Their functions exist so that programs compile, and throw when called.
 #include "Base/Errors.h"
 #include "Lockstep/Deserializers.h"
 

@@ -1,5 +1,6 @@
-// A cache is a line that names the format and its version, then 64-bit numbers and texts, each list and text after its
-// size: the settings, the fingerprint, the numbers and the warnings. The CRC-32 of all that ends it.
+// A cache file begins with a line that names the format and its version. The settings, the fingerprint, the numbers and
+// the warnings follow, and a CRC-32 of all that ends the file. Numbers have 64 bits, and each list or text is preceded
+// by its size.
 #include "Readers/IndexCache.h"
 
 #include "Base/Errors.h"
@@ -18,7 +19,7 @@ namespace
 {
 constexpr std::string_view IndexTitle = "Lockstep index 1\n";
 
-// Stands for the file's path at the start of a warning, since the next program may reach the file by another.
+// Replaces the data file's path at the start of a stored warning, since the next program may use a different path.
 constexpr std::string_view PathMark = "\n";
 
 uint64_t ChecksumOf(std::string_view bytes)
@@ -66,7 +67,7 @@ struct Cache
     std::filesystem::path path;
     std::string header;
 
-    // Anything else under the name, such as a link, is not ours to follow or to replace.
+    // If something other than a regular file has the cache's name, such as a link, it is neither followed nor replaced.
     void RequireOrdinary() const
     {
         if (const auto status = std::filesystem::symlink_status(path); exists(status) && !is_regular_file(status))
@@ -111,7 +112,7 @@ struct Cache
         ReplaceFile(path, [&](std::ostream& file) { file << bytes; });
     }
 
-    // A cache only saves time, so no failure of it is an error.
+    // The cache only saves time, so failing to read or write it is not an error.
     StoredIndex ReadOrBuild(const std::function<StoredIndex()>& build) const
     {
         try
@@ -148,7 +149,7 @@ uint64_t TakeNumber(std::span<const uint64_t>& numbers)
 StoredIndex CachedIndex(const std::string& path, const std::string& settings, const std::string& fingerprint,
                         const std::function<StoredIndex()>& build)
 {
-    // Programs that read one file in different ways have a cache each.
+    // The name includes a hash of the settings, so programs that read one file in different ways keep separate caches.
     Cache cache{path, fmt::format("{}.{:08x}.index", path, ChecksumOf(settings)), std::string(IndexTitle)};
     PutText(cache.header, settings);
     PutText(cache.header, fingerprint);

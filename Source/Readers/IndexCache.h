@@ -1,4 +1,4 @@
-// What a pass over a large file has found, kept beside it.
+// Caches the index of a large data file in a file beside it, so that later runs need not scan the data again.
 #pragma once
 
 #include "Readers/InputFile.h"
@@ -9,6 +9,7 @@
 
 namespace lockstep
 {
+// The result of scanning a data file. Each format decides what its numbers mean.
 struct StoredIndex
 {
     std::vector<uint64_t> numbers;
@@ -20,22 +21,23 @@ struct StoredIndex
 /// Removes the first of the numbers, or throws if there is none.
 uint64_t TakeNumber(std::span<const uint64_t>& numbers);
 
-/// Returns what `build` does, from the cache if that is whole and has the same settings and fingerprint, and logs the
-/// warnings. `settings` names the format, its version, and all else that the result depends on. Nothing is cached
-/// with an empty fingerprint, or in a folder that cannot be written.
+/// Returns the index of the file at `path` and logs its warnings. The index comes from the cache if that is undamaged
+/// and has the same settings and fingerprint; otherwise `build` makes it. `settings` must name the format, its version
+/// and everything else that the index depends on. Nothing is cached if the fingerprint is empty or the folder cannot be
+/// written.
 StoredIndex CachedIndex(const std::string& path, const std::string& settings, const std::string& fingerprint,
                         const std::function<StoredIndex()>& build);
 
-/// The file's fingerprint, or none if the file is so small that a cache would only be litter.
+/// Returns the file's fingerprint, or an empty one for a pipe or for a file too small to be worth a cache.
 std::string FingerprintForCache(const InputFile& file);
 
-/// Says on standard error how far a long pass has got.
+/// Reports the progress of a slow scan on standard error. Only rank 0 prints.
 class IndexProgress
 {
 public:
     IndexProgress(std::string path, uint64_t total, bool isShown);
 
-    /// Cheap enough to call for each MiB or image.
+    /// Records that `done` of the total is finished. It is cheap enough to call for each MiB or each image.
     void Reach(uint64_t done);
 
 private:

@@ -72,8 +72,8 @@ uint64_t InputFile::Size() const
     return m_spool ? SpoolUpTo(UINT64_MAX) : m_size;
 }
 
-// A program can set the time of the last write back, but not that of the last change. Both stand still within a tick of
-// the file system's clock, so that tick must be over before the contents are read.
+// The fingerprint includes ctime, because a program can set mtime back but not ctime. Neither changes within one tick
+// of the file system's clock, so the tick of the last change must be over before the contents are read.
 std::string InputFile::Fingerprint() const
 {
     using namespace std::chrono_literals;

@@ -10,38 +10,42 @@
 
 namespace lockstep
 {
-/// Failures throw, with the path and the cause. So does a read after the file has been written to. Several threads may
-/// read at once.
+/// Every failure throws an error with the path and the cause. Reading also throws if the file has been written to since
+/// it was opened. Several threads may read at once.
 class InputFile
 {
 public:
-    /// What is not a regular file, such as a pipe, is copied into a temporary one as it is read.
+    /// Anything that is not a regular file, such as a pipe, is copied into a temporary file as it is read.
     explicit InputFile(std::string path);
 
     const std::string& Path() const { return m_path; }
     bool IsRegular() const { return !m_spool; }
 
-    /// A pipe is read to its end for this.
+    /// For a pipe, this reads all the way to its end.
     uint64_t Size() const;
 
-    /// Changes with the file's contents. It is empty for a pipe, and where the file's times are too coarse to tell.
+    /// Returns a text that changes whenever the file's contents do. It is empty for a pipe, and when the file system's
+    /// timestamps are too coarse to show a change.
     std::string Fingerprint() const;
 
-    /// Fills `bytes`.
+    /// Fills all of `bytes`, and throws if the file ends first.
     void Read(uint64_t offset, std::span<char> bytes) const;
 
-    /// Fills `bytes` as far as the file goes, and returns how far that is.
+    /// Fills `bytes` up to the end of the file, and returns the number of bytes read.
     size_t ReadSome(uint64_t offset, std::span<char> bytes) const;
 
-    /// For many small reads, which then need one call of RequireUnchanged after them.
+    /// Like ReadSome, but does not check whether the file has changed. Call RequireUnchanged once after many such
+    /// reads.
     size_t ReadUnchecked(uint64_t offset, std::span<char> bytes) const;
     void RequireUnchanged() const;
 
+    // Throws the error that says the file has changed since it was opened.
     [[noreturn]] void ReportChange() const;
 
 private:
     using Handle = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
+    // The temporary copy of a pipe.
     struct Spool
     {
         std::mutex mutex;
@@ -56,7 +60,7 @@ private:
     Handle m_file;
     std::unique_ptr<Spool> m_spool;
     uint64_t m_size = 0;
-    int64_t m_written = 0; // In nanoseconds, as is the next.
-    int64_t m_changed = 0;
+    int64_t m_written = 0; // The modification time (mtime), in nanoseconds.
+    int64_t m_changed = 0; // The status change time (ctime), in nanoseconds.
 };
 } // namespace lockstep

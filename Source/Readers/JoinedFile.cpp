@@ -18,6 +18,7 @@ struct ChunkSlice
     Range sequences;
 };
 
+// A slice of the first file, together with the chunks of the second file that hold the matching sequences.
 class JoinedChunk final : public Chunk
 {
 public:
@@ -164,7 +165,8 @@ private:
         return std::make_shared<JoinedChunk>(*m_first, slice, LoadFirst(slice.chunk), *m_finder, streams);
     }
 
-    // A chunk that would hold more than two of the second file's is cut at these keys, so the window bounds both files.
+    // Returns the keys at which to cut a chunk of the first file. A chunk is cut only if it would keep more than two of
+    // the second file's chunks in memory. This way the window limits the memory of both files.
     std::vector<uint64_t> CutsOf(const ChunkSummary& chunk) const
     {
         const std::vector<uint64_t> starts = m_finder->ChunkStartsWithin(chunk.leastKey, chunk.greatestKey);
@@ -192,7 +194,8 @@ private:
         return slices;
     }
 
-    // As when files are matched line by line, which then needs no pass over them.
+    // Whether the summaries alone show that every sequence of the chunk has a match, so that the chunk need not be
+    // scanned. This is the case when two files correspond line by line.
     bool NeedsNoPass(const ChunkSummary& chunk) const
     {
         return chunk.steps == chunk.sequences && m_finder->HasPlainRun(chunk.leastKey, chunk.greatestKey) &&
@@ -210,7 +213,7 @@ private:
         return summary;
     }
 
-    // The numbers are each slice that is left, and its summary.
+    // Builds the index of the join. Its numbers are each slice that has any matched sequence, followed by its summary.
     StoredIndex Match(const OpenOptions& options) const
     {
         IndexProgress progress(path + " with " + m_second->path, m_first->chunks.size(), options.showsProgress);
@@ -218,7 +221,7 @@ private:
         size_t unmatched = 0;
         size_t matched = 0;
         std::optional<uint64_t> firstUnmatched;
-        std::shared_ptr<JoinedChunk> joined; // It holds the files' chunks for the next.
+        std::shared_ptr<JoinedChunk> joined; // Keeps both files' chunks loaded for the next slice.
         for (size_t chunk = 0; chunk < m_first->chunks.size(); progress.Reach(++chunk))
         {
             const bool needsPass = !NeedsNoPass(m_first->chunks[chunk]);
@@ -257,7 +260,7 @@ private:
     std::unique_ptr<KeyFinder> m_finder;
     std::vector<ChunkSlice> m_slices;
     mutable std::mutex m_mutex;
-    mutable std::vector<std::weak_ptr<const Chunk>> m_held; // The slices of a chunk share it.
+    mutable std::vector<std::weak_ptr<const Chunk>> m_held; // The first file's loaded chunks, shared by their slices.
 };
 } // namespace
 

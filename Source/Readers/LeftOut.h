@@ -1,4 +1,4 @@
-// The faulty sequences that a pass over a file leaves out under maxErrors.
+// Counts the faulty sequences that a scan of a file skips under maxErrors, and makes the warnings about them.
 #pragma once
 
 #include "Readers/DataFile.h"
@@ -12,7 +12,7 @@ public:
 
     size_t Count() const { return m_count; }
 
-    /// Throws the fault if it is one too many.
+    /// Counts a skipped sequence, or throws the fault if that would exceed maxErrors.
     void Add(const std::string& fault)
     {
         if (++m_count > m_maxErrors)
@@ -21,12 +21,14 @@ public:
             m_firstFaults.push_back(fault);
     }
 
+    // Throws the error for a file that has no usable sequence.
     [[noreturn]] void ReportNothingLeft() const
     {
         throw DataFault(m_count == 0 ? m_path + ": the file has no samples"
                                      : m_firstFaults.front() + "; and the file has no sequence without a fault");
     }
 
+    // Appends a warning for each of the first faults, and one that counts the rest.
     void Describe(std::vector<std::string>& warnings) const
     {
         for (const std::string& fault : m_firstFaults)

@@ -26,7 +26,7 @@ void LineReader::RequireWithinLimit(size_t length) const
 // Drops the lines that have been read, and appends a block.
 bool LineReader::Refill()
 {
-    constexpr size_t usualBlock = size_t{128} << 10; // It stays in the processor's cache.
+    constexpr size_t usualBlock = size_t{128} << 10; // Small enough to stay in the processor's cache.
     const size_t kept = m_filled - m_lineEnd;
     RequireWithinLimit(kept);
     if (m_lineEnd != 0)
@@ -36,7 +36,7 @@ bool LineReader::Refill()
     const size_t offset = m_bufferOffset + kept;
     const size_t block = std::min(usualBlock, m_end - offset);
     const size_t needed = kept + block + Slack;
-    if (needed > m_buffer.capacity()) // In few steps, and never far past the limit.
+    if (needed > m_buffer.capacity()) // Grow in few steps, and never far past the limit.
         m_buffer.reserve(needed > LongestLine / 16 ? LongestLine + usualBlock + Slack : 4 * needed);
     m_buffer.resize(std::max(m_buffer.size(), needed));
     m_filled = kept + m_file->ReadSome(offset, {m_buffer.data() + kept, block});
@@ -68,7 +68,7 @@ std::string_view LineReader::Trimmed(std::string_view line)
 {
     while (line.ends_with('\r'))
         line.remove_suffix(1);
-    // Files that were joined end to end can have a mark on any line.
+    // Files that were concatenated can have a byte-order mark on any line.
     if (constexpr std::string_view byteOrderMark = "\xEF\xBB\xBF"; line.starts_with(byteOrderMark))
         line.remove_prefix(byteOrderMark.size());
     return line;

@@ -1,4 +1,4 @@
-// Reads a text file line by line, and says where a fault is.
+// Reads a text file line by line, and keeps the line number for error messages.
 #pragma once
 
 #include "Base/Arithmetic.h"
@@ -15,24 +15,24 @@ class LineReader
 public:
     static constexpr size_t LongestLine = size_t{256} << 20;
 
-    /// This many bytes after a line may be read too. The first is CR, LF or NUL.
+    /// Vectorized parsers may read this many bytes past the end of a line. The first of them is CR, LF or NUL.
     static constexpr size_t Slack = 128;
 
     explicit LineReader(std::string path);
 
-    /// Only a part of the file, whose first line has the given number.
+    /// Reads only the given bytes of the file. `firstLine` is the number of the line that they begin with.
     explicit LineReader(std::shared_ptr<const InputFile> file, Range bytes = {0, SIZE_MAX}, size_t firstLine = 1);
 
-    /// The next line, trimmed. It is valid until the next call.
+    /// Returns the next line, trimmed, or nothing at the end. The view is valid until the next call.
     std::optional<std::string_view> Next();
 
-    /// Without the CR of a CRLF, or a byte-order mark.
+    /// Removes trailing carriage returns and a leading byte-order mark.
     static std::string_view Trimmed(std::string_view line);
 
-    /// Of the end of the last line.
+    /// The file offset just past the line that Next returned last.
     size_t Offset() const { return m_bufferOffset + m_lineEnd; }
 
-    /// Of a part of the last line.
+    /// The file offset of `part`, which must be a view into the line that Next returned last.
     size_t OffsetOf(std::string_view part) const
     {
         return m_bufferOffset + static_cast<size_t>(part.data() - m_buffer.data());
@@ -41,7 +41,7 @@ public:
     size_t LineNumber() const { return m_lineNumber; }
     const std::string& Path() const { return m_file->Path(); }
 
-    /// "path:line"
+    /// Returns "path:line" for the line that Next returned last.
     std::string Where() const;
 
 private:

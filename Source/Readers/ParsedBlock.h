@@ -1,4 +1,4 @@
-// Sequences that were parsed together.
+// The samples of sequences that were parsed together, stored stream by stream.
 #pragma once
 
 #include "Readers/DataFile.h"
@@ -9,8 +9,8 @@ struct ParsedBlock
 {
     std::vector<StreamSamples> streams;
 
-    /// The first sample of stream s in sequence i, at i * streams + s, with one more sequence for the ends. If it is
-    /// empty, each sequence has one sample.
+    /// The first sample of stream s in sequence i is at i * streams + s. An extra row at the end marks where the last
+    /// sequence ends. If this is empty, each sequence has one sample.
     std::vector<size_t> firsts;
 
     Range SamplesOf(size_t sequence, size_t stream) const
@@ -19,7 +19,7 @@ struct ParsedBlock
         return firsts.empty() ? Range{sequence, sequence + 1} : Range{firsts[entry], firsts[entry + streams.size()]};
     }
 
-    /// Removes what a sequence with a fault has left after the first `sequences`.
+    /// Keeps only the first `sequences` sequences, which removes whatever a faulty sequence appended before it threw.
     void CutTo(size_t sequences, std::span<const StreamFormat> formats)
     {
         for (size_t stream = 0; stream < streams.size(); ++stream)

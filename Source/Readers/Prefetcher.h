@@ -1,4 +1,4 @@
-// Computes the answer to the next request on a thread of its own.
+// Computes the result of the expected next request on a background thread.
 #pragma once
 
 #include <condition_variable>
@@ -10,7 +10,7 @@
 
 namespace lockstep
 {
-/// `produce` never runs on two threads at once.
+/// The function `produce` runs on the background thread or in Get, but never on two threads at once.
 template <typename Request, typename Result>
 class Prefetcher
 {
@@ -20,6 +20,7 @@ public:
     {
     }
 
+    // Starts producing the result for `request` in the background.
     void Expect(const Request& request)
     {
         {
@@ -29,14 +30,14 @@ public:
         m_wanted.notify_one();
     }
 
-    /// When it returns, the thread is idle.
+    /// Drops a request that has not been started, and waits until the background thread is idle.
     void Cancel()
     {
         const std::scoped_lock lock(m_mutex);
         m_expected.reset();
     }
 
-    /// Produces the result now, unless the thread already has.
+    /// Returns the prefetched result if it was made for this request, and otherwise produces the result now.
     Result Get(const Request& request)
     {
         const std::scoped_lock lock(m_mutex);
@@ -58,7 +59,7 @@ private:
             }
             catch (const std::exception&)
             {
-                m_ready.reset(); // Get meets the same fault, on the thread that can report it.
+                m_ready.reset(); // Get will run into the same error, on the thread that can report it.
             }
         }
     }
@@ -68,6 +69,6 @@ private:
     std::condition_variable_any m_wanted;
     std::optional<Request> m_expected;
     std::optional<std::pair<Request, Result>> m_ready;
-    std::jthread m_thread; // Last, so that it stops before the rest is destroyed.
+    std::jthread m_thread; // Declared last, so that the thread stops before the other members are destroyed.
 };
 } // namespace lockstep

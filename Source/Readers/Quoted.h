@@ -1,4 +1,4 @@
-// A file's text in a message.
+// Quotes text from a data file in an error message.
 #pragma once
 
 #include <string>
@@ -6,6 +6,6 @@
 
 namespace lockstep
 {
-/// Short, and safe to print whatever the file holds.
+/// Returns the text in single quotes, cut to `longest` bytes and escaped so that it is safe to print.
 std::string Quoted(std::string_view text, size_t longest = 40);
 } // namespace lockstep

@@ -19,7 +19,8 @@ void Shuffle(std::vector<T>& items, uint64_t seed, uint64_t sweep, uint64_t firs
     }
 }
 
-// Far apart from each other, and from the draws of a random operator with the same seed.
+// The first Philox blocks of the two shuffles. They are far from each other, and from the blocks that a random operator
+// with the same seed uses.
 constexpr uint64_t SampleDraws = uint64_t{1} << 62;
 constexpr uint64_t ChunkDraws = uint64_t{1} << 63;
 

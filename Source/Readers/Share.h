@@ -1,4 +1,4 @@
-// Which parts of which sequences make up a worker's share of a minibatch.
+// Divides a minibatch among the workers. A worker's part is its "share", and consists of pieces of sequences.
 #pragma once
 
 #include "Readers/ParsedBlock.h"
@@ -7,22 +7,24 @@
 
 namespace lockstep
 {
+// The arguments of GetNextMinibatch.
 struct ShareRequest
 {
-    size_t size = 0; ///< Over all workers, as is the next. The minibatch exceeds neither.
-    size_t sequences = SIZE_MAX;
+    size_t size = 0;             // The most samples in the minibatch, over all workers.
+    size_t sequences = SIZE_MAX; // The most sequences in the minibatch, over all workers.
     size_t workers = 1;
     size_t rank = 0;
 
     bool operator==(const ShareRequest&) const = default;
 };
 
+// A whole sequence or, with truncation, some consecutive time steps of one.
 struct Piece
 {
     Sequence sequence;
-    Range steps; ///< A shorter stream ends sooner.
-    bool continues = false;
-    ParsedSequence parsed{}; ///< A Decoder sets it.
+    Range steps;             // A stream that is shorter than this range contributes only the steps that it has.
+    bool continues = false;  // Whether the piece continues a sequence from the previous minibatch.
+    ParsedSequence parsed{}; // Set by Decoder::Decode.
 };
 
 struct Share
@@ -32,9 +34,11 @@ struct Share
     bool sweepEnd = false;
 };
 
-/// Throws if a size such as SIZE_MAX would take all memory.
+/// Throws if a minibatch of `samples`, such as SIZE_MAX, would give a worker a share too large for memory.
 void RequireBoundedShare(size_t samples, const ShareRequest& request);
 
-/// Moves the cursor past the whole sequences that fit the minibatch, or else past one.
+/// Takes as many whole sequences as fit the minibatch, but at least one, and moves the cursor past them. Returns this
+/// rank's share. Single samples are dealt round-robin; otherwise each sequence goes to the rank with the fewest
+/// samples.
 Share DealSequences(Timeline& timeline, Cursor& cursor, const ShareRequest& request);
 } // namespace lockstep

@@ -20,6 +20,7 @@ bool Slots::IsEmpty() const
     return m_waiting.empty() && std::ranges::all_of(m_slots, &Queue::empty);
 }
 
+// Makes every open sequence continue from the initial recurrent state.
 void Slots::BeginAfresh()
 {
     for (Queue& slot : m_slots)
@@ -35,7 +36,7 @@ void Slots::Resize(size_t count)
     m_slots.resize(count);
 }
 
-// As in CNTK, a slot takes sequences until it has more than it needs.
+// As in CNTK, a slot takes sequences until it holds more than `length` steps.
 void Slots::Fill(Queue& slot, Timeline& timeline, Cursor& cursor, size_t length)
 {
     for (size_t i = 0, steps = 0; steps <= length; ++i)
@@ -63,7 +64,8 @@ Share Slots::Deal(Timeline& timeline, Cursor& cursor, const ShareRequest& reques
     RequireBoundedShare(std::min(wanted * length, timeline.LeftAfter(cursor)), request);
     const size_t couldBeUsed = m_slots.size() + m_waiting.size() + timeline.LeftAfter(cursor);
     Resize(std::max<size_t>(1, std::min(wanted, couldBeUsed)));
-    // After a warm-up, in which every rank took the whole minibatch, each has the state of all sequences.
+    // When the number of workers changes, slots move to ranks that lack their recurrent state. The exception is a
+    // change from one worker: during a warm-up every rank read the whole minibatch, so every rank has all the state.
     if (const size_t before = std::exchange(m_workers, request.workers); before != request.workers && before != 1)
         BeginAfresh();
 

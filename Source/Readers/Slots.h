@@ -1,5 +1,6 @@
-// Truncated back-propagation. A minibatch has size / length slots, each of which runs through one sequence after
-// another, `length` steps at a time. Every worker follows all slots, and slot s belongs to rank s mod N.
+// Minibatches for truncated back-propagation through time. A minibatch has size / length slots. Each slot runs through
+// one sequence after another, `length` steps per minibatch. Every worker tracks all slots, and with N workers slot s
+// belongs to rank s mod N.
 #pragma once
 
 #include "Readers/Share.h"
@@ -13,24 +14,26 @@ class Slots
 public:
     bool IsEmpty() const;
 
-    /// Takes sequences from the cursor as the slots run low.
+    /// Advances every slot by `length` steps and returns this rank's pieces. A slot that runs low takes new sequences
+    /// from the cursor.
     Share Deal(Timeline& timeline, Cursor& cursor, const ShareRequest& request, size_t length);
 
     void SaveTo(CNTK::Dictionary& state) const;
 
-    /// A trainer restores its recurrent state only in a job of the same size. In another, the sequences that were open
-    /// go on as if they began there.
+    /// A trainer restores its recurrent state only in a job with the same number of workers. In any other job, the
+    /// sequences that were open continue from the same step, but with the initial recurrent state.
     static Slots RestoredFrom(const CNTK::Dictionary& state, Window& window, const Cursor& cursor);
 
     bool operator==(const Slots&) const = default;
 
 private:
+    // A sequence that a slot has not finished.
     struct Remainder
     {
         Sequence sequence;
         size_t stepsDone = 0;
         bool endsSweep = false;
-        std::optional<size_t> predecessor{}; // Where its last piece was in its worker's previous share.
+        std::optional<size_t> predecessor{}; // The index of the previous piece in its worker's previous share.
 
         bool operator==(const Remainder&) const = default;
     };
@@ -42,8 +45,8 @@ private:
     void Fill(Queue& slot, Timeline& timeline, Cursor& cursor, size_t length);
 
     std::vector<Queue> m_slots;
-    Queue m_waiting; // From slots that a smaller minibatch has done away with.
+    Queue m_waiting; // Sequences from slots that were removed when the minibatch got smaller.
     size_t m_stepsDealt = 0;
-    size_t m_workers = 0; // Among whom the previous minibatch was shared.
+    size_t m_workers = 0; // The number of workers that shared the previous minibatch.
 };
 } // namespace lockstep

@@ -1,4 +1,4 @@
-// The mean and spread of a source's streams.
+// Computes the mean and the inverse standard deviation of each element of a source's streams.
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Lockstep/MinibatchSource.h"
@@ -10,7 +10,7 @@ namespace lockstep
 {
 namespace
 {
-// Welford's sums, which a large mean does not swamp.
+// Welford's running mean and variance, which stay accurate when the mean is large.
 struct Moments
 {
     std::vector<double> means;

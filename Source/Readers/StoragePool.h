@@ -1,4 +1,4 @@
-// Recycles the memory of minibatches that nothing holds any more.
+// Reuses the memory of minibatches that the program has released.
 #pragma once
 
 #include "Tensor/Storage.h"
@@ -11,7 +11,7 @@ namespace lockstep
 class StoragePool
 {
 public:
-    /// At least `bytes`, with arbitrary contents. It may outlive the pool.
+    /// Returns storage of at least `bytes`, with arbitrary contents. The storage may outlive the pool.
     std::shared_ptr<Storage> Take(size_t bytes)
     {
         std::unique_ptr<Storage> storage;

@@ -4,7 +4,8 @@ namespace lockstep
 {
 namespace
 {
-// A source that does not shuffle has no window, but a validation set is worth keeping.
+// A source that does not shuffle has no window size. It still caches a file of up to this many chunks, because a
+// validation set is read many times.
 constexpr size_t ChunksKeptInOrder = 4;
 
 bool FitsWindow(const DataFile& file, const Cursor& sweep, const CNTK::MinibatchSourceConfig& config)

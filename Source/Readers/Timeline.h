@@ -1,4 +1,5 @@
-// The sequences of all sweeps, one after another, up to the source's limit.
+// The sequences of all sweeps in reading order, up to the source's limit. It combines the SampleOrder, which says which
+// sequence comes next, with the Window, which holds the chunks in memory.
 #pragma once
 
 #include "Lockstep/MinibatchSource.h"
@@ -14,19 +15,22 @@ public:
     Window& GetWindow() { return m_window; }
     bool IsEndless() const { return m_end == Endless; }
 
-    /// Whether every sequence has one sample. A worker then need not look at those of the others.
+    /// Whether every sequence has one sample. If so, a worker need not look at the other workers' sequences.
     bool IsPlain() const { return m_order.Sweep().steps == m_order.Sweep().sequences; }
 
-    /// In positions. As in CNTK, a sequence that begins before the limit is read whole.
+    /// The number of positions between the cursor and the limit. As in CNTK, a sequence that begins before the limit is
+    /// read whole.
     size_t LeftAfter(const Cursor& cursor) const { return m_end - std::min(m_end, cursor.position); }
     size_t SweepSize() const { return m_order.Sweep().sequences; }
     size_t SweepOf(const Cursor& cursor) const { return cursor.sequences / SweepSize(); }
 
-    /// It moves the window there.
+    /// Returns the sequence at the cursor, and moves the window there if necessary.
     Sequence At(const Cursor& cursor);
+    // Returns the cursor of the next sequence.
     Cursor After(const Cursor& cursor);
 
-    /// The first sequence at or after the position. It loads no chunk of an earlier window.
+    /// Returns the cursor of the first sequence at or after the position, without loading any chunk of an earlier
+    /// window.
     Cursor Seek(size_t position);
 
 private:

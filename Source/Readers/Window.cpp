@@ -4,7 +4,7 @@ namespace lockstep
 {
 Window::Window(const DataFile& file, bool holdsAll) : m_file(file), m_holdsAll(holdsAll), m_chunks(file.chunks.size())
 {
-    if (m_chunks.size() == 1) // The program may then do with a small file what it likes.
+    if (m_chunks.size() == 1) // A file of one chunk is loaded at once, so that the program may then change it.
         Open({0, 0});
 }
 

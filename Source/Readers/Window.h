@@ -1,4 +1,4 @@
-// The chunks that are in memory.
+// The chunks of a data file that are in memory.
 #pragma once
 
 #include "Readers/SampleOrder.h"
@@ -7,20 +7,20 @@ namespace lockstep
 {
 struct OpenChunk
 {
-    /// Where a sequence is among the blocks that a Decoder keeps.
+    /// Where a parsed sequence is in the Decoder's cache.
     struct Kept
     {
         uint32_t block = UINT32_MAX;
         uint32_t index = 0;
     };
 
-    std::shared_ptr<const Chunk> unparsed; ///< Null once all its sequences are kept.
-    std::vector<uint32_t> lengths;         ///< As in Chunk.
-    std::vector<Kept> kept{};              ///< Empty until one is.
+    std::shared_ptr<const Chunk> unparsed; // Released once all of the chunk's sequences are cached.
+    std::vector<uint32_t> lengths;         // A copy of Chunk::lengths.
+    std::vector<Kept> kept{};              // One entry for each sequence, or empty if none is cached yet.
     size_t keptCount = 0;
 };
 
-/// It holds its chunk in memory.
+/// A handle to a sequence, which keeps the sequence's chunk in memory.
 struct Sequence
 {
     SequenceIndex index{};
@@ -32,16 +32,16 @@ struct Sequence
 class Window
 {
 public:
-    /// If `holdsAll`, no chunk is ever let go.
+    /// If `holdsAll` is set, no chunk is ever released.
     Window(const DataFile& file, bool holdsAll);
 
     const DataFile& File() const { return m_file; }
     bool HoldsAll() const { return m_holdsAll; }
 
-    /// Lets go of all chunks but these.
+    /// Releases all chunks except these.
     void MoveTo(std::span<const uint32_t> chunks);
 
-    /// Loads its chunk if need be.
+    /// Returns a handle to the sequence, and loads its chunk if necessary.
     Sequence Open(SequenceIndex index);
 
     size_t LengthOf(const Sequence& sequence, size_t stream) const
@@ -50,10 +50,11 @@ public:
         return lengths.empty() ? 1 : lengths[sequence.index.index * m_file.streams.size() + stream];
     }
 
-    /// That of its longest stream.
+    /// The length of the sequence's longest stream.
     size_t LengthOf(const Sequence& sequence) const;
 
-    /// What it counts for in a minibatch: the length of the stream that defines the size, or else of the longest.
+    /// How much the sequence counts toward the minibatch size: the length of the stream that defines the size or, if no
+    /// stream does, the length of the longest.
     size_t SizeOf(const Sequence& sequence) const;
 
 private:

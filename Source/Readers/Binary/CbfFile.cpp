@@ -1,4 +1,4 @@
-// A CBF file as a source of sequences. Its index has, for each chunk, a summary and the bytes of each stream.
+// A CBF file as a DataFile. For each chunk, its index has a summary and the byte range of each stream.
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Lockstep/Deserializers.h"
@@ -17,10 +17,10 @@ namespace lockstep
 {
 namespace
 {
-// It must change with the numbers that are stored, and with what counts as a fault.
+// Increase this when the stored numbers change, or the rules for what counts as a fault.
 constexpr size_t CbfIndexVersion = 1;
 
-// The file's own chunks are kept, unless they are more than twice as large as this.
+// The file's own chunks are used as they are. Only a chunk of more than twice this size is cut into parts of this size.
 constexpr size_t UsualCbfChunkBytes = size_t{32} << 20;
 
 class CbfChunk final : public Chunk
@@ -50,7 +50,7 @@ public:
         {
             const CbfRecord record(m_records[sequence * m_streams.size() + stream], m_streams[stream]);
             if (record.Fault() || record.Samples() != LengthOf(sequence, stream, m_streams.size()))
-                m_file.ReportChange(); // The index has found no fault here.
+                m_file.ReportChange(); // Indexing found no fault here, so the file must have changed.
             record.AppendTo(streams[stream]);
         }
     }
@@ -64,11 +64,11 @@ public:
 private:
     const InputFile& m_file;
     std::span<const CbfStream> m_streams;
-    std::vector<CbfCursor> m_cursors; // They hold the records.
+    std::vector<CbfCursor> m_cursors; // Their buffers hold the bytes that m_records points to.
     std::vector<const char*> m_records;
 };
 
-// As in CNTK, an entry only renames a stream.
+// As in CNTK, all of the file's streams are read, and an entry of `input` only renames one.
 std::vector<StreamFormat> NamedStreams(const std::string& path, const CbfHeader& header, const CNTK::Dictionary& input)
 {
     std::vector<StreamFormat> streams;
@@ -126,6 +126,7 @@ public:
     }
 
 private:
+    // Builds the index. Its numbers are the count of faults, and then each chunk's summary and byte ranges.
     StoredIndex Scan(const OpenOptions& options) const
     {
         IndexProgress progress(path, m_file.Size(), options.showsProgress);
@@ -176,7 +177,7 @@ private:
 
     InputFile m_file;
     CbfHeader m_header;
-    std::vector<Range> m_bytes; // Of stream s in chunk c, at c * streams + s.
+    std::vector<Range> m_bytes; // The bytes of stream s in chunk c are at c * streams + s.
 };
 } // namespace
 

@@ -12,7 +12,7 @@ namespace
 {
 constexpr size_t PreambleBytes = CbfMagic.size() + sizeof(CbfVersion);
 
-// The last eight bytes say where it begins.
+// The last eight bytes of the file hold the offset of the header.
 Range FindHeader(const InputFile& file)
 {
     CbfCursor preamble(file, {0, file.Size()}, PreambleBytes);

@@ -1,4 +1,5 @@
-// CNTK's binary format, version 1. Documentation/DataFiles.md has the layout. Nothing in a file is trusted.
+// The header of CNTK's binary format (CBF), version 1. Documentation/DataFiles.md describes the layout. Every size and
+// offset in a file is checked before it is used.
 #pragma once
 
 #include "Base/Arithmetic.h"
@@ -16,12 +17,12 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::string_view CbfMagic = "nib_ktnc";
 constexpr uint32_t CbfVersion = 1;
 
-/// Of one stream of one sequence.
+/// The size limit for a record, which is one stream of one sequence.
 constexpr size_t MostRecordBytes = size_t{1} << 30;
 constexpr size_t MostCbfStreams = 4096;
 constexpr size_t LongestCbfName = 4096;
 
-/// Whether it is UTF-8 of up to LongestCbfName bytes.
+/// Whether the name is valid UTF-8 of at most LongestCbfName bytes.
 bool FitsCbfName(std::string_view name);
 
 struct CbfStream
@@ -40,14 +41,14 @@ struct StoredChunk
     uint32_t sequences = 0;
 };
 
-/// The chunks are in order, and lie within the file.
+/// ReadCbfHeader guarantees that the chunks are in order and lie within the file.
 struct CbfHeader
 {
     std::vector<CbfStream> streams;
     std::vector<StoredChunk> chunks;
 };
 
-/// Nothing in the file is aligned.
+/// Reads element `index` of an array of numbers. It copies the bytes, because nothing in a CBF file is aligned.
 template <typename Number>
 Number NumberAt(const char* bytes, size_t index = 0)
 {
@@ -56,11 +57,12 @@ Number NumberAt(const char* bytes, size_t index = 0)
     return number;
 }
 
-/// Reads through a range of the file, and never past it.
+/// Reads a byte range of the file from front to back, and throws rather than read past its end.
 class CbfCursor
 {
 public:
-    /// A view lasts until the next call or, if `block` covers the range, as long as the cursor.
+    /// The file is read `block` bytes at a time. A view from Peek or Take is valid until the next call or, if `block`
+    /// covers the whole range, for as long as the cursor lives.
     CbfCursor(const InputFile& file, Range bytes, size_t block = size_t{64} << 10)
         : m_file(file), m_unread(bytes), m_block(block)
     {
@@ -68,7 +70,7 @@ public:
 
     Range Unread() const { return m_unread; }
 
-    /// An error calls the bytes `what`.
+    /// Peek returns the next `count` bytes, and Take also moves past them. `what` names the bytes in an error message.
     std::string_view Peek(size_t count, std::string_view what);
     std::string_view Take(size_t count, std::string_view what);
 

@@ -10,7 +10,7 @@ namespace lockstep
 {
 namespace
 {
-// The samples and, if it is sparse, the values.
+// A record begins with its number of samples and, if it is sparse, its number of values.
 size_t BytesOfCounts(const CbfStream& stream)
 {
     return (stream.isSparse ? 2 : 1) * sizeof(uint32_t);
@@ -35,7 +35,7 @@ const char* TakeRecord(CbfCursor& cursor, const CbfStream& stream)
         cursor.Fail(fmt::format("stream {} has fewer sequences than its chunk", Quoted(stream.name)));
     const char* counts = cursor.Peek(BytesOfCounts(stream), "a sequence").data();
     const size_t samples = NumberAt<uint32_t>(counts);
-    const size_t values = std::min(ValuesOf(counts, stream), MostRecordBytes); // So that the size cannot wrap around.
+    const size_t values = std::min(ValuesOf(counts, stream), MostRecordBytes); // Capped, so `size` cannot overflow.
     const size_t size = BytesOfCounts(stream) + values * stream.ValueBytes() +
                         (stream.isSparse ? (values + samples) * sizeof(int32_t) : 0);
     if (size > std::min(cursor.Unread().Size(), MostRecordBytes))
@@ -103,7 +103,7 @@ void AppendRecord(const StreamSamples& samples, const StreamFormat& format, std:
         return;
     }
 
-    // CNTK takes each sample's indices to be in order.
+    // CNTK expects the indices of each sample to be sorted.
     const std::vector<size_t>& starts = samples.starts;
     std::vector<size_t> order(count);
     std::iota(order.begin(), order.end(), size_t{0});

@@ -1,4 +1,4 @@
-// One stream of one sequence, as a CBF file stores it.
+// A record is one stream of one sequence, as a CBF file stores it.
 #pragma once
 
 #include "Readers/Binary/CbfLayout.h"
@@ -8,24 +8,25 @@
 
 namespace lockstep
 {
-/// Throws unless the whole record lies in the cursor's range.
+/// Moves the cursor past a record and returns its bytes. Throws unless the whole record lies in the cursor's range.
 const char* TakeRecord(CbfCursor& cursor, const CbfStream& stream);
 
 class CbfRecord
 {
 public:
-    /// Over what TakeRecord returned.
+    /// `bytes` must come from TakeRecord. They are not copied.
     CbfRecord(const char* bytes, const CbfStream& stream);
 
     uint32_t Samples() const { return m_samples; }
     size_t Values() const { return m_valueCount; }
 
-    /// Why it cannot be read, in words that follow the stream's name.
+    /// Returns what is wrong with the record, if anything, as words that can follow the stream's name in a message.
     std::optional<std::string> Fault() const;
 
+    // Whether the record has a finite double that is too large for a float.
     bool OverflowsFloats() const;
 
-    /// It must have no fault.
+    /// Appends the record's samples as floats. The record must have no fault.
     void AppendTo(StreamSamples& samples) const;
 
 private:
@@ -38,7 +39,7 @@ private:
     const char* m_values;
 };
 
-/// Appends the record of all of `samples`, in floats.
+/// Encodes all of `samples` as one record of floats, and appends it to `bytes`.
 void AppendRecord(const StreamSamples& samples, const StreamFormat& format, std::string& bytes);
 
 template <typename Number>

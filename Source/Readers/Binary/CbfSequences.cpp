@@ -7,10 +7,11 @@ namespace lockstep
 {
 namespace
 {
-// A chunk has all the records of one stream before those of the next, and does not say where they begin.
+// A chunk stores all the records of one stream before those of the next, and does not say where each stream begins. So
+// this walks over the records to find out.
 std::vector<CbfCursor> CursorsOfStreams(const InputFile& file, const CbfHeader& header, const StoredChunk& chunk)
 {
-    // The list of lengths in front repeats what the records say.
+    // The chunk begins with a list of sequence lengths. It is skipped, because the records repeat them.
     const size_t listBytes = chunk.sequences * sizeof(uint32_t);
     if (listBytes > chunk.bytes.Size())
         CbfCursor(file, chunk.bytes)

@@ -17,7 +17,7 @@ CbfWriter::CbfWriter(std::ostream& output, std::vector<StreamFormat> streams, si
     for (const StreamFormat& stream : m_streams)
         if (const size_t size = ToUtf8(stream.name).size(); size == 0 || size > LongestCbfName)
             ThrowInvalidArgument("a stream's name has {} bytes, expected 1 to {}", size, LongestCbfName);
-    if (chunkBytes == 0 || chunkBytes > MostRecordBytes) // Which keeps a chunk's counts within 32 bits.
+    if (chunkBytes == 0 || chunkBytes > MostRecordBytes) // This keeps a chunk's counts within 32 bits.
         ThrowInvalidArgument("a chunk must have from 1 to {} bytes, not {}", MostRecordBytes, chunkBytes);
     std::string preamble(CbfMagic);
     AppendNumber(preamble, CbfVersion);
@@ -54,7 +54,7 @@ void CbfWriter::Finish()
         AppendNumber(header, static_cast<uint8_t>(stream.isSparse));
         AppendNumber(header, static_cast<uint32_t>(name.size()));
         header += name;
-        AppendNumber(header, uint8_t{0}); // Floats.
+        AppendNumber(header, uint8_t{0}); // The element type: 0 means float.
         AppendNumber(header, static_cast<uint32_t>(stream.shape.TotalSize()));
     }
     header += m_table;

@@ -1,4 +1,4 @@
-// Writes a CBF file of floats, holding one chunk at a time.
+// Writes a CBF file of floats, with only one chunk in memory at a time.
 #pragma once
 
 #include "Readers/DataFile.h"
@@ -10,11 +10,12 @@ namespace lockstep
 class CbfWriter
 {
 public:
-    /// A chunk ends with the first sequence that reaches `chunkBytes`.
+    /// A chunk ends with the first sequence that brings it to `chunkBytes`.
     CbfWriter(std::ostream& output, std::vector<StreamFormat> streams, size_t chunkBytes);
 
-    /// `length` is that of its longest stream.
+    /// Appends a sequence. `length` is the length of its longest stream.
     void AddSequence(std::span<const StreamSamples> streams, size_t length);
+    // Writes the last chunk and the header, which comes at the end of the file.
     void Finish();
 
 private:
@@ -28,7 +29,7 @@ private:
     std::string m_table;
     uint32_t m_chunks = 0;
 
-    // Of the chunk in hand.
+    // The chunk that is being built.
     std::string m_lengths;
     std::vector<std::string> m_records;
     uint32_t m_samples = 0;

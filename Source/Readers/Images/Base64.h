@@ -1,4 +1,4 @@
-// Bytes as text.
+// Decodes base 64.
 #pragma once
 
 #include <string>
@@ -6,6 +6,7 @@
 
 namespace lockstep
 {
-/// Takes the alphabet for URLs too, and needs no padding. An error gives only the cause.
+/// Accepts both the standard and the URL-safe alphabet, with or without padding. An error message gives only the cause,
+/// so the caller must add the location.
 std::string FromBase64(std::string_view text);
 } // namespace lockstep

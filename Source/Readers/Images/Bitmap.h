@@ -7,7 +7,7 @@
 
 namespace lockstep
 {
-/// Of any image, whether decoded or scaled.
+/// The size limit for any image, whether decoded or scaled.
 constexpr size_t MostPixels = 100'000'000;
 
 struct Extent
@@ -25,7 +25,8 @@ struct Region
     Extent size;
 };
 
-/// Row after row, with each pixel's channels side by side: blue, green and red, or only grey.
+/// Pixels are stored row by row with interleaved channels: blue, green and red, or only grey. A "level" is the value of
+/// one channel of one pixel.
 template <typename Level>
 struct Bitmap
 {
@@ -43,6 +44,7 @@ struct Bitmap
     const Level* At(size_t x, size_t y) const { return levels.data() + (y * size.width + x) * channels; }
 };
 
-/// As in CNTK, an image stays in bytes, and is rounded when it is scaled, until a mean or a colour transform.
+/// As in CNTK, an image consists of bytes until a mean or a colour transform turns it into floats. Scaling before that
+/// point therefore rounds its results.
 using Image = std::variant<Bitmap<uint8_t>, Bitmap<float>>;
 } // namespace lockstep

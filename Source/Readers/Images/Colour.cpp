@@ -29,7 +29,8 @@ void AdjustLevels(std::vector<float>& levels, double brightness, double contrast
         level = std::min(std::max(level * gain + offset, 0.0F), 255.0F);
 }
 
-// Scales the S of HSV, up to 1. With hue and value fixed, that scales each channel's distance from the brightest.
+// Multiplies the HSV saturation by `factor`, up to a limit of 1. With hue and value fixed, that scales each channel's
+// distance from the brightest channel.
 void Saturate(std::vector<float>& levels, float factor)
 {
     for (size_t pixel = 0; pixel < levels.size(); pixel += 3)

@@ -1,4 +1,4 @@
-// From the bytes of an image file to the pixels that OpenCV gives CNTK.
+// Decodes an image file to the same pixels that CNTK gets from OpenCV.
 #pragma once
 
 #include "Readers/Images/Bitmap.h"
@@ -8,18 +8,21 @@
 
 namespace lockstep
 {
-/// Of an image file.
+/// The size limit for an image file.
 constexpr size_t MostImageBytes = size_t{256} << 20;
 
-/// With 1 or 3 channels, whatever the file has. The format goes by the bytes. An error gives only the cause.
+/// Decodes a JPEG or PNG image, which it recognizes by the first bytes. The result has `channels` channels (1 or 3),
+/// whatever the file has. An error message gives only the cause, so the caller must add the location.
 Bitmap<uint8_t> DecodeImage(std::string_view bytes, size_t channels);
 
 Bitmap<uint8_t> DecodeJpeg(std::string_view bytes, size_t channels);
 Bitmap<uint8_t> DecodePng(std::string_view bytes, size_t channels);
 
+// Throws if the image has more than MostPixels pixels.
 void RequireDecodableSize(Extent size);
 
-/// False if a C library left `calls` by a jump to `escape`. So they must hold nothing that has a destructor.
+/// Runs `calls`, and returns false if a C library reported an error by a longjmp to `escape`. The jump skips
+/// destructors, so `calls` must not create any object that has one.
 template <typename Calls>
 [[gnu::noinline]] bool RunsThrough(std::jmp_buf& escape, const Calls& calls)
 {

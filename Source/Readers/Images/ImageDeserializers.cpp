@@ -1,4 +1,5 @@
-// The descriptions of images and their transforms, with CNTK's keys. They are checked when a source is made.
+// Builds the dictionaries that describe image files and their transforms, with CNTK's keys. Most of their values are
+// checked later, when a source is created.
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Lockstep/Deserializers.h"

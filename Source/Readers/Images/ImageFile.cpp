@@ -1,4 +1,4 @@
-// A list of images as a source of sequences. A chunk is a run of its lines, and holds no pixels.
+// A list of images as a DataFile. A chunk is a run of the list's lines, and holds no pixels.
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Readers/Formats.h"
@@ -15,10 +15,11 @@ namespace lockstep
 {
 namespace
 {
-// It must change with the numbers that are stored, and with what counts as a fault.
+// Increase this when the stored numbers change, or the rules for what counts as a fault.
 constexpr size_t ImageIndexVersion = 1;
 
-// So a map file of half a million images is shuffled as a whole, whatever the window. Most are sorted by class.
+// Chunks are large enough that a map file of half a million images is one chunk, and so is shuffled as a whole with any
+// window size. That matters because most map files are sorted by class.
 constexpr size_t ImageChunkBytes = size_t{32} << 20;
 
 struct ImageReading
@@ -29,6 +30,7 @@ struct ImageReading
     CNTK::NDShape shape;
 };
 
+// Where a chunk is in the list file.
 struct ListPart
 {
     Range bytes;
@@ -90,7 +92,7 @@ public:
         streams = {{ToWide(list.imageStream), list.imageStream, {}, false},
                    {ToWide(list.labelStream), list.labelStream, CNTK::NDShape{list.labels}, true}};
 
-        // Which images are left out depends on more than the list, so that is never cached.
+        // With maxErrors, the index depends on the image files as well as on the list, so it is not cached.
         const std::string state = options.maxErrors == 0 ? FingerprintForCache(*m_reading.list.File()) : "";
         const std::string settings = fmt::format("{} {}, labels {}, views {}", list.isBase64 ? "base 64" : "map",
                                                  ImageIndexVersion, list.labels, views);
@@ -117,7 +119,8 @@ public:
     }
 
 private:
-    // The numbers are the faulty lines after their count, and then each chunk's part and summary.
+    // Builds the index. Its numbers are the count of faulty lines, their line numbers, and then each chunk's ListPart
+    // and summary.
     StoredIndex Scan(const OpenOptions& options) const
     {
         const ImageList& list = m_reading.list;

@@ -15,7 +15,8 @@ namespace lockstep
 {
 namespace
 {
-// Columns after the third are ignored, as in CNTK. Spreadsheets put quotation marks around some.
+// As in CNTK, columns after the third are ignored. Quotation marks, which spreadsheets put around a column, are
+// removed.
 std::vector<std::string_view> ColumnsOf(std::string_view line)
 {
     std::vector<std::string_view> columns;
@@ -30,7 +31,7 @@ std::vector<std::string_view> ColumnsOf(std::string_view line)
     return columns;
 }
 
-// Also as +3, 3.0, or the 3.0e+00 of numpy.
+// A label may also be written as +3, as 3.0, or as 3.0e+00, which is how numpy writes it.
 std::optional<uint32_t> LabelIn(std::string_view text, size_t labels)
 {
     double number = -1;
@@ -40,7 +41,7 @@ std::optional<uint32_t> LabelIn(std::string_view text, size_t labels)
     return std::nullopt;
 }
 
-// A name matches the same name in another list, by its FNV-1a hash.
+// A key that is not a number is replaced by its FNV-1a hash, so that it matches the same name in another list.
 uint64_t KeyOfColumn(std::string_view column)
 {
     if (uint64_t number = 0; ParseWhole(column, number))
@@ -87,7 +88,7 @@ ListedImage ImageList::Parse(const LineReader& lines, std::string_view line, uin
                                      m_settings.isBase64 ? "a label and an image" : "a path and a label",
                                      Quoted(line)));
     if (m_settings.isBase64 && columns.size() == 2 && std::count(columns[0].end(), columns[1].begin(), '\t') > 1)
-        throw labelFault("is missing: the column before the image is empty"); // The key would pass for it.
+        throw labelFault("is missing: the column before the image is empty"); // Or the key would be read as the label.
     const std::string_view text = columns[columns.size() - (m_settings.isBase64 ? 1 : 2)];
     const std::string_view labelText = columns[columns.size() - (m_settings.isBase64 ? 2 : 1)];
     const std::optional<uint32_t> label = LabelIn(labelText, m_settings.labels);
@@ -114,7 +115,7 @@ void ImageList::Use(const ListedImage& image, const std::function<void(std::stri
 
 void ImageList::Glance(const ListedImage& image) const
 {
-    // Four letters stand for three bytes.
+    // Four characters of base 64 encode three bytes.
     const size_t letters = std::min(image.text.Size(), ImageEndBytes / 3 * 4);
     const auto [begin, end] = image.text;
     const std::string first = Text(m_settings.isBase64 ? Range{begin, begin + letters} : image.text);
@@ -128,7 +129,7 @@ void ImageList::Glance(const ListedImage& image) const
     {
         Fail(image, error.what());
     }
-    // Cameras may append things to a sound image.
+    // An unexpected ending proves nothing, because cameras may append data to a valid image. So decode it to find out.
     Use(image, [](std::string_view bytes) { DecodeImage(bytes, 1); });
 }
 

@@ -1,4 +1,5 @@
-// A text file with an image and its label on each line: a map file, or one with the images themselves in base 64.
+// A text file with one image and its label on each line. A map file gives each image's path, and a base-64 file
+// contains the images themselves.
 #pragma once
 
 #include "Readers/DataFile.h"
@@ -12,7 +13,7 @@ namespace lockstep
 struct ListedImage
 {
     size_t line = 0;
-    Range text; ///< Where the file has its path, or its base 64.
+    Range text; // The bytes of the list file that hold the image's path or its base 64.
     uint32_t label = 0;
 };
 
@@ -35,16 +36,19 @@ public:
 
     const std::shared_ptr<const InputFile>& File() const { return m_file; }
 
-    /// The next line that is neither blank nor a comment.
+    /// Returns the next line that is neither blank nor a comment.
     static std::optional<std::string_view> NextLine(LineReader& lines);
 
-    /// The line that `lines` has just given. It replaces `key` if it has one. Throws a DataFault.
+    /// Parses `line`, which `lines` has just returned. If the line has a key column, `key` is set from it. Throws a
+    /// DataFault if the label is missing or invalid.
     ListedImage Parse(const LineReader& lines, std::string_view line, uint64_t& key) const;
 
-    /// Gives `use` the bytes of the image file. What goes wrong there too becomes a DataFault that says where.
+    /// Calls `use` with the bytes of the image file. A runtime_error from reading the image, or from `use` itself, is
+    /// rethrown as a DataFault that names the line.
     void Use(const ListedImage& image, const std::function<void(std::string_view)>& use) const;
 
-    /// Throws a DataFault if the image is missing, of another format or cut short, mostly by reading only its ends.
+    /// Throws a DataFault if the image is missing, truncated or in an unsupported format. For most images this reads
+    /// only the first and last few bytes.
     void Glance(const ListedImage& image) const;
 
 private:

@@ -15,11 +15,12 @@ namespace lockstep
 {
 namespace
 {
+// An image that is a file of its own, rather than an entry of an archive.
 class LooseImage
 {
 public:
     LooseImage(const std::filesystem::path& path, std::string_view hint)
-        : m_file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) // A pipe must not make it wait.
+        : m_file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) // Opening a named pipe must not block.
     {
         if (m_file < 0)
             ThrowRuntimeError("{}{}", std::strerror(errno), errno == ENOENT ? hint : "");
@@ -73,7 +74,8 @@ public:
 
     std::string Read(size_t offset, size_t count) const
     {
-        // libzip compares the checksum only when it is asked for more than there is.
+        // libzip verifies the checksum only on a read past the end of the entry, so a whole entry is read one byte
+        // further.
         const bool isWhole = count == Size();
         std::string bytes(count + 1, '\0');
         const bool isThere = offset == 0 || zip_fseek(m_entry.get(), static_cast<zip_int64_t>(offset), SEEK_SET) == 0;

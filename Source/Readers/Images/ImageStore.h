@@ -1,4 +1,5 @@
-// The bytes of the image files that a map file names. Errors give only the cause.
+// Reads the image files that a map file names, from the file system or from zip archives. Error messages give only the
+// cause, so the caller must add the location.
 #pragma once
 
 #include <filesystem>
@@ -11,34 +12,34 @@ struct zip;
 
 namespace lockstep
 {
-/// Enough of each end of an image file to tell its format, and whether it has been written to the end.
+/// This many bytes from each end of an image file show its format, and whether it was written completely.
 constexpr size_t ImageEndBytes = 12;
 
 struct ImageEnds
 {
     std::string head;
-    std::string tail; ///< Empty if it could be reached only by inflating all that comes before.
+    std::string tail; // Empty for a compressed zip entry, whose end cannot be read without inflating all of it.
 };
 
-/// Several threads may use it at once.
+/// Several threads may use one store at once.
 class ImageStore
 {
 public:
     explicit ImageStore(const std::string& mapPath);
 
-    /// `name` is as the map file has it.
+    /// `name` is the path as it is written in the map file.
     std::string Read(std::string_view name) const;
     ImageEnds ReadEnds(std::string_view name) const;
 
 private:
-    /// Calls `use` with the open file or entry of an archive.
+    /// Opens the file or the zip entry, and calls `use` with it.
     auto With(std::string_view name, const auto& use) const;
     zip* Archive(const std::string& path) const;
 
     std::filesystem::path m_workingFolder;
     std::filesystem::path m_mapFolder;
 
-    // An open archive holds its whole directory, so the threads share one.
+    // An open archive keeps its whole directory in memory, so all threads share one handle for each archive.
     mutable std::mutex m_mutex;
     mutable std::map<std::string, std::shared_ptr<zip>> m_archives;
 };

@@ -42,7 +42,7 @@ public:
         });
     }
 
-    /// EXIF's number for how the camera was held.
+    /// Returns the EXIF orientation, or 1 (upright) if the image has none.
     int Orientation() const
     {
         for (const jpeg_marker_struct* marker = m_state.marker_list; marker; marker = marker->next)
@@ -57,7 +57,7 @@ public:
         return 1;
     }
 
-    /// An image in printers' inks comes with four channels.
+    /// A CMYK image is returned with four channels, whatever `channels` is.
     Bitmap<uint8_t> ReadPixels(size_t channels)
     {
         const Extent size{m_state.image_width, m_state.image_height};
@@ -78,13 +78,15 @@ public:
     }
 
 private:
-    // Each scan is a pass over the whole image, and a few bytes can ask for one. Encoders write about ten.
+    // Each scan of a progressive JPEG is a pass over the whole image, and takes only a few bytes of the file to
+    // request. The limit keeps a small file from taking very long. Encoders write about ten scans.
     static constexpr int MostScans = 500;
 
     static JpegDecoder& Of(j_common_ptr state) { return *static_cast<JpegDecoder*>(state->client_data); }
     static void Fail(j_common_ptr state) { std::longjmp(Of(state).m_escape, 1); }
 
-    // libjpeg only warns of lost or damaged pixels, and makes some up. Quirks of the header lose nothing.
+    // When pixels are lost or damaged, libjpeg only warns and makes some up, so its warnings are treated as errors. The
+    // exceptions are oddities of the header that lose no data.
     static void Judge(j_common_ptr state, int level)
     {
         const int code = state->err->msg_code;
@@ -117,7 +119,7 @@ private:
     std::jmp_buf m_escape{};
 };
 
-// The inks are stored inverted. The integer arithmetic is what gives CNTK's numbers.
+// Converts CMYK, which JPEG stores inverted, to BGR or grey. The integer arithmetic is needed to get CNTK's numbers.
 Bitmap<uint8_t> LightFromInks(const Bitmap<uint8_t>& inks, size_t channels)
 {
     Bitmap<uint8_t> light(inks.size, channels);

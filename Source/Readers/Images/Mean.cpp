@@ -15,7 +15,7 @@ namespace lockstep
 {
 namespace
 {
-// A matrix as OpenCV stores it in XML.
+// Reads a mean image from the XML in which OpenCV stores a matrix.
 class MeanFile
 {
 public:
@@ -26,7 +26,7 @@ public:
             ThrowRuntimeError("{}: the mean file is larger than the limit of {} MiB", path, mostBytes >> 20);
         m_text.resize(m_file.Size());
         m_file.Read(0, m_text);
-        // Line ends stay as they are, and with them the offsets.
+        // Line ends are not normalized, so that the parser's offsets match the file's.
         const pugi::xml_parse_result result = m_document.load_buffer(m_text.data(), m_text.size(), pugi::parse_cdata);
         if (!result)
             Fail(result.offset, fmt::format("the mean file is not XML as OpenCV writes it: {}", result.description()));

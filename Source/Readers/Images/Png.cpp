@@ -1,4 +1,4 @@
-// libpng's simplified API is not used, because it corrects gamma and blends by alpha. CNTK gets the stored levels.
+// libpng's simplified API is not used, because it corrects gamma and blends by alpha. CNTK uses the levels as stored.
 #include "Base/Errors.h"
 #include "Readers/Images/Decoding.h"
 

@@ -23,7 +23,8 @@ struct Taps
     std::array<WeightFor<Level>, Count> weights;
 };
 
-// For a point that lies `offset` past the pixel Count / 2 - 1.
+// Returns the linear, cubic or Lanczos weights of Count pixels, for a point that lies `offset` past pixel Count / 2 -
+// 1.
 template <size_t Count>
 std::array<float, Count> KernelAt(float offset)
 {
@@ -55,7 +56,7 @@ std::array<float, Count> KernelAt(float offset)
     }
 }
 
-// The double reciprocal decides which pixel is nearest at a tie.
+// The step is computed as the reciprocal of the scale, because its rounding decides which pixel is nearest in a tie.
 double SourceStep(size_t sourceLength, size_t targetLength)
 {
     return 1 / (static_cast<double>(targetLength) / static_cast<double>(sourceLength));
@@ -101,7 +102,7 @@ void BlendRows(std::array<const WeightFor<Level>*, Count> rows, std::array<Weigh
     {
         if constexpr (std::is_same_v<Level, uint8_t> && Count == 2)
         {
-            // Each product loses its low bits before the sum is rounded.
+            // To match OpenCV, each product drops its low bits before the sum is rounded.
             const int32_t quarters = (weights[0] * (rows[0][i] >> 4) >> 16) + (weights[1] * (rows[1][i] >> 4) >> 16);
             target[i] = static_cast<uint8_t>((quarters + 2) >> 2);
         }
@@ -125,7 +126,7 @@ Bitmap<Level> Filtered(const Bitmap<Level>& source, Extent whole, const Region& 
     for (size_t x = 0; x < columns.size(); ++x)
         columns[x] = TapsOf<Level, Count>(kept.left + x, SourceStep(source.size.width, whole.width), source.size.width);
 
-    // The source rows of one target row are consecutive, so each has its own place in a ring.
+    // The source rows of one target row are consecutive, so they never collide in a ring buffer of Count rows.
     const size_t length = kept.size.width * source.channels;
     std::vector<WeightFor<Level>> ring(Count * length);
     std::array<size_t, Count> rowInRing{};

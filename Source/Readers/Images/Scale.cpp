@@ -53,7 +53,7 @@ private:
         Pad,
     };
 
-    // The size that just covers the target, or just fits into it.
+    // Returns the size with the image's aspect ratio that just covers the target (Crop) or just fits into it (Pad).
     Extent InProportion(Extent size) const
     {
         const auto scaled = [](size_t length, size_t to, size_t from) {

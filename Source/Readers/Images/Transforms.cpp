@@ -28,7 +28,7 @@ void SplitChannels(const Bitmap<Level>& bitmap, float* planes)
 
 double Dice::Between(double least, double most)
 {
-    // A random operator with the same seed and position counts its blocks from 0.
+    // Start far from block 0, where a random operator with the same seed and position starts.
     constexpr uint64_t firstBlock = uint64_t{1} << 63;
     const uint32_t word = RandomBlock(m_draw.seed, m_draw.position, firstBlock + m_throws++).v[0];
     return least + (most - least) * word * 0x1p-32;

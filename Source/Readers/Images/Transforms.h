@@ -1,4 +1,4 @@
-// The steps from a decoded image to a sample.
+// The transforms that turn a decoded image into a sample.
 #pragma once
 
 #include "Lockstep/Dictionary.h"
@@ -10,7 +10,7 @@
 
 namespace lockstep
 {
-/// The random numbers of one use of one image.
+/// Generates the random numbers that augment one image at one position of the sample order.
 class Dice
 {
 public:
@@ -25,20 +25,22 @@ private:
     uint64_t m_throws = 0;
 };
 
-/// Of an image under multiViewCrop: the corners and the centre, and then their mirror images.
+/// The number of views of an image with multiViewCrop: the four corners and the centre, and then their mirror images.
 constexpr size_t ViewsOfImage = 10;
 
+// One transform, which changes the image in place. `view` is 0 unless multiViewCrop is set.
 using ImageStep = std::function<void(Image& image, size_t view, Dice& dice)>;
 
-/// Each checks the settings that the Reader function of its name has made.
+/// These check the settings from ReaderCrop, ReaderScale, ReaderMean and ReaderColor, and return the transform.
 ImageStep CropStep(const CNTK::Dictionary& settings);
 ImageStep ScaleStep(const CNTK::Dictionary& settings);
 ImageStep MeanStep(const CNTK::Dictionary& settings);
 ImageStep ColorStep(const CNTK::Dictionary& settings);
 
-/// The index of a setting's value among `choices`, in any case of letters. An empty one is the first.
+/// Returns the index of a setting's value in `choices`, ignoring case. An empty value selects the first choice.
 size_t ChoiceOf(const CNTK::Dictionary& settings, const wchar_t* key, const std::vector<std::string_view>& choices);
 
+// Converts the image to floats, if it is still in bytes, and returns its bitmap.
 Bitmap<float>& InFloats(Image& image);
 
 class ImagePipeline
@@ -46,10 +48,11 @@ class ImagePipeline
 public:
     ImagePipeline(const std::vector<CNTK::DictionaryValue>& transforms, bool isGrey);
 
-    /// Throws only the cause.
+    /// Decodes an image file and applies the transforms. An error message gives only the cause, so the caller must add
+    /// the location.
     Image Run(std::string_view fileBytes, size_t view, const Draw& draw) const;
 
-    /// That of every sample, if the transforms decide it.
+    /// The shape of every sample, or nothing if the transforms leave it to depend on the image.
     const std::optional<CNTK::NDShape>& Shape() const { return m_shape; }
     size_t Channels() const { return m_channels; }
 
@@ -59,9 +62,9 @@ private:
     std::optional<CNTK::NDShape> m_shape;
 };
 
-/// Width, height and channels.
+/// Returns width x height x channels.
 CNTK::NDShape ShapeOfImage(const Image& image);
 
-/// One channel after another.
+/// Appends the image in planar form, one whole channel after another.
 void AppendPlanes(const Image& image, std::vector<float>& values);
 } // namespace lockstep

@@ -7,13 +7,14 @@
 
 #include <ostream>
 
+// The public functions that identify, inspect and convert data files.
 using namespace lockstep;
 
 namespace CNTK
 {
 DataFileFormat DataFileFormatOf(const std::wstring& fileName)
 {
-    // A look into a pipe would take bytes from its reader.
+    // A pipe is not examined, because that would consume bytes that its reader needs.
     std::error_code ignored;
     return is_regular_file(PathOf(fileName), ignored) ? SniffFormat(InputFile(ToUtf8(fileName))) : DataFileFormat::None;
 }
@@ -23,7 +24,7 @@ DataFileSummary InspectDataFile(const std::wstring& fileName, const std::vector<
     const auto file = std::make_shared<const InputFile>(ToUtf8(fileName));
     DataFileSummary summary;
     summary.format = SniffFormat(*file);
-    if (summary.format == DataFileFormat::None) // The reader of text says best what is wrong with it.
+    if (summary.format == DataFileFormat::None) // The CTF reader gives the best error for an unknown file.
         summary.format = DataFileFormat::CTF;
     if (summary.format != DataFileFormat::CTF && !streams.empty())
         ThrowInvalidArgument("{}: streams can be declared only for a CTF file, which this is not", file->Path());

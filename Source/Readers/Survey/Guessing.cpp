@@ -1,4 +1,4 @@
-// What a file does not say about itself.
+// Infers what a file does not state: its format and, for CTF, its streams.
 #include "Base/Text.h"
 #include "Readers/Binary/CbfLayout.h"
 #include "Readers/Survey/Survey.h"
@@ -26,7 +26,7 @@ std::optional<DataFileFormat> FormatOfLine(std::string_view line)
         return std::nullopt;
     if (hasAny({"|"}))
         return DataFileFormat::CTF;
-    if (hasAny({"\t/9j/", "\t_9j_", "\tiVBORw0KGg"})) // How a JPEG and a PNG image begin.
+    if (hasAny({"\t/9j/", "\t_9j_", "\tiVBORw0KGg"})) // How JPEG and PNG images begin in base 64.
         return DataFileFormat::Base64Images;
     if (hasAny({".jp", ".JP", ".png", ".PNG"}) || (hasAny({"\t"}) && hasAny({"/", "\\"})))
         return DataFileFormat::ImageMap;
@@ -50,7 +50,8 @@ public:
             m_usualCount = count;
     }
 
-    // By the usual count and not the greatest, so that a sample with too many values shows as a fault.
+    // A dense stream's dimension is its most common number of values, not the greatest, so that a sample with too many
+    // values is reported as a fault.
     StreamFormat Format(const std::string& name) const
     {
         const bool isSparse = m_isSparse.value_or(true);
@@ -80,7 +81,7 @@ std::vector<StreamFormat> InferredStreams(const std::shared_ptr<const InputFile>
         {
             if (evidence.empty())
                 throw DataFault(fmt::format("{}: {}", lines.Where(), fault.what()));
-            break; // The survey comes to it, unless there is an earlier fault.
+            break; // SurveyCtf will report this line, unless it finds an earlier fault.
         }
         for (const CtfField& field : line.fields)
         {
@@ -103,7 +104,7 @@ std::vector<StreamFormat> InferredStreams(const std::shared_ptr<const InputFile>
 }
 } // namespace
 
-// Text that is none of the formats passes for CTF, whose reader says what is wrong with it.
+// Text in none of the formats is taken for CTF, so that the CTF reader can say what is wrong with it.
 DataFileFormat SniffFormat(const InputFile& file)
 {
     std::string head(size_t{64} << 10, '\0');

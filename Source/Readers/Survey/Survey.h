@@ -1,4 +1,4 @@
-// One pass over a data file, for the tools. It keeps no index.
+// Scans a data file once to check and summarize it, for the command-line tools. No index is built.
 #pragma once
 
 #include "Lockstep/DataFiles.h"
@@ -8,13 +8,15 @@
 
 namespace lockstep
 {
+// Guesses the format from the first 64 KiB. Returns None for an empty file, and for binary data that is not CBF.
 CNTK::DataFileFormat SniffFormat(const InputFile& file);
 
-/// The declared streams or, without any, those that the samples suggest, up to the first line that cannot be split.
+/// Returns the declared streams of a CTF file. If none are declared, they are inferred from the samples, up to the
+/// first line that cannot be split into fields.
 std::vector<StreamFormat> DeclaredOrInferred(const std::shared_ptr<const InputFile>& file,
                                              const std::vector<CNTK::StreamConfiguration>& declared);
 
-/// Each counts into `summary` as it goes, and throws at the first fault. `visit` returns whether to go on.
+/// These add to `summary` as they read, and throw at the first fault. `visit` returns whether to continue.
 void SurveyCtf(const std::shared_ptr<const InputFile>& file, std::span<const StreamFormat> streams,
                CNTK::DataFileSummary& summary, const std::function<bool(const CtfSequence&)>& visit = {});
 void SurveyCbf(const InputFile& file, CNTK::DataFileSummary& summary);

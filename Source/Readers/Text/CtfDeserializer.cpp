@@ -1,4 +1,4 @@
-// The description of a CTF file, with CNTK's keys.
+// Builds and reads the dictionary that describes a CTF file, with CNTK's keys.
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Readers/Formats.h"

@@ -8,8 +8,9 @@ namespace lockstep
 {
 namespace
 {
-// Longer sequences are read one by one, from the system's cache, which the ranks of a host share and which loading the
-// chunk has just filled. For shorter ones that would be too many calls, so their chunk holds its text.
+// A chunk whose sequences average fewer bytes than this keeps its text in memory, because a system call for each
+// sequence would be too slow. Longer sequences are read one at a time from the page cache, which the ranks of a host
+// share and which loading the chunk has just filled.
 constexpr size_t ShortSequenceBytes = 1024;
 
 class CtfChunk final : public Chunk
@@ -51,7 +52,7 @@ public:
         {
             Parse({m_text.empty() ? buffer.data() : m_text.data() + own.begin, own.Size()}, sequence, streams);
         }
-        catch (const LineFault&) // The index has found none here.
+        catch (const LineFault&) // Indexing found no fault here, so the file must have changed.
         {
             m_file->ReportChange();
         }
@@ -63,7 +64,7 @@ private:
         return {m_starts[sequence], sequence + 1 < m_starts.size() ? m_starts[sequence + 1] : m_bytes.Size()};
     }
 
-    // No sequence begins further from the first than the size of a chunk.
+    // The offset fits 32 bits, because every sequence begins within the chunk size of the chunk's first sequence.
     void AddStart(size_t offset) { m_starts.push_back(static_cast<uint32_t>(offset - m_bytes.begin)); }
 
     void FindLines()
@@ -100,7 +101,7 @@ private:
         text[bytes.Size()] = '\0';
     }
 
-    // Sequences that are left out may follow this one in the text.
+    // Parsing stops once every stream has its samples, because skipped sequences may follow this one in `text`.
     void Parse(std::string_view text, size_t sequence, std::span<StreamSamples> streams) const
     {
         thread_local CtfLine line;

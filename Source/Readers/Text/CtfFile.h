@@ -1,4 +1,4 @@
-// CNTK's text format.
+// A file in CNTK's text format (CTF) as a DataFile.
 #pragma once
 
 #include "Lockstep/MinibatchSource.h"

@@ -9,10 +9,10 @@ namespace lockstep
 {
 namespace
 {
-// It must change with the numbers that are stored, and with what counts as a fault.
+// Increase this when the stored numbers change, or the rules for what counts as a fault.
 constexpr size_t CtfIndexVersion = 1;
 
-// The sequences that lack the stream that defines the minibatch size. They are left out, but are no faults.
+// Counts the sequences that lack the stream that defines the minibatch size. They are left out, but are not faults.
 struct Unsized
 {
     size_t count = 0;
@@ -45,14 +45,14 @@ void AppendCtfChunk(std::vector<uint64_t>& numbers, const CtfExtent& extent, con
 
 CtfExtent TakeCtfExtent(std::span<const uint64_t>& numbers)
 {
-    // Braces evaluate from left to right.
+    // Unlike function arguments, the elements of a braced list are evaluated from left to right.
     return {{TakeNumber(numbers), TakeNumber(numbers), TakeNumber(numbers), TakeNumber(numbers) != 0},
             TakeNumber(numbers),
             TakeNumber(numbers),
             TakeNumber(numbers) != 0};
 }
 
-// The numbers are the count of faults, and then each chunk's extent and summary.
+// Builds the index. Its numbers are the count of faults, and then each chunk's extent and summary.
 StoredIndex ScanCtf(const std::shared_ptr<const InputFile>& file, std::span<const StreamFormat> streams,
                     size_t chunkBytes, const OpenOptions& options)
 {

@@ -1,14 +1,15 @@
-// The one pass over a CTF file that finds its chunks, and every fault in it.
+// Indexes a CTF file in one pass, which finds its chunks and every fault in it.
 #pragma once
 
 #include "Readers/Text/CtfSequences.h"
 
 namespace lockstep
 {
+// Where a chunk is in the file.
 struct CtfExtent
 {
-    CtfPlace first;   ///< Of its first sequence.
-    uint64_t end = 0; ///< Of its last.
+    CtfPlace first;   // Where the chunk's first sequence begins.
+    uint64_t end = 0; // The offset just past its last sequence.
     uint64_t lines = 0;
     bool hasFaults = false;
 };
@@ -21,8 +22,8 @@ struct CtfIndex
     std::string fingerprint;
 };
 
-/// A chunk ends with the first sequence that reaches `chunkBytes` of the file. The order of samples depends on these
-/// cuts, and so does the meaning of every checkpoint.
+/// A chunk ends with the first sequence that brings it to `chunkBytes` of the file. The order of samples depends on
+/// these boundaries, so changing the rule would change the meaning of every saved checkpoint.
 CtfIndex IndexCtf(const std::shared_ptr<const InputFile>& file, std::span<const StreamFormat> streams,
                   size_t chunkBytes, const OpenOptions& options);
 } // namespace lockstep

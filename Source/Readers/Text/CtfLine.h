@@ -1,4 +1,4 @@
-// One line of a CTF file: 12 |name 1 2 3 |other 4:1
+// Splits one line of a CTF file, such as "12 |name 1 2 3 |other 4:1", into its sequence id and its fields.
 #pragma once
 
 #include "Base/Errors.h"
@@ -10,7 +10,7 @@
 
 namespace lockstep
 {
-/// It does not yet say where it is.
+/// A fault in a line. The message has no location; the code that catches it adds the file and the line number.
 struct LineFault : std::runtime_error
 {
     using std::runtime_error::runtime_error;
@@ -32,17 +32,18 @@ struct CtfLine
 {
     std::string_view text;
     std::optional<uint64_t> id;
-    std::vector<CtfField> fields; ///< Without the comments.
+    std::vector<CtfField> fields; // Comments (|#) are not included.
 
-    /// If it throws a LineFault, `id` is still set where the line has one.
+    /// Sets the members from `line`. If this throws a LineFault, `id` is still set, provided that the line has one.
     void Split(std::string_view line);
 
     /// False for a line with nothing but blanks and comments.
     bool HasData() const { return id || !fields.empty(); }
 };
 
-/// Removes the next word from `text`. It is empty if there is none.
+/// Removes the next word from `text` and returns it. The result is empty if no word is left.
 std::string_view TakeWord(std::string_view& text);
 
+// Parses `word` as a whole number without a sign, and returns false if it is anything else.
 bool ParseWhole(std::string_view word, uint64_t& number);
 } // namespace lockstep

@@ -65,7 +65,7 @@ bool CtfSequences::Continues() const
 
 void CtfSequences::Begin()
 {
-    // A line without a bar, such as a title, says nothing of the samples.
+    // A faulty line without a '|', such as a title, does not decide whether the file uses ids.
     if (!m_place.usesIds && (m_lineFault.empty() || m_line.text.find('|') != std::string_view::npos))
         m_place.usesIds = m_line.id.has_value();
     if (m_place.usesIds == false && m_line.id)

@@ -1,4 +1,5 @@
-// The sequences of a CTF file, one at a time. Consecutive lines with the same id make one; without ids, each line does.
+// Reads the sequences of a CTF file one at a time. Consecutive lines with the same id form one sequence. In a file
+// without ids, each line is a sequence.
 #pragma once
 
 #include "Readers/LineReader.h"
@@ -6,13 +7,13 @@
 
 namespace lockstep
 {
-/// Where a sequence begins: all that is needed to read on from there.
+/// Where a sequence begins, with all the state that is needed to resume reading there.
 struct CtfPlace
 {
     uint64_t offset = 0;
     uint64_t line = 1;
     uint64_t dataLinesBefore = 0;
-    std::optional<bool> usesIds{}; ///< As in CNTK, ids count only if the file's first sample has one.
+    std::optional<bool> usesIds{}; // As in CNTK, ids are used only if the file's first sample has one.
 };
 
 struct CtfSequence
@@ -22,37 +23,40 @@ struct CtfSequence
     uint64_t lastLine = 0;
     uint64_t key = 0;
     std::vector<uint32_t> lengths;
-    std::vector<StreamSamples> samples; ///< Only with CtfDepth::Parse.
+    std::vector<StreamSamples> samples; // Filled only with CtfDepth::Parse.
 
-    std::string fault;            ///< The first, with its file and line.
-    bool lacksSizeStream = false; ///< That is no fault, but it is left out, as in CNTK.
+    std::string fault;            // The first fault, with its file and line, or empty.
+    bool lacksSizeStream = false; // As in CNTK, such a sequence is left out without counting as a fault.
 
     bool IsUsable() const { return fault.empty() && !lacksSizeStream; }
 };
 
+// How much work is done on the numbers of each sample.
 enum class CtfDepth : uint8_t
 {
-    Outline, ///< The numbers are not looked at.
-    Check,
-    Parse,
+    Outline, // The numbers are ignored.
+    Check,   // The numbers are checked, but not stored.
+    Parse,   // The numbers are stored in CtfSequence::samples.
 };
 
 class CtfSequences
 {
 public:
-    /// The streams must outlive it.
+    /// The streams must outlive this object.
     CtfSequences(std::shared_ptr<const InputFile> file, std::span<const StreamFormat> streams, CtfDepth depth,
                  const CtfPlace& start = {}, uint64_t end = UINT64_MAX);
 
-    /// Null at the end. It is valid until the next call. Reading can go on after a faulty sequence.
+    /// Returns the next sequence, which is valid until the next call, or null at the end. Reading can continue after a
+    /// faulty sequence.
     const CtfSequence* Next();
 
-    /// The first end of a line at or after `offset` that the last sequence does not reach past, or 0 if the next
-    /// sequence comes sooner. The offset must be given before the sequence is read.
+    /// These two find chunk boundaries. Call SeekCutFrom before Next. Afterwards, Cut returns the first line end that
+    /// is at or after both `offset` and the end of the sequence just read, or 0 if the next sequence begins before
+    /// that.
     void SeekCutFrom(uint64_t offset) { m_cutFrom = offset; }
     uint64_t Cut() const { return m_cut; }
 
-    /// One of each kind, with its file and line.
+    /// The first warning of each kind, with its file and line.
     const std::vector<std::string>& Warnings() const { return m_warnings; }
 
 private:
@@ -73,9 +77,9 @@ private:
 
     CtfLine m_line;
     std::string m_lineFault;
-    CtfPlace m_place; // Of the line.
+    CtfPlace m_place; // Where m_line begins.
     bool m_isLinePending = false;
-    std::vector<uint8_t> m_has;
+    std::vector<uint8_t> m_has; // Whether each stream has appeared on the current line.
 
     CtfSequence m_sequence;
     size_t m_sequenceLines = 0;

@@ -35,7 +35,7 @@ float ParseNumber(const StreamFormat& stream, std::string_view word, CtfRemarks&
     return word.front() == '-' ? -value : value;
 }
 
-// `values` is null, or zeros.
+// `values` must be filled with zeros, or be null if the text is only to be checked.
 void ParseDense(const StreamFormat& stream, std::string_view text, size_t dimension, float* values, CtfRemarks& remarks)
 {
     if (ReadPlainNumbers(text, dimension, values))

@@ -1,4 +1,4 @@
-// The numbers in a line's fields.
+// Parses the numbers in the fields of a CTF line.
 #pragma once
 
 #include "Readers/DataFile.h"
@@ -6,17 +6,18 @@
 
 namespace lockstep
 {
-/// What is read as in CNTK, but deserves a warning. Each is the first of its kind, or empty.
+/// Oddities that are accepted, as in CNTK, but deserve a warning. Each member describes the first case of its kind, or
+/// is empty.
 struct CtfRemarks
 {
     std::string padding;
     std::string overflow;
 };
 
-/// The index of the stream that the field belongs to, or the number of streams.
+/// Returns the index of the field's stream, or streams.size() if the field belongs to none.
 size_t StreamOf(const CtfField& field, std::span<const StreamFormat> streams);
 
-/// Appends the field's sample or, if `samples` is null, only checks it. Throws a LineFault.
-/// The field must lie in a line that has LineReader's slack after it.
+/// Appends the field's sample to `samples` or, if that is null, only checks the sample. Throws a LineFault.
+/// LineReader::Slack bytes after the field's line must be readable.
 void ReadCtfSample(const CtfField& field, const StreamFormat& stream, StreamSamples* samples, CtfRemarks& remarks);
 } // namespace lockstep

@@ -1,4 +1,5 @@
-// Converts a number that is known to be plain, eight digits at a time and without a branch on its length.
+// Converts a decimal number that PlainNumbers.cpp has already checked. It handles eight digits at a time in a 64-bit
+// word, without branching on the number's length.
 #pragma once
 
 #include <array>
@@ -26,7 +27,7 @@ constexpr auto PowersOfTen = [] {
     return powers;
 }();
 
-/// Up to eight digits, the first in the lowest byte, with zeros after them.
+/// Up to eight digits, one in each byte. The first digit is in the lowest byte, and unused bytes are zero.
 struct Digits
 {
     uint64_t bytes;
@@ -40,13 +41,15 @@ struct Digits
     return word;
 }
 
-/// Bit 4 of the first byte that is no digit, or 0. In and after a plain number, only digits have that without bit 6.
+/// Returns a word with only bit 4 of the first non-digit byte set, or 0 if all eight bytes are digits. Among the
+/// characters in and after a checked number, only digits have bit 4 set and bit 6 clear.
 [[gnu::always_inline]] inline uint64_t FirstOther(uint64_t word)
 {
     const uint64_t others = (~word | word >> 2) & 0x1010101010101010;
     return others & -others;
 }
 
+// Turns the result of FirstOther into a mask of all the bytes before the one that it marks.
 [[gnu::always_inline]] inline uint64_t BytesBefore(uint64_t other)
 {
     return (other >> 4) - 1;
@@ -65,18 +68,19 @@ struct Digits
     return static_cast<int32_t>((pairs & 0xFFFF) * 100 + (pairs >> 16));
 }
 
-/// Of a number without a sign, from the eight bytes at its first character and those at its second. It is NaN if there
-/// is an exponent, or more than seven digits. It has no branch, so that a loop over it is vectorized.
+/// Converts an unsigned number. `word` holds the eight bytes from its first character, and `shifted` the eight from its
+/// second. Returns NaN if the number has an exponent or more than seven digits. There are no branches, so the compiler
+/// can vectorize a loop that calls this.
 [[gnu::always_inline]] inline float ConvertShort(uint64_t word, uint64_t shifted)
 {
     const uint64_t afterWhole = FirstOther(word);
     const uint64_t whole = BytesBefore(afterWhole);
-    const uint64_t point = afterWhole & word >> 1 & word << 3; // Only a point has bits 5 and 1.
+    const uint64_t point = afterWhole & word >> 1 & word << 3; // Here only '.' has both bits 5 and 1 set.
     const uint64_t joined = word ^ ((word ^ shifted) & ~BytesBefore(point));
     const uint64_t end = FirstOther(joined);
-    const uint64_t exponent = end & joined >> 2 & joined << 4; // Only an e has bits 6 and 0.
+    const uint64_t exponent = end & joined >> 2 & joined << 4; // Here only 'e' and 'E' have bits 6 and 0 set.
 
-    // Both are exact in a float, so their quotient is correctly rounded.
+    // The digits and the power of ten are both exact in a float, so their quotient is correctly rounded.
     const auto ofSeven = [](uint64_t digits) {
         return static_cast<float>(ValueOfFour(static_cast<uint32_t>(digits << 8)) * 10000 +
                                   ValueOfFour(static_cast<uint32_t>(digits >> 24)));
@@ -94,7 +98,7 @@ struct Digits
     return static_cast<int64_t>(fours * (1 + (uint64_t{10000} << 32)) >> 32);
 }
 
-/// The nearest float, or NaN in the rare case that arithmetic in double cannot tell which that is.
+/// Returns the float nearest to the number, or NaN in the rare cases in which arithmetic in double cannot decide it.
 [[gnu::always_inline]] inline float Convert(const char* text)
 {
     constexpr float undecided = std::numeric_limits<float>::quiet_NaN();
@@ -130,7 +134,8 @@ struct Digits
         }
     }
 
-    // The double is off by a few of its last units, which matters only halfway between two floats.
+    // The double may be wrong in its last few bits. That changes the result only if it lies almost halfway between two
+    // floats.
     constexpr uint64_t droppedBits = (uint64_t{1} << 29) - 1;
     constexpr uint64_t margin = 64;
     if (((std::bit_cast<uint64_t>(value) - droppedBits / 2 + margin) & droppedBits) <= 2 * margin)

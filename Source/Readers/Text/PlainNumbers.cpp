@@ -1,5 +1,5 @@
-// The text is taken 64 bytes at a time, as a mask for each class of character, and its grammar is checked on the masks.
-// Highway includes this file once for each instruction set.
+// The text is processed in blocks of 64 bytes. Each class of character becomes a 64-bit mask, and the grammar is
+// checked with bit operations on the masks. Highway includes this file once for each instruction set.
 #include "Readers/Text/PlainNumbers.h"
 
 #include "Readers/Text/Decimal.h"
@@ -26,7 +26,7 @@ constexpr size_t BlockBytes = 64;
 constexpr size_t BatchWords = 256;
 constexpr size_t Declined = SIZE_MAX;
 
-// Past the end of the text, all is blank. The last block has at least one such byte.
+// The masks of one block. Bytes past the end of the text count as blanks, and the last block has at least one of them.
 class Block
 {
 public:
@@ -62,7 +62,7 @@ private:
     uint64_t m_inside;
 };
 
-// Moves the masks of successive blocks on by some bytes.
+// Shifts the masks of successive blocks forward by `Bytes` positions, and carries the overflow into the next block.
 template <unsigned Bytes = 1>
 struct After
 {
@@ -76,7 +76,8 @@ struct After
     }
 };
 
-// Adding its first bit to a run of digits clears the run, and sets the bit after it.
+// Finds the ends of marked runs of digits, across blocks. Adding a run's first bit to the mask of digits clears the run
+// and sets the bit after it.
 struct ThroughRuns
 {
     uint64_t carry = 0;
@@ -90,7 +91,7 @@ struct ThroughRuns
     }
 };
 
-// Integers of up to four digits, as pixels and counts are.
+// Counts the numbers if all are unsigned integers of up to four digits, such as pixels. Otherwise returns Declined.
 size_t CountSmallIntegers(std::string_view text)
 {
     size_t count = 0;
@@ -109,7 +110,8 @@ size_t CountSmallIntegers(std::string_view text)
     return count;
 }
 
-// Each value first holds the four bytes that end its number. The compiler vectorizes the second loop.
+// The first loop stores the last four bytes of each number in `values`. The second loop, which the compiler vectorizes,
+// converts them in place.
 void ConvertSmallIntegers(std::string_view text, size_t count, float* values)
 {
     float* next = values;
@@ -132,7 +134,8 @@ void ConvertSmallIntegers(std::string_view text, size_t count, float* values)
     }
 }
 
-// sign? digits (. digits)? (e sign? digits)?, with under 24 digits in a row and an exponent under 10, so it is finite.
+// Counts the numbers, or returns Declined unless all have the form: sign? digits (. digits)? (e sign? digits)?
+// A number must have fewer than 24 digits in a row and an exponent below 10, which guarantees that it is finite.
 size_t CountDecimals(std::string_view text)
 {
     size_t count = 0;
@@ -184,7 +187,7 @@ HWY_NOINLINE float ConvertExactly(const char* first, const char* end)
     return value;
 }
 
-// Numbers that are short on the whole go through a vectorized loop first.
+// If the numbers are short on average, a vectorized loop converts them first, and leaves NaN for those that it cannot.
 HWY_NOINLINE void ConvertBatch(const char* const* firsts, size_t count, const char* end, bool areShort, float* values)
 {
     if (areShort)
@@ -213,7 +216,7 @@ HWY_NOINLINE void ConvertBatch(const char* const* firsts, size_t count, const ch
 
 void ConvertDecimals(std::string_view text, size_t count, float* values)
 {
-    constexpr size_t shortBytes = 10; // With a sign and a blank.
+    constexpr size_t shortBytes = 10; // Includes a sign and a blank.
     const bool areShort = text.size() <= count * shortBytes;
     std::array<const char*, BatchWords> firsts;
     size_t found = 0;

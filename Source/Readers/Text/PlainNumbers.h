@@ -1,5 +1,5 @@
-// The fast path for a dense sample whose numbers are written as programs write them: 12, -0.5 and 1.5e-03.
-// Whatever it declines goes to the general parser, which alone decides what is a fault.
+// The fast path for a dense sample whose numbers are written the way programs write them: 12, -0.5 and 1.5e-03. Text
+// that it declines goes to the general parser, and only that parser decides what is a fault.
 #pragma once
 
 #include <cstddef>
@@ -7,9 +7,10 @@
 
 namespace lockstep
 {
-/// Whether `text` is exactly `count` such numbers between blanks, all finite as floats. If so and `values` is not
-/// null, it gets the nearest floats.
-/// Three bytes before the text and LineReader::Slack after it must be readable. A text that is not empty begins with a
-/// blank, and the byte after it is a bar, CR, LF or NUL.
+/// Returns whether `text` is exactly `count` such numbers, separated by blanks and all finite as floats. If so, and
+/// `values` is not null, the nearest floats are stored there.
+///
+/// Three bytes before the text and LineReader::Slack bytes after it must be readable. Unless the text is empty, it must
+/// begin with a blank. The byte after it must be '|', CR, LF or NUL.
 bool ReadPlainNumbers(std::string_view text, size_t count, float* values);
 } // namespace lockstep
