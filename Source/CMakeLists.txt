@@ -34,7 +34,8 @@ target_link_libraries(lockstep_internals INTERFACE
     protobuf::libprotobuf-lite ${LOCKSTEP_ONEDNN_LIBRARY} ${LOCKSTEP_GLOO_LIBRARY} ${CMAKE_DL_LIBS})
 
 # A layer includes only those before it. Tests/Layers checks this against the list.
-set(LOCKSTEP_LAYERS Base Tensor Kernels IR Backends Collectives Compiler Runtime Graph Ops Serialization Readers Training
+set(LOCKSTEP_LAYERS Base Tensor Kernels IR Dictionary Graph Ops Values Backends Collectives Compiler Runtime Execution
+    Serialization Readers Training
     Layers CudaModule BrainScript Tools)
 set(LOCKSTEP_LAYERS ${LOCKSTEP_LAYERS} PARENT_SCOPE)
 

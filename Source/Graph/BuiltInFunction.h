@@ -7,17 +7,15 @@
 
 namespace lockstep
 {
+[[noreturn]] inline void RefuseToRunNode(const CNTK::Function& node)
+{
+    ThrowLogicError("{} is a single node: run AsComposite of it", Describe(node));
+}
+
 class BuiltInFunction : public CNTK::Function
 {
 public:
     const std::wstring& OpName() const final { return m_opName; }
-
-    void Backward(const CNTK::BackPropStatePtr& /*state*/,
-                  const std::unordered_map<Variable, CNTK::ValuePtr>& /*roots*/,
-                  std::unordered_map<Variable, CNTK::ValuePtr>& /*gradients*/) override
-    {
-        RefuseToRun();
-    }
 
 protected:
     BuiltInFunction(std::vector<Variable> operands, CNTK::Dictionary attributes, FunctionPtr root, std::wstring name,
@@ -35,12 +33,7 @@ private:
                                    const DeviceDescriptor& /*device*/,
                                    const std::unordered_set<Variable>& /*retained*/) final
     {
-        RefuseToRun();
-    }
-
-    [[noreturn]] void RefuseToRun() const
-    {
-        ThrowLogicError("{} is a single node: run AsComposite of it", Describe(*this));
+        RefuseToRunNode(*this);
     }
 
     std::wstring m_opName;

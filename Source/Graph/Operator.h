@@ -58,7 +58,7 @@ struct OutputTraits
     size_t droppedAxes = 0; ///< From the front of the shape.
 };
 
-class LayoutBuilder;
+class LayoutContext;
 
 /// What a lowering may ask of the plan around it.
 class LoweringContext
@@ -81,7 +81,7 @@ public:
     virtual size_t RowCount(size_t layout) = 0;
     virtual size_t BatchLayout(size_t rows) = 0;
 
-    virtual LayoutBuilder& Layouts() = 0;
+    virtual LayoutContext& Layouts() = 0;
     virtual ir::SparseValues& Sparse() = 0;
 
     /// Keeps the last `offset` steps of `x` for the next minibatch. Returns the initial state of a delay by as many:

@@ -13,7 +13,7 @@ void TakeNewAxes(const OpUse& use, size_t /*output*/, OutputTraits& traits)
         use.Refuse("the new dynamic axes must be a batch axis, perhaps after a sequence axis");
 }
 
-size_t NewLayout(const Lowered& use, Executable::Layout::Origin origin, ir::Expr data, size_t limit)
+size_t NewLayout(const Lowered& use, LayoutOrigin origin, ir::Expr data, size_t limit)
 {
     if (use.context.IsRecurrent(data))
         use.Refuse("it needs whole sequences, so it cannot be inside a recurrence");
@@ -41,7 +41,7 @@ NDShape ReconciledShape(const OpUse& use)
 
 ir::Expr LowerReconcile(const Lowered& use)
 {
-    LayoutBuilder& layouts = use.context.Layouts();
+    LayoutContext& layouts = use.context.Layouts();
     const ir::Expr x = use.inputs[0];
     const size_t own = x.GetType().layout;
     const size_t layout = use.inputs[1].GetType().layout;
@@ -123,7 +123,7 @@ ir::Expr LowerToSequence(const Lowered& use)
     const size_t steps = type.dims.front();
     const ir::Expr lengths =
         use.inputs.size() == 2 ? use.inputs[1] : Broadcast(Literal(use, static_cast<double>(steps)), type.WithDims({}));
-    return AsSteps(use, NewLayout(use, Executable::Layout::Origin::Lengths, lengths, steps));
+    return AsSteps(use, NewLayout(use, LayoutOrigin::Lengths, lengths, steps));
 }
 
 const Definition reconcile({.code = OpCode::ReconcileDynamicAxis,

@@ -51,8 +51,8 @@ NDShape WhereShape(const OpUse& use)
 
 ir::Expr LowerWhere(const Lowered& use)
 {
-    LayoutBuilder& layouts = use.context.Layouts();
-    const size_t layout = NewLayout(use, Executable::Layout::Origin::Counts, use.inputs[0]);
+    LayoutContext& layouts = use.context.Layouts();
+    const size_t layout = NewLayout(use, LayoutOrigin::Counts, use.inputs[0]);
     const ir::Expr steps = Converted(TableOf(use.graph, layout, {ir::RowTable::Kind::Picked}), use.result.element);
     return layouts.IsSequence(layout) ? steps : layouts.Along(steps, layouts.BatchOf(layout));
 }

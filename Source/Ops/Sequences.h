@@ -1,8 +1,10 @@
 // What the operators along a sequence axis share.
 #pragma once
 
-#include "Graph/LayoutBuilder.h"
+#include "Graph/LayoutContext.h"
 #include "Ops/Rules.h"
+
+#include <algorithm>
 
 namespace lockstep
 {
@@ -44,7 +46,7 @@ inline constexpr const wchar_t* NewAxesAttribute = L"newDynamicAxes";
 void TakeNewAxes(const OpUse& use, size_t output, OutputTraits& traits);
 
 /// The layout that `data` decides, for such an operator.
-size_t NewLayout(const Lowered& use, Executable::Layout::Origin origin, ir::Expr data, size_t limit = 0);
+size_t NewLayout(const Lowered& use, LayoutOrigin origin, ir::Expr data, size_t limit = 0);
 
 /// CNTK's block that reduces each sequence. With `keepsAxis` the result has a last axis of size 1.
 FunctionPtr ReduceSequences(const Variable& operand, const std::wstring& reduction, bool keepsAxis,

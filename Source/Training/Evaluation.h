@@ -1,7 +1,7 @@
 // An evaluator's forward pass, and the running sum that its progress writers see.
 #pragma once
 
-#include "Graph/InvocationPool.h"
+#include "Execution/Invocation/InvocationPool.h"
 #include "Lockstep/Trainer.h"
 #include "Training/Communicator.h"
 

@@ -1,6 +1,6 @@
 #include "Training/Replica.h"
 
-#include "Graph/CarriedState.h"
+#include "Execution/Invocation/CarriedState.h"
 #include "Graph/PrimitiveFunction.h"
 #include "Training/Agreement.h"
 #include "Training/Meetings.h"

@@ -1,7 +1,7 @@
 // The state of truncated sequences in a checkpoint, so that a resumed run goes on with them.
 #pragma once
 
-#include "Graph/CarriedState.h"
+#include "Execution/Invocation/CarriedState.h"
 #include "Lockstep/Function.h"
 
 namespace lockstep

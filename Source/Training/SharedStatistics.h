@@ -1,7 +1,7 @@
 // Synchronized batch normalization: the sums over the ranks in the middle of a pass.
 #pragma once
 
-#include "Graph/Invocation.h"
+#include "Execution/Invocation/Invocation.h"
 #include "Training/Communicator.h"
 #include "Training/SamplePositions.h"
 

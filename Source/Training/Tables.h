@@ -1,7 +1,7 @@
 // Which parameters are tables, such as embeddings, of which a minibatch may use only some rows.
 #pragma once
 
-#include "Graph/Executable.h"
+#include "Execution/Executable.h"
 
 namespace lockstep
 {

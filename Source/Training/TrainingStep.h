@@ -1,7 +1,7 @@
 // A trainer's forward and backward pass, which writes into its learners' buckets.
 #pragma once
 
-#include "Graph/InvocationPool.h"
+#include "Execution/Invocation/InvocationPool.h"
 #include "Lockstep/Learners.h"
 #include "Training/Replica.h"
 

@@ -1,5 +1,5 @@
 // A learner whose rule is a graph that assigns to the parameters.
-#include "Graph/InvocationPool.h"
+#include "Execution/Invocation/InvocationPool.h"
 #include "Training/BuiltInLearner.h"
 #include "Training/Entries.h"
 #include "Training/StoredValues.h"

@@ -1,7 +1,7 @@
 // What plans look like: fusion, layouts, buffers and buckets.
 #include "Cells.h"
 #include "Compiler/Buckets.h"
-#include "Graph/Executable.h"
+#include "Execution/Executable.h"
 #include "Support.h"
 
 using namespace lockstep;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "Backends/Reference/ReferenceBackend.h"
-#include "Graph/Invocation.h"
+#include "Execution/Invocation/Invocation.h"
 #include "OperatorTable.h"
 
 namespace support

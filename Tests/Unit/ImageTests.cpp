@@ -1,6 +1,6 @@
 // What the operator table and the conformance probes leave out: open dimensions, stored attributes, refusals, and
 // batch normalization where CNTK has no recorded numbers.
-#include "Graph/Executable.h"
+#include "Execution/Executable.h"
 #include "Support.h"
 
 using namespace support;

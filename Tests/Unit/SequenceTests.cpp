@@ -1,6 +1,6 @@
 // Recurrences as graphs, as plans, and from one minibatch to the next. The operator table checks their gradients.
 #include "Cells.h"
-#include "Graph/InvocationPool.h"
+#include "Execution/Invocation/InvocationPool.h"
 #include "UserFunction.h"
 
 using namespace support;

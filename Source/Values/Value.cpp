@@ -1,6 +1,6 @@
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Graph/ValueLayout.h"
+#include "Values/ValueLayout.h"
 
 using namespace lockstep;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "Compiler/Program.h"
-#include "Graph/Executable.h"
+#include "Execution/Executable.h"
 
 namespace lockstep
 {

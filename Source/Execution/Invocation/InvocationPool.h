@@ -1,7 +1,7 @@
 // The compiled forms of one request, and the idle invocations of each.
 #pragma once
 
-#include "Graph/Invocation.h"
+#include "Execution/Invocation/Invocation.h"
 
 #include <list>
 

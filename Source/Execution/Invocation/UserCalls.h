@@ -1,8 +1,8 @@
 // Calls a program's own functions from inside a plan.
 #pragma once
 
-#include "Graph/Arguments.h"
-#include "Graph/BoundLayouts.h"
+#include "Execution/Invocation/Arguments.h"
+#include "Execution/Invocation/BoundLayouts.h"
 #include "Lockstep/Function.h"
 
 namespace lockstep

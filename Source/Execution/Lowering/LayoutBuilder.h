@@ -1,12 +1,12 @@
 // Decides, while a graph is lowered, which layouts its plan has and how they must fit each other.
 #pragma once
 
-#include "Graph/Executable.h"
-#include "IR/Sequences.h"
+#include "Execution/Executable.h"
+#include "Graph/LayoutContext.h"
 
 namespace lockstep
 {
-class LayoutBuilder
+class LayoutBuilder final : public LayoutContext
 {
 public:
     /// Ends the lowering. What has been lowered so far can answer the last of the executable's questions.
@@ -23,24 +23,19 @@ public:
     size_t Of(const std::vector<Axis>& axes);
     size_t Batch(size_t rows);
 
-    /// The layout with a row for each sequence of `layout`.
-    size_t BatchOf(size_t layout);
-    bool IsSequence(size_t layout) const;
-
-    /// A layout of the data's making: `origin` says how. No sequence may be longer than `limit`.
-    size_t Derived(Executable::Layout::Origin origin, ir::Expr data, const std::vector<Axis>& axes, size_t limit);
+    size_t BatchOf(size_t layout) override;
+    bool IsSequence(size_t layout) const override;
+    size_t Derived(LayoutOrigin origin, ir::Expr data, const std::vector<Axis>& axes, size_t limit) override;
+    size_t Steps(size_t layout) override;
+    ir::Expr Along(ir::Expr x, size_t layout) override;
 
     /// A layout that holds a delay's state. See Executable::Carry.
     size_t ForState();
 
     size_t ForNonzeros();
 
-    /// These tie the plan to one value, so that each new one needs a plan of its own.
+    /// The number of rows. Asking ties the plan to that number, so another number needs a new plan.
     size_t Rows(size_t layout);
-    size_t Steps(size_t layout);
-
-    /// `x` in `layout`. It must have the same lengths, or no sequence axis.
-    ir::Expr Along(ir::Expr x, size_t layout);
 
     /// The calls that make the derived layouts. They must be among the plan's outputs.
     const std::vector<ir::NodeId>& Makers() const { return m_makers; }
@@ -52,7 +47,7 @@ private:
     Executable& m_executable;
     const Sizes& m_sizes;
     std::string m_operator;
-    std::map<std::tuple<Executable::Layout::Origin, ir::NodeId, size_t, size_t>, size_t> m_derived;
+    std::map<std::tuple<LayoutOrigin, ir::NodeId, size_t, size_t>, size_t> m_derived;
     std::vector<ir::NodeId> m_makers;
 };
 } // namespace lockstep

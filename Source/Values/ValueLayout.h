@@ -2,7 +2,6 @@
 #pragma once
 
 #include "Graph/VariableFields.h"
-#include "IR/Type.h"
 #include "Lockstep/Value.h"
 #include "Tensor/SequenceLayout.h"
 
@@ -16,10 +15,4 @@ NDShape SampleShape(const Variable& variable, const CNTK::Value& value);
 /// Throws unless `value` fits `variable`, with samples of the given shape. A reader knows neither the shape nor the
 /// precision of the model, so its values need only the right sample size.
 void ReadLayout(const Variable& variable, const NDShape& sampleShape, const CNTK::Value& value, SequenceLayout& layout);
-
-/// The shape of the Value for a variable that has `type` in a plan.
-NDShape PaddedShape(const Variable& variable, const ir::Type& type, const SequenceLayout& layout);
-
-/// A copy of a plan's rows.
-ValuePtr Unpacked(const Variable& variable, const ir::Type& type, const SequenceLayout& layout, const Place& rows);
 } // namespace lockstep

@@ -1,8 +1,8 @@
 // Runs an executable on the public API's values, one minibatch at a time.
 #pragma once
 
-#include "Graph/CarriedState.h"
-#include "Graph/UserCalls.h"
+#include "Execution/Invocation/CarriedState.h"
+#include "Execution/Invocation/UserCalls.h"
 
 namespace lockstep
 {

@@ -1,6 +1,6 @@
 // Lowering the functions of a flat graph, and closing its loops in the IR.
-#include "Graph/LoopRules.h"
-#include "Graph/Lowerer.h"
+#include "Execution/Lowering/LoopRules.h"
+#include "Execution/Lowering/Lowerer.h"
 #include "Graph/PrimitiveFunction.h"
 
 #include <algorithm>

@@ -1,8 +1,8 @@
-#include "Graph/Lowering.h"
+#include "Execution/Lowering/Lowering.h"
 
 #include "Base/Text.h"
-#include "Graph/LoopRules.h"
-#include "Graph/Lowerer.h"
+#include "Execution/Lowering/LoopRules.h"
+#include "Execution/Lowering/Lowerer.h"
 
 #include <utility>
 
@@ -108,7 +108,7 @@ ir::Expr Lowerer::Carry(ir::Expr x, size_t offset, ir::Expr initial)
 {
     using Kind = ir::RowTable::Kind;
     const ir::Type& type = x.GetType();
-    if (m_executable.layouts.at(type.layout).origin != Executable::Layout::Origin::Arguments)
+    if (m_executable.layouts.at(type.layout).origin != LayoutOrigin::Arguments)
         return initial; // Derived sequences always begin afresh.
     Executable::Carry carry{m_flat.PathOf(m_node), m_flat.NameOf(m_node), type, offset, m_layouts.ForState()};
     const auto rowsOf = [&](ir::Expr source, size_t layout, ir::RowTable table, const std::optional<ir::Expr>& fill) {

@@ -1,10 +1,9 @@
-#include "Graph/UserCalls.h"
+#include "Execution/Invocation/UserCalls.h"
 
 #include "Base/Errors.h"
 #include "Base/Profile/Span.h"
 #include "Base/Text.h"
-#include "Graph/Operator.h"
-#include "Runtime/Packing.h"
+#include "Execution/Invocation/PaddedValues.h"
 
 #include <utility>
 

@@ -1,7 +1,7 @@
-#include "Graph/Executable.h"
+#include "Execution/Executable.h"
 
 #include "Compiler/Passes.h"
-#include "Graph/Lowering.h"
+#include "Execution/Lowering/Lowering.h"
 #include "Graph/PrimitiveFunction.h"
 
 #include <algorithm>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "Compiler/Program.h"
+#include "Execution/Lowering/LayoutBuilder.h"
 #include "Graph/FlatGraph.h"
-#include "Graph/LayoutBuilder.h"
 
 namespace lockstep
 {
@@ -20,7 +20,7 @@ public:
     ir::Expr OverRanks(ir::Expr x) override;
     size_t RowCount(size_t layout) override { return m_layouts.Rows(layout); }
     size_t BatchLayout(size_t rows) override { return m_layouts.Batch(rows); }
-    LayoutBuilder& Layouts() override { return m_layouts; }
+    LayoutContext& Layouts() override { return m_layouts; }
     ir::SparseValues& Sparse() override { return m_sparse; }
     ir::Expr Carry(ir::Expr x, size_t offset, ir::Expr initial) override;
     bool IsRecurrent(ir::Expr x) override;

@@ -1,4 +1,4 @@
-#include "Graph/LoopRules.h"
+#include "Execution/Lowering/LoopRules.h"
 
 #include "Graph/PrimitiveFunction.h"
 

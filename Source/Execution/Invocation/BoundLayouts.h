@@ -1,7 +1,7 @@
 // The layouts of one minibatch, and the inputs of a plan that follow from them.
 #pragma once
 
-#include "Graph/Executable.h"
+#include "Execution/Executable.h"
 #include "Runtime/Execution.h"
 
 namespace lockstep

@@ -1,8 +1,8 @@
 // What lowering must know of a recurrence: the shape that goes round it, and whether it can run step by step.
 #pragma once
 
+#include "Execution/Lowering/LayoutBuilder.h"
 #include "Graph/FlatGraph.h"
-#include "Graph/LayoutBuilder.h"
 
 namespace lockstep
 {

@@ -1,7 +1,7 @@
 // Making a Value from a program's data.
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Graph/ValueLayout.h"
+#include "Values/ValueLayout.h"
 
 #include <algorithm>
 #include <span>

@@ -1,7 +1,7 @@
 // The last steps that each PastValue has seen, from which the next minibatch's sequences may go on.
 #pragma once
 
-#include "Graph/BoundLayouts.h"
+#include "Execution/Invocation/BoundLayouts.h"
 
 namespace lockstep
 {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Compiler/Plan.h"
+#include "Graph/LayoutContext.h"
 #include "Graph/VariableFields.h"
 #include "Tensor/SequenceLayout.h"
 
@@ -94,16 +95,7 @@ struct Executable
 
     struct Layout
     {
-        enum class Origin : uint8_t
-        {
-            Arguments, ///< Those with the same dynamic axes share it, unless ToBatch has another number of rows.
-            Counts,    ///< Each step of `source` comes as often as the data says.
-            Lengths,   ///< The data has one for each row of `source`.
-            State,     ///< Of a Carry.
-            Nonzeros,  ///< The elements that a sparse argument stores.
-        };
-
-        Origin origin = Origin::Arguments;
+        LayoutOrigin origin = LayoutOrigin::Arguments;
         std::string name;
         std::vector<Axis> axes{};
         size_t fixedRows = 0;

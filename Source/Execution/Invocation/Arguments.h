@@ -3,9 +3,9 @@
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Graph/ValueLayout.h"
 #include "Lockstep/MinibatchSource.h"
 #include "Tensor/SampleOrigin.h"
+#include "Values/ValueLayout.h"
 
 #include <algorithm>
 

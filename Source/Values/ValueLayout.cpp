@@ -1,9 +1,7 @@
-#include "Graph/ValueLayout.h"
+#include "Values/ValueLayout.h"
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Graph/Operator.h"
-#include "Runtime/Packing.h"
 #include "Tensor/SampleOrigin.h"
 
 #include <algorithm>
@@ -89,18 +87,5 @@ void ReadLayout(const Variable& variable, const NDShape& sampleShape, const CNTK
     layout.Assign(steps, sequences, value.Mask().get());
     if (isFromReader)
         layout.SetPredecessors(Access::Origin(value)->predecessors);
-}
-
-NDShape PaddedShape(const Variable& variable, const ir::Type& type, const SequenceLayout& layout)
-{
-    return ShapeOf(type.dims).AppendShape(
-        NDShape{layout.Steps(), layout.Sequences()}.SubShape(2 - variable.DynamicAxes().size()));
-}
-
-ValuePtr Unpacked(const Variable& variable, const ir::Type& type, const SequenceLayout& layout, const Place& rows)
-{
-    const auto padded = std::make_shared<NDArrayView>(type.element, PaddedShape(variable, type, layout), rows.device);
-    Unpack(rows.memory, layout, type, *padded);
-    return std::make_shared<CNTK::Value>(padded, layout.Mask());
 }
 } // namespace lockstep

@@ -1,4 +1,4 @@
-#include "Graph/InvocationPool.h"
+#include "Execution/Invocation/InvocationPool.h"
 
 #include "Base/Profile/Span.h"
 #include "Graph/PrimitiveFunction.h"

@@ -1,7 +1,7 @@
 // Taking the samples out of a Value.
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Graph/ValueLayout.h"
+#include "Values/ValueLayout.h"
 
 #include <algorithm>
 

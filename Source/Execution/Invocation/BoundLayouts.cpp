@@ -1,4 +1,4 @@
-#include "Graph/BoundLayouts.h"
+#include "Execution/Invocation/BoundLayouts.h"
 
 #include "Base/Text.h"
 #include "Runtime/RowTables.h"
@@ -8,8 +8,6 @@
 
 namespace lockstep
 {
-using Origin = Executable::Layout::Origin;
-
 namespace
 {
 // Adds to an error what it is about.
@@ -79,7 +77,7 @@ void BoundLayouts::Finish()
         if (m_sources[layout] && m_layouts[layout].Sequences() != SequenceCount())
             ThrowInvalidArgument("{} has {} sequences, but {} has {}", NameOf(layout), m_layouts[layout].Sequences(),
                                  Describe(**std::ranges::find_if(m_sources, std::identity())), SequenceCount());
-        if (rule.origin == Origin::Arguments && !m_sources[layout])
+        if (rule.origin == LayoutOrigin::Arguments && !m_sources[layout])
         {
             if (rule.axes.size() != 1)
                 ThrowInvalidArgument("the result depends on no input along {}, so it has no lengths", rule.name);
@@ -87,8 +85,8 @@ void BoundLayouts::Finish()
         }
     }
     for (size_t layout = 0; layout < m_layouts.size(); ++layout)
-        if (const Origin origin = m_executable.layouts[layout].origin;
-            origin == Origin::Arguments || origin == Origin::State || origin == Origin::Nonzeros)
+        if (const LayoutOrigin origin = m_executable.layouts[layout].origin;
+            origin == LayoutOrigin::Arguments || origin == LayoutOrigin::State || origin == LayoutOrigin::Nonzeros)
             Publish(layout);
 }
 
@@ -100,7 +98,7 @@ void BoundLayouts::Derive(size_t layout, const void* data)
     CopyBytes({m_values.data()}, {data, m_device}, m_values.size() * sizeof(double));
     Concerning([&] { return rule.name; },
                [&] {
-                   if (rule.origin == Origin::Counts)
+                   if (rule.origin == LayoutOrigin::Counts)
                        return m_layouts[layout].AssignRepeats(source, m_values,
                                                               rule.element == DataType::Float ? 0x1p-23 : 0x1p-52);
                    m_lengths.clear();

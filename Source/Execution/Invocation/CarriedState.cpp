@@ -1,4 +1,4 @@
-#include "Graph/CarriedState.h"
+#include "Execution/Invocation/CarriedState.h"
 
 #include "Graph/Operator.h"
 

@@ -1,4 +1,4 @@
-#include "Graph/LayoutBuilder.h"
+#include "Execution/Lowering/LayoutBuilder.h"
 
 #include "Base/Text.h"
 
@@ -6,15 +6,14 @@
 
 namespace lockstep
 {
-using Origin = Executable::Layout::Origin;
-
 size_t LayoutBuilder::Fed(const std::vector<Axis>& axes, size_t fixedRows)
 {
     std::vector<Executable::Layout>& layouts = m_executable.layouts;
     for (size_t i = 0; i < layouts.size(); ++i)
-        if (layouts[i].origin == Origin::Arguments && layouts[i].axes == axes && layouts[i].fixedRows == fixedRows)
+        if (layouts[i].origin == LayoutOrigin::Arguments && layouts[i].axes == axes &&
+            layouts[i].fixedRows == fixedRows)
             return i;
-    layouts.push_back({Origin::Arguments, Describe(axes.front()), axes, fixedRows});
+    layouts.push_back({LayoutOrigin::Arguments, Describe(axes.front()), axes, fixedRows});
     return layouts.size() - 1;
 }
 
@@ -30,7 +29,7 @@ size_t LayoutBuilder::Batch(size_t rows)
 
 size_t LayoutBuilder::BatchOf(size_t layout)
 {
-    while (m_executable.layouts.at(layout).origin != Origin::Arguments)
+    while (m_executable.layouts.at(layout).origin != LayoutOrigin::Arguments)
         layout = m_executable.layouts[layout].source;
     return IsSequence(layout) ? Of({m_executable.layouts[layout].axes.back()}) : layout;
 }
@@ -40,7 +39,7 @@ bool LayoutBuilder::IsSequence(size_t layout) const
     return layout != ir::NoLayout && m_executable.layouts.at(layout).axes.size() == 2;
 }
 
-size_t LayoutBuilder::Derived(Origin origin, ir::Expr data, const std::vector<Axis>& axes, size_t limit)
+size_t LayoutBuilder::Derived(LayoutOrigin origin, ir::Expr data, const std::vector<Axis>& axes, size_t limit)
 {
     std::vector<Executable::Layout>& layouts = m_executable.layouts;
     const auto [known, isNew] = m_derived.try_emplace({origin, data.id, axes.size(), limit}, layouts.size());
@@ -55,13 +54,13 @@ size_t LayoutBuilder::Derived(Origin origin, ir::Expr data, const std::vector<Ax
 
 size_t LayoutBuilder::ForState()
 {
-    m_executable.layouts.push_back({Origin::State, m_operator});
+    m_executable.layouts.push_back({LayoutOrigin::State, m_operator});
     return m_executable.layouts.size() - 1;
 }
 
 size_t LayoutBuilder::ForNonzeros()
 {
-    m_executable.layouts.push_back({Origin::Nonzeros, m_operator});
+    m_executable.layouts.push_back({LayoutOrigin::Nonzeros, m_operator});
     return m_executable.layouts.size() - 1;
 }
 

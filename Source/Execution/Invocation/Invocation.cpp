@@ -1,9 +1,9 @@
-#include "Graph/Invocation.h"
+#include "Execution/Invocation/Invocation.h"
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
+#include "Execution/Invocation/PaddedValues.h"
 #include "Runtime/Nonzeros.h"
-#include "Runtime/Packing.h"
 
 #include <algorithm>
 #include <bit>
