@@ -1,4 +1,4 @@
-// Learners that train one model on several workers.
+// Learners that train one model on several ranks (workers).
 #pragma once
 
 #include "Lockstep/Learners.h"
@@ -8,19 +8,20 @@
 
 namespace CNTK
 {
-/// One worker's figures for a minibatch. A distributed update replaces them with those of all workers.
+/// Describes one rank's share of a minibatch. A data-parallel update replaces the fields with the totals of all ranks.
 struct MinibatchInfo
 {
-    bool atEndOfData;
-    bool atEndOfSweep;
-    size_t numberOfSamples;
-    NDArrayViewPtr trainingLossValue;
-    NDArrayViewPtr evalCriterionValue;
+    bool atEndOfData;       ///< Whether the data has ended. In the totals, whether it has ended on every rank.
+    bool atEndOfSweep;      ///< Whether the minibatch ends a sweep. In the totals, whether it does on any rank.
+    size_t numberOfSamples; ///< The number of samples that the gradients are summed over.
+    NDArrayViewPtr trainingLossValue;  ///< A scalar with the sum of the loss, or null.
+    NDArrayViewPtr evalCriterionValue; ///< A scalar with the sum of the evaluation metric, or null.
 
+    /// Returns whether there are no samples.
     bool IsEmpty() const { return numberOfSamples == 0; }
 };
 
-/// Wraps a learner that does the local update.
+/// A learner that communicates with the other ranks, and wraps a local learner that applies the update rule.
 class CNTK_API DistributedLearner : public Learner
 {
 public:
@@ -28,9 +29,12 @@ public:
     DistributedLearner& operator=(const DistributedLearner&) = delete;
     ~DistributedLearner() override = default;
 
-    /// Returns false when no worker had data. The gradients of a worker without samples are not read.
+    /// Combines this rank's gradients with those of the other ranks and updates the parameters. Every rank must call it
+    /// in every step; the gradients of a rank without samples are not read. Returns false if no rank had data or
+    /// learning has stopped.
     virtual bool Update(std::unordered_map<Parameter, NDArrayViewPtr>& gradientValues, MinibatchInfo& minibatch) = 0;
 
+    /// Calls the overload above without a loss or a metric. `minibatchSampleCount` counts this rank's samples.
     bool Update(std::unordered_map<Parameter, NDArrayViewPtr>& gradientValues, size_t minibatchSampleCount,
                 bool sweepEnd) override
     {
@@ -40,24 +44,38 @@ public:
 
     using Learner::Update;
 
+    /// Returns the communicator whose ranks train together.
     virtual DistributedCommunicatorPtr GetCommunicator() const { return m_communicator; }
+
+    /// Returns the length of the warm-up in samples, during which every rank trains on the whole minibatch.
     virtual size_t ParallelizationAfter() { return m_distributeAfterSamples; }
 
-    /// What a training session multiplies its minibatch size by.
+    /// Returns the factor by which a training session multiplies its minibatch size. Block momentum returns the number
+    /// of ranks.
     virtual size_t MinibatchSizeScaleFactor() { return 1; }
 
-    /// For a learner whose updates leave the loss and the metric local: sums those of a summary over the workers.
+    /// Lets a learner whose updates keep the loss and the metric local combine them over the ranks, in place. The
+    /// trainer calls it before each training summary.
     virtual void DoAggregateMetricsIfNeeded(NDArrayViewPtr& /*loss*/, NDArrayViewPtr& /*metric*/) {}
 
-    /// Of a trainer's learners, the one whose loss, metric and counts it reports. By default that is the first.
+    /// Makes this the learner whose loss, metric and counts a trainer with several learners reports. Without this call,
+    /// the trainer uses its first learner.
     void SetAsMetricAggregator() { m_metricAggregator = true; }
+
+    /// Returns whether SetAsMetricAggregator has been called, which a trainer does for its only learner.
     bool IsMetricAggregator() const { return m_metricAggregator; }
 
+    /// Gives the local learner a schedule that starts now. Make the same call on every rank.
     void ResetLearningRate(const LearningRateSchedule& schedule) override { m_learner->ResetLearningRate(schedule); }
+
+    /// Returns the local learner's current learning rate.
     double LearningRate() const override { return m_learner->LearningRate(); }
+
+    /// Clears the local learner's optimizer state. Make the same call on every rank.
     void ResetSmoothedGradients() override { m_learner->ResetSmoothedGradients(); }
 
 protected:
+    /// Wraps `learner`. Throws std::invalid_argument if a pointer is null or `learner` is already distributed.
     DistributedLearner(DistributedCommunicatorPtr communicator, LearnerPtr learner, size_t distributeAfterSamples);
 
     const LearnerPtr m_learner;
@@ -66,20 +84,24 @@ protected:
     bool m_metricAggregator = false;
 };
 
-/// Sums gradients over the workers, which then all make the same update. Before the first step it copies rank 0's
-/// parameters to the others. Until it has seen `distributeAfterSamples` it sums nothing, so give every worker the
-/// whole minibatch.
+/// Creates a learner that sums (all-reduces) the gradients over the ranks, so that every rank makes the same update
+/// with `learner`. The first step copies rank 0's parameters to the other ranks. Nothing is summed until
+/// `distributeAfterSamples` samples have been seen, so give every rank the whole minibatch until then. Setting
+/// `useAsyncBufferedParameterUpdate` throws, because it is not supported.
 CNTK_API DistributedLearnerPtr CreateDataParallelDistributedLearner(DistributedCommunicatorPtr communicator,
                                                                     LearnerPtr learner, size_t distributeAfterSamples,
                                                                     bool useAsyncBufferedParameterUpdate = false);
 
-/// Also sums in a few bits an element. A view is taken as a matrix whose columns run along its first axis. Each worker
-/// rounds every column, and the worker that owns the column's stripe adds these up and rounds the sum again.
+/// A communicator that can also sum tensors while sending only a few bits for each element. A tensor is treated as a
+/// matrix whose columns run along its first axis, and the columns are divided into one stripe for each rank. Every rank
+/// quantizes all columns, and the owner of each stripe adds them up and quantizes the sum.
 class CNTK_API QuantizedDistributedCommunicator : public DistributedCommunicator
 {
 public:
-    /// The residues are what the two roundings lost in the previous call, and are added back. Residues that are absent
-    /// or null count as zeros, and results that are absent or null are made.
+    /// Sums `inValues` over the ranks into `aggregatedOutputs`. Every rank must call it, and every rank gets the
+    /// result, whatever `sendToWorkers` says. The residues are the errors of the two quantizations: pass the new
+    /// residues of one call to the next, which adds them back. Missing or null residues count as zeros, and missing or
+    /// null results are allocated.
     virtual void QuantizedAggregate(const std::vector<NDArrayViewPtr>& inValues,
                                     const std::vector<NDArrayViewPtr>& valueQuantizationResidues,
                                     const std::vector<NDArrayViewPtr>& stripeQuantizationResidues,
@@ -88,6 +110,7 @@ public:
                                     std::vector<NDArrayViewPtr>& newStripeQuantizationResidues,
                                     const std::unordered_set<DistributedWorkerDescriptor>& sendToWorkers) = 0;
 
+    /// Works like QuantizedAggregate, but overwrites the values with their sums and the residues with the new residues.
     virtual void QuantizedAggregateInPlace(std::vector<NDArrayViewPtr>& inValues,
                                            std::vector<NDArrayViewPtr>& valueQuantizationResidues,
                                            std::vector<NDArrayViewPtr>& stripeQuantizationResidues,
@@ -97,73 +120,85 @@ protected:
     QuantizedDistributedCommunicator() = default;
 };
 
-/// Over the workers of InitializeDistributed. The bits are a power of two, up to the size of an element. One bit is
-/// the sign with `zeroThresholdFor1Bit`, and else tells the side of the column's mean. Without
-/// `useQuantizationForSelfStripe`, a worker's own term of its stripe is not rounded.
+/// Joins the job as InitializeDistributed does, and returns a quantizing communicator over all ranks.
+/// `numQuantizationBits` must be a power of two, and at most the bits of an element. A single bit gives an element's
+/// sign with `zeroThresholdFor1Bit`, and otherwise says whether the element is above its column's mean. Without
+/// `useQuantizationForSelfStripe`, a rank's contribution to its own stripe is not quantized.
 CNTK_API QuantizedDistributedCommunicatorPtr QuantizedMPICommunicator(bool zeroThresholdFor1Bit,
                                                                       bool useQuantizationForSelfStripe,
                                                                       size_t numQuantizationBits);
 
-/// The data-parallel learner with quantized sums: at one bit, 1-bit SGD. Saving a checkpoint clears the residues.
+/// Works like CreateDataParallelDistributedLearner, but quantizes the gradients; with one bit, this is 1-bit SGD.
+/// Saving a checkpoint clears the residues.
 CNTK_API DistributedLearnerPtr CreateQuantizedDataParallelDistributedLearner(
     QuantizedDistributedCommunicatorPtr communicator, LearnerPtr learner, size_t distributeAfterSamples,
     bool useAsyncBufferedParameterUpdate = false);
 
-/// Each worker trains alone on its part of `blockSize` samples. Then the sum of their changes, times
-/// `blockLearningRate`, goes through a momentum that falls to 1/e in `blockMomentumAsTimeConstant` samples. A constant
-/// of 0 and a rate of 1 / workers is plain model averaging.
+/// Creates a learner with which each rank trains alone on its share of a block of `blockSize` samples, after which the
+/// ranks merge their models. A merge multiplies the sum of the ranks' changes by `blockLearningRate`, and filters it
+/// with a momentum that fades to 1/e in `blockMomentumAsTimeConstant` samples. A time constant of 0 with a rate of 1 /
+/// ranks is plain model averaging. `useNestrovMomentum` selects Nesterov's form of that momentum, and
+/// `resetSGDMomentumAfterAggregation` clears the state of `learner` at each merge. The first `distributeAfterSamples`
+/// samples are a warm-up, in which every rank must get the whole minibatch.
 ///
-/// Unless a session or a reader's last minibatch ends the training, end it with an empty map of arguments, or
-/// Update(0), on every worker: that call waits for the others, merges the last block and returns false. Saving a
-/// checkpoint merges too.
+/// Training must end with a merge. A training session or a built-in reader's last minibatch ensures that. Otherwise,
+/// call TrainMinibatch with an empty map, or Update(0), on every rank: that call waits for the other ranks, merges the
+/// last block and returns false. Saving a checkpoint also merges.
 CNTK_API DistributedLearnerPtr CreateBlockMomentumDistributedLearner(
     DistributedCommunicatorPtr communicator, LearnerPtr learner, size_t distributeAfterSamples, size_t blockSize,
     double blockMomentumAsTimeConstant, bool useNestrovMomentum = true, bool resetSGDMomentumAfterAggregation = true,
     double blockLearningRate = 1.0);
 
-/// With a momentum of 1 - 1 / workers for a block.
+/// Works like the overload above, with a momentum of 1 - 1 / ranks for each block.
 CNTK_API DistributedLearnerPtr CreateBlockMomentumDistributedLearner(DistributedCommunicatorPtr communicator,
                                                                      LearnerPtr learner, size_t distributeAfterSamples,
                                                                      size_t blockSize, bool useNestrovMomentum = true,
                                                                      bool resetSGDMomentumAfterAggregation = true,
                                                                      double blockLearningRate = 1.0);
 
+/// How the gradients of ranks with different numbers of samples are weighted.
 enum class GradientAveraging
 {
     BySamples, ///< Every sample weighs the same, as in one process.
-    ByWorkers, ///< The mean gradient of every worker that has samples weighs the same.
+    ByWorkers, ///< The mean gradient of every rank that has samples weighs the same.
 };
 
+/// The form in which gradients are sent between ranks.
 enum class GradientCompression
 {
-    None,
-    BFloat16, ///< Gradients are rounded to 8 significant bits for the way. The workers still get identical sums.
+    None,     ///< Gradients are sent in their own precision.
+    BFloat16, ///< Gradients are rounded to 8 significant bits. All ranks still get identical sums.
 };
 
+/// The options of DataParallelDistributedLearner. Give every rank the same options.
 struct DataParallelOptions
 {
+    /// How the ranks' gradients are weighted. The choices agree when all shares have the same size.
     GradientAveraging averaging = GradientAveraging::BySamples;
 
-    /// The longest wait for the other workers. Zero means LOCKSTEP_TIMEOUT seconds or, if that is unset, 30 minutes.
+    /// The longest wait for the other ranks. Zero means LOCKSTEP_TIMEOUT seconds or, if that is unset, 30 minutes.
     std::chrono::duration<double> timeout{0};
 
-    /// Each worker keeps only its share of a built-in learner's state, and updates only that share of the weights.
-    /// The numbers and the checkpoints are the same, but all workers must call CreateCheckpoint together.
+    /// If true, each rank keeps only its shard of a built-in learner's state, and updates only that shard of the
+    /// weights. The results and the checkpoints are the same, but all ranks must call CreateCheckpoint together.
     bool shardUpdate = false;
 
+    /// The form in which gradients are sent. The weights and the learner's state keep their precision.
     GradientCompression compression = GradientCompression::None;
 
-    /// Batch normalization takes its statistics over the samples of all workers, as it does in one process.
+    /// If true, batch normalization takes its statistics over the samples of all ranks, as it would in one process.
     bool synchronizeBatchNormalization = false;
 };
 
 namespace Learners
 {
-/// CreateDataParallelDistributedLearner over the workers of InitializeDistributed.
+/// Joins the job as InitializeDistributed does, and wraps `learner` so that each update uses the gradients summed over
+/// all ranks. The first step copies rank 0's parameters to the other ranks. Every rank must take part in every step.
 CNTK_API DistributedLearnerPtr DataParallelDistributedLearner(const LearnerPtr& learner,
                                                               const DataParallelOptions& options = {});
 
-/// The same with a warm-up, and over `communicator` unless that is null.
+/// Works like the overload above, but over the ranks of `communicator` unless that is null. Nothing is summed until
+/// `distributeAfterSamples` samples have been seen, so give every rank the whole minibatch until then.
 CNTK_API DistributedLearnerPtr DataParallelDistributedLearner(const LearnerPtr& learner,
                                                               const DataParallelOptions& options,
                                                               size_t distributeAfterSamples,

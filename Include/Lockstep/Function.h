@@ -11,10 +11,11 @@ struct Loop;
 
 namespace CNTK
 {
-/// What Forward keeps for Backward.
+/// Holds what a call of Function::Forward keeps for the matching Backward.
 class CNTK_API BackPropState : public std::enable_shared_from_this<BackPropState>
 {
 public:
+    /// Creates the state that a user-defined function's Forward returns, with any values that its Backward will need.
     BackPropState(const FunctionPtr& function, const DeviceDescriptor& computeDevice,
                   const std::unordered_map<Variable, ValuePtr>& forwardPropValuesToSave = {})
         : m_function(function), m_forwardComputeDevice(computeDevice), m_savedForwardPropValues(forwardPropValuesToSave)
@@ -23,8 +24,13 @@ public:
 
     virtual ~BackPropState() = default;
 
+    /// Returns the function whose Forward created this state.
     FunctionPtr Function() const { return m_function; }
+
+    /// Returns the device on which Forward ran.
     DeviceDescriptor Device() const { return m_forwardComputeDevice; }
+
+    /// Returns the values given to the constructor.
     const std::unordered_map<Variable, ValuePtr>& SavedForwardPropValues() const { return m_savedForwardPropValues; }
 
 protected:
@@ -33,33 +39,36 @@ protected:
     std::unordered_map<Variable, ValuePtr> m_savedForwardPropValues;
 };
 
+/// The file format of a model.
 enum class ModelFormat
 {
-    CNTKv2,
-    ONNX, ///< Out of scope: it throws.
+    CNTKv2, ///< CNTK's protobuf format. Loading also accepts V1 models.
+    ONNX,   ///< Is not supported: saving and loading throw std::logic_error.
 };
 
-/// What a clone does with parameters and constants.
+/// What Function::Clone does with parameters and constants.
 enum class ParameterCloningMethod
 {
-    Share,
-    Clone,
-    Freeze, ///< Copies them as constants.
-    Invalid,
+    Share,   ///< The clone uses the same variables as the original.
+    Clone,   ///< The clone gets independent copies.
+    Freeze,  ///< The clone gets copies as constants, which cannot be trained.
+    Invalid, ///< Makes Clone throw.
 };
 
-/// Makes a program's own function again from its operands, its name and what its Serialize returned.
+/// Recreates a user-defined function from its operands, its name and the dictionary that its Serialize returned.
 using UDFDeserializeCallback =
     std::function<FunctionPtr(const std::vector<Variable>&, const std::wstring&, const Dictionary&)>;
 using UDFDeserializeCallbackPtr = std::shared_ptr<UDFDeserializeCallback>;
 
-/// Operators return a composite, whose RootFunction() is the primitive that they added. Several threads may run a
-/// graph, or clones that share its parameters, at once, as long as none changes it.
+/// A single node of a graph (a primitive) or a whole graph (a composite). Operators return a composite, whose
+/// RootFunction() is the primitive that they added. Several threads may run a graph, or clones that share its
+/// parameters, at once, as long as no thread changes it.
 ///
-/// For an operator of your own, override InferOutputs, the protected Forward and, for gradients, Backward.
+/// To define your own operator, override InferOutputs, the protected Forward and, for gradients, Backward.
 class CNTK_API Function : public std::enable_shared_from_this<Function>, public IDictionarySerializable
 {
 public:
+    /// The most outputs that a function in a model file may have.
     static const int MaxNumOutputs = 64;
 
     Function(const Function&) = delete;
@@ -68,15 +77,19 @@ public:
 
     // Running.
 
-    /// Computes the variables that are the keys of `outputs`: into the given Value, or into a new one where it is null.
-    /// Naming outputs to retain turns on training behaviour, such as dropout, and returns the state for Backward.
+    /// Computes the variables that are the keys of `outputs`, given a value in `arguments` for each input that they
+    /// depend on. Each result is written into the Value in the map, or into a new Value where the entry is null.
+    ///
+    /// If `outputsToRetainBackwardStateFor` names any outputs, the graph runs in training mode (with dropout, for
+    /// example) and the state for Backward is returned; otherwise the result is null. Backward cannot compute gradients
+    /// for the variables in `inputsToExcludeGradientsFor`.
     BackPropStatePtr Forward(const std::unordered_map<Variable, ValuePtr>& arguments,
                              std::unordered_map<Variable, ValuePtr>& outputs,
                              const DeviceDescriptor& computeDevice = DeviceDescriptor::UseDefaultDevice(),
                              const std::unordered_set<Variable>& outputsToRetainBackwardStateFor = {},
                              const std::unordered_set<Variable>& inputsToExcludeGradientsFor = {});
 
-    // So that `Forward({}, ...)` is not taken for the protected overload.
+    /// Is the same as the overload above. It exists so that `Forward({}, ...)` does not select the protected overload.
     BackPropStatePtr Forward(std::initializer_list<std::pair<const Variable, ValuePtr>> arguments,
                              std::unordered_map<Variable, ValuePtr>& outputs,
                              const DeviceDescriptor& computeDevice = DeviceDescriptor::UseDefaultDevice(),
@@ -87,17 +100,21 @@ public:
                        outputsToRetainBackwardStateFor, inputsToExcludeGradientsFor);
     }
 
-    /// Turns gradients of the retained outputs into gradients of inputs and parameters, which are filled like outputs.
+    /// Back-propagates `rootGradientValues`, the gradients of the outputs that Forward retained, to the inputs and
+    /// parameters that are keys of the last map. That map is filled as Forward fills `outputs`. `state` must come from
+    /// this function's Forward, and the parameters must not have changed since; otherwise the call throws.
     virtual void Backward(const BackPropStatePtr& state,
                           const std::unordered_map<Variable, ValuePtr>& rootGradientValues,
                           std::unordered_map<Variable, ValuePtr>& backPropagatedGradientValuesForInputs);
 
-    /// Forward for inference.
+    /// Runs Forward in inference mode, keeping no state for Backward.
     void Evaluate(const std::unordered_map<Variable, ValuePtr>& arguments,
                   std::unordered_map<Variable, ValuePtr>& outputs,
                   const DeviceDescriptor& computeDevice = DeviceDescriptor::UseDefaultDevice());
 
-    /// Forward and Backward, for the sum of all elements of `gradientRoot`, or else of the only output.
+    /// Runs Forward and Backward to differentiate the sum of all elements of `gradientRoot`, or of the only output. The
+    /// keys of `gradients` are the variables to differentiate by, and those of `outputsToEvaluate` are further
+    /// variables to compute. Both maps are filled as Forward fills `outputs`.
     void Gradients(const std::unordered_map<Variable, ValuePtr>& arguments, const Variable& gradientRoot,
                    std::unordered_map<Variable, ValuePtr>& gradients,
                    std::unordered_map<Variable, ValuePtr>& outputsToEvaluate,
@@ -110,84 +127,131 @@ public:
                    std::unordered_map<Variable, ValuePtr>& gradients,
                    const DeviceDescriptor& computeDevice = DeviceDescriptor::UseDefaultDevice());
 
-    /// Prints nothing, as in CNTK while node timing is off.
+    /// Prints nothing. Operators are fused, so they have no individual timings.
     virtual void PrintNodeTiming() {}
 
     // Inspecting.
 
+    /// Returns the name of the operator, such as "Plus". A user-defined function must override it to be saved and
+    /// loaded.
     virtual const std::wstring& OpName() const;
+
+    /// Returns the name that the program gave this function, which may be empty and need not be unique.
     const std::wstring& Name() const { return m_name; }
+
+    /// Returns the identifier that was generated for this function, or loaded with it.
     const std::wstring& Uid() const { return m_uid; }
+
+    /// Returns the operator's settings, such as an axis or a dropout rate.
     const Dictionary& Attributes() const { return m_attributes; }
+
+    /// Describes the operator, arguments and outputs. With `doNotInferOutputs`, outputs not yet inferred show as
+    /// "Unknown".
     std::wstring AsString(bool doNotInferOutputs = true) const;
 
+    /// Returns the primitive that computes a composite's outputs. A primitive returns itself.
     FunctionPtr RootFunction() const;
+
+    /// Returns whether this is a whole graph.
     bool IsComposite() const { return m_rootFunction != nullptr; }
+
+    /// Returns whether this is a single node, which may be a block or a user-defined function.
     bool IsPrimitive() const { return !IsComposite(); }
 
-    /// A block is a primitive with a graph inside, whose placeholders stand for some of the block's operands.
+    /// Returns whether this is a block: a primitive with a graph inside. For the result of AsBlock, ask its
+    /// RootFunction().
     bool IsBlock() const;
+
+    /// Returns the root of the graph inside a block. Throws std::invalid_argument if this is not a block.
     FunctionPtr BlockRoot() const;
+
+    /// Pairs each placeholder inside a block with the operand that it stands for. Throws if this is not a block.
     std::vector<std::pair<Variable, Variable>> BlockArgumentsMapping() const;
 
-    /// The operands of a primitive, or the leaves of a composite. Python's order swaps those of products and gathers.
+    /// Returns the operands of a primitive, or all leaves of a composite: inputs, placeholders, parameters and
+    /// constants. `pythonOperandOrder` swaps the two operands of matrix products and gathers, as CNTK's Python API
+    /// does.
     std::vector<Variable> Inputs(bool pythonOperandOrder = false) const;
+
+    /// Returns the distinct Inputs(rowMajor) that are neither parameters nor constants, and so must be given values.
     std::vector<Variable> Arguments(bool rowMajor = false) const;
+
+    /// Returns the distinct placeholders among Inputs().
     std::vector<Variable> Placeholders() const;
+
+    /// Returns the distinct parameters among Inputs(), for example to give them to a learner.
     std::vector<Parameter> Parameters() const;
+
+    /// Returns the distinct constants among Inputs().
     std::vector<Constant> Constants() const;
 
+    /// Returns the variables that this function computes. Each of them keeps the graph alive.
     std::vector<Variable> Outputs() const;
 
-    /// Throws unless there is exactly one.
+    /// Returns the only output. Throws std::runtime_error if there are several.
     Variable Output() const;
 
-    /// Calls `functor` once with each primitive, from the root on.
+    /// Calls `functor(const FunctionPtr&)` once for each primitive, depth first from the root. The graphs inside blocks
+    /// are visited only with `traverseInsideBlockFunction`.
     template <typename FunctionType>
     void PreorderTraverse(const FunctionType& functor, bool traverseInsideBlockFunction = false)
     {
         PreorderTraverseFunctions(RootFunction(), std::cref(functor), traverseInsideBlockFunction);
     }
 
-    /// Null if no primitive has the name. Throws if several have.
+    /// Returns the primitive with this name, or null if there is none. Throws std::runtime_error if there are several.
     FunctionPtr FindByName(const std::wstring& name, bool nestedSearchInsideBlockFunction = false);
+
+    /// Returns all primitives with this name, in the order of PreorderTraverse.
     std::vector<FunctionPtr> FindAllWithName(const std::wstring& name, bool nestedSearchInsideBlockFunction = false);
 
     // Changing.
 
-    /// Throws if there already is a name.
+    /// Names an unnamed function. Throws std::invalid_argument if it has a name, unless renaming has been allowed.
     void SetName(const std::wstring& name);
 
-    /// Sets the root's "dropoutRate" or "rngSeed". The next run compiles the graph again.
+    /// Sets the root's "dropoutRate" or "rngSeed", and throws std::logic_error for any other name. The next run
+    /// compiles the graph again.
     void SetAttribute(const std::wstring& name, const DictionaryValue& value);
 
-    /// For the program's own notes. They are cloned and saved with a primitive.
+    /// Returns a dictionary for the program's own data. A primitive's dictionary is cloned and saved with it.
     Dictionary& GetCustomAttributes();
+
+    /// Empties the dictionary that GetCustomAttributes returns.
     void ResetCustomAttributes();
 
-    /// These change the graph in place, and return it. If they throw, it is as it was.
+    /// Replaces each key, which must be a placeholder of this graph, with its value, and infers the shapes again.
+    /// Changes the graph in place and returns it. If the call throws, the graph is unchanged.
     FunctionPtr ReplacePlaceholders(const std::unordered_map<Variable, Variable>& placeholderReplacements);
+
+    /// Works like ReplacePlaceholders for a graph with exactly one placeholder.
     FunctionPtr ReplacePlaceholder(const Variable& placeholderReplacement);
 
     // Copying.
 
-    /// A copy of the graph with inputs of its own, in which the keys of `replacements` have become their values.
+    /// Returns a copy of a composite in which each key of `replacements` is replaced by its value. The copy has new
+    /// input variables, so look them up with its Arguments().
     FunctionPtr Clone(ParameterCloningMethod parameterCloneMethod = ParameterCloningMethod::Clone,
                       const std::unordered_map<Variable, Variable>& replacements = {}) const;
 
-    /// A copy in which every block has been replaced by what is inside.
+    /// Returns a copy of a composite in which every block is replaced by the graph inside it.
     FunctionPtr CloneFlattened(ParameterCloningMethod parameterCloneMethod = ParameterCloningMethod::Share) const;
 
-    /// The same primitive on other operands. A function of your own must override it to be cloned.
+    /// Returns the same primitive applied to other operands. A user-defined function must override it to be cloned.
     virtual FunctionPtr Clone(const std::vector<Variable>& clonedInputs);
 
     // Storing, in CNTK's V2 format.
 
-    /// Makes missing folders. The file is replaced in one step, so a failure leaves the old one.
+    /// Writes the graph and its values to a file, creating missing folders. The file is replaced atomically, so a
+    /// failure leaves the old one. No other rank is involved, and `useExternalFilesToStoreParameters` is ignored.
     void Save(const std::wstring& filepath, ModelFormat format = ModelFormat::CNTKv2,
               bool useExternalFilesToStoreParameters = false);
+
+    /// Replaces the contents of `vectorBuf` with the bytes of the model file.
     void Save(std::vector<unsigned char>& vectorBuf);
 
+    /// Reads a model in CNTK's V2 or V1 format from a file, a buffer or a stream, and puts its values on
+    /// `computeDevice`. Throws if the model is malformed, or has a user-defined function that is not registered.
     static FunctionPtr Load(const std::wstring& filepath,
                             const DeviceDescriptor& computeDevice = DeviceDescriptor::UseDefaultDevice(),
                             ModelFormat format = ModelFormat::CNTKv2);
@@ -196,66 +260,98 @@ public:
     static FunctionPtr Load(std::istream& inputStream,
                             const DeviceDescriptor& computeDevice = DeviceDescriptor::UseDefaultDevice());
 
-    /// These copy the values and seeds of a saved graph into this one. If their leaves or outputs differ, they throw
-    /// and change nothing.
+    /// Copies the values and random seeds of a saved model into this graph. If the leaves or outputs of the two graphs
+    /// differ, it throws and changes nothing.
     void Restore(const std::wstring& filepath);
+
+    /// Works like Restore, from a dictionary that Serialize returned.
     virtual void RestoreFromCheckpoint(const Dictionary& dictionary);
 
-    /// A composite gives its whole graph. A function of your own gives its state, by default its attributes.
+    /// Returns a composite's whole graph with its values. A user-defined function returns the state to save with it,
+    /// which by default is its attributes.
     Dictionary Serialize() const override { return Attributes(); }
+
+    /// Returns the version of the format that Serialize writes.
     size_t CurrentVersion() const override;
+
+    /// Rebuilds a graph from what a composite's Serialize returned, with copies of the values on `device`.
     static FunctionPtr Deserialize(const Dictionary& dictionary,
                                    const DeviceDescriptor& device = DeviceDescriptor::UseDefaultDevice());
 
-    /// The names of CNTK 2.0's previews.
+    /// Is the name that CNTK 2.0's previews had for Save.
     void SaveModel(const std::wstring& filepath) { Save(filepath); }
+
+    /// Is the name that CNTK 2.0's previews had for Restore.
     void RestoreModel(const std::wstring& filepath) { Restore(filepath); }
+
+    /// Is the name that CNTK 2.0's previews had for Load.
     template <typename... Source>
     static FunctionPtr LoadModel(Source&&... source)
     {
         return Load(std::forward<Source>(source)...);
     }
 
-    // Functions of your own. A model can only name those that the program has registered, in either way.
+    // User-defined functions. A model can be loaded only if the program has registered each one that it uses.
 
+    /// Tells Load how to recreate the functions whose OpName() is `uniqueOpName`. Throws if the name is already
+    /// registered.
     static void RegisterUDFDeserializeCallback(const std::wstring& uniqueOpName,
                                                const UDFDeserializeCallback& deserializer);
+
+    /// Returns the callback registered under this name, or null if there is none.
     static UDFDeserializeCallbackPtr GetUDFDeserializeCallback(const std::wstring& uniqueOpName);
 
-    /// The library `moduleName`.so must export
+    /// Loads the library `moduleName`.so and registers its factory for NativeUserFunction and Load. Throws if the
+    /// factory is not found or `uniqueOpId` is already registered. The factory must return a new object, and be
+    /// declared as
+    ///
     /// `extern "C" Function* factoryMethodName(const Variable*, size_t, const Dictionary*, const wchar_t* name)`.
     static void RegisterNativeUserFunction(const std::wstring& uniqueOpId, const std::wstring& moduleName,
                                            const std::wstring& factoryMethodName);
+
+    /// Applies the function registered as `opId` to `operands`, passing `functionConfig` to its factory. Throws
+    /// std::invalid_argument if `opId` is not registered.
     static FunctionPtr NativeUserFunction(const std::wstring& opId, const std::vector<Variable>& operands,
                                           const Dictionary& functionConfig,
                                           const std::wstring& userFunctionInstanceName = L"");
 
 protected:
+    /// Starts a user-defined function with the operands `inputs`. `functionConfig` becomes its Attributes().
     Function(const std::vector<Variable>& inputs, const Dictionary& functionConfig, const std::wstring& name = L"");
     Function(const std::vector<Variable>& inputs, const std::wstring& name = L"");
 
-    /// Adds an OutputVariable for each output. It runs again when placeholders are replaced.
+    /// Must append an OutputVariable to `outputs` for each output. It is called again when placeholders are replaced.
     virtual void InferOutputs(std::vector<Variable>& outputs) = 0;
 
-    /// Gives each key of `outputs` its Value. What it returns is passed to Backward.
+    /// Must give each key of `outputs` its Value, computed from `inputValues`, which are in the order of the operands.
+    /// The returned state is passed to Backward.
     virtual BackPropStatePtr Forward(const std::vector<ValuePtr>& inputValues,
                                      std::unordered_map<Variable, ValuePtr>& outputs,
                                      const DeviceDescriptor& computeDevice = DeviceDescriptor::UseDefaultDevice(),
                                      const std::unordered_set<Variable>& outputsToRetainBackwardStateFor = {}) = 0;
 
+    /// Is called on each primitive of a graph after ReplacePlaceholders has changed the graph. The default does
+    /// nothing.
     virtual void OnPlaceholdersReplaced(const std::unordered_map<Variable, Variable>& placeholderReplacements,
                                         std::unordered_set<Variable>& replacedPlaceholders);
 
-    /// Saved with the function, for CNTK to load it by. By default, what RegisterNativeUserFunction was given.
+    /// Returns the library name that is saved for CNTK to load this function from. By default, it is the registered
+    /// one.
     virtual std::wstring ModuleName() const;
+
+    /// Returns the factory name that is saved together with ModuleName(). By default, it is the registered one.
     virtual std::wstring DeserializeMethodName() const;
 
+    /// Returns whether `var` is neither a parameter nor a constant.
     static bool IsArgument(const Variable& var) { return !var.IsParameter() && !var.IsConstant(); }
+
+    /// Works like PreorderTraverse, starting at `rootFunction`.
     static void PreorderTraverseFunctions(const FunctionPtr& rootFunction,
                                           const std::function<void(const FunctionPtr&)>& functor,
                                           bool traverseInsideBlockFunction = false);
 
-    /// The outputs, without a hold on this function.
+    /// Returns the stored outputs, inferring them first if necessary. Unlike Outputs(), they do not keep this function
+    /// alive.
     std::vector<Variable>& RawOutputs() const;
 
 private:
@@ -276,38 +372,47 @@ private:
     std::weak_ptr<lockstep::Loop> m_loop;
 };
 
-/// The whole graph that ends in `rootFunction`.
+/// Returns the whole graph that ends in `rootFunction`. A composite is returned as it is, without taking `name`.
 CNTK_API FunctionPtr AsComposite(const FunctionPtr& rootFunction, const std::wstring& name = L"");
 
-/// A function whose outputs are `operands`.
+/// Returns a function whose outputs are `operands`, so that several graphs can be run or saved as one.
 CNTK_API FunctionPtr Combine(const std::vector<Variable>& operands, const std::wstring& name = L"");
 
-/// Wraps a graph as one primitive. Each of its arguments must be a placeholder, which `argumentsMap` pairs with an
-/// operand. The graph belongs to the block from then on.
+/// Wraps a graph as one primitive whose OpName() is `blockOpName`. Each argument of the graph must be a placeholder,
+/// which `argumentsMap` pairs with the operand that it stands for. The block takes over the graph and changes it.
 CNTK_API FunctionPtr AsBlock(FunctionPtr&& composite, const std::vector<std::pair<Variable, Variable>>& argumentsMap,
                              const std::wstring& blockOpName, const std::wstring& blockName = L"");
 CNTK_API FunctionPtr AsBlock(FunctionPtr&& composite, const std::vector<std::pair<Variable, Variable>>& argumentsMap,
                              Dictionary&& attributes, const std::wstring& blockOpName, const std::wstring& blockName);
 
-/// The operand under another name.
+/// Returns the operand unchanged, under another name.
 CNTK_API FunctionPtr Alias(const Variable& operand, const std::wstring& name = L"");
 
-/// Gives `operand`, and stores it in the parameter or constant `ref` once the pass, with its Backward, is over.
+/// Gives `operand`, and stores it in the parameter or constant `ref` after the pass, including its Backward, has ended.
+/// Both must have the same shape and no dynamic axes.
 CNTK_API FunctionPtr Assign(const Variable& ref, const Variable& operand, const std::wstring& name = L"");
 
-/// The last static axis becomes the batch axis, and the other way round. Each minibatch size is compiled separately.
+/// Turns the last static axis of an operand without dynamic axes into the batch axis.
 CNTK_API FunctionPtr ToBatch(const Variable& operand, const std::wstring& name = L"");
+
+/// Turns the batch axis into a last static axis with a free dimension. The operand must not have a sequence axis. The
+/// graph is compiled separately for each minibatch size.
 CNTK_API FunctionPtr UnpackBatch(const Variable& operand, const std::wstring& name = L"");
 
 namespace Internal
 {
+/// Returns whether Function::RegisterNativeUserFunction has registered this name.
 CNTK_API bool IsNativeUserFunctionRegistered(const std::wstring& uniqueOpName);
 
-/// Whether two graphs have the same operators, names, shapes and wiring.
+/// Returns whether two graphs have the same operators, attributes, names, shapes and connections. Values are not
+/// compared.
 CNTK_API bool AreEquivalent(const FunctionPtr& f1, const FunctionPtr& f2);
+
+/// Returns whether two variables have the same kind, name, type, shape and kinds of dynamic axes. With the flag, a
+/// parameter may match a constant.
 CNTK_API bool AreEquivalent(const Variable& v1, const Variable& v2, bool allowParameterAndConstantsEquivalence = false);
 
-/// Not supported yet.
+/// Always throws, because saving in CNTK's V1 format is not supported.
 CNTK_API void SaveAsLegacyModel(const FunctionPtr& rootFunction, const std::wstring& modelFile);
 } // namespace Internal
 } // namespace CNTK

@@ -6,19 +6,22 @@
 
 namespace CNTK
 {
+/// Describes one of a source's streams, such as the features or the labels.
 struct StreamInformation
 {
-    std::wstring m_name;
-    size_t m_id = 0;
-    StorageFormat m_storageFormat = StorageFormat::Dense;
-    DataType m_elementType = DataType::Unknown;
-    NDShape m_sampleLayout = NDShape::Unknown();
-    bool m_definesMbSize = false;
-    bool m_isBinary = false; ///< Only lattices would be, which are out of scope.
+    std::wstring m_name; ///< The name that the program declared, not the alias in the file.
+    size_t m_id = 0;     ///< Distinguishes the streams of one source.
+    StorageFormat m_storageFormat = StorageFormat::Dense; ///< Whether the values are dense or sparse.
+    DataType m_elementType = DataType::Unknown;           ///< The element type of the values.
+    NDShape m_sampleLayout = NDShape::Unknown();          ///< The shape of one sample.
+    bool m_definesMbSize = false;                         ///< Whether minibatch sizes count the samples of this stream.
+    bool m_isBinary = false; ///< Is true only for speech lattices, which are not supported.
 
+    /// Returns the name and the sample shape, for messages.
     std::wstring AsString() const { return m_name + L"(" + m_sampleLayout.AsString() + L")"; }
 };
 
+/// Compares the id, name, storage format, element type and sample shape.
 inline bool operator==(const StreamInformation& left, const StreamInformation& right)
 {
     return left.m_id == right.m_id && left.m_name == right.m_name && left.m_storageFormat == right.m_storageFormat &&
@@ -26,6 +29,7 @@ inline bool operator==(const StreamInformation& left, const StreamInformation& r
 }
 } // namespace CNTK
 
+/// Lets a stream be the key of an unordered container.
 template <>
 struct std::hash<CNTK::StreamInformation>
 {
@@ -34,32 +38,39 @@ struct std::hash<CNTK::StreamInformation>
 
 namespace CNTK
 {
-/// One stream of a minibatch. In a worker's share without samples, `data` is null.
+/// One stream's data in a minibatch.
 struct MinibatchData
 {
+    /// Creates an entry without data.
     MinibatchData() = default;
+
+    /// Wraps a value and leaves both counts at 0.
     MinibatchData(ValuePtr value) : data(std::move(value)) {}
+
+    /// Wraps a value in which every sequence has one sample.
     MinibatchData(ValuePtr value, size_t numSamples, bool isSweepEnd = false)
         : MinibatchData(std::move(value), numSamples, numSamples, isSweepEnd)
     {
     }
 
+    /// Wraps a value with `numSamples` samples in all, spread over `numSequences` sequences.
     MinibatchData(ValuePtr value, size_t numSequences, size_t numSamples, bool isSweepEnd)
         : data(std::move(value)), numberOfSequences(numSequences), numberOfSamples(numSamples), sweepEnd(isSweepEnd)
     {
     }
 
+    /// Returns a description of the value and the counts, for messages.
     std::wstring AsString() const
     {
         return L"MinibatchData(data=" + (data ? data->AsString() : L"null") + L", samples=" +
                std::to_wstring(numberOfSamples) + L", seqs=" + std::to_wstring(numberOfSequences) + L")";
     }
 
-    ValuePtr data;
-    size_t numberOfSequences = 0;
-    size_t numberOfSamples = 0;
+    ValuePtr data;                ///< Is null if this rank's share has no samples.
+    size_t numberOfSequences = 0; ///< The number of sequences in `data`.
+    size_t numberOfSamples = 0;   ///< The number of samples in `data`, without padding.
 
-    /// Whether the whole minibatch, on any worker, holds the last sample of a sweep.
+    /// Whether the minibatch holds the last sample of a sweep, in this rank's share or in another's.
     bool sweepEnd = false;
 
 private:
@@ -68,35 +79,48 @@ private:
     std::shared_ptr<const lockstep::SampleOrigin> m_origin; // Set by a reader, even for an empty share.
 };
 
+/// Delivers the minibatches of a data set. A subclass must override StreamInfos and GetNextMinibatch and, for a session
+/// to resume, the two checkpoint functions.
 class CNTK_API MinibatchSource : public std::enable_shared_from_this<MinibatchSource>
 {
 public:
+    /// As a limit on samples or sweeps, repeats the data without end.
     static const size_t InfinitelyRepeat;
+
+    /// As a limit on samples, delivers the data once.
     static const size_t FullDataSweep;
+
+    /// The default shuffling window, which is 128 chunks. A CTF chunk is 32 MiB by default.
     static const size_t DefaultRandomizationWindowInChunks;
 
     MinibatchSource(const MinibatchSource&) = delete;
     MinibatchSource& operator=(const MinibatchSource&) = delete;
     virtual ~MinibatchSource() = default;
 
+    /// Returns all streams of this source.
     virtual const std::unordered_set<StreamInformation>& StreamInfos() = 0;
+
+    /// Returns the stream with this name. Throws std::runtime_error if there is none.
     const StreamInformation& StreamInfo(const std::wstring& streamName);
 
-    /// The only stream with the variable's shape, element type and sparseness.
+    /// Returns the stream that has the variable's shape, element type and sparseness. Throws std::runtime_error unless
+    /// exactly one stream does.
     const StreamInformation& StreamInfo(const Variable& variableToMatch);
 
-    /// One worker's share of the next minibatch. At the end of the data the map is empty, for all workers at once.
-    /// A size of 0 sets no limit, but one of the two must be set.
-    /// The next call overwrites the map, but a Value stays valid for as long as it is held.
+    /// Returns the share of the next minibatch that belongs to `workerRank` out of `numberOfWorkers`. The two sizes
+    /// limit the whole minibatch, over all ranks; 0 means no limit, but one of them must be set. At the end of the data
+    /// the map is empty, on all ranks in the same step. The next call overwrites the map, but each Value stays valid
+    /// while it is held.
     virtual const std::unordered_map<StreamInformation, MinibatchData>& GetNextMinibatch(
         size_t minibatchSizeInSequences, size_t minibatchSizeInSamples, size_t numberOfWorkers, size_t workerRank,
         const DeviceDescriptor& device = DeviceDescriptor::UseDefaultDevice()) = 0;
 
-    /// The whole minibatch or, from a distributed CNTKTextFormatReader, this worker's share.
+    /// Returns the whole next minibatch or, from a distributed CNTKTextFormatReader, this rank's share of it.
     const std::unordered_map<StreamInformation, MinibatchData>& GetNextMinibatch(
         size_t minibatchSizeInSequences, size_t minibatchSizeInSamples,
         const DeviceDescriptor& device = DeviceDescriptor::UseDefaultDevice())
     {
+        /// Works like the overload above, with no limit on the number of sequences.
         return GetNextMinibatch(minibatchSizeInSequences, minibatchSizeInSamples, m_defaultWorkerCount,
                                 m_defaultWorkerRank, device);
     }
@@ -107,10 +131,14 @@ public:
         return GetNextMinibatch(0, minibatchSizeInSamples, device);
     }
 
+    /// Returns whether the source repeats its data without end.
     virtual bool IsInfinite() { return false; }
 
-    /// The state of a built-in source is its position, which is the same on all workers and at any count of them.
+    /// Returns the state for RestoreFromCheckpoint. For a built-in source this is its position, which is the same on
+    /// every rank and can be restored with any number of ranks.
     virtual Dictionary GetCheckpointState() const { return {}; }
+
+    /// Moves the source to a state that GetCheckpointState returned. The base class does nothing.
     virtual void RestoreFromCheckpoint(const Dictionary& /*checkpoint*/) {}
 
 protected:
@@ -123,9 +151,10 @@ private:
     size_t m_defaultWorkerRank = 0;
 };
 
+/// Declares a stream to read from a file.
 struct StreamConfiguration
 {
-    /// The file calls the stream by `streamAlias`, if there is one.
+    /// Sets the fields below from the arguments of the same names.
     StreamConfiguration(const std::wstring& streamName, size_t dim, bool isSparse = false,
                         const std::wstring& streamAlias = L"", bool definesMbSize = false)
         : m_streamName(streamName), m_dim(dim), m_isSparse(isSparse), m_streamAlias(streamAlias),
@@ -133,24 +162,27 @@ struct StreamConfiguration
     {
     }
 
-    std::wstring m_streamName;
-    size_t m_dim;
-    bool m_isSparse;
-    std::wstring m_streamAlias;
-    bool m_definesMbSize;
+    std::wstring m_streamName;  ///< The name by which the program finds the stream.
+    size_t m_dim;               ///< The number of elements in a sample.
+    bool m_isSparse;            ///< Whether the file gives samples as index:value pairs.
+    std::wstring m_streamAlias; ///< The stream's name in the file. If it is empty, the file uses m_streamName.
+    bool m_definesMbSize; ///< Whether minibatch sizes count this stream's samples instead of the longest stream's.
 };
 
-/// Describes a data file.
+/// Describes a data file and the streams to read from it, for MinibatchSourceConfig.
 using Deserializer = Dictionary;
 
+/// Describes a file in CNTK's text format (CTF). The file is not opened until a source is created from it.
 CNTK_API Deserializer CTFDeserializer(const std::wstring& fileName, const std::vector<StreamConfiguration>& streams);
 
 namespace Internal
 {
+/// A value that may be unset. It stands in for std::optional, which C++14 lacks.
 template <typename T>
 class Optional
 {
 public:
+    /// Sets the value.
     Optional& operator=(T value)
     {
         m_value = value;
@@ -158,9 +190,13 @@ public:
         return *this;
     }
 
+    /// Makes the value unset.
     void Reset() { m_isInitialized = false; }
+
+    /// Returns whether a value is set.
     bool IsInitialized() const { return m_isInitialized; }
 
+    /// Returns the value. Throws std::runtime_error if it is unset.
     T Get() const
     {
         if (!m_isInitialized)
@@ -174,68 +210,90 @@ private:
 };
 } // namespace Internal
 
+/// Says what CreateCompositeMinibatchSource reads, in which order, and for how long.
 struct MinibatchSourceConfig
 {
+    /// Reads `sources` without end. With `randomize`, they are shuffled within the default window.
     MinibatchSourceConfig(const std::vector<Deserializer>& sources, bool randomize = true)
         : randomizationWindowInChunks(randomize ? MinibatchSource::DefaultRandomizationWindowInChunks : 0),
           deserializers(sources)
     {
     }
 
-    /// At most one limit may be set.
+    /// The number of samples after which the data ends. Set this or maxSweeps, but not both.
     size_t maxSamples = MinibatchSource::InfinitelyRepeat;
+
+    /// The number of passes over the data after which it ends.
     size_t maxSweeps = MinibatchSource::InfinitelyRepeat;
 
-    /// At most one window may be set. Without one, samples come in the order of the file.
+    /// The number of chunks whose sequences are shuffled together. If both windows are 0, samples come in file order.
     size_t randomizationWindowInChunks;
+
+    /// The shuffling window in samples. To use it, set randomizationWindowInChunks to 0.
     size_t randomizationWindowInSamples = 0;
+
+    /// The seed of the shuffled order, which must be the same on every rank.
     size_t randomizationSeed = 0;
 
+    /// How much the source logs. Error silences its warnings and progress.
     TraceLevel traceLevel = GetTraceLevel();
 
-    /// The first gives the order, and the sequences of the others are matched to it by id.
+    /// The files to read. The first decides the order, and the sequences of the others are matched to it by id.
     std::vector<Deserializer> deserializers;
 
-    /// If it is not 0, sequences come in pieces of at most this many steps, for truncated back-propagation.
+    /// If this is not 0, sequences come in pieces of at most this many steps, for truncated back-propagation.
     size_t truncationLength = 0;
 
-    /// Requires every sequence to have one sample.
+    /// If true, a sequence with more than one sample is an error.
     bool isFrameModeEnabled = false;
 
-    /// Whether a share is parsed on several threads. By default only images are.
+    /// Whether a rank parses its share on several threads. By default, only images are read that way.
     Internal::Optional<bool> isMultithreaded;
 
-    /// How many faulty sequences may be left out, each with a warning.
+    /// The number of malformed sequences that may be skipped, with a warning, before reading fails.
     size_t maxErrors = 0;
 };
 
+/// Creates a source over the configured files. It indexes and checks them first, and throws if a file is malformed or
+/// the settings conflict.
 CNTK_API MinibatchSourcePtr CreateCompositeMinibatchSource(const MinibatchSourceConfig& configuration);
 
-/// `epochSize` is the number of samples to deliver in all.
+/// Creates a source over one CTF file that ends after `epochSize` samples in all. `randomizationWindow` counts chunks,
+/// or samples if `sampleBasedRandomizationWindow` is set.
 CNTK_API MinibatchSourcePtr
 TextFormatMinibatchSource(const std::wstring& dataFilePath, const std::vector<StreamConfiguration>& streamConfigs,
                           size_t epochSize = MinibatchSource::InfinitelyRepeat, bool randomize = true,
                           size_t randomizationWindow = MinibatchSource::DefaultRandomizationWindowInChunks,
                           bool sampleBasedRandomizationWindow = false);
 
+/// The options of CNTKTextFormatReader.
 struct TextFormatReaderOptions
 {
+    /// Whether each sweep is shuffled.
     bool randomize = true;
+
+    /// The number of passes over the file after which the data ends.
     size_t maxSweeps = MinibatchSource::InfinitelyRepeat;
 
-    /// Whether each worker gets only its share of a minibatch. Turn it off to validate on one rank.
+    /// Whether each rank gets only its share of a minibatch. Turn it off to validate on one rank.
     bool distributed = true;
+
+    /// The seed of the shuffled order, which must be the same on every rank.
     size_t randomizationSeed = 0;
+
+    /// If this is not 0, sequences come in pieces of at most this many steps, for truncated back-propagation.
     size_t truncationLength = 0;
 };
 
-/// A source over a CTF file that divides each minibatch among the workers by itself.
+/// Creates a source over a CTF file whose GetNextMinibatch(size) returns this rank's share. Unless
+/// `options.distributed` is off, it joins the job as InitializeDistributed does. Throws if the file is malformed.
 CNTK_API MinibatchSourcePtr CNTKTextFormatReader(const std::wstring& fileName,
                                                  const std::vector<StreamConfiguration>& streams,
                                                  const TextFormatReaderOptions& options = {});
 
-/// Uses the source up, and gives each stream in the map the mean of its samples and the inverse of their standard
-/// deviation. A null view is made on `device`. Every worker reads all the data.
+/// Reads a finite source to its end, and computes the elementwise mean and inverse standard deviation of each stream
+/// that is a key of the map. The results are stored in that stream's pair of views, and null views are allocated on
+/// `device`. Each rank that calls it reads all of the data.
 CNTK_API void ComputeInputPerDimMeansAndInvStdDevs(
     const MinibatchSourcePtr& minibatchSource,
     std::unordered_map<StreamInformation, std::pair<NDArrayViewPtr, NDArrayViewPtr>>& computedMeanAndVariances,

@@ -5,12 +5,16 @@
 
 namespace CNTK
 {
-// In all three, a frequency of 0 means never, and the largest one means at the end only.
-// An empty map of streams stands for that of the training source.
+// In this file, a frequency of 0 means never, and the largest size_t means only at the end of training. An empty
+// `inputVarToStream` in a config means the same streams as in training.
 
+/// Says where and how often a session saves checkpoints.
 struct CNTK_API CheckpointConfig
 {
-    /// With `preserveAllCheckpoints`, each checkpoint's index is appended to the name. Without a name there are none.
+    /// Saves to `checkPointFileName` every `checkpointFrequency` units and at the end; an empty name turns checkpoints
+    /// off. With `restoreFromCheckpointIfExists`, training resumes from an existing checkpoint. With
+    /// `preserveAllCheckpoints`, each checkpoint's index is appended to the name, and the last is also saved under the
+    /// plain name.
     CheckpointConfig(const std::wstring& checkPointFileName,
                      size_t checkpointFrequency = std::numeric_limits<size_t>::max(),
                      DataUnit checkpointFrequencyUnit = DataUnit::Sample, bool restoreFromCheckpointIfExists = true,
@@ -26,9 +30,12 @@ private:
     bool m_preserveAll;
 };
 
+/// Says on what data and how often a session validates the model.
 struct CNTK_API CrossValidationConfig
 {
-    /// Without a source, only the session's callbacks are called.
+    /// Every `crossValidationFrequency` units, evaluates up to `maxSamples` samples of the source, in minibatches whose
+    /// size the schedule gives, and then rewinds the source. With a null source, only the session's callbacks are
+    /// called.
     CrossValidationConfig(const MinibatchSourcePtr& crossValidationSource,
                           const MinibatchSizeSchedule& crossValidationSchedule = MinibatchSizeSchedule(64),
                           size_t crossValidationFrequency = std::numeric_limits<size_t>::max(),
@@ -47,8 +54,11 @@ private:
     std::unordered_map<Variable, StreamInformation> m_streams;
 };
 
+/// Says on what data a session tests the model after training.
 struct CNTK_API TestConfig
 {
+    /// Evaluates all of `source`, which must be finite, in minibatches whose size `schedule` gives. A null source means
+    /// no test.
     TestConfig(const MinibatchSourcePtr& source, const MinibatchSizeSchedule& schedule = MinibatchSizeSchedule(64),
                const std::unordered_map<Variable, StreamInformation>& inputVarToStream = {});
 
@@ -60,10 +70,13 @@ private:
     std::unordered_map<Variable, StreamInformation> m_streams;
 };
 
-/// With a distributed learner every rank runs the session, which shares out each minibatch, those of tests too.
+/// The training loop. With a distributed learner every rank must run the session, which divides each training and test
+/// minibatch among the ranks. Derive from it to choose the minibatch size, or to receive callbacks, which run on every
+/// rank.
 class CNTK_API TrainingSession
 {
 public:
+    /// Takes the same arguments as CreateTrainingSession.
     TrainingSession(const TrainerPtr& trainer, const MinibatchSourcePtr& trainingSource,
                     const MinibatchSizeSchedule& minibatchSizeSchedule,
                     const std::unordered_map<Variable, StreamInformation>& inputVarToStream,
@@ -74,20 +87,34 @@ public:
     TrainingSession& operator=(const TrainingSession&) = delete;
     virtual ~TrainingSession();
 
-    /// Resumes from the configured checkpoint if there is one, and trains until the source or the limit ends.
+    /// Resumes from the configured checkpoint if it exists, trains until the source ends, the sample limit is reached
+    /// or a callback returns false, and then runs the test. Throws std::invalid_argument at the start if a source lacks
+    /// a stream, or is infinite and has no limit.
     void Train(const DeviceDescriptor& computeDevice);
 
-    /// Restores the trainer and the source.
+    /// Restores the trainer and the training source's position. With a distributed learner every rank must call it.
     void RestoreFromCheckpoint(const std::wstring& checkpointFileName);
 
+    /// Returns the size of the next minibatch in samples. It counts all ranks together, except under block momentum.
     virtual size_t GetMinibatchSize() { return m_sizes[m_trainer->TotalNumberOfSamplesSeen()]; }
 
-    // Those that return false stop the training.
+    /// Is called after each minibatch is read and before it is trained on.
     virtual void OnMinibatchStart() {}
+
+    /// Is called after each training step. Returning false stops the training.
     virtual bool OnMinibatchEnd() { return true; }
+
+    /// Is called before a checkpoint is saved. Indices count the checkpoint periods from 0.
     virtual void OnCheckpointStart(size_t /*checkpointIndex*/) {}
+
+    /// Is called after a checkpoint has been saved.
     virtual void OnCheckpointEnd(size_t /*checkpointIndex*/) {}
+
+    /// Is called before a cross-validation. Indices count the validation periods from 0.
     virtual void OnCrossValidationStart(size_t /*validationIndex*/) {}
+
+    /// Is called after a cross-validation, with the mean of the metric over all ranks. Returning false stops the
+    /// training.
     virtual bool OnCrossValidationEnd(size_t /*validationIndex*/, double /*averageError*/, size_t /*numberOfSamples*/,
                                       size_t /*numberOfMinibatches*/)
     {
@@ -95,6 +122,7 @@ public:
     }
 
 protected:
+    /// Returns the trainer that this session runs.
     TrainerPtr Trainer() const { return m_trainer; }
 
 private:
@@ -124,6 +152,9 @@ private:
     std::wstring m_savedBeforeValidation;
 };
 
+/// Creates a session that trains on `trainingSource`, feeding each input variable the stream that `inputVarToStream`
+/// gives it. Training stops once the trainer has seen `maxNumTrainingSamples` samples; pass the largest size_t for no
+/// limit. The progress writers get a summary every `progressFrequency` units. Call Train to start.
 CNTK_API TrainingSessionPtr CreateTrainingSession(
     const TrainerPtr& trainer, const MinibatchSourcePtr& trainingSource,
     const MinibatchSizeSchedule& minibatchSizeSchedule,

@@ -6,37 +6,42 @@
 
 namespace CNTK
 {
+/// The data of one variable for a minibatch. Its shape is the sample's shape followed by the steps and the sequences,
+/// for those dynamic axes that the variable has. Shorter sequences are padded, and a mask marks the padding.
 class CNTK_API Value : public std::enable_shared_from_this<Value>
 {
 public:
-    /// In place of a one-hot index: a sample of all zeros.
+    /// Stands in place of a one-hot index for a sample of all zeros.
     static const size_t OneHotSkip = 0xffffffff;
 
-    /// Shares `data` and `mask`.
+    /// Shares `data` and `mask` without copying. The mask may be null; otherwise the shape of `data` must end in its
+    /// shape.
     explicit Value(const NDArrayViewPtr& data) : Value(data, nullptr) {}
     Value(const NDArrayViewPtr& data, const NDMaskPtr& mask);
     Value(const Value&) = delete;
     Value& operator=(const Value&) = delete;
     virtual ~Value();
 
-    /// A copy of samples that lie one after another.
+    /// Copies dense samples that lie one after another in `batchData`. Each becomes a sequence of one step.
     template <typename ElementType>
     static ValuePtr CreateBatch(const NDShape& sampleShape, const std::vector<ElementType>& batchData,
                                 const DeviceDescriptor& device, bool readOnly = false);
 
-    /// Sparse one-hot samples from their indices.
+    /// Creates a sparse one-hot sample of size `dimension` for each index. Each becomes a sequence of one step.
     template <typename ElementType>
     static ValuePtr CreateBatch(size_t dimension, const std::vector<size_t>& batchData, const DeviceDescriptor& device,
                                 bool readOnly = false);
 
-    // A copy of sequences, which may differ in length. A false start flag says that a sequence goes on from an earlier
-    // minibatch, and no flags that all begin here.
+    // The functions below copy sequences, which may differ in length, to `device`. A start flag of false means that the
+    // sequence continues one from the previous minibatch. If no flags are given, every sequence starts in this
+    // minibatch.
 
-    /// From dense or sparse views of sample x steps.
+    /// Copies dense or sparse views, each of `sampleShape` followed by its steps. `createNewCopy` is ignored.
     static ValuePtr Create(const NDShape& sampleShape, const std::vector<NDArrayViewPtr>& sequences,
                            const std::vector<bool>& sequenceStartFlags, const DeviceDescriptor& device,
                            bool readOnly = false, bool createNewCopy = false);
 
+    /// Copies dense sequences, each of which holds one or more whole samples, one after another.
     template <typename ElementType>
     static ValuePtr Create(const NDShape& sampleShape, const std::vector<std::vector<ElementType>>& sequences,
                            const std::vector<bool>& sequenceStartFlags, const DeviceDescriptor& device,
@@ -49,8 +54,8 @@ public:
         return Join(sampleShape, views, sequenceStartFlags, device, readOnly);
     }
 
-    /// Sparse one-hot sequences, with an index for each column of a sample. Deducing `Index` keeps a braced list of
-    /// numbers from being taken for indices.
+    /// Creates sparse one-hot sequences, from one index for each column (along the first axis) of each sample. `Index`
+    /// is deduced so that a braced list of numbers is not taken for indices.
     template <typename ElementType, typename Index, std::enable_if_t<std::is_same<Index, size_t>::value, int> = 0>
     static ValuePtr Create(const NDShape& sampleShape, const std::vector<std::vector<Index>>& oneHotSequences,
                            const std::vector<bool>& sequenceStartFlags, const DeviceDescriptor& device,
@@ -59,6 +64,7 @@ public:
         return OneHot(AsDataType<ElementType>(), sampleShape, oneHotSequences, sequenceStartFlags, device, readOnly);
     }
 
+    /// Creates sparse one-hot sequences whose samples have size `dimension`, from one index for each step.
     template <typename ElementType>
     static ValuePtr Create(size_t dimension, const std::vector<std::vector<size_t>>& oneHotSequences,
                            const std::vector<bool>& sequenceStartFlags, const DeviceDescriptor& device,
@@ -67,7 +73,8 @@ public:
         return Create<ElementType>(NDShape{dimension}, oneHotSequences, sequenceStartFlags, device, readOnly);
     }
 
-    /// One sparse sequence, from compressed columns.
+    /// Copies one sparse sequence in compressed sparse column (CSC) form. Columns run along the first axis of a sample.
+    /// `colStarts` has each column's offset into `rowIndices` and `nonZeroValues`, followed by `numNonZeroValues`.
     template <typename ElementType>
     static ValuePtr CreateSequence(const NDShape& sampleShape, size_t sequenceLength, const SparseIndexType* colStarts,
                                    const SparseIndexType* rowIndices, const ElementType* nonZeroValues,
@@ -80,8 +87,9 @@ public:
         return Join(sampleShape, {view}, {sequenceStartFlag}, device, readOnly);
     }
 
-    // CNTK's other spellings of the above.
+    // The remaining creation functions are shorter forms of those above.
 
+    /// These overloads work like those with start flags, and start every sequence in this minibatch.
     static ValuePtr Create(const NDShape& sampleShape, const std::vector<NDArrayViewPtr>& sequences,
                            const DeviceDescriptor& device, bool readOnly = false)
     {
@@ -109,6 +117,7 @@ public:
         return Create<ElementType>(dimension, sequences, std::vector<bool>(), device, readOnly);
     }
 
+    /// Copies dense sequences, as Create does.
     template <typename ElementType>
     static ValuePtr CreateBatchOfSequences(const NDShape& sampleShape,
                                            const std::vector<std::vector<ElementType>>& sequences,
@@ -126,6 +135,7 @@ public:
         return Create(sampleShape, sequences, device, readOnly);
     }
 
+    /// Creates sparse one-hot sequences from indices, as Create does.
     template <typename ElementType>
     static ValuePtr CreateBatchOfSequences(size_t dimension, const std::vector<std::vector<size_t>>& sequences,
                                            const std::vector<bool>& sequenceStartFlags, const DeviceDescriptor& device,
@@ -141,6 +151,7 @@ public:
         return Create<ElementType>(dimension, sequences, device, readOnly);
     }
 
+    /// Copies one dense sequence, whose samples lie one after another.
     template <typename ElementType>
     static ValuePtr CreateSequence(const NDShape& sampleShape, const std::vector<ElementType>& sequenceData,
                                    bool sequenceStartFlag, const DeviceDescriptor& device, bool readOnly = false)
@@ -156,6 +167,7 @@ public:
         return CreateSequence(sampleShape, sequenceData, true, device, readOnly);
     }
 
+    /// Creates one sparse one-hot sequence, from one index for each step.
     template <typename ElementType>
     static ValuePtr CreateSequence(size_t dimension, const std::vector<size_t>& sequenceData, bool sequenceStartFlag,
                                    const DeviceDescriptor& device, bool readOnly = false)
@@ -171,6 +183,8 @@ public:
         return CreateSequence<ElementType>(dimension, sequenceData, true, device, readOnly);
     }
 
+    /// Copies one sparse sequence in CSC form, as described above. A `dimension` stands for a sample shape with one
+    /// axis.
     template <typename ElementType>
     static ValuePtr CreateSequence(const NDShape& sampleShape, size_t sequenceLength, const SparseIndexType* colStarts,
                                    const SparseIndexType* rowIndices, const ElementType* nonZeroValues,
@@ -199,53 +213,88 @@ public:
                               numNonZeroValues, true, device, readOnly);
     }
 
+    /// Returns the tensor, including any padding, without copying it. Throws std::runtime_error after Erase.
     virtual NDArrayViewPtr Data() const;
+
+    /// Returns the mask. Null means that there is no padding and every sequence starts in this minibatch.
     virtual NDMaskPtr Mask() const { return m_mask; }
+
+    /// Returns the device that holds the data.
     virtual DeviceDescriptor Device() const { return Data()->Device(); }
+
+    /// Returns the element type of the data.
     virtual DataType GetDataType() const { return Data()->GetDataType(); }
+
+    /// Returns the data's dense or sparse format.
     virtual StorageFormat GetStorageFormat() const { return Data()->GetStorageFormat(); }
+
+    /// Returns the shape of the data, including the axes of steps and sequences.
     virtual const NDShape& Shape() const { return Data()->Shape(); }
+
+    /// Returns whether writing to the data is refused.
     virtual bool IsReadOnly() const { return Data()->IsReadOnly(); }
+
+    /// Returns the number of steps that are padding.
     virtual size_t MaskedCount() const { return m_mask ? m_mask->MaskedCount() : 0; }
+
+    /// Returns whether the data is in a sparse format.
     bool IsSparse() const { return GetStorageFormat() != StorageFormat::Dense; }
 
+    /// Copies the data and the mask on the same device. Without `readOnly`, the copy is read-only if this Value is.
     virtual ValuePtr DeepClone(bool readOnly) const;
     ValuePtr DeepClone() const { return DeepClone(IsReadOnly()); }
+
+    /// Returns a new Value that shares this one's data and mask.
     virtual ValuePtr Alias(bool readOnly = false) const;
+
+    /// Overwrites the data and the mask with those of `source`, which must have the same shape and may be on another
+    /// device.
     virtual void CopyFrom(const Value& source);
 
-    /// Lets go of the data, after which the Value must not be used.
+    /// Releases the data and the mask. The Value must not be used afterwards.
     virtual void Erase();
+
+    /// Returns false after Erase.
     virtual bool IsValid() const { return m_data != nullptr; }
 
-    /// Fills `sequences` with one vector per sequence, without padding.
+    /// Replaces `sequences` with one dense vector for each sequence, without padding. `outputVariable` is the variable
+    /// that this Value belongs to, and gives the sample shape and the dynamic axes. `ElementType` must be the Value's
+    /// element type.
     template <typename ElementType>
     void CopyVariableValueTo(const Variable& outputVariable, std::vector<std::vector<ElementType>>& sequences);
 
-    /// The same for one-hot samples, as indices.
+    /// Works like the overload above, but gives the index of each one-hot sample. Throws std::runtime_error unless
+    /// every sample has exactly one non-zero element.
     void CopyVariableValueTo(const Variable& outputVariable, std::vector<std::vector<size_t>>& sequences);
 
-    /// The compressed columns of a sparse value with one sequence.
+    /// Copies the Value in the CSC form that CreateSequence takes. Throws std::invalid_argument unless the Value holds
+    /// one sequence without padding.
     template <typename ElementType>
     void CopyVariableValueTo(const Variable& outputVariable, size_t& sequenceLength,
                              std::vector<SparseIndexType>& colStarts, std::vector<SparseIndexType>& rowIndices,
                              std::vector<ElementType>& nonZeroValues, size_t& numNonZeroValues);
 
-    /// A dense copy of each sequence, without padding, and its start flag.
+    /// Returns a dense copy of each sequence on `device`, without padding, and each sequence's start flag. `variable`
+    /// gives the sample shape and the dynamic axes. A sequence that continues from an earlier minibatch throws
+    /// std::runtime_error, unless `sequenceSegmentsAllowed` is set.
     std::pair<std::vector<NDArrayViewPtr>, std::vector<bool>> UnpackVariableValue(const Variable& variable,
                                                                                   bool sequenceSegmentsAllowed,
                                                                                   const DeviceDescriptor& device);
+
+    /// Works like the overload above for sequences that all start in this minibatch, and returns no flags.
     std::vector<NDArrayViewPtr> UnpackVariableValue(const Variable& variable, const DeviceDescriptor& device)
     {
         return UnpackVariableValue(variable, false, device).first;
     }
 
+    /// Returns the only element, converted to `ElementType`. Throws unless there is exactly one.
     template <typename ElementType>
     ElementType AsScalar() const
     {
         return Data()->AsScalar<ElementType>();
     }
 
+    /// Describes the shape, element type and device, for messages.
     std::wstring AsString() const;
 
 protected:
@@ -255,7 +304,7 @@ protected:
 private:
     friend struct lockstep::Access;
 
-    /// Each view holds whole samples, in any shape.
+    /// Pads and joins sequences. Each view holds whole samples, and may have any shape.
     static ValuePtr Join(const NDShape& sampleShape, const std::vector<NDArrayViewPtr>& sequences,
                          const std::vector<bool>& startFlags, const DeviceDescriptor& device, bool readOnly);
     static ValuePtr OneHot(DataType dataType, const NDShape& sampleShape,
@@ -267,6 +316,8 @@ private:
 
 namespace Internal
 {
+/// Compares the data as AreEqual compares views, skipping the padding. If there is padding, the masks must be equal
+/// too.
 CNTK_API bool AreEqual(const Value& value1, const Value& value2, double relativeTolerance = 0.0,
                        double absoluteTolerance = 0.0);
 } // namespace Internal

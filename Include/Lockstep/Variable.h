@@ -7,71 +7,118 @@
 
 namespace CNTK
 {
+/// Where a variable's value comes from.
 enum class VariableKind : unsigned int
 {
-    Input = 0,
-    Output = 1,
-    Parameter = 2,
-    Constant = 3,
-    Placeholder = 4,
+    Input = 0,       ///< The program feeds it with each minibatch.
+    Output = 1,      ///< A function computes it.
+    Parameter = 2,   ///< It is stored, and learners update it.
+    Constant = 3,    ///< It is stored, and gets no gradient.
+    Placeholder = 4, ///< Another variable will replace it.
 };
 
+/// Returns the enumerator's name, such as L"Input".
 CNTK_API const wchar_t* VariableKindName(VariableKind variableKind);
 
-/// A handle: copies are the same variable. An output keeps alive the graph that computes it.
+/// A handle to a tensor in a graph; copies refer to the same variable. An output keeps alive the graph that computes
+/// it.
 class CNTK_API Variable
 {
 public:
+    /// Creates an empty handle. Asking it for a property throws std::logic_error.
     Variable() = default;
 
-    /// The only output of `function`.
+    /// Refers to the only output of `function`. Throws if the function is null or has several outputs.
     Variable(const FunctionPtr& function);
+
+    /// Returns the graph that computes an output, or else a function whose only output is this variable.
     operator FunctionPtr() const;
 
-    /// The shape of one sample.
+    /// Returns the shape of one sample, which does not include the dynamic axes.
     const NDShape& Shape() const;
+
+    /// Returns the axes whose length the data decides: none, the batch axis, or a sequence axis and then the batch
+    /// axis.
     const std::vector<Axis>& DynamicAxes() const;
+
+    /// Returns where the value comes from.
     VariableKind Kind() const;
+
+    /// Returns the element type, which is Unknown until it has been inferred.
     DataType GetDataType() const;
+
+    /// Returns the name that the program gave, which may be empty and need not be unique.
     const std::wstring& Name() const;
+
+    /// Returns the identifier that was generated for this variable, or loaded with it.
     const std::wstring& Uid() const;
+
+    /// Returns whether the variable is declared to hold sparse data.
     bool IsSparse() const;
+
+    /// Returns whether back-propagation computes a gradient for this variable.
     bool NeedsGradient() const;
 
+    /// Returns false for an empty handle.
     bool IsInitialized() const { return m_fields != nullptr; }
+
+    /// Returns whether the program feeds this variable with each minibatch.
     bool IsInput() const { return Kind() == VariableKind::Input; }
+
+    /// Returns whether a function computes this variable.
     bool IsOutput() const { return Kind() == VariableKind::Output; }
+
+    /// Returns whether this variable can be converted to a Parameter.
     bool IsParameter() const { return Kind() == VariableKind::Parameter; }
+
+    /// Returns whether this variable can be converted to a Constant.
     bool IsConstant() const { return Kind() == VariableKind::Constant; }
+
+    /// Returns whether this variable stands for one that will be given later.
     bool IsPlaceholder() const { return Kind() == VariableKind::Placeholder; }
+
+    /// Returns whether the dynamic axes include the batch axis.
     bool HasBatchAxis() const;
+
+    /// Returns whether there is a dynamic axis other than the batch axis.
     bool HasSequenceAxis() const { return DynamicAxes().size() > (HasBatchAxis() ? 1U : 0U); }
 
-    /// The function that computes this output; null for other kinds.
+    /// Returns the primitive that computes an output, or null for any other kind of variable.
     FunctionPtr Owner() const { return m_owner; }
 
-    /// The value of a parameter or constant. Its storage never moves.
+    /// Returns the storage of a parameter or constant, not a copy; that storage never moves. Throws std::logic_error
+    /// for other kinds, or if the shape has not been inferred yet.
     NDArrayViewPtr GetValue() const;
 
-    /// Grows with every recorded change of the value.
+    /// Returns a counter that grows whenever a learner, SetValue or RecordValueUpdate changes the value.
     size_t CurrentValueTimeStamp() const;
+
+    /// Describes the kind, name, shape and dynamic axes (# for the batch, * for a sequence), for messages.
     std::wstring AsString() const;
+
+    /// Returns a hash that is equal for all handles to one variable.
     size_t GetHashValue() const { return std::hash<const void*>()(m_fields.get()); }
 
     friend bool operator==(const Variable& first, const Variable& second);
 
 protected:
+    /// Creates a parameter or constant that shares the storage of `value`.
     Variable(VariableKind kind, const NDArrayViewPtr& value, const std::wstring& name);
+
+    /// Creates a parameter or constant that `initializer` fills on first use.
     Variable(VariableKind kind, const NDShape& shape, DataType dataType, const ParameterInitializer& initializer,
              const DeviceDescriptor& device, const std::wstring& name);
+
+    /// Copies the handle. Throws std::invalid_argument unless `variable` is of the kind `expected`.
     Variable(VariableKind expected, const Variable& variable);
 
+    /// Is the same as GetValue.
     NDArrayViewPtr Value() const { return GetValue(); }
 
-    /// Copies `value` into the variable's storage.
+    /// Copies `value` into the variable's storage, and records the change.
     void SetValue(const NDArrayViewPtr& value);
 
-    /// Announces a change that was made through Value().
+    /// Records a change to the value. Call it after writing through the view that Value() returns.
     void RecordValueUpdate();
 
 private:
@@ -83,33 +130,36 @@ private:
     FunctionPtr m_owner;
 };
 
+/// Returns whether both handles refer to the same variable. Values are not compared.
 inline bool operator==(const Variable& first, const Variable& second)
 {
     return first.m_fields == second.m_fields;
 }
 
+/// Returns whether the handles refer to different variables.
 inline bool operator!=(const Variable& first, const Variable& second)
 {
     return !(first == second);
 }
 
-/// A value that learners change.
+/// A variable with a stored value that learners update.
 class CNTK_API Parameter final : public Variable
 {
 public:
-    /// Shares the storage of `value`.
+    /// Shares the storage of `value`, which must be dense and writable.
     explicit Parameter(const NDArrayViewPtr& value, const std::wstring& name = L"")
         : Variable(VariableKind::Parameter, value, name)
     {
     }
 
-    /// The initializer runs on first use, so that operators can fill in inferred dimensions.
+    /// Runs `initializer` on first use, so `shape` may have inferred dimensions for an operator to fill in.
     Parameter(const NDShape& shape, DataType dataType, const ParameterInitializer& initializer,
               const DeviceDescriptor& device = DeviceDescriptor::UseDefaultDevice(), const std::wstring& name = L"")
         : Variable(VariableKind::Parameter, shape, dataType, initializer, device, name)
     {
     }
 
+    /// Sets every element to `initValue`. Without `dataType`, the element type is that of `initValue`.
     Parameter(const NDShape& shape, DataType dataType, double initValue,
               const DeviceDescriptor& device = DeviceDescriptor::UseDefaultDevice(), const std::wstring& name = L"")
         : Parameter(shape, dataType, ConstantInitializer(initValue), device, name)
@@ -123,6 +173,7 @@ public:
     {
     }
 
+    /// Refers to the same variable. Throws std::invalid_argument if that is not a parameter.
     explicit Parameter(const Variable& variable) : Variable(VariableKind::Parameter, variable) {}
 
     using Variable::RecordValueUpdate;
@@ -130,16 +181,18 @@ public:
     using Variable::Value;
 };
 
-/// A value that takes no gradient. Operators convert it to the element type of their other operands.
+/// A variable with a stored value that gets no gradient. Operators convert it to the element type of their other
+/// operands.
 class CNTK_API Constant final : public Variable
 {
 public:
-    /// Shares the storage of `value`.
+    /// Shares the storage of `value`, which must be dense.
     Constant(const NDArrayViewPtr& value, const std::wstring& name = L"")
         : Variable(VariableKind::Constant, value, name)
     {
     }
 
+    /// Sets every element to `initValue`. Without `dataType`, the element type is that of `initValue`.
     Constant(const NDShape& shape, DataType dataType, double initValue,
              const DeviceDescriptor& device = DeviceDescriptor::UseDefaultDevice(), const std::wstring& name = L"")
         : Variable(VariableKind::Constant, shape, dataType, ConstantInitializer(initValue), device, name)
@@ -153,11 +206,13 @@ public:
     {
     }
 
+    /// Refers to the same variable. Throws std::invalid_argument if that is not a constant.
     explicit Constant(const Variable& variable) : Variable(VariableKind::Constant, variable) {}
 
-    /// A copy with another element type.
+    /// Returns a new constant with the same name and the values converted to `dataType`.
     Constant CloneAs(DataType dataType) const;
 
+    /// Creates a constant without axes. Without `dataType`, the element type is that of `value`.
     static Constant Scalar(DataType dataType, double value,
                            const DeviceDescriptor& device = DeviceDescriptor::CPUDevice())
     {
@@ -175,11 +230,14 @@ public:
     using Variable::Value;
 };
 
-/// A variable that is fed a Value for each minibatch.
+/// Creates a variable that is fed a Value with each minibatch. `shape` is that of one sample. `dynamicAxes` must be
+/// empty, the batch axis alone, or a sequence axis and then the batch axis, which is the default. Set `needsGradient`
+/// to get gradients for this input from Backward.
 CNTK_API Variable InputVariable(const NDShape& shape, bool isSparse, DataType dataType, bool needsGradient,
                                 const std::wstring& name,
                                 const std::vector<Axis>& dynamicAxes = Axis::DefaultInputVariableDynamicAxes());
 
+/// These overloads take `isSparse` and `needsGradient` to be false where they are left out.
 inline Variable InputVariable(const NDShape& shape, DataType dataType, bool needsGradient,
                               const std::wstring& name = L"",
                               const std::vector<Axis>& dynamicAxes = Axis::DefaultInputVariableDynamicAxes())
@@ -223,7 +281,8 @@ inline Variable InputVariable(const NDShape& shape, bool isSparse, DataType data
     return InputVariable(shape, isSparse, dataType, false, L"", dynamicAxes);
 }
 
-/// A hole in a graph, for ReplacePlaceholders, Clone or AsBlock to fill. What depends on it is inferred then.
+/// Creates a stand-in for a variable that ReplacePlaceholders, Clone or AsBlock supplies later, for example to close a
+/// recurrence. A shape, element type or dynamic axes that are left unknown are inferred then.
 CNTK_API Variable PlaceholderVariable(const NDShape& shape, DataType dataType, const std::wstring& name,
                                       const std::vector<Axis>& dynamicAxes = Axis::UnknownDynamicAxes());
 
@@ -239,14 +298,14 @@ inline Variable PlaceholderVariable(const NDShape& shape,
     return PlaceholderVariable(shape, L"", dynamicAxes);
 }
 
-// A template, so that a braced list such as {3} can only be a shape.
+/// Creates a placeholder of unknown shape. It is a template so that a braced list such as {3} is taken as a shape.
 template <typename Name = std::wstring, std::enable_if_t<std::is_convertible<Name, std::wstring>::value, int> = 0>
 Variable PlaceholderVariable(const Name& name = Name())
 {
     return PlaceholderVariable(NDShape::Unknown(), name, Axis::UnknownDynamicAxes());
 }
 
-/// For the InferOutputs of a function of your own.
+/// Creates an output of a user-defined function, for use in its InferOutputs. `needsGradient` is true if left out.
 CNTK_API Variable OutputVariable(const NDShape& shape, DataType dataType, const std::vector<Axis>& dynamicAxes,
                                  bool needsGradient, const std::wstring& name = L"");
 
@@ -258,8 +317,10 @@ inline Variable OutputVariable(const NDShape& shape, DataType dataType, const st
 
 namespace Internal
 {
+/// Returns the next number of the counter from which this rank generates uids.
 CNTK_API size_t NewUniqueId();
 
+/// Returns a new uid: the prefix, or the name of the kind, followed by NewUniqueId().
 inline std::wstring GenerateUid(const std::wstring& prefix)
 {
     return prefix + std::to_wstring(NewUniqueId());
@@ -272,6 +333,7 @@ inline std::wstring GenerateUid(VariableKind varKind)
 } // namespace Internal
 } // namespace CNTK
 
+/// Lets a variable be the key of an unordered container.
 template <>
 struct std::hash<CNTK::Variable>
 {
