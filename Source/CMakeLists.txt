@@ -35,7 +35,8 @@ target_link_libraries(lockstep_internals INTERFACE
 
 # A layer includes only those before it. Tests/Layers checks this against the list.
 set(LOCKSTEP_LAYERS Base Tensor Kernels IR Dictionary Graph Ops Values Backends Collectives Compiler Runtime Execution
-    Serialization Readers Training
+    Serialization Readers
+    Gradients Learners Distributed Progress Training Checkpoints Sessions
     Layers CudaModule BrainScript Tools)
 set(LOCKSTEP_LAYERS ${LOCKSTEP_LAYERS} PARENT_SCOPE)
 

@@ -74,6 +74,19 @@ public:
     /// Clears the local learner's optimizer state. Make the same call on every rank.
     void ResetSmoothedGradients() override { m_learner->ResetSmoothedGradients(); }
 
+    /// Clears the momentum of the wrapped learner.
+    void ResetMomentum() override { m_learner->ResetMomentum(); }
+
+    /// Sets the sweep count of this learner and of the wrapped one.
+    void SetSweepCount(size_t sweepCount) override
+    {
+        Learner::SetSweepCount(sweepCount);
+        m_learner->SetSweepCount(sweepCount);
+    }
+
+    /// Drops the rounding errors that a quantized learner carries from step to step. Other learners have none.
+    virtual void ResetQuantizationResiduals() {}
+
 protected:
     /// Wraps `learner`. Throws std::invalid_argument if a pointer is null or `learner` is already distributed.
     DistributedLearner(DistributedCommunicatorPtr communicator, LearnerPtr learner, size_t distributeAfterSamples);

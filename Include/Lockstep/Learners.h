@@ -33,6 +33,9 @@ struct AdditionalLearningOptions
 
     /// Further options by name, which Learner::GetOptions returns.
     Dictionary dictOptions;
+
+    /// If false, AdamLearner does not correct its two averages for having started at zero.
+    bool adamBiasCorrection = true;
 };
 
 /// Returns the default for `unitGain`, which starts as true. Unit gain multiplies a gradient by 1 - momentum before
@@ -72,6 +75,14 @@ public:
 
     /// Clears the optimizer state, such as momentum and running averages. The schedules keep their position.
     virtual void ResetSmoothedGradients() = 0;
+
+    /// Clears what the learner remembers for each weight, like ResetSmoothedGradients, but keeps the step count of
+    /// Adam, FSAdaGrad and RMSProp.
+    virtual void ResetMomentum() { ResetSmoothedGradients(); }
+
+    /// Moves the schedules that go by sweeps to this sweep, from 0. A loop over epochs uses it to make them go by
+    /// epochs.
+    virtual void SetSweepCount(size_t sweepCount) { m_sweepCount = sweepCount; }
 
     /// Returns the learner's counts, learning rate schedule and optimizer state, but not the parameters. The base class
     /// returns an empty dictionary.

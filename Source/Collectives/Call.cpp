@@ -28,10 +28,10 @@ std::string DescribeCall(const Call& call)
 }
 } // namespace
 
-Call::Call(Kind kind, size_t bytes, const Patience& patience, size_t variant)
-    : bytes(bytes), step(patience.step), learner(patience.learner), variant(static_cast<uint32_t>(variant)), kind(kind)
+Call::Call(Kind kind, size_t bytes, const WaitContext& wait, size_t variant)
+    : bytes(bytes), step(wait.step), learner(wait.learner), variant(static_cast<uint32_t>(variant)), kind(kind)
 {
-    std::string_view(patience.activity).copy(activity.data(), activity.size() - 1);
+    std::string_view(wait.activity).copy(activity.data(), activity.size() - 1);
 }
 
 void Call::RequireSame(size_t rank, const Call& other, size_t otherRank) const

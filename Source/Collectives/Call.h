@@ -1,8 +1,8 @@
 // What a rank is doing. Ranks compare this before they use each other's data, so a mismatch is an error with a name.
 #pragma once
 
-#include "Collectives/Patience.h"
 #include "Collectives/Sums.h"
+#include "Collectives/WaitContext.h"
 
 #include <array>
 
@@ -23,7 +23,7 @@ struct Call
     Call() = default;
 
     /// `variant` is the summand of a sum, or the root of a broadcast.
-    Call(Kind kind, size_t bytes, const Patience& patience, size_t variant = 0);
+    Call(Kind kind, size_t bytes, const WaitContext& wait, size_t variant = 0);
 
     /// Throws unless the two ranks can go on together.
     void RequireSame(size_t rank, const Call& other, size_t otherRank) const;

@@ -1,8 +1,8 @@
 // The interfaces that every transport implements.
 #pragma once
 
-#include "Collectives/Patience.h"
 #include "Collectives/Sums.h"
+#include "Collectives/WaitContext.h"
 #include "Tensor/Elements.h"
 
 #include <atomic>
@@ -14,36 +14,36 @@ namespace lockstep
 {
 /// Exchanges of one device's memory. All ranks make the same calls in the same order.
 /// A call that cannot complete throws, and so does every later one.
-class Reducer
+class DeviceCollectives
 {
 public:
-    virtual ~Reducer() = default;
+    virtual ~DeviceCollectives() = default;
 
     /// Begins to replace `data` with its sum over the ranks. Every rank gets the same bits, and so does a rerun.
     /// The memory belongs to the transport until FinishSums returns.
-    void StartAllReduce(void* data, size_t count, Summand summand, const Patience& patience)
+    void StartAllReduce(void* data, size_t count, Summand summand, const WaitContext& wait)
     {
-        StartSum({static_cast<std::byte*>(data), count * SizeOf(summand), summand, false, patience});
+        StartSum({static_cast<std::byte*>(data), count * SizeOf(summand), summand, false, wait});
     }
 
     /// Likewise, but only the rank's own one of `data`'s equal slices gets its sums.
-    void StartReduceScatter(void* data, size_t count, Summand summand, const Patience& patience)
+    void StartReduceScatter(void* data, size_t count, Summand summand, const WaitContext& wait)
     {
-        StartSum({static_cast<std::byte*>(data), count * SizeOf(summand), summand, true, patience});
+        StartSum({static_cast<std::byte*>(data), count * SizeOf(summand), summand, true, wait});
     }
 
-    virtual void FinishSums(const Patience& patience) = 0;
+    virtual void FinishSums(const WaitContext& wait) = 0;
 
     // These first finish the sums that are under way.
 
-    virtual void Broadcast(std::span<std::byte> data, size_t root, const Patience& patience) = 0;
+    virtual void Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait) = 0;
 
     /// `all` gets every rank's `own`, in rank order. `own` may be its own place in `all`.
-    virtual void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const Patience& patience) = 0;
+    virtual void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const WaitContext& wait) = 0;
 
     /// Both have an equal block for each rank, and do not overlap. Block r of `outgoing` goes to rank r.
     virtual void AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming,
-                          const Patience& patience) = 0;
+                          const WaitContext& wait) = 0;
 
     bool HasFailed() const { return m_failed; }
 
@@ -53,7 +53,7 @@ public:
         size_t bytes;
         Summand summand;
         bool scatters;
-        Patience patience;
+        WaitContext wait;
     };
 
     virtual void StartSum(const Reduction& reduction) = 0;
@@ -102,7 +102,7 @@ enum class GpuRoute : uint8_t
 
 /// The reducer of host memory, which is also the job's control plane. Sums are in rank order, within each host and then
 /// over the hosts, so every back end gives the same bits.
-class Collectives : public Reducer
+class Collectives : public DeviceCollectives
 {
 public:
     Collectives(size_t rank, size_t size) : m_rank(rank), m_size(size) {}
@@ -110,7 +110,7 @@ public:
     size_t Rank() const { return m_rank; }
     size_t Size() const { return m_size; }
 
-    virtual void Barrier(const Patience& patience) = 0;
+    virtual void Barrier(const WaitContext& wait) = 0;
 
     /// Ends this rank's part. Peers that still need it fail at once.
     virtual void Leave() { RefuseFromNowOn(HasLeft); }
@@ -123,22 +123,22 @@ public:
 
     /// Reuses the memory of `all`.
     template <typename T>
-    void AllGatherInto(std::vector<T>& all, const T& own, const Patience& patience)
+    void AllGatherInto(std::vector<T>& all, const T& own, const WaitContext& wait)
     {
         static_assert(std::is_trivially_copyable_v<T>);
         all.resize(m_size);
-        AllGather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all)), patience);
+        AllGather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all)), wait);
     }
 
     /// What this rank has sent to the others, without headers.
     size_t BytesSent() const { return m_bytesSent; }
     void CountSent(size_t bytes) { m_bytesSent += bytes; }
 
-    /// For ReducerFor.
+    /// For CollectivesFor.
     struct Gpus
     {
         GpuRoute route = GpuRoute::ThroughHost;
-        std::map<unsigned, std::unique_ptr<Reducer>> reducers;
+        std::map<unsigned, std::unique_ptr<DeviceCollectives>> reducers;
     };
     Gpus& GpuReducers() { return m_gpus; }
 

@@ -50,14 +50,14 @@ size_t HostRoute::InTurns(std::span<const std::span<std::byte>> slices, const au
     return m_neighbours->BytesSent() - before;
 }
 
-size_t HostRoute::SumOnHost(std::span<const std::span<std::byte>> slices, Summand summand, const Patience& patience)
+size_t HostRoute::SumOnHost(std::span<const std::span<std::byte>> slices, Summand summand, const WaitContext& wait)
 {
-    return InTurns(slices, [&] { m_neighbours->SumBlocks(m_blocks, summand, patience); });
+    return InTurns(slices, [&] { m_neighbours->SumBlocks(m_blocks, summand, wait); });
 }
 
-size_t HostRoute::SpreadOnHost(std::span<const std::span<std::byte>> slices, const Patience& patience)
+size_t HostRoute::SpreadOnHost(std::span<const std::span<std::byte>> slices, const WaitContext& wait)
 {
-    return InTurns(slices, [&] { m_neighbours->SpreadBlocks(m_blocks, patience); });
+    return InTurns(slices, [&] { m_neighbours->SpreadBlocks(m_blocks, wait); });
 }
 
 void HostRoute::Leave()

@@ -28,10 +28,10 @@ public:
     bool IsDeputy(size_t rank, size_t owner) const { return DeputyOf(owner, HostOf(rank)) == rank; }
 
     /// Of the slices, which are by owner, each deputy's gets its host's sums. Returns the bytes that this rank sent.
-    size_t SumOnHost(std::span<const std::span<std::byte>> slices, Summand summand, const Patience& patience);
+    size_t SumOnHost(std::span<const std::span<std::byte>> slices, Summand summand, const WaitContext& wait);
 
     /// All the ranks of this host get the slices that their deputies have. Likewise.
-    size_t SpreadOnHost(std::span<const std::span<std::byte>> slices, const Patience& patience);
+    size_t SpreadOnHost(std::span<const std::span<std::byte>> slices, const WaitContext& wait);
 
     void Leave();
 

@@ -136,18 +136,17 @@ HostRoute::Hosts RanksByHost(const std::vector<Introduction>& all)
 
 // Returns the name of the way that CPU tensors will take.
 std::string ChooseWayOfCpuTensors(Job& job, const HostRoute::Hosts& hosts, bool sharesMemory, std::string messages,
-                                  const Patience& patience)
+                                  const WaitContext& wait)
 {
     if (sharesMemory && hosts.size() == 1)
     {
-        if (std::shared_ptr<Collectives> shared = TrySharedMemory(*job.network, job.link, patience))
+        if (std::shared_ptr<Collectives> shared = TrySharedMemory(*job.network, job.link, wait))
         {
             job.collectives = std::move(shared);
             return "shared memory";
         }
     }
-    else if (sharesMemory && hosts.size() < job.link->Size() &&
-             TryToRouteByHost(*job.network, job.link, hosts, patience))
+    else if (sharesMemory && hosts.size() < job.link->Size() && TryToRouteByHost(*job.network, job.link, hosts, wait))
     {
         return "shared memory within a host and " + messages + " between hosts";
     }
@@ -155,7 +154,7 @@ std::string ChooseWayOfCpuTensors(Job& job, const HostRoute::Hosts& hosts, bool 
 }
 
 void ChooseTransports(Job& job, DistributedBackend backend, const std::vector<Introduction>& all,
-                      const Patience& patience)
+                      const WaitContext& wait)
 {
     const Introduction& first = all.front();
     const auto other = std::ranges::find_if(all, [&](const auto& rank) { return rank.requested != first.requested; });
@@ -166,7 +165,7 @@ void ChooseTransports(Job& job, DistributedBackend backend, const std::vector<In
     const HostRoute::Hosts hosts = RanksByHost(all);
     const std::string way =
         ChooseWayOfCpuTensors(job, hosts, std::ranges::all_of(all, &Introduction::allowsSharedMemory),
-                              backend == DistributedBackend::Mpi ? "MPI" : "TCP", patience);
+                              backend == DistributedBackend::Mpi ? "MPI" : "TCP", wait);
 
     const bool seesGpus = std::ranges::all_of(all, &Introduction::seesGpus);
     const bool triesNccl = seesGpus && first.requested == DistributedBackend::Auto;
@@ -200,16 +199,16 @@ std::unique_ptr<Job> Connect(DistributedBackend option)
         return alone;
     }
 
-    const Patience patience{DefaultTimeout(), "joining the job"};
+    const WaitContext wait{DefaultTimeout(), "joining the job"};
     const Introduction own = Introduce(requested);
     Worker& worker = CurrentWorker();
     worker.rank = launch.rank.value_or(0);
     worker.count = launch.count;
     EndJobOnTerminate();
     if (backend == DistributedBackend::Mpi)
-        StartMpi({.beforeFinalize = BeforeMpiEnds, .hasFailed = HasFailed}, patience);
+        StartMpi({.beforeFinalize = BeforeMpiEnds, .hasFailed = HasFailed}, wait);
     std::unique_ptr<Job> job =
-        NewJob(backend == DistributedBackend::Mpi ? NewMpiLink(patience) : ConnectOverGloo(launch, patience), backend);
+        NewJob(backend == DistributedBackend::Mpi ? NewMpiLink(wait) : ConnectOverGloo(launch, wait), backend);
     if (job->link->Size() == 1 && launch.count != 1) // Each would train a model of its own, in silence.
         ThrowRuntimeError("{} says that there are {} workers, but MPI finds only this one: set LOCKSTEP_BACKEND=gloo",
                           launch.countVariable, launch.count);
@@ -217,12 +216,12 @@ std::unique_ptr<Job> Connect(DistributedBackend option)
     worker.count = job->link->Size();
 
     std::vector<Introduction> all;
-    job->network->AllGatherInto(all, own, patience);
+    job->network->AllGatherInto(all, own, wait);
     DivideHost(*job, all, launch);
-    ChooseTransports(*job, backend, all, patience);
+    ChooseTransports(*job, backend, all, wait);
     std::vector<ProfileWish> wishes(all.size());
     std::ranges::transform(all, wishes.begin(), &Introduction::profile);
-    ShareProfile(*job, wishes, patience);
+    ShareProfile(*job, wishes, wait);
     ConnectedJob() = job.get();
     return job;
 }

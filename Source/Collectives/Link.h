@@ -1,7 +1,7 @@
 // Messages between the workers of a job: all that a back end has to provide.
 #pragma once
 
-#include "Collectives/Patience.h"
+#include "Collectives/WaitContext.h"
 
 namespace lockstep
 {
@@ -24,7 +24,7 @@ public:
 
     /// Makes all the transfers at once, at most one for each peer. If a peer is late or has left, it throws and names
     /// that peer, and must not be called again.
-    virtual void Exchange(std::span<const Transfer> transfers, const Patience& patience) = 0;
+    virtual void Exchange(std::span<const Transfer> transfers, const WaitContext& wait) = 0;
 
     /// For a long wait by other means. False if the link cannot tell.
     virtual bool HasGone(size_t /*peer*/) { return false; }

@@ -48,7 +48,7 @@ void LinkCollectives::Run(std::function<void()> exchange)
     });
 }
 
-void LinkCollectives::ExchangeWithAll(const auto& transferWith, const Patience& patience)
+void LinkCollectives::ExchangeWithAll(const auto& transferWith, const WaitContext& wait)
 {
     m_transfers.clear();
     for (size_t distance = 1; distance < Size(); ++distance) // So that the ranks do not all begin with the same peer.
@@ -59,10 +59,10 @@ void LinkCollectives::ExchangeWithAll(const auto& transferWith, const Patience& 
             m_transfers.push_back({m_members[rank], outgoing, incoming});
     }
     if (!m_transfers.empty())
-        m_link->Exchange(m_transfers, patience);
+        m_link->Exchange(m_transfers, wait);
 }
 
-bool LinkCollectives::Announce(Call call, std::span<const std::byte> own, const Patience& patience)
+bool LinkCollectives::Announce(Call call, std::span<const std::byte> own, const WaitContext& wait)
 {
     call.group = m_group;
     Envelope& sent = m_envelopes[Rank()];
@@ -75,7 +75,7 @@ bool LinkCollectives::Announce(Call call, std::span<const std::byte> own, const 
             return Directions(std::as_bytes(std::span(&sent, 1)),
                               std::as_writable_bytes(std::span(&m_envelopes[rank], 1)));
         },
-        patience);
+        wait);
     for (size_t rank = 0; rank < Size(); ++rank)
         call.RequireSame(m_link->Rank(), m_envelopes[rank].call, m_members[rank]);
     return isSmall;
@@ -84,18 +84,18 @@ bool LinkCollectives::Announce(Call call, std::span<const std::byte> own, const 
 void LinkCollectives::Sum(const Reduction& reduction)
 {
     const std::span data(reduction.data, reduction.bytes);
-    const Call call(reduction.scatters ? Call::Kind::ReduceScatter : Call::Kind::AllReduce, data.size(),
-                    reduction.patience, static_cast<size_t>(reduction.summand));
-    if (Announce(call, data, reduction.patience))
+    const Call call(reduction.scatters ? Call::Kind::ReduceScatter : Call::Kind::AllReduce, data.size(), reduction.wait,
+                    static_cast<size_t>(reduction.summand));
+    if (Announce(call, data, reduction.wait))
         return SumEnvelopes(reduction);
     for (size_t rank = 0; rank < Size(); ++rank)
     {
         const Range slice = PartOf(data.size(), rank, Size(), SizeOf(reduction.summand));
         m_slices[rank] = data.subspan(slice.begin, slice.Size());
     }
-    SumSlices(reduction.summand, reduction.patience);
+    SumSlices(reduction.summand, reduction.wait);
     if (!reduction.scatters)
-        SpreadSlices(reduction.patience);
+        SpreadSlices(reduction.wait);
 }
 
 // In the order of a large sum, so that the bits do not depend on how the data is cut.
@@ -116,9 +116,9 @@ void LinkCollectives::SumEnvelopes(const Reduction& reduction)
     CountSent((Size() - 1) * reduction.bytes);
 }
 
-void LinkCollectives::SumSlices(Summand summand, const Patience& patience)
+void LinkCollectives::SumSlices(Summand summand, const WaitContext& wait)
 {
-    CountSent(m_route.SumOnHost(m_slices, summand, patience));
+    CountSent(m_route.SumOnHost(m_slices, summand, wait));
     const size_t hosts = m_route.RanksByHost().size();
     const size_t longest = m_slices.front().size();
     const size_t pieceBytes = RoundUp(std::min(longest, TermBytes / hosts), Storage::Alignment);
@@ -138,14 +138,14 @@ void LinkCollectives::SumSlices(Summand summand, const Patience& patience)
                 return Directions(outgoing,
                                   {received + m_route.HostOf(rank) * pieceBytes, IsMyDeputy(rank) ? own.size() : 0});
             },
-            patience);
+            wait);
         for (size_t host = 0; host < hosts; ++host)
             m_terms[host] = host == m_route.HostOf(Rank()) ? own.data() : received + host * pieceBytes;
         SumInOrder(summand, m_terms, own.data(), own.size());
     }
 }
 
-void LinkCollectives::SpreadSlices(const Patience& patience)
+void LinkCollectives::SpreadSlices(const WaitContext& wait)
 {
     ExchangeWithAll(
         [&](size_t rank) {
@@ -154,8 +154,8 @@ void LinkCollectives::SpreadSlices(const Patience& patience)
             CountSent(outgoing.size());
             return Directions(outgoing, IsDeputyFor(rank) ? m_slices[rank] : nothing);
         },
-        patience);
-    CountSent(m_route.SpreadOnHost(m_slices, patience));
+        wait);
+    CountSent(m_route.SpreadOnHost(m_slices, wait));
 }
 
 void LinkCollectives::StartSum(const Reduction& reduction)
@@ -166,16 +166,16 @@ void LinkCollectives::StartSum(const Reduction& reduction)
                         reduction.bytes >= BackgroundBytes && m_link->AllowsBackground());
 }
 
-void LinkCollectives::FinishSums(const Patience& /*patience*/)
+void LinkCollectives::FinishSums(const WaitContext& /*wait*/)
 {
     Attempt([&] { m_courier->Drain(); });
 }
 
-void LinkCollectives::Broadcast(std::span<std::byte> data, size_t root, const Patience& patience)
+void LinkCollectives::Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait)
 {
     Run([&] {
         const bool isRoot = Rank() == root;
-        if (Announce({Call::Kind::Broadcast, data.size(), patience, m_members[root]}, data, patience))
+        if (Announce({Call::Kind::Broadcast, data.size(), wait, m_members[root]}, data, wait))
         {
             std::copy_n(m_envelopes[root].data.begin(), data.size(), data.begin());
             return CountSent(isRoot ? (Size() - 1) * data.size() : 0);
@@ -192,22 +192,22 @@ void LinkCollectives::Broadcast(std::span<std::byte> data, size_t root, const Pa
             [&](size_t rank) {
                 return Directions(isRoot ? sliceOf(rank) : nothing, rank == root ? sliceOf(Rank()) : nothing);
             },
-            patience);
+            wait);
         if (isRoot)
             return CountSent(Size() > 1 ? data.size() : 0);
         ExchangeWithAll(
             [&](size_t rank) { return rank == root ? Directions() : Directions(sliceOf(Rank()), sliceOf(rank)); },
-            patience);
+            wait);
         CountSent((Size() - 2) * sliceOf(Rank()).size());
     });
 }
 
-void LinkCollectives::AllGather(std::span<const std::byte> own, std::span<std::byte> all, const Patience& patience)
+void LinkCollectives::AllGather(std::span<const std::byte> own, std::span<std::byte> all, const WaitContext& wait)
 {
     Run([&] {
         for (size_t rank = 0; rank < Size(); ++rank)
             m_slices[rank] = all.subspan(rank * own.size(), own.size());
-        if (Announce({Call::Kind::AllGather, own.size(), patience}, own, patience))
+        if (Announce({Call::Kind::AllGather, own.size(), wait}, own, wait))
         {
             for (size_t rank = 0; rank < Size(); ++rank)
                 std::copy_n(m_envelopes[rank].data.begin(), own.size(), m_slices[rank].begin());
@@ -215,28 +215,28 @@ void LinkCollectives::AllGather(std::span<const std::byte> own, std::span<std::b
         }
         if (own.data() != m_slices[Rank()].data())
             std::ranges::copy(own, m_slices[Rank()].begin());
-        SpreadSlices(patience);
+        SpreadSlices(wait);
     });
 }
 
 void LinkCollectives::AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming,
-                               const Patience& patience)
+                               const WaitContext& wait)
 {
     Run([&] {
         const size_t bytes = outgoing.size() / Size();
         const auto blocksOf = [&](size_t rank) {
             return Directions(outgoing.subspan(rank * bytes, bytes), incoming.subspan(rank * bytes, bytes));
         };
-        Announce({Call::Kind::AllToAll, outgoing.size(), patience}, {}, patience);
-        ExchangeWithAll(blocksOf, patience);
+        Announce({Call::Kind::AllToAll, outgoing.size(), wait}, {}, wait);
+        ExchangeWithAll(blocksOf, wait);
         std::ranges::copy(blocksOf(Rank()).first, blocksOf(Rank()).second.begin());
         CountSent((Size() - 1) * bytes);
     });
 }
 
-void LinkCollectives::Barrier(const Patience& patience)
+void LinkCollectives::Barrier(const WaitContext& wait)
 {
-    Run([&] { Announce({Call::Kind::Barrier, 0, patience}, {}, patience); });
+    Run([&] { Announce({Call::Kind::Barrier, 0, wait}, {}, wait); });
 }
 
 void LinkCollectives::Leave()

@@ -26,12 +26,11 @@ public:
 
     /// A large sum travels in the background, where the link allows that.
     void StartSum(const Reduction& reduction) override;
-    void FinishSums(const Patience& patience) override;
-    void Broadcast(std::span<std::byte> data, size_t root, const Patience& patience) override;
-    void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const Patience& patience) override;
-    void AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming,
-                  const Patience& patience) override;
-    void Barrier(const Patience& patience) override;
+    void FinishSums(const WaitContext& wait) override;
+    void Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait) override;
+    void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const WaitContext& wait) override;
+    void AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming, const WaitContext& wait) override;
+    void Barrier(const WaitContext& wait) override;
     void Leave() override;
     void ExpectTimeout(Seconds timeout) override { m_link->ExpectTimeout(timeout); }
 
@@ -53,17 +52,17 @@ private:
     void Run(std::function<void()> exchange);
 
     /// Compares the calls. Returns whether `own` was small enough to travel with them.
-    bool Announce(Call call, std::span<const std::byte> own, const Patience& patience);
+    bool Announce(Call call, std::span<const std::byte> own, const WaitContext& wait);
 
     /// `transferWith` takes a rank of this group, and returns what goes to it and what comes from it.
-    void ExchangeWithAll(const auto& transferWith, const Patience& patience);
+    void ExchangeWithAll(const auto& transferWith, const WaitContext& wait);
 
     void Sum(const Reduction& reduction);
     void SumEnvelopes(const Reduction& reduction);
 
     /// Gives each rank the sums of its own one of m_slices, and then every rank all of them.
-    void SumSlices(Summand summand, const Patience& patience);
-    void SpreadSlices(const Patience& patience);
+    void SumSlices(Summand summand, const WaitContext& wait);
+    void SpreadSlices(const WaitContext& wait);
 
     /// Whether another rank is this one's deputy, and the other way round.
     bool IsMyDeputy(size_t rank) const { return m_route.IsDeputy(rank, Rank()); }

@@ -30,7 +30,7 @@ std::atomic<ScatteredProfile*>& ProfileToCollect()
 }
 
 // The ranks leave a barrier at the same time, give or take as long as the slowest was in it.
-int64_t MeasureClock(Collectives& ranks, const Patience& patience)
+int64_t MeasureClock(Collectives& ranks, const WaitContext& wait)
 {
     struct Reading
     {
@@ -44,9 +44,9 @@ int64_t MeasureClock(Collectives& ranks, const Patience& patience)
     for (size_t round = 0; round < rounds; ++round)
     {
         const int64_t entered = ProfileClock();
-        ranks.Barrier(patience);
+        ranks.Barrier(wait);
         const int64_t left = ProfileClock();
-        ranks.AllGatherInto(readings, {left, left - entered}, patience);
+        ranks.AllGatherInto(readings, {left, left - entered}, wait);
         if (const int64_t bound = std::max(readings[0].waited, left - entered); bound < error)
         {
             error = bound;
@@ -56,15 +56,15 @@ int64_t MeasureClock(Collectives& ranks, const Patience& patience)
     return std::abs(ahead) <= error ? 0 : ahead; // Then the clocks are at least as good as the measurement.
 }
 
-void SendFile(ScatteredProfile& scattered, size_t sender, const Patience& patience)
+void SendFile(ScatteredProfile& scattered, size_t sender, const WaitContext& wait)
 {
     LinkCollectives pair(*scattered.job->network, {0, sender});
     TraceFile* file = scattered.profile->Flush();
     std::string events = file && pair.Rank() == 1 ? file->Events() : "";
     size_t bytes = events.size();
-    pair.Broadcast(std::as_writable_bytes(std::span(&bytes, 1)), 1, patience);
+    pair.Broadcast(std::as_writable_bytes(std::span(&bytes, 1)), 1, wait);
     events.resize(bytes);
-    pair.Broadcast(std::as_writable_bytes(std::span(events)), 1, patience);
+    pair.Broadcast(std::as_writable_bytes(std::span(events)), 1, wait);
     if (file && pair.Rank() == 0)
         file->Append(CurrentEpoch().run, events);
 }
@@ -75,17 +75,17 @@ ProfileWish ProfileWish::Own()
     return {CurrentEpoch().run, CurrentProfile() != nullptr};
 }
 
-void ShareProfile(Job& job, std::span<const ProfileWish> wishes, const Patience& patience)
+void ShareProfile(Job& job, std::span<const ProfileWish> wishes, const WaitContext& wait)
 {
     const bool areAllProfiled = std::ranges::all_of(wishes, &ProfileWish::isProfiled);
-    SetEpoch({wishes[0].run, areAllProfiled ? MeasureClock(*job.network, patience) : 0, true});
+    SetEpoch({wishes[0].run, areAllProfiled ? MeasureClock(*job.network, wait) : 0, true});
     if (!areAllProfiled)
         return;
 
     ScatteredProfile scattered{&job, CurrentProfile(), {}};
     const TraceFile* own = scattered.profile ? scattered.profile->Flush() : nullptr;
     std::vector<uint32_t> files;
-    job.network->AllGatherInto(files, own ? own->Identity() : 0, patience);
+    job.network->AllGatherInto(files, own ? own->Identity() : 0, wait);
     for (auto file = files.begin() + 1; file != files.end(); ++file)
         if (std::ranges::find(files, *file) == file)
             scattered.senders.push_back(static_cast<size_t>(file - files.begin()));
@@ -106,14 +106,14 @@ void CollectProfile() noexcept
     try
     {
         // Rank 0 may have much to do by itself, so only an explicit timeout holds, as for the end of an MPI job.
-        const Patience patience{IsSet("LOCKSTEP_TIMEOUT") ? DefaultTimeout() : Seconds(std::chrono::days(7)),
-                                "collecting the profile at the end of the job"};
+        const WaitContext wait{IsSet("LOCKSTEP_TIMEOUT") ? DefaultTimeout() : Seconds(std::chrono::days(7)),
+                               "collecting the profile at the end of the job"};
         Collectives& ranks = *scattered->job->collectives;
-        ranks.Barrier(patience);
+        ranks.Barrier(wait);
         for (const size_t sender : scattered->senders)
             if (ranks.Rank() == 0 || ranks.Rank() == sender)
-                SendFile(*scattered, sender, patience);
-        ranks.Barrier(patience);
+                SendFile(*scattered, sender, wait);
+        ranks.Barrier(wait);
     }
     catch (const std::exception& error)
     {

@@ -16,7 +16,7 @@ struct ProfileWish
 };
 
 /// Gives this process rank 0's epoch. If all ranks are profiled, they also compare their clocks and their files.
-void ShareProfile(Job& job, std::span<const ProfileWish> wishes, const Patience& patience);
+void ShareProfile(Job& job, std::span<const ProfileWish> wishes, const WaitContext& wait);
 
 /// If some hosts write to a file of their own, sends those to rank 0's. It never throws, and on a failure the files
 /// stay.

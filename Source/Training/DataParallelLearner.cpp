@@ -1,9 +1,9 @@
 #include "Training/DataParallelLearner.h"
 
 #include "Base/Errors.h"
+#include "Gradients/Recorder.h"
+#include "Learners/RuleLearner.h"
 #include "Training/PendingUpdate.h"
-#include "Training/Recorder.h"
-#include "Training/RuleLearner.h"
 
 #include <cmath>
 
@@ -24,8 +24,8 @@ DataParallelLearner::DataParallelLearner(CNTK::DistributedCommunicatorPtr commun
         ThrowInvalidArgument("DataParallelOptions: the timeout is {} s, but must not be negative",
                              options.timeout.count());
     if (options.timeout.count() != 0)
-        m_team.collectives->ExpectTimeout(m_team.timeout = options.timeout);
-    m_options.shardUpdate = options.shardUpdate && m_rule && m_team.HasPeers() && !m_rule->HasAliasedWeights();
+        m_group.collectives->ExpectTimeout(m_group.timeout = options.timeout);
+    m_options.shardUpdate = options.shardUpdate && m_rule && m_group.HasPeers() && !m_rule->HasAliasedWeights();
 }
 
 std::string DataParallelLearner::DescribeMethod() const
@@ -39,10 +39,10 @@ std::vector<compiler::Bucket> DataParallelLearner::PlanBuckets(std::span<const c
                                                                std::span<const size_t> tables)
 {
     std::vector<compiler::Bucket> buckets =
-        compiler::CutIntoBuckets(gradients, m_options.shardUpdate ? m_team.Size() : 1, tables);
+        compiler::CutIntoBuckets(gradients, m_options.shardUpdate ? m_group.Size() : 1, tables);
     if (m_options.shardUpdate)
     {
-        m_shards = std::make_shared<Shards>(m_team, Parameters(), buckets);
+        m_shards = std::make_shared<Shards>(m_group, Parameters(), buckets);
         m_rule->Divide(m_shards);
     }
     return buckets;
@@ -59,20 +59,20 @@ void DataParallelLearner::TryToShare(GradientBuckets& gradients)
 {
     if (std::exchange(m_triedToShare, &gradients) != &gradients && m_rule && !IsRecording() &&
         m_options.compression == CNTK::GradientCompression::None)
-        m_shared = m_rule->TryToShare(m_team.In(Step()), gradients);
+        m_shared = m_rule->TryToShare(m_group.In(Step()), gradients);
 }
 
 void DataParallelLearner::SendNextBucket(GradientBuckets& gradients)
 {
     m_watch.Inspect(gradients, {m_exchange.BucketsSent(), m_exchange.BucketsSent() + 1}, Step());
-    m_exchange.SendNextBucket(gradients, m_shards.get(), m_team.In(Step()), Exchanging());
+    m_exchange.SendNextBucket(gradients, m_shards.get(), m_group.In(Step()), Exchanging());
 }
 
 void DataParallelLearner::AbandonStep(const GradientBuckets& gradients) noexcept
 {
     try
     {
-        m_exchange.Finish(gradients, m_shards.get(), m_team.In(Step()), Exchanging());
+        m_exchange.Finish(gradients, m_shards.get(), m_group.In(Step()), Exchanging());
     }
     catch (const std::exception&) // NOLINT(bugprone-empty-catch): the next exchange says that the job has failed
     {
@@ -94,11 +94,11 @@ void DataParallelLearner::Reduce(GradientBuckets& gradients, CNTK::MinibatchInfo
     if (byWorkers)
         WeighWorkersEqually(gradients, minibatch);
     while (m_exchange.BucketsSent() < gradients.Buckets().size())
-        m_exchange.SendNextBucket(gradients, m_shards.get(), m_team.In(Step()), Exchanging());
+        m_exchange.SendNextBucket(gradients, m_shards.get(), m_group.In(Step()), Exchanging());
     StartToSumCriteria(gradients, minibatch);
     if (!byWorkers)
         SumFigures(minibatch);
-    m_exchange.Finish(gradients, m_shards.get(), m_team.In(Step()), Exchanging());
+    m_exchange.Finish(gradients, m_shards.get(), m_group.In(Step()), Exchanging());
     ReportSums(gradients, minibatch);
     if (m_shards && IsRecording())
         m_shards->GatherGradients(gradients, Exchanging());
@@ -109,7 +109,7 @@ bool DataParallelLearner::Update(GradientMap& gradientValues, CNTK::MinibatchInf
     if (WouldOpenRecord())
         return RecordUpdate(*this, gradientValues, minibatch.numberOfSamples,
                             [&] { return Update(gradientValues, minibatch); });
-    if (!m_team.HasPeers())
+    if (!m_group.HasPeers())
     {
         Inspect(gradientValues, minibatch);
         return UpdateLocally(gradientValues, minibatch);
@@ -128,9 +128,9 @@ bool DataParallelLearner::UpdateFrom(GradientBuckets& gradients, CNTK::Minibatch
     const bool ruleChecks = m_rule && m_rule->ChecksGradients();
     if (ruleChecks && m_shared && !IsWarmingUp())
         return UpdateInSharedMemory(gradients, minibatch);
-    if (!ruleChecks || m_team.HasPeers())
+    if (!ruleChecks || m_group.HasPeers())
         Inspect(gradients, m_exchange.BucketsSent(), minibatch);
-    if (m_team.HasPeers())
+    if (m_group.HasPeers())
     {
         if (IsWarmingUp())
             ShareWarmUp(gradients, minibatch);
@@ -155,27 +155,26 @@ bool DataParallelLearner::UpdateInSharedMemory(GradientBuckets& gradients, CNTK:
     ShareNoiseSeed();
     if (minibatch.IsEmpty())
         return false;
-    const Patience patience = m_team.For(ExchangingWeights, Step());
+    const WaitContext wait = m_group.For(ExchangingWeights, Step());
     Count(minibatch);
     return Recorded(*m_rule, gradients, minibatch.numberOfSamples, [&] {
-        m_rule->UpdateTogether(*m_shared, gradients, minibatch.numberOfSamples, minibatch.atEndOfSweep, m_watch,
-                               patience);
+        m_rule->UpdateTogether(*m_shared, gradients, minibatch.numberOfSamples, minibatch.atEndOfSweep, m_watch, wait);
         return true;
     });
 }
 
 bool DataParallelLearner::UpdateByRule(GradientBuckets& gradients, const CNTK::MinibatchInfo& minibatch)
 {
-    const Patience patience = m_team.For(ExchangingWeights, Step());
+    const WaitContext wait = m_group.For(ExchangingWeights, Step());
     Count(minibatch);
     if (!Recorded(*m_rule, gradients, minibatch.numberOfSamples, [&] {
-            return m_rule->UpdateFrom(gradients, minibatch.numberOfSamples, minibatch.atEndOfSweep, m_shards, patience);
+            return m_rule->UpdateFrom(gradients, minibatch.numberOfSamples, minibatch.atEndOfSweep, m_shards, wait);
         }))
         return false;
     if (m_shards)
-        m_shards->GatherWeights(gradients, patience);
-    if (!m_team.HasPeers())
-        m_watch.ReportAlone(m_rule->FirstNonFiniteParameter(), patience.step);
+        m_shards->GatherWeights(gradients, wait);
+    if (!m_group.HasPeers())
+        m_watch.ReportAlone(m_rule->FirstNonFiniteParameter(), wait.step);
     return true;
 }
 } // namespace lockstep

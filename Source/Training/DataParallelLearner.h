@@ -1,9 +1,9 @@
 // Sums gradients over the ranks, and has every rank make the same update.
 #pragma once
 
-#include "Training/GradientExchange.h"
-#include "Training/SharedUpdate.h"
-#include "Training/TeamLearner.h"
+#include "Distributed/Reducers/AllReducer.h"
+#include "Distributed/Reducers/SharedMemoryReducer.h"
+#include "Distributed/Reducers/SynchronousReducer.h"
 
 namespace lockstep
 {
@@ -29,7 +29,7 @@ public:
     /// shared memory nothing travels.
     bool CanSendEarly() const
     {
-        return m_team.HasPeers() && !IsWarmingUp() && !m_shared &&
+        return m_group.HasPeers() && !IsWarmingUp() && !m_shared &&
                m_options.averaging == CNTK::GradientAveraging::BySamples;
     }
 

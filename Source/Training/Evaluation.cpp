@@ -1,9 +1,9 @@
 #include "Training/Evaluation.h"
 
+#include "Distributed/MergeCoordinator.h"
 #include "Graph/Traversal.h"
 #include "Lockstep/Workers.h"
 #include "Training/Criteria.h"
-#include "Training/Meetings.h"
 
 #include <algorithm>
 
@@ -59,15 +59,15 @@ Evaluation::Result Evaluation::Test(const Arguments& arguments, ValueMap& output
     Result result = arguments.IsEmpty() ? Result() : TestOwnShare(arguments, outputs, device);
     if (distributed)
     {
-        if (!m_team.collectives)
-            m_team = TeamOf(CNTK::InitializeDistributed());
+        if (!m_group.collectives)
+            m_group = ProcessGroupOf(CNTK::InitializeDistributed());
         constexpr const char* activity = "TestMinibatch";
-        Meetings::Await(m_team, activity);
+        MergeCoordinator::Await(m_group, activity);
         std::array<double, 2> totals{result.sum, static_cast<double>(result.samples)};
-        if (m_team.HasPeers())
+        if (m_group.HasPeers())
         {
-            m_team.collectives->StartAllReduce(totals.data(), totals.size(), Summand::Double, m_team.For(activity));
-            m_team.collectives->FinishSums(m_team.For(activity));
+            m_group.collectives->StartAllReduce(totals.data(), totals.size(), Summand::Double, m_group.For(activity));
+            m_group.collectives->FinishSums(m_group.For(activity));
         }
         result = {totals[0], static_cast<size_t>(totals[1])};
     }

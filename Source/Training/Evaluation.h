@@ -1,9 +1,9 @@
 // An evaluator's forward pass, and the running sum that its progress writers see.
 #pragma once
 
+#include "Distributed/Communicators/Communicator.h"
 #include "Execution/Invocation/InvocationPool.h"
 #include "Lockstep/Trainer.h"
-#include "Training/Communicator.h"
 
 #include <list>
 
@@ -27,7 +27,7 @@ public:
     void SetGraph(std::vector<Variable> graph) { m_graph = std::move(graph); }
 
     /// The ranks of a distributed test. By default, all.
-    void SetTeam(Team team) { m_team = std::move(team); }
+    void SetGroup(ProcessGroup group) { m_group = std::move(group); }
 
     Result Test(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device, bool distributed);
     void Summarize();
@@ -40,7 +40,7 @@ private:
     Variable m_counted;
     std::vector<Variable> m_graph;
     const std::unordered_set<CNTK::ProgressWriterPtr>& m_writers;
-    Team m_team;
+    ProcessGroup m_group;
     std::list<InvocationPool> m_pools; // One for each device and set of outputs to fetch.
     PositionCounter m_positions;
     std::shared_ptr<CarriedState> m_state = std::make_shared<CarriedState>();

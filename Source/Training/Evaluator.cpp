@@ -49,7 +49,7 @@ void Evaluator::SummarizeTestProgress()
 // NOLINTNEXTLINE(performance-unnecessary-value-param): CNTK's signature
 void Evaluator::SetCommunicator(DistributedCommunicatorPtr communicator)
 {
-    m_evaluation->SetTeam(TeamOf(communicator));
+    m_evaluation->SetGroup(ProcessGroupOf(communicator));
 }
 
 EvaluatorPtr CreateEvaluator(const FunctionPtr& evaluationFunction,

@@ -1,9 +1,9 @@
 #include "Training/PendingUpdate.h"
 
 #include "Base/Worker.h"
+#include "Gradients/Recorder.h"
+#include "Learners/RuleLearner.h"
 #include "Training/DataParallelLearner.h"
-#include "Training/Recorder.h"
-#include "Training/RuleLearner.h"
 
 #include <algorithm>
 #include <cmath>
@@ -23,7 +23,7 @@ bool IsFinite(const Parameter& parameter)
 } // namespace
 
 PendingUpdate::PendingUpdate(CNTK::Learner& learner, GradientBuckets gradients)
-    : m_rule(dynamic_cast<RuleLearner*>(&learner)), m_team(dynamic_cast<TeamLearner*>(&learner)),
+    : m_rule(dynamic_cast<RuleLearner*>(&learner)), m_group(dynamic_cast<TeamLearner*>(&learner)),
       m_dataParallel(dynamic_cast<DataParallelLearner*>(&learner)),
       m_isDistributed(dynamic_cast<CNTK::DistributedLearner*>(&learner) != nullptr), m_sums(std::move(gradients))
 {
@@ -77,15 +77,15 @@ bool PendingUpdate::Apply(CNTK::Learner& learner)
     m_isPrepared = false;
     Totals totals = std::exchange(m_totals, {});
     const size_t ownSamples = totals.samples;
-    if (ownSamples != 0 && !m_team)
+    if (ownSamples != 0 && !m_group)
         Inspect(learner);
     if (IsRecording())
         m_sums.MakeAllDense();
     const bool updated = Recorded(learner, m_sums, ownSamples, [&] { return UpdateWith(learner, totals); });
     if (updated && m_rule && m_watch)
         m_watch->ReportAlone(m_rule->FirstNonFiniteParameter(), m_steps);
-    if (totals.endsReader && m_team)
-        m_team->EndData();
+    if (totals.endsReader && m_group)
+        m_group->EndData();
 
     // A rank without data may have gone straight to Update, and its trainers must report the step too.
     const bool anyContributed = std::ranges::any_of(m_contributors, &Contributor::hasContributed);
@@ -108,7 +108,7 @@ void PendingUpdate::Discard()
 void PendingUpdate::Inspect(const CNTK::Learner& learner)
 {
     m_steps = std::max(m_steps, learner.TotalNumberOfMinibatchesSeen()) + 1; // A program's own may not count.
-    GradientWatch& watch = m_watch ? *m_watch : m_watch.emplace(m_sums.Parameters());
+    NonFiniteCheck& watch = m_watch ? *m_watch : m_watch.emplace(m_sums.Parameters());
     if (m_rule && m_rule->ChecksGradients())
         return;
     watch.Inspect(m_sums, {0, m_sums.Buckets().size()}, m_steps);

@@ -1,8 +1,8 @@
 // What a learner has been given by ComputeGradients since its last update.
 #pragma once
 
+#include "Distributed/NonFiniteCheck.h"
 #include "Lockstep/Learners.h"
-#include "Training/GradientWatch.h"
 #include "Training/Replica.h"
 
 namespace lockstep
@@ -51,12 +51,12 @@ private:
     bool UpdateWith(CNTK::Learner& learner, Totals& totals);
 
     RuleLearner* m_rule; // These three are the learner, or null.
-    TeamLearner* m_team;
+    TeamLearner* m_group;
     DataParallelLearner* m_dataParallel;
     bool m_isDistributed;
     GradientBuckets m_sums;
     std::optional<GradientBuckets> m_addend; // Only a program that accumulates pays for it.
-    std::optional<GradientWatch> m_watch;    // Unless the learner has its own.
+    std::optional<NonFiniteCheck> m_watch;   // Unless the learner has its own.
     size_t m_steps = 0;
     Totals m_totals;
     std::vector<Contributor> m_contributors;

@@ -1,10 +1,10 @@
 #include "Training/Replica.h"
 
+#include "Distributed/Agreement.h"
+#include "Distributed/MergeCoordinator.h"
+#include "Distributed/Reducers/SynchronousReducer.h"
 #include "Execution/Invocation/CarriedState.h"
 #include "Graph/PrimitiveFunction.h"
-#include "Training/Agreement.h"
-#include "Training/Meetings.h"
-#include "Training/TeamLearner.h"
 
 #include <fmt/core.h>
 
@@ -30,25 +30,25 @@ Replica::Replica(const std::vector<Variable>& graph, const std::vector<CNTK::Lea
         if (auto* builtIn = dynamic_cast<TeamLearner*>(learner.get()))
         {
             m_builtIns.push_back(builtIn);
-            m_team = builtIn->GetTeam();
+            m_group = builtIn->Group();
             m_description += builtIn->Description();
         }
     }
     m_stepsApart = m_builtIns.size() == learners.size() && std::ranges::all_of(m_builtIns, &TeamLearner::StepsApart);
     if (!m_randomFunctions.empty())
-        m_positions.emplace(m_team);
-    if (m_team.HasPeers() && std::ranges::any_of(m_builtIns, &TeamLearner::SharesStatistics))
+        m_positions.emplace(m_group);
+    if (m_group.HasPeers() && std::ranges::any_of(m_builtIns, &TeamLearner::SharesStatistics))
     {
         m_statistics.emplace(graph, m_previousCriteria.Device());
         m_description += "synchronized batch normalization\n";
     }
 }
 
-SharedStatistics* Replica::Statistics()
+SyncBatchNorm* Replica::Statistics()
 {
     if (!m_statistics)
         return nullptr;
-    m_statistics->SetTeam(m_builtIns.front()->IsWarmingUp() ? Team() : m_team.In(m_builtIns.front()->Step()));
+    m_statistics->SetGroup(m_builtIns.front()->IsWarmingUp() ? ProcessGroup() : m_group.In(m_builtIns.front()->Step()));
     return &*m_statistics;
 }
 
@@ -60,7 +60,7 @@ SamplePositions* Replica::Positions()
     constexpr size_t positionsPerRank = size_t{1} << 40;
     const bool isWarmingUp = !m_builtIns.empty() && m_builtIns.front()->IsWarmingUp();
     m_positions->SetAlone(isWarmingUp || m_stepsApart,
-                          m_stepsApart && !isWarmingUp ? m_team.Rank() * positionsPerRank : 0);
+                          m_stepsApart && !isWarmingUp ? m_group.Rank() * positionsPerRank : 0);
     m_positions->SetStep(m_builtIns.empty() ? 0 : m_builtIns.front()->Step());
     return &*m_positions;
 }
@@ -69,15 +69,15 @@ bool Replica::EndsTraining(const SampleOrigin* origin, bool isPassedAsStreams) c
 {
     // An empty share that is passed as null values has lost its origin.
     return origin && origin->isLast && !m_isInSession &&
-           (isPassedAsStreams || origin->minibatch.Size() >= m_team.Size());
+           (isPassedAsStreams || origin->minibatch.Size() >= m_group.Size());
 }
 
 void Replica::PrepareUpdate()
 {
-    m_team.step = m_builtIns.empty() ? 0 : m_builtIns.front()->Step();
+    m_group.step = m_builtIns.empty() ? 0 : m_builtIns.front()->Step();
     if (!m_stepsApart)
-        Meetings::Await(m_team, "the exchange of gradients");
-    if (SharedStatistics* statistics = Statistics())
+        MergeCoordinator::Await(m_group, "the exchange of gradients");
+    if (SyncBatchNorm* statistics = Statistics())
         statistics->Settle(Positions());
     if (SamplePositions* positions = Positions())
         positions->Settle();
@@ -112,17 +112,17 @@ std::array<double, 2> Replica::PreviousCriteria() const
 
 void Replica::Synchronize()
 {
-    if (m_isSynchronized || !m_team.HasPeers())
+    if (m_isSynchronized || !m_group.HasPeers())
         return;
-    m_team.step = m_builtIns.front()->Step();
-    Meetings::Await(m_team, "the first step");
-    RequireSameDescription(m_team, m_description);
-    BroadcastParameters(m_team, m_parameters);
+    m_group.step = m_builtIns.front()->Step();
+    MergeCoordinator::Await(m_group, "the first step");
+    RequireSameDescription(m_group, m_description);
+    BroadcastParameters(m_group, m_parameters);
     for (const auto& function : m_randomFunctions)
     {
         size_t seed = function->Seed();
-        m_team.collectives->Broadcast(std::as_writable_bytes(std::span(&seed, 1)), 0,
-                                      m_team.For("the broadcast of seeds"));
+        m_group.collectives->Broadcast(std::as_writable_bytes(std::span(&seed, 1)), 0,
+                                       m_group.For("the broadcast of seeds"));
         function->ChangeAttribute(SeedAttribute, seed);
     }
     m_isSynchronized = true;

@@ -1,9 +1,9 @@
 // One rank's copy of what a trainer trains: the state that the trainer and its learners share.
 #pragma once
 
-#include "Training/GradientBuckets.h"
-#include "Training/SharedStatistics.h"
-#include "Training/TrainingProgress.h"
+#include "Distributed/SyncBatchNorm.h"
+#include "Gradients/GradientBuckets.h"
+#include "Progress/TrainingProgress.h"
 
 #include <optional>
 
@@ -52,7 +52,7 @@ public:
     SamplePositions* Positions();
 
     /// Null unless batch normalization is synchronized and there are several ranks.
-    SharedStatistics* Statistics();
+    SyncBatchNorm* Statistics();
 
     /// What the next minibatch's truncated sequences go on from.
     const std::shared_ptr<CarriedState>& Carried() const { return m_carried; }
@@ -71,7 +71,7 @@ public:
     std::array<double, 2> PreviousCriteria() const;
 
 private:
-    Team m_team;
+    ProcessGroup m_group;
     CNTK::Learner* m_aggregator;
     const CNTK::Learner* m_lastLearner;
     std::vector<TeamLearner*> m_builtIns;
@@ -83,7 +83,7 @@ private:
     std::vector<std::shared_ptr<PrimitiveFunction>> m_randomFunctions;
     std::string m_description;
     std::optional<SamplePositions> m_positions;
-    std::optional<SharedStatistics> m_statistics;
+    std::optional<SyncBatchNorm> m_statistics;
     std::shared_ptr<CarriedState> m_carried;
     size_t m_previousSamples = 0;
     Storage m_previousCriteria;

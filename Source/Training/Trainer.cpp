@@ -2,13 +2,13 @@
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
+#include "Checkpoints/Checkpoint.h"
+#include "Distributed/Reducers/SynchronousReducer.h"
 #include "Graph/Traversal.h"
 #include "Lockstep/Distributed.h"
-#include "Training/Checkpoint.h"
+#include "Progress/ProgressPrinter.h"
 #include "Training/Criteria.h"
 #include "Training/Evaluation.h"
-#include "Training/ProgressPrinter.h"
-#include "Training/TeamLearner.h"
 #include "Training/TrainingStep.h"
 
 #include <algorithm>
@@ -87,10 +87,10 @@ Trainer::Trainer(const FunctionPtr& model, const FunctionPtr& lossFunction, cons
         m_step->GetReplica().Progress().emplace(m_progressWriters, evaluationFunction != nullptr,
                                                 DeviceOf(m_learners.front()->Parameters()));
     if (builtIn)
-        m_evaluation->SetTeam(builtIn->GetTeam());
+        m_evaluation->SetGroup(builtIn->Group());
     if (builtIn && builtIn->StepsApart())
         ForEachPrinter(m_progressWriters,
-                       [&](ProgressPrinter& printer) { printer.SetShares(builtIn->GetTeam().Size()); });
+                       [&](ProgressPrinter& printer) { printer.SetShares(builtIn->Group().Size()); });
     for (const LearnerPtr& learner : m_learners)
         learner->AddProgressWriters(progressWriters);
 }

@@ -99,7 +99,7 @@ void TrainingStep::ComputeGradients(const Arguments& arguments, ValueMap& output
     if (invocation)
         invocation->CheckOutputStorage(outputs);
     const SampleOrigin* origin = arguments.Origin();
-    SharedStatistics* statistics = m_replica->Statistics();
+    SyncBatchNorm* statistics = m_replica->Statistics();
     if (statistics && invocation)
         statistics->Begin(invocation->GetExecutable(), !origin);
     else if (statistics)
@@ -201,7 +201,7 @@ void TrainingStep::Run(Invocation& invocation, DataParallelLearner* sendEarly)
             sendEarly->SendNextBucket(pending.Sums());
         }
     }
-    if (SharedStatistics* statistics = m_replica->Statistics())
+    if (SyncBatchNorm* statistics = m_replica->Statistics())
         statistics->Run(invocation);
     else
         execution.Run(stepsDone, plan.steps.size());

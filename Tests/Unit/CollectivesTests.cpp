@@ -11,7 +11,7 @@ using namespace support;
 
 namespace
 {
-constexpr Patience Patient{Seconds(60), "a test"};
+constexpr WaitContext Patient{Seconds(60), "a test"};
 
 // For each rank, what `body` returned or the message that it threw.
 std::vector<std::string> RunRanks(size_t size, const std::function<bool(Collectives&)>& body)

@@ -12,7 +12,7 @@ using namespace support;
 
 namespace
 {
-constexpr Patience Patient{Seconds(120), "the contract"};
+constexpr WaitContext Patient{Seconds(120), "the contract"};
 
 // Around the limits of an envelope, a small sum, a mailbox and a piece.
 const std::vector<size_t> Counts{0, 1, 40, 41, 1024, 1025, 65537, 150001};
@@ -22,7 +22,7 @@ struct Peers
     size_t rank = WorkerRank();
     size_t size = WorkerCount();
     DeviceDescriptor device = DeviceDescriptor::UseDefaultDevice();
-    Reducer& reducer = ReducerFor(*JoinJob().collectives, device, Patient);
+    DeviceCollectives& reducer = CollectivesFor(*JoinJob().collectives, device, Patient);
     DistributedCommunicatorPtr all = InitializeDistributed();
 };
 

@@ -14,7 +14,7 @@ struct Session
     std::vector<double> SumOverWorkers(std::vector<double> terms) const;
     size_t FromMain(size_t value) const;
 
-    /// The others wait. Work that may outlast their patience calls its argument now and then.
+    /// The others wait. Work that may outlast their wait calls its argument now and then.
     using Pulse = std::function<void()>;
     void RunOnMain(const std::function<void(const Pulse&)>& work) const;
 

@@ -32,7 +32,7 @@ public:
         }
     }
 
-    void Exchange(std::span<const Transfer> transfers, const Patience& patience) override
+    void Exchange(std::span<const Transfer> transfers, const WaitContext& wait) override
     {
         std::deque<Message> messages;
         for (const Transfer& transfer : transfers)
@@ -49,7 +49,7 @@ public:
                 peer = message.peer;
                 Start(message);
             }
-            for (Waiter waiter(patience); !messages.empty(); messages.pop_front())
+            for (Waiter waiter(wait); !messages.empty(); messages.pop_front())
             {
                 Message& message = messages.front();
                 peer = message.peer;
@@ -58,7 +58,7 @@ public:
                 // Gloo does not fail a message that is partly through when its connection closes. One that came just
                 // before the close gets more chances, since an interruption can hide that it is complete.
                 if (HasGone(peer) && ++message.waitsSinceClose > 3)
-                    throw std::runtime_error(patience.AbsenceMessage(peer));
+                    throw std::runtime_error(wait.AbsenceMessage(peer));
                 if (waiter.IsReportDue())
                     waiter.Report(LatePeers(messages));
                 messages.push_back(std::move(message));
@@ -66,7 +66,7 @@ public:
         }
         catch (const gloo::IoException&)
         {
-            throw std::runtime_error(patience.AbsenceMessage(peer));
+            throw std::runtime_error(wait.AbsenceMessage(peer));
         }
     }
 

@@ -73,7 +73,7 @@ std::set<int> OpenSockets()
 class JobStore final : public gloo::rendezvous::Store
 {
 public:
-    JobStore(StoreClient& client, size_t rank, const Patience& patience) : m_client(client), m_patience(patience)
+    JobStore(StoreClient& client, size_t rank, const WaitContext& wait) : m_client(client), m_wait(wait)
     {
         m_prefix = fmt::format("/lockstep/{}/", TextSetting("TORCHELASTIC_RESTART_COUNT", "0"));
         m_attempt = m_client.Increment(fmt::format("{}joins/{}", m_prefix, rank));
@@ -90,7 +90,7 @@ public:
         std::vector<size_t> late(size);
         std::iota(late.begin(), late.end(), size_t{0});
         std::vector<std::string> texts(size);
-        for (Waiter waiter(m_patience);; std::this_thread::sleep_for(PollingPeriod))
+        for (Waiter waiter(m_wait);; std::this_thread::sleep_for(PollingPeriod))
         {
             std::erase_if(late, [&](size_t peer) {
                 return m_client.Has(keyOf(peer)) && (texts[peer] = m_client.Get(keyOf(peer)), true);
@@ -118,7 +118,7 @@ public:
     using Store::wait;
     void wait(const std::vector<std::string>& keys) override
     {
-        Waiter waiter(m_patience);
+        Waiter waiter(m_wait);
         for (const std::string& key : keys)
             for (; !m_client.Has(m_prefix + key); std::this_thread::sleep_for(PollingPeriod))
                 if (waiter.IsReportDue())
@@ -129,7 +129,7 @@ private:
     static constexpr std::chrono::milliseconds PollingPeriod{10};
 
     StoreClient& m_client;
-    Patience m_patience;
+    WaitContext m_wait;
     std::string m_prefix;
     int64_t m_attempt = 0;
 };
@@ -154,7 +154,7 @@ std::string MeetAndChooseAddress(JobStore& store, const StoreClient& client, con
 }
 } // namespace
 
-std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const Patience& patience)
+std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const WaitContext& wait)
 {
     const size_t rank = launch.rank.value_or(0);
     const bool isServed = TextSetting("TORCHELASTIC_USE_AGENT_STORE", "") == "True";
@@ -174,8 +174,8 @@ std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const Patience& pati
                                "MASTER_ADDR as a number)",
                                host);
     }
-    StoreClient client(host, port, patience);
-    JobStore store(client, rank, patience);
+    StoreClient client(host, port, wait);
+    JobStore store(client, rank, wait);
     if (!isServed && store.Attempt() != 1)
         ThrowRuntimeError("two workers at {}:{} have rank {}: give each job a MASTER_PORT of its own, and each worker "
                           "a rank of its own",
@@ -190,7 +190,7 @@ std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const Patience& pati
 
     auto context = std::make_unique<gloo::rendezvous::Context>(static_cast<int>(rank), static_cast<int>(launch.count));
     context->setTimeout(
-        std::chrono::ceil<std::chrono::milliseconds>(std::min<Seconds>(patience.timeout, std::chrono::minutes(1))));
+        std::chrono::ceil<std::chrono::milliseconds>(std::min<Seconds>(wait.timeout, std::chrono::minutes(1))));
     try
     {
         const std::set<int> before = OpenSockets();
@@ -208,7 +208,7 @@ std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const Patience& pati
                           error.what());
     }
     std::shared_ptr<Link> link = NewGlooLink(std::move(context));
-    LinkCollectives(link).Barrier(patience); // Nobody needs the store after this.
+    LinkCollectives(link).Barrier(wait); // Nobody needs the store after this.
     return link;
 }
 } // namespace lockstep

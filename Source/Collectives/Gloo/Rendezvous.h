@@ -9,5 +9,5 @@
 namespace lockstep
 {
 /// Meets the other workers at MASTER_ADDR:MASTER_PORT. Once this returns, nothing listens any more.
-std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const Patience& patience);
+std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const WaitContext& wait);
 } // namespace lockstep

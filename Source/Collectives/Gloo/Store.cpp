@@ -172,10 +172,10 @@ struct StoreClient::Connection
     Tcp::endpoint server;
 };
 
-StoreClient::StoreClient(const std::string& host, uint16_t port, const Patience& patience) : m_patience(patience)
+StoreClient::StoreClient(const std::string& host, uint16_t port, const WaitContext& wait) : m_wait(wait)
 {
     const Tcp::endpoint server = EndpointOf(host, port);
-    for (Waiter waiter(patience);;)
+    for (Waiter waiter(wait);;)
     {
         if (waiter.IsReportDue())
             waiter.Report(fmt::format("rank 0 at {}:{}", host, port));
@@ -203,15 +203,15 @@ Answer StoreClient::Ask(const auto&... request)
 {
     Tcp::iostream& stream = m_connection->stream;
     stream.expires_after(
-        std::chrono::ceil<std::chrono::milliseconds>(std::min<Seconds>(m_patience.timeout, std::chrono::days(1))));
+        std::chrono::ceil<std::chrono::milliseconds>(std::min<Seconds>(m_wait.timeout, std::chrono::days(1))));
     (Put(stream, request), ...);
     stream.flush();
     const auto requireAnswer = [&] {
         if (stream.error() == boost::asio::error::timed_out)
             throw std::runtime_error(
-                m_patience.TimeoutMessage(fmt::format("rank 0 at port {}", m_connection->server.port())));
+                m_wait.TimeoutMessage(fmt::format("rank 0 at port {}", m_connection->server.port())));
         if (!stream)
-            ThrowRuntimeError("{}, or another program is using port {}", m_patience.AbsenceMessage(0),
+            ThrowRuntimeError("{}, or another program is using port {}", m_wait.AbsenceMessage(0),
                               m_connection->server.port());
     };
     if constexpr (std::is_void_v<Answer>)

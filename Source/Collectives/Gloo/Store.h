@@ -2,7 +2,7 @@
 // because torchrun has one of those running at MASTER_PORT already.
 #pragma once
 
-#include "Collectives/Patience.h"
+#include "Collectives/WaitContext.h"
 
 #include <cstdint>
 #include <memory>
@@ -18,7 +18,7 @@ class StoreClient
 {
 public:
     /// Tries until the server answers. Every later call must end within the timeout too.
-    StoreClient(const std::string& host, uint16_t port, const Patience& patience);
+    StoreClient(const std::string& host, uint16_t port, const WaitContext& wait);
     ~StoreClient();
 
     /// The two ends of the connection, as numbers.
@@ -41,6 +41,6 @@ private:
     Answer Ask(const auto&... request);
 
     std::unique_ptr<Connection> m_connection;
-    Patience m_patience;
+    WaitContext m_wait;
 };
 } // namespace lockstep

@@ -1,7 +1,7 @@
 // A deadline that holds even while the thread that set it is stuck.
 #pragma once
 
-#include "Collectives/Patience.h"
+#include "Collectives/WaitContext.h"
 
 #include <condition_variable>
 #include <functional>
@@ -15,23 +15,23 @@ class Alarm
 {
 public:
     /// `ring` runs on a thread of the alarm's own.
-    explicit Alarm(std::function<void(const Patience&)> ring)
+    explicit Alarm(std::function<void(const WaitContext&)> ring)
         : m_ring(std::move(ring)), m_thread([this](const std::stop_token& stop) { Watch(stop); })
     {
     }
 
     /// Replaces any earlier deadline.
-    void Set(const Patience& patience)
+    void Set(const WaitContext& wait)
     {
         const std::scoped_lock lock(m_mutex);
-        m_patience = patience;
+        m_wait = wait;
         m_since = std::chrono::steady_clock::now();
     }
 
     void Clear()
     {
         const std::scoped_lock lock(m_mutex);
-        m_patience.reset();
+        m_wait.reset();
     }
 
 private:
@@ -44,17 +44,17 @@ private:
         std::condition_variable_any never;
         while (!never.wait_for(lock, stop, std::chrono::milliseconds(250), [&] { return stop.stop_requested(); }))
         {
-            if (!m_patience || std::chrono::steady_clock::now() - m_since < m_patience->timeout + Grace)
+            if (!m_wait || std::chrono::steady_clock::now() - m_since < m_wait->timeout + Grace)
                 continue;
-            const Patience patience = *m_patience;
+            const WaitContext wait = *m_wait;
             lock.unlock();
-            return m_ring(patience);
+            return m_ring(wait);
         }
     }
 
-    std::function<void(const Patience&)> m_ring;
+    std::function<void(const WaitContext&)> m_ring;
     std::mutex m_mutex;
-    std::optional<Patience> m_patience;
+    std::optional<WaitContext> m_wait;
     std::chrono::steady_clock::time_point m_since;
     std::jthread m_thread;
 };

@@ -18,7 +18,7 @@ namespace lockstep
 namespace
 {
 // By what NCCL goes by: the bus id, which the slices of a partitioned card share, and NCCL_HOSTID or the host name.
-bool AnyGpuIsShared(Collectives& control, const DeviceDescriptor& device, const Patience& patience)
+bool AnyGpuIsShared(Collectives& control, const DeviceDescriptor& device, const WaitContext& wait)
 {
     struct Seat
     {
@@ -29,15 +29,15 @@ bool AnyGpuIsShared(Collectives& control, const DeviceDescriptor& device, const 
     };
     const size_t host = std::hash<std::string>()(TextSetting("NCCL_HOSTID", HostName()));
     std::vector<Seat> seats;
-    control.AllGatherInto(seats, {RequireGpu(device.Id()).busId, host}, patience);
+    control.AllGatherInto(seats, {RequireGpu(device.Id()).busId, host}, wait);
     return std::set(seats.begin(), seats.end()).size() != seats.size();
 }
 
 // Null on all ranks, with the reason, unless all can use NCCL.
-std::unique_ptr<GpuRing> TryNccl(Collectives& control, const DeviceDescriptor& device, const Patience& patience,
+std::unique_ptr<GpuRing> TryNccl(Collectives& control, const DeviceDescriptor& device, const WaitContext& wait,
                                  std::string& whyNot)
 {
-    if (AnyGpuIsShared(control, device, patience))
+    if (AnyGpuIsShared(control, device, wait))
     {
         whyNot = "some ranks share a GPU, which NCCL refuses: start one rank for each GPU";
         return nullptr;
@@ -54,7 +54,7 @@ std::unique_ptr<GpuRing> TryNccl(Collectives& control, const DeviceDescriptor& d
         fmt::format("on rank {}, {}", control.Rank(), error.what()).copy(own.data(), own.size() - 1);
     }
     std::vector<Reason> reasons;
-    control.AllGatherInto(reasons, own, patience);
+    control.AllGatherInto(reasons, own, wait);
     whyNot = std::ranges::max(reasons).data();
     return whyNot.empty() ? std::move(ring) : nullptr;
 }
@@ -73,14 +73,15 @@ void CloseAtExit(int status, void* argument)
         CloseGpuReducers(closing->control, status != 0 || closing->control.HasFailed());
 }
 
-std::unique_ptr<Reducer> NewReducer(Collectives& control, const DeviceDescriptor& device, const Patience& patience)
+std::unique_ptr<DeviceCollectives> NewReducer(Collectives& control, const DeviceDescriptor& device,
+                                              const WaitContext& wait)
 {
     if (const GpuRoute route = control.GpuReducers().route; route != GpuRoute::ThroughHost)
     {
         std::string whyNot;
-        if (std::unique_ptr<GpuRing> ring = TryNccl(control, device, patience, whyNot))
+        if (std::unique_ptr<GpuRing> ring = TryNccl(control, device, wait, whyNot))
         {
-            auto reducer = std::make_unique<RingReducer>(Gpu::Of(device), std::move(ring), control, patience);
+            auto reducer = std::make_unique<RingReducer>(Gpu::Of(device), std::move(ring), control, wait);
             on_exit(CloseAtExit, new Closing{control, getpid()});
             return reducer;
         }
@@ -94,13 +95,13 @@ std::unique_ptr<Reducer> NewReducer(Collectives& control, const DeviceDescriptor
 }
 } // namespace
 
-Reducer& ReducerFor(Collectives& control, const DeviceDescriptor& device, const Patience& patience)
+DeviceCollectives& CollectivesFor(Collectives& control, const DeviceDescriptor& device, const WaitContext& wait)
 {
     if (!IsGpu(device))
         return control;
-    std::unique_ptr<Reducer>& reducer = control.GpuReducers().reducers[device.Id()];
+    std::unique_ptr<DeviceCollectives>& reducer = control.GpuReducers().reducers[device.Id()];
     if (!reducer)
-        reducer = NewReducer(control, device, patience);
+        reducer = NewReducer(control, device, wait);
     return *reducer;
 }
 

@@ -6,7 +6,7 @@
 namespace lockstep
 {
 /// For the CPU, `control` itself. For a GPU, the first call on each rank sets the reducer up with the other ranks.
-Reducer& ReducerFor(Collectives& control, const DeviceDescriptor& device, const Patience& patience);
+DeviceCollectives& CollectivesFor(Collectives& control, const DeviceDescriptor& device, const WaitContext& wait);
 
 /// Waits for the sums that are under way or, after a failure, aborts them. Until the ranks have all done this, none
 /// should exit, since its peers may still need what it is sending.

@@ -13,35 +13,35 @@ namespace
 {
 constexpr const char* OtherGpus = "the other ranks' GPUs";
 
-std::string LateMessage(const Patience& patience)
+std::string LateMessage(const WaitContext& wait)
 {
-    return patience.TimeoutMessage(OtherGpus);
+    return wait.TimeoutMessage(OtherGpus);
 }
 } // namespace
 
-RingReducer::RingReducer(Gpu& gpu, std::unique_ptr<GpuRing> ring, Collectives& control, const Patience& patience)
+RingReducer::RingReducer(Gpu& gpu, std::unique_ptr<GpuRing> ring, Collectives& control, const WaitContext& wait)
     : m_gpu(gpu), m_control(control), m_ring(std::move(ring)),
-      m_alarm([this](const Patience& missed) { AbortFromAlarm(missed); })
+      m_alarm([this](const WaitContext& missed) { AbortFromAlarm(missed); })
 {
     const auto lock = m_gpu.Lock();
     for (Outstanding& outstanding : m_outstanding)
         outstanding.done = m_gpu.Driver().NewEvent();
     GpuRing::Id id = control.Rank() == 0 ? m_ring->NewId() : GpuRing::Id();
-    control.Broadcast(id, 0, patience);
-    Issue({patience.timeout, "connecting the GPUs"}, [&] { m_ring->Connect(id, control.Rank(), control.Size()); });
+    control.Broadcast(id, 0, wait);
+    Issue({wait.timeout, "connecting the GPUs"}, [&] { m_ring->Connect(id, control.Rank(), control.Size()); });
     m_gpu.SetWatchdog([this] { Watch(); });
 }
 
-void RingReducer::AbortFromAlarm(const Patience& patience)
+void RingReducer::AbortFromAlarm(const WaitContext& wait)
 {
     const auto aborted = std::async(std::launch::async, [&] {
         const std::scoped_lock lock(m_ringMutex);
-        m_alarmMessage = LateMessage(patience);
+        m_alarmMessage = LateMessage(wait);
         m_ring->Abort();
     });
     if (aborted.wait_for(std::chrono::seconds(20)) == std::future_status::ready)
         return;
-    Log(CNTK::TraceLevel::Error, LateMessage(patience));
+    Log(CNTK::TraceLevel::Error, LateMessage(wait));
     std::_Exit(EXIT_FAILURE);
 }
 
@@ -53,7 +53,7 @@ void RingReducer::Abandon(const std::string& message)
     Fail(message);
 }
 
-void RingReducer::Issue(const Patience& patience, const std::function<void()>& call)
+void RingReducer::Issue(const WaitContext& wait, const std::function<void()>& call)
 {
     RequireUsable();
     const std::scoped_lock lock(m_ringMutex);
@@ -62,7 +62,7 @@ void RingReducer::Issue(const Patience& patience, const std::function<void()>& c
     try
     {
         call();
-        for (Waiter waiter(patience); !m_ring->IsReady();)
+        for (Waiter waiter(wait); !m_ring->IsReady();)
             if (waiter.Pause())
                 waiter.Report(OtherGpus);
     }
@@ -75,27 +75,26 @@ void RingReducer::Issue(const Patience& patience, const std::function<void()>& c
 // After an abort the streams go on with partial sums, so every later wait throws too, and nobody reads those.
 void RingReducer::Watch()
 {
-    Issue(m_outstanding.back().patience, [&] {
+    Issue(m_outstanding.back().wait, [&] {
         for (const Outstanding& sums : m_outstanding)
-            if (std::chrono::steady_clock::now() - sums.since > sums.patience.timeout &&
-                !m_gpu.Driver().IsDone(sums.done))
-                throw std::runtime_error(LateMessage(sums.patience));
+            if (std::chrono::steady_clock::now() - sums.since > sums.wait.timeout && !m_gpu.Driver().IsDone(sums.done))
+                throw std::runtime_error(LateMessage(sums.wait));
     });
 }
 
-void RingReducer::StartAfterCompute(const Patience& patience, const std::function<void()>& call)
+void RingReducer::StartAfterCompute(const WaitContext& wait, const std::function<void()>& call)
 {
     const auto lock = m_gpu.Lock();
-    m_alarm.Set(patience);
+    m_alarm.Set(wait);
     m_gpu.Order(Stream::Compute, Stream::Communication);
-    Issue(patience, call);
+    Issue(wait, call);
 }
 
 void RingReducer::StartSum(const Reduction& reduction)
 {
     const size_t count = reduction.bytes / SizeOf(reduction.summand);
     const size_t sliceBytes = reduction.bytes / m_control.Size();
-    StartAfterCompute(reduction.patience, [&] {
+    StartAfterCompute(reduction.wait, [&] {
         if (reduction.scatters)
             m_ring->ReduceScatter(reduction.data, reduction.data + m_control.Rank() * sliceBytes,
                                   count / m_control.Size(), reduction.summand);
@@ -105,36 +104,36 @@ void RingReducer::StartSum(const Reduction& reduction)
     m_control.CountSent((reduction.scatters ? 1 : 2) * (reduction.bytes - sliceBytes));
 }
 
-void RingReducer::Exchange(size_t bytesSent, const Patience& patience, const std::function<void()>& call)
+void RingReducer::Exchange(size_t bytesSent, const WaitContext& wait, const std::function<void()>& call)
 {
     const auto lock = m_gpu.Lock();
-    StartAfterCompute(patience, call);
-    FinishSums(patience);
+    StartAfterCompute(wait, call);
+    FinishSums(wait);
     m_control.CountSent(bytesSent);
 }
 
-void RingReducer::Broadcast(std::span<std::byte> data, size_t root, const Patience& patience)
+void RingReducer::Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait)
 {
-    Exchange(data.size(), patience, [&] { m_ring->Broadcast(data.data(), data.size(), root); });
+    Exchange(data.size(), wait, [&] { m_ring->Broadcast(data.data(), data.size(), root); });
 }
 
-void RingReducer::AllGather(std::span<const std::byte> own, std::span<std::byte> all, const Patience& patience)
+void RingReducer::AllGather(std::span<const std::byte> own, std::span<std::byte> all, const WaitContext& wait)
 {
-    Exchange(all.size() - own.size(), patience, [&] { m_ring->AllGather(own.data(), all.data(), own.size()); });
+    Exchange(all.size() - own.size(), wait, [&] { m_ring->AllGather(own.data(), all.data(), own.size()); });
 }
 
-void RingReducer::AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming, const Patience& patience)
+void RingReducer::AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming, const WaitContext& wait)
 {
     const size_t blockBytes = outgoing.size() / m_control.Size();
-    Exchange(outgoing.size() - blockBytes, patience,
+    Exchange(outgoing.size() - blockBytes, wait,
              [&] { m_ring->AllToAll(outgoing.data(), incoming.data(), blockBytes); });
 }
 
-void RingReducer::FinishSums(const Patience& patience)
+void RingReducer::FinishSums(const WaitContext& wait)
 {
     const Span span(Activity::Communication, "exchange over NCCL");
     const auto lock = m_gpu.Lock();
-    const Outstanding latest{m_outstanding[0].done, std::chrono::steady_clock::now(), patience};
+    const Outstanding latest{m_outstanding[0].done, std::chrono::steady_clock::now(), wait};
     m_gpu.Driver().Record(latest.done, Stream::Communication);
     m_gpu.Driver().Wait(Stream::Compute, latest.done);
     m_outstanding = {m_outstanding[1], latest};

@@ -9,14 +9,14 @@
 
 namespace lockstep
 {
-class StagedReducer final : public Reducer
+class StagedReducer final : public DeviceCollectives
 {
 public:
     StagedReducer(const DeviceDescriptor& device, Collectives& control) : m_device(device), m_control(control) {}
 
     void StartSum(const Reduction& reduction) override { m_reductions.push_back(reduction); }
 
-    void FinishSums(const Patience& patience) override
+    void FinishSums(const WaitContext& wait) override
     {
         for (Reduction sum : std::exchange(m_reductions, {}))
         {
@@ -24,30 +24,29 @@ public:
             OnHost(data, data, [&](std::span<std::byte> copy) {
                 sum.data = copy.data();
                 m_control.StartSum(sum);
-                m_control.FinishSums(patience);
+                m_control.FinishSums(wait);
                 return copy;
             });
         }
     }
 
-    void Broadcast(std::span<std::byte> data, size_t root, const Patience& patience) override
+    void Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait) override
     {
-        FinishSums(patience);
+        FinishSums(wait);
         OnHost(data, data, [&](std::span<std::byte> copy) {
-            m_control.Broadcast(copy, root, patience);
+            m_control.Broadcast(copy, root, wait);
             return copy;
         });
     }
 
-    void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const Patience& patience) override
+    void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const WaitContext& wait) override
     {
-        Receive(own, all, patience, [&](auto sent, auto received) { m_control.AllGather(sent, received, patience); });
+        Receive(own, all, wait, [&](auto sent, auto received) { m_control.AllGather(sent, received, wait); });
     }
 
-    void AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming, const Patience& patience) override
+    void AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming, const WaitContext& wait) override
     {
-        Receive(outgoing, incoming, patience,
-                [&](auto sent, auto received) { m_control.AllToAll(sent, received, patience); });
+        Receive(outgoing, incoming, wait, [&](auto sent, auto received) { m_control.AllToAll(sent, received, wait); });
     }
 
 private:
@@ -60,9 +59,9 @@ private:
         CopyBytes({to.data(), m_device}, {exchange(copy).data()}, to.size());
     }
 
-    void Receive(std::span<const std::byte> from, std::span<std::byte> to, const Patience& patience, const auto& call)
+    void Receive(std::span<const std::byte> from, std::span<std::byte> to, const WaitContext& wait, const auto& call)
     {
-        FinishSums(patience);
+        FinishSums(wait);
         OnHost(from, to, [&](std::span<std::byte> copy) {
             const std::span received(m_received.Reserve(to.size()), to.size());
             call(copy, received);

@@ -68,7 +68,7 @@ void SkipAbsentFabrics()
 }
 
 // MPI_Init waits for every rank, has no deadline, and cannot be interrupted.
-void Initialize(const Patience& patience)
+void Initialize(const WaitContext& wait)
 {
     SkipAbsentFabrics();
     std::promise<void> initialized;
@@ -77,12 +77,12 @@ void Initialize(const Patience& patience)
             return done.wait_for(std::min<Seconds>(time, std::chrono::years(1))) == std::future_status::ready;
         };
         const std::string late = "every rank to call InitializeDistributed";
-        if (isDoneWithin(patience.FirstWarning()))
+        if (isDoneWithin(wait.FirstWarning()))
             return;
-        Log(CNTK::TraceLevel::Warning, patience.WarningMessage(patience.FirstWarning(), late));
-        if (isDoneWithin(patience.timeout - patience.FirstWarning()))
+        Log(CNTK::TraceLevel::Warning, wait.WarningMessage(wait.FirstWarning(), late));
+        if (isDoneWithin(wait.timeout - wait.FirstWarning()))
             return;
-        Log(CNTK::TraceLevel::Error, patience.TimeoutMessage(late));
+        Log(CNTK::TraceLevel::Error, wait.TimeoutMessage(late));
         std::fflush(nullptr);
         std::_Exit(EXIT_FAILURE);
     });
@@ -108,13 +108,13 @@ size_t MpiWorldSize()
     return static_cast<size_t>(size);
 }
 
-void StartMpi(const MpiHooks& hooks, const Patience& patience)
+void StartMpi(const MpiHooks& hooks, const WaitContext& wait)
 {
     if (Ask(MPI_Finalized))
         ThrowLogicError("cannot join the job after MPI_Finalize");
     State() = {hooks, !Ask(MPI_Initialized), getpid()};
     if (State().initializedByUs)
-        Initialize(patience);
+        Initialize(wait);
 
     // MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.
     int key = 0;

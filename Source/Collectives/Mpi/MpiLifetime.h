@@ -1,7 +1,7 @@
 // Starting and ending MPI, whether or not the program takes part.
 #pragma once
 
-#include "Collectives/Patience.h"
+#include "Collectives/WaitContext.h"
 
 namespace lockstep
 {
@@ -18,7 +18,7 @@ struct MpiHooks
 size_t MpiWorldSize();
 
 /// Initializes MPI unless the program has. From then on a normal exit finalizes it.
-void StartMpi(const MpiHooks& hooks, const Patience& patience);
+void StartMpi(const MpiHooks& hooks, const WaitContext& wait);
 
 /// Finalizes MPI, unless the program initialized it.
 void EndMpi();

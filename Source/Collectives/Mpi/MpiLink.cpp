@@ -46,11 +46,11 @@ int BytesIn(const MPI_Status& status)
 class MpiLink final : public Link
 {
 public:
-    explicit MpiLink(const Patience& patience) : Link(AskWorld(MPI_Comm_rank), AskWorld(MPI_Comm_size))
+    explicit MpiLink(const WaitContext& wait) : Link(AskWorld(MPI_Comm_rank), AskWorld(MPI_Comm_size))
     {
         MPI_Request request = MPI_REQUEST_NULL;
         CheckMpi(MPI_Comm_idup(MPI_COMM_WORLD, &m_communicator, &request));
-        Waiter waiter(patience);
+        Waiter waiter(wait);
         for (int done = 0; CheckMpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE)), done == 0;)
             if (waiter.Pause())
                 waiter.Report("the other ranks");
@@ -58,7 +58,7 @@ public:
         CheckMpi(MPI_Query_thread(&m_threadLevel));
     }
 
-    void Exchange(std::span<const Transfer> transfers, const Patience& patience) override
+    void Exchange(std::span<const Transfer> transfers, const WaitContext& wait) override
     {
         for (const Transfer& transfer : transfers)
             Start(MPI_Irecv, transfer.peer, transfer.incoming);
@@ -66,7 +66,7 @@ public:
             Start(MPI_Isend, transfer.peer, transfer.outgoing);
         try
         {
-            for (Waiter waiter(patience); !TestAll(waiter.IsSleeping() ? 100 : 1, patience);)
+            for (Waiter waiter(wait); !TestAll(waiter.IsSleeping() ? 100 : 1, wait);)
                 if (waiter.Pause())
                     waiter.Report(LatePeers());
         }
@@ -151,7 +151,7 @@ private:
     }
 
     // Data moves only while MPI is polled, so a sleep after every poll would throttle a large transfer.
-    bool TestAll(int polls, const Patience& patience)
+    bool TestAll(int polls, const WaitContext& wait)
     {
         for (; polls > 0 && !m_messages.empty(); --polls)
         {
@@ -161,7 +161,7 @@ private:
                 MPI_Status status{};
                 CheckMpi(MPI_Test(&message.request, &done, &status));
                 if (done != 0 && message.isIncoming && BytesIn(status) == 0)
-                    throw std::runtime_error(patience.AbsenceMessage(message.peer));
+                    throw std::runtime_error(wait.AbsenceMessage(message.peer));
             }
             std::erase_if(m_messages, [](const Message& message) { return message.request == MPI_REQUEST_NULL; });
         }
@@ -184,8 +184,8 @@ private:
 };
 } // namespace
 
-std::shared_ptr<Link> NewMpiLink(const Patience& patience)
+std::shared_ptr<Link> NewMpiLink(const WaitContext& wait)
 {
-    return std::make_shared<MpiLink>(patience);
+    return std::make_shared<MpiLink>(wait);
 }
 } // namespace lockstep

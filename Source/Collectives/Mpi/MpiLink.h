@@ -8,5 +8,5 @@
 namespace lockstep
 {
 /// Over a copy of MPI_COMM_WORLD, which keeps our messages apart from the program's.
-std::shared_ptr<Link> NewMpiLink(const Patience& patience);
+std::shared_ptr<Link> NewMpiLink(const WaitContext& wait);
 } // namespace lockstep

@@ -16,9 +16,9 @@ public:
     {
     }
 
-    void Exchange(std::span<const Transfer> transfers, const Patience& patience) override
+    void Exchange(std::span<const Transfer> transfers, const WaitContext& wait) override
     {
-        m_turns->Exchange(Rank(), transfers, patience);
+        m_turns->Exchange(Rank(), transfers, wait);
     }
 
     void ExpectTimeout(Seconds timeout) override
@@ -90,17 +90,17 @@ void Turns::FailWaitsFor(size_t rank)
 {
     m_seats[rank].hasLeft = true;
     for (Seat& seat : m_seats)
-        if (seat.pending[rank] && seat.patience)
-            FailWait(seat, seat.patience->AbsenceMessage(rank));
+        if (seat.pending[rank] && seat.wait)
+            FailWait(seat, seat.wait->AbsenceMessage(rank));
 }
 
-void Turns::Exchange(size_t rank, std::span<const Transfer> transfers, const Patience& patience)
+void Turns::Exchange(size_t rank, std::span<const Transfer> transfers, const WaitContext& wait)
 {
     std::unique_lock lock(m_mutex);
     Seat& own = m_seats[rank];
     for (const Transfer& transfer : transfers)
         if (m_seats[transfer.peer].hasLeft)
-            throw std::runtime_error(patience.AbsenceMessage(transfer.peer));
+            throw std::runtime_error(wait.AbsenceMessage(transfer.peer));
 
     for (const Transfer& transfer : transfers)
     {
@@ -117,11 +117,11 @@ void Turns::Exchange(size_t rank, std::span<const Transfer> transfers, const Pat
         ++own.pendingCount;
     }
     own.state = own.pendingCount == 0 ? State::Ready : State::Waiting;
-    own.patience = patience;
+    own.wait = wait;
     own.lastTurn = own.running;
     PassTurn();
     AwaitTurn(rank, lock);
-    own.patience.reset();
+    own.wait.reset();
     if (!own.error.empty())
         throw std::runtime_error(own.error);
 }
@@ -161,10 +161,10 @@ void Turns::Watch(Seconds elapsed)
     for (Seat& seat : m_seats)
     {
         seat.running += elapsed;
-        if (seat.patience)
-            timeout = std::min(timeout.value_or(seat.patience->timeout), seat.patience->timeout);
+        if (seat.wait)
+            timeout = std::min(timeout.value_or(seat.wait->timeout), seat.wait->timeout);
     }
-    const Patience shortest{timeout.value_or(m_expectedTimeout), "its turn"};
+    const WaitContext shortest{timeout.value_or(m_expectedTimeout), "its turn"};
     if (m_holder)
     {
         const Seconds running = m_seats[*m_holder].running;
@@ -181,17 +181,17 @@ void Turns::Watch(Seconds elapsed)
     const bool isDeadlock = std::ranges::count(m_seats, State::Running, &Seat::state) == 0;
     for (Seat& seat : m_seats)
     {
-        if (seat.state != State::Waiting || !seat.patience)
+        if (seat.state != State::Waiting || !seat.wait)
             continue;
-        const Patience& patience = *seat.patience;
+        const WaitContext& wait = *seat.wait;
         const std::vector<size_t> late = Awaited(seat, isDeadlock ? State::Waiting : State::Running);
         if (isDeadlock && !late.empty())
             FailWait(seat, fmt::format("every worker is waiting for another, and this one in {} for {}",
-                                       patience.Occasion(), NameRanks(late)));
+                                       wait.Occasion(), NameRanks(late)));
         else if (std::ranges::any_of(
-                     late, [&](size_t rank) { return m_seats[rank].running >= seat.lastTurn + patience.timeout; }))
+                     late, [&](size_t rank) { return m_seats[rank].running >= seat.lastTurn + wait.timeout; }))
         {
-            FailWait(seat, patience.TimeoutMessage(NameRanks(late)));
+            FailWait(seat, wait.TimeoutMessage(NameRanks(late)));
             if (!m_timeout.error)
                 m_timeout = {std::make_exception_ptr(std::runtime_error(seat.error)),
                              static_cast<size_t>(&seat - m_seats.data())};

@@ -53,14 +53,14 @@ private:
         bool hasLeft = false;
         Seconds running{};
         Seconds lastTurn{};
-        std::optional<Patience> patience;     // While in an exchange.
+        std::optional<WaitContext> wait;      // While in an exchange.
         std::vector<const Transfer*> pending; // By peer.
         size_t pendingCount = 0;
         std::string error;
         std::condition_variable turn;
     };
 
-    void Exchange(size_t rank, std::span<const Transfer> transfers, const Patience& patience);
+    void Exchange(size_t rank, std::span<const Transfer> transfers, const WaitContext& wait);
     void Leave(size_t rank);
 
     void AwaitTurn(size_t rank, std::unique_lock<std::mutex>& lock);

@@ -46,7 +46,7 @@ std::shared_ptr<std::byte> AttachRegion(int segment, size_t bytes)
 }
 } // namespace
 
-std::shared_ptr<std::byte> ShareRegion(Collectives& ranks, size_t bytes, const Patience& patience)
+std::shared_ptr<std::byte> ShareRegion(Collectives& ranks, size_t bytes, const WaitContext& wait)
 {
     if (!dynamic_cast<SharedMemoryCollectives*>(&ranks))
         return nullptr;
@@ -65,7 +65,7 @@ std::shared_ptr<std::byte> ShareRegion(Collectives& ranks, size_t bytes, const P
         offer.segment = memory ? segment : -1;
         shmctl(segment, IPC_RMID, nullptr); // So that a killed job leaves nothing. Linux still lets the others attach.
     }
-    ranks.Broadcast(std::as_writable_bytes(std::span(&offer, 1)), 0, patience);
+    ranks.Broadcast(std::as_writable_bytes(std::span(&offer, 1)), 0, wait);
     if (ranks.Rank() != 0)
     {
         errno = EACCES;
@@ -75,7 +75,7 @@ std::shared_ptr<std::byte> ShareRegion(Collectives& ranks, size_t bytes, const P
     }
 
     std::vector<int> errors;
-    ranks.AllGatherInto(errors, error, patience);
+    ranks.AllGatherInto(errors, error, wait);
     const auto failure = std::ranges::find_if(errors, [](int code) { return code != 0; });
     if (failure == errors.end())
         return memory;

@@ -47,19 +47,19 @@ const std::byte* SharedMemoryCollectives::Inbox(size_t rank) const
     return PostOf(rank).mailboxes[m_round % 2].data();
 }
 
-void SharedMemoryCollectives::CompleteRound(const Call& call, const Patience& patience)
+void SharedMemoryCollectives::CompleteRound(const Call& call, const WaitContext& wait)
 {
     Attempt([&] {
         Post& own = PostOf(Rank());
         own.calls[++m_round % 2] = call;
         std::atomic_ref(own.roundsEntered).store(m_round, std::memory_order_release);
-        WaitForAll(patience);
+        WaitForAll(wait);
         for (size_t rank = 0; rank < Size(); ++rank)
             call.RequireSame(m_names[Rank()], PostOf(rank).calls[m_round % 2], m_names[rank]);
     });
 }
 
-void SharedMemoryCollectives::WaitForAll(const Patience& patience) const
+void SharedMemoryCollectives::WaitForAll(const WaitContext& wait) const
 {
     const auto isLate = [&](size_t rank) {
         return std::atomic_ref(PostOf(rank).roundsEntered).load(std::memory_order_acquire) < m_round;
@@ -68,7 +68,7 @@ void SharedMemoryCollectives::WaitForAll(const Patience& patience) const
         return std::atomic_ref(PostOf(rank).hasLeft).load(std::memory_order_acquire) != 0 ||
                (m_hasGone && m_hasGone(m_names[rank]));
     };
-    Waiter waiter(patience);
+    Waiter waiter(wait);
     for (size_t first = 0; first < Size(); ++first)
         while (isLate(first))
         {
@@ -77,7 +77,7 @@ void SharedMemoryCollectives::WaitForAll(const Patience& patience) const
             for (size_t rank = first; rank < Size() && (isReportDue || waiter.IsSleeping()); ++rank)
             {
                 if (isLate(rank) && hasGone(rank) && isLate(rank)) // It may have come and gone meanwhile.
-                    throw std::runtime_error(patience.AbsenceMessage(m_names[rank]));
+                    throw std::runtime_error(wait.AbsenceMessage(m_names[rank]));
                 if (isReportDue && isLate(rank))
                     late.push_back(m_names[rank]);
             }

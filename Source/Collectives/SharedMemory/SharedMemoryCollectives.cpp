@@ -46,7 +46,7 @@ void SharedMemoryCollectives::StartSum(const Reduction& reduction)
         m_reductions.push_back(reduction);
 }
 
-void SharedMemoryCollectives::DealBlocks(const auto& blockOf, const Call& call, const Patience& patience,
+void SharedMemoryCollectives::DealBlocks(const auto& blockOf, const Call& call, const WaitContext& wait,
                                          const auto& use)
 {
     const size_t pieceBytes = MailboxBytes / Size() / CacheLine * CacheLine;
@@ -57,7 +57,7 @@ void SharedMemoryCollectives::DealBlocks(const auto& blockOf, const Call& call, 
                 std::copy_n(blockOf(rank).data() + part.begin, part.Size(), Outbox() + rank * pieceBytes);
                 CountSent(part.Size());
             }
-        CompleteRound(call, patience);
+        CompleteRound(call, wait);
         const Range own = PieceWithin(piece, blockOf(Rank()).size());
         for (size_t rank = 0; rank < Size(); ++rank)
             m_terms[rank] = rank == Rank() ? blockOf(rank).data() + own.begin : Inbox(rank) + Rank() * pieceBytes;
@@ -66,19 +66,19 @@ void SharedMemoryCollectives::DealBlocks(const auto& blockOf, const Call& call, 
 }
 
 void SharedMemoryCollectives::SumBlocks(std::span<const std::span<std::byte>> blocks, Summand summand,
-                                        const Patience& patience)
+                                        const WaitContext& wait)
 {
-    const Call call(Call::Kind::ReduceScatter, blocks.front().size(), patience, static_cast<size_t>(summand));
-    DealBlocks([&](size_t rank) { return blocks[rank]; }, call, patience,
+    const Call call(Call::Kind::ReduceScatter, blocks.front().size(), wait, static_cast<size_t>(summand));
+    DealBlocks([&](size_t rank) { return blocks[rank]; }, call, wait,
                [&](Range piece) { SumInOrder(summand, m_terms, blocks[Rank()].data() + piece.begin, piece.Size()); });
 }
 
-void SharedMemoryCollectives::SpreadBlocks(std::span<const std::span<std::byte>> blocks, const Patience& patience)
+void SharedMemoryCollectives::SpreadBlocks(std::span<const std::span<std::byte>> blocks, const WaitContext& wait)
 {
     ForEachPiece(LongestBlock([&](size_t rank) { return blocks[rank]; }, Size()), MailboxBytes, [&](Range piece) {
         const Range own = PieceWithin(piece, blocks[Rank()].size());
         std::copy_n(blocks[Rank()].data() + own.begin, own.Size(), Outbox());
-        CompleteRound({Call::Kind::AllGather, blocks.front().size(), patience}, patience);
+        CompleteRound({Call::Kind::AllGather, blocks.front().size(), wait}, wait);
         for (size_t rank = 0; rank < Size(); ++rank)
             if (const Range part = PieceWithin(piece, blocks[rank].size()); rank != Rank())
                 std::copy_n(Inbox(rank), part.Size(), blocks[rank].data() + part.begin);
@@ -86,21 +86,21 @@ void SharedMemoryCollectives::SpreadBlocks(std::span<const std::span<std::byte>>
     CountSent((Size() - 1) * blocks[Rank()].size());
 }
 
-void SharedMemoryCollectives::FinishSums(const Patience& /*patience*/)
+void SharedMemoryCollectives::FinishSums(const WaitContext& /*wait*/)
 {
     const Span span(Activity::Communication, "sums in shared memory");
     for (const Reduction& sum : m_reductions)
     {
         const std::span data(sum.data, sum.bytes);
-        const Call call(sum.scatters ? Call::Kind::ReduceScatter : Call::Kind::AllReduce, sum.bytes, sum.patience,
+        const Call call(sum.scatters ? Call::Kind::ReduceScatter : Call::Kind::AllReduce, sum.bytes, sum.wait,
                         static_cast<size_t>(sum.summand));
         if (sum.scatters)
-            DealBlocks(EqualBlocks(data, Size()), call, sum.patience, [&](Range piece) {
+            DealBlocks(EqualBlocks(data, Size()), call, sum.wait, [&](Range piece) {
                 SumInOrder(sum.summand, m_terms, sum.data + Rank() * (sum.bytes / Size()) + piece.begin, piece.Size());
             });
         else
             ForEachPiece(sum.bytes, MailboxBytes, [&](Range chunk) {
-                AllReduceChunk(data.subspan(chunk.begin, chunk.Size()), sum.summand, call, sum.patience);
+                AllReduceChunk(data.subspan(chunk.begin, chunk.Size()), sum.summand, call, sum.wait);
             });
     }
     m_reductions.clear();
@@ -108,7 +108,7 @@ void SharedMemoryCollectives::FinishSums(const Patience& /*patience*/)
 
 // Each rank adds up one slice, and then collects the other slices.
 void SharedMemoryCollectives::AllReduceChunk(std::span<std::byte> chunk, Summand summand, const Call& call,
-                                             const Patience& patience)
+                                             const WaitContext& wait)
 {
     const bool isSmall = chunk.size() <= SmallReductionBytes;
     const auto sliceOf = [&](size_t rank) { return PartOf(chunk.size(), rank, Size(), CacheLine); };
@@ -119,7 +119,7 @@ void SharedMemoryCollectives::AllReduceChunk(std::span<std::byte> chunk, Summand
     for (size_t rank = 0; rank < Size(); ++rank)
         if (rank != Rank() || isSmall)
             copy(chunk.data(), sliceOf(rank), Outbox());
-    CompleteRound(call, patience);
+    CompleteRound(call, wait);
 
     const Range slice = isSmall ? Range{0, chunk.size()} : sliceOf(Rank());
     for (size_t rank = 0; rank < Size(); ++rank)
@@ -130,20 +130,20 @@ void SharedMemoryCollectives::AllReduceChunk(std::span<std::byte> chunk, Summand
         return;
 
     copy(chunk.data(), slice, Outbox());
-    CompleteRound(call, patience);
+    CompleteRound(call, wait);
     for (size_t rank = 0; rank < Size(); ++rank)
         if (rank != Rank())
             copy(Inbox(rank), sliceOf(rank), chunk.data());
 }
 
-void SharedMemoryCollectives::Broadcast(std::span<std::byte> data, size_t root, const Patience& patience)
+void SharedMemoryCollectives::Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait)
 {
     const Span span(Activity::Communication, "broadcast in shared memory");
-    FinishSums(patience);
+    FinishSums(wait);
     ForEachPiece(data.size(), MailboxBytes, [&](Range piece) {
         if (Rank() == root)
             std::copy_n(data.data() + piece.begin, piece.Size(), Outbox());
-        CompleteRound({Call::Kind::Broadcast, data.size(), patience, root}, patience);
+        CompleteRound({Call::Kind::Broadcast, data.size(), wait, root}, wait);
         if (Rank() != root)
             std::copy_n(Inbox(root), piece.Size(), data.data() + piece.begin);
     });
@@ -151,13 +151,13 @@ void SharedMemoryCollectives::Broadcast(std::span<std::byte> data, size_t root, 
 }
 
 void SharedMemoryCollectives::AllGather(std::span<const std::byte> own, std::span<std::byte> all,
-                                        const Patience& patience)
+                                        const WaitContext& wait)
 {
     const Span span(Activity::Communication, "all-gather in shared memory");
-    FinishSums(patience);
+    FinishSums(wait);
     ForEachPiece(own.size(), MailboxBytes, [&](Range piece) {
         std::copy_n(own.data() + piece.begin, piece.Size(), Outbox());
-        CompleteRound({Call::Kind::AllGather, own.size(), patience}, patience);
+        CompleteRound({Call::Kind::AllGather, own.size(), wait}, wait);
         for (size_t rank = 0; rank < Size(); ++rank)
             if (std::byte* place = all.data() + rank * own.size(); place != own.data())
                 std::copy_n(Inbox(rank), piece.Size(), place + piece.begin);
@@ -166,22 +166,20 @@ void SharedMemoryCollectives::AllGather(std::span<const std::byte> own, std::spa
 }
 
 void SharedMemoryCollectives::AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming,
-                                       const Patience& patience)
+                                       const WaitContext& wait)
 {
     const Span span(Activity::Communication, "all-to-all in shared memory");
-    FinishSums(patience);
-    DealBlocks(EqualBlocks(outgoing, Size()), {Call::Kind::AllToAll, outgoing.size(), patience}, patience,
-               [&](Range piece) {
-                   for (size_t rank = 0; rank < Size(); ++rank)
-                       std::copy_n(m_terms[rank], piece.Size(),
-                                   incoming.data() + rank * (incoming.size() / Size()) + piece.begin);
-               });
+    FinishSums(wait);
+    DealBlocks(EqualBlocks(outgoing, Size()), {Call::Kind::AllToAll, outgoing.size(), wait}, wait, [&](Range piece) {
+        for (size_t rank = 0; rank < Size(); ++rank)
+            std::copy_n(m_terms[rank], piece.Size(), incoming.data() + rank * (incoming.size() / Size()) + piece.begin);
+    });
 }
 
-void SharedMemoryCollectives::Barrier(const Patience& patience)
+void SharedMemoryCollectives::Barrier(const WaitContext& wait)
 {
     const Span span(Activity::Communication, "barrier in shared memory");
-    FinishSums(patience);
-    CompleteRound({Call::Kind::Barrier, 0, patience}, patience);
+    FinishSums(wait);
+    CompleteRound({Call::Kind::Barrier, 0, wait}, wait);
 }
 } // namespace lockstep

@@ -23,17 +23,16 @@ public:
 
     /// Only notes the request: the cores that would move the data are the ones that compute.
     void StartSum(const Reduction& reduction) override;
-    void FinishSums(const Patience& patience) override;
-    void Broadcast(std::span<std::byte> data, size_t root, const Patience& patience) override;
-    void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const Patience& patience) override;
-    void AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming,
-                  const Patience& patience) override;
-    void Barrier(const Patience& patience) override;
+    void FinishSums(const WaitContext& wait) override;
+    void Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait) override;
+    void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const WaitContext& wait) override;
+    void AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming, const WaitContext& wait) override;
+    void Barrier(const WaitContext& wait) override;
     void Leave() override;
 
     /// There is a block for each rank, of any size. Each gets the sums of its own, or gives its own to all.
-    void SumBlocks(std::span<const std::span<std::byte>> blocks, Summand summand, const Patience& patience);
-    void SpreadBlocks(std::span<const std::span<std::byte>> blocks, const Patience& patience);
+    void SumBlocks(std::span<const std::span<std::byte>> blocks, Summand summand, const WaitContext& wait);
+    void SpreadBlocks(std::span<const std::span<std::byte>> blocks, const WaitContext& wait);
 
 private:
     static constexpr size_t MailboxBytes = size_t{256} << 10;
@@ -49,14 +48,14 @@ private:
     /// What a rank sent in the last round.
     const std::byte* Inbox(size_t rank) const;
 
-    void CompleteRound(const Call& call, const Patience& patience);
-    void WaitForAll(const Patience& patience) const;
+    void CompleteRound(const Call& call, const WaitContext& wait);
+    void WaitForAll(const WaitContext& wait) const;
 
     /// Sends each rank `blockOf(rank)`, a piece in each round. `use` gets the place of the piece in this rank's block,
     /// and finds what each rank has sent in m_terms.
-    void DealBlocks(const auto& blockOf, const Call& call, const Patience& patience, const auto& use);
+    void DealBlocks(const auto& blockOf, const Call& call, const WaitContext& wait, const auto& use);
 
-    void AllReduceChunk(std::span<std::byte> chunk, Summand summand, const Call& call, const Patience& patience);
+    void AllReduceChunk(std::span<std::byte> chunk, Summand summand, const Call& call, const WaitContext& wait);
 
     std::shared_ptr<std::byte> m_memory;
     std::function<bool(size_t)> m_hasGone;

@@ -13,11 +13,11 @@
 namespace lockstep
 {
 std::shared_ptr<SharedMemoryCollectives> TrySharedMemory(LinkCollectives& group, const std::shared_ptr<Link>& link,
-                                                         const Patience& patience)
+                                                         const WaitContext& wait)
 {
     std::random_device entropy;
     std::array<uint32_t, 2> token{entropy(), entropy()};
-    group.Broadcast(std::as_writable_bytes(std::span(token)), 0, patience);
+    group.Broadcast(std::as_writable_bytes(std::span(token)), 0, wait);
     const std::string name = fmt::format("/lockstep-{:08x}{:08x}", token[0], token[1]);
 
     // Also if a rank dies meanwhile.
@@ -33,7 +33,7 @@ std::shared_ptr<SharedMemoryCollectives> TrySharedMemory(LinkCollectives& group,
             memory = MapSegment(name, SharedMemoryCollectives::BytesFor(group.Size()), creating);
             error = memory ? 0 : errno;
         }
-        group.AllGatherInto(errors, error, patience);
+        group.AllGatherInto(errors, error, wait);
     }
 
     const auto failure = std::ranges::find_if(errors, [](int code) { return code != 0; });
@@ -48,15 +48,15 @@ std::shared_ptr<SharedMemoryCollectives> TrySharedMemory(LinkCollectives& group,
 }
 
 bool TryToRouteByHost(LinkCollectives& network, const std::shared_ptr<Link>& link, const HostRoute::Hosts& hosts,
-                      const Patience& patience)
+                      const WaitContext& wait)
 {
     const std::vector<size_t>& own = *std::ranges::find_if(
         hosts, [&](const std::vector<size_t>& ranks) { return std::ranges::binary_search(ranks, network.Rank()); });
     LinkCollectives group(network, own);
     std::shared_ptr<SharedMemoryCollectives> neighbours =
-        own.size() == 1 ? nullptr : TrySharedMemory(group, link, patience);
+        own.size() == 1 ? nullptr : TrySharedMemory(group, link, wait);
     std::vector<int> hasFailed;
-    network.AllGatherInto(hasFailed, own.size() > 1 && !neighbours ? 1 : 0, patience);
+    network.AllGatherInto(hasFailed, own.size() > 1 && !neighbours ? 1 : 0, wait);
     if (std::ranges::count(hasFailed, 1) != 0)
         return false;
     network.SetRoute({network.Rank(), hosts, std::move(neighbours)});

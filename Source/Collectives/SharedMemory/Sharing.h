@@ -7,9 +7,9 @@ namespace lockstep
 {
 /// Null on every rank of `group` if any of them cannot map the memory. `link` tells of workers that have died.
 std::shared_ptr<SharedMemoryCollectives> TrySharedMemory(LinkCollectives& group, const std::shared_ptr<Link>& link,
-                                                         const Patience& patience);
+                                                         const WaitContext& wait);
 
 /// Has the ranks of each host add up their terms before `network` sends them, unless some host's cannot.
 bool TryToRouteByHost(LinkCollectives& network, const std::shared_ptr<Link>& link, const HostRoute::Hosts& hosts,
-                      const Patience& patience);
+                      const WaitContext& wait);
 } // namespace lockstep

@@ -99,7 +99,7 @@ private:
     };
 
     static constexpr size_t MostRanks = 8;
-    static constexpr lockstep::Patience Patient{lockstep::Seconds(200), "the simulated ring"};
+    static constexpr lockstep::WaitContext Patient{lockstep::Seconds(200), "the simulated ring"};
 
     static size_t Bytes() { return lockstep::SharedMemoryCollectives::BytesFor(MostRanks); }
 
@@ -111,7 +111,7 @@ private:
 
     std::byte* Real(const void* data) const { return static_cast<std::byte*>(m_memory.Resolve(data)); }
 
-    void DeferSum(const lockstep::Reducer::Reduction& sum)
+    void DeferSum(const lockstep::DeviceCollectives::Reduction& sum)
     {
         ++m_counters.sums;
         Defer([this, sum] {

@@ -1,0 +1,67 @@
+#include "Checkpoints/SavedSequences.h"
+
+#include "Graph/FlatGraph.h"
+#include "Serialization/Entries.h"
+
+namespace lockstep
+{
+namespace
+{
+// By the number of the delay: the length of each sequence's state, and their packed rows.
+constexpr Extension CarriedSteps{L"lockstep_carried_state", 1};
+
+std::vector<CarriedState::Path> DelaysOf(const FunctionPtr& graph)
+{
+    const FlatGraph flat(graph->Outputs());
+    std::vector<CarriedState::Path> paths;
+    for (const Component& component : flat.Order())
+        for (const size_t node : component.members)
+            if (flat[node].function->OpName() == L"PastValue")
+                paths.push_back(flat.PathOf(node));
+    return paths;
+}
+} // namespace
+
+void AddCarriedState(Dictionary& host, const CarriedState::Snapshot& state, const FunctionPtr& graph)
+{
+    if (state.empty())
+        return;
+    Dictionary& saved = CarriedSteps.AddTo(host);
+    const std::vector<CarriedState::Path> delays = DelaysOf(graph);
+    for (size_t i = 0; i < delays.size(); ++i)
+        if (const auto kept = state.find(delays[i]); kept != state.end())
+        {
+            Dictionary entry;
+            entry.Add(L"lengths", ValueList(kept->second.lengths.begin(), kept->second.lengths.end()), L"rows",
+                      *kept->second.rows);
+            saved[std::to_wstring(i)] = std::move(entry);
+        }
+}
+
+CarriedState::Snapshot CarriedStateIn(const Dictionary& host, const FunctionPtr& graph)
+{
+    CarriedState::Snapshot state;
+    const Dictionary* saved = CarriedSteps.FindIn(host);
+    if (!saved)
+        return state;
+    const std::vector<CarriedState::Path> delays = DelaysOf(graph);
+    for (size_t i = 0; i < delays.size(); ++i)
+    {
+        if (!saved->Contains(std::to_wstring(i)))
+            continue;
+        const auto& entry = Entry<Dictionary>(*saved, std::to_wstring(i));
+        auto& [lengths, rows] = state[delays[i]];
+        rows = Entry<NDArrayView>(entry, L"rows").DeepClone(DeviceDescriptor::CPUDevice());
+        size_t rowsLeft = rows->Shape().Rank() == 0 ? 0 : rows->Shape().Dimensions().back();
+        bool fits = rowsLeft != 0 && rows->Shape().TotalSize() != 0 && !rows->IsSparse();
+        for (const DictionaryValue& length : Entry<ValueList>(entry, L"lengths"))
+        {
+            fits = fits && length.Value<size_t>() <= rowsLeft;
+            rowsLeft -= lengths.emplace_back(length.Value<size_t>());
+        }
+        if (!fits || rowsLeft != 0)
+            ThrowRuntimeError("the saved state of a recurrence is damaged: its lengths do not fit {}", Describe(*rows));
+    }
+    return state;
+}
+} // namespace lockstep

@@ -1,0 +1,81 @@
+#include "Collectives/WaitContext.h"
+
+#include "Base/Environment.h"
+#include "Base/Errors.h"
+#include "Base/Worker.h"
+
+#include <fmt/format.h>
+
+#include <set>
+#include <thread>
+
+namespace lockstep
+{
+Seconds DefaultTimeout()
+{
+    const Seconds timeout(NumberSetting("LOCKSTEP_TIMEOUT").value_or(30 * 60));
+    if (timeout.count() == 0)
+        ThrowInvalidArgument("the environment variable LOCKSTEP_TIMEOUT must be more than 0 seconds");
+    return timeout;
+}
+
+std::string WaitContext::Occasion() const
+{
+    return step != 0 ? fmt::format("step {}", step) : activity;
+}
+
+Seconds WaitContext::FirstWarning() const
+{
+    return std::min<Seconds>(std::chrono::minutes(1), timeout / 2);
+}
+
+std::string WaitContext::WarningMessage(Seconds waited, const std::string& late) const
+{
+    return fmt::format("still waiting for {} after {:g} s in {}", late, waited.count(), Occasion());
+}
+
+std::string WaitContext::TimeoutMessage(const std::string& late) const
+{
+    return fmt::format("timed out after {:g} s in {}, waiting for {}", timeout.count(), Occasion(), late);
+}
+
+std::string WaitContext::AbsenceMessage(size_t rank) const
+{
+    return fmt::format("rank {} has left the job, but is needed in {}", rank, Occasion());
+}
+
+std::string NameRanks(std::span<const size_t> ranks)
+{
+    return fmt::format("rank {}", fmt::join(std::set(ranks.begin(), ranks.end()), ", "));
+}
+
+bool Waiter::Pause()
+{
+    constexpr size_t spins = 1000;
+    if (++m_pauses < spins)
+        return false;
+    m_sleeping = m_waited > std::chrono::milliseconds(100);
+    if (m_sleeping)
+        std::this_thread::sleep_for(std::chrono::microseconds(m_waited > Seconds(1) ? 1000 : 100));
+    else
+        std::this_thread::yield();
+    return IsReportDue();
+}
+
+bool Waiter::IsReportDue()
+{
+    const auto now = std::chrono::steady_clock::now();
+    if (m_start == std::chrono::steady_clock::time_point())
+        m_start = now;
+    m_waited = now - m_start;
+    return m_waited >= std::min(m_nextWarning, m_wait.timeout);
+}
+
+void Waiter::Report(const std::string& late)
+{
+    if (m_waited >= m_wait.timeout)
+        throw std::runtime_error(m_wait.TimeoutMessage(late));
+    Log(CNTK::TraceLevel::Warning, m_wait.WarningMessage(m_nextWarning, late));
+    m_nextWarning *= 4;
+}
+} // namespace lockstep

@@ -1,0 +1,173 @@
+#include "Distributed/Agreement.h"
+
+#include "Base/Errors.h"
+#include "Base/Text.h"
+#include "Graph/VariableFields.h"
+
+#include <algorithm>
+#include <sstream>
+
+namespace lockstep
+{
+namespace
+{
+std::string Encode(const CNTK::Dictionary& dictionary)
+{
+    std::ostringstream stream;
+    stream << dictionary;
+    return std::move(stream).str();
+}
+
+CNTK::Dictionary Decode(std::string bytes)
+{
+    std::istringstream stream(std::move(bytes));
+    CNTK::Dictionary dictionary;
+    stream >> dictionary;
+    return dictionary;
+}
+
+std::vector<CNTK::Dictionary> GatherDictionaries(const ProcessGroup& group, const CNTK::Dictionary& own,
+                                                 const char* activity, bool isWanted)
+{
+    if (!group.HasPeers())
+        return {own};
+    std::string bytes;
+    SucceedTogether(group, activity, [&] { bytes = Encode(own); });
+    std::vector<size_t> lengths;
+    group.collectives->AllGatherInto(lengths, bytes.size(), group.For(activity));
+    bytes.resize(std::ranges::max(lengths));
+    std::string all(bytes.size() * group.Size(), '\0');
+    group.collectives->AllGather(std::as_bytes(std::span(bytes)), std::as_writable_bytes(std::span(all)),
+                                 group.For(activity));
+    std::vector<CNTK::Dictionary> gathered(isWanted ? group.Size() : 0);
+    SucceedTogether(group, activity, [&] {
+        for (size_t rank = 0; rank < gathered.size(); ++rank)
+            gathered[rank] = Decode(all.substr(rank * bytes.size(), lengths[rank]));
+    });
+    return gathered;
+}
+} // namespace
+
+std::string DescribeParameters(const std::vector<Parameter>& parameters)
+{
+    std::string text;
+    for (size_t i = 0; i < parameters.size(); ++i)
+        text += fmt::format("parameter {} '{}' {} of {} on a {}\n", i, ToUtf8(parameters[i].Name()),
+                            Describe(parameters[i].Shape()), DataTypeName(parameters[i].GetDataType()),
+                            IsGpu(parameters[i].Value()->Device()) ? "GPU" : "CPU");
+    return text;
+}
+
+void RequireSameLines(const ProcessGroup& group, const std::string& lines, const char* activity,
+                      std::string_view complaint)
+{
+    struct Digest
+    {
+        size_t hash;
+        size_t length;
+
+        bool operator==(const Digest&) const = default;
+    };
+    const WaitContext wait = group.For(activity);
+    std::vector<Digest> digests;
+    group.collectives->AllGatherInto(digests, {std::hash<std::string>()(lines), lines.size()}, wait);
+    const auto different =
+        std::ranges::find_if(digests, [&](const Digest& digest) { return digest != digests.front(); });
+    if (different == digests.end())
+        return;
+
+    const auto linesOf = [&](size_t rank) {
+        std::string text = lines;
+        text.resize(digests[rank].length);
+        group.collectives->Broadcast(std::as_writable_bytes(std::span(text)), rank, wait);
+        return std::istringstream(text + "nothing more\n");
+    };
+    const auto rank = static_cast<size_t>(different - digests.begin());
+    std::istringstream first = linesOf(0);
+    std::istringstream other = linesOf(rank);
+    std::string firstLine;
+    std::string otherLine;
+    while (firstLine == otherLine && std::getline(first, firstLine))
+        std::getline(other, otherLine);
+    ThrowRuntimeError("{}: rank 0 has {}, but rank {} has {}", complaint, firstLine, rank, otherLine);
+}
+
+void RequireSameDescription(const ProcessGroup& group, const std::string& description)
+{
+    RequireSameLines(group, description, "the comparison of models before the first update",
+                     "the ranks do not train the same model");
+}
+
+void BroadcastValue(const ProcessGroup& group, const CNTK::Variable& stored, size_t root, const char* activity)
+{
+    NDArrayView& value = *stored.GetValue();
+    group.CollectivesFor(value.Device())
+        .Broadcast({WritableBytesOf(value), ByteSize(value.GetDataType(), value.Shape())}, root, group.For(activity));
+    ++Access::Fields(stored).timeStamp;
+}
+
+void BroadcastParameters(const ProcessGroup& group, const std::vector<Parameter>& parameters)
+{
+    for (const Parameter& parameter : parameters)
+        BroadcastValue(group, parameter, 0, "the broadcast of the initial parameters");
+}
+
+void Broadcast(const ProcessGroup& group, std::string& text, size_t root, const char* activity)
+{
+    if (!group.HasPeers())
+        return;
+    size_t length = text.size();
+    group.collectives->Broadcast(std::as_writable_bytes(std::span(&length, 1)), root, group.For(activity));
+    text.resize(length);
+    group.collectives->Broadcast(std::as_writable_bytes(std::span(text)), root, group.For(activity));
+}
+
+void Broadcast(const ProcessGroup& group, CNTK::Dictionary& dictionary, size_t root, const char* activity)
+{
+    if (!group.HasPeers())
+        return;
+    std::string bytes;
+    SucceedTogether(group, activity, [&] { bytes = group.Rank() == root ? Encode(dictionary) : ""; });
+    Broadcast(group, bytes, root, activity);
+    SucceedTogether(group, activity, [&] {
+        if (group.Rank() != root)
+            dictionary = Decode(std::move(bytes));
+    });
+}
+
+std::vector<CNTK::Dictionary> Gather(const ProcessGroup& group, const CNTK::Dictionary& own, const char* activity)
+{
+    return GatherDictionaries(group, own, activity, group.Rank() == 0);
+}
+
+std::vector<CNTK::Dictionary> AllGather(const ProcessGroup& group, const CNTK::Dictionary& own, const char* activity)
+{
+    return GatherDictionaries(group, own, activity, true);
+}
+
+void SucceedTogether(const ProcessGroup& group, const char* activity, const std::function<void()>& work)
+{
+    if (!group.HasPeers())
+        return work();
+    std::exception_ptr failure;
+    std::string message;
+    try
+    {
+        work();
+    }
+    catch (const std::exception& error)
+    {
+        failure = std::current_exception();
+        message = error.what();
+    }
+    std::vector<size_t> hasFailed;
+    group.collectives->AllGatherInto(hasFailed, size_t{failure ? 1U : 0U}, group.For(activity));
+    const auto first = static_cast<size_t>(std::ranges::find(hasFailed, 1U) - hasFailed.begin());
+    if (first == hasFailed.size())
+        return;
+    Broadcast(group, message, first, activity);
+    if (failure)
+        std::rethrow_exception(failure);
+    ThrowRuntimeError("{} failed on rank {}: {}", activity, first, message);
+}
+} // namespace lockstep

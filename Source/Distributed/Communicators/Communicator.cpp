@@ -1,0 +1,192 @@
+#include "Distributed/Communicators/Communicator.h"
+
+#include "Base/Errors.h"
+#include "Base/Text.h"
+#include "Distributed/Agreement.h"
+#include "Distributed/Communicators/Concatenation.h"
+#include "Distributed/Communicators/CustomCommunicator.h"
+#include "Distributed/Communicators/QuantizedCommunicator.h"
+
+#include <algorithm>
+
+namespace lockstep
+{
+namespace
+{
+using Views = std::vector<NDArrayViewPtr>;
+
+void RequireViews(const Views& views, const char* call)
+{
+    if (const auto null = std::ranges::find(views, nullptr); null != views.end())
+        ThrowInvalidArgument("{}: value {} is null", call, null - views.begin());
+}
+
+NDArrayViewPtr DenseCopyOf(const NDArrayView& view)
+{
+    auto copy = std::make_shared<NDArrayView>(view.GetDataType(), view.Shape(), view.Device());
+    copy->CopyFrom(view);
+    return copy;
+}
+
+// NCCL neither compares the ranks' calls nor tells who is late, so the hosts meet first.
+void CompareGpuCalls(const ProcessGroup& group, const Views& views, const char* call)
+{
+    if (std::ranges::none_of(views, [](const NDArrayViewPtr& view) { return IsGpu(view->Device()); }))
+        return;
+    std::string description;
+    for (const NDArrayViewPtr& view : views)
+        description += fmt::format("{} {}s on a {}\n", view->Shape().TotalSize(), DataTypeName(view->GetDataType()),
+                                   IsGpu(view->Device()) ? "GPU" : "CPU");
+    RequireSameLines(group, description, call, fmt::format("the ranks pass different values to {}", call));
+}
+} // namespace
+
+Communicator::Communicator(const Job& job)
+    : m_collectives(job.collectives), m_network(job.network), m_timeout(DefaultTimeout()),
+      m_current{m_collectives->Rank(), ToWide(job.hosts[m_collectives->Rank()])}
+{
+    for (size_t rank = 0; rank < job.hosts.size(); ++rank)
+        m_workers.insert({rank, ToWide(job.hosts[rank])});
+}
+
+Communicator::Communicator(const Communicator& parent, const std::vector<CNTK::DistributedWorkerDescriptor>& members)
+    : m_timeout(parent.m_timeout), m_workers(members.begin(), members.end()), m_current(parent.m_current)
+{
+    std::vector<size_t> ranks(members.size());
+    std::ranges::transform(members, ranks.begin(), &CNTK::DistributedWorkerDescriptor::m_globalRank);
+    m_collectives = m_network = std::make_shared<LinkCollectives>(*parent.m_network, std::move(ranks));
+}
+
+CNTK::DistributedCommunicatorPtr Communicator::SubGroup(const WorkerSet& subGroupWorkers) const
+{
+    std::vector members(subGroupWorkers.begin(), subGroupWorkers.end());
+    std::ranges::sort(members, {}, &CNTK::DistributedWorkerDescriptor::m_globalRank);
+    for (const CNTK::DistributedWorkerDescriptor& member : members)
+        if (!m_workers.contains(member))
+            ThrowInvalidArgument("SubGroup: rank {} on '{}' is not one of this communicator's Workers()",
+                                 member.m_globalRank, ToUtf8(member.m_hostId));
+    return subGroupWorkers.contains(m_current) ? std::make_shared<Communicator>(*this, members) : nullptr;
+}
+
+void Communicator::Sum(const Views& values, const char* call)
+{
+    // All are checked before the transport takes hold of any.
+    std::vector<std::byte*> memory(values.size());
+    std::ranges::transform(values, memory.begin(), [](const NDArrayViewPtr& view) { return WritableBytesOf(*view); });
+    const ProcessGroup group{m_collectives, m_timeout};
+    if (!group.HasPeers())
+        return;
+    CompareGpuCalls(group, values, call);
+    for (size_t i = 0; i < values.size(); ++i)
+    {
+        DeviceCollectives& collectives = group.CollectivesFor(values[i]->Device());
+        collectives.StartAllReduce(memory[i], values[i]->Shape().TotalSize(), SummandOf(values[i]->GetDataType()),
+                                   group.For(call));
+        if (i + 1 == values.size() || values[i + 1]->Device() != values[i]->Device())
+            collectives.FinishSums(group.For(call));
+    }
+}
+
+void Communicator::AggregateInPlace(const Views& values, const WorkerSet& /*sendToWorkers*/)
+{
+    RequireViews(values, "AggregateInPlace");
+    Sum(values, "AggregateInPlace");
+}
+
+void Communicator::Aggregate(const Views& values, Views& outputValues, const WorkerSet& /*sendToWorkers*/)
+{
+    RequireViews(values, "Aggregate");
+    if (!outputValues.empty() && outputValues.size() != values.size())
+        ThrowInvalidArgument("Aggregate: there are {} values but {} outputs: pass as many, or none", values.size(),
+                             outputValues.size());
+    outputValues.resize(values.size());
+    Views sums(values.size());
+    for (size_t i = 0; i < values.size(); ++i)
+    {
+        const NDArrayViewPtr& given = outputValues[i];
+        if (given && (given->IsReadOnly() || given->GetDataType() != values[i]->GetDataType() ||
+                      !HaveSameExtents(given->Shape(), values[i]->Shape())))
+            ThrowInvalidArgument("Aggregate: output {} must be writable, with the shape {} and the type of its value",
+                                 i, Describe(values[i]->Shape()));
+        sums[i] = DenseCopyOf(*values[i]);
+    }
+    Sum(sums, "Aggregate");
+    for (size_t i = 0; i < sums.size(); ++i)
+    {
+        if (outputValues[i])
+            outputValues[i]->CopyFrom(*sums[i]);
+        else
+            outputValues[i] = sums[i];
+    }
+}
+
+void Communicator::AllReduceSparseBlockColumn(Views& values)
+{
+    Aggregate(values, values, m_workers);
+}
+
+void Communicator::Concatenate(const Views& input, Views& output, const WorkerSet& /*sendToWorkers*/)
+{
+    RequireViews(input, "Concatenate");
+    if (std::ranges::any_of(input, &NDArrayView::IsSparse))
+        ThrowInvalidArgument("Concatenate: every input must be dense");
+    const ProcessGroup group{m_collectives, m_timeout};
+    CompareGpuCalls(group, input, "Concatenate");
+    const Views parts(input.begin(), input.end()); // The two may be one vector.
+    output.resize(parts.size());
+    for (size_t i = 0; i < parts.size(); ++i)
+    {
+        const DataType element = parts[i]->GetDataType();
+        const NDShape shape{parts[i]->Shape().TotalSize() * m_workers.size()};
+        NDArrayViewPtr& all = output[i];
+        if (!all || all == parts[i] || all->GetDataType() != element || all->Shape().TotalSize() != shape.TotalSize() ||
+            all->Device() != parts[i]->Device())
+            all = std::make_shared<NDArrayView>(element, shape, parts[i]->Device());
+        group.CollectivesFor(all->Device())
+            .AllGather({BytesOf(*parts[i]), ByteSize(element, parts[i]->Shape())},
+                       {WritableBytesOf(*all), ByteSize(element, shape)}, group.For("Concatenate"));
+    }
+}
+
+void Communicator::Concatenate(const std::vector<CNTK::ValuePtr>& values, std::vector<CNTK::ValuePtr>& outputValues,
+                               const WorkerSet& /*sendToWorkers*/)
+{
+    std::vector<CNTK::ValuePtr> joined;
+    joined.reserve(values.size());
+    for (const CNTK::ValuePtr& value : values)
+        joined.push_back(JoinMinibatch(AllGather({m_collectives, m_timeout}, PartOfMinibatch(value), "Concatenate"),
+                                       value ? value->Device() : DeviceDescriptor::UseDefaultDevice()));
+    outputValues = std::move(joined);
+}
+
+void Communicator::Gather(const CNTK::Dictionary& input, std::vector<CNTK::DictionaryPtr>& output,
+                          const WorkerSet& /*sendToWorkers*/)
+{
+    std::vector<CNTK::Dictionary> all = AllGather({m_collectives, m_timeout}, input, "Gather");
+    output.clear();
+    for (CNTK::Dictionary& dictionary : all)
+        output.push_back(std::make_shared<CNTK::Dictionary>(std::move(dictionary)));
+}
+
+void Communicator::Barrier()
+{
+    m_collectives->Barrier({m_timeout, "Barrier"});
+}
+
+size_t PlaceIn(const CNTK::DistributedCommunicator& communicator)
+{
+    return static_cast<size_t>(std::ranges::count_if(communicator.Workers(), [&](const auto& worker) {
+        return worker.m_globalRank < communicator.CurrentWorker().m_globalRank;
+    }));
+}
+
+ProcessGroup ProcessGroupOf(const CNTK::DistributedCommunicatorPtr& communicator)
+{
+    if (!communicator)
+        return {};
+    if (const auto* quantized = dynamic_cast<const QuantizedCommunicator*>(communicator.get()))
+        return ProcessGroupOf(quantized->Exact());
+    const auto* builtIn = dynamic_cast<const Communicator*>(communicator.get());
+    return {builtIn ? builtIn->GetCollectives() : CollectivesOver(communicator), DefaultTimeout()};
+}
+} // namespace lockstep

@@ -1,0 +1,86 @@
+#include "Distributed/Communicators/CustomCommunicator.h"
+
+#include "Backends/GradientKernels.h"
+#include "Distributed/Communicators/Communicator.h"
+
+#include <algorithm>
+
+namespace lockstep
+{
+namespace
+{
+class OwnCollectives final : public Collectives
+{
+public:
+    explicit OwnCollectives(CNTK::DistributedCommunicatorPtr communicator)
+        : Collectives(PlaceIn(*communicator), communicator->Workers().size()), m_communicator(std::move(communicator))
+    {
+    }
+
+    void StartSum(const Reduction& sum) override
+    {
+        const size_t count = sum.bytes / SizeOf(sum.summand);
+        if (sum.summand == Summand::Float)
+            return Sum(reinterpret_cast<float*>(sum.data), count);
+        if (sum.summand == Summand::Double)
+            return Sum(reinterpret_cast<double*>(sum.data), count);
+        auto* compressed = reinterpret_cast<uint16_t*>(sum.data);
+        std::vector<float> numbers(count);
+        CpuGradientKernels().Expand(DataType::Float, count, compressed, numbers.data());
+        Sum(numbers.data(), count);
+        CpuGradientKernels().Compress(DataType::Float, count, numbers.data(), compressed);
+    }
+
+    void FinishSums(const WaitContext& /*wait*/) override {}
+    void Barrier(const WaitContext& /*wait*/) override { m_communicator->Barrier(); }
+
+    void Broadcast(std::span<std::byte> data, size_t root, const WaitContext& /*wait*/) override
+    {
+        Merge(Rank() == root ? data : std::span<std::byte>(), 0, data);
+    }
+
+    void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const WaitContext& /*wait*/) override
+    {
+        Merge(own, Rank() * own.size(), all);
+    }
+
+    void AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming, const WaitContext& wait) override
+    {
+        std::vector<std::byte> all(outgoing.size() * Size());
+        AllGather(outgoing, all, wait);
+        const size_t block = outgoing.size() / Size();
+        for (size_t rank = 0; rank < Size(); ++rank)
+            std::copy_n(all.data() + (rank * Size() + Rank()) * block, block, incoming.data() + rank * block);
+    }
+
+private:
+    template <typename T>
+    void Sum(T* numbers, size_t count)
+    {
+        if (count != 0)
+            m_communicator->AggregateInPlace(
+                {std::make_shared<NDArrayView>(NDShape{count}, numbers, count, DeviceDescriptor::CPUDevice())},
+                m_communicator->Workers());
+    }
+
+    // Each byte comes from one rank and is 0 on the others, so a sum of whole numbers carries it exactly.
+    void Merge(std::span<const std::byte> own, size_t offset, std::span<std::byte> all)
+    {
+        std::vector<uint32_t> words(all.size() / sizeof(uint32_t) + 1);
+        const std::span bytes = std::as_writable_bytes(std::span(words));
+        std::ranges::copy(own, bytes.subspan(offset).begin());
+        std::vector<double> numbers(words.begin(), words.end());
+        Sum(numbers.data(), numbers.size());
+        std::ranges::transform(numbers, words.begin(), [](double number) { return static_cast<uint32_t>(number); });
+        std::ranges::copy(bytes.first(all.size()), all.begin());
+    }
+
+    CNTK::DistributedCommunicatorPtr m_communicator;
+};
+} // namespace
+
+std::shared_ptr<Collectives> CollectivesOver(CNTK::DistributedCommunicatorPtr communicator)
+{
+    return std::make_shared<OwnCollectives>(std::move(communicator));
+}
+} // namespace lockstep

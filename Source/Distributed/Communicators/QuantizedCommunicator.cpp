@@ -1,0 +1,62 @@
+#include "Distributed/Communicators/QuantizedCommunicator.h"
+
+#include "Base/Errors.h"
+#include "Base/Text.h"
+
+namespace lockstep
+{
+namespace
+{
+// Into the views that `to` has, or else into new ones.
+void CopyViews(QuantizedSum::Views& to, const QuantizedSum::Views& from, size_t count)
+{
+    if (!to.empty() && to.size() != count)
+        ThrowInvalidArgument("QuantizedAggregate: there are {} values, but places for {} results", count, to.size());
+    to.resize(count);
+    for (size_t i = 0; i < count; ++i)
+    {
+        if (from.empty() || !from[i])
+        {
+            if (to[i])
+                to[i]->SetValue(0.0);
+        }
+        else if (!to[i])
+            to[i] = from[i]->DeepClone(from[i]->Device(), false);
+        else if (to[i] != from[i])
+            to[i]->CopyFrom(*from[i]->AsShape(to[i]->Shape()));
+    }
+}
+} // namespace
+
+void QuantizedCommunicator::QuantizedAggregate(const Views& inValues, const Views& residues,
+                                               const Views& stripeResidues, Views& outputs, Views& newResidues,
+                                               Views& newStripeResidues, const WorkerSet& sendToWorkers)
+{
+    m_sum.Check(ProcessGroupOf(m_exact), inValues, residues, stripeResidues);
+    CopyViews(outputs, inValues, inValues.size());
+    CopyViews(newResidues, residues, inValues.size());
+    CopyViews(newStripeResidues, stripeResidues, inValues.size());
+    QuantizedAggregateInPlace(outputs, newResidues, newStripeResidues, sendToWorkers);
+}
+
+void QuantizedCommunicator::QuantizedAggregateInPlace(Views& values, Views& residues, Views& stripeResidues,
+                                                      const WorkerSet& /*sendToWorkers*/)
+{
+    const ProcessGroup group = ProcessGroupOf(m_exact);
+    m_sum.Check(group, values, residues, stripeResidues);
+    if (group.HasPeers())
+        m_sum.Run(group, values, residues, stripeResidues, group.For("QuantizedAggregate"));
+}
+} // namespace lockstep
+
+namespace CNTK
+{
+QuantizedDistributedCommunicatorPtr QuantizedMPICommunicator(bool zeroThresholdFor1Bit,
+                                                             bool useQuantizationForSelfStripe,
+                                                             size_t numQuantizationBits)
+{
+    return std::make_shared<lockstep::QuantizedCommunicator>(
+        InitializeDistributed(),
+        lockstep::Quantization{numQuantizationBits, zeroThresholdFor1Bit, useQuantizationForSelfStripe});
+}
+} // namespace CNTK

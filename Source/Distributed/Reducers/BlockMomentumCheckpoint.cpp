@@ -1,0 +1,89 @@
+// Block momentum's state in CNTK's layout, which has room for rank 0's local learner only, and the others' beside it.
+#include "Distributed/Agreement.h"
+#include "Distributed/Reducers/BlockMomentumReducer.h"
+#include "Learners/BuiltInLearner.h"
+
+namespace lockstep
+{
+namespace
+{
+constexpr const char* SavingBlocks = "SaveCheckpoint";
+constexpr const wchar_t* BlockBaseKey = L"base";
+constexpr const wchar_t* VelocitiesKey = L"blockLevelSmoothedGradient";
+constexpr const wchar_t* BaseLearnerKey = L"localLearners";
+constexpr const wchar_t* LocalStatesKey = L"smoothed_gradients";
+
+// A list by rank of its counts, and of the entries of its local learner that may not be rank 0's.
+constexpr Extension BlockWorkers{L"lockstep_workers", 1};
+} // namespace
+
+void BlockMomentumLearner::CatchUp()
+{
+    Join();
+    MergeCoordinator::Await(m_group, SavingBlocks);
+    Merge();
+}
+
+Dictionary BlockMomentumLearner::CreateCheckpoint()
+{
+    CatchUp();
+    Dictionary checkpoint;
+    Dictionary own;
+    SucceedTogether(m_group, SavingBlocks, [&] {
+        checkpoint.Add(BlockBaseKey, TeamLearner::CreateCheckpoint(), L"localTotalNumSamplesSeen",
+                       m_learner->TotalNumberOfSamplesSeen(), VelocitiesKey, m_filter.SavedVelocities());
+        const auto& local = Entry<Dictionary>(Entry<Dictionary>(checkpoint, BlockBaseKey), BaseLearnerKey);
+        const bool statesAgree = m_settings.resetsLocalMomentum && dynamic_cast<BuiltInLearner*>(m_learner.get());
+        Dictionary entries;
+        for (const std::wstring& key : local.Keys())
+            if (m_group.Rank() != 0 && !(statesAgree && key == LocalStatesKey))
+                entries[key] = local[key];
+        own.Add(L"learner", entries, L"minibatches", m_own.minibatches, L"sweeps", m_own.sweeps);
+    });
+    m_filter.ForgetStart();
+    if (std::vector<Dictionary> workers = Gather(m_group, own, SavingBlocks); !workers.empty())
+        BlockWorkers.AddTo(checkpoint).Add(L"by_rank", ValueList(workers.begin(), workers.end()));
+    return checkpoint;
+}
+
+void BlockMomentumLearner::RestoreFromCheckpoint(const Dictionary& checkpoint)
+{
+    if (!checkpoint.Contains(VelocitiesKey))
+        ThrowRuntimeError("the learner uses block momentum, but the checkpoint is that of another kind of learner");
+    BlockFilter filter = m_filter.WithVelocities(Entry<ValueList>(checkpoint, VelocitiesKey));
+    Dictionary base = Entry<Dictionary>(checkpoint, BlockBaseKey);
+
+    // At another rank count all start from rank 0's.
+    std::optional<Counts> counts;
+    if (const Dictionary* workers = BlockWorkers.FindIn(checkpoint))
+    {
+        const auto& byRank = Entry<ValueList>(*workers, L"by_rank");
+        if (byRank.size() == m_group.Size())
+        {
+            const auto& own = byRank[m_group.Rank()].Value<Dictionary>();
+            counts = {.minibatches = Entry<size_t>(own, L"minibatches"), .sweeps = Entry<size_t>(own, L"sweeps")};
+            const auto& entries = Entry<Dictionary>(own, L"learner");
+            for (const std::wstring& key : entries.Keys())
+                base[BaseLearnerKey].Value<Dictionary>()[key] = entries[key];
+        }
+    }
+
+    TeamLearner::RestoreFromCheckpoint(base);
+    m_filter = std::move(filter);
+    m_own = counts.value_or(Counts{.minibatches = m_minibatchCount, .sweeps = m_sweepCount});
+    m_own.agreed = m_reportedSamples = m_sampleCount;
+    m_hasSharedNoiseSeed = true;
+}
+
+std::function<void()> BlockMomentumLearner::PrepareUndo()
+{
+    return [this, base = TeamLearner::CreateCheckpoint(), filter = m_filter, own = m_own, reported = m_reportedSamples,
+            hasSharedSeed = m_hasSharedNoiseSeed] {
+        TeamLearner::RestoreFromCheckpoint(base);
+        m_filter = filter;
+        m_own = own;
+        m_reportedSamples = reported;
+        m_hasSharedNoiseSeed = hasSharedSeed;
+    };
+}
+} // namespace lockstep

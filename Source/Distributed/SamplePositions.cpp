@@ -1,0 +1,70 @@
+#include "Distributed/SamplePositions.h"
+
+#include "Distributed/MergeCoordinator.h"
+
+#include <algorithm>
+
+namespace lockstep
+{
+SamplePositions::Placement SamplePositions::Place(const SampleOrigin* origin, size_t samples)
+{
+    if (samples != 0)
+        m_isHandFed = !origin;
+    if (!origin && !m_isHandFed)
+    {
+        // A reader's empty share, passed as null values, looks like this too, and then no peer is exchanging counts.
+        ++m_roundsOwed;
+        return {};
+    }
+    if (!origin)
+    {
+        for (; m_roundsOwed != 0; --m_roundsOwed)
+            Exchange(0, false);
+        return Exchange(samples, false);
+    }
+
+    // A new source starts at 0 again, but its samples must not get the masks of the old one. This goes only by what the
+    // ranks agreed at the last update, because one whose share is empty may not see this minibatch at all.
+    const bool hasRestarted = origin->minibatch.begin + m_agreed.readerOffset < m_agreed.next;
+    const size_t offset = hasRestarted ? m_agreed.next : m_agreed.readerOffset;
+    m_own.CatchUp({origin->minibatch.end + offset, offset});
+    return {origin->minibatch.begin + offset, offset};
+}
+
+void SamplePositions::Settle()
+{
+    do
+        Exchange(0, true);
+    while (!std::ranges::all_of(m_reports, &Report::hasSettled));
+    m_agreed = m_own;
+    m_roundsOwed = 0;
+}
+
+void SamplePositions::Resume(const Progress& progress)
+{
+    m_agreed = m_own = progress;
+    m_roundsOwed = 0;
+}
+
+SamplePositions::Placement SamplePositions::Exchange(size_t samples, bool hasSettled)
+{
+    const Report own{samples, m_own, hasSettled};
+    const bool exchanges = m_group.HasPeers() && !m_isAlone;
+    if (exchanges)
+    {
+        constexpr const char* activity = "the exchange of sample counts of TrainMinibatch or Update";
+        MergeCoordinator::Await(m_group, activity);
+        m_group.collectives->AllGatherInto(m_reports, own, m_group.For(activity));
+    }
+    else
+        m_reports.assign(1, own);
+
+    for (const Report& report : m_reports)
+        m_own.CatchUp(report.progress);
+    Placement placement{m_own.next, m_own.next + m_shift};
+    for (size_t rank = 0; rank < m_reports.size(); m_own.next += m_reports[rank++].samples)
+        if (exchanges && rank == m_group.Rank())
+            placement.offset = m_own.next;
+    return placement;
+}
+} // namespace lockstep

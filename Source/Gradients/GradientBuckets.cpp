@@ -1,0 +1,206 @@
+#include "Gradients/GradientBuckets.h"
+
+#include "Base/Arithmetic.h"
+#include "Base/Errors.h"
+#include "Base/Text.h"
+#include "Runtime/Execution.h"
+
+#include <algorithm>
+
+namespace lockstep
+{
+namespace
+{
+// That of a GPU's own blocks.
+constexpr size_t BucketAlignment = 256;
+} // namespace
+
+GradientBuckets::GradientBuckets(std::vector<Parameter> parameters, std::vector<compiler::Bucket> buckets)
+    : m_parameters(std::move(parameters)), m_buckets(std::move(buckets)), m_views(m_parameters.size()),
+      m_rows(m_parameters.size()), m_isRows(m_parameters.size())
+{
+    const DeviceDescriptor device = DeviceOf(m_parameters);
+    m_offsets.reserve(m_buckets.size() + 1);
+    m_offsets.push_back(0);
+    for (const compiler::Bucket& bucket : m_buckets)
+    {
+        m_offsets.push_back(m_offsets.back() + RoundUp(bucket.size * DataTypeSize(bucket.element), BucketAlignment));
+        if (const size_t first = bucket.members.front().gradient; bucket.isTable)
+            m_rows[first] =
+                std::make_unique<RowGradient>(bucket.element, m_parameters[first].Shape().TotalSize(), device);
+    }
+    m_criteria = Storage::Zeros(2 * sizeof(double), device);
+    m_loss = Access::Make<NDArrayView>(DataType::Double, NDShape(), m_criteria, size_t{0});
+    m_metric = Access::Make<NDArrayView>(DataType::Double, NDShape(), m_criteria, sizeof(double));
+    MoveTo(std::make_shared<Storage>(Bytes(), device));
+    ZeroGaps();
+}
+
+void GradientBuckets::MoveTo(std::shared_ptr<Storage> memory)
+{
+    m_memory = std::move(memory);
+    m_map.clear();
+    for (size_t i = 0; i < m_buckets.size(); ++i)
+        for (const auto [gradient, offset] : m_buckets[i].members)
+            m_views[gradient] =
+                Access::Make<NDArrayView>(m_buckets[i].element, m_parameters[gradient].Shape(), m_memory,
+                                          m_offsets[i] + offset * DataTypeSize(m_buckets[i].element));
+}
+
+// A gradient is written before it is read, so pages that are never used, such as a table's, are never touched.
+void GradientBuckets::ZeroGaps() const
+{
+    for (size_t i = 0; i < m_buckets.size(); ++i)
+    {
+        const std::vector<compiler::Bucket::Member>& members = m_buckets[i].members;
+        const size_t width = DataTypeSize(m_buckets[i].element);
+        for (size_t k = 0; k < members.size(); ++k)
+        {
+            const Range gap{members[k].offset + m_parameters[members[k].gradient].Shape().TotalSize(),
+                            k + 1 < members.size() ? members[k + 1].offset : m_buckets[i].size};
+            ZeroBytes({BucketMemory(i) + gap.begin * width, Device()}, gap.Size() * width);
+        }
+    }
+}
+
+RowGradient& GradientBuckets::ExpectRows(size_t parameter, size_t width)
+{
+    m_isRows[parameter] = true;
+    m_rows[parameter]->Reset(width);
+    return *m_rows[parameter];
+}
+
+void GradientBuckets::MakeDense(size_t parameter)
+{
+    RowGradient* rows = RowsOf(parameter);
+    if (!rows)
+        return;
+    const NDArrayView& view = *m_views[parameter];
+    ZeroBytes({GradientMemory(parameter), Device()}, ByteSize(view.GetDataType(), view.Shape()));
+    GradientKernels::Of(Device()).WriteRows(rows->Merged(), GradientMemory(parameter));
+    m_isRows[parameter] = false;
+}
+
+void GradientBuckets::MakeAllDense()
+{
+    for (size_t i = 0; i < m_parameters.size(); ++i)
+        MakeDense(i);
+}
+
+GradientMap& GradientBuckets::AsMap()
+{
+    MakeAllDense();
+    return Views();
+}
+
+GradientMap& GradientBuckets::Views()
+{
+    for (size_t i = 0; i < m_parameters.size(); ++i)
+        m_map[m_parameters[i]] = m_views[i];
+    return m_map;
+}
+
+void GradientBuckets::CopyFrom(const GradientMap& gradients)
+{
+    for (size_t i = 0; i < m_parameters.size(); ++i)
+    {
+        const NDArrayView& gradient = GradientOf(gradients, m_parameters[i]);
+        if (gradient.IsSparse())
+            m_views[i]->AsShape(gradient.Shape())->CopyFrom(gradient);
+        else
+            CopyBytes({GradientMemory(i), Device()}, {BytesOf(gradient), Device()},
+                      ByteSize(gradient.GetDataType(), gradient.Shape()));
+        m_isRows[i] = false;
+    }
+}
+
+void GradientBuckets::SetCriteria(const NDArrayViewPtr& loss, const NDArrayViewPtr& metric)
+{
+    for (const auto& [own, given] : {std::pair(m_loss, loss), std::pair(m_metric, metric)})
+        if (given != own)
+            own->SetValue(given ? given->AsScalar<double>() : 0);
+}
+
+void GradientBuckets::Clear()
+{
+    for (size_t i = 0; i < m_buckets.size(); ++i)
+        if (m_buckets[i].isTable)
+            ExpectRows(m_buckets[i].members.front().gradient, 0);
+        else
+            ZeroBytes({BucketMemory(i), Device()}, m_buckets[i].size * DataTypeSize(m_buckets[i].element));
+    m_criteria->Clear();
+}
+
+void GradientBuckets::ScaleGradients(double factor)
+{
+    const Backend& backend = BackendFor(Device());
+    for (size_t i = 0; i < m_buckets.size(); ++i)
+    {
+        const RowGradient* rows = RowsOf(m_buckets[i].members.front().gradient);
+        if (const size_t size = rows ? rows->Listed().count * rows->Listed().width : m_buckets[i].size)
+            backend.ScaleAndAdd(m_buckets[i].element, size, factor, rows ? rows->Listed().rows : BucketMemory(i),
+                                nullptr);
+    }
+}
+
+void GradientBuckets::Add(GradientBuckets& other)
+{
+    const Backend& backend = BackendFor(Device());
+    for (size_t i = 0; i < m_buckets.size(); ++i)
+    {
+        const size_t first = m_buckets[i].members.front().gradient;
+        RowGradient* own = RowsOf(first);
+        const RowGradient* more = other.RowsOf(first);
+        if (own && more && own->Listed().width == more->Listed().width &&
+            own->Listed().count * own->Listed().width < m_buckets[i].size)
+        {
+            CopyRows(own->Extend(more->Listed().count), more->Listed(), Device());
+            continue;
+        }
+        MakeDense(first);
+        other.MakeDense(first);
+        backend.ScaleAndAdd(m_buckets[i].element, m_buckets[i].size, 1, BucketMemory(i), other.BucketMemory(i));
+    }
+    backend.ScaleAndAdd(DataType::Double, 2, 1, Criteria().Data(), other.Criteria().Data());
+}
+
+DeviceDescriptor DeviceOf(const std::vector<Parameter>& parameters)
+{
+    if (parameters.empty())
+        ThrowInvalidArgument("a learner needs one or more parameters");
+    const DeviceDescriptor device = parameters.front().Value()->Device();
+    for (const Parameter& parameter : parameters)
+        if (parameter.Value()->Device() != device)
+            ThrowInvalidArgument("{} is on {}, but {} is on {}: make them on one device", Describe(parameter),
+                                 Describe(parameter.Value()->Device()), Describe(parameters.front()), Describe(device));
+    return device;
+}
+
+std::optional<GradientMap> Densified(const GradientMap& gradients)
+{
+    const auto isSparse = [](const GradientMap::value_type& entry) { return entry.second && entry.second->IsSparse(); };
+    if (std::ranges::none_of(gradients, isSparse))
+        return std::nullopt;
+    GradientMap dense = gradients;
+    for (auto& entry : dense)
+        if (isSparse(entry))
+        {
+            const NDArrayViewPtr sparse = entry.second;
+            entry.second = std::make_shared<NDArrayView>(sparse->GetDataType(), sparse->Shape(), sparse->Device());
+            entry.second->CopyFrom(*sparse);
+        }
+    return dense;
+}
+
+const NDArrayView& GradientOf(const GradientMap& gradients, const Parameter& parameter)
+{
+    const auto entry = gradients.find(parameter);
+    if (entry == gradients.end() || !entry->second)
+        ThrowInvalidArgument("Update: no gradient was given for {}", Describe(parameter));
+    const NDArrayView& gradient = *entry->second;
+    if (gradient.GetDataType() != parameter.GetDataType() || gradient.Device() != parameter.Value()->Device() ||
+        gradient.Shape().TotalSize() != parameter.Shape().TotalSize())
+        ThrowInvalidArgument("Update: {} is not a gradient for {}", Describe(gradient), Describe(parameter));
+    return gradient;
+}
+} // namespace lockstep

@@ -1,0 +1,164 @@
+#include "Learners/BuiltInLearner.h"
+
+#include "Gradients/Recorder.h"
+#include "Lockstep/Progress.h"
+#include "Lockstep/Settings.h"
+#include "Serialization/Entries.h"
+
+namespace lockstep
+{
+namespace
+{
+constexpr const wchar_t* Type = L"Learner";
+constexpr const wchar_t* SamplesKey = L"sample_count";
+constexpr const wchar_t* MinibatchesKey = L"minibatchCount";
+constexpr const wchar_t* SweepsKey = L"sweepCount";
+constexpr const wchar_t* RateKey = L"learnig_rate_schedule"; // CNTK's spelling.
+constexpr const wchar_t* NoiseSeedKey = L"noise_injection_seed";
+constexpr const wchar_t* HasUpdatedKey = L"master_parameter_updated";
+constexpr const wchar_t* StatesKey = L"smoothed_gradients";
+constexpr const wchar_t* CountKey = L"smoothed_count";
+
+// CNTK sees a parameter as a matrix, and puts several blocks of state side by side.
+NDShape StateShape(const NDShape& shape, size_t blocks)
+{
+    if (blocks <= 1)
+        return blocks == 0 ? NDShape() : shape;
+    return shape.Rank() == 0 ? NDShape{1, blocks} : NDShape{shape[0], blocks * shape.SubShape(1).TotalSize()};
+}
+} // namespace
+
+BuiltInLearner::BuiltInLearner(const std::vector<Parameter>& parameters, const CNTK::LearningRateSchedule& rate,
+                               const CNTK::AdditionalLearningOptions& options, const StateLayout& layout)
+    : Learner(parameters, rate, options), m_state(parameters, layout.perWeight), m_layout(layout),
+      m_noiseSeed(CNTK::Internal::GenerateRandomSeed())
+{
+    if (parameters.empty() || std::unordered_set(parameters.begin(), parameters.end()).size() != parameters.size())
+        ThrowInvalidArgument("a learner needs one or more parameters, each listed once");
+}
+
+bool BuiltInLearner::Update(GradientMap& gradientValues, size_t trainingSampleCount, bool sweepEnd)
+{
+    if (!BeginUpdate(trainingSampleCount))
+        return false;
+    Recorded(*this, gradientValues, trainingSampleCount, [&] {
+        const std::optional<GradientMap> dense = Densified(gradientValues);
+        Step(dense ? *dense : gradientValues, static_cast<double>(trainingSampleCount));
+        return true;
+    });
+    CountUpdate(trainingSampleCount, sweepEnd);
+    return true;
+}
+
+bool BuiltInLearner::BeginUpdate(size_t samples)
+{
+    Report(L"Learning rate", m_learningRateSchedule, m_reportedRate);
+    if (LearningRate() == 0)
+        return false;
+    if (samples == 0)
+        ThrowInvalidArgument("Update: the minibatch has no samples");
+    return true;
+}
+
+void BuiltInLearner::CountUpdate(size_t samples, bool sweepEnd)
+{
+    m_hasUpdated = true;
+    m_sampleCount += samples;
+    ++m_minibatchCount;
+    m_sweepCount += sweepEnd ? 1 : 0;
+}
+
+void BuiltInLearner::Report(const wchar_t* name, const CNTK::TrainingParameterSchedule<double>& schedule,
+                            std::optional<double>& reported) const
+{
+    const double value = GetCurrentTrainingParameterValue(schedule);
+    if (m_progressWriters.empty() || std::exchange(reported, value) == value)
+        return;
+    const std::wstring unit =
+        IsCompatibleMode(schedule) ? L"minibatch" : std::to_wstring(schedule.GetMinibatchSize()) + L" samples";
+    for (const CNTK::ProgressWriterPtr& writer : m_progressWriters)
+        writer->Write(name + (L" per " + unit), value);
+}
+
+void BuiltInLearner::ResetSmoothedGradients()
+{
+    m_state.Clear();
+    m_smoothedCount = 0;
+}
+
+Dictionary BuiltInLearner::CreateCheckpoint()
+{
+    std::vector<std::shared_ptr<Storage>> whole = m_state.Whole();
+    Dictionary checkpoint;
+    checkpoint.Add(L"version", CurrentVersion(), L"type", Type, SamplesKey, m_sampleCount, MinibatchesKey,
+                   m_minibatchCount, SweepsKey, m_sweepCount, RateKey, m_learningRateSchedule.Serialize(), NoiseSeedKey,
+                   m_noiseSeed, HasUpdatedKey, m_hasUpdated, StatesKey, ValueList());
+    if (m_layout.hasCount)
+        checkpoint.Add(CountKey, m_smoothedCount);
+    auto& states = checkpoint[StatesKey].Value<ValueList>();
+    states.reserve(whole.size());
+    for (size_t i = 0; i < whole.size(); ++i)
+    {
+        const std::shared_ptr<Storage> memory =
+            m_layout.perWeight == 0 ? Storage::Zeros(sizeof(double)) : std::move(whole[i]);
+        states.emplace_back(*Access::Make<NDArrayView>(
+            m_parameters[i].GetDataType(), StateShape(m_parameters[i].Shape(), m_layout.perWeight), memory, size_t{0}));
+    }
+    return checkpoint;
+}
+
+const NDArrayView& BuiltInLearner::SavedState(const DictionaryValue& saved, size_t parameter) const
+{
+    const auto& state = saved.Value<NDArrayView>();
+    const Parameter& owner = m_parameters[parameter];
+    const NDShape shape = StateShape(owner.Shape(), m_layout.perWeight);
+    // Early versions of CNTK gave plain SGD a state, which it never used.
+    const bool fits = m_layout.perWeight == 0 ? state.Shape().TotalSize() <= 1 : state.Shape() == shape;
+    const bool hasScratch =
+        m_layout.mayHaveScratch && state.Shape() == StateShape(owner.Shape(), m_layout.perWeight + 1);
+    const bool isMatrix = m_layout.perWeight == 1 && state.Shape().Rank() == 2 && owner.Shape().Rank() != 0 &&
+                          state.Shape() == NDShape{shape[0], shape.SubShape(1).TotalSize()};
+    if (state.GetDataType() != owner.GetDataType() || state.IsSparse() || !(fits || hasScratch || isMatrix))
+        ThrowRuntimeError(
+            "the learner keeps {} of {} for {}, but the checkpoint has {}: it is of another learner or model",
+            Describe(shape), DataTypeName(owner.GetDataType()), Describe(owner), Describe(state));
+    return state;
+}
+
+void BuiltInLearner::RestoreFromCheckpoint(const Dictionary& checkpoint)
+{
+    if (checkpoint.Contains(L"localLearners"))
+        ThrowRuntimeError(
+            "the checkpoint is that of a distributed learner: wrap this one in the same, even on one rank");
+    const size_t version = VersionOfType(checkpoint, CurrentVersion(), Type);
+    if (version >= 2 && Entry<ValueList>(checkpoint, StatesKey).size() != m_parameters.size())
+        ThrowRuntimeError("the learner has {} parameters, but the checkpoint is of one with {}", m_parameters.size(),
+                          Entry<ValueList>(checkpoint, StatesKey).size());
+    std::vector<Place> states;
+    states.reserve(m_parameters.size());
+    for (size_t i = 0; i < m_parameters.size(); ++i) // Version 1 goes by uid.
+    {
+        const NDArrayView& state = SavedState(
+            version >= 2 ? Entry<ValueList>(checkpoint, StatesKey)[i] : checkpoint[m_parameters[i].Uid()], i);
+        states.push_back({BytesOf(state), state.Device()});
+    }
+    const size_t samples = Entry<size_t>(checkpoint, SamplesKey);
+    const size_t minibatches = Entry<size_t>(checkpoint, MinibatchesKey);
+    const size_t sweeps = version >= 3 ? Entry<size_t>(checkpoint, SweepsKey) : 0;
+    const size_t noiseSeed = checkpoint.GetOrElse(NoiseSeedKey, m_noiseSeed);
+    const bool hasUpdated = checkpoint.GetOrElse(HasUpdatedKey, m_hasUpdated);
+    // Before it saved this count, CNTK went by the minibatches.
+    const bool readsCount = m_layout.hasCount && (version >= 3 || checkpoint.Contains(CountKey));
+    const double count = readsCount ? Entry<double>(checkpoint, CountKey) : static_cast<double>(minibatches);
+    const auto rate = CNTK::LearningRateSchedule::Deserialize(Entry<Dictionary>(checkpoint, RateKey));
+
+    m_state.Assign(states);
+    m_learningRateSchedule = rate;
+    m_sampleCount = samples;
+    m_minibatchCount = minibatches;
+    m_sweepCount = sweeps;
+    m_noiseSeed = noiseSeed;
+    m_hasUpdated = hasUpdated;
+    m_smoothedCount = count;
+}
+} // namespace lockstep

@@ -1,0 +1,184 @@
+// An event file is a series of records: a length, its checksum, an event, and its checksum.
+#include "Lockstep/TensorBoard.h"
+
+#include "Base/Environment.h"
+#include "Base/Errors.h"
+#include "Base/Files.h"
+#include "Base/Text.h"
+#include "Progress/EventGraph.h"
+#include "Tensor/Elements.h"
+
+#include <boost/crc.hpp>
+#include <png.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <bit>
+#include <chrono>
+#include <cmath>
+#include <cstring>
+#include <fstream>
+
+using namespace lockstep;
+
+namespace CNTK::Internal
+{
+namespace
+{
+static_assert(std::endian::native == std::endian::little);
+
+std::string BytesOfNumber(auto number)
+{
+    return {reinterpret_cast<const char*>(&number), sizeof number};
+}
+
+std::string WithChecksum(const std::string& bytes)
+{
+    boost::crc_optimal<32, 0x1EDC6F41, 0xFFFFFFFF, 0xFFFFFFFF, true, true> crc32c;
+    crc32c.process_bytes(bytes.data(), bytes.size());
+    constexpr uint32_t mask = 0xA282EAD8;
+    return bytes + BytesOfNumber(std::rotr(static_cast<uint32_t>(crc32c.checksum()), 15) + mask);
+}
+
+tensorboard::Event EventAt(uint64_t step)
+{
+    tensorboard::Event event;
+    event.set_wall_time(std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count());
+    event.set_step(static_cast<int64_t>(step));
+    return event;
+}
+
+// `planes` holds one channel after another.
+std::string EncodePng(const std::vector<double>& planes, const NDShape& shape)
+{
+    const size_t channels = shape[2];
+    const size_t area = shape[0] * shape[1];
+    std::vector<uint8_t> pixels(planes.size());
+    for (size_t i = 0; i < planes.size(); ++i)
+        pixels[i % area * channels + i / area] =
+            planes[i] > 0 ? static_cast<uint8_t>(std::lround(std::min(planes[i], 255.0))) : 0;
+
+    png_image image{};
+    image.version = PNG_IMAGE_VERSION;
+    image.width = static_cast<png_uint_32>(shape[0]);
+    image.height = static_cast<png_uint_32>(shape[1]);
+    image.format = channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_BGR | (channels == 4 ? PNG_FORMAT_FLAG_ALPHA : 0);
+    std::string png(PNG_IMAGE_PNG_SIZE_MAX(image), '\0');
+    png_alloc_size_t size = png.size();
+    if (png_image_write_to_memory(&image, png.data(), &size, 0, pixels.data(), 0, nullptr) == 0)
+        ThrowRuntimeError("WriteImage: an image of {} cannot be encoded: {}", Describe(shape), image.message);
+    png.resize(size);
+    return png;
+}
+} // namespace
+
+class TensorBoardFileWriter::File
+{
+public:
+    // The process and the serial number keep apart the writers that start in the same second.
+    explicit File(const std::filesystem::path& folder)
+    {
+        static std::atomic<size_t> serial = 0;
+        m_path = folder /
+                 fmt::format("events.out.tfevents.{:010}.{}.{}.{}", std::time(nullptr), HostName(), getpid(), serial++);
+        std::error_code ignored; // Opening reports it.
+        std::filesystem::create_directories(folder, ignored);
+        m_stream.open(m_path, std::ios::binary);
+        RequireGood();
+    }
+
+    void Write(const std::string& event)
+    {
+        m_stream << WithChecksum(BytesOfNumber(uint64_t{event.size()})) << WithChecksum(event);
+        RequireGood();
+    }
+
+    bool Flush() { return m_stream.flush().good(); }
+
+private:
+    void RequireGood() const
+    {
+        if (!m_stream)
+            ThrowRuntimeError("cannot write {}: {}", m_path.string(), std::strerror(errno));
+    }
+
+    std::filesystem::path m_path;
+    std::ofstream m_stream;
+};
+
+TensorBoardFileWriter::TensorBoardFileWriter(const std::wstring& dir, const FunctionPtr& modelToVisualize)
+    : m_model(modelToVisualize), m_dir(dir)
+{
+}
+
+TensorBoardFileWriter::~TensorBoardFileWriter() = default;
+
+void TensorBoardFileWriter::WriteEvent(const std::string& event)
+{
+    // A file that has failed is dropped, because a reader stops at a broken record.
+    std::unique_ptr<File> file = std::move(m_file);
+    if (!file)
+    {
+        file = std::make_unique<File>(PathOf(m_dir.empty() ? L"." : m_dir));
+        tensorboard::Event opening = EventAt(0);
+        opening.set_file_version("brain.Event:2");
+        file->Write(opening.SerializeAsString());
+        if (m_model)
+        {
+            *opening.mutable_graph() = EventGraphOf(m_model);
+            file->Write(opening.SerializeAsString());
+        }
+        file->Flush();
+    }
+    file->Write(event);
+    m_file = std::move(file);
+}
+
+void TensorBoardFileWriter::WriteValue(const std::wstring& name, float value, uint64_t step)
+{
+    tensorboard::Event event = EventAt(step);
+    auto& entry = *event.mutable_summary()->add_values();
+    entry.set_tag(ToUtf8(name));
+    entry.set_number(value);
+    WriteEvent(event.SerializeAsString());
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): CNTK's signature
+void TensorBoardFileWriter::WriteImage(const std::wstring& name, NDArrayViewPtr images, uint64_t step)
+{
+    const NDShape shape = images ? images->Shape() : NDShape();
+    if (shape.Rank() < 3 || shape.TotalSize() == 0 || shape[2] == 2 || shape[2] > 4)
+        ThrowInvalidArgument(
+            "WriteImage needs width x height x channels x count with 1, 3 or 4 channels, but was given {}",
+            images ? Describe(shape) : "null");
+    const NDArrayViewPtr onHost = OnDevice(images, DeviceDescriptor::CPUDevice());
+    std::vector<double> planes(shape.SubShape(0, 3).TotalSize());
+    tensorboard::Event event = EventAt(step);
+    for (size_t i = 0; i < shape.SubShape(3).TotalSize(); ++i)
+    {
+        ReadElements(*onHost, i * planes.size(), planes.size(), DataType::Double, planes.data());
+        auto& entry = *event.mutable_summary()->add_values();
+        entry.set_tag(fmt::format("{}/image/{}", ToUtf8(name), i));
+        auto& image = *entry.mutable_image();
+        image.set_width(static_cast<int32_t>(shape[0]));
+        image.set_height(static_cast<int32_t>(shape[1]));
+        image.set_channels(static_cast<int32_t>(shape[2]));
+        image.set_png(EncodePng(planes, shape));
+    }
+    WriteEvent(event.SerializeAsString());
+}
+
+bool TensorBoardFileWriter::Flush()
+{
+    if (m_file && !m_file->Flush())
+        m_file.reset();
+    return m_file != nullptr;
+}
+
+bool TensorBoardFileWriter::Close()
+{
+    const bool isWritten = Flush();
+    m_file.reset();
+    return isWritten;
+}
+} // namespace CNTK::Internal
