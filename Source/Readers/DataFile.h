@@ -19,9 +19,9 @@ struct StreamFormat
 {
     std::wstring name;
     std::string nameInFile;
-    CNTK::NDShape shape; // The shape of one sample.
+    CNTK::NDShape shape; ///< The shape of one sample.
     bool isSparse = false;
-    bool definesSize = false; // Whether the minibatch size counts the samples of this stream (CNTK's definesMBSize).
+    bool definesSize = false; ///< Whether the minibatch size counts the samples of this stream (CNTK's definesMBSize).
 };
 
 /// The samples of one stream. Dense samples use only `values`. Sparse samples are in compressed sparse column form.
@@ -29,7 +29,7 @@ struct StreamSamples
 {
     std::vector<float> values;
     std::vector<int> indices;
-    std::vector<size_t> starts{0}; // Where each sparse sample begins in `values`, followed by the end of the last.
+    std::vector<size_t> starts{0}; ///< Where each sparse sample begins in `values`, followed by the end of the last.
 
     void Clear()
     {
@@ -91,12 +91,12 @@ public:
 struct ChunkSummary
 {
     uint64_t sequences = 0;
-    uint64_t steps = 0; // The sum, over the sequences, of the length of the longest stream.
-    uint64_t size = 0;  // The samples of the stream that defines the minibatch size, or `steps` if no stream does.
+    uint64_t steps = 0; ///< The sum, over the sequences, of the length of the longest stream.
+    uint64_t size = 0;  ///< The samples of the stream that defines the minibatch size, or `steps` if no stream does.
     uint64_t leastKey = 0;
     uint64_t greatestKey = 0;
     uint64_t keysWithGaps = 0;    ///< How many keys are not one more than the key before.
-    uint64_t unevenSequences = 0; // How many sequences have streams of different lengths.
+    uint64_t unevenSequences = 0; ///< How many sequences have streams of different lengths.
     uint64_t lastKey = 0;
 
     /// Adds a sequence to the summary. `lengths` has one entry for each stream.
@@ -132,7 +132,7 @@ public:
 
     std::string path;
     std::vector<StreamFormat> streams;
-    std::vector<ChunkSummary> chunks; // There is at least one chunk, and no chunk is empty.
+    std::vector<ChunkSummary> chunks; ///< There is at least one chunk, and no chunk is empty.
     size_t faults = 0;                ///< How many sequences were left out under maxErrors.
 
     /// A text that changes whenever the chunks change. If it is empty, no index that is derived from them is cached.

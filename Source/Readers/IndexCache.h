@@ -9,7 +9,7 @@
 
 namespace lockstep
 {
-// The result of scanning a data file. Each format decides what its numbers mean.
+/// The result of scanning a data file. Each format decides what its numbers mean.
 struct StoredIndex
 {
     std::vector<uint64_t> numbers;

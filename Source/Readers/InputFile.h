@@ -39,7 +39,7 @@ public:
     size_t ReadUnchecked(uint64_t offset, std::span<char> bytes) const;
     void RequireUnchanged() const;
 
-    // Throws the error that says the file has changed since it was opened.
+    /// Throws the error that says the file has changed since it was opened.
     [[noreturn]] void ReportChange() const;
 
 private:

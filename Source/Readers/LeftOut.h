@@ -21,14 +21,14 @@ public:
             m_firstFaults.push_back(fault);
     }
 
-    // Throws the error for a file that has no usable sequence.
+    /// Throws the error for a file that has no usable sequence.
     [[noreturn]] void ReportNothingLeft() const
     {
         throw DataFault(m_count == 0 ? m_path + ": the file has no samples"
                                      : m_firstFaults.front() + "; and the file has no sequence without a fault");
     }
 
-    // Appends a warning for each of the first faults, and one that counts the rest.
+    /// Appends a warning for each of the first faults, and one that counts the rest.
     void Describe(std::vector<std::string>& warnings) const
     {
         for (const std::string& fault : m_firstFaults)

@@ -20,7 +20,7 @@ public:
     {
     }
 
-    // Starts producing the result for `request` in the background.
+    /// Starts producing the result for `request` in the background.
     void Expect(const Request& request)
     {
         {

@@ -18,8 +18,8 @@ struct SequenceIndex
 struct Cursor
 {
     size_t sequences = 0;
-    size_t position = 0; // The sum of Window::SizeOf. Minibatch sizes, limits and checkpoints use this unit.
-    size_t steps = 0;    // The sum of Window::LengthOf, which gives every time step its own random numbers.
+    size_t position = 0; ///< The sum of Window::SizeOf. Minibatch sizes, limits and checkpoints use this unit.
+    size_t steps = 0;    ///< The sum of Window::LengthOf, which gives every time step its own random numbers.
 
     bool operator==(const Cursor&) const = default;
 };
@@ -29,7 +29,7 @@ struct Cursor
 struct Shuffling
 {
     size_t windowChunks = 0;
-    size_t windowSamples = 0; // A window ends with the chunk that brings it to this many samples.
+    size_t windowSamples = 0; ///< A window ends with the chunk that brings it to this many samples.
     uint64_t seed = 0;
 
     bool IsOn() const { return windowChunks != 0 || windowSamples != 0; }

@@ -7,24 +7,24 @@
 
 namespace lockstep
 {
-// The arguments of GetNextMinibatch.
+/// The arguments of GetNextMinibatch.
 struct ShareRequest
 {
-    size_t size = 0;             // The most samples in the minibatch, over all workers.
-    size_t sequences = SIZE_MAX; // The most sequences in the minibatch, over all workers.
+    size_t size = 0;             ///< The most samples in the minibatch, over all workers.
+    size_t sequences = SIZE_MAX; ///< The most sequences in the minibatch, over all workers.
     size_t workers = 1;
     size_t rank = 0;
 
     bool operator==(const ShareRequest&) const = default;
 };
 
-// A whole sequence or, with truncation, some consecutive time steps of one.
+/// A whole sequence or, with truncation, some consecutive time steps of one.
 struct Piece
 {
     Sequence sequence;
-    Range steps;             // A stream that is shorter than this range contributes only the steps that it has.
-    bool continues = false;  // Whether the piece continues a sequence from the previous minibatch.
-    ParsedSequence parsed{}; // Set by Decoder::Decode.
+    Range steps;             ///< A stream that is shorter than this range contributes only the steps that it has.
+    bool continues = false;  ///< Whether the piece continues a sequence from the previous minibatch.
+    ParsedSequence parsed{}; ///< Set by Decoder::Decode.
 };
 
 struct Share

@@ -14,9 +14,9 @@ struct OpenChunk
         uint32_t index = 0;
     };
 
-    std::shared_ptr<const Chunk> unparsed; // Released once all of the chunk's sequences are cached.
-    std::vector<uint32_t> lengths;         // A copy of Chunk::lengths.
-    std::vector<Kept> kept{};              // One entry for each sequence, or empty if none is cached yet.
+    std::shared_ptr<const Chunk> unparsed; ///< Released once all of the chunk's sequences are cached.
+    std::vector<uint32_t> lengths;         ///< A copy of Chunk::lengths.
+    std::vector<Kept> kept{};              ///< One entry for each sequence, or empty if none is cached yet.
     size_t keptCount = 0;
 };
 

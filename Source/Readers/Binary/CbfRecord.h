@@ -23,7 +23,7 @@ public:
     /// Returns what is wrong with the record, if anything, as words that can follow the stream's name in a message.
     std::optional<std::string> Fault() const;
 
-    // Whether the record has a finite double that is too large for a float.
+    /// Whether the record has a finite double that is too large for a float.
     bool OverflowsFloats() const;
 
     /// Appends the record's samples as floats. The record must have no fault.

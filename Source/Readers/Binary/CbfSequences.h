@@ -9,15 +9,15 @@ namespace lockstep
 {
 struct CbfSequence
 {
-    uint64_t key = 0; // The sequence's index in the file.
+    uint64_t key = 0; ///< The sequence's index in the file.
     const StoredChunk* chunk = nullptr;
 
-    // Each of these has one entry for each stream.
+    /// Each of these has one entry for each stream.
     std::vector<CbfRecord> records;
     std::vector<Range> bytes;
     std::vector<uint32_t> lengths;
 
-    std::string fault; // The first fault in the sequence's contents, with its location, or empty.
+    std::string fault; ///< The first fault in the sequence's contents, with its location, or empty.
 };
 
 /// Calls `visit` for each sequence, including faulty ones. Throws if damage makes the next sequence impossible to find.

@@ -18,7 +18,7 @@ Bitmap<uint8_t> DecodeImage(std::string_view bytes, size_t channels);
 Bitmap<uint8_t> DecodeJpeg(std::string_view bytes, size_t channels);
 Bitmap<uint8_t> DecodePng(std::string_view bytes, size_t channels);
 
-// Throws if the image has more than MostPixels pixels.
+/// Throws if the image has more than MostPixels pixels.
 void RequireDecodableSize(Extent size);
 
 /// Runs `calls`, and returns false if a C library reported an error by a longjmp to `escape`. The jump skips

@@ -18,7 +18,7 @@ constexpr size_t ImageEndBytes = 12;
 struct ImageEnds
 {
     std::string head;
-    std::string tail; // Empty for a compressed zip entry, whose end cannot be read without inflating all of it.
+    std::string tail; ///< Empty for a compressed zip entry, whose end cannot be read without inflating all of it.
 };
 
 /// Several threads may use one store at once.

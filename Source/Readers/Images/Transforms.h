@@ -28,7 +28,7 @@ private:
 /// The number of views of an image with multiViewCrop: the four corners and the centre, and then their mirror images.
 constexpr size_t ViewsOfImage = 10;
 
-// One transform, which changes the image in place. `view` is 0 unless multiViewCrop is set.
+/// One transform, which changes the image in place. `view` is 0 unless multiViewCrop is set.
 using ImageStep = std::function<void(Image& image, size_t view, Dice& dice)>;
 
 /// These check the settings from ReaderCrop, ReaderScale, ReaderMean and ReaderColor, and return the transform.
@@ -40,7 +40,7 @@ ImageStep ColorStep(const CNTK::Dictionary& settings);
 /// Returns the index of a setting's value in `choices`, ignoring case. An empty value selects the first choice.
 size_t ChoiceOf(const CNTK::Dictionary& settings, const wchar_t* key, const std::vector<std::string_view>& choices);
 
-// Converts the image to floats, if it is still in bytes, and returns its bitmap.
+/// Converts the image to floats, if it is still in bytes, and returns its bitmap.
 Bitmap<float>& InFloats(Image& image);
 
 class ImagePipeline

@@ -8,7 +8,7 @@
 
 namespace lockstep
 {
-// Guesses the format from the first 64 KiB. Returns None for an empty file, and for binary data that is not CBF.
+/// Guesses the format from the first 64 KiB. Returns None for an empty file, and for binary data that is not CBF.
 CNTK::DataFileFormat SniffFormat(const InputFile& file);
 
 /// Returns the declared streams of a CTF file. If none are declared, they are inferred from the samples, up to the

@@ -5,11 +5,11 @@
 
 namespace lockstep
 {
-// Where a chunk is in the file.
+/// Where a chunk is in the file.
 struct CtfExtent
 {
-    CtfPlace first;   // Where the chunk's first sequence begins.
-    uint64_t end = 0; // The offset just past its last sequence.
+    CtfPlace first;   ///< Where the chunk's first sequence begins.
+    uint64_t end = 0; ///< The offset just past its last sequence.
     uint64_t lines = 0;
     bool hasFaults = false;
 };

@@ -32,7 +32,7 @@ struct CtfLine
 {
     std::string_view text;
     std::optional<uint64_t> id;
-    std::vector<CtfField> fields; // Comments (|#) are not included.
+    std::vector<CtfField> fields; ///< Comments (|#) are not included.
 
     /// Sets the members from `line`. If this throws a LineFault, `id` is still set, provided that the line has one.
     void Split(std::string_view line);
@@ -44,6 +44,6 @@ struct CtfLine
 /// Removes the next word from `text` and returns it. The result is empty if no word is left.
 std::string_view TakeWord(std::string_view& text);
 
-// Parses `word` as a whole number without a sign, and returns false if it is anything else.
+/// Parses `word` as a whole number without a sign, and returns false if it is anything else.
 bool ParseWhole(std::string_view word, uint64_t& number);
 } // namespace lockstep

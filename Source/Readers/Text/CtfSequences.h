@@ -13,7 +13,7 @@ struct CtfPlace
     uint64_t offset = 0;
     uint64_t line = 1;
     uint64_t dataLinesBefore = 0;
-    std::optional<bool> usesIds{}; // As in CNTK, ids are used only if the file's first sample has one.
+    std::optional<bool> usesIds{}; ///< As in CNTK, ids are used only if the file's first sample has one.
 };
 
 struct CtfSequence
@@ -23,20 +23,20 @@ struct CtfSequence
     uint64_t lastLine = 0;
     uint64_t key = 0;
     std::vector<uint32_t> lengths;
-    std::vector<StreamSamples> samples; // Filled only with CtfDepth::Parse.
+    std::vector<StreamSamples> samples; ///< Filled only with CtfDepth::Parse.
 
-    std::string fault;            // The first fault, with its file and line, or empty.
-    bool lacksSizeStream = false; // As in CNTK, such a sequence is left out without counting as a fault.
+    std::string fault;            ///< The first fault, with its file and line, or empty.
+    bool lacksSizeStream = false; ///< As in CNTK, such a sequence is left out without counting as a fault.
 
     bool IsUsable() const { return fault.empty() && !lacksSizeStream; }
 };
 
-// How much work is done on the numbers of each sample.
+/// How much work is done on the numbers of each sample.
 enum class CtfDepth : uint8_t
 {
-    Outline, // The numbers are ignored.
-    Check,   // The numbers are checked, but not stored.
-    Parse,   // The numbers are stored in CtfSequence::samples.
+    Outline, ///< The numbers are ignored.
+    Check,   ///< The numbers are checked, but not stored.
+    Parse,   ///< The numbers are stored in CtfSequence::samples.
 };
 
 class CtfSequences

@@ -49,7 +49,7 @@ struct Digits
     return others & -others;
 }
 
-// Turns the result of FirstOther into a mask of all the bytes before the one that it marks.
+/// Turns the result of FirstOther into a mask of all the bytes before the one that it marks.
 [[gnu::always_inline]] inline uint64_t BytesBefore(uint64_t other)
 {
     return (other >> 4) - 1;
