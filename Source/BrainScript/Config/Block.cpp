@@ -1,4 +1,4 @@
-// Looking settings up, and finding those that nobody has.
+// Looks settings up in a block, and warns about the settings that were never read.
 #include "BrainScript/Config/Syntax.h"
 #include "BrainScript/Text/Words.h"
 
@@ -174,7 +174,7 @@ Block Block::Deferred() const
 
 std::vector<std::string> Block::Warnings() const
 {
-    // A command that does not run this time may use a variable.
+    // A setting that is used as a variable gets no warning, even if the command that uses it does not run this time.
     std::set<std::string> variables;
     for (const auto& setting : m_table->settings)
         for (const auto& [begin, name] : VariablesIn(setting->text.Chars()))

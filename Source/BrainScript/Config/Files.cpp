@@ -1,4 +1,4 @@
-// Putting a config together from the command line and its files.
+// Assembles a config from the command line and the files that it names.
 #include "BrainScript/Config/Syntax.h"
 #include "BrainScript/Text/Words.h"
 
@@ -10,7 +10,7 @@ namespace
 {
 namespace fs = std::filesystem;
 
-// Nothing unless the line is `key = value`.
+// Returns the value if the line is `key = value`.
 std::optional<SourceText> ValueAfter(std::string_view key, const SourceText& line)
 {
     const size_t equals = line.Chars().find('=');
@@ -19,7 +19,7 @@ std::optional<SourceText> ValueAfter(std::string_view key, const SourceText& lin
     return Bare(line.Slice(equals + 1, line.Chars().size()));
 }
 
-// Those of a line `key = a+b`.
+// Returns the paths if the line is `key = a+b`. A value that names an existing file is not split at its plus signs.
 std::optional<std::vector<SourceText>> PathsAfter(std::string_view key, const SourceText& line)
 {
     const std::optional<SourceText> value = ValueAfter(key, line);
@@ -95,7 +95,8 @@ private:
         }
     }
 
-    // CNTK looks only in the working folder, so that comes first. A file is included once.
+    // CNTK looks only in the working folder, so that is tried before the folder of the including file. A file that is
+    // already part of the config is skipped.
     void Include(const SourceText& name, const fs::path& folder, size_t depth)
     {
         if (!VariablesIn(name.Chars()).empty())

@@ -1,4 +1,4 @@
-// From the text of a value to what it means.
+// Converts the text of a setting to a flag, a number, a list or a block.
 #include "BrainScript/Config/Syntax.h"
 #include "BrainScript/Text/Words.h"
 
@@ -21,7 +21,7 @@ std::optional<Number> ParsedAs(std::string_view text)
     return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
 }
 
-// Such as 1e6 or 64.0.
+// A whole number may be written like a real number, such as 1e6 or 64.0.
 std::optional<double> WholeNumberIn(std::string_view text, double least, double most)
 {
     const std::optional<double> number = ParsedAs<double>(text);

@@ -47,10 +47,11 @@ SourceText Trimmed(const SourceText& text, size_t begin, size_t end)
     return text.Slice(begin, end);
 }
 
-// A stretch of text in which commas, line ends and one more character separate things.
+// A cursor over text whose parts are separated by commas, line ends and the character `separator`.
 struct Stretch
 {
-    // A mark right after the bracket, as in {|a|b}, takes the place of the usual separator.
+    // Covers the text between a pair of brackets. A punctuation mark directly after the opening bracket, as in {|a|b},
+    // replaces the usual separator.
     static Stretch Inside(const SourceText& text, size_t opening, char separator)
     {
         const char first = text.Chars()[opening + 1];
@@ -62,7 +63,7 @@ struct Stretch
 
     size_t AfterAll(std::string_view set) const { return std::min(end, text.Chars().find_first_not_of(set, at)); }
 
-    /// False at the end.
+    /// Returns false if nothing but separators and blanks was left.
     bool SkipSeparators()
     {
         while (at < end && (IsAtSeparator() || IsIn(Next(), Blanks)))
@@ -70,7 +71,7 @@ struct Stretch
         return at < end;
     }
 
-    /// Passes one character, or all that it opens.
+    /// Moves past one character or, at an opening bracket or quote, past the matching closing one.
     void Advance()
     {
         if (IsIn(Next(), Openers))
@@ -202,7 +203,7 @@ std::shared_ptr<SettingTable> ParseSettings(const SourceText& text, std::string 
     auto table = std::make_shared<SettingTable>();
     table->name = std::move(name);
     table->where = std::move(where);
-    // A block that was merged from several has a pair of brackets for each.
+    // A block that was merged from several definitions has one pair of brackets for each of them.
     for (Stretch rest{text, 0, text.Chars().size(), ';'}; rest.SkipSeparators();)
     {
         if (!IsIn(rest.Next(), "[{"))

@@ -1,4 +1,4 @@
-// How the text of a config falls into settings, and a value into items. Values stay text until they are asked for.
+// Splits the text of a config into settings, and a value into items. A value remains text until it is asked for.
 #pragma once
 
 #include "BrainScript/Config/Config.h"
@@ -12,13 +12,13 @@ struct StoredSetting
     std::string name;
     Position where;
     SourceText text;
-    size_t repeats = 1; ///< Of an item.
+    size_t repeats = 1; ///< For an item of a list, the count after its `*`.
 
     bool wasRead = false;
     bool isBeingExpanded = false;
-    std::optional<SourceText> expanded;                ///< At the top level, once its variables have been replaced.
-    std::shared_ptr<SettingTable> table;               ///< Once it has been opened as a block.
-    std::vector<std::shared_ptr<StoredSetting>> items; ///< Once it has been split.
+    std::optional<SourceText> expanded;                ///< The text with variables replaced. Top level only.
+    std::shared_ptr<SettingTable> table;               ///< Set once the value has been opened as a block.
+    std::vector<std::shared_ptr<StoredSetting>> items; ///< Set once the value has been split into items.
 };
 
 struct SettingTable
@@ -35,11 +35,11 @@ struct SettingTable
     size_t expandedBytes = 0;
 };
 
-/// A comment begins with a # that is first on its line or follows a space. No-break spaces, which come with text
-/// from web pages, become plain ones.
+/// Removes comments. A comment begins with a # that is first on its line or follows a space. No-break spaces, which
+/// come with text that is copied from web pages, are replaced with plain spaces.
 SourceText WithoutComments(const SourceText& text);
 
-/// Without the spaces around it, and then without the quotes.
+/// Removes the spaces around a text, and then the quotes around it.
 SourceText Bare(const SourceText& text);
 
 inline bool OpensBlock(const SourceText& text)
@@ -50,9 +50,10 @@ inline bool OpensBlock(const SourceText& text)
 std::shared_ptr<SettingTable> ParseSettings(const SourceText& text, std::string name, Position where);
 std::vector<std::shared_ptr<StoredSetting>> ParseItems(const SourceText& text, const std::string& name);
 
-/// Where each `$name$` begins, with the name.
+/// Returns the offset and the name of each `$name$` in the text.
 std::vector<std::pair<size_t, std::string>> VariablesIn(const std::string& chars);
 
-/// The value of a top-level setting with its variables replaced. As in CNTK, only the top level defines variables.
+/// Returns the value of a top-level setting with its variables replaced. As in CNTK, only top-level settings can be
+/// used as variables.
 const SourceText& Expanded(StoredSetting& setting, SettingTable& top);
 } // namespace lockstep::brainscript

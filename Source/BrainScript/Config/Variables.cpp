@@ -1,4 +1,4 @@
-// Replacing `$name$`.
+// Replaces each `$name$` with the value of the top-level setting of that name.
 #include "BrainScript/Config/Syntax.h"
 #include "BrainScript/Text/Words.h"
 
@@ -6,7 +6,7 @@ namespace lockstep::brainscript
 {
 namespace
 {
-// `uses` are the variables that led here, the innermost first.
+// `uses` lists the variables whose expansion led here, innermost first, for error messages.
 const SourceText& ExpandedWithin(StoredSetting& setting, SettingTable& top, std::vector<Note>& uses)
 {
     setting.wasRead = true;
@@ -37,7 +37,7 @@ const SourceText& ExpandedWithin(StoredSetting& setting, SettingTable& top, std:
         if (top.expandedBytes > MostConfigBytes)
             throw Error(where, fmt::format("the variables grow beyond the limit of {} MiB", MostConfigBytes >> 20),
                         uses);
-        // Empty pieces are left out, because their positions would pile up beyond the limit on bytes.
+        // Empty pieces are not appended. Each would add a position without counting toward the limit on bytes.
         if (done != begin)
             result.Append(text.Slice(done, begin));
         if (!value.Chars().empty())

@@ -1,4 +1,4 @@
-// The functions on numbers, strings and arrays.
+// BrainScript's built-in functions on numbers, strings and arrays.
 #include "BrainScript/Language/Context.h"
 #include "BrainScript/Text/Words.h"
 
@@ -42,7 +42,7 @@ Value Length(const Call& call)
     return static_cast<double>(array->items.size());
 }
 
-// `format` is what printf has between the % and the letter.
+// The argument `format` is the part of a printf conversion between the % and the letter.
 Value Formatted(const Call& call)
 {
     const Value value = call.Get("value");

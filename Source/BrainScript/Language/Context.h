@@ -1,11 +1,12 @@
-// What the Interpreter's own sources share.
+// Private classes of the Interpreter that its source files share.
 #pragma once
 
 #include "BrainScript/Language/Interpreter.h"
 
 namespace lockstep::brainscript
 {
-/// Where an expression is evaluated. CNTK names a node by the path of members and arguments that leads to it.
+/// The scope in which an expression is evaluated, and the path of members and arguments that leads to the expression.
+/// CNTK uses that path as the name of a node.
 struct Interpreter::Context
 {
     Record* scope;
@@ -15,7 +16,7 @@ struct Interpreter::Context
     Context Inside(const std::string& part) const { return Plus(path.empty() ? part : "." + part); }
 };
 
-/// One level of recursion, for as long as it lives.
+/// Counts one level of recursion against MostNestedEvaluations for as long as the object exists.
 class Interpreter::Nesting
 {
 public:
@@ -28,6 +29,6 @@ private:
     size_t& m_depth;
 };
 
-/// The functions on numbers, strings and arrays.
+/// Defines the built-in functions on numbers, strings and arrays.
 void DefineBuiltIns(Interpreter& interpreter);
 } // namespace lockstep::brainscript

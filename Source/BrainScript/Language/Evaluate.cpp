@@ -1,4 +1,4 @@
-// What each kind of expression evaluates to. Operators.cpp has the operators.
+// Evaluates each kind of expression, except for operators, which are in Operators.cpp.
 #include "BrainScript/Language/Context.h"
 #include "BrainScript/Text/Words.h"
 
@@ -8,7 +8,7 @@
 
 namespace lockstep::brainscript
 {
-// A path stops growing at a length that nobody would type, or a deep recursion would need quadratic memory.
+// A path stops growing at a length that nobody would type. Otherwise a deep recursion would need quadratic memory.
 Interpreter::Context Interpreter::Context::Plus(const std::string& suffix) const
 {
     constexpr size_t longestPath = 500;
@@ -39,7 +39,7 @@ Value Interpreter::Evaluate(const Expression& expression, const Context& context
     case Kind::New: break;
     }
 
-    // The members of a network are named from there on.
+    // Paths start afresh inside `new ComputationNetwork`, so its nodes are named after its own members.
     const bool isNetwork = expression.kind == Kind::New && expression.text == "ComputationNetwork";
     const Value operand = Evaluate(*expression.operands[0], isNetwork ? Context{context.scope, ""} : context);
     if (expression.kind == Kind::Member && As<Object>(operand))

@@ -1,4 +1,4 @@
-// Lazy values, calls, limits and errors. Evaluate.cpp has the expressions.
+// The interpreter's lazy values, calls, limits and errors. Expressions are evaluated in Evaluate.cpp.
 #include "BrainScript/Language/Context.h"
 #include "BrainScript/Text/Error.h"
 #include "BrainScript/Text/Words.h"
@@ -11,7 +11,7 @@ namespace lockstep::brainscript
 {
 namespace
 {
-constexpr size_t DeepStackBytes = size_t{512} << 20; // Address space: only what is used takes memory.
+constexpr size_t DeepStackBytes = size_t{512} << 20; // Only the part that is used takes up memory.
 
 bool IsInLibrary(const Position& position)
 {
@@ -25,7 +25,7 @@ Interpreter::Interpreter(std::vector<std::filesystem::path> includeFolders)
     DefineBuiltIns(*this);
 }
 
-// std::thread cannot be given a stack size.
+// This uses pthreads, because std::thread cannot be given a stack size.
 void Interpreter::WithDeepStack(const std::function<void()>& work)
 {
     std::exception_ptr failure;
@@ -80,7 +80,7 @@ void Interpreter::Spend(size_t evaluations, size_t textBytes, const Position& po
 
 void Interpreter::Fail(Position position, const Frame* frame, const std::string& message)
 {
-    // The library's insides tell a user nothing, so the error moves out to the call that the config makes.
+    // A location inside the built-in library would not help the user, so the error moves out to the config's own call.
     std::string within;
     while (frame && IsInLibrary(position))
     {
@@ -121,7 +121,7 @@ const Value& Interpreter::Force(Lazy* lazy)
         lazy->value = std::exchange(lazy->compute, nullptr)();
         lazy->state = Lazy::State::Done;
     }
-    // Whoever asks will copy it.
+    // The caller will copy a string, so its size counts toward the limit each time.
     if (const std::string* text = std::get_if<std::string>(&lazy->value))
         Spend(0, text->size(), lazy->position, lazy->frame);
     return lazy->value;

@@ -1,4 +1,4 @@
-// Evaluates BrainScript lazily, in CNTK's order, since that order numbers the parameters' seeds.
+// Evaluates BrainScript lazily. The order of evaluation is CNTK's, because it decides which seed each parameter gets.
 #pragma once
 
 #include "BrainScript/Language/Parser.h"
@@ -15,7 +15,8 @@ constexpr size_t MostTextBytes = size_t{256} << 20;
 
 using NativeBody = std::function<Value(Call&)>;
 
-/// What a native function sees of its call. Asking for an argument evaluates it, and checks its kind.
+/// The arguments of a call, as a function that is written in C++ (a native function) sees them. Asking for an argument
+/// evaluates it, and throws an Error if it has the wrong type.
 class Call
 {
 public:
@@ -34,15 +35,16 @@ public:
     std::string String(const std::string& name) const;
     Callable& Function(const std::string& name) const;
 
-    /// These take one item or an array, whose nested arrays are flattened.
+    /// These accept a single value or an array. Nested arrays are flattened.
     std::vector<Value> Items(const std::string& name) const;
     std::vector<size_t> Sizes(const std::string& name) const;
     std::vector<bool> Booleans(const std::string& name) const;
 
-    /// Calls `function` from here. If it makes a node, that is named by this call's path and `suffix`.
+    /// Calls `function` from within this call. If the result is a node, its name is this call's path followed by
+    /// `suffix`.
     Value Apply(const Value& function, const std::vector<Lazy*>& arguments, const std::string& suffix = "") const;
 
-    /// These throw an Error at the call, or at one argument.
+    /// These throw an Error that points at the call, or at the named argument.
     [[noreturn]] void Fail(const std::string& message) const;
     [[noreturn]] void Fail(const std::string& name, const std::string& message) const;
 
@@ -59,24 +61,27 @@ public:
     /// Adds a global native function. The signature is BrainScript, such as "Dense(outDim, bias = true)".
     void Define(const std::string& signature, NativeBody body);
 
-    /// The same as a value, such as the function that a layer returns.
+    /// Like Define, but returns the function as a value without making it global. Layers use this for the function that
+    /// they return.
     Callable* Native(const std::string& signature, NativeBody body);
 
-    /// Adds the members `name = value ...` of a text to the globals.
+    /// Adds the definitions in a text, of the form `name = value ...`, to the globals.
     void DefineAll(const SourceText& members);
 
-    /// Runs `work`, which may evaluate, on a stack that is deep enough for MostNestedEvaluations.
+    /// Runs `work` on a thread whose stack is large enough for MostNestedEvaluations, and waits for it to finish.
     static void WithDeepStack(const std::function<void()>& work);
 
     Value Evaluate(const SourceText& expression);
+    /// Force returns the value of a Lazy, and computes it the first time. Ready makes a Lazy from a known value, and
+    /// Later makes one from a function that computes it.
     const Value& Force(Lazy* lazy);
     Lazy* Ready(Value value, const Position& position = {});
     Lazy* Later(std::function<Value()> compute, const Position& position, const Frame* frame);
 
-    /// `site` gives the position, caller and path; its arguments are the optional ones.
+    /// Calls `function`. `site` gives the call's position, caller and path, and its `arguments` are the named ones.
     Value Apply(const Value& function, const std::vector<Lazy*>& positional, Frame site);
 
-    /// One item, or those of an array and the arrays in it.
+    /// Returns the items of an array, with nested arrays flattened. Any other value gives a list of one item.
     std::vector<Value> Flatten(Lazy* lazy);
 
     template <typename Type>
@@ -87,20 +92,21 @@ public:
 
     Record& Globals() { return *m_globals; }
 
-    /// Throws an Error with the chain of calls from `frame` outwards.
+    /// Throws an Error, with a note for each call from `frame` outwards.
     [[noreturn]] static void Fail(Position position, const Frame* frame, const std::string& message);
 
-    /// Counts work and memory against the limits.
+    /// Counts work and memory, and throws an Error once MostEvaluations or MostTextBytes is exceeded.
     void Spend(size_t evaluations, size_t textBytes, const Position& position, const Frame* frame);
 
-    /// Where `Print` writes.
+    /// Receives the output of BrainScript's `Print`.
     virtual void Print(const std::string& /*line*/) {}
 
 protected:
-    /// `new Type { ... }`.
+    /// Evaluates `new Type { ... }`. The default throws an Error.
     virtual Value Construct(const std::string& type, Record& members, const Frame& site);
 
-    /// An operator, or "if", that has an object of the library among its operands. Nothing if it does not apply.
+    /// Applies an operator, or "if", to operands that the language itself cannot handle, such as nodes. Returns nothing
+    /// if the operator does not apply to them.
     virtual std::optional<Value> Operate(const std::string& symbol, const std::vector<Value>& operands,
                                          const Frame& site);
 
@@ -138,9 +144,9 @@ private:
     size_t m_textBytes = 0;
 };
 
-/// Nothing unless the value is a whole number that an int can hold.
+/// Returns the value as an int if it is a whole number in range, and otherwise nothing.
 std::optional<int> WholeNumberOf(const Value& value);
 
-/// A value as `Print` shows it.
+/// Formats a value as `Print` shows it.
 std::string Shown(const Value& value);
 } // namespace lockstep::brainscript

@@ -99,7 +99,7 @@ private:
         return Take(std::ranges::count(Keywords, word) != 0 ? Token::Kind::Symbol : Token::Kind::Name, word.size());
     }
 
-    // There are no escapes, so a backslash stands for itself.
+    // Strings have no escape sequences, so a backslash stands for itself.
     Token String()
     {
         const size_t end = Rest().find(Rest()[0], 1);
@@ -130,7 +130,7 @@ std::filesystem::path FindInclude(const Token& name, std::vector<std::filesystem
     Fail(name.position, "there is no file '{}' in the current folder or beside the config", name.text);
 }
 
-// `count` includes the `include`s, so that files with nothing else cannot multiply without limit.
+// `count` also counts each `include`, so that files with nothing but includes cannot multiply without limit.
 Token AppendTokens(const SourceText& source, const std::vector<std::filesystem::path>& folders, size_t depth,
                    size_t& count, std::vector<Token>& tokens)
 {

@@ -1,4 +1,4 @@
-// Cuts BrainScript into tokens, and follows its `include`s.
+// Splits BrainScript into tokens, and replaces each `include` with the tokens of its file.
 #pragma once
 
 #include "BrainScript/Text/Source.h"
@@ -25,6 +25,7 @@ struct Token
     double number = 0;
 };
 
-/// The last token is the End. A file is looked for as it is named, beside the file that names it, and in `folders`.
+/// The last token has the kind End. An included file is looked for at its path as written, then beside the file that
+/// includes it, and then in `folders`.
 std::vector<Token> Tokenize(const SourceText& source, const std::vector<std::filesystem::path>& folders);
 } // namespace lockstep::brainscript

@@ -1,4 +1,4 @@
-// Operators on numbers, strings, booleans, functions and arrays. Those on nodes are left to the library.
+// Operators on numbers, strings, booleans, functions and arrays. Operators on nodes go to Interpreter::Operate.
 #include "BrainScript/Language/Context.h"
 
 #include <fmt/core.h>
@@ -9,7 +9,7 @@ namespace lockstep::brainscript
 {
 namespace
 {
-// The name of an operand within a node's path. As in CNTK, >= has the name of >.
+// The name of an operand in a node's path. As in CNTK, the operands of >= are named like those of >.
 std::string OperandName(const Expression& operation, size_t index)
 {
     static const std::map<std::string, std::string> names{
@@ -65,7 +65,8 @@ std::optional<Value> OnPlainValues(const std::string& symbol, const Value& left,
     return symbol == "+" ? text + std::get<std::string>(right) : Compared(symbol, text, std::get<std::string>(right));
 }
 
-// `first >> second` takes what `first` takes. Unlike Sequential, it evaluates `first` first.
+// `first >> second` is a function with the parameters of `first`. Unlike Sequential, it calls `first` before `second`
+// instead of passing its result lazily.
 Value Composed(Interpreter& interpreter, Callable* first, Callable* second)
 {
     auto* composed = interpreter.New<Callable>();

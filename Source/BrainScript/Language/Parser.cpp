@@ -104,7 +104,7 @@ private:
                         {{earlier->second->position, "the first is here"}});
     }
 
-    // -1 for a token that does not continue an expression.
+    // The precedence of the next token as an infix or postfix operator, or -1 if it cannot continue an expression.
     int Precedence() const
     {
         static const std::map<std::string, int> levels{{"=>", 0}, {":", 1},  {">>", 2}, {"<<", 2}, {"||", 3}, {"&&", 4},
@@ -170,7 +170,7 @@ private:
         return Make(Kind::Condition, keyword.position, "if", {test, yes, Parse()});
     }
 
-    // From the first index up to the closing bracket.
+    // Parses `first..last]`.
     Expression* Bounds(const Token& opening)
     {
         Expression* range = Make(Kind::Range, opening.position, "", {Parse()});
@@ -234,7 +234,7 @@ private:
         return owner;
     }
 
-    // What follows a member's name: perhaps `[index:first..last]`, perhaps parameters, and `= value`.
+    // Parses what follows a member's name: an optional `[index:first..last]`, optional parameters, and `= value`.
     const Expression* Definition(const Token& name)
     {
         Expression* range = nullptr;

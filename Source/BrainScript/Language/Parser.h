@@ -39,11 +39,11 @@ struct Expression
     std::map<std::string, const Expression*> named;
 };
 
-/// Owns the expressions. They do not own each other, so a deep tree is freed without recursion.
+/// Owns all expressions. They do not own each other, so a deep tree can be freed without recursion.
 using Syntax = std::deque<Expression>;
 
 const Expression& ParseExpression(std::vector<Token> tokens, Syntax& syntax);
 
-/// The members of a record, without its brackets.
+/// Parses the members of a record that are written without brackets around them.
 const Expression& ParseMembers(std::vector<Token> tokens, Syntax& syntax);
 } // namespace lockstep::brainscript

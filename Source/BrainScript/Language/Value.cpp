@@ -39,7 +39,7 @@ std::string Callable::Title() const
     return name.empty() ? "a lambda" : name.substr(isLibrary && name.starts_with('_') ? 1 : 0);
 }
 
-// As in CNTK, `record.name` also finds what encloses the record.
+// As in CNTK, `record.name` also finds names in the scopes that enclose the record.
 Lazy* Record::Member(Interpreter& /*interpreter*/, const std::string& name)
 {
     for (const Record* scope = this; scope; scope = scope->parent)

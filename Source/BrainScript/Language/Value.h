@@ -1,4 +1,5 @@
-// What BrainScript expressions evaluate to. The Interpreter owns every object, so plain pointers may form cycles.
+// The values that BrainScript expressions evaluate to. The Interpreter owns every object, so objects refer to each
+// other with plain pointers, which may form cycles.
 #pragma once
 
 #include "BrainScript/Text/Source.h"
@@ -20,7 +21,7 @@ using Value = std::variant<double, bool, std::string, Object*>;
 
 struct Object
 {
-    /// A member of a record whose value this is. `frame` is the call in whose body that record is written.
+    /// Records that this object is the value of a record's member. `frame` is the call whose body contains that record.
     struct Binding
     {
         std::string member;
@@ -29,17 +30,17 @@ struct Object
 
     virtual ~Object() = default;
 
-    /// For messages, such as "a record".
+    /// Describes the object's type for messages, such as "a record".
     virtual const char* Kind() const = 0;
 
-    /// What `object.name` gives, or null.
+    /// Returns what `object.name` evaluates to, or null if there is no such member.
     virtual Lazy* Member(Interpreter& /*interpreter*/, const std::string& /*name*/) { return nullptr; }
     virtual std::vector<std::string> MemberNames() const { return {}; }
 
-    std::vector<Binding> bindings; ///< The innermost comes first.
+    std::vector<Binding> bindings; ///< The innermost binding comes first.
 };
 
-/// Null unless the value is such an object.
+/// Returns the value as an object of this type, or null if it is something else.
 template <typename Type>
 Type* As(const Value& value)
 {
@@ -63,10 +64,10 @@ struct Lazy
     Value value;
     std::function<Value()> compute;
     Position position;
-    const Frame* frame = nullptr; ///< The call in whose body it is written.
+    const Frame* frame = nullptr; ///< The call whose body contains the expression.
 };
 
-/// Also a scope: a name that it lacks is looked up in `parent`.
+/// A record is also a scope: a name that it lacks is looked up in `parent`.
 struct Record : Object
 {
     const char* Kind() const override { return "a record"; }
@@ -90,26 +91,28 @@ struct Callable : Object
 {
     const char* Kind() const override { return "a function"; }
 
-    /// For messages. The library's own underscore before a name is left out.
+    /// The function's name for messages. A library function's leading underscore is left out.
     std::string Title() const;
 
     std::string name; ///< Empty for a lambda.
     std::vector<std::string> positional;
-    std::map<std::string, Lazy*> optional; ///< With their defaults.
+    std::map<std::string, Lazy*> optional; ///< The named parameters, with their default values.
     std::function<Value(Call&)> body;
-    const Expression* source = nullptr; ///< Null for a native function. Closures of one definition share it.
+    const Expression* source = nullptr; ///< Null for a native function. All closures of one definition share it.
     bool isLibrary = true;              ///< False if the config defines it.
-    const Frame* origin = nullptr;      ///< The call that made it, such as a layer's.
+    const Frame* origin = nullptr;      ///< The call that created this function, such as that of a layer.
 };
 
-/// One call of a function. It lasts as long as the Interpreter, so the frames are a trace of the whole evaluation.
+/// One call of a function. Frames last as long as the Interpreter, so together they are a trace of the whole
+/// evaluation.
 struct Frame
 {
     const Callable* function = nullptr;
-    const Frame* caller = nullptr; ///< The call in whose body this one is written; null at the top level.
+    const Frame* caller = nullptr; ///< The call whose body contains this call, or null at the top level.
     Position position;
-    std::string path;                       ///< The name that a node gets if it is the result.
-    std::map<std::string, Lazy*> arguments; ///< All of them. One that was left out is `function->optional`'s own.
+    std::string path; ///< The name that the result gets if it is a node.
+    /// All arguments, by parameter name. One that was omitted is the same Lazy as the default in `function->optional`.
+    std::map<std::string, Lazy*> arguments;
     Value result;
 };
 } // namespace lockstep::brainscript

@@ -1,4 +1,4 @@
-// Errors and warnings that point into a config.
+// Errors and warnings that show a location in a config, in the style of a compiler.
 #pragma once
 
 #include "BrainScript/Text/Source.h"
@@ -16,12 +16,12 @@ struct Note
     std::string text;
 };
 
-/// "file:line:column: kind: message", the source line with a caret, and the same for each note, innermost first.
-/// There is no newline at the end.
+/// Formats "file:line:column: kind: message" and the source line with a caret, followed by the same for each note,
+/// innermost first. The result does not end with a newline.
 std::string Diagnostic(std::string_view kind, const Position& position, std::string_view message,
                        const std::vector<Note>& chain = {});
 
-/// what() is the whole Diagnostic.
+/// An error in a config. what() returns the whole text from Diagnostic.
 class Error : public std::runtime_error
 {
 public:

@@ -1,4 +1,4 @@
-// Text that remembers where it was written.
+// Text that keeps the file and offset of every character, so that errors can point to where it was written.
 #pragma once
 
 #include <filesystem>
@@ -13,43 +13,44 @@ struct SourceFile
 {
     std::string name; ///< A path, or words such as "command line".
     std::string text;
-    bool isLibrary = false; ///< An error points at the user's code rather than into this.
+    bool isLibrary = false; ///< Set for built-in BrainScript. Errors point at the user's call instead.
 };
 
 struct Position
 {
-    std::shared_ptr<const SourceFile> file; ///< Null if the place is unknown.
+    std::shared_ptr<const SourceFile> file; ///< Null if the location is unknown.
     size_t offset = 0;
 
     size_t Line() const;
     size_t Column() const;
 
-    /// "file:line:column".
+    /// Returns "file:line:column".
     std::string Where() const;
 
-    /// The source line and a caret under the column, each indented and ended by a newline.
+    /// Returns the source line and a caret under the column, as two indented lines.
     std::string Excerpt() const;
 };
 
-/// Characters that may have been put together from several places, as by `include` and `$variable$`.
+/// A text that may have been assembled from several places, for example by `include` or by replacing a `$variable$`.
 class SourceText
 {
 public:
     SourceText() = default;
 
-    /// A whole text. It drops a byte-order mark, decodes UTF-16, and turns CRLF into LF.
+    /// Takes the whole contents of a file. It drops a byte-order mark, decodes UTF-16, and turns CRLF into LF.
     SourceText(std::string name, std::string_view bytes, bool isLibrary = false);
 
-    /// Throws an Error at `namedAt` if the file cannot be read.
+    /// Reads a file. If that fails, it throws an Error at `namedAt`, the place that refers to the file.
     static SourceText Read(const std::filesystem::path& path, const Position& namedAt = {});
 
     const std::string& Chars() const { return m_chars; }
+    /// Returns where the character at `offset` was written.
     Position At(size_t offset) const;
     SourceText Slice(size_t begin, size_t end) const;
 
     void Append(const SourceText& other);
 
-    /// `chars` stand in a file from `start` on.
+    /// Appends characters that were written in a file at the position `start`.
     void Append(std::string_view chars, const Position& start);
 
 private:
@@ -63,6 +64,6 @@ private:
     std::vector<Piece> m_pieces;
 };
 
-/// A path as a config gives it, perhaps with backslashes.
+/// Converts a path from a config, which may have been written on Windows with backslashes.
 std::filesystem::path PortablePath(std::string path);
 } // namespace lockstep::brainscript

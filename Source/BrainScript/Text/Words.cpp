@@ -10,7 +10,7 @@ namespace
 {
 constexpr size_t MostEdits = 2;
 
-// Swapping two neighbours counts as one edit.
+// Swapping two adjacent letters counts as one edit.
 size_t EditDistance(const std::string& typed, const std::string& meant)
 {
     if (typed.size() > meant.size() + MostEdits || meant.size() > typed.size() + MostEdits || typed.size() > 100)

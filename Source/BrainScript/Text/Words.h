@@ -1,4 +1,4 @@
-// Names as people type them, and as the public API wants them.
+// Helpers for names: suggestions for typos, lower case, and conversion between UTF-8 and wide strings.
 #pragma once
 
 #include <optional>
@@ -8,10 +8,10 @@
 
 namespace lockstep::brainscript
 {
-/// The choice that `typed` is most likely a slip for, if any is near. Case is ignored.
+/// Returns the choice that `typed` is most likely a typo of, if any is close enough. Case is ignored.
 std::optional<std::string> Nearest(std::string_view typed, const std::vector<std::string>& choices);
 
-/// ": did you mean 'choice'?", or nothing.
+/// Returns ": did you mean 'choice'?" to append to a message, or an empty string if no choice is close.
 std::string DidYouMean(std::string_view typed, const std::vector<std::string>& choices);
 
 std::string Lowercase(std::string_view text);
