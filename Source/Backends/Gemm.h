@@ -1,11 +1,12 @@
-// A MatMul instruction as calls of a row-major BLAS.
+// Describes a MatMul instruction as calls of a row-major BLAS.
 #pragma once
 
 #include "IR/Instruction.h"
 
 namespace lockstep
 {
-/// C (m x n) = op(A) (m x k) * op(B) (k x n), `batch` times over. With a `strideC` of 0 the products add up.
+/// A batch of products C (m x n) = op(A) (m x k) * op(B) (k x n). If `strideC` is 0, the products are summed into one
+/// C.
 struct Gemm
 {
     bool transposeA = false;

@@ -1,4 +1,4 @@
-// What training does to gradients between the backward pass and the update.
+// The kernels that training applies to gradients between the backward pass and the update.
 #pragma once
 
 #include "Tensor/Elements.h"
@@ -7,7 +7,7 @@
 
 namespace lockstep
 {
-/// Some rows of a table. An index is rounded down, and one that is out of range names no row.
+/// Some rows of a table, with their indices. An index is rounded down, and an index that is out of range is ignored.
 struct RowList
 {
     DataType element = DataType::Float;
@@ -24,7 +24,7 @@ struct RowList
     }
 };
 
-/// All memory is on the device, and nothing waits for a GPU.
+/// All pointers refer to the device's memory. On a GPU, the functions only queue their work.
 class GradientKernels
 {
 public:
@@ -32,20 +32,21 @@ public:
 
     virtual ~GradientKernels() = default;
 
-    /// Rounds to the nearest bfloat16, and to the even one of two.
+    /// Compress rounds to the nearest bfloat16, with ties to even. Expand converts back.
     virtual void Compress(DataType element, size_t count, const void* from, uint16_t* to) const = 0;
     virtual void Expand(DataType element, size_t count, const uint16_t* from, void* to) const = 0;
 
-    /// If any element is infinite or NaN, each of the two marks that is still 0 becomes `step`.
+    /// If any element is infinite or NaN, stores `step` in each of the two marks that is still 0.
     virtual void MarkNonFinite(DataType element, size_t count, const void* data, uint64_t step, uint64_t* mark,
                                uint64_t* sharedMark) const = 0;
 
-    /// Adds up the rows that have the same index, in the order of the list, and returns how long that makes `merged`.
-    /// A GPU cannot tell without a wait, so there it is as long as `listed`, with zeros at the index -1 in the gaps.
+    /// Sums the rows that have the same index, in the order of the list, and returns the number of rows in `merged`. A
+    /// GPU cannot count them without synchronizing, so there `merged` is as long as `listed`, and its unused rows
+    /// (gaps) hold zeros and the index -1.
     virtual size_t MergeRows(const RowList& listed, size_t tableRows, const RowList& merged,
                              Workspace& scratch) const = 0;
 
-    /// Copy between a table and a list with merged indices. A gap reads as zeros.
+    /// These copy between a table and a list from MergeRows. A gap is read as zeros, and is not written.
     virtual void ReadRows(const void* table, const RowList& list) const = 0;
     virtual void WriteRows(const RowList& list, void* table) const = 0;
 };

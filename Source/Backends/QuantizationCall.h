@@ -1,4 +1,4 @@
-// Packing a matrix into a few bits an element, and unpacking sums of such, as they are handed to a back end.
+// The arguments for quantizing a matrix, and for summing quantized matrices. Kernels/Quantization.h has the arithmetic.
 #pragma once
 
 #include "Kernels/Quantization.h"
@@ -6,7 +6,7 @@
 
 namespace lockstep
 {
-/// Packs values plus residues, and leaves what the rounding loses in the residues.
+/// Quantizes values + residues into `packed`, and stores the rounding error in the residues.
 struct PackCall
 {
     DataType element;
@@ -16,7 +16,8 @@ struct PackCall
     void* packed;
 };
 
-/// A sum of several terms has one stripe.
+/// Decodes the packed terms and stores their sum in `sums`. If there are several terms, the layout must have one
+/// stripe.
 struct UnpackCall
 {
     DataType element;

@@ -1,4 +1,4 @@
-// The operands of a product or convolution in bfloat16.
+// Rounds the operands of a product or a convolution to bfloat16, for mixed precision.
 #pragma once
 
 #include "Backends/Backend.h"
@@ -16,14 +16,15 @@ public:
     {
     }
 
-    /// The room that Round needs.
+    /// The number of bytes that Round needs at `room` for this operand.
     size_t Bytes(const KernelCall& call, size_t operand) const
     {
         constexpr size_t alignment = 256;
         return IsKept(call, operand) ? 0 : RoundUp(m_types[operand].Size(call.rows) * sizeof(uint16_t), alignment);
     }
 
-    /// In a scan, weights are rounded at the first step and kept for the others.
+    /// Returns the operand in bfloat16. In a scan, weights are rounded at the first time step and cached for the
+    /// others.
     void* Round(const KernelCall& call, size_t operand, std::byte* room)
     {
         const size_t count = m_types[operand].Size(call.rows);

@@ -1,4 +1,4 @@
-// Cutting gradients into the flat buffers in which they travel.
+// Groups gradients into buckets: the flat buffers that are all-reduced and updated as a unit.
 #pragma once
 
 #include "Compiler/Plan.h"
@@ -16,11 +16,12 @@ struct Bucket
     DataType element = DataType::Float;
     size_t size = 0;
     std::vector<Member> members;
-    bool isTable = false; ///< It has one member, whose gradient may come as rows.
+    bool isTable = false; ///< The bucket has one member, an embedding table whose gradient may be a list of rows.
 };
 
-/// In the order in which the backward pass finishes them. The first is small, so that communication starts early.
-/// Each can be divided into `shares` equal parts. The gradients that `tables` lists come last, each by itself.
+/// Returns the buckets in the order in which the backward pass finishes them. The first bucket is small, so that
+/// communication starts early. Each bucket's size is a multiple of `shares`. The gradients that `tables` lists come
+/// last, each in a separate bucket.
 std::vector<Bucket> CutIntoBuckets(std::span<const Gradient> gradients, size_t shares = 1,
                                    std::span<const size_t> tables = {});
 } // namespace lockstep::compiler

@@ -5,7 +5,7 @@ namespace lockstep::compiler
 {
 namespace
 {
-// For each node, whether it lies on a path from a leaf to a root that no Detach cuts.
+// For each node, whether it lies on a path from a leaf to a root that has no Detach on it.
 std::vector<bool> CarryGradients(const Program& program)
 {
     const ir::Graph& graph = program.graph;
@@ -53,7 +53,8 @@ void Differentiate(Program& program)
     for (size_t i = 0; i < program.roots.size(); ++i)
         add(program.roots[i], {&graph, program.seeds[i]});
 
-    // The gradient of a recurrence is one too: what a Feedback passes on is needed before it is known.
+    // The gradient of a recurrence is also a recurrence. The gradient that a Feedback passes to its operand is needed
+    // before it has been built, so a new Feedback stands in for it.
     std::multimap<ir::NodeId, ir::NodeId> fedBack;
     for (ir::NodeId id = 0; id < forwardNodes; ++id)
         if (carries[id] && graph[id].As<ir::Feedback>() && graph[id].operands[0] > id)

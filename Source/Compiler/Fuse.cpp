@@ -10,8 +10,9 @@ namespace
 {
 using ir::NodeId;
 
-// Elementwise nodes wait in open groups. A group stays open until something outside it needs one of its values, so no
-// two open groups depend on each other, and merging them cannot make a cycle.
+// Turns the nodes into tasks. Elementwise nodes are collected in open groups, each of which becomes one fused task. A
+// group stays open until a node outside it needs one of its values. So no two open groups depend on each other, and
+// merging two of them cannot create a cycle.
 class Scheduler
 {
 public:
@@ -64,7 +65,8 @@ private:
         std::set<NodeId> members;
     };
 
-    // A call that is made for each step needs a scan, even for the parts that are on no cycle.
+    // Returns the layout for whose time steps a user-defined function is called, or NoLayout. Such a call needs a scan,
+    // even for the parts of it that are not on a cycle.
     size_t StepLayoutOf(NodeId id) const
     {
         using Role = ir::External::Role;
@@ -77,8 +79,8 @@ private:
     static bool Fuses(const ir::Node& node) { return node.As<ir::Elementwise>() || node.As<ir::Reduce>(); }
     bool IsReadInPlace(NodeId id) const { return m_largestGroup > 1 && StripTaken(m_graph, id); }
 
-    // An open group that only feeds a scan's elementwise ops, such as a bias that is added to the inputs of the gates,
-    // is left to join their pass, which saves one of its own.
+    // Whether the node's open group feeds only elementwise ops of the current scan, as a bias that is added to the
+    // inputs of an LSTM's gates does. Such a group is fused into the scan, which saves a separate pass.
     bool MovesIntoScan(NodeId id) const
     {
         const std::shared_ptr<Group>& group = m_openGroup[id];
@@ -134,12 +136,13 @@ private:
         else if (!IsReadInPlace(id))
             std::visit([&](const auto& primitive) { EmitAlone(primitive, id); }, node.primitive);
 
-        // Finishing a gradient early lets its bucket travel early.
+        // A gradient is computed as soon as possible, so that its bucket can be reduced early.
         if (node.As<ir::Reduce>() || (m_isResult[id] && m_users[id].empty()))
             Require(id);
     }
 
-    // The group can then write each piece straight into its place.
+    // Whether the node concatenates values that are still in open groups. The fused task can then write each piece
+    // directly to its place in the result.
     bool JoinsOpenValues(NodeId id) const
     {
         return m_largestGroup > 1 && JoinsEqualParts(m_graph, id) &&
@@ -154,7 +157,7 @@ private:
     {
         if constexpr (std::is_constructible_v<ir::Operation, Primitive>)
         {
-            // In a scan, a delay reads what earlier steps have finished.
+            // In a scan, a delay reads its source at earlier time steps, which have already been computed.
             const bool readsEarlierSteps = DelayOf(m_graph[id]) != 0 && m_scanned.contains(id);
             for (const NodeId operand : std::span(m_graph[id].operands).subspan(readsEarlierSteps ? 1 : 0))
                 Require(operand);
@@ -162,6 +165,7 @@ private:
         }
     }
 
+    // Puts the node in a new open group, and merges its operands' open groups into that where possible.
     void Join(NodeId id, const ir::Type& space)
     {
         const auto group = std::make_shared<Group>(Group{space, {id}});
@@ -187,7 +191,7 @@ private:
             Require(IsReadInPlace(id) ? m_graph[id].operands[0] : id);
     }
 
-    // Makes sure that the value is in memory.
+    // Emits whatever task is needed for the value to be in memory.
     void Require(NodeId id)
     {
         id = StorageOf(m_graph, id);
@@ -220,11 +224,11 @@ private:
     }
 
     const ir::Graph& m_graph;
-    size_t m_largestGroup; // Keeps a tile's values in cache.
+    size_t m_largestGroup; // Limits a group's size, so that a tile's values stay in cache.
     std::vector<std::vector<NodeId>> m_users;
     std::vector<std::shared_ptr<Group>> m_openGroup;
     std::vector<bool> m_isResult;
-    std::vector<bool> m_isStored; // Literals and slices are stored only if something asks for that.
+    std::vector<bool> m_isStored; // Literals and slices are stored only if a task needs them in memory.
     std::set<NodeId> m_scanned;   // The members of the scan that is being scheduled.
     Schedule m_schedule;
 };

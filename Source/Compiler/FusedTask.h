@@ -1,4 +1,4 @@
-// What can be part of one pass over memory, and the task for a group of such nodes.
+// Decides which slices and concatenations can be fused, and builds the task for a group of fused nodes.
 #pragma once
 
 #include "Compiler/Passes.h"
@@ -7,13 +7,14 @@
 
 namespace lockstep::compiler
 {
-/// If the node is a plain slice, the part of its operand that it takes.
+/// If the node is a slice with a step of 1, returns the part of its operand that it takes.
 std::optional<ir::Strip> StripTaken(const ir::Graph& graph, ir::NodeId id);
 
-/// Whether the node puts several values of one type side by side, and nothing else.
+/// Whether the node is a plain concatenation of several values of the same type.
 bool JoinsEqualParts(const ir::Graph& graph, ir::NodeId id);
 
-/// The members are elementwise ops, splices that join them, and perhaps a reduction. The `wanted` ones are stored.
+/// Builds one task from `members`, which are elementwise ops, concatenations of their results, and at most one
+/// reduction. Of the elementwise results, only those in `wanted` are stored in memory.
 Task FusedTask(const ir::Graph& graph, const ir::Type& space, const std::set<ir::NodeId>& members,
                const std::set<ir::NodeId>& wanted, bool readsSlicesInPlace);
 } // namespace lockstep::compiler

@@ -6,7 +6,7 @@ namespace lockstep::compiler
 {
 namespace
 {
-// Whether the value is a sum of nothing but scatters into one list of rows. Those are added to `scatters`.
+// Whether the value is a sum of only ScatterAdd nodes into one table. If so, they are appended to `scatters`.
 bool FindScatters(const Program& program, ir::NodeId id, std::vector<ir::NodeId>& scatters)
 {
     const ir::Graph& graph = program.graph;

@@ -8,10 +8,10 @@ namespace lockstep::compiler
 {
 struct Options
 {
-    /// Off, every node is a step with a buffer of its own, which is what tests compare with.
+    /// If false, every node becomes a separate step with its own buffer. Tests compare optimized plans against that.
     bool optimize = true;
 
-    /// Whether the caller stops after the forward steps, and may then run the others several times.
+    /// Whether the caller stops after the forward steps, and may then run the backward steps several times.
     bool pauses = false;
 };
 
@@ -24,15 +24,17 @@ void ChooseLayouts(Program& program);
 /// Adds the backward pass to the graph.
 void Differentiate(Program& program);
 
-/// Drops what only differentiation needed, and what nothing needs.
+/// Removes detaches, explicit broadcasts, products with 1 and dead nodes, and joins the gradients of slices.
 void Simplify(Program& program);
 
-/// Takes slices of the operands of elementwise ops instead of their result, so that all that follows fuses with them.
+/// Slices the operands of elementwise ops instead of their result, so that the ops can fuse with those that follow.
 void SliceOperands(Program& program);
 
-/// Where a table's gradient is nothing but rows scattered into zeros, asks for those rows and their indices instead.
+/// Keeps a table's gradient sparse. If the gradient consists only of rows scattered into zeros, the program outputs
+/// those rows and their indices instead.
 std::vector<RowPart> KeepRows(Program& program);
 
+/// An operation that has been scheduled, but whose values have no buffers yet.
 struct Task
 {
     ir::Operation operation;
@@ -47,20 +49,21 @@ struct Schedule
     std::vector<Scan> scans;
 };
 
-/// Orders the nodes, and gathers chains of elementwise ops with a trailing reduction into single tasks.
-/// Each cycle becomes a scan, so what does not depend on an earlier step runs outside, on all steps at once.
+/// Orders the nodes, and fuses each chain of elementwise ops, with a final reduction if there is one, into one task.
+/// Each cycle becomes a scan. Whatever is not on a cycle runs outside the scan, on all time steps at once.
 Schedule Fuse(const Program& program, const Options& options);
 
 /// Gives every value a buffer, sharing memory between values whose lifetimes do not overlap.
 Plan PlaceBuffers(const Program& program, Schedule schedule, const Options& options);
 
-/// Copies the live nodes into a new graph. The rule gets each with its operands there, and adds it or an equal.
+/// Rewrite copies the live nodes into a new graph. The rule receives each node with its operands already mapped to the
+/// new graph, and must add that node or an equivalent.
 using Rule = std::function<ir::Expr(ir::Graph& graph, ir::Node node, ir::NodeId old)>;
 void Rewrite(Program& program, const Rule& rule);
 
-/// The node whose memory `id` shares.
+/// Follows aliases (Reshape, Detach and Feedback) to the node that owns the memory of `id`.
 ir::NodeId StorageOf(const ir::Graph& graph, ir::NodeId id);
 
-/// Copies its only input or, given one, a literal.
+/// Returns a fused operation that copies its only input or, if `literal` has a value, fills its output with that.
 ir::Fused CopyProgram(const ir::Type& type, std::vector<double> literal = {});
 } // namespace lockstep::compiler

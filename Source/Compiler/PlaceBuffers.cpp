@@ -11,13 +11,13 @@ using ir::NodeId;
 
 constexpr Buffer Unplaced = SIZE_MAX;
 
-// Slots are shared only within a layout, so that a choice stays right for any row counts.
+// Assigns slots to values. Only values of the same layout share a slot, so the assignment is valid for any row counts.
 class Arena
 {
 public:
     explicit Arena(std::vector<Slot>& slots) : m_slots(slots) {}
 
-    // The tightest free slot that fits, or else the largest free one, grown.
+    // Takes the smallest free slot that is large enough. If there is none, the largest free slot is enlarged.
     size_t Take(const ir::Type& type, bool isForOneStep)
     {
         std::multimap<size_t, size_t>& free = m_free[{type.layout, isForOneStep}];
@@ -39,7 +39,7 @@ public:
 
 private:
     std::vector<Slot>& m_slots;
-    std::map<std::pair<size_t, bool>, std::multimap<size_t, size_t>> m_free; // By kind, then by size.
+    std::map<std::pair<size_t, bool>, std::multimap<size_t, size_t>> m_free; // Free slots by kind, then by size.
 };
 
 // For each node that has storage, the last task that touches it.
@@ -70,7 +70,7 @@ bool ReadsOtherSteps(const ir::Operation& operation, size_t input)
     return input == 0 && std::holds_alternative<ir::GatherRows>(operation);
 }
 
-// For each node, whether it is made and used up within one time step of a scan.
+// For each node, whether its value is produced and consumed within one time step of a scan.
 std::vector<bool> LastOneStep(const ir::Graph& graph, const Schedule& schedule, const std::vector<size_t>& lastUse,
                               const std::vector<bool>& pinned)
 {
@@ -94,7 +94,7 @@ bool IsInScan(const std::vector<Scan>& scans, size_t step)
                                [&](const Scan& scan) { return step >= scan.steps.begin && step < scan.steps.end; });
 }
 
-// The number of steps that have run when `step` has run for the last time.
+// The number of steps that have finished once `step` has run for the last time. In a scan, that is the scan's end.
 size_t EndOf(const std::vector<Scan>& scans, size_t step)
 {
     for (const Scan& scan : scans)
@@ -103,7 +103,7 @@ size_t EndOf(const std::vector<Scan>& scans, size_t step)
     return step + 1;
 }
 
-// Whether a fused op can write an output over an input, which spares the cache a tensor.
+// Whether a fused task can write an output in place of an input, which leaves one tensor fewer in the cache.
 bool MayOverwrite(const ir::Graph& graph, const Task& task, size_t input, size_t output)
 {
     const auto* fused = std::get_if<ir::Fused>(&task.operation);
@@ -120,7 +120,8 @@ bool MayOverwrite(const ir::Graph& graph, const Task& task, size_t input, size_t
                                 [&](const ir::Fused::Op& op) { return std::ranges::count(op.operands, input) != 0; });
 }
 
-// A scan's own values keep their slots throughout, and so do those that it reads, unless they last only one step.
+// Gives a slot to every value that has no buffer yet. Values that a scan reads or writes keep their slots until the
+// scan ends, except for those that live within one time step.
 void PlaceInArena(const ir::Graph& graph, const Schedule& schedule, const std::vector<size_t>& lastUse,
                   const std::vector<bool>& pinned, Plan& plan, std::vector<Buffer>& buffers)
 {
@@ -175,8 +176,8 @@ void NoteStrides(Plan& plan)
         }
 }
 
-// Has each gradient computed straight into the caller's memory. Returns those that must be copied there instead,
-// because their value lives elsewhere or is computed before the caller has named that memory.
+// Arranges for gradients to be computed directly into the caller's memory. Returns the gradients that must be copied
+// there instead, because their value lives elsewhere or is computed before the caller has bound that memory.
 std::vector<size_t> PlaceGradients(const Program& program, const Schedule& schedule, const Plan& plan,
                                    const std::vector<bool>& pinned, std::vector<Buffer>& buffers)
 {

@@ -15,19 +15,21 @@ struct Step
     std::vector<Buffer> inputs;
     std::vector<Buffer> outputs;
 
-    /// In a scan, the bytes by which each input and then each output moves on with a row. 0 if it stays.
+    /// In a scan, the bytes per row by which each input, and then each output, advances from one time step to the next.
+    /// The stride is 0 for an operand that keeps its address.
     std::vector<size_t> strides{};
 };
 
-/// Steps of the plan that run once for each time step, on the rows of the sequences that have it.
+/// A range of the plan's steps that runs once for each time step, on the rows of the sequences that reach that time
+/// step.
 struct Scan
 {
     Range steps;
-    std::vector<size_t> layouts; ///< They have the same lengths.
+    std::vector<size_t> layouts; ///< The layouts that the scan runs over, which all have the same sequence lengths.
     bool runsBackwards = false;
 };
 
-/// An input that the caller fills from the layouts.
+/// An input that the caller fills with a row table for each minibatch.
 struct Table
 {
     ir::RowTable table;
@@ -35,22 +37,22 @@ struct Table
     Buffer buffer = 0;
 };
 
-/// A part of the arena, which values with disjoint lifetimes take in turn.
+/// A part of the arena, which values with disjoint lifetimes use in turn.
 struct Slot
 {
     size_t layout = ir::NoLayout;
     size_t rowBytes = 0;
-    bool isForOneStep = false; ///< Then it needs only a row for each sequence.
+    bool isForOneStep = false; ///< The slot holds one time step, so it needs only one row for each sequence.
 };
 
 struct Gradient
 {
     ir::Type type;
-    size_t readyAfter = 0; ///< Once this many steps have run, the plan no longer touches its buffer.
+    size_t readyAfter = 0; ///< Once this many steps have run, the plan does not touch the gradient's buffer again.
 };
 
-/// A term of a table's gradient that is left as a list. It takes two of the plan's gradients, and the leaf's own is one
-/// of those of its first part.
+/// One term of a table's gradient that is kept as a list of rows. `leaf`, `rows` and `indices` are indices into
+/// Plan::gradients. In a leaf's first part, `rows` is the leaf's own gradient.
 struct RowPart
 {
     size_t leaf = 0;
@@ -62,12 +64,12 @@ struct RowPart
 struct Plan
 {
     std::vector<Step> steps;
-    size_t forwardSteps = 0; ///< If the plan pauses, the steps before its seeds are needed.
+    size_t forwardSteps = 0; ///< If the plan pauses, the number of steps that run before the seeds are needed.
     std::vector<Scan> scans;
 
-    size_t inputCount = 0; ///< With the tables, which come last.
+    size_t inputCount = 0; ///< Includes the row tables, which come after the other inputs.
     std::vector<Table> tables;
-    std::vector<Gradient> gradients; ///< Written straight into memory that the caller binds.
+    std::vector<Gradient> gradients; ///< These are written directly into memory that the caller binds.
     std::vector<RowPart> rowParts;
     std::vector<Slot> slots;
     std::vector<Buffer> outputs;

@@ -53,7 +53,8 @@ ir::Expr SinkTranspose(ir::Graph& graph, ir::Node node, ir::NodeId /*old*/)
     return Transposed(ir::Map(node.As<ir::Elementwise>()->op, operands), order);
 }
 
-// The gradients of slices, such as an LSTM's gates, are padded with zeros and added up. One splice does all of that.
+// The gradients of slices, such as an LSTM's gates, are padded with zeros and then summed. If the slices do not
+// overlap, one Splice does both.
 std::optional<ir::Node> AsOneSplice(const ir::Graph& graph, const ir::Node& sum)
 {
     ir::Node joined = graph[sum.operands[0]];
@@ -87,7 +88,7 @@ ir::Expr DropRedundancy(ir::Graph& graph, ir::Node node, ir::NodeId /*old*/)
         if (std::optional<ir::Node> splice = AsOneSplice(graph, node))
             return graph.Add(std::move(*splice));
 
-    // An elementwise op broadcasts its operands anyway.
+    // An explicit broadcast is redundant, because an elementwise op broadcasts its operands anyway.
     for (ir::NodeId& operand : node.operands)
         if (IsElementOp(graph[operand], ElementOp::Copy))
             operand = graph[operand].operands[0];

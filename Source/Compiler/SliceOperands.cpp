@@ -1,5 +1,5 @@
-// An LSTM adds up its gates' inputs as one vector and then slices it. Slicing the terms instead leaves only ops of one
-// size, which fuse into a single pass that reads each slice where it lies.
+// An LSTM sums the inputs of its gates as one vector and then slices the sum. Slicing the terms instead leaves only ops
+// of one size, which fuse into a single pass that reads each slice in place.
 #include "Base/Components.h"
 #include "Compiler/FusedTask.h"
 #include "IR/Build.h"
@@ -10,7 +10,7 @@ namespace lockstep::compiler
 {
 namespace
 {
-// Whether the users are slices along one axis that do not overlap, so that nothing would be computed twice.
+// Whether all the users are non-overlapping slices along one axis, so that no element would be computed twice.
 bool AreSeparateSlices(const ir::Graph& graph, const std::vector<ir::NodeId>& users)
 {
     std::vector<ir::Strip> strips;
@@ -27,7 +27,8 @@ bool AreSeparateSlices(const ir::Graph& graph, const std::vector<ir::NodeId>& us
     return std::ranges::adjacent_find(strips, overlap) == strips.end();
 }
 
-// For each node, how many ops lie between it and such slices, or 0 if it is needed whole.
+// For each node whose result ends up only in such slices, the number of ops from the node to the slices. It is 0 for a
+// node that is needed whole.
 std::vector<size_t> DistancesToSlices(const Program& program)
 {
     constexpr size_t mostSlices = 8;

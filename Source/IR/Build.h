@@ -1,5 +1,6 @@
-// Adding primitives to a graph, and their gradients. A primitive's shape rule and gradient share a source file.
-// The builders fold what is trivial, such as a reshape to the same dimensions.
+// The functions that add primitives to a graph, and the gradient of each primitive. The comments below name the source
+// file, which holds both a primitive's shape rule and its gradient. A builder adds no node for a trivial operation,
+// such as a reshape to the same dimensions.
 #pragma once
 
 #include "IR/Graph.h"
@@ -8,21 +9,22 @@
 
 namespace lockstep::ir
 {
-/// The gradient of one operand of `result`, given `gradient`, that of `result`. Nothing stands for zero.
+/// Returns the gradient of one operand of `result`, given the gradient of `result`. An empty result means zero.
 std::optional<Expr> OperandGradient(Expr result, size_t operand, Expr gradient);
 
 // Elementwise.cpp
 
-/// A scalar with the element type of `like`.
+/// A scalar literal with the element type of `like`.
 Expr Number(Expr like, double value);
 
-/// Each element's coordinate along one of `type`'s axes, in a type without rows that broadcasts to it.
+/// Each element's coordinate along one axis of `type`. The result has no rows, and broadcasts to `type`.
 Expr Coordinates(Graph& graph, const Type& type, size_t axis);
+/// Applies an elementwise op, and broadcasts the operands to their common type.
 Expr Map(ElementOp op, const std::vector<Expr>& operands);
 Expr Broadcast(Expr x, const Type& type);
 Expr Detached(Expr x);
 
-/// No back end stores Float16, so such a value is only good for converting back.
+/// Converts to another element type. No back end stores Float16, so a Float16 value can only be converted back.
 Expr Converted(Expr x, DataType element);
 Expr IsLess(Expr a, Expr b);
 Expr IsEqual(Expr a, Expr b);
@@ -38,6 +40,7 @@ Expr operator/(Expr a, Expr b);
 
 // Reduce.cpp
 
+/// Reduces `x` to `type`, which must broadcast to the type of `x`.
 Expr Reduced(ReduceOp op, Expr x, const Type& type);
 Expr SumTo(Expr x, const Type& type);
 Expr Gradient(const Reduce& primitive, Expr result, size_t operand, Expr gradient);
@@ -46,7 +49,7 @@ Expr Gradient(const Reduce& primitive, Expr result, size_t operand, Expr gradien
 
 Expr Reshaped(Expr x, const Dims& dims);
 
-/// The same memory with another layout. The caller must see to it that the row counts make the sizes equal.
+/// Views the same memory with another layout. The caller must ensure that the row counts make the two sizes equal.
 Expr Regrouped(Expr x, const Type& type);
 Expr Transposed(Expr x, const std::vector<size_t>& order);
 std::vector<size_t> InverseOrder(const std::vector<size_t>& order);
@@ -55,23 +58,26 @@ Expr Gradient(const Transpose& primitive, Expr result, size_t operand, Expr grad
 
 // Splice.cpp
 
-/// The elements at `first`, `first + step` and so on. The step may be negative.
+/// Takes `count` elements along `axis`, at `first`, `first + step` and so on. The step may be negative.
 Expr Sliced(Expr x, size_t axis, size_t first, size_t count, ptrdiff_t step = 1);
 
-/// With zeros.
+/// Pads with zeros along `axis`.
 Expr Padded(Expr x, size_t axis, size_t before, size_t after);
 
-/// The parts differ only along `axis`.
+/// The parts' dimensions may differ only along `axis`.
 Expr Concatenated(const std::vector<Expr>& parts, size_t axis);
 Expr Gradient(const Splice& primitive, Expr result, size_t operand, Expr gradient);
 
-// Indexing.cpp. Indices may have either element type, and get no gradient.
+// Indexing.cpp. Indices may be floats or doubles, and get no gradient.
 
-/// lists x entries x width, lists x picks -> lists x picks x width
+/// Picks entries from a table. The table is lists x entries x width, the indices are lists x picks, and the result is
+/// lists x picks x width.
 Expr Gathered(Expr table, Expr indices);
 
-/// lists x picks x width, lists x picks -> `table`. If that has no rows, those of the operands add up.
+/// The reverse of Gathered: adds the picked entries into zeros of the type `table`. If that type has no rows, the
+/// operands' rows are summed as well.
 Expr Scattered(Expr picked, Expr indices, const Type& table);
+/// The indices of the `count` largest elements along the last axis. See TopK.
 Expr PlacesOfLargest(Expr x, size_t count);
 std::optional<Expr> Gradient(const Gather& primitive, Expr result, size_t operand, Expr gradient);
 std::optional<Expr> Gradient(const ScatterAdd& primitive, Expr result, size_t operand, Expr gradient);
@@ -84,17 +90,18 @@ Expr Gradient(const Feedback& primitive, Expr result, size_t operand, Expr gradi
 
 // External.cpp
 
-/// The outputs of a call. Only those operands get a gradient that are not detached.
-/// With a `stepLayout`, it is made once for each step of that.
+/// Adds a call to a user-defined function, and returns its outputs. Detached operands get no gradient. Unless
+/// `stepLayout` is NoLayout, the function is called once for each time step of that layout.
 std::vector<Expr> Called(size_t call, Graph& graph, const std::vector<Expr>& operands, const std::vector<Type>& outputs,
                          size_t stepLayout);
 
-/// `x` has no rows. `serial` tells this sum from the plan's others.
+/// The sum of `x` over all ranks (an all-reduce). `x` must have no rows, and `serial` must be unique within the plan.
 Expr SummedOverRanks(Expr x, size_t serial);
 Expr Gradient(const External& primitive, Expr result, size_t operand, Expr gradient);
 
 // MatMul.cpp
 
+/// Multiplies two matrices for each row. With `sumRows`, the products are summed over the rows.
 Expr MatrixProduct(Expr a, Expr b, const MatMul& transposes = {}, bool sumRows = false);
 Expr Gradient(const MatMul& primitive, Expr result, size_t operand, Expr gradient);
 

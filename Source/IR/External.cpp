@@ -38,7 +38,7 @@ Expr Gradient(const External& primitive, Expr result, size_t operand, Expr gradi
     if (primitive.role != Role::Forward)
         ThrowNotSupportedYet("the second derivative of a program's own function");
 
-    // The graph merges equal nodes, so all operands share one Backward.
+    // The graph merges equal nodes, so the gradients of all operands share one Backward node.
     const Expr token = graph.Add({External{call, Role::Backward, 0}, {gradient.id}, result.GetType()});
     return graph.Add({External{call, Role::OperandGradient, operand}, {token.id}, result.Operand(operand).GetType()});
 }

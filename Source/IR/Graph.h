@@ -1,4 +1,4 @@
-// A computation as a list of nodes, each after its operands unless it is a Feedback.
+// A computation as a list of nodes. Each node comes after its operands, except that a Feedback may come before.
 #pragma once
 
 #include "IR/Primitives.h"
@@ -51,7 +51,7 @@ public:
         return {this, known->second};
     }
 
-    /// For closing a Feedback.
+    /// Adds an operand to an existing node. This is only for closing a Feedback.
     void AddOperand(NodeId id, NodeId operand) { m_nodes[id].operands.push_back(operand); }
 
     size_t Size() const { return m_nodes.size(); }

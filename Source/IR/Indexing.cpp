@@ -15,7 +15,7 @@ Type PickedType(const Type& table, const Type& indices)
             CommonLayout(table, {table.element, {}, indices.layout})};
 }
 
-// Kernels get doubles, with the rows of the picked entries.
+// Kernels expect indices as doubles, with the same layout as the picked entries.
 Expr ForKernel(Expr indices, const Type& picked)
 {
     return Broadcast(Converted(indices, DataType::Double), {DataType::Double, indices.GetDims(), picked.layout});

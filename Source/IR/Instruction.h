@@ -1,4 +1,4 @@
-// What a back end is asked to run. Elementwise primitives and reductions only ever reach it fused.
+// An instruction is what a back end is asked to run. Elementwise ops and reductions reach a back end only as Fused.
 #pragma once
 
 #include "Base/Errors.h"
@@ -9,7 +9,8 @@
 
 namespace lockstep::ir
 {
-/// A slice of a tensor: `count` of every `stride` elements, from `first` on. With a count of 0 it is the whole.
+/// A strided slice of a flat tensor: `count` consecutive elements out of every `stride`, starting at `first`. A count
+/// of 0 stands for the whole tensor.
 struct Strip
 {
     size_t first = 0;
@@ -17,24 +18,26 @@ struct Strip
     size_t stride = 0;
 
     bool IsWhole() const { return count == 0; }
+    /// The index in the tensor of the slice's element `index`.
     size_t Place(size_t index) const { return IsWhole() ? index : index / count * stride + first + index % count; }
 };
 
-/// Elementwise ops, and perhaps a trailing reduction, that make one pass over `space`.
-/// Its values are numbered: first the instruction's inputs, then the literals, then the results of the ops.
+/// Elementwise ops, and optionally a final reduction, that run in one pass over the elements of `space`. Operands and
+/// results refer to values by number: first the instruction's inputs, then the literals, then the results of the ops.
 struct Fused
 {
     struct Op
     {
         ElementOp op = ElementOp::Copy;
-        std::array<size_t, 3> operands{}; ///< Unused ones repeat the first.
+        std::array<size_t, 3> operands{}; ///< Operands that the op does not use repeat the first.
     };
 
+    /// Says which value is stored in which of the instruction's outputs.
     struct Result
     {
         size_t value = 0;
         size_t output = 0;
-        Strip strip{}; ///< Several results may fill one output side by side.
+        Strip strip{}; ///< The part of the output to write. Several results may fill one output side by side.
     };
 
     struct Slice
@@ -48,7 +51,7 @@ struct Fused
     std::vector<Op> ops;
     std::vector<Result> results;
     std::optional<ReduceOp> reduction; ///< Applies to the last result, which goes to the last output.
-    std::map<size_t, Slice> slices{};  ///< By input, for those of which only a part is read.
+    std::map<size_t, Slice> slices{};  ///< The inputs of which only a part is read, by input number.
 
     std::span<const Result> Unreduced() const { return std::span(results).first(results.size() - (reduction ? 1 : 0)); }
 
@@ -69,7 +72,8 @@ struct Instruction
     std::vector<Type> inputs;
     std::vector<Type> outputs;
 
-    /// For back ends, which never get an External: the runtime makes those calls itself.
+    /// Calls `visitor` with the operation. Back ends use this. They are never given an External, because the runtime
+    /// makes those calls itself.
     template <typename Visitor>
     auto Visit(const Visitor& visitor) const
     {

@@ -1,4 +1,4 @@
-// The primitives and their attributes. Build.h has their shape rules.
+// The primitives of the IR and their attributes. Build.h declares the functions that add them to a graph.
 #pragma once
 
 #include "IR/RowTable.h"
@@ -10,7 +10,7 @@
 
 namespace lockstep::ir
 {
-/// Memory that the caller binds.
+/// A value in memory that the caller binds.
 struct Input
 {
     size_t slot = 0;
@@ -23,33 +23,33 @@ struct Literal
     auto operator<=>(const Literal&) const = default;
 };
 
-/// 0, 1, 2, ... in memory order.
+/// The numbers 0, 1, 2, ... in memory order.
 struct Iota
 {
     auto operator<=>(const Iota&) const = default;
 };
 
-/// Uniform in [0, 1). Its operand holds each row's position, as a double.
+/// Random numbers, uniform in [0, 1). The operand holds each row's sample position, as a double.
 struct Random
 {
     uint64_t seed = 0;
     auto operator<=>(const Random&) const = default;
 };
 
-/// Its operands are broadcast to its type.
+/// An elementwise op. The operands are broadcast to the node's type.
 struct Elementwise
 {
     ElementOp op = ElementOp::Copy;
     auto operator<=>(const Elementwise&) const = default;
 };
 
-/// Its operand, as a constant to differentiation.
+/// Passes its operand on unchanged, but stops the gradient.
 struct Detach
 {
     auto operator<=>(const Detach&) const = default;
 };
 
-/// To another element type.
+/// Converts its operand to another element type.
 struct Convert
 {
     auto operator<=>(const Convert&) const = default;
@@ -62,7 +62,7 @@ enum class ReduceOp : uint8_t
     Product,
 };
 
-/// The result of reducing nothing.
+/// The identity element of a reduction, which is the result of reducing no elements.
 constexpr double NeutralOf(ReduceOp op)
 {
     if (op == ReduceOp::Max)
@@ -70,7 +70,8 @@ constexpr double NeutralOf(ReduceOp op)
     return op == ReduceOp::Sum ? 0 : 1;
 }
 
-/// Over the axes, and perhaps the rows, along which its type would be broadcast to its operand's.
+/// Reduces its operand to the node's type. The reduced axes, which may include the rows, are those along which the
+/// node's type would be broadcast to the operand's.
 struct Reduce
 {
     ReduceOp op = ReduceOp::Sum;
@@ -90,8 +91,8 @@ struct Transpose
     auto operator<=>(const Transpose&) const = default;
 };
 
-/// Copies a piece of each operand along one axis, and leaves zeros elsewhere. So it slices, pads and concatenates, and
-/// is its own gradient. The pieces do not overlap in the result.
+/// Copies one piece of each operand into the result along one axis, and fills the rest with zeros. This expresses
+/// slicing, padding and concatenation, and its gradient is another Splice. The pieces do not overlap in the result.
 struct Splice
 {
     struct Places
@@ -118,28 +119,33 @@ struct Splice
     auto operator<=>(const Splice&) const = default;
 };
 
-/// From a table of lists x entries x width and doubles of lists x picks, the entries that those name in their own list.
-/// An index is rounded down, and one that is out of range gives zeros. A table without rows serves every row.
+/// Picks entries from a table by index. The operands are the table (lists x entries x width) and the indices (doubles,
+/// lists x picks), and each index refers to an entry of the same list. An index is rounded down, and an index that is
+/// out of range gives zeros. A table without rows serves every row.
 struct Gather
 {
     auto operator<=>(const Gather&) const = default;
 };
 
-/// The reverse of Gather: from picked entries and their indices, a table in which they add up in a fixed order.
+/// The reverse of Gather. The operands are the picked entries and their indices. The result is a table of zeros to
+/// which the entries are added, in a fixed order.
 struct ScatterAdd
 {
     auto operator<=>(const ScatterAdd&) const = default;
 };
 
-/// From a source, an index for each row, and a fill: the entry that each index names among all rows of the source, or
-/// the fill if it is out of range. An entry is as large as a row of the result. The fill is one element, one entry, or
-/// has the result's type.
+/// Moves data between rows. The operands are a source, one index for each row of the result, and a fill. The source,
+/// with all its rows, is read as a list of entries that are each as large as a row of the result. Each row of the
+/// result is the entry that its index names, or the fill if the index is out of range. The fill is a single element, a
+/// single entry, or a value of the result's type.
 struct GatherRows
 {
-    /// Unless it is 0, the indices are those of the rows this many steps earlier. Only then can it be on a cycle.
+    /// If this is not 0, the indices name the rows that are this many time steps earlier. Only such a node may be part
+    /// of a cycle.
     ptrdiff_t delay = 0;
 
-    /// A delay's indices need no bound, and in a scan the row counts are those of one step.
+    /// The number of entries in the source, which bounds the indices. A delay has no bound: its indices are always
+    /// valid, and inside a scan `rows` counts only the rows of one time step.
     size_t Entries(const Type& source, size_t width, RowCounts rows) const
     {
         return delay != 0 ? SIZE_MAX : source.Size(rows) / width;
@@ -148,33 +154,35 @@ struct GatherRows
     auto operator<=>(const GatherRows&) const = default;
 };
 
-/// The reverse of GatherRows: the sum or the maximum, in a fixed order, of the rows that name each entry.
+/// The reverse of GatherRows. Each entry of the result is the sum or the maximum, in a fixed order, of the rows whose
+/// index names it.
 struct ScatterRows
 {
     ReduceOp op = ReduceOp::Sum;
     auto operator<=>(const ScatterRows&) const = default;
 };
 
-/// Shares the memory of its operand, which may be added later and depend on it through a delay.
+/// Closes a recurrence. It is an alias of its operand, which may be added later and may depend on this node through a
+/// delay.
 struct Feedback
 {
-    size_t id = 0; ///< Keeps those apart that have no operand yet.
+    size_t id = 0; ///< Keeps the graph from merging Feedback nodes that have no operand yet.
     auto operator<=>(const Feedback&) const = default;
 };
 
-/// The places of the largest elements along the last axis, as doubles, largest first. Of equal elements the earlier
+/// The indices of the largest elements along the last axis, as doubles, largest first. Among equal elements the earlier
 /// comes first, and NaN counts as minus infinity.
 struct TopK
 {
     auto operator<=>(const TopK&) const = default;
 };
 
-/// Works on whole sequences. It takes two values with a row for each step, and then the tables Length, FirstRow and
-/// StepStart. Tokens are doubles, and -1 is none.
+/// CTC or the edit distance, which work on whole sequences. The operands are two values with a row for each step,
+/// followed by the row tables Length, FirstRow and StepStart. Tokens are doubles, and -1 means no token.
 struct Alignment
 {
-    /// From the logarithm of each class's chance and the token that begins at each step: each class's chance given
-    /// those tokens, and one more element, which at a sequence's first step is its loss.
+    /// The two values are the log-probability of each class and the label that begins at each step. The result has each
+    /// class's posterior probability and one more element, which at a sequence's first step holds the loss.
     struct Ctc
     {
         size_t blank = 0;
@@ -182,7 +190,7 @@ struct Alignment
         auto operator<=>(const Ctc&) const = default;
     };
 
-    /// From two tokens for each step: the edits that each sequence needs.
+    /// The two values each hold one token for each step. The result is the number of edits for each sequence.
     struct Edits
     {
         float substitution = 1;
@@ -195,7 +203,7 @@ struct Alignment
     auto operator<=>(const Alignment&) const = default;
 };
 
-/// A matrix product for each row. If the operands have rows and the result has none, it is their sum.
+/// A matrix product for each row. If the operands have rows and the result has none, the products are summed.
 struct MatMul
 {
     bool transposeA = false;
@@ -203,7 +211,7 @@ struct MatMul
     auto operator<=>(const MatMul&) const = default;
 };
 
-/// A convolution relates three tensors, and each can be computed from the other two, in this order.
+/// The three tensors of a convolution. Any one is computed from the other two, which are the operands in this order.
 enum class ConvolutionPart : uint8_t
 {
     Image,  ///< pixels x channels
@@ -211,7 +219,8 @@ enum class ConvolutionPart : uint8_t
     Output, ///< pixels x maps
 };
 
-/// Computing the image or the kernel from an output gives the gradient of that operand.
+/// Computing the output is the forward pass. Computing the image or the kernel, with the output's gradient in place of
+/// the output, gives the gradient of that tensor.
 struct Convolution
 {
     ConvolutionPart computes = ConvolutionPart::Output;
@@ -229,7 +238,7 @@ enum class PoolKind : uint8_t
     AverageWithPadding,
 };
 
-/// Of a channels-last image.
+/// Pools a channels-last image.
 struct Pool
 {
     PoolKind kind = PoolKind::Max;
@@ -237,15 +246,18 @@ struct Pool
     auto operator<=>(const Pool&) const = default;
 };
 
-/// From a pool's operand and its result's gradient. Of several equal maxima, the first gets the gradient.
+/// The gradient of a Pool. The operands are the pool's image and the gradient of its result. If a window has several
+/// equal maxima, the first gets the gradient.
 struct PoolGradient
 {
     Pool pool;
     auto operator<=>(const PoolGradient&) const = default;
 };
 
-/// From an image and a value for each window, an image of zeros with those values where the windows have their maxima.
-/// Of several that meet in a pixel, the last stays. As a gradient, it takes such an image to the windows' values.
+/// Max unpooling. The operands are an image and one value for each window. The result is an image of zeros, with each
+/// value at the pixel where its window has its maximum. If several windows choose the same pixel, the last one wins.
+/// With `isGradient`, the second operand is the gradient of such a result, and the node gives the gradient of the
+/// values.
 struct Unpool
 {
     Window window;
@@ -253,26 +265,27 @@ struct Unpool
     auto operator<=>(const Unpool&) const = default;
 };
 
-/// From an image of height x width x channels and regions x 4 coordinates (left, top, right, bottom), the maxima of
-/// regions x bins x channels. A bin outside the image gives 0.
+/// Max pooling over regions of interest. The operands are an image (height x width x channels) and the regions (regions
+/// x 4: left, top, right, bottom). The result is regions x bins x channels. A bin outside the image gives 0.
 struct RegionPool
 {
-    static constexpr double Farthest = 1 << 30; ///< Scaled coordinates are cut off here, and NaN counts as 0.
+    static constexpr double Farthest = 1 << 30; ///< Scaled coordinates are clamped to this. NaN counts as 0.
 
     std::array<size_t, 2> bins{};
     double scale = 1;
     auto operator<=>(const RegionPool&) const = default;
 };
 
-/// From a region pool's operands and its result's gradient.
+/// The gradient of a RegionPool. The operands are the pool's two operands and the gradient of its result.
 struct RegionPoolGradient
 {
     RegionPool pool;
     auto operator<=>(const RegionPoolGradient&) const = default;
 };
 
-/// A part of a call out of the plan, to a program's own function. The data stays with the callee, so the nodes of a
-/// call are chained through tokens, which are scalars without meaning. If those have rows, it is made for each step.
+/// A call from the plan to the host, usually one part of a call to a user-defined function. The callee keeps the data
+/// between the parts, so the nodes of one call are linked by tokens: scalars that only express the dependency. If the
+/// tokens have rows, the call is made once for each time step.
 struct External
 {
     enum class Role : uint8_t
@@ -282,8 +295,8 @@ struct External
         OutputGradient,  ///< token, gradient of output `index` -> token
         Backward,        ///< the sum of those tokens -> token
         OperandGradient, ///< token -> gradient of operand `index`
-        Lengths,         ///< data -> token. It goes to the runtime, which makes the layout `call` from the data.
-        SumOverRanks,    ///< x -> the sum of every rank's x. A trainer makes this call. `index` is 1 for a gradient.
+        Lengths,         ///< data -> token. The runtime builds the layout number `call` from the data.
+        SumOverRanks,    ///< x -> the sum of x over all ranks, by the trainer. `index` is 1 for a gradient.
     };
 
     size_t call = 0;

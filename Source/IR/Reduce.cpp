@@ -23,7 +23,7 @@ Expr Gradient(const Reduce& primitive, Expr result, size_t /*operand*/, Expr gra
     const Expr x = result.Operand(0);
     if (primitive.op == ReduceOp::Sum)
         return Broadcast(gradient, x.GetType());
-    if (primitive.op == ReduceOp::Product) // As in CNTK, a factor of zero gets none.
+    if (primitive.op == ReduceOp::Product) // As in CNTK, a factor of zero gets no gradient.
         return gradient * result * Map(ElementOp::Reciprocal, {x});
     return IsEqual(x, result) * gradient;
 }

@@ -1,33 +1,35 @@
-// All that a plan knows of the lengths of sequences.
+// Row tables, which are the only way in which a plan learns the lengths of its sequences.
 #pragma once
 
 #include "IR/Type.h"
 
 namespace lockstep::ir
 {
-/// A double for each row of its layout, which the host works out from the layouts of a minibatch. Those that name a row
-/// of `source` name one of the same sequence, or have -1 where there is none.
+/// One double for each row of the node's layout, which the host computes for each minibatch. Some kinds give the index
+/// of a row in the layout `source`. That row belongs to the same sequence, and the index is -1 if there is no such row.
 struct RowTable
 {
     enum class Kind : uint8_t
     {
-        Step,      ///< The row's place in its sequence.
-        Length,    ///< The length of its sequence in `source`.
-        FirstRow,  ///< The first row of its sequence in `source`.
-        StepStart, ///< In row t, the row at which step t begins. Adding a FirstRow gives that sequence's step t.
-        Picked,    ///< In a layout that was made from counts, the step that the row repeats.
-        Padded,    ///< The row's place if every sequence were padded to `offset` steps.
+        Step,      ///< The row's time step within its sequence.
+        Length,    ///< The length of the row's sequence in `source`.
+        FirstRow,  ///< The first row of the row's sequence in `source`.
+        StepStart, ///< Row t holds the row at which step t begins. Adding a FirstRow gives that sequence's step t.
+        Picked,    ///< In a layout that was made from repeat counts, the original step that the row repeats.
+        Padded,    ///< The index that the row would have if every sequence were padded to `offset` steps.
         Shifted,   ///< The row that is `offset` steps earlier.
-        Matching,  ///< The same step in `source` or, if its sequences all have one step, that one.
+        Matching,  ///< The row of the same step in `source`, or of the only step if all its sequences have one.
 
-        /// Where Shifted has none, the step of `source` if that were put before the sequence or, with a negative
-        /// offset, after it. A single step serves for all.
+        /// The row of the initial state `source` to use where Shifted gives -1. The initial state is treated as coming
+        /// before the sequence or, if `offset` is negative, after it. An initial state of one step serves all rows.
         Edge,
 
-        /// Like Edge, for the sequences that go on from the earlier minibatch whose last steps are `source`.
+        /// Like Edge, for a truncated sequence that continues from the previous minibatch. `source` holds that
+        /// minibatch's last steps.
         Carried,
 
-        /// The step of `source` when the two sequences end together, or `source` ends one `between` sooner.
+        /// The row of `source` when the two sequences are aligned at their ends. If `between` is set, `source` ends
+        /// earlier by the length of the sequence in that layout.
         Tail,
     };
 

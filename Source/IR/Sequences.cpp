@@ -99,7 +99,8 @@ Expr Gradient(const Feedback& /*primitive*/, Expr /*result*/, size_t /*operand*/
 
 std::vector<Component> OrderOf(const Graph& graph)
 {
-    std::map<size_t, NodeId> makers; // By layout. Nothing can have its rows before that call has counted them.
+    // The node that makes each layout in mid-run. Every node that uses the layout must come after that node.
+    std::map<size_t, NodeId> makers;
     Edges uses(graph.Size());
     for (NodeId id = 0; id < graph.Size(); ++id)
     {

@@ -1,5 +1,5 @@
-// Moving rows between steps and layouts, and closing recurrences.
-// A recurrence is written on whole sequences, as a cycle through a Feedback and a delay.
+// Builders that move rows between time steps and layouts, and that close recurrences. A recurrence is written on whole
+// sequences, as a cycle through a Feedback and a delay.
 #pragma once
 
 #include "Base/Components.h"
@@ -7,33 +7,37 @@
 
 namespace lockstep::ir
 {
+/// Adds a row table with one number for each row of `layout`.
 Expr TableOf(Graph& graph, size_t layout, const RowTable& table);
 
-/// For each row of `indices`, the entry of `dims` that it names among all rows of `x`, or else `fill`, or else zeros.
+/// Reads all rows of `x` as a list of entries of the shape `dims`, and picks one entry for each row of `indices`. An
+/// index that is out of range gives `fill`, or zeros if there is no fill.
 Expr GatheredRows(Expr x, Expr indices, const Dims& dims, const std::optional<Expr>& fill = {});
 
-/// The reverse: each row of `x` goes into the entry that its index names among all rows of `type`.
+/// The reverse of GatheredRows: reduces each row of `x` into the entry that its index names, in a result of `type`.
 Expr ScatteredRows(ReduceOp op, Expr x, Expr indices, const Type& type);
 
-/// The value `offset` steps earlier or, if that is negative, later. `initial` stands in beyond the ends.
+/// The value of `x` `offset` steps earlier, or later if `offset` is negative. `initial` is used beyond a sequence's
+/// ends.
 Expr Delayed(Expr x, ptrdiff_t offset, Expr initial);
 
-/// Each sequence's row of `x`, at every step of `layout`.
+/// Repeats each sequence's single row of `x` at every step of `layout`.
 Expr AtEveryStep(Expr x, size_t layout);
 
-/// The sum or the maximum of each sequence, in the layout `batch`.
+/// The sum or the maximum over the steps of each sequence, in the layout `batch`.
 Expr ReducedOverSteps(ReduceOp op, Expr x, size_t batch);
 
-/// A value that CloseFeedback will define.
+/// OpenFeedback returns a stand-in for a value that is not built yet, and CloseFeedback later supplies that value.
 Expr OpenFeedback(Graph& graph, const Type& type);
 void CloseFeedback(Expr feedback, Expr value);
 
-/// The offset of a delay, and 0 for anything else.
+/// Returns the offset of a delay node, and 0 for any other node.
 inline ptrdiff_t DelayOf(const Node& node)
 {
     return node.As<GatherRows>() ? node.As<GatherRows>()->delay : 0;
 }
 
-/// An order in which to compute the nodes. Each cycle is a recurrence, with its members in the order of one step.
+/// Returns the graph's strongly connected components in an order in which they can be computed. Each cycle is a
+/// recurrence, and its members are in the order in which one time step computes them.
 std::vector<Component> OrderOf(const Graph& graph);
 } // namespace lockstep::ir

@@ -11,7 +11,7 @@ Expr Scaled(Expr places, size_t factor)
     return factor == 1 ? places : places * Number(places, static_cast<double>(factor));
 }
 
-// `places` moved on by `stride` for each step along the last axis of `dims`. None stays none.
+// Adds `stride` times the coordinate along the last axis of `dims` to each place. A place of -1 stays -1.
 Expr Staggered(Expr places, const Dims& dims, size_t stride)
 {
     const Expr steps = Coordinates(*places.graph, {DataType::Double, dims}, dims.size() - 1);
@@ -19,7 +19,8 @@ Expr Staggered(Expr places, const Dims& dims, size_t stride)
                             : Selected(IsLess(places, Number(places, 0)), places, places + Scaled(steps, stride));
 }
 
-// For each place along the contracted axis, the table's elements there, times its entry's value: places x outputs.
+// Gathers the table's elements at each place along the contracted axis, and multiplies them by the nonzero's value. The
+// result is places x outputs.
 Expr Terms(Expr places, const Nonzeros& nonzeros, Expr table, bool isTransposed)
 {
     const size_t count = places.GetType().RowSize();
@@ -105,7 +106,7 @@ std::optional<Expr> SparseValues::Product(Expr x, size_t columns, Expr table, bo
         (node.As<Convert>() && type.element == DataType::Double))
         return Product(source, columns, table, transposesTable);
 
-    // Rows can as well be added up or moved after the product, as long as the gaps get zeros.
+    // Summing or moving rows commutes with the product, provided that missing rows are filled with zeros.
     const auto* scatter = node.As<ScatterRows>();
     const auto* gather = node.As<GatherRows>();
     const auto* fill = gather && gather->delay == 0 ? x.Operand(2).GetNode().As<Literal>() : nullptr;

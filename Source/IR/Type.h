@@ -23,7 +23,8 @@ inline size_t Product(std::span<const size_t> dims)
     return std::accumulate(dims.begin(), dims.end(), size_t{1}, std::multiplies());
 }
 
-/// One tensor of `dims` or, with a layout, one for each of the layout's rows. Row counts are not part of a type.
+/// The type of one tensor of `dims` or, with a layout, of one such tensor for each row of the layout. A layout is a
+/// number that stands for a row count, which is known only when a minibatch is bound.
 struct Type
 {
     DataType element = DataType::Float;
@@ -45,12 +46,12 @@ struct Type
 /// Whether `from` can be repeated to fill `to`. Dimensions are matched from the last one back.
 bool BroadcastsTo(const Type& from, const Type& to);
 
-/// The layout of a result computed from both.
+/// The layout of a result that is computed from both. Throws if their layouts or element types conflict.
 size_t CommonLayout(const Type& a, const Type& b);
 
 /// The smallest type that both broadcast to.
 Type CommonType(const Type& a, const Type& b);
 
-/// `dims` with leading ones up to `rank`.
+/// Prepends ones to `dims` until it has `rank` dimensions.
 Dims PaddedToRank(const Dims& dims, size_t rank);
 } // namespace lockstep::ir

@@ -7,7 +7,8 @@
 
 namespace lockstep::ir
 {
-/// Output `o` sees the inputs `o * stride - padding + k * dilation` for k below `size`, where they exist.
+/// One spatial axis of a window. Output `o` reads the inputs `o * stride - padding + k * dilation`, for each tap k
+/// below `size`. Inputs outside the image are padding.
 struct WindowAxis
 {
     size_t input = 1;
@@ -20,7 +21,7 @@ struct WindowAxis
     ptrdiff_t Source(size_t o, size_t k) const { return static_cast<ptrdiff_t>(o * stride + k * dilation) - padding; }
     bool Exists(ptrdiff_t source) const { return source >= 0 && source < static_cast<ptrdiff_t>(input); }
 
-    /// Negative if the last window stops short of the end.
+    /// The padding after the end of the input. It is negative if the last window stops short of the end.
     ptrdiff_t PaddingAfter() const { return Source(output - 1, size - 1) + 1 - static_cast<ptrdiff_t>(input); }
 
     auto operator<=>(const WindowAxis&) const = default;
@@ -33,7 +34,7 @@ struct Window
 
     std::vector<WindowAxis> axes;
 
-    /// One field of every axis.
+    /// Collects one field from every axis.
     Dims Each(size_t WindowAxis::* field) const
     {
         Dims dims;

@@ -1,5 +1,5 @@
-// The dynamic programs that align the steps of one sequence, CTC and the edit distance, written once for every back
-// end. GPU kernels are compiled from this very text, without standard headers.
+// CTC and the edit distance: the dynamic programs that align the steps of one sequence. The CPU and the GPU share this
+// code. GPU kernels are compiled from the text of this file, without any standard header.
 #pragma once
 
 #ifndef LOCKSTEP_WITHOUT_HEADERS
@@ -15,14 +15,14 @@ using std::fmax;
 using std::log;
 #endif
 
-/// A sequence of n steps needs (2 n + 1) times this many doubles of scratch.
+/// A sequence of n steps needs (2 n + 1) times this many doubles of scratch memory.
 constexpr size_t CtcScratch = 72;
 constexpr size_t EditScratch = 8;
 
-/// What CNTK gives for labels that their frames have no room for.
+/// The loss that CNTK reports when a sequence has too few frames for its labels.
 constexpr double ImpossibleCtcLoss = 1e11;
 
-/// One sequence, as one of the threads that share it sees it. `Wait` returns once all of them have called it.
+/// One sequence, as seen by one of the `lanes` threads that work on it together. `wait` is a barrier for those threads.
 template <typename Wait>
 struct SequenceWork
 {
@@ -34,8 +34,10 @@ struct SequenceWork
     size_t lanes;
     Wait wait;
 
+    /// The row that holds a time step of this sequence.
     size_t Row(size_t step) const { return static_cast<size_t>(stepStarts[step]) + firstRow; }
 
+    /// Divides the indices below `count` among the threads, calls `body` for each, and ends with a barrier.
     template <typename Body>
     void Share(size_t count, const Body& body) const
     {
@@ -44,7 +46,7 @@ struct SequenceWork
         wait();
     }
 
-    /// Of the tokens, of which those below 0 are none.
+    /// Counts the steps that have a token. A negative value means that a step has none.
     size_t Count(const double* tokens) const
     {
         size_t count = 0;
@@ -54,12 +56,14 @@ struct SequenceWork
     }
 };
 
-/// The states are the labels, with a blank before, between and after them. All numbers are logarithms.
+/// The CTC forward-backward algorithm. The states are the labels, with a blank before, between and after them. The
+/// forward and backward sums are kept as logarithms.
 template <typename T, typename Work>
 class CtcLattice
 {
 public:
-    /// `starts` has the token that begins at each step. A negative `delay` is no limit.
+    /// `starts` holds the label that begins at each step, or -1. A negative `delay` means no delay constraint. `never`
+    /// must be minus infinity, which this file cannot name without a header.
     CtcLattice(const Work& work, const T* logChances, const double* starts, size_t classes, size_t blank, double delay,
                double never)
         : m_work(work), m_logChances(logChances), m_classes(classes), m_never(never),
@@ -68,14 +72,15 @@ public:
         work.Share(1, [&](size_t) { ReadLabels(starts, static_cast<double>(blank), delay); });
         work.Share(m_states, [&](size_t state) { Link(state); });
 
-        // The forward sums of all steps would take memory in the square of the length, so only some are kept. Each
-        // level has those of every radix-th step of the one below.
+        // Keeping the forward sums of every step would take memory quadratic in the length, so they are checkpointed
+        // and recomputed. Each level keeps the sums of every radix-th step of the level below.
         const size_t room = (2 * work.steps + 1) * CtcScratch / m_states - Kept;
         for (m_radix = room; Stride(m_levels) < work.steps; m_radix = room / m_levels)
             ++m_levels;
     }
 
-    /// Each row of `results` gets the chance of each class given the labels. The first also gets the loss, after them.
+    /// Writes the posterior probability of each class, given the labels, to each row of `results`. A row has one extra
+    /// element at its end, which in the sequence's first row receives the loss.
     void Run(T* results)
     {
         const size_t steps = m_work.steps;
@@ -102,12 +107,13 @@ public:
     }
 
 private:
-    // The arrays in the scratch, which have an element for each state.
+    // The arrays in the scratch memory. Each has one element for each state.
     static constexpr size_t Tokens = 0, Deadlines = 1, Links = 2, Chances = 3, Backward = 4, Passing = 6, Kept = 8;
 
     double* Array(size_t index) const { return m_work.scratch + index * m_states; }
 
-    // A label must be over `delay` steps after the next one begins, and the blank before it a step sooner.
+    // Sets the token and the deadline of each state. With a delay constraint, a label must end within `delay` steps of
+    // the start of the next label, and the blank before it must end one step earlier.
     void ReadLabels(const double* starts, double blank, double delay) const
     {
         for (size_t state = 0; state < m_states; ++state)
@@ -129,7 +135,8 @@ private:
         }
     }
 
-    // To the next state of the same token, or past the end. The sign is positive only at a token's first state.
+    // Links a state to the next state with the same token, or to m_states if there is none. The link is stored as a
+    // positive number for a token's first state, and as a negative one for its other states.
     void Link(size_t state) const
     {
         const double* tokens = Array(Tokens);
@@ -142,7 +149,7 @@ private:
         Array(Links)[state] = static_cast<double>(next) * (after == 0 ? 1 : -1);
     }
 
-    // One thread adds up each token, so that the order is fixed.
+    // Sums the probabilities of all states with the same token. One thread does a whole token, so the order is fixed.
     void AddUpToken(size_t first, T* results) const
     {
         const double* links = Array(Links);
@@ -196,7 +203,8 @@ private:
         });
     }
 
-    // For each step in turn, from the last.
+    // Returns the forward sums at `step`, recomputing them from the checkpoints. It must be called for every step in
+    // turn, from the last to the first.
     const double* ForwardAt(size_t step) const
     {
         for (size_t level = m_levels; level-- > 0;)
@@ -229,8 +237,8 @@ private:
     size_t m_radix = 0;
 };
 
-/// The number of edits in the cheapest way from the first tokens to the second. The costs are floats, and ties go as
-/// in CNTK. It works through the table by diagonals, whose cells do not depend on each other.
+/// Returns the number of edits in the cheapest alignment of two token sequences. As in CNTK, costs are floats and ties
+/// are broken in a fixed order. The table is filled by anti-diagonals, whose cells are independent of each other.
 template <typename Work>
 double CountEdits(const Work& work, const double* first, const double* second, float substitution, float deletion,
                   float insertion)

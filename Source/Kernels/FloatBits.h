@@ -1,4 +1,4 @@
-// What is quickest done on the bits of a number. Integers vectorize on any processor.
+// Operations on the bits of floating-point numbers. They use integer arithmetic, which vectorizes on any processor.
 #pragma once
 
 #include <bit>
@@ -9,11 +9,11 @@
 
 namespace lockstep
 {
-/// Of two that are equally near, the even one.
+/// Rounds to the nearest bfloat16, with ties to even.
 [[gnu::always_inline]] inline uint16_t NearestBFloat16(float number)
 {
     const auto bits = std::bit_cast<uint32_t>(number);
-    const bool isNan = (bits & 0x7FFFFFFFU) > 0x7F800000U; // Rounding could turn it into a number.
+    const bool isNan = (bits & 0x7FFFFFFFU) > 0x7F800000U; // Rounding could turn a NaN into another value.
     return static_cast<uint16_t>((isNan ? 0x7FC00000U : bits + 0x7FFFU + (bits >> 16 & 1U)) >> 16);
 }
 
@@ -25,7 +25,8 @@ namespace lockstep
 template <typename T>
 using BitsOf = std::conditional_t<sizeof(T) == sizeof(uint32_t), uint32_t, uint64_t>;
 
-/// Only the top bit means anything. Adding 1 to an exponent carries into it only if the exponent is all ones.
+/// Returns a word whose top bit is set if the number is infinite or NaN; the other bits mean nothing. Adding 1 to the
+/// exponent carries into the top bit only if the exponent is all ones.
 template <typename T>
 [[gnu::always_inline]] inline BitsOf<T> SignIfNonFinite(T number)
 {

@@ -1,4 +1,5 @@
-// Random numbers as a pure function of seed, position and index, so that it does not matter who computes them.
+// Counter-based random numbers (Philox4x32-10). Each number is a pure function of a seed, a sample's position and an
+// index, so every rank, thread and device computes the same one.
 #pragma once
 
 #include <Random123/philox.h>
@@ -16,7 +17,7 @@ inline philox4x32_ctr_t RandomBlock(uint64_t seed, uint64_t position, uint64_t b
     return philox4x32_R(10, counter, key);
 }
 
-/// In [0, 1). It keeps 24 bits, so that float and double get the same number.
+/// Converts a random word to a number in [0, 1). It keeps 24 bits, so that float and double get the same number.
 inline float UnitInterval(uint32_t word)
 {
     return static_cast<float>(word >> 8) * 0x1p-24F;

@@ -1,5 +1,5 @@
-// Rounding the columns of a matrix to a few bits an element, as CNTK does, written once for every back end.
-// GPU kernels are compiled from this very text, without standard headers.
+// Gradient quantization as in CNTK's 1-bit SGD: each column of a matrix is rounded to a few bits per element. All back
+// ends share this code. GPU kernels are compiled from the text of this file, without any standard header.
 #pragma once
 
 #ifndef LOCKSTEP_WITHOUT_HEADERS
@@ -14,17 +14,17 @@ namespace lockstep
 using std::sqrt;
 #endif
 
-/// The columns are dealt into stripes, of which the first ones may have one more. A packed stripe has room for the
-/// bounds of `capacity` columns, and then for their codes.
+/// The layout of a quantized ("packed") matrix. Its columns are divided into stripes of nearly equal width, with the
+/// wider stripes first. A packed stripe has room for the bounds of `capacity` columns, followed by their codes.
 struct PackedLayout
 {
     size_t rows;
     size_t columns;
     size_t stripes;
     size_t capacity;
-    size_t stride; ///< Bytes from a stripe to the next, or from a term of a sum to the next.
+    size_t stride; ///< The bytes from one stripe to the next, or from one term of a sum to the next.
     size_t bits;
-    size_t splitsAtZero; ///< Whether one bit is the sign, or else tells the side of the mean.
+    size_t splitsAtZero; ///< With one bit, whether the threshold is zero rather than the column's mean.
 
     constexpr size_t FirstColumn(size_t stripe) const
     {
@@ -40,11 +40,12 @@ struct PackedLayout
 
     constexpr size_t CodeBytes() const { return (rows * bits + 7) / 8; }
 
-    /// A group is the rows that share a byte.
+    /// A group is a set of rows whose codes share one byte. With 8 bits or more, each row is a group.
     constexpr size_t GroupRows() const { return bits < 8 ? 8 / bits : 1; }
     constexpr size_t Groups() const { return (rows + GroupRows() - 1) / GroupRows(); }
 };
 
+/// Where one column's bounds and codes are in a packed matrix.
 template <typename T>
 struct PackedColumn
 {
@@ -61,7 +62,7 @@ struct PackedColumn
     }
 };
 
-/// Equal steps between a column's bounds. A code stands for the middle of its step.
+/// Divides the range between a column's bounds into equal steps. A code stands for the middle of its step.
 template <typename T>
 struct QuantizationScale
 {
@@ -73,7 +74,7 @@ struct QuantizationScale
 
     QuantizationScale(const T* bounds, size_t bits) : lower(bounds[0]), upper(bounds[1]), top((size_t{1} << bits) - 1)
     {
-        const auto steps = static_cast<T>(bits == 1 ? 2 : top); // An odd number, so that one is centred on zero.
+        const auto steps = static_cast<T>(bits == 1 ? 2 : top); // Odd, so that one step is centred on zero.
         if (upper - lower < static_cast<T>(1e-36))
             return;
         stepsPerUnit = steps / (upper - lower);
@@ -91,8 +92,8 @@ struct QuantizationScale
     T ValueOf(size_t code) const { return (static_cast<T>(static_cast<unsigned>(code)) + T(0.5)) * step + lower; }
 };
 
-/// Finds the bounds for values plus residues. This caller takes every `lanes`-th row from `lane` on, and `total` adds
-/// up a number over the lanes.
+/// Computes a column's bounds from values + residues. `lanes` threads may share the work: each takes every `lanes`-th
+/// row, starting at `lane`, and `total` sums a number over all of them.
 template <typename T, typename Total>
 void FindBounds(const PackedLayout& layout, const T* values, const T* residues, size_t lane, size_t lanes,
                 const Total& total, T* bounds)
@@ -118,7 +119,7 @@ void FindBounds(const PackedLayout& layout, const T* values, const T* residues, 
     for (size_t row = lane; row < layout.rows; row += lanes)
     {
         const T value = values[row] + residues[row];
-        const auto isLow = static_cast<T>(value < middle); // As a factor, because a branch is mispredicted.
+        const auto isLow = static_cast<T>(value < middle); // A factor, since a branch would be mispredicted.
         lowSum += isLow * value;
         highSum += (1 - isLow) * value;
         ownLows += value < middle;
@@ -128,7 +129,8 @@ void FindBounds(const PackedLayout& layout, const T* values, const T* residues, 
     const T lows = total(static_cast<T>(ownLows));
     const T highs = rows - lows;
 
-    // The two codes stand for the means of their sides, or else for the mean deviation on either side of the mean.
+    // With splitsAtZero, each of the two codes stands for the mean of the values on its side. Otherwise the codes stand
+    // for the column's mean plus or minus its mean absolute deviation.
     T radius = 2 * (((lows * middle - lowSum) + (highSum - highs * middle)) / rows);
     if (layout.splitsAtZero)
     {
@@ -140,7 +142,8 @@ void FindBounds(const PackedLayout& layout, const T* values, const T* residues, 
     bounds[1] = middle + radius;
 }
 
-/// Packs values plus residues for some groups of a column that has its bounds, and leaves what is lost in the residues.
+/// Quantizes values + residues for the groups [first, end) of a column whose bounds are set. The rounding error is
+/// stored in the residues, to be added to the next gradient (error feedback).
 template <typename T>
 void PackGroups(const PackedLayout layout, const T* values, T* residues, const PackedColumn<T> column, size_t first,
                 size_t end)
@@ -173,14 +176,15 @@ void PackGroups(const PackedLayout layout, const T* values, T* residues, const P
     }
 }
 
-/// Which packed matrices make up a sum. They are added in order, except that `first` comes first.
+/// Describes a sum of `count` packed matrices. Term number `first` comes first, and the others follow in order.
 struct PackedTerms
 {
     size_t count;
     size_t first;
-    size_t hasFirst; ///< Whether the destination already holds that term, unrounded.
+    size_t hasFirst; ///< Whether the destination already holds term `first`, unquantized.
 };
 
+/// Decodes the rows [first, end) of a column, and either stores them in `values` or adds them to it.
 template <typename T>
 void UnpackRows(const PackedLayout layout, const PackedColumn<T> column, bool adds, T* values, size_t first, size_t end)
 {
@@ -201,7 +205,8 @@ void UnpackRows(const PackedLayout layout, const PackedColumn<T> column, bool ad
     });
 }
 
-/// Calls `visit(column, adds)` for that column of each term, in the order of the sum.
+/// Calls `visit(column, adds)` for this column of each term, in the order of the sum. `adds` is false for a term that
+/// must overwrite the destination.
 template <typename T, typename Visit>
 void ForEachPackedTerm(const PackedLayout& layout, const PackedTerms& terms, void* packed, size_t column,
                        const Visit& visit)
@@ -216,7 +221,7 @@ void ForEachPackedTerm(const PackedLayout& layout, const PackedTerms& terms, voi
             visit(columnOf(term), true);
 }
 
-/// Writes some rows of one column of the sum into `matrix`.
+/// Writes the rows [first, end) of one column of the sum into `matrix`.
 template <typename T>
 void SumPackedRows(const PackedLayout& layout, const PackedTerms& terms, void* packed, size_t column, T* matrix,
                    size_t first, size_t end)

@@ -74,7 +74,7 @@ void Execution::Run(size_t begin, size_t end)
         PrepareKernels();
     m_isProfiled = MayBeProfiling && PrepareProfile(m_plan, m_backend.Device(), m_stepNames);
 
-    // A GPU's graph cannot hold a call, so each stretch between calls is replayed separately.
+    // A CUDA graph cannot contain a call to the host, so each run of steps between such calls is replayed separately.
     for (size_t i = begin; i < end;)
     {
         const compiler::Scan* scan = m_time ? nullptr : m_scans[i];
@@ -156,7 +156,8 @@ void Execution::ForEachTime(const compiler::Scan& scan, void (Execution::*run)(s
     look(std::nullopt);
 }
 
-// A condition may select no step at all. What is computed from none is zero.
+// A layout can be empty, for example when a condition selects no time step. If the step has an empty operand, this
+// zeroes its outputs and returns true, so that no kernel sees an empty tensor.
 bool Execution::FinishIfEmpty(const compiler::Step& step)
 {
     const auto& [operation, inputs, outputs] = step.instruction;

@@ -1,4 +1,5 @@
-// One use of a plan at a time: its kernels, its arena and the addresses that are bound to it.
+// Runs a plan. An Execution owns the plan's kernels, its arena and the addresses that are bound to it, and serves one
+// caller at a time.
 #pragma once
 
 #include "Backends/Backend.h"
@@ -11,35 +12,37 @@ namespace lockstep
 /// The back end that computes on `device`.
 const Backend& BackendFor(const DeviceDescriptor& device);
 
-/// Answers the calls out of a plan.
+/// Handles the steps of a plan that call out to the host (ir::External).
 class Callee
 {
 public:
-    /// In a scan there is a `time`, and the call has the rows of that step.
+    /// Inside a scan, `time` is the current time step, and `call` covers only that step's rows.
     virtual void Call(const ir::External& external, const KernelCall& call, std::optional<size_t> time) = 0;
 
 protected:
     ~Callee() = default;
 };
 
-/// Once it has seen its largest minibatch, it allocates nothing.
+/// Once an execution has seen its largest minibatch, it allocates no more memory.
 class Execution
 {
 public:
-    /// The plan, the layouts and the callee must outlive it.
+    /// The plan, the layouts and the callee must outlive this object.
     Execution(const compiler::Plan& plan, const Backend& backend, std::span<const SequenceLayout> layouts,
               Callee* callee = nullptr);
 
-    /// Makes room for the values of a layout that has changed, and loses the old ones. A callee may do this in mid-run.
+    /// Call this after a layout has changed. It reallocates the layout's slots, and their old values are lost. A callee
+    /// may call it while the plan runs.
     void NoteLayout(size_t layout);
 
     void BindInput(size_t slot, const void* memory) { m_addresses[slot] = const_cast<void*>(memory); }
     void BindGradient(size_t index, void* memory) { m_addresses[m_plan.GradientBuffer(index)] = memory; }
 
-    /// Runs the steps from `begin` up to `end` or, on a GPU, queues them. Neither may lie inside a scan.
+    /// Runs the steps [begin, end) or, on a GPU, queues them. Neither end of the range may lie inside a scan.
     void Run(size_t begin, size_t end);
 
-    /// The addresses of a step, for a caller that runs it in place of Run. They last until the next call.
+    /// Returns the addresses of a step's operands, for a caller that runs the step itself. They are valid until the
+    /// next call.
     KernelCall CallOf(const compiler::Step& step);
 
     const void* Output(size_t index) const { return m_addresses[m_plan.outputs[index]]; }
@@ -59,7 +62,7 @@ private:
     std::vector<const compiler::Scan*> m_scans;     // For each step, the scan that begins there.
     std::vector<size_t> m_rows;
     bool m_hasEmptyLayout = false;
-    std::optional<size_t> m_time; // While a scan runs, its step, which begins at m_firstRow.
+    std::optional<size_t> m_time; // While a scan runs, the current time step, whose rows begin at m_firstRow.
     size_t m_firstRow = 0;
     size_t m_iteration = 0;
     std::vector<void*> m_addresses;
@@ -69,7 +72,7 @@ private:
     std::optional<gpu::Replayer> m_replayer;
     gpu::Replayer::Key m_key;
     const Backend& m_backend;
-    CNTK::MixedPrecision m_precision{}; // The one that the kernels were prepared for.
+    CNTK::MixedPrecision m_precision{}; // The precision that the kernels were prepared for.
     bool m_isProfiled = false;
     std::vector<std::string> m_stepNames; // For the profile.
 };

@@ -1,4 +1,4 @@
-// Taking a sparse view apart into the inputs that ir::Nonzeros describes.
+// Converts a sparse view into the inputs that ir::Nonzeros describes.
 #pragma once
 
 #include "IR/Type.h"
@@ -13,11 +13,12 @@ enum class NonzeroPart : uint8_t
     Owners,
 };
 
-/// Whether no column has more than one element.
+/// Whether every column has at most one nonzero.
 bool HasOneToAColumn(const NDArrayView& sparse);
 
-/// Writes one part to the host, for samples of `sampleSize` elements. With `byColumn` there is an entry for each column
-/// of each row. Without, there is one for each element that the view stores, and those of its padding are none.
+/// Writes one part to the host memory `packed`, for samples of `sampleSize` elements. With `byColumn`, there is one
+/// entry for each column of each row. Otherwise there is one for each element that the view stores, and elements in the
+/// view's padding get the place -1.
 void PackNonzeros(const NDArrayView& sparse, const SequenceLayout& layout, size_t sampleSize, bool byColumn,
                   NonzeroPart part, DataType element, void* packed);
 } // namespace lockstep

@@ -8,7 +8,8 @@ namespace lockstep
 {
 namespace
 {
-// Calls `use` with a list on the GPU of each row's sample, or with null if they are in the same order.
+// Calls `use` with a list, in GPU memory, of the padded sample that each row corresponds to. The list is null if rows
+// and samples are in the same order.
 void WithSampleList(const SequenceLayout& layout, const DeviceDescriptor& device, const auto& use)
 {
     if (layout.IsSameAsPadded())

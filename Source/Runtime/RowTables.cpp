@@ -35,7 +35,7 @@ ptrdiff_t EdgeRow(const SequenceLayout& source, size_t sequence, ptrdiff_t step,
     return RowIfAny(source, sequence, wanted < 0 ? available + wanted : wanted - length);
 }
 
-// A negative `step` of a segment lies in the state that the previous minibatch left.
+// A segment is a piece of a truncated sequence. A negative `step` refers to the state that the previous minibatch left.
 ptrdiff_t CarriedRow(const SequenceLayout& state, const SequenceLayout& segments, size_t sequence, ptrdiff_t step)
 {
     const size_t previous = segments.Predecessor(sequence);

@@ -1,4 +1,4 @@
-// Working out the tables through which a plan knows the lengths of its sequences.
+// Computes the row tables, through which a plan learns the lengths of its sequences.
 #pragma once
 
 #include "IR/RowTable.h"
@@ -6,7 +6,7 @@
 
 namespace lockstep
 {
-/// Gives `values` one for each row of `layouts[layout]`. Throws if the layouts do not fit each other.
+/// Fills `values` with one number for each row of `layouts[layout]`. Throws if the layouts are incompatible.
 void FillRowTable(const ir::RowTable& table, size_t layout, std::span<const SequenceLayout> layouts,
                   std::vector<double>& values);
 } // namespace lockstep

@@ -1,4 +1,4 @@
-// The steps of a plan, as a profile shows them.
+// Names the steps of a plan for the profile.
 #pragma once
 
 #include "Backends/Backend.h"
@@ -6,9 +6,10 @@
 
 namespace lockstep
 {
-/// Such as "MatMul *x1x784, 784x200 -> *x1x200", where * stands for the rows.
+/// Returns a name such as "MatMul *x1x784, 784x200 -> *x1x200", where * stands for the rows.
 std::string NameOfStep(const ir::Instruction& instruction);
 
-/// Whether the worker is being profiled. If so, names the steps once, and makes spans wait for the device.
+/// Returns whether this worker is being profiled. If so, it fills in any missing `names`, and makes spans wait for a
+/// GPU.
 bool PrepareProfile(const compiler::Plan& plan, const DeviceDescriptor& device, std::vector<std::string>& names);
 } // namespace lockstep

@@ -33,7 +33,7 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Alignment& alignment, const ir::Ins
                            ctc->delay, -HUGE_VAL)
                     .Run(call.Output<T>());
         };
-        // In turns, because the sequences are sorted by length.
+        // The tasks take sequences round-robin, which balances the load because the sequences are sorted by length.
         ParallelFor(tasks, tasks, 1, [&](size_t task, Range /*range*/) {
             for (size_t sequence = task; sequence < lengths.size(); sequence += tasks)
                 align(task, sequence);

@@ -11,7 +11,8 @@ using CNTK::MixedPrecision;
 
 namespace
 {
-// A product of two bfloat16 is exact in float, so the usual kernel need only be given rounded operands.
+// The product of two bfloat16 numbers is exact in float, so running the float kernel on rounded operands emulates
+// bfloat16 hardware.
 class EmulatedBf16Kernel final : public Kernel
 {
 public:

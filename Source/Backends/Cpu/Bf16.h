@@ -6,9 +6,10 @@
 
 namespace lockstep::cpu
 {
-/// Whether this processor has a way to compute so.
+/// Whether this processor can compute in the given precision.
 bool Supports(CNTK::MixedPrecision precision);
 
-/// Null if the instruction is to be computed as usual. It warns once if the processor is why.
+/// Returns null if the instruction should be computed without mixed precision. If that is because the processor lacks
+/// support, it logs a warning once.
 std::unique_ptr<Kernel> MakeBf16Kernel(const ir::Instruction& instruction);
 } // namespace lockstep::cpu

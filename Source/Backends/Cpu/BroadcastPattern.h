@@ -1,4 +1,5 @@
-// How the elements of a small tensor repeat over a larger one that it broadcasts to.
+// Describes how the elements of a small tensor repeat when it is broadcast to a larger one, called the space. The space
+// is divided into runs. A run is either consecutive elements of the small tensor or one element repeated.
 #pragma once
 
 #include "Base/Arithmetic.h"
@@ -21,20 +22,21 @@ public:
 
         for (size_t axis = 0; axis + 1 < m_axes.size(); ++axis)
             m_block *= m_axes[axis].extent;
-        m_axes.back().extent = SIZE_MAX; // The row count is not known, and nothing depends on it.
+        m_axes.back().extent = SIZE_MAX; // The row count is unknown here, and nothing depends on it.
     }
 
     /// Whether a run is one element repeated, rather than consecutive elements.
     bool RunsRepeat() const { return m_axes.front().stride == 0; }
 
-    /// Whether it does not repeat at all, or is a single element.
+    /// Whether the whole space is one run: either nothing is broadcast, or the small tensor has a single element.
     bool IsOneRun() const { return m_axes.size() == 1; }
 
-    /// The space is a series of blocks. They all see the same elements, or else no two share any.
+    /// The space is a series of blocks of Block() elements. If BlocksRepeat(), all blocks map to the same elements of
+    /// the small tensor. Otherwise no two blocks have an element in common.
     size_t Block() const { return m_block; }
     bool BlocksRepeat() const { return m_axes.back().stride == 0; }
 
-    /// Whether the space is the whole small tensor over and over, as with the channels of a channels-last image.
+    /// Whether the space is the whole small tensor repeated, as with per-channel values and a channels-last image.
     bool Cycles() const { return m_axes.size() == 2 && !RunsRepeat(); }
 
     /// The index in the small tensor for `index` in the space.
@@ -46,13 +48,13 @@ public:
         return source + index * m_axes.back().stride;
     }
 
-    /// The length of the run that goes on from `index`.
+    /// The number of elements from `index` to the end of its run.
     size_t RunLength(size_t index) const { return m_axes.front().extent - index % m_axes.front().extent; }
 
     /// Calls `visit(offset in the range, index in the small tensor, length)` for each run.
     void ForEachRun(Range range, const auto& visit) const
     {
-        // Divisions cost more than a short run does, so only the step to another block of runs takes them.
+        // A division costs more than a short run does, so the loop divides only when it moves to another block of runs.
         size_t length = RunLength(range.begin);
         size_t source = Source(range.begin);
         size_t runsLeft = m_axes.size() == 1 ? 0 : m_axes[1].extent - range.begin / m_axes[0].extent % m_axes[1].extent;
@@ -85,7 +87,7 @@ private:
             m_axes.push_back({extent, stride});
     }
 
-    std::vector<Axis> m_axes; // Fastest first. Repeated and consecutive ones alternate.
+    std::vector<Axis> m_axes; // The fastest axis is first. Broadcast and non-broadcast axes alternate.
     size_t m_block = 1;
 };
 } // namespace lockstep::cpu

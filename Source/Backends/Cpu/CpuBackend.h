@@ -1,4 +1,5 @@
-// The tuned CPU path: OpenBLAS and oneDNN for products and convolutions, and Highway for the rest.
+// The optimized CPU back end. It uses vectorized loops of its own, and oneDNN and OpenBLAS for some products and
+// convolutions.
 #pragma once
 
 #include "Backends/Backend.h"

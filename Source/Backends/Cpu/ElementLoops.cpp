@@ -19,8 +19,8 @@ namespace
 {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// The vocabulary of LOCKSTEP_ELEMENT_OPS. Highway's functions hold for a limited range, which these extend to all.
-// NOLINTBEGIN(readability-identifier-naming)
+// The functions that the formulas of LOCKSTEP_ELEMENT_OPS may use. Highway's versions are valid only for a limited
+// range of arguments, and these wrappers extend them to all numbers.
 template <typename T>
 struct Formulas
 {
@@ -51,7 +51,7 @@ struct Formulas
         return Choose(hn::And(x > Number(0), x < Number(HUGE_VAL)), hn::Log(Tag(), x), ofOthers);
     }
 
-    // The formulas only need it from 0 to 1.
+    // The formulas call this only with arguments from 0 to 1.
     static HWY_INLINE V log1p(V x) { return KeepNaN(x, hn::Log1p(Tag(), x)); }
 
     static HWY_NOINLINE V EachLane(T (*function)(T, T), V x, V y)
@@ -64,7 +64,7 @@ struct Formulas
         return hn::LoadU(Tag(), xs.data());
     }
 
-    // The C library computes what networks rarely use.
+    // Functions that networks rarely use are computed by the C library, one lane at a time.
 #define LOCKSTEP_UNARY(name)                                                                                           \
     static HWY_INLINE V name(V x)                                                                                      \
     {                                                                                                                  \
@@ -111,7 +111,7 @@ struct Formulas
 };
 // NOLINTEND(readability-identifier-naming)
 
-// The tail goes through the same vector code, so that an element's result does not depend on its place.
+// The last, partial vector goes through the same code as the rest, so that a result does not depend on its position.
 template <typename T>
 HWY_NOINLINE void MapTail(ElementLoop<T> map, std::span<const T* const> operands, T* result, size_t count)
 {

@@ -22,7 +22,7 @@ public:
         for (size_t i = 0; i < instruction.inputs.size(); ++i)
             m_inputs.emplace_back(fused.PartRead(i, instruction.inputs[i]), fused.space);
 
-        // Tiles end where long strips do, and can then be read and written in place.
+        // Tiles are cut at the ends of long strips, so that those strips can be read and written in place.
         const auto consider = [&](const ir::Strip& strip) {
             constexpr size_t shortest = 64;
             m_line = m_line == 0 && strip.count >= shortest ? strip.count : m_line;
@@ -45,7 +45,7 @@ public:
         const size_t count = m_fused.space.Size(call.rows);
         const size_t tasks = TaskCount(count);
 
-        // Sums are kept in double. Tasks that would meet in the same sums get a copy each.
+        // Reductions accumulate in double. If several tasks would add to the same totals, each task gets its own copy.
         const size_t totalCount = m_fused.reduction ? m_lastOutput.Size(call.rows) : 0;
         const size_t spreadCount = m_fused.reduction && SpreadsTotals() ? totalCount + Tile : totalCount;
         const size_t totalStride = RoundUp(spreadCount, Storage::Alignment / sizeof(double));
@@ -78,11 +78,12 @@ private:
 
     struct Op
     {
-        const ir::Fused::Result* result = nullptr; // If it writes straight to an output.
-        std::optional<size_t> fetches;             // A value that comes from memory, or goes there.
+        const ir::Fused::Result* result = nullptr; // Set if the op writes directly to an output.
+        std::optional<size_t> fetches;             // The value whose memory the op prefetches.
     };
 
-    // An op streams only its own operands, so the others would stand still. Instead each op fetches one stream ahead.
+    // While one op runs, the memory of the other inputs and outputs would not be loaded at all. So their prefetching is
+    // spread over the ops, with at most one input or output for each op.
     void ShareOutFetching()
     {
         std::vector<size_t> streams;
@@ -96,10 +97,11 @@ private:
             m_ops[i * m_ops.size() / std::min(streams.size(), m_ops.size())].fetches = streams[i];
     }
 
-    size_t RegisterCount() const { return ValueCount() + m_inputs.size(); } // An input takes two.
+    size_t RegisterCount() const { return ValueCount() + m_inputs.size(); } // Each input needs two tiles.
     size_t ValueCount() const { return m_firstOp + m_fused.ops.size(); }
 
-    // Short runs are slow to fold one by one, so a whole tile goes into as many totals, which are folded at the end.
+    // Short runs are slow to reduce one at a time. Instead a whole tile is folded into a tile's worth of totals, and
+    // those are combined at the end.
     bool SpreadsTotals() const { return m_reduced.Cycles() && m_reduced.Block() < Tile; }
 
     void RunTask(const KernelCall& call, Range range, std::byte* memory, double* totals) const

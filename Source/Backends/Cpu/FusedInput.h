@@ -1,4 +1,5 @@
-// Finding a tile of a fused program's input: in place wherever it is one piece of memory, and else in a buffer.
+// Provides one tile of an input to a fused program. The tile is read in place if it is contiguous in memory, and is
+// otherwise gathered into a buffer.
 #pragma once
 
 #include "Backends/Cpu/BroadcastPattern.h"
@@ -6,7 +7,7 @@
 
 namespace lockstep::cpu
 {
-/// The tiles of a range. None crosses a multiple of `line`, unless that is 0.
+/// Steps through a range in tiles. No tile crosses a multiple of `line`, unless `line` is 0.
 class TileCursor : public Range
 {
 public:
@@ -28,9 +29,10 @@ public:
         end += std::min({m_largest, m_line - m_column, m_last - begin});
     }
 
+    /// Whether every tile is contiguous in the strip's tensor.
     bool IsWithin(const ir::Strip& strip) const { return strip.IsWhole() || strip.count == m_line; }
 
-    /// For a strip that it is within.
+    /// The index of this tile in the strip's tensor. IsWithin(strip) must be true.
     size_t PlaceIn(const ir::Strip& strip) const
     {
         return strip.IsWhole() ? begin : m_lines * strip.stride + strip.first + m_column;
@@ -44,7 +46,8 @@ private:
     size_t m_column;
 };
 
-/// Calls `visit(offset, place in the tensor, length)` for the pieces of `count` elements of a strip, from `first` on.
+/// Calls `visit(offset, index in the tensor, length)` for each contiguous piece of the strip's elements [first, first +
+/// count).
 void ForEachPiece(const ir::Strip& strip, size_t first, size_t count, const auto& visit)
 {
     size_t place = strip.Place(first);
@@ -63,11 +66,11 @@ class FusedInput
 public:
     static constexpr size_t Tile = 2048 / sizeof(T);
 
-    /// Where a value of the current tile is.
+    /// Where the current tile of a value is.
     struct Slot
     {
         const T* values;
-        size_t phase; ///< For an input that cycles, where the next tile begins.
+        size_t phase; ///< For a repeating input, the position in its cycle at which the next tile begins.
     };
 
     FusedInput(const ir::Fused::Slice& part, const ir::Type& space)
@@ -77,9 +80,11 @@ public:
     {
     }
 
+    /// Whether the input is read from front to back, without broadcasting.
     bool Streams() const { return m_pattern.IsOneRun() && !m_pattern.RunsRepeat(); }
 
-    /// The buffer has room for two tiles. A short cycle is written out there once, so that it serves every phase.
+    /// Prepares to load the tiles of `range`. `buffer` must have room for two tiles. A short repeating input is written
+    /// out there once, at enough length to serve a tile that begins anywhere in its cycle.
     Slot Start(const T* input, Range range, T* buffer) const
     {
         if (m_cycle == 0)
@@ -106,7 +111,7 @@ private:
     {
         const size_t phase = slot.phase;
         const size_t next = phase + tile.Size();
-        if (m_cycle <= Tile) // A narrow division is several times faster.
+        if (m_cycle <= Tile) // A 32-bit division is several times faster.
             slot.phase = static_cast<uint32_t>(next) % static_cast<uint32_t>(m_cycle);
         else
             slot.phase = next < m_cycle ? next : next - m_cycle;
@@ -133,6 +138,6 @@ private:
 
     BroadcastPattern m_pattern;
     ir::Strip m_strip;
-    size_t m_cycle; // If the input comes whole over and over, its size.
+    size_t m_cycle; // The size of the input if it is repeated as a whole, and otherwise 0.
 };
 } // namespace lockstep::cpu

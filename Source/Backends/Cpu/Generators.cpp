@@ -1,4 +1,4 @@
-// Kernels that make up their result.
+// Kernels that generate their result: Iota and Random.
 #include "Backends/Cpu/Kernels.h"
 #include "Backends/Cpu/Parallel.h"
 #include "Kernels/Philox.h"
@@ -8,7 +8,7 @@ namespace lockstep::cpu
 std::unique_ptr<Kernel> MakeKernel(const ir::Iota& /*iota*/, const ir::Instruction& instruction)
 {
     return KernelFrom(instruction, [&instruction]<typename T>(const KernelCall& call) {
-        // Counting in floats would stop at 2^24.
+        // The counter is a double, because a float would stop increasing at 2^24.
         std::iota(call.Output<T>(), call.Output<T>() + instruction.outputs[0].Size(call.rows), 0.0);
     });
 }

@@ -46,7 +46,7 @@ public:
 
     size_t MergeRows(const RowList& listed, size_t tableRows, const RowList& merged, Workspace& scratch) const override
     {
-        using Pick = std::array<size_t, 2>; // The index, and the place in the list.
+        using Pick = std::array<size_t, 2>; // A row's index in the table, and its position in the list.
         auto* const picks = scratch.Reserve<Pick>(2 * std::bit_ceil(listed.count + 1));
         size_t count = 0;
         for (size_t place = 0; place < listed.count; ++place)
@@ -104,7 +104,7 @@ private:
 
     static void InParallel(DataType element, size_t count, const auto& body)
     {
-        // These passes are so light that only a large one repays waking the other threads.
+        // These passes do so little for each element that only a large one is worth waking the other threads.
         const size_t tasks = cpu::TaskCount(count / 4);
         WithElementType(element, [&]<typename T> {
             cpu::ParallelFor(tasks, count, Storage::Alignment,

@@ -1,4 +1,4 @@
-// Kernels that pick elements by their place.
+// Kernels that pick elements by index.
 #include "Backends/Cpu/Kernels.h"
 #include "Backends/Cpu/Parallel.h"
 
@@ -11,7 +11,7 @@ namespace
 {
 constexpr size_t NoEntry = SIZE_MAX;
 
-// Finds the entry that a pick names, counting through all lists and rows of the table.
+// Maps a pick to the entry that it names. Entries are numbered consecutively through all lists and rows of the table.
 class Entries
 {
 public:
@@ -79,7 +79,7 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Gather& /*gather*/, const ir::Instr
     });
 }
 
-// Each task owns a range of the table and looks at every pick, so the order of a sum is the same on any thread count.
+// Each task owns a range of the table and looks at every pick, so the order of a sum does not depend on the threads.
 std::unique_ptr<Kernel> MakeKernel(const ir::ScatterAdd& /*scatter*/, const ir::Instruction& instruction)
 {
     return KernelFrom(instruction, [&instruction]<typename T>(const KernelCall& call) {

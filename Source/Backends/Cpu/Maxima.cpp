@@ -1,4 +1,4 @@
-// Kernels that move values to and from the places of maxima: unpooling, and pooling over regions.
+// Kernels that move values to and from the positions of maxima: unpooling, and pooling over regions of interest.
 #include "Backends/Cpu/Kernels.h"
 #include "Backends/Cpu/Parallel.h"
 
@@ -9,10 +9,10 @@ namespace lockstep::cpu
 {
 namespace
 {
-// Tasks take ranges of channels, so that no two write to one place and the order of sums is fixed.
+// Each task takes a range of channels, so that no two tasks write to the same element and the order of sums is fixed.
 constexpr size_t ChannelsInALine = 16;
 
-// Finds the first largest element of each channel of a range. Tasks share the memory, but not their ranges.
+// Finds the first maximum of each channel in a range. All tasks use the same memory, each for different channels.
 template <typename T>
 class Maxima
 {
@@ -37,7 +37,7 @@ public:
         m_isEmpty = false;
     }
 
-    /// Calls `visit(index in the image, index in the output)` for each maximum, and starts afresh.
+    /// Calls `visit(index in the image, index in the output)` for each maximum, and resets for the next window.
     void Finish(size_t output, const auto& visit)
     {
         for (size_t channel = m_range.begin; channel < m_range.end && !m_isEmpty; ++channel)
@@ -53,7 +53,7 @@ private:
     bool m_isEmpty = true;
 };
 
-// The pixels of a bin along one axis. The bins' borders are rounded in the element type, as CNTK's are.
+// The pixels of a bin along one axis. As in CNTK, the bins' borders are computed in the element type.
 template <typename T>
 Range PixelsOfBin(const ir::RegionPool& pool, const T* region, size_t axis, size_t bin, size_t extent)
 {
@@ -69,7 +69,7 @@ Range PixelsOfBin(const ir::RegionPool& pool, const T* region, size_t axis, size
     return {within(std::floor(static_cast<T>(bin) * size)), within(std::ceil(static_cast<T>(bin + 1) * size))};
 }
 
-// Calls `visit(pixel)`, counting the pixels of all rows, for one of the bins of all rows.
+// Calls `visit(pixel)` for each pixel of a bin. Both bins and pixels are numbered consecutively through all rows.
 template <typename T>
 void ForEachPixelOfBin(const ir::RegionPool& pool, const ir::Instruction& instruction, const T* regions, size_t bin,
                        const auto& visit)
@@ -95,7 +95,8 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Unpool& unpool, const ir::Instructi
         const size_t maximaBytes = RoundUp(Maxima<T>::Bytes(channels), Storage::Alignment);
         std::byte* memory = call.workspace->Reserve(maximaBytes + (unpool.isGradient ? size * sizeof(T) : 0));
 
-        // A gradient goes through the windows backwards, and the first to come to a pixel takes all that is there.
+        // In the forward pass the last window to choose a pixel wins. So the gradient visits the windows in reverse,
+        // and the first to reach a pixel takes all of its gradient.
         T* pixels = unpool.isGradient ? reinterpret_cast<T*>(memory + maximaBytes) : call.Output<T>();
         if (unpool.isGradient)
             std::copy_n(call.Input<T>(1), size, pixels);

@@ -1,4 +1,4 @@
-// Dividing work among this rank's threads, which are one OpenMP pool shared with oneDNN.
+// Divides work among this rank's threads, which form one OpenMP pool that oneDNN also uses.
 #pragma once
 
 #include "Base/Arithmetic.h"
@@ -12,8 +12,8 @@
 
 namespace lockstep::cpu
 {
-/// While it lives, this thread treats denormal numbers, which can be a hundred times slower, as zero,
-/// and libraries that it calls use `threads` threads.
+/// While this object exists, the current thread flushes denormal numbers to zero, because they can be a hundred times
+/// slower. Libraries that the thread calls use `threads` threads.
 class ComputeScope
 {
 public:
@@ -52,8 +52,8 @@ inline size_t TaskCount(size_t elements)
     return std::clamp<size_t>(elements / smallestTask, 1, CurrentWorker().Threads());
 }
 
-/// Calls `body(task, range)` for the non-empty ones of `tasks` pieces of [0, count), cut at multiples of `unit`.
-/// `body` must not throw.
+/// Cuts [0, count) into `tasks` pieces at multiples of `unit`, and calls `body(task, range)` in parallel for each piece
+/// that is not empty. `body` must not throw.
 void ParallelFor(size_t tasks, size_t count, size_t unit, const auto& body)
 {
     const auto run = [&](size_t task) {
@@ -63,7 +63,7 @@ void ParallelFor(size_t tasks, size_t count, size_t unit, const auto& body)
     };
     if (tasks == 1)
         return run(0);
-    // Always the whole pool: libgomp ends and restarts threads when the team size changes.
+    // Always use the whole pool, because libgomp stops and restarts threads whenever the team size changes.
     [[maybe_unused]] const auto threads = static_cast<int>(CurrentWorker().Threads());
 #pragma omp parallel for num_threads(threads) schedule(static, 1)
     for (size_t task = 0; task < tasks; ++task)

@@ -17,7 +17,8 @@ void ForEachColumn(const PackedLayout& layout, const auto& body)
     });
 }
 
-// One bit is by far the commonest width, so whole blocks of it take loops that vectorize. They give the same bits.
+// One bit is by far the most common width, so whole blocks of rows get loops that vectorize. Their results are
+// identical to those of the general code.
 constexpr size_t BlockRows = 64;
 
 size_t RowsInBlocks(const PackedLayout& layout)

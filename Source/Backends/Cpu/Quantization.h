@@ -1,3 +1,4 @@
+// Quantizes gradients on the CPU, with the arithmetic of Kernels/Quantization.h.
 #pragma once
 
 #include "Backends/QuantizationCall.h"

@@ -14,7 +14,7 @@ struct SourceAxis
     size_t stride;
 };
 
-// The result's axes, slowest first, with neighbours merged where they are neighbours in the source too.
+// Returns the result's axes, slowest first. Adjacent axes are merged if they are also adjacent in the source.
 std::vector<SourceAxis> SourceAxes(const ir::Dims& source, const std::vector<size_t>& order)
 {
     std::vector<SourceAxis> axes;
@@ -29,7 +29,7 @@ std::vector<SourceAxis> SourceAxes(const ir::Dims& source, const std::vector<siz
     return axes;
 }
 
-// Returns the end of what it wrote.
+// Copies elements in the order of `axes`, and returns the end of what it wrote.
 template <typename T>
 T* Gather(std::span<const SourceAxis> axes, const T* source, T* result)
 {

@@ -28,7 +28,7 @@ std::unique_ptr<Kernel> MakeKernel(const ir::GatherRows& gather, const ir::Instr
     });
 }
 
-// Each task owns a range of the result and looks at every row, so the order of a sum is the same on any thread count.
+// Each task owns a range of the result and looks at every row, so the order of a sum does not depend on the threads.
 std::unique_ptr<Kernel> MakeKernel(const ir::ScatterRows& scatter, const ir::Instruction& instruction)
 {
     return KernelFrom(instruction, [op = scatter.op, &instruction]<typename T>(const KernelCall& call) {

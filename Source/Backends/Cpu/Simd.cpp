@@ -16,7 +16,7 @@ namespace lockstep::cpu::HWY_NAMESPACE
 {
 namespace
 {
-// The compiler vectorizes these loops, for the instruction set of this pass.
+// The compiler vectorizes these loops for the instruction set that is being compiled.
 
 template <typename T>
 void SumIntoOne(const T* values, size_t count, double* totals)
@@ -100,7 +100,8 @@ void Pool(const ir::Pool& pool, size_t channels, const T* image, T* result)
     }
 }
 
-// A maximum that has been found is replaced with NaN, which no later tap equals.
+// Only the first of several equal maxima gets the gradient. So once a maximum is found, it is replaced with NaN, which
+// no later tap can equal.
 template <typename T>
 HWY_INLINE void PassToMaxima(const T* pixel, const T* gradient, size_t channels, T* maxima, T* pixelGradient)
 {

@@ -1,4 +1,4 @@
-// The inner loops, compiled for several instruction sets and chosen at run time.
+// The inner loops of reductions and pooling, compiled for several instruction sets and chosen at run time.
 #pragma once
 
 #include "Backends/Backend.h"
@@ -10,11 +10,12 @@ struct SimdLoops
 {
     using Fold = void (*)(const T* values, size_t count, double* totals);
 
-    /// By ReduceOp. One folds all values into one total, and the other each value into its own.
+    /// Both are indexed by ReduceOp. foldIntoOne reduces all values into totals[0], and foldIntoEach reduces values[i]
+    /// into totals[i].
     std::array<Fold, 3> foldIntoOne;
     std::array<Fold, 3> foldIntoEach;
 
-    /// These take one image. The gradient needs `channels` elements of scratch.
+    /// These process a single image. The gradient needs `channels` elements of scratch memory.
     void (*pool)(const ir::Pool& pool, size_t channels, const T* image, T* result);
     void (*poolGradient)(const ir::Pool& pool, size_t channels, const T* image, const T* resultGradient,
                          T* imageGradient, T* scratch);

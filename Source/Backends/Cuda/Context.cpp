@@ -11,7 +11,7 @@ namespace
 {
 constexpr int OldestArchitecture = 75;
 
-// The kernel's half of the driver, which a container can have without the library.
+// Whether the driver's kernel module is visible. A container can have the device node but lack libcuda.
 bool HasDeviceNode()
 {
     return access("/dev/nvidiactl", F_OK) == 0;
@@ -106,7 +106,8 @@ Context::Context(unsigned id) : m_architecture(ArchitectureOf(id))
         throw std::runtime_error(
             fmt::format("GPU {} is sm_{}, but the oldest that is supported is sm_{}: hide it with CUDA_VISIBLE_DEVICES",
                         id, m_architecture, OldestArchitecture));
-    // The primary context is the one that the runtime API, and so NVIDIA's libraries and the program, use.
+    // Use the primary context, because the runtime API uses it, and therefore NVIDIA's libraries and the program do
+    // too.
     LOCKSTEP_CUDA(cuDevicePrimaryCtxRetain, &m_context, DeviceOf(id));
     Enter();
 
@@ -115,7 +116,7 @@ Context::Context(unsigned id) : m_architecture(ArchitectureOf(id))
     LOCKSTEP_CUDA(cuCtxGetStreamPriorityRange, &lowest, &highest);
     for (size_t stream = 0; stream < StreamCount; ++stream)
     {
-        // The compute stream stays ordered with the default stream, where a program's own kernels run.
+        // The compute stream synchronizes with the default stream, where the user's own kernels run.
         const bool isCompute = stream == static_cast<size_t>(Stream::Compute);
         LOCKSTEP_CUDA(cuStreamCreateWithPriority, &m_streams.at(stream),
                       isCompute ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING, isCompute ? lowest : highest);

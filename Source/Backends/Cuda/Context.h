@@ -25,14 +25,14 @@ public:
     /// Makes the context current on this thread, which every call into CUDA needs.
     void Enter() const { LOCKSTEP_CUDA(cuCtxSetCurrent, m_context); }
 
-    /// Enters the context too.
+    /// Makes the context current, and returns one of its streams.
     CUstream Use(Stream stream) const
     {
         Enter();
         return m_streams.at(static_cast<size_t>(stream));
     }
 
-    /// Such as 90.
+    /// The compute capability as one number, such as 90 for sm_90.
     int Architecture() const { return m_architecture; }
 
 private:

@@ -59,7 +59,8 @@ Cublas::Cublas(const Context& context)
     LOCKSTEP_CUBLAS(cublasSetStream, m_handle, stream);
     LOCKSTEP_CUBLAS(cublasSetMathMode, m_handle, AllowsTf32() ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
 
-    // With a workspace of ours, cuBLAS allocates nothing inside a captured graph. Setting the stream would reset it.
+    // With a workspace of ours, cuBLAS allocates nothing while a graph is being captured. The workspace must be set
+    // after the stream, because setting the stream resets it.
     constexpr size_t workspaceBytes = size_t{32} << 20;
     CUdeviceptr workspace = 0;
     LOCKSTEP_CUDA(cuMemAlloc, &workspace, workspaceBytes);

@@ -1,4 +1,4 @@
-// Products in a GPU's compute stream.
+// Matrix products with cuBLAS, in a GPU's compute stream.
 #pragma once
 
 #include "Backends/Cuda/Context.h"
@@ -8,7 +8,7 @@
 
 namespace lockstep::cuda
 {
-/// Like its context, it lasts until the process ends.
+/// The handle is never destroyed. Like the context, it lasts until the process ends.
 class Cublas
 {
 public:

@@ -69,7 +69,7 @@ public:
 
     std::unique_ptr<GpuGraph> Capture(const std::function<void()>& enqueue) override
     {
-        // Thread-local, so that the calls of NCCL's own threads do not spoil the capture.
+        // The capture mode is thread-local, so that CUDA calls from NCCL's threads do not invalidate the capture.
         LOCKSTEP_CUDA(cuStreamBeginCapture, m_context.Use(Stream::Compute), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
         std::exception_ptr failure;
         try

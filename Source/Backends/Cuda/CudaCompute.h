@@ -1,4 +1,4 @@
-// The compute stream of a real GPU.
+// The implementation of GpuCompute for a real GPU.
 #pragma once
 
 #include "Backends/Cuda/Context.h"

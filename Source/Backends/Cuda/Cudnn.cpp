@@ -52,8 +52,7 @@ public:
         if (std::holds_alternative<ir::Pool>(m_call.operation))
             LOCKSTEP_CUDNN(cudnnPoolingForward, m_handle, d.pooling.get(), alpha, d.image.get(), first, beta,
                            d.output.get(), result);
-        else if (!convolution) // The gradient of an average does not read the forward result, so any tensor of its
-                               // shape will do.
+        else if (!convolution) // An average's gradient ignores the forward result, so `second` stands in for it.
             LOCKSTEP_CUDNN(cudnnPoolingBackward, m_handle, d.pooling.get(), alpha, d.output.get(), second,
                            d.output.get(), second, d.image.get(), first, beta, d.image.get(), result);
         else if (convolution->computes == ConvolutionPart::Output)
@@ -71,8 +70,9 @@ public:
     }
 
 private:
-    // By cuDNN's heuristics, because timing would make reruns differ: the best deterministic algorithm that is modest
-    // with memory, or else the most modest one.
+    // Chooses the best deterministic algorithm whose workspace is modest or, if there is none, the one with the
+    // smallest workspace. The ranking comes from cuDNN's heuristics, because timing the algorithms would make reruns
+    // differ.
     template <typename Estimate>
     void Choose(const auto& estimate, const auto& sizeOf, auto* first, auto* second, auto* result)
     {
@@ -87,7 +87,7 @@ private:
         m_workspaceBytes = SIZE_MAX;
         for (const Estimate& candidate : estimates)
         {
-            // An algorithm is listed once for each kind of math, and those on tensor cores are not what will run.
+            // cuDNN lists an algorithm once for each math type. Tensor-core entries count only with TF32 or bfloat16.
             const bool isPlainMath = candidate.mathType == CUDNN_DEFAULT_MATH || candidate.mathType == CUDNN_FMA_MATH;
             size_t bytes = 0;
             if (m_workspaceBytes > modestBytes && (isPlainMath || AllowsTf32() || m_call.isBFloat16) &&

@@ -1,4 +1,4 @@
-// Convolution and pooling in a GPU's compute stream.
+// Convolution and pooling with cuDNN, in a GPU's compute stream.
 #pragma once
 
 #include "Backends/Cuda/Context.h"
@@ -6,7 +6,7 @@
 
 namespace lockstep::cuda
 {
-/// Like its context, it lasts until the process ends.
+/// The handle is never destroyed. Like the context, it lasts until the process ends.
 class Cudnn
 {
 public:

@@ -18,7 +18,7 @@ std::shared_ptr<Descriptor> Create(cudnnStatus_t (*create)(Descriptor**), cudnnS
     return {descriptor, destroy};
 }
 
-// `leading`, and then one field of every axis.
+// Returns the numbers in `leading`, followed by one field of every axis.
 template <typename Field>
 Ints Dimensions(std::initializer_list<size_t> leading, const ir::Window& window, Field ir::WindowAxis::* field)
 {

@@ -1,4 +1,4 @@
-// A WindowCall as cuDNN's descriptors. Making them needs no GPU.
+// Translates a WindowCall into cuDNN's descriptors. This needs no GPU.
 #pragma once
 
 #include "Backends/Cuda/Library.h"
@@ -14,7 +14,7 @@ namespace lockstep::cuda
 const Library& CudnnLibrary();
 void Check(cudnnStatus_t status, const char* call);
 
-/// Throws unless cuDNN accepts them, and derives the same output size from them.
+/// The constructor throws unless cuDNN accepts the descriptors and derives the expected output size from them.
 struct CudnnDescriptors
 {
     CudnnDescriptors(const WindowCall& call, bool allowTf32);

@@ -19,7 +19,8 @@ public:
 class Library
 {
 public:
-    /// Takes the first of `files` that loads, from the usual places or the toolkit's folder. It is never unloaded.
+    /// Loads the first of `files` that it finds on the usual search path or in the CUDA toolkit's folder, or throws
+    /// MissingLibrary. The library is never unloaded.
     Library(const std::string& title, const std::vector<std::string>& files) : m_title(title)
     {
         std::string causes;
@@ -54,12 +55,13 @@ private:
     void* m_handle = nullptr;
 };
 
-/// The versions of a toolkit library that the installed driver can run, newest first. Without a driver, all.
+/// Returns the file names of the versions of a toolkit library that the installed driver can run, newest first. Without
+/// a driver, it returns all of them.
 std::vector<std::string> ToolkitFiles(const std::string& stem);
 } // namespace lockstep::cuda
 
-// The function `name` of `library`, with the type from its header, looked up once. The headers rename many functions
-// to a versioned symbol, which passing the name through a second macro picks up.
+// Evaluates to the function `name` of `library`, with the type that its header declares. The symbol is looked up only
+// once. NVIDIA's headers define many names as macros for versioned symbols, and the second macro expands those.
 #define LOCKSTEP_SYMBOL(library, name) LOCKSTEP_RENAMED_SYMBOL(library, name)
 #define LOCKSTEP_RENAMED_SYMBOL(library, name)                                                                         \
     [] {                                                                                                               \

@@ -41,7 +41,7 @@ int NewestKnownUpTo(int architecture)
     return std::ranges::max(known);
 }
 
-// Without fused multiply-add an update has the same bits as on any other GPU or on the CPU.
+// Fused multiply-add is disabled, so that an update gives the same bits on every GPU and on the CPU.
 constexpr std::array Options{"--std=c++17", "--device-as-default-execution-space", "--fmad=false"};
 } // namespace
 

@@ -11,7 +11,7 @@ namespace lockstep::gpu
 {
 namespace
 {
-// The first two numbers are the count of sequences and the scratch factor. The last pointer is the scratch.
+// The first two numbers are the number of sequences and the scratch factor. The last pointer is the scratch memory.
 constexpr const char* EachSequence = R"(
 struct Barrier
 {

@@ -1,4 +1,5 @@
-// Every convolution goes to cuDNN. A tensor that is not in a form that it takes is restaged in the workspace.
+// Every convolution runs in cuDNN. A tensor whose form cuDNN does not accept is "restaged": copied into the workspace
+// with padding, cropping or a permutation of its axes.
 #include "Backends/Gpu/Kernels.h"
 #include "Backends/Gpu/WindowCalls.h"
 #include "Backends/GradientKernels.h"
@@ -13,7 +14,8 @@ namespace
 {
 using ir::ConvolutionPart;
 
-// How one tensor of the IR looks to cuDNN: padded or cropped by `shifts` to `extents`, and then permuted by `order`.
+// How a tensor of the IR is presented to cuDNN. It is shifted by `shifts`, padded or cropped to `extents`, and then
+// permuted by `order`.
 struct Staging
 {
     ir::Dims dims;
@@ -63,11 +65,11 @@ Staging ImageStaging(const ir::Dims& pixels, size_t channels, bool isChannelsLas
     return staging;
 }
 
-// The call, and the stagings by ConvolutionPart.
+// Returns the call for cuDNN, and the staging of each tensor, indexed by ConvolutionPart.
 std::pair<WindowCall, std::array<Staging, 3>> Fit(ir::Convolution convolution, DataType element, bool wantsBFloat16)
 {
     convolution.window = WithAtLeast(2, convolution.window);
-    // cuDNN has all three passes in channels-last form only for floats with two axes.
+    // cuDNN supports all three passes in channels-last form only for floats with two spatial axes.
     const bool isChannelsLast = element == DataType::Float && convolution.window.axes.size() == 2;
     const ir::Dims kernel{convolution.maps, convolution.channels / convolution.groups, convolution.window.Taps()};
     std::array stagings{
@@ -83,7 +85,7 @@ std::pair<WindowCall, std::array<Staging, 3>> Fit(ir::Convolution convolution, D
         stagings[0].shifts[i] = -std::exchange(axis.padding, 0);
         stagings[0].extents[i] = axis.input = static_cast<size_t>(axis.Source(axis.output - 1, axis.size - 1)) + 1;
     }
-    // Not for the forms for which cuDNN may have no deterministic algorithm in bfloat16.
+    // Other forms stay in float, because cuDNN may have no deterministic bfloat16 algorithm for them.
     const bool isBFloat16 = wantsBFloat16 && isChannelsLast && convolution.groups == 1 &&
                             convolution.window.ProductOf(&ir::WindowAxis::dilation) == 1;
     return {{element, 1, isChannelsLast, convolution, convolution.channels, isBFloat16}, stagings};
@@ -140,7 +142,7 @@ private:
     {
         const ir::Type* type;
         size_t stagedRow;
-        GpuCompute::Function restage; // Null if cuDNN can use it as it is.
+        GpuCompute::Function restage; // Null if cuDNN can use the tensor as it is.
 
         size_t RowStride() const { return type->HasRows() ? stagedRow : 0; }
         size_t StagedSize(ir::RowCounts rows) const { return type->Rows(rows) * stagedRow; }
@@ -150,7 +152,7 @@ private:
         }
     };
 
-    // cuDNN takes all three tensors in one type, so the result is rounded too.
+    // cuDNN needs all three tensors in the same type, so the result is rounded to bfloat16 too.
     void RunRounded(size_t rows, ir::RowCounts counts, const std::array<void*, 3>& floats, std::byte* workspace)
     {
         const GradientKernels& conversions = GradientKernels::Of(m_target.backend.Device());
@@ -165,7 +167,7 @@ private:
                            floats[2]);
     }
 
-    // The two operands, and then the result.
+    // Returns the two operands, followed by the result.
     static std::array<Tensor, 3> Describe(ConvolutionPart computes, const Target& target,
                                           const std::array<Staging, 3>& stagings)
     {

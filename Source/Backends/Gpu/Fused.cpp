@@ -1,4 +1,4 @@
-// A kernel for each fused program. A reduction adds up in double and in a fixed order, without atomics.
+// Generates a kernel for each fused program. Reductions accumulate in double and in a fixed order, without atomics.
 #include "Backends/Gpu/Kernels.h"
 #include "Base/Arithmetic.h"
 
@@ -33,7 +33,7 @@ std::string PlaceIn(const ir::Strip& strip, const std::string& index)
                        strip.first);
 }
 
-// Computes element i, stores what is not reduced, and returns the last result.
+// Generates a function that computes element i, stores the results that are not reduced, and returns the last result.
 std::string ElementFunction(const ir::Fused& fused, const ir::Instruction& instruction)
 {
     std::string text = "inline T Element(const Arguments& arguments, Index i)\n{\n";
@@ -66,8 +66,8 @@ const char* FoldFunctions(ir::ReduceOp op)
            "? b : a; }\n";
 }
 
-// `lanes` threads share one part of one result, and fold their totals as a tree. Neighbouring threads read
-// neighbouring elements, whether the fastest axis is reduced or kept.
+// Each result's terms are divided into `parts`. For each part, `lanes` threads compute partial totals and combine them
+// in a tree. Adjacent threads read adjacent elements, whether or not the fastest axis is reduced.
 constexpr const char* ReduceMain = R"(
 extern "C" __global__ void Main(const Arguments arguments)
 {
@@ -133,7 +133,7 @@ std::unique_ptr<Kernel> MakeReduction(const ir::Fused& fused, ir::ReduceOp op, c
         target.backend.Compile(EachElement(element, 2, 1, std::string(FoldFunctions(op)) + FoldParts));
 
     return KernelFrom([=, &fused](const KernelCall& call) {
-        // The division depends on the sizes alone, so every GPU adds in the same order.
+        // The work is divided according to the sizes alone, so every model of GPU adds in the same order.
         constexpr size_t warp = 32;
         constexpr size_t enoughBlocks = 256;
         constexpr size_t termsPerThread = 8;

@@ -28,7 +28,7 @@ constexpr const char* ScaledSum = R"(
 inline void Element(const Arguments& a, Index i) { a.At(0)[i] = T(a.Real(1)) * a.At(0)[i] + (a.At(1) ? a.At(1)[i] : T(0)); }
 )";
 
-// The numbers are the row size, and whether there is a list of samples.
+// numbers[1] is the row size, and numbers[2] says whether there is a list of samples.
 constexpr const char* SampleOfRow = R"(
 inline Index SampleOf(const Arguments& a, Index row) { return a.numbers[2] ? a.At<Index>(2)[row] : row; }
 inline Index PaddedIndex(const Arguments& a, Index i) { return SampleOf(a, i / a.numbers[1]) * a.numbers[1] + i % a.numbers[1]; }
@@ -38,7 +38,7 @@ constexpr const char* GatherDense = R"(
 inline void Element(const Arguments& a, Index i) { a.At(1)[i] = static_cast<T>(a.At<From>(0)[PaddedIndex(a, i)]); }
 )";
 
-// A thread for each column, over zeros.
+// Each thread handles one column. The destination must be zeroed first.
 constexpr const char* GatherSparse = R"(
 inline void Element(const Arguments& a, Index i)
 {
@@ -55,7 +55,7 @@ inline void Element(const Arguments& a, Index i) { a.At(0)[PaddedIndex(a, i)] = 
 
 const GpuBackend& GpuBackend::Of(const DeviceDescriptor& device)
 {
-    static auto* const backends = new std::map<unsigned, GpuBackend>; // Like the GPUs, never destroyed.
+    static auto* const backends = new std::map<unsigned, GpuBackend>; // Never destroyed, like the GPUs.
     static std::mutex mutex;
     const std::scoped_lock lock(mutex);
     return backends->try_emplace(device.Id(), device).first->second;

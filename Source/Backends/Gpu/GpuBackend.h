@@ -1,4 +1,5 @@
-// The back end for one GPU: generated kernels, and the driver's libraries for products and windows.
+// The back end for one GPU. It uses cuBLAS for products, cuDNN for convolutions and some poolings, and generated
+// kernels for everything else.
 #pragma once
 
 #include "Backends/Backend.h"
@@ -24,28 +25,28 @@ public:
     void ScaleAndAdd(DataType element, size_t count, double targetScale, void* target,
                      const void* source) const override;
 
-    /// Row r of `packed` becomes sample `samples[r]`, or sample r if that is null, of a dense or sparse view.
+    /// Packs a dense or sparse view: row r of `packed` receives sample `samples[r]`, or sample r if `samples` is null.
     void Gather(const NDArrayView& padded, const size_t* samples, size_t rows, const ir::Type& type,
                 void* packed) const;
 
-    /// The reverse, into a dense view.
+    /// The reverse of Gather. The view must be dense.
     void Scatter(const void* packed, const size_t* samples, size_t rows, const ir::Type& type,
                  NDArrayView& padded) const;
 
     Gpu& GetGpu() const { return m_gpu; }
     GpuCompute& Compute() const { return m_gpu.Driver().Compute(); }
 
-    /// Compiles each source once.
+    /// Compiles a kernel, or returns the cached function if the same source was compiled before.
     GpuCompute::Function Compile(const std::string& source) const;
 
-    /// Launches a kernel from EachElement. The count comes first among its numbers, and `more` follow.
+    /// Launches a kernel whose source came from EachElement. The kernel's numbers are `count`, followed by `more`.
     void ForEach(GpuCompute::Function function, size_t count, std::span<void* const> pointers,
                  std::span<const uint64_t> more = {}) const;
 
 private:
     using Variant = std::tuple<std::string_view, DataType, size_t>;
 
-    /// For the kernels that are launched without having been prepared: builds the source only once.
+    /// Returns a kernel that has no Prepare step. `source` is called only the first time that a variant is needed.
     GpuCompute::Function Lookup(const Variant& variant, const std::function<std::string()>& source) const;
 
     DeviceDescriptor m_device;

@@ -1,4 +1,5 @@
-// What a driver does in its compute stream. Everything that needs no GPU is decided above it, in this folder.
+// The interface to a GPU's compute stream, which the CUDA module implements. Every decision that needs no GPU is made
+// in this folder instead, so that tests can check it with a simulated device.
 #pragma once
 
 #include "IR/Primitives.h"
@@ -11,7 +12,8 @@ namespace lockstep
 {
 constexpr size_t GpuBlockThreads = 256;
 
-/// A kernel is `Main(Arguments)`, whose argument holds the pointers and then the numbers.
+/// The arguments of a launch. Every kernel is `Main(Arguments)`, where Arguments holds the pointers and then the
+/// numbers.
 struct GpuLaunch
 {
     size_t blocks = 1;
@@ -19,7 +21,7 @@ struct GpuLaunch
     std::span<const uint64_t> numbers;
 };
 
-/// The arguments of a column-major, strided, batched gemm with an alpha of 1, in their order.
+/// The arguments of a column-major, strided, batched GEMM with an alpha of 1, in the order of BLAS.
 struct ColumnMajorGemm
 {
     struct Matrix
@@ -40,29 +42,30 @@ struct ColumnMajorGemm
     double beta;
     Matrix c;
     size_t batch;
-    bool hasBFloat16Operands = false; ///< `c` and the sums are floats.
+    bool hasBFloat16Operands = false; ///< A and B are bfloat16, while C and the accumulation are float.
 };
 
-/// A convolution or pooling in the form that cuDNN takes: two or three axes, equal padding on both sides, and fewer
-/// than 2^31 elements in a tensor.
+/// A convolution or pooling in the form that cuDNN accepts: two or three spatial axes, equal padding on both sides, and
+/// fewer than 2^31 elements in each tensor.
 struct WindowCall
 {
     DataType element = DataType::Float;
     size_t rows = 1;
 
-    /// NHWC images and KRSC kernels, or else NCHW and KCRS.
+    /// If true, images are NHWC and kernels are KRSC. Otherwise they are NCHW and KCRS.
     bool isChannelsLast = true;
 
-    /// A gradient is only ever that of an average.
+    /// A PoolGradient here is always that of an average pooling.
     std::variant<ir::Convolution, ir::Pool, ir::PoolGradient> operation;
     size_t channels = 1;
 
-    /// For a convolution of floats: all three tensors are bfloat16, and the sums are floats.
+    /// Only for a convolution of floats: all three tensors are passed as bfloat16, and cuDNN accumulates in float.
     bool isBFloat16 = false;
 
     size_t ElementBytes() const { return isBFloat16 ? sizeof(uint16_t) : DataTypeSize(element); }
 };
 
+/// A WindowCall that is ready to run.
 class WindowPass
 {
 public:
@@ -73,7 +76,7 @@ public:
     virtual void Run(const void* first, const void* second, void* result, void* workspace, bool accumulate) = 0;
 };
 
-/// Recorded work. It may be destroyed while it runs.
+/// Captured work, as a CUDA graph. It may be destroyed while it is running.
 class GpuGraph
 {
 public:
@@ -84,7 +87,7 @@ public:
 class GpuCompute
 {
 public:
-    /// It lasts as long as the driver.
+    /// A compiled kernel, which stays valid for as long as the driver does.
     using Function = void*;
 
     virtual ~GpuCompute() = default;
@@ -94,7 +97,8 @@ public:
     virtual void Multiply(const ColumnMajorGemm& gemm) = 0;
     virtual std::unique_ptr<WindowPass> Prepare(const WindowCall& call) = 0;
 
-    /// Records, instead of running, what `enqueue` puts into the compute stream. It must not allocate, or use events.
+    /// Records the work that `enqueue` puts into the compute stream, without running it. `enqueue` must not allocate
+    /// memory or use events.
     virtual std::unique_ptr<GpuGraph> Capture(const std::function<void()>& enqueue) = 0;
 };
 } // namespace lockstep

@@ -21,7 +21,7 @@ constexpr const char* ExpandElement = R"(
 inline void Element(const Arguments& a, Index i) { a.At(1)[i] = __uint_as_float(unsigned(a.At<unsigned short>(0)[i]) << 16); }
 )";
 
-// Threads that race for a mark write the same number.
+// Threads may race to set a mark, which is harmless because they all write the same number.
 constexpr const char* MarkElement = R"(
 inline void Element(const Arguments& a, Index i)
 {
@@ -41,7 +41,8 @@ inline void Element(const Arguments& a, Index i)
 }
 )";
 
-// The first of the sorted rows that have one index adds them all up, and the others become gaps.
+// The rows are sorted by index. The first row with each index sums all rows with that index, and the others become
+// gaps.
 constexpr const char* AddUpRows = R"(
 inline void Element(const Arguments& a, Index i)
 {
@@ -141,7 +142,7 @@ const GradientKernels& GradientKernels::Of(const DeviceDescriptor& device)
 {
     if (!IsGpu(device))
         return CpuGradientKernels();
-    static auto* const byGpu = new std::map<unsigned, OnGpu>; // Like the GPUs, never destroyed.
+    static auto* const byGpu = new std::map<unsigned, OnGpu>; // Never destroyed, like the GPUs.
     static std::mutex mutex;
     const std::scoped_lock lock(mutex);
     return byGpu->try_emplace(device.Id(), device).first->second;

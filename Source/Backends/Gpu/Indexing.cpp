@@ -1,4 +1,4 @@
-// Kernels that pick elements by their place. Sizes are arguments, so a few kernels serve every shape.
+// Kernels that pick elements by index. Sizes are passed as arguments, so a few kernels serve every shape.
 #include "Backends/Gpu/Sorter.h"
 
 namespace lockstep::gpu
@@ -20,8 +20,9 @@ inline void Element(const Arguments& a, Index i)
 }
 )";
 
-// The entry that a pick names, counting through all lists and rows of the table, or -1. The indices are the second
-// pointer, and the first numbers are the picks in a list, the lists of the table, and the entries in a list.
+// Returns the entry that a pick names, or -1. Entries are numbered consecutively through all lists and rows of the
+// table. Pointer 1 holds the indices. Numbers 1 to 3 are the picks per list, the table's lists and the entries per
+// list.
 const std::string EntryOf = R"(
 inline long long EntryOf(const Arguments& a, Index pick)
 {
@@ -44,7 +45,7 @@ constexpr const char* ListEntries = R"(
 inline void Element(const Arguments& a, Index i) { a.At<Item>(0)[i] = {double(EntryOf(a, i)), i}; }
 )";
 
-// The first of the picks that name an entry adds them all up, so there are no atomics.
+// The picks are sorted by entry. The first pick of each entry sums all of them, so no atomics are needed.
 constexpr const char* AddUpPicks = R"(
 inline void Element(const Arguments& a, Index i)
 {
@@ -91,7 +92,8 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Splice& splice, const Target& targe
             const auto at = [&](void* memory, size_t place) -> void* {
                 return static_cast<std::byte*>(memory) + place * width * DataTypeSize(type.element);
             };
-            // A negative step wraps around, here and in the kernel.
+            // A negative step wraps around as an unsigned number, both here and in the kernel, and so gives the right
+            // offset.
             copy(type.Size(call.rows) / blockSize * count * width,
                  {at(call.inputs[operand], from.first), at(call.outputs[0], to.first)},
                  {width, count, inputs[operand].dims[splice.axis] * width, static_cast<size_t>(from.step) * width,
@@ -119,7 +121,7 @@ std::unique_ptr<Kernel> MakeKernel(const ir::ScatterAdd& /*scatter*/, const Targ
         const size_t picks = indices.Size(call.rows);
         const size_t lists = table.Rows(call.rows) * table.dims[0];
 
-        // Where each list of picks has a list of the table to itself, they need not be sorted together.
+        // If each list of picks has its own list in the table, the lists can be sorted separately.
         const size_t length = table.layout == indices.layout ? indices.dims[1] : picks;
         void* sorted = sorter.Sort(call, picks, length, [&](void* items) {
             list(picks, {items, call.inputs[1]}, {indices.dims[1], lists, table.dims[1]});

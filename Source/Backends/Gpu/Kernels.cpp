@@ -1,4 +1,4 @@
-// The small kernels.
+// Helpers for making kernels, and the simplest kernels: Iota, Convert, Transpose and Random.
 #include "Backends/Gpu/Kernels.h"
 
 #include <fmt/core.h>
@@ -57,8 +57,8 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Transpose& transpose, const Target&
     return KernelOver(type, target, RestageSource(type.element, Permuted(type.dims, transpose.order)));
 }
 
-// Philox4x32-10 as in Kernels/Philox.h, whose library needs headers that NVRTC lacks. The seed is an argument, so that
-// a new seed needs no new kernel.
+// This repeats the Philox4x32-10 of Kernels/Philox.h, because Random123 needs headers that NVRTC lacks. The seed is an
+// argument, so that a new seed needs no new kernel.
 std::unique_ptr<Kernel> MakeKernel(const ir::Random& random, const Target& target)
 {
     const ir::Type& type = target.instruction.outputs[0];

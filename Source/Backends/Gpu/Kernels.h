@@ -1,4 +1,4 @@
-// The GPU kernel for each operation. They run with the GPU's lock held.
+// The GPU kernel for each operation. Kernels are made and run with the GPU's lock held.
 #pragma once
 
 #include "Backends/Gpu/GpuBackend.h"
@@ -6,9 +6,10 @@
 
 namespace lockstep::gpu
 {
-/// Kernels loop over what is beyond this.
+/// The largest grid that is launched. A kernel with more work than this loops over it.
 constexpr size_t MostBlocks = size_t{1} << 16;
 
+/// The instruction to make a kernel for, and the back end that will run it.
 struct Target
 {
     const GpuBackend& backend;
@@ -35,12 +36,14 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Unpool& unpool, const Target& targe
 std::unique_ptr<Kernel> MakeKernel(const ir::RegionPool& pool, const Target& target);
 std::unique_ptr<Kernel> MakeKernel(const ir::RegionPoolGradient& gradient, const Target& target);
 
-/// Whether a product or convolution is to round its operands. It warns once if the GPU cannot.
+/// Whether a product or a convolution should round its operands to bfloat16. It warns once if the GPU is too old for
+/// that.
 bool UsesBFloat16(const Target& target);
 
 std::unique_ptr<Kernel> KernelFrom(std::function<void(const KernelCall&)> run);
 
-/// Runs an EachElement kernel over `space`. Its pointers are the instruction's inputs and then its outputs.
+/// Returns a kernel that runs `source`, from EachElement, on each element of `space`. The kernel's pointers are the
+/// instruction's inputs, followed by its outputs.
 std::unique_ptr<Kernel> KernelOver(const ir::Type& space, const Target& target, const std::string& source);
 
 std::vector<void*> InputsAndOutputs(const KernelCall& call);

@@ -1,4 +1,4 @@
-// An EachElement kernel, and the back end that launches it.
+// A compiled EachElement kernel that can be launched like a function.
 #pragma once
 
 #include "Backends/Gpu/Kernels.h"

@@ -1,5 +1,5 @@
-// Pooling goes to cuDNN where its geometry fits. The gradient of a maximum never does, because cuDNN does not say
-// which of several equal elements gets it.
+// Pooling runs in cuDNN if cuDNN accepts its geometry. The gradient of max pooling never does, because cuDNN does not
+// specify which of several equal maxima gets the gradient.
 #include "Backends/Gpu/Kernels.h"
 #include "Backends/Gpu/WindowCalls.h"
 
@@ -51,7 +51,7 @@ inline void Element(const Arguments& arguments, Index i)
 }
 )";
 
-// Each pixel collects from the windows that cover it, so that no two threads write to one place.
+// Each pixel sums the gradients of the windows that cover it, so that no two threads write to the same element.
 constexpr const char* Backward = R"(
 inline void Element(const Arguments& arguments, Index i)
 {

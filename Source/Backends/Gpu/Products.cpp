@@ -26,7 +26,8 @@ public:
             operands = {m_rounded->Round(call, 0, room), m_rounded->Round(call, 1, room + m_rounded->Bytes(call, 0))};
         }
 
-        // Read as column-major, a row-major matrix is its transpose, so the operands swap places.
+        // cuBLAS is column-major, and so sees each row-major matrix as its transpose. The operands therefore swap
+        // places.
         const Gemm gemm = DescribeGemm(m_target.instruction, call.rows);
         const DataType element = m_target.instruction.outputs[0].element;
         const bool addsUp = gemm.strideC == 0;
@@ -43,7 +44,7 @@ public:
                                 addsUp ? 1 : gemm.batch,
                                 m_rounded.has_value()};
 
-        // The products of one batched call run at once, so those that add up need a call each.
+        // The products of one batched call run concurrently, so products that are summed need a separate call each.
         const size_t operandBytes = m_rounded ? sizeof(uint16_t) : DataTypeSize(element);
         for (size_t done = 0; done < gemm.batch; done += swapped.batch, swapped.beta = 1)
         {

@@ -1,4 +1,4 @@
-// Packing and unpacking as kernels, so that only the packed bits leave a GPU.
+// Quantization as GPU kernels, so that only the quantized bits have to leave the GPU.
 #include "Backends/Gpu/GpuBackend.h"
 #include "Backends/Gpu/Kernels.h"
 #include "Backends/Gpu/Sources.h"
@@ -9,7 +9,7 @@ namespace lockstep
 {
 namespace
 {
-// The numbers after the first.
+// The kernel arguments that follow the first number.
 struct PackingNumbers
 {
     PackedLayout layout;
@@ -27,7 +27,7 @@ inline lockstep::PackedLayout LayoutOf(const Arguments& a)
 )" + body;
 }
 
-// The first number is how many threads share a column. Those without a column still come to the barriers.
+// The first number is how many threads share a column. Threads that have no column must still reach the barriers.
 constexpr const char* BoundsMain = R"(
 extern "C" __global__ void Main(const Arguments a)
 {

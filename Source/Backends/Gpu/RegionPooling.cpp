@@ -8,7 +8,7 @@ namespace lockstep::gpu
 {
 namespace
 {
-// The number of regions and the scale are arguments, so that other ones need no new kernel.
+// The number of regions and the scale are arguments, so that changing them needs no new kernel.
 constexpr const char* Bins = R"(
 inline long long PixelOf(const Arguments& arguments, T coordinate)
 {
@@ -65,7 +65,7 @@ inline void Element(const Arguments& arguments, Index i)
 }
 )";
 
-// Each pixel collects from the bins that cover it, so that no two threads write to one place.
+// Each pixel sums the gradients of the bins that cover it, so that no two threads write to the same element.
 constexpr const char* RegionBackward = R"(
 inline void Element(const Arguments& arguments, Index i)
 {

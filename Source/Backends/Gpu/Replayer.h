@@ -1,4 +1,4 @@
-// Replays repeated work as a graph, which saves launching each kernel.
+// Replays repeated work as a CUDA graph, which saves the cost of launching each kernel.
 #pragma once
 
 #include "Backends/Gpu/GpuBackend.h"
@@ -13,8 +13,9 @@ public:
 
     explicit Replayer(const GpuBackend& backend) : m_backend(backend) {}
 
-    /// `key` holds all that the work depends on. The first time, the work just runs, so that whatever it allocates or
-    /// loads is there before the second time captures it.
+    /// Runs the work that `enqueue` queues. `key` must contain everything that the work depends on. The first call with
+    /// a key runs the work directly, so that it can allocate memory and load kernels. The second call captures a graph,
+    /// and from then on the graph is launched.
     void Run(const Key& key, const std::function<void()>& enqueue)
     {
         const auto lock = m_backend.GetGpu().Lock();
@@ -36,7 +37,7 @@ public:
         }
         catch (const std::runtime_error& error)
         {
-            // Such as when another thread of the program uses the default stream meanwhile. None of the work has run.
+            // A capture fails if, for example, another thread uses the default stream. None of the work has run yet.
             Log(CNTK::TraceLevel::Warning,
                 std::string("going on without CUDA graphs, which is slower: ") + error.what());
             m_hasGivenUp = true;

@@ -5,7 +5,7 @@ namespace lockstep::gpu
 {
 namespace
 {
-// The numbers are the width, the entries, and the strides of the fill between rows and between elements.
+// Numbers 1 to 4 are the width, the number of entries, and the fill's strides between rows and between elements.
 constexpr const char* GatherWholeRows = R"(
 inline void Element(const Arguments& a, Index i)
 {
@@ -24,7 +24,7 @@ inline void Element(const Arguments& a, Index i)
 }
 )";
 
-// Each element of the result finds its own rows among the sorted ones, so there are no atomics.
+// Each element of the result finds its rows in the sorted list by binary search, so no atomics are needed.
 constexpr const char* FoldRows = R"(
 inline void Element(const Arguments& a, Index i)
 {

@@ -1,4 +1,4 @@
-// A stable sort of lists of items by falling key.
+// A stable merge sort on the GPU. It sorts lists of items by descending key.
 #pragma once
 
 #include "Backends/Gpu/Pass.h"
@@ -8,7 +8,7 @@ namespace lockstep::gpu
 inline const std::string Item = "struct Item { double key; Index place; };";
 constexpr size_t ItemBytes = sizeof(double) + sizeof(uint64_t);
 
-// Merges neighbouring sorted runs of each list. An item finds its new place by a search of the other run.
+// Merges adjacent sorted runs of each list. Each item finds its new position by a binary search of the other run.
 constexpr const char* MergeRuns = R"(
 inline void Element(const Arguments& a, Index i)
 {
@@ -34,7 +34,8 @@ class Sorter
 public:
     explicit Sorter(const Target& target) : m_merge(target, DataType::Double, 2, 2, Item + MergeRuns) {}
 
-    /// `fill` gets the memory for the items. Returns where they are once sorted.
+    /// Sorts `count` items, in separate lists of `length` items each. `fill` is called with the memory in which to put
+    /// the items. Returns the address of the sorted items.
     void* Sort(const KernelCall& call, size_t count, size_t length, const auto& fill) const
     {
         std::byte* items = call.workspace->Reserve(2 * count * ItemBytes);

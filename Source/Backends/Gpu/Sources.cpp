@@ -60,7 +60,7 @@ using uint8_t = unsigned char;
 
 std::string Offset(const std::string& index, std::span<const StridedAxis> axes)
 {
-    // Neighbours that step through memory as one axis are merged, which saves divisions.
+    // Adjacent axes that are contiguous in memory are merged, which saves divisions.
     std::vector<StridedAxis> merged;
     for (const StridedAxis& axis : axes)
     {
@@ -84,7 +84,7 @@ std::string RestageSource(DataType element, const std::vector<RestagedAxis>& axe
     size_t sourceRow = 1;
     for (size_t i = axes.size(); i-- > 0; sourceRow *= axes[i].sourceExtent)
     {
-        // A negative coordinate wraps around, and so fails the same comparison.
+        // A negative coordinate wraps around to a large one, so a single comparison checks both ends.
         steps += fmt::format("    at = rest % {0}ULL + Index({1}LL); rest /= {0}ULL; exists = exists && at < {2}ULL; "
                              "source += at * {3}ULL;\n",
                              axes[i].extent, axes[i].shift, axes[i].sourceExtent, axes[i].sourceStride);

@@ -1,4 +1,4 @@
-// Generating the source of GPU kernels. It includes no header, since NVRTC has none, and indexes with 64 bits.
+// Generates the source text of GPU kernels. The text includes no header, since NVRTC has none, and uses 64-bit indices.
 #pragma once
 
 #include "IR/Instruction.h"
@@ -9,10 +9,12 @@ namespace lockstep::gpu
 {
 const char* TypeName(DataType element);
 
-/// The start of every kernel: `T`, `Index`, `Arguments` with its accessors, and the vocabulary of LOCKSTEP_ELEMENT_OPS.
+/// The text that every kernel begins with. It defines the element type `T`, `Index`, `Arguments` with the given numbers
+/// of pointers and numbers, and the functions that the formulas of LOCKSTEP_ELEMENT_OPS use.
 std::string Prelude(DataType element, size_t pointers, size_t numbers);
 
-/// A kernel that calls the `Element(const Arguments&, Index)` in `body` for each index below its first number.
+/// Returns a whole kernel. `body` must define `Element(const Arguments&, Index)`, which the kernel calls for each index
+/// below numbers[0].
 std::string EachElement(DataType element, size_t pointers, size_t moreNumbers, const std::string& body);
 
 struct StridedAxis
@@ -21,10 +23,11 @@ struct StridedAxis
     size_t stride;
 };
 
-/// An expression for the sum of coordinate times stride, given a flat index over `axes`. The first extent is ignored.
+/// Returns an expression that converts the flat `index` over `axes` to an offset: the sum of each coordinate times its
+/// stride. The extent of the first axis is ignored.
 std::string Offset(const std::string& index, std::span<const StridedAxis> axes);
 
-/// Coordinate c along an axis of the result reads coordinate c + shift of the source, or 0 where there is none.
+/// Coordinate c along this axis of the result reads coordinate c + shift of the source, or gives 0 if that is outside.
 struct RestagedAxis
 {
     size_t extent;
@@ -33,17 +36,17 @@ struct RestagedAxis
     ptrdiff_t shift = 0;
 };
 
-/// Transposes, pads and crops each row. Its pointers are the source and the result.
+/// Returns a kernel that transposes, pads and crops each row. Its pointers are the source and the result.
 std::string RestageSource(DataType element, const std::vector<RestagedAxis>& axes);
 
-/// The axes that put axis `order[i]` of `dims` in place i.
+/// Returns the axes of a transpose that moves axis `order[i]` of `dims` to position i.
 std::vector<RestagedAxis> Permuted(const ir::Dims& dims, const std::vector<size_t>& order);
 
-/// The texts of headers in Kernels/.
+/// The text of the headers in Kernels/ that GPU kernels include. The build embeds it through KernelText.cpp.in.
 extern const char* const UpdateRulesText;
 extern const char* const QuantizationText;
 extern const char* const AlignmentText;
 
-/// One of these, with what it would get from the standard headers.
+/// Returns one of those texts, preceded by the definitions that it would otherwise get from the standard headers.
 std::string WithoutHeaders(const char* text);
 } // namespace lockstep::gpu

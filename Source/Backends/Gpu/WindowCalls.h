@@ -1,4 +1,4 @@
-// Fitting windows to what cuDNN takes.
+// Adapts convolutions and poolings to cuDNN's limits.
 #pragma once
 
 #include "Backends/Gpu/GpuBackend.h"
@@ -8,13 +8,14 @@
 
 namespace lockstep::gpu
 {
-/// Whether the same padding on both sides gives the axis its output size.
+/// Whether equal padding on both sides, which is all that cuDNN supports, gives the axis its output size.
 inline bool IsSymmetric(const ir::WindowAxis& axis)
 {
     const ptrdiff_t unused = axis.padding - axis.PaddingAfter();
     return axis.padding >= 0 && unused >= 0 && unused < static_cast<ptrdiff_t>(axis.stride);
 }
 
+/// Prepends axes of size 1 until the window has at least `rank` axes.
 inline ir::Window WithAtLeast(size_t rank, ir::Window window)
 {
     while (window.axes.size() < rank)
@@ -22,11 +23,12 @@ inline ir::Window WithAtLeast(size_t rank, ir::Window window)
     return window;
 }
 
-/// Runs a window over any number of rows, in calls that stay within cuDNN's limits on rows and elements.
+/// Runs a convolution or pooling on any number of rows, split into calls that stay within cuDNN's limits on rows and
+/// elements.
 class WindowCalls
 {
 public:
-    /// The row sizes are those of the two operands and the result, and 0 for one that has no rows.
+    /// `rowSizes` has the elements per row of the two operands and the result. It is 0 for a tensor that has no rows.
     WindowCalls(const GpuBackend& backend, WindowCall call, std::array<size_t, 3> rowSizes)
         : m_backend(backend), m_call(std::move(call)), m_rowSizes(rowSizes),
           m_mostRows(std::clamp<size_t>(INT_MAX / std::max<size_t>(1, std::ranges::max(rowSizes)), 1, RowLimit))
@@ -52,7 +54,7 @@ public:
     }
 
 private:
-    // cuDNN's pooling refuses 65,536 rows. A multiple of 64 keeps the later calls aligned.
+    // cuDNN's pooling refuses 65,536 rows. The limit is a multiple of 64, so that later calls get aligned addresses.
     static constexpr size_t RowLimit = 65472;
 
     WindowPass& PassFor(size_t rows)

@@ -8,7 +8,7 @@ namespace lockstep::reference
 {
 namespace
 {
-// With whole tables of plain chances.
+// CTC with full forward and backward tables of plain probabilities, rather than checkpoints and logarithms.
 void Align(const ir::Alignment::Ctc& ctc, const std::vector<size_t>& rows, size_t /*sequence*/, Operands& operands)
 {
     std::vector<size_t> tokens{ctc.blank};
@@ -78,7 +78,7 @@ void Align(const ir::Alignment::Edits& costs, const std::vector<size_t>& rows, s
                 table[i][j] = {static_cast<float>(i + j) * (i == 0 ? costs.insertion : costs.deletion), i + j};
             else if (tokens[0][i - 1] == tokens[1][j - 1])
                 table[i][j] = table[i - 1][j - 1];
-            else // Of equal costs the first wins.
+            else // Among equal costs, the first in this list wins.
                 table[i][j] =
                     std::ranges::min({table[i - 1][j - 1].Plus(costs.substitution),
                                       table[i][j - 1].Plus(costs.insertion), table[i - 1][j].Plus(costs.deletion)},

@@ -33,7 +33,7 @@ ir::Dims Coordinates(size_t index, const ir::Dims& dims)
     return coordinates;
 }
 
-// The coordinates may be those of a larger tensor that this one broadcasts to.
+// Returns the flat index of an element. The coordinates may be those of a larger tensor that `dims` broadcasts to.
 size_t IndexOf(const ir::Dims& coordinates, const ir::Dims& dims)
 {
     size_t index = 0;
@@ -48,7 +48,7 @@ struct Tap
     size_t pixel;
 };
 
-// Independent of Window::ForEachTap, which the fast kernels use.
+// This deliberately avoids Window::ForEachTap, so that it can check the fast kernels, which use that function.
 std::vector<Tap> TapsOf(const ir::Window& window, size_t output)
 {
     const ir::Dims at = Coordinates(output, window.Each(&ir::WindowAxis::output));

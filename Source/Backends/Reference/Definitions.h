@@ -1,4 +1,4 @@
-// What each operation means, in the most direct form.
+// The definition of each operation, written as directly as possible and without regard to speed.
 #pragma once
 
 #include "IR/Instruction.h"
@@ -11,11 +11,11 @@ struct Tensor
     size_t rows = 1;
     std::vector<double> elements;
 
-    /// A tensor without rows repeats for every row.
+    /// A tensor without rows gives the same element for every `row`.
     double& At(size_t row, size_t index) { return elements[(type.HasRows() ? row : 0) * type.RowSize() + index]; }
 };
 
-/// The outputs start as zeros.
+/// The tensors of one instruction, in double. The outputs start as zeros.
 struct Operands
 {
     std::vector<Tensor> inputs;

@@ -1,4 +1,4 @@
-// The operations that pick elements by their place.
+// The operations that pick elements by index.
 #include "Backends/Reference/Definitions.h"
 
 #include <algorithm>

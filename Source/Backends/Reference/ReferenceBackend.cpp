@@ -51,7 +51,7 @@ private:
         return gather && gather->delay != 0;
     }
 
-    // In a scan, a delay reads beyond the rows of the step.
+    // The number of source rows that the indices reach. In a scan, a delay reads beyond the rows of the current step.
     size_t RowsNamed(const KernelCall& call) const
     {
         const std::span indices(call.Input<double>(1), m_instruction.inputs[1].Rows(call.rows));
@@ -71,7 +71,7 @@ public:
         return std::make_unique<ReferenceKernel>(instruction);
     }
 
-    // What travels is defined in the element type, so there is no form in double.
+    // Quantization is defined in terms of the element type, so there is no separate version in double.
     void Pack(const PackCall& call) const override { cpu::Pack(call); }
     void Unpack(const UnpackCall& call) const override { cpu::Unpack(call); }
 

@@ -1,4 +1,4 @@
-// Plain loops in double, against which the other back ends are tested.
+// A back end of plain loops in double, against which the other back ends are tested.
 #pragma once
 
 #include "Backends/Backend.h"

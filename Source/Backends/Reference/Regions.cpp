@@ -7,7 +7,7 @@ namespace lockstep::reference
 {
 namespace
 {
-// Whether a bin has the pixel at `position` along one axis, where the region goes from `low` to `high`.
+// Whether a bin contains the pixel at `position` along one axis, for a region that spans `low` to `high`.
 bool BinHas(const ir::RegionPool& pool, size_t axis, double low, double high, size_t bin, size_t position)
 {
     const double first = std::round(low * pool.scale);

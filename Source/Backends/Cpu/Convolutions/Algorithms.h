@@ -1,14 +1,15 @@
-// The ways to compute a convolution. All but the last are null for what they cannot do, or do badly.
+// The algorithms for a convolution. All but the last return null for a convolution that they cannot do, or do slowly.
 #pragma once
 
 #include "Backends/Backend.h"
 
 namespace lockstep::cpu
 {
-/// These two take floats in one group.
+/// These two require floats and a single group.
 std::unique_ptr<Kernel> MakeWinogradConvolution(const ir::Convolution& convolution, const ir::Instruction& instruction);
 std::unique_ptr<Kernel> MakeDirectConvolution(const ir::Convolution& convolution, const ir::Instruction& instruction);
 
+/// Handles any convolution, as a matrix product with unrolled patches (im2col).
 std::unique_ptr<Kernel> MakePatchConvolution(const ir::Convolution& convolution, const ir::Instruction& instruction);
 
 inline size_t ImageCount(const ir::Instruction& instruction, const KernelCall& call)

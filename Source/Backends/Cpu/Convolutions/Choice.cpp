@@ -5,7 +5,8 @@
 
 namespace lockstep::cpu
 {
-// By the geometry alone. A choice by timing or by the row count would make reruns, or rank counts, differ.
+// The algorithm is chosen by the geometry and the element type. Choosing by timing would make reruns differ, and
+// choosing by the row count would make the results depend on the number of ranks.
 std::unique_ptr<Kernel> MakeKernel(const ir::Convolution& convolution, const ir::Instruction& instruction)
 {
     const bool isPlain = instruction.outputs[0].element == DataType::Float && convolution.groups == 1 &&

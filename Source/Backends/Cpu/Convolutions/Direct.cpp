@@ -1,4 +1,4 @@
-// Convolution by its definition, as panel products that read each window where it lies.
+// Direct convolution, computed as panel products that read each window in place.
 #include "Backends/Cpu/Convolutions/Algorithms.h"
 #include "Backends/Cpu/Convolutions/Framing.h"
 #include "Backends/Cpu/Products/Bands.h"
@@ -18,7 +18,8 @@ size_t TasksForImages(const ir::Convolution& convolution, size_t images)
         images, TasksForProducts(images * window.Outputs() * window.Taps() * convolution.channels * convolution.maps));
 }
 
-// Calls `visit(runs)` for groups of runs whose part of a panel stays in cache. Without runs, that is one empty group.
+// Calls `visit(runs)` for groups of runs that are small enough for their part of a panel to stay in cache. If there are
+// no runs, it is called once with an empty range.
 void ForEachGroupOfRuns(size_t runs, size_t runLength, const auto& visit)
 {
     if (runs == 0)
@@ -26,7 +27,7 @@ void ForEachGroupOfRuns(size_t runs, size_t runLength, const auto& visit)
     ForEachBlock(runs, std::max<size_t>(DeepestPanel / runLength, 1), 1, visit);
 }
 
-// Computes the output from the image, or the image from the output.
+// Computes the output from the image, or the image's gradient from the output's.
 class DirectPass final : public Kernel
 {
 public:
@@ -70,7 +71,7 @@ public:
     }
 
 private:
-    // By phase, panel, tap and channel.
+    // Packs the kernel in the order phase, panel, tap, channel.
     void PackKernel(const float* kernel, float* packed) const
     {
         const size_t taps = m_convolution.window.Taps();
@@ -124,7 +125,8 @@ private:
     size_t m_columns;
 };
 
-// The product has a row for each tap and channel, and its runs are the lines of the output.
+// Computes the kernel's gradient. The product has one row for each tap and channel, and its runs are the lines of the
+// output.
 class DirectKernelGradient final : public Kernel
 {
 public:
@@ -212,7 +214,7 @@ private:
     std::vector<ptrdiff_t> m_lines;
 };
 
-// A wide dilation or padding would make a frame of little but zeros.
+// Whether the padded image has a reasonable size. With a large dilation or padding it would be mostly zeros.
 bool HasModestFrame(const ir::Window& window)
 {
     double pixels = 1;

@@ -16,14 +16,14 @@ void ForEachCoordinate(const ir::Dims& dims, const auto& visit)
             visit(index, axis, rest % dims[axis]);
 }
 
-// Where a pixel's window is, or where a tap is within one. Those of the same phase belong together.
+// The offset of a pixel's window, or of a tap within a window. A pixel uses only the taps of the same phase.
 struct Spot
 {
     size_t phase = 0;
     ptrdiff_t offset = 0;
 };
 
-// `along(axis, coordinate)` gives the spot on one axis, in pixels.
+// `along(axis, coordinate)` returns the spot along one axis, with its offset in pixels.
 std::vector<Spot> SpotsOf(const ir::Window& window, size_t ir::WindowAxis::* extent, const Frame& frame,
                           const auto& along)
 {
@@ -36,7 +36,8 @@ std::vector<Spot> SpotsOf(const ir::Window& window, size_t ir::WindowAxis::* ext
     return spots;
 }
 
-// Longer runs have less overhead, but a run is the least that a product can be cut into.
+// Joins adjacent taps into runs. Longer runs have less overhead, but their length is limited because a product can be
+// cut into blocks only between runs.
 void JoinRuns(Phase& phase, size_t channels)
 {
     constexpr size_t longestRun = 256;
@@ -100,7 +101,7 @@ size_t PositivePart(ptrdiff_t number)
     return static_cast<size_t>(std::max<ptrdiff_t>(number, 0));
 }
 
-// The last output whose window begins at or before an input, and how far before.
+// Finds the last output whose window begins at or before `input`. The phase is how far before `input` it begins.
 Spot LastOutputOver(const ir::WindowAxis& axis, size_t input)
 {
     const auto stride = static_cast<ptrdiff_t>(axis.stride);

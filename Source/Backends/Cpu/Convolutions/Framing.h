@@ -1,11 +1,12 @@
-// A convolution as a product whose left operand is read in place: each row is a window of a padded image.
+// Expresses a convolution as a matrix product whose left operand is read in place: each of its rows is a window of a
+// padded image.
 #pragma once
 
 #include "IR/Primitives.h"
 
 namespace lockstep::cpu
 {
-/// The border of zeros around an image, with which every window lies inside.
+/// A frame is the border of zeros around an image that makes every window lie inside it.
 class Frame
 {
 public:
@@ -21,14 +22,15 @@ public:
     size_t ImageFloats() const { return m_lines.size() * m_lineFloats; }
     size_t Floats() const { return m_floats; }
 
-    /// The floats for a step along an axis, and from the frame's corner to the image's.
+    /// Stride is the distance between neighbours along an axis, and Corner the offset of the image within its frame.
+    /// Both are in floats.
     ptrdiff_t Stride(size_t axis) const { return m_strides[axis]; }
     ptrdiff_t Corner() const { return m_lines.front(); }
 
-    /// The scratch that `count` images need. Its borders must be zero, and stay so.
+    /// The floats of scratch memory that Around needs for `count` images. The caller must zero that memory once.
     size_t ScratchFor(size_t count) const { return m_floats == ImageFloats() ? 0 : count * m_floats; }
 
-    /// The images with their frames, in place if there are none.
+    /// Returns the images with their frames. If no padding is needed, they are returned in place.
     const float* Around(const float* images, size_t count, float* scratch) const;
 
 private:
@@ -38,26 +40,28 @@ private:
     size_t m_floats;
 };
 
-/// The pixels of a result that use the same taps. All places are in floats, and cover several images.
+/// A phase is a set of result pixels that all use the same taps. Offsets are in floats, and cover Framing::images
+/// images.
 struct Phase
 {
     std::vector<ptrdiff_t> windows; ///< Where each pixel's window is in the framed source.
-    std::vector<ptrdiff_t> targets; ///< Where it goes in the result.
+    std::vector<ptrdiff_t> targets; ///< Where each pixel goes in the result.
     std::vector<size_t> taps;
-    std::vector<ptrdiff_t> runs; ///< Where the taps are in a window. Neighbours are joined.
+    std::vector<ptrdiff_t> runs; ///< The offset of each run within a window. Adjacent taps are joined into one run.
     size_t runLength = 0;
 };
 
 struct Framing
 {
     Frame frame;
-    size_t images = 1; ///< As many as it takes to give a product enough rows.
+    size_t images = 1; ///< How many images are processed together, so that a product has enough rows.
     std::vector<Phase> phases;
 };
 
-/// The windows of the image, in one phase.
+/// For the forward pass and the kernel's gradient: the windows of the image, in a single phase.
 Framing FramingOfImage(const ir::Convolution& convolution);
 
-/// The windows of the output that each pixel of the image was part of, in a phase for each remainder of the stride.
+/// For the image's gradient: for each pixel of the image, the window of outputs that it contributed to. There is one
+/// phase for each remainder of the pixel's position modulo the stride.
 Framing FramingOfOutput(const ir::Convolution& convolution);
 } // namespace lockstep::cpu

@@ -1,4 +1,4 @@
-// Convolution as a matrix product with unrolled patches, which serves any geometry and element type.
+// Convolution as a matrix product with unrolled patches (im2col), which works for any geometry and element type.
 #include "Backends/Cpu/Convolutions/Algorithms.h"
 #include "Backends/Cpu/Kernels.h"
 #include "Backends/Cpu/Products/Blas.h"

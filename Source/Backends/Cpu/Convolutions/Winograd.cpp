@@ -1,6 +1,6 @@
-// A 3 x 3 convolution in a quarter of the multiplications: tiles of the image and the kernel are transformed,
-// multiplied point by point, and transformed back. A few tiles at a time go all the way, so that their planes stay in
-// cache.
+// Winograd's algorithm computes a 3 x 3 convolution with a quarter of the multiplications. Tiles of the image and the
+// kernel are transformed, multiplied point by point, and transformed back. A few tiles at a time go through all three
+// stages, so that their planes stay in cache.
 #include "Backends/Cpu/Convolutions/Algorithms.h"
 #include "Backends/Cpu/Convolutions/WinogradTransforms.h"
 #include "Backends/Cpu/Products/Bands.h"
@@ -14,7 +14,8 @@ using ir::ConvolutionPart;
 
 constexpr size_t KernelTaps = 9;
 
-// The floats of the whole lines under some tiles, from the first that the tiles before them do not reach.
+// Returns the range of floats to prefetch for some tiles: the whole image lines that they cover, without the lines that
+// earlier tiles have already reached.
 Range LinesUnder(const TileGrid& grid, Range tiles)
 {
     const auto endOf = [&](size_t count) {
@@ -46,7 +47,7 @@ public:
         m_source.tilesAcross = m_result.tilesAcross = CeilDivide(m_result.width, WinogradStep);
         m_kernel = {3, 3, m_source.channels * RoundUp(m_result.channels, m_loops.lanes)};
 
-        // A large kernel does not stay in cache itself, and more tiles must share each pass over it.
+        // A large kernel does not stay in cache, so more tiles are processed in each pass over it.
         const size_t widest = std::max(convolution.channels, convolution.maps);
         const size_t fewestTiles = m_computes == ConvolutionPart::Kernel ? 32 : 24;
         m_tilesAtOnce = widest > 64 ? 96 : widest > 16 ? fewestTiles : 48;
@@ -71,7 +72,8 @@ private:
         return {origin, SpreadStride(m_tilesAtOnce * m_tileStride), m_tileStride};
     }
 
-    // Calls `visit(place in the kernel, place in its taps)`. Each tap is a matrix that is packed in panels.
+    // Calls `visit(index in the kernel, index in the packed taps)` for each weight. Each tap is packed as a matrix of
+    // panels.
     void ForEachWeight(const auto& visit) const
     {
         const bool flips = m_computes == ConvolutionPart::Image;
@@ -91,7 +93,8 @@ private:
         });
     }
 
-    // Over the planes of some tiles, first one range is fetched and then another.
+    // Spreads the prefetching of two ranges over the planes. The first half of the planes fetches the first range, and
+    // the second half the second.
     static Ahead FetchedAt(size_t plane, const float* first, Range ofFirst, const float* second, Range ofSecond)
     {
         constexpr size_t half = WinogradPlanes / 2;
@@ -126,7 +129,7 @@ private:
         }
 
         ParallelFor(tasks, tiles, 1, [&](size_t task, Range own) {
-            // Each product overwrites the plane that the one before it has read.
+            // The products are stored one plane before the factors, so each overwrites a plane that has just been read.
             const Planes products = TilePlanes(scratch + kernelFloats + task * taskFloats);
             const Planes factors = TilePlanes(products[1]);
             for (size_t first = own.begin; first < own.end; first += m_tilesAtOnce)
@@ -211,7 +214,7 @@ private:
     const PanelLoops& m_loops = FastestPanelLoops();
     const WinogradTransforms& m_transforms = FastestWinogradTransforms();
     ConvolutionPart m_computes;
-    TileGrid m_source; // For the kernel's gradient, this is the image and the result is the output.
+    TileGrid m_source; // For the kernel's gradient, m_source is the image and m_result is the output.
     TileGrid m_result;
     TileGrid m_kernel;
     size_t m_tilesAtOnce;
@@ -220,7 +223,7 @@ private:
 
 bool SuitsWinograd(const ir::WindowAxis& axis)
 {
-    constexpr size_t shortest = 6; // Below it, too much of the tiles lies outside.
+    constexpr size_t shortest = 6; // On a shorter axis, too much of each tile lies outside the image.
     return axis.size == 3 && axis.stride == 1 && axis.dilation == 1 && axis.output >= shortest;
 }
 } // namespace
@@ -228,7 +231,7 @@ bool SuitsWinograd(const ir::WindowAxis& axis)
 std::unique_ptr<Kernel> MakeWinogradConvolution(const ir::Convolution& convolution, const ir::Instruction& instruction)
 {
     constexpr size_t fewestChannels = 16;
-    constexpr size_t largestKernel = size_t{512} * 512; // Transformed, it has 36 MiB.
+    constexpr size_t largestKernel = size_t{512} * 512; // A kernel of this size takes 36 MiB once transformed.
     const std::vector<ir::WindowAxis>& axes = convolution.window.axes;
     if (axes.size() != 2 || !std::ranges::all_of(axes, SuitsWinograd) ||
         std::min(convolution.channels, convolution.maps) < fewestChannels ||

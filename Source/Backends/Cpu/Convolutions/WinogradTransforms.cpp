@@ -23,14 +23,14 @@ constexpr size_t Lanes = hn::MaxLanes(Tag());
 template <size_t Size>
 using Line = std::array<V, Size>;
 
-// The points are 0, P, -P, Q, -Q and infinity. These round several times less than the textbook's 1 and 2
-// (Vincent et al., "On improving the numerical stability of Winograd convolutions", 2017).
+// The interpolation points are 0, P, -P, Q, -Q and infinity. These values have several times less rounding error than
+// the usual 1 and 2 (Vincent et al., "On improving the numerical stability of Winograd convolutions", 2017).
 constexpr float P = 0.625F;
 constexpr float Q = 1.5F;
 constexpr float PP = P * P;
 constexpr float QQ = Q * Q;
 
-// One over the product of a point's distances to the others.
+// For each point, the reciprocal of the product of its distances to the other points.
 constexpr float AtZero = 1 / (PP * QQ);
 constexpr float AtP = 1 / (2 * PP * (PP - QQ));
 constexpr float AtQ = 1 / (2 * QQ * (QQ - PP));
@@ -51,7 +51,8 @@ HWY_INLINE V Minus(V base, float factor, V x)
     return hn::NegMulAdd(hn::Set(Tag(), factor), x, base);
 }
 
-// The size of a line says which tensor it is of.
+// The one-dimensional transforms. A line of 6 is from the image, a line of 4 from the output, and a line of 3 from the
+// kernel.
 HWY_INLINE Line<6> Expanded(const Line<6>& x)
 {
     const V evenP = Minus(x[4], QQ, x[2]);
@@ -109,7 +110,7 @@ struct TilePixels
     ptrdiff_t corner;
     ptrdiff_t down;
     ptrdiff_t across;
-    unsigned rows; // A bit for each that is inside.
+    unsigned rows; // A bit mask of the rows that are inside the image, and likewise for the columns.
     unsigned columns;
 
     HWY_INLINE ptrdiff_t At(size_t row, size_t column) const
@@ -124,7 +125,8 @@ HWY_INLINE unsigned Inside(ptrdiff_t first, size_t extent)
     return below(static_cast<ptrdiff_t>(extent) - first) & ~below(-first);
 }
 
-// Calls `visit(pixels, place in a plane)` for each vector of each tile. The last vector may overlap the one before.
+// Calls `visit(pixels, offset in a plane)` for each vector of channels in each tile. The last vector may overlap the
+// one before it.
 HWY_INLINE void ForEachVector(const TileGrid& grid, Range tiles, size_t tileStride, const auto& visit)
 {
     const auto across = static_cast<ptrdiff_t>(grid.channels);

@@ -8,19 +8,20 @@ namespace lockstep::cpu
 constexpr size_t WinogradStep = 4;
 constexpr size_t WinogradPlanes = 36;
 
-/// Channels-last images under tiles that are a step apart. The tiles of all images are numbered through.
+/// A grid of tiles, WinogradStep pixels apart, over channels-last images. Tiles are numbered consecutively through all
+/// images.
 struct TileGrid
 {
     size_t height = 1;
     size_t width = 1;
-    size_t channels = 1; ///< At least a vector's worth.
+    size_t channels = 1; ///< Must be at least the number of lanes in a vector.
     size_t tilesDown = 1;
     size_t tilesAcross = 1;
-    ptrdiff_t top = 0; ///< Of the first tile. What lies outside an image reads as zero, and is not written.
+    ptrdiff_t top = 0; ///< Where the first tile begins. Pixels outside an image read as zero and are not written.
     ptrdiff_t left = 0;
 };
 
-/// A matrix of tiles x channels for each of the 6 x 6 points.
+/// Transformed tiles: one plane, a matrix of tiles x channels, for each of the 6 x 6 points.
 struct Planes
 {
     float* origin = nullptr;
@@ -35,11 +36,11 @@ struct WinogradTransforms
     using Expand = void (*)(const TileGrid& grid, Range tiles, const float* images, const Planes& planes);
     using Collapse = void (*)(const TileGrid& grid, Range tiles, const Planes& planes, float* images);
 
-    Expand fromImage;  ///< 6 x 6
-    Expand fromKernel; ///< 3 x 3
-    Collapse toOutput; ///< 4 x 4
+    Expand fromImage;  ///< Transforms 6 x 6 tiles of the image.
+    Expand fromKernel; ///< Transforms the 3 x 3 kernel.
+    Collapse toOutput; ///< Transforms products back to 4 x 4 tiles of the output.
 
-    /// The transposes of the last two, for the kernel's gradient.
+    /// The transposes of toOutput and fromKernel, which the kernel's gradient needs.
     Expand fromOutput;
     Collapse toKernel;
 };

@@ -1,4 +1,4 @@
-// Convolution of channels-last images.
+// Convolution of channels-last images with oneDNN.
 #include "Backends/Cpu/OneDnn/Primitives.h"
 
 #include <algorithm>
@@ -9,7 +9,8 @@ namespace
 {
 using Part = ir::ConvolutionPart;
 
-// The part that is computed is in float, and the other two are operands.
+// Describes a convolution to oneDNN. The tensor that is computed is always in float, and the two operands may be
+// bfloat16.
 class Description
 {
 public:
@@ -35,7 +36,7 @@ public:
         m_dims = {image, kernel, output};
     }
 
-    /// The kernel in the layout that the pass likes best.
+    /// Describes one tensor of the pass that computes `computes`. oneDNN is free to choose the kernel's layout.
     memory::desc Of(Part part, Part computes) const
     {
         using Tag = memory::format_tag;
@@ -64,7 +65,8 @@ public:
     }
 
 private:
-    // `leading` is what the pass takes before the tensors, and `hint` what it takes after them.
+    // `leading` holds the arguments that oneDNN expects before the tensors, and `hint` those that it expects after
+    // them.
     template <typename Kind>
     typename Kind::primitive_desc Describe(Part computes, const auto& leading, const auto&... hint) const
     {
@@ -87,7 +89,7 @@ private:
 
     Part m_computes;
     Operands m_operands;
-    std::array<memory::dims, 3> m_dims; // By part.
+    std::array<memory::dims, 3> m_dims; // Indexed by ConvolutionPart.
     memory::dims m_strides;
     memory::dims m_gaps;
     memory::dims m_before;
@@ -120,7 +122,8 @@ public:
                      {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}}};
     }
 
-    // The operands are the other two of image, kernel and output. Packing the kernel rounds it.
+    // The operands are the two of image, kernel and output that are not computed. The kernel needs no separate
+    // rounding, because reordering it also converts it.
     void Run(const KernelCall& call, RoundedOperands& operands, dnnl::stream& stream) const
     {
         constexpr bool rounds = Given == Operands::BFloat16;
@@ -150,13 +153,14 @@ private:
     size_t m_packedBytes = 0;
 };
 
-// oneDNN derives the output size from paddings that are not negative.
+// oneDNN derives the output size from the paddings, which must not be negative.
 bool TakesAxis(const ir::WindowAxis& axis)
 {
     return axis.padding >= 0 && axis.PaddingAfter() + static_cast<ptrdiff_t>(axis.stride) > 0;
 }
 
-// In oneDNN 2.6 a strided 1x1 kernel packs whole vectors of channels, and overruns its scratchpad if there are fewer.
+// In oneDNN 2.6, a strided 1x1 convolution packs whole vectors of channels, and overruns its scratchpad if there are
+// fewer channels than that.
 bool MayOverrun(const ir::Convolution& convolution, Operands operands)
 {
     constexpr size_t widestVector = 16;

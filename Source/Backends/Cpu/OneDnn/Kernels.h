@@ -1,4 +1,4 @@
-// The kernels that call oneDNN. Their results are floats, and so are their sums.
+// The kernels that call oneDNN. They accumulate in float and give float results.
 #pragma once
 
 #include "Backends/Backend.h"
@@ -8,15 +8,16 @@ namespace lockstep::cpu::onednn
 enum class Operands : uint8_t
 {
     Float,
-    BFloat16, ///< Floats, which are rounded first.
+    BFloat16, ///< The operands are given as floats, and are rounded to bfloat16 first.
 };
 
-/// Whether this processor has instructions for bfloat16, and whether oneDNN at least has code for it here.
+/// Whether this processor has bfloat16 instructions.
 bool HasBFloat16Instructions();
+/// Whether oneDNN can compute in bfloat16 on this processor, if only by emulation.
 bool TakesBFloat16();
 
 std::unique_ptr<Kernel> MakeBFloat16Product(const ir::Instruction& instruction);
 
-/// Null for what oneDNN cannot do, and in bfloat16 also for what it has no tuned code for.
+/// Returns null if oneDNN cannot do the convolution or, for bfloat16, has only its slow reference code for it.
 std::unique_ptr<Kernel> MakeConvolution(const ir::Instruction& instruction, Operands operands);
 } // namespace lockstep::cpu::onednn

@@ -4,14 +4,14 @@ namespace lockstep::cpu::onednn
 {
 namespace
 {
-// The code of an instruction set has the bits of all that it includes.
+// oneDNN's constant for an instruction set includes the bits of all the sets that it implies.
 bool HasInstructionSet(dnnl::cpu_isa wanted)
 {
     const auto bits = static_cast<unsigned>(wanted);
     return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & bits) == bits;
 }
 
-// The pool keeps its threads from one parallel region to the next, and they keep their mode.
+// The pool's threads survive from one parallel region to the next, and so does their floating-point mode.
 void FlushDenormalsInPool([[maybe_unused]] size_t threads, [[maybe_unused]] bool flushes)
 {
 #if defined(__x86_64__)
@@ -76,7 +76,7 @@ Primitive::Primitive(const dnnl::primitive_desc_base& description,
         add(DNNL_ARG_SCRATCHPAD, description.scratchpad_desc());
 }
 
-// Through the C interface, because the C++ one builds a map and a vector for each call.
+// This uses oneDNN's C interface, because the C++ one allocates a map and a vector for each call.
 void Primitive::Run(std::initializer_list<void*> addresses, void* scratch, dnnl::stream& stream) const
 {
     for (size_t i = 0; i < m_memories.size(); ++i)

@@ -1,4 +1,4 @@
-// What the kernels that call oneDNN share.
+// Helpers for the kernels that call oneDNN.
 #pragma once
 
 #include "Backends/Cpu/OneDnn/Kernels.h"
@@ -15,7 +15,7 @@ using dnnl::memory;
 
 const dnnl::engine& CpuEngine();
 
-/// Primitives take their scratchpad from the workspace.
+/// Attributes that make a primitive take its scratchpad from the caller, which passes memory from the workspace.
 dnnl::primitive_attr WithOwnScratchpad();
 
 inline memory::dim Signed(size_t size)
@@ -23,7 +23,8 @@ inline memory::dim Signed(size_t size)
     return static_cast<memory::dim>(size);
 }
 
-/// While it lives, all the pool's threads treat denormal numbers as zero, which oneDNN does not see to.
+/// While this object exists, all threads of the OpenMP pool flush denormal numbers to zero. oneDNN does not set that
+/// mode.
 class PoolScope
 {
 public:
@@ -37,7 +38,7 @@ private:
     size_t m_threads;
 };
 
-/// A primitive, and descriptions of its arguments.
+/// A oneDNN primitive, together with the descriptions of its arguments.
 class Primitive
 {
 public:
@@ -46,17 +47,18 @@ public:
 
     size_t ScratchBytes() const { return m_scratchBytes; }
 
-    /// The addresses are in the order of the arguments.
+    /// The addresses must be in the order of the arguments that the constructor was given.
     void Run(std::initializer_list<void*> addresses, void* scratch, dnnl::stream& stream) const;
 
 private:
     dnnl::primitive m_primitive;
     size_t m_scratchBytes = 0;
-    std::vector<memory> m_memories; // The scratchpad is the last.
+    std::vector<memory> m_memories; // The scratchpad, if there is one, comes last.
     std::vector<dnnl_exec_arg_t> m_arguments;
 };
 
-/// A kernel that has a `Pass` for each count of rows and of threads, since oneDNN builds both into a primitive.
+/// A kernel that caches a `Pass` for each combination of row count and thread count, because oneDNN builds both into a
+/// primitive.
 template <typename Pass>
 class PassKernel final : public Kernel
 {

@@ -30,7 +30,7 @@ public:
     }
 
 private:
-    // oneDNN broadcasts a batch of one.
+    // An operand with a stride of 0 is described as a batch of one, which oneDNN broadcasts.
     memory::desc Matrix(size_t height, size_t width, bool isTransposed, size_t stride, memory::data_type type) const
     {
         using Tag = memory::format_tag;
@@ -60,7 +60,7 @@ private:
     }
 
     Gemm m_gemm;
-    size_t m_calls = 1; // Products that add up need one each.
+    size_t m_calls = 1; // Products that are summed into one result need a separate call each.
     Primitive m_first;
     Primitive m_later;
 };

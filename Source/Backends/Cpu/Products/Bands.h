@@ -1,4 +1,4 @@
-// Dividing a product among this rank's threads.
+// Divides a matrix product among this rank's threads.
 #pragma once
 
 #include "Backends/Cpu/Parallel.h"
@@ -17,8 +17,8 @@ inline size_t TasksFor(const Gemm& gemm)
     return TasksForProducts(gemm.batch * gemm.m * gemm.n * gemm.k);
 }
 
-/// Calls `multiply(task, part, a, b, c, accumulates)` for single products that make up `gemm`. Each task takes a band
-/// of the result's longer side, so that the larger operand is read only once.
+/// Calls `multiply(task, part, a, b, c, accumulates)` for each of the unbatched products that make up `gemm`. Each task
+/// takes a band along the result's longer side, so that the larger operand is read only once.
 template <typename T>
 void ForEachBand(const Gemm& gemm, const T* a, const T* b, T* c, bool accumulates, const auto& multiply)
 {

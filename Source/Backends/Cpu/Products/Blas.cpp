@@ -12,7 +12,7 @@ namespace lockstep::cpu
 {
 namespace
 {
-// One product on one thread.
+// Computes one product on the current thread.
 template <typename T>
 void MultiplyOnce(const Gemm& gemm, const T* a, const T* b, T* c, bool accumulate)
 {
@@ -43,7 +43,7 @@ void Multiply(const Gemm& gemm, const T* a, const T* b, T* c, bool accumulate)
     static std::once_flag isSetUp;
     std::call_once(isSetUp, [] {
         if (openblas_get_parallel() == OPENBLAS_THREAD)
-            openblas_set_num_threads(1); // Its OpenMP build takes that from ComputeScope.
+            openblas_set_num_threads(1); // An OpenMP build of OpenBLAS gets this from ComputeScope.
     });
     ForEachBand(gemm, a, b, c, accumulate,
                 [](size_t /*task*/, const Gemm& part, const T* partA, const T* partB, T* partC, bool adds) {

@@ -1,5 +1,6 @@
-// In training, one of a product's three matrices is a layer's weights or their gradient: far larger than the other
-// two, and not in cache. Each order of loops here passes over that one once, and fetches it behind the arithmetic.
+// In training, one of a product's three matrices is a layer's weights or their gradient. That matrix is far larger than
+// the other two, and is not in cache. Each loop order in this file passes over it only once, and prefetches it while
+// the arithmetic runs.
 #include "Backends/Cpu/Products/BlockedProduct.h"
 
 namespace lockstep::cpu
@@ -25,7 +26,7 @@ void CopyRows(Rows<const float> from, size_t rows, size_t columns, Rows<float> t
         std::copy_n(from[row], columns, to[row]);
 }
 
-// Whether so many rows would fall into the same sets of the cache that they push each other out.
+// Whether `rows` rows with this stride map to so few cache sets that they would evict each other.
 bool CrowdsCache(size_t stride, size_t rows)
 {
     constexpr size_t page = 1024;
@@ -53,7 +54,7 @@ Ahead AheadOf(const Operand& matrix, Range rows, Range columns)
     return {first, matrix.stride, rows.Size(), columns.Size()};
 }
 
-// As many again, short of `end`.
+// Returns the next range of the same size, clipped to `end`.
 Range After(Range range, size_t end)
 {
     return {range.end, std::min(range.end + range.Size(), end)};
@@ -65,8 +66,8 @@ Ahead ShareOf(const Ahead& ahead, size_t part, size_t parts)
     return {ahead.first + rows.begin * ahead.stride, ahead.stride, rows.Size(), ahead.columns};
 }
 
-// All rows meet each panel of B while it is at hand. The next block of B is fetched a row at a time, which memory
-// delivers much faster than a panel at a time.
+// For products with few rows: all rows of A are multiplied with each panel of B while that panel is in cache. The next
+// block of B is prefetched by rows, which memory delivers much faster than by panels.
 void StreamBlockOfB(const PanelLoops& loops, const FloatProduct& product, Range block, float* scratch)
 {
     const size_t deepest = StreamedDepth(loops);
@@ -101,7 +102,7 @@ void StreamBlockOfB(const PanelLoops& loops, const FloatProduct& product, Range 
         CopyRows({c.origin, c.stride}, product.m, block.Size(), result);
 }
 
-// One block of B, which the first rows pack, and the rows of A and C that pass by it.
+// Multiplies all rows of A with one block of B. The block is packed while the first rows are computed.
 void StreamRowsPast(const PanelLoops& loops, const FloatProduct& product, Range depth, Range block, float* scratch)
 {
     float* transposedA = scratch + RoundUp(block.Size(), loops.widest) * depth.Size();
@@ -143,8 +144,8 @@ void StreamRows(const PanelLoops& loops, const FloatProduct& product, float* scr
     });
 }
 
-// The rows of a transposed B can be read as they lie if it is the left operand, which leaves only small matrices to
-// transpose.
+// Computes the transposed product, in which a transposed B is the left operand and can be read in place. Only the small
+// matrices then have to be transposed.
 void StreamTransposedB(const PanelLoops& loops, const FloatProduct& product, float* scratch)
 {
     const size_t stride = SpreadStride(product.m);

@@ -1,4 +1,4 @@
-// A float product on one thread, cut into panels that stay in cache.
+// A matrix product of floats on one thread, cut into blocks and panels that stay in cache.
 #pragma once
 
 #include "Backends/Cpu/Products/Panel.h"
@@ -34,14 +34,15 @@ struct FloatProduct
     bool accumulates = false;
 };
 
-/// The scratch that any product needs, in floats.
+/// The number of floats of scratch memory that MultiplyInBlocks needs, whatever the product's size.
 constexpr size_t ProductScratch = size_t{1} << 18;
 
 void MultiplyInBlocks(const PanelLoops& loops, const FloatProduct& product, float* scratch);
 
-/// Copies `depth` x `columns` of B into rows of whole vectors.
+/// Copies a `depth` x `columns` block of B to `packed`, and pads each row with zeros to a whole number of vectors.
 void PackPanel(const PanelLoops& loops, const Operand& b, size_t depth, size_t columns, float* packed);
 
-/// Makes `b` the panel's B. Once that has run, `packed` holds it, if the panel has a whole tile of rows.
+/// Sets the unpacked matrix `b` as the panel's B. After the panel has been multiplied, `packed` holds a packed copy of
+/// `b`, provided that the panel has at least PanelLoops::tileRows rows.
 void UseUnpacked(const PanelLoops& loops, const Operand& b, size_t depth, float* packed, Panel& panel);
 } // namespace lockstep::cpu

@@ -34,8 +34,8 @@ public:
     }
 
 private:
-    // The weights are packed at the first time step, and kept for the others. They are gone through forwards and
-    // backwards in turn, so that each step begins with those that the one before left in cache.
+    // The weights are packed at the first time step and reused at the others. Successive steps go through them in
+    // opposite directions, so that each step begins with the weights that the previous step left in cache.
     void RunInScan(const Gemm& gemm, const KernelCall& call, size_t iteration)
     {
         constexpr size_t deepest = 256;
@@ -43,7 +43,7 @@ private:
         const Operand b{call.Input<float>(1), gemm.leadingB, gemm.transposeB};
         float* packed = m_packed.Reserve<float>(RoundUp(gemm.n, widest) * gemm.k);
 
-        // Whatever the rows, a thread keeps its panels, which are in its own cache.
+        // The division among threads ignores the row count, so each thread always gets the panels in its own cache.
         ParallelFor(TaskCount(gemm.n * gemm.k / 2), CeilDivide(gemm.n, widest), 1, [&](size_t /*task*/, Range band) {
             const auto panelAt = [&](size_t i) { return iteration % 2 == 0 ? band.begin + i : band.end - 1 - i; };
             for (size_t i = 0; i < band.Size(); ++i)

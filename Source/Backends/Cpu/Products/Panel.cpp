@@ -23,14 +23,14 @@ using Tag = hn::ScalableTag<float>;
 constexpr size_t Lanes = hn::MaxLanes(Tag());
 constexpr size_t LineFloats = 16;
 
-// A tile's sums and one row of B fill the registers: AVX-512 has 32, and the others 16.
+// A tile's sums and one row of B must fit in the vector registers. AVX-512 has 32 of them, and the other sets have 16.
 constexpr size_t MostVectors = Lanes == 16 ? 4 : 2;
 constexpr size_t MostRows(size_t vectors)
 {
     return 2 * vectors <= MostVectors ? 8 : 6;
 }
 
-// Spreads its fetches evenly over a panel's rounds, since a burst of them would stall the loads.
+// Spreads prefetches evenly over the rounds of a panel's inner loop, because a burst of them would stall the loads.
 class Fetcher
 {
 public:
@@ -73,7 +73,7 @@ private:
 
 HWY_INLINE void AddProduct(hn::Vec<Tag> a, hn::Vec<Tag> b, hn::Vec<Tag>& sum)
 {
-#if HWY_TARGET <= HWY_AVX2 // Given the choice of forms, GCC moves the sums between registers, and spills some.
+#if HWY_TARGET <= HWY_AVX2 // With the intrinsic, GCC moves the sums between registers and spills some.
     asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #else
     sum = hn::MulAdd(a, b, sum);
@@ -86,7 +86,7 @@ template <size_t RowCount, size_t Vectors, bool Packs>
 class Tile
 {
 public:
-    // Computes `count` tiles, from the row `first` on.
+    // Computes `count` tiles, starting at row `first`.
     static void Run(const Panel& panel, size_t first, size_t count, Fetcher& fetcher)
     {
         for (; count != 0; --count, first += RowCount)
@@ -147,7 +147,8 @@ private:
         }
         at += step;
         m_b += strideB;
-        // Or the compiler keeps an address for each row and each unrolled term, and runs out of registers.
+        // Without this barrier, the compiler keeps an address for each row and unrolled term, and runs out of
+        // registers.
         asm("" : "+r"(at), "+r"(m_b));
     }
 
@@ -174,7 +175,7 @@ private:
     static HWY_INLINE void StorePart(hn::Vec<Tag> sums, size_t count, bool accumulates, float* c)
     {
         const auto wanted = hn::FirstN(Tag(), count);
-#if HWY_TARGET <= HWY_AVX2 // Their masks keep a load or a store from touching what lies beyond.
+#if HWY_TARGET <= HWY_AVX2 // In AVX2 and AVX-512, a masked load or store does not touch the other lanes.
         hn::BlendedStore(accumulates ? sums + hn::MaskedLoad(wanted, Tag(), c) : sums, wanted, Tag(), c);
 #else
         std::array<float, Lanes> lanes{};
@@ -197,7 +198,7 @@ void MultiplyTiles(const Panel& whole, std::index_sequence<Index...> /*rowCounts
     constexpr size_t most = byRows.size();
     Fetcher fetcher(whole.ahead, CeilDivide(whole.rows, most) * whole.runs.size() * (whole.depth / RoundDepth));
     const auto finish = [&](const Panel& panel, size_t row) HWY_ATTR {
-        // Few rows leave the units idle, so the last two tiles share theirs.
+        // A tile with few rows leaves the arithmetic units idle, so the last two tiles divide their rows evenly.
         const size_t left = panel.rows - row;
         const size_t rest = left % most == 0 || left < most ? left % most : left % most + most;
         if (left != rest)

@@ -1,4 +1,5 @@
-// The innermost loops of float products and convolutions: many rows times a matrix that is a few vectors wide.
+// The micro-kernel of float products and convolutions. A panel is a product of many rows with a matrix that is only a
+// few vectors wide.
 #pragma once
 
 #include "Base/Arithmetic.h"
@@ -9,7 +10,7 @@
 
 namespace lockstep::cpu
 {
-/// Where the rows of a matrix start: at `offsets` if there are any, and else a `stride` apart.
+/// Locates the rows of a matrix: at the given `offsets` if that is not null, and otherwise `stride` elements apart.
 template <typename T>
 struct Rows
 {
@@ -20,14 +21,15 @@ struct Rows
     T* operator[](size_t row) const { return offsets ? origin + offsets[row] : origin + row * stride; }
 };
 
-/// At least `floats`, but an odd number of cache lines: rows a power of two apart compete for a few sets of the cache.
+/// Rounds `floats` up to an odd number of cache lines. Rows that are a power of two apart would compete for a few cache
+/// sets.
 constexpr size_t SpreadStride(size_t floats)
 {
     constexpr size_t line = 16;
     return RoundUp(floats, line) | line;
 }
 
-/// Memory that is needed next, which is fetched bit by bit behind the arithmetic.
+/// A block of memory that will be needed next, and that is prefetched gradually while a panel is computed.
 struct Ahead
 {
     const float* first = nullptr;
@@ -36,7 +38,7 @@ struct Ahead
     size_t columns = 0;
 };
 
-/// C = A * B. The sum for an element of C runs in the same order whatever other rows and columns there are.
+/// The arguments for C = A * B. Each element of C is summed in the same order, however many rows and columns there are.
 struct Panel
 {
     static constexpr ptrdiff_t OnlyRun = 0;
@@ -44,20 +46,21 @@ struct Panel
     size_t rows = 0;
     size_t columns = 0;
 
-    /// A row of A is some runs, such as the lines of a window, of `depth` elements that are a `step` apart.
+    /// A row of A consists of runs, such as the lines of a convolution's window. Each run starts at one of the offsets
+    /// in `runs`, and has `depth` elements that are `step` apart.
     Rows<const float> a;
     size_t depth = 0;
     size_t step = 1;
     std::span<const ptrdiff_t> runs{&OnlyRun, 1};
 
-    /// Its rows are read in whole vectors.
+    /// The rows of B are read in whole vectors, so they must be readable up to a multiple of the vector width.
     const float* b = nullptr;
     size_t strideB = 0;
 
     Rows<float> c;
     bool accumulates = false;
 
-    /// If given, B is copied here as the first rows go by, and the others read the copy.
+    /// If not null, B is copied here while the first rows are computed, and the remaining rows read the copy.
     float* packed = nullptr;
     std::array<Ahead, 2> ahead{};
 };
@@ -65,17 +68,18 @@ struct Panel
 struct PanelLoops
 {
     size_t lanes;
-    size_t widest;   ///< The most columns of a panel.
+    size_t widest;   ///< The greatest number of columns in a panel.
     size_t tileRows; ///< Rows are computed this many at a time.
 
     void (*multiply)(const Panel& panel);
     void (*transpose)(const float* source, size_t sourceStride, size_t rows, size_t columns, float* result,
                       size_t resultStride);
 
-    /// Without vectors, the libraries are faster.
+    /// Without vector instructions, OpenBLAS and oneDNN are faster than these loops.
     bool AreVectorized() const { return lanes > 1; }
 
-    /// The width of the next panel when this many columns are left. It leaves no narrow one, which would be slow.
+    /// The width of the next panel when this many columns are left. It avoids leaving a narrow last panel, which is
+    /// slow.
     size_t WidthFor(size_t columns) const
     {
         if (columns <= widest)
@@ -84,6 +88,7 @@ struct PanelLoops
     }
 };
 
+/// Returns the loops for the best instruction set that this processor has.
 const PanelLoops& FastestPanelLoops();
 
 /// Calls `visit(columns)` for each panel.
@@ -96,7 +101,8 @@ void ForEachPanel(const PanelLoops& loops, Range columns, const auto& visit)
     }
 }
 
-/// Calls `visit(range)` for nearly equal blocks of at most `largest`, which must be a multiple of `unit`.
+/// Cuts [0, count) into nearly equal blocks at multiples of `unit`, and calls `visit(range)` for each. No block is
+/// longer than `largest`, which must be a multiple of `unit`.
 void ForEachBlock(size_t count, size_t largest, size_t unit, const auto& visit)
 {
     const size_t size = count <= largest ? count : RoundUp(CeilDivide(count, CeilDivide(count, largest)), unit);

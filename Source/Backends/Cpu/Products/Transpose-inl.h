@@ -1,4 +1,4 @@
-// Transposes a matrix of floats. It is compiled once for each instruction set, so Highway toggles its guard.
+// Transposes a matrix of floats. This header is compiled once for each instruction set, so Highway toggles its guard.
 #if defined(LOCKSTEP_TRANSPOSE_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef LOCKSTEP_TRANSPOSE_INL
 #undef LOCKSTEP_TRANSPOSE_INL
@@ -12,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::HWY_NAMESPACE
 {
 #if HWY_TARGET != HWY_SCALAR
-// Four elements of every fourth row.
+// Loads one vector with four consecutive elements from every fourth row.
 template <typename Tag>
 HWY_INLINE auto LoadQuartets(Tag tag, const float* source, size_t stride)
 {
@@ -24,7 +24,7 @@ HWY_INLINE auto LoadQuartets(Tag tag, const float* source, size_t stride)
                            LoadQuartets(hn::Half<Tag>(), source, stride));
 }
 
-// Four columns of a vector's worth of rows.
+// Transposes a strip that is four columns wide, and has as many rows as a vector has lanes.
 HWY_INLINE void TransposeStrip(const float* source, size_t sourceStride, float* result, size_t resultStride)
 {
     namespace hn = hwy::HWY_NAMESPACE;
@@ -51,7 +51,7 @@ inline void TransposeFloats(const float* source, size_t sourceStride, size_t row
     constexpr size_t lanes = hwy::HWY_NAMESPACE::MaxLanes(hwy::HWY_NAMESPACE::ScalableTag<float>());
     if (rows >= lanes && columns >= 4)
     {
-        // The last strips overlap those before them.
+        // The last strips overlap the previous ones, so that no scalar loop is needed for the remainder.
         for (size_t nextRow = 0; nextRow < rows; nextRow += lanes)
             for (size_t nextColumn = 0; nextColumn < columns; nextColumn += 4)
             {
