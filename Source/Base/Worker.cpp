@@ -39,7 +39,7 @@ void Worker::Inherit(Worker& parent, size_t ownRank, size_t workers)
     traceLevel = parent.traceLevel.load();
     mixedPrecision = parent.mixedPrecision.load();
     const std::scoped_lock lock(parent.deviceMutex, parent.profileMutex);
-    profile = parent.profile ? parent.profile->Sibling() : nullptr;
+    profile = parent.profile ? parent.profile->CloneSettings() : nullptr;
     hasChosenProfile = parent.hasChosenProfile;
     defaultDevice = parent.defaultDevice;
     excludedDevices = parent.excludedDevices;

@@ -11,7 +11,7 @@ namespace
 std::string DescribeCall(const Call& call)
 {
     constexpr std::array kinds{"an all-reduce", "a reduce-scatter", "a broadcast", "an all-gather", "an all-to-all"};
-    constexpr std::array summands{"float", "double", "bf16"};
+    constexpr std::array types{"float", "double", "bf16"};
     std::string text = call.activity.data();
     if (call.learner > 1)
         text += fmt::format(" for distributed learner {}", call.learner);
@@ -23,7 +23,7 @@ std::string DescribeCall(const Call& call)
     if (call.kind == Call::Kind::Broadcast)
         text += fmt::format(" from rank {}", call.variant);
     else if (call.kind == Call::Kind::AllReduce || call.kind == Call::Kind::ReduceScatter)
-        text += fmt::format(" of {}", summands.at(call.variant));
+        text += fmt::format(" of {}", types.at(call.variant));
     return text + ")";
 }
 } // namespace

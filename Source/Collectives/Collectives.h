@@ -20,19 +20,19 @@ public:
     virtual ~DeviceCollectives() = default;
 
     /// Begins to replace `data` with its sum over the ranks. Every rank gets the same bits, and so does a rerun.
-    /// The memory belongs to the transport until FinishSums returns.
-    void StartAllReduce(void* data, size_t count, Summand summand, const WaitContext& wait)
+    /// The memory belongs to the transport until FinishReductions returns.
+    void StartAllReduce(void* data, size_t count, ReduceType type, const WaitContext& wait)
     {
-        StartSum({static_cast<std::byte*>(data), count * SizeOf(summand), summand, false, wait});
+        StartReduction({static_cast<std::byte*>(data), count * SizeOf(type), type, false, wait});
     }
 
     /// Likewise, but only the rank's own one of `data`'s equal slices gets its sums.
-    void StartReduceScatter(void* data, size_t count, Summand summand, const WaitContext& wait)
+    void StartReduceScatter(void* data, size_t count, ReduceType type, const WaitContext& wait)
     {
-        StartSum({static_cast<std::byte*>(data), count * SizeOf(summand), summand, true, wait});
+        StartReduction({static_cast<std::byte*>(data), count * SizeOf(type), type, true, wait});
     }
 
-    virtual void FinishSums(const WaitContext& wait) = 0;
+    virtual void FinishReductions(const WaitContext& wait) = 0;
 
     // These first finish the sums that are under way.
 
@@ -51,31 +51,31 @@ public:
     {
         std::byte* data;
         size_t bytes;
-        Summand summand;
+        ReduceType type;
         bool scatters;
         WaitContext wait;
     };
 
-    virtual void StartSum(const Reduction& reduction) = 0;
+    virtual void StartReduction(const Reduction& reduction) = 0;
 
 protected:
-    void RefuseFromNowOn(std::string reason) { m_refusal = std::move(reason); }
+    void Disable(std::string reason) { m_error = std::move(reason); }
 
     [[noreturn]] void Fail(const std::string& message)
     {
         m_failed = true;
-        RefuseFromNowOn("the job has already failed: " + message);
+        Disable("the job has already failed: " + message);
         throw std::runtime_error(message);
     }
 
     void RequireUsable() const
     {
-        if (!m_refusal.empty())
-            throw std::runtime_error(m_refusal);
+        if (!m_error.empty())
+            throw std::runtime_error(m_error);
     }
 
     /// Runs `exchange`, and fails if it throws.
-    void Attempt(const auto& exchange)
+    void RunOrFail(const auto& exchange)
     {
         RequireUsable();
         try
@@ -90,7 +90,7 @@ protected:
 
 private:
     bool m_failed = false;
-    std::string m_refusal;
+    std::string m_error;
 };
 
 enum class GpuRoute : uint8_t
@@ -113,13 +113,13 @@ public:
     virtual void Barrier(const WaitContext& wait) = 0;
 
     /// Ends this rank's part. Peers that still need it fail at once.
-    virtual void Leave() { RefuseFromNowOn(HasLeft); }
+    virtual void Leave() { Disable(LeftMessage); }
 
     /// Says beforehand that some waits will have this timeout.
     virtual void ExpectTimeout(Seconds /*timeout*/) {}
 
     /// All ranks call it together, and get the same number, from 1.
-    size_t NumberLearner() { return ++m_learners; }
+    size_t NextLearnerId() { return ++m_learners; }
 
     /// Reuses the memory of `all`.
     template <typename T>
@@ -138,12 +138,12 @@ public:
     struct Gpus
     {
         GpuRoute route = GpuRoute::ThroughHost;
-        std::map<unsigned, std::unique_ptr<DeviceCollectives>> reducers;
+        std::map<unsigned, std::unique_ptr<DeviceCollectives>> byDevice;
     };
-    Gpus& GpuReducers() { return m_gpus; }
+    Gpus& OnGpus() { return m_gpus; }
 
 protected:
-    static constexpr const char* HasLeft = "this worker has left the job: nothing can be exchanged after Finalize";
+    static constexpr const char* LeftMessage = "this worker has left the job: nothing can be exchanged after Finalize";
 
 private:
     size_t m_rank;

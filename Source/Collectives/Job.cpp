@@ -5,14 +5,14 @@
 #include "Base/Errors.h"
 #include "Base/Launcher.h"
 #include "Base/Worker.h"
+#include "Collectives/Abort.h"
 #include "Collectives/BackendChoice.h"
-#include "Collectives/Ending.h"
 #include "Collectives/Gloo/Rendezvous.h"
-#include "Collectives/Gpu/Reducers.h"
+#include "Collectives/Gpu/GpuCollectives.h"
 #include "Collectives/Mpi/MpiLifetime.h"
 #include "Collectives/Mpi/MpiLink.h"
-#include "Collectives/Serial/Turns.h"
-#include "Collectives/SharedMemory/Sharing.h"
+#include "Collectives/Serial/SerialScheduler.h"
+#include "Collectives/SharedMemory/Setup.h"
 #include "Collectives/SharedProfile.h"
 #include "Tensor/GpuLoader.h"
 
@@ -39,13 +39,13 @@ bool HasFailed()
 {
     const Job* job = ConnectedJob();
     return !job || job->collectives->HasFailed() || job->network->HasLinkFailed() ||
-           HasGpuReducerFailed(*job->collectives);
+           HaveGpuCollectivesFailed(*job->collectives);
 }
 
-void Depart(const Job& job)
+void Disconnect(const Job& job)
 {
     CollectProfile();
-    CloseGpuReducers(*job.collectives, job.collectives->HasFailed());
+    CloseGpuCollectives(*job.collectives, job.collectives->HasFailed());
     job.collectives->Leave();
     job.network->Leave();
 }
@@ -55,19 +55,19 @@ void BeforeMpiEnds()
     const Job* job = ConnectedJob();
     if (!job)
         return;
-    Depart(*job);
+    Disconnect(*job);
     try
     {
         if (!HasFailed())
-            job->link->AwaitDepartures();
+            job->link->WaitForPeersToLeave();
     }
     catch (const std::runtime_error&) // It cannot pass through MPI.
     {
-        EndJobWith(std::current_exception());
+        AbortJob(std::current_exception());
     }
 }
 
-struct Introduction
+struct RankInfo
 {
     std::array<char, HOST_NAME_MAX + 1> host{};
     CoreSet cores;
@@ -77,20 +77,20 @@ struct Introduction
     bool allowsSharedMemory = true;
     bool seesGpus = false;
     DistributedBackend requested{};
-    ProfileWish profile;
+    ProfileInfo profile;
 };
 
-Introduction Introduce(DistributedBackend requested)
+RankInfo OwnRankInfo(DistributedBackend requested)
 {
     struct stat network = {};
     stat("/proc/self/ns/net", &network);
-    Introduction own{{},
-                     OwnCores(),
-                     network.st_ino,
-                     NumberSetting("LOCKSTEP_SHARED_MEMORY") != 0.0,
-                     !AvailableGpus().gpus.empty(),
-                     requested,
-                     ProfileWish::Own()};
+    RankInfo own{{},
+                 OwnCores(),
+                 network.st_ino,
+                 NumberSetting("LOCKSTEP_SHARED_MEMORY") != 0.0,
+                 !AvailableGpus().gpus.empty(),
+                 requested,
+                 ProfileInfo::Own()};
     HostName().copy(own.host.data(), own.host.size() - 1);
     return own;
 }
@@ -104,11 +104,11 @@ std::unique_ptr<Job> NewJob(const std::shared_ptr<Link>& link, DistributedBacken
     return job;
 }
 
-void DivideHost(Job& job, const std::vector<Introduction>& all, const Launch& launch)
+void AssignLocalRankAndCores(Job& job, const std::vector<RankInfo>& all, const Launch& launch)
 {
-    const Introduction& own = all[job.link->Rank()];
+    const RankInfo& own = all[job.link->Rank()];
     std::vector<CoreSet> coresOnHost;
-    for (const Introduction& other : all)
+    for (const RankInfo& other : all)
     {
         job.hosts.emplace_back(other.host.data());
         if (&other == &own)
@@ -121,9 +121,9 @@ void DivideHost(Job& job, const std::vector<Introduction>& all, const Launch& la
 }
 
 // In the order of their first ranks.
-HostRoute::Hosts RanksByHost(const std::vector<Introduction>& all)
+HostTopology::Hosts RanksByHost(const std::vector<RankInfo>& all)
 {
-    HostRoute::Hosts hosts;
+    HostTopology::Hosts hosts;
     std::map<std::pair<std::string, ino_t>, size_t> numbers;
     for (size_t rank = 0; rank < all.size(); ++rank)
     {
@@ -135,8 +135,8 @@ HostRoute::Hosts RanksByHost(const std::vector<Introduction>& all)
 }
 
 // Returns the name of the way that CPU tensors will take.
-std::string ChooseWayOfCpuTensors(Job& job, const HostRoute::Hosts& hosts, bool sharesMemory, std::string messages,
-                                  const WaitContext& wait)
+std::string ChooseCpuTransport(Job& job, const HostTopology::Hosts& hosts, bool sharesMemory, std::string messages,
+                               const WaitContext& wait)
 {
     if (sharesMemory && hosts.size() == 1)
     {
@@ -146,40 +146,40 @@ std::string ChooseWayOfCpuTensors(Job& job, const HostRoute::Hosts& hosts, bool 
             return "shared memory";
         }
     }
-    else if (sharesMemory && hosts.size() < job.link->Size() && TryToRouteByHost(*job.network, job.link, hosts, wait))
+    else if (sharesMemory && hosts.size() < job.link->Size() &&
+             TryHierarchicalReduce(*job.network, job.link, hosts, wait))
     {
         return "shared memory within a host and " + messages + " between hosts";
     }
     return messages;
 }
 
-void ChooseTransports(Job& job, DistributedBackend backend, const std::vector<Introduction>& all,
-                      const WaitContext& wait)
+void ChooseTransports(Job& job, DistributedBackend backend, const std::vector<RankInfo>& all, const WaitContext& wait)
 {
-    const Introduction& first = all.front();
+    const RankInfo& first = all.front();
     const auto other = std::ranges::find_if(all, [&](const auto& rank) { return rank.requested != first.requested; });
     if (other != all.end())
         ThrowRuntimeError("rank 0 asks for the back end {}, but rank {} for {}: give all the same LOCKSTEP_BACKEND",
                           NameOf(first.requested), other - all.begin(), NameOf(other->requested));
 
-    const HostRoute::Hosts hosts = RanksByHost(all);
-    const std::string way =
-        ChooseWayOfCpuTensors(job, hosts, std::ranges::all_of(all, &Introduction::allowsSharedMemory),
-                              backend == DistributedBackend::Mpi ? "MPI" : "TCP", wait);
+    const HostTopology::Hosts hosts = RanksByHost(all);
+    const std::string transport =
+        ChooseCpuTransport(job, hosts, std::ranges::all_of(all, &RankInfo::allowsSharedMemory),
+                           backend == DistributedBackend::Mpi ? "MPI" : "TCP", wait);
 
-    const bool seesGpus = std::ranges::all_of(all, &Introduction::seesGpus);
+    const bool seesGpus = std::ranges::all_of(all, &RankInfo::seesGpus);
     const bool triesNccl = seesGpus && first.requested == DistributedBackend::Auto;
     const bool usesNccl = triesNccl || first.requested == DistributedBackend::Nccl;
     if (usesNccl)
     {
-        job.collectives->GpuReducers().route = triesNccl ? GpuRoute::NcclIfPossible : GpuRoute::Nccl;
+        job.collectives->OnGpus().route = triesNccl ? GpuRoute::NcclIfPossible : GpuRoute::Nccl;
         job.backends.push_back(DistributedBackend::Nccl);
     }
     if (job.link->Rank() != 0 || (all.size() == 1 && !IsSet("LOCKSTEP_LAUNCHED")))
         return;
     AnnounceBackend(fmt::format("{}{}, {} worker{} on {} host{}, with CPU tensors through {}{}",
                                 usesNccl ? "nccl with control over " : "", NameOf(backend), all.size(),
-                                all.size() == 1 ? "" : "s", hosts.size(), hosts.size() == 1 ? "" : "s", way,
+                                all.size() == 1 ? "" : "s", hosts.size(), hosts.size() == 1 ? "" : "s", transport,
                                 seesGpus && !usesNccl ? " and GPU tensors staged through the host" : ""));
 }
 
@@ -188,11 +188,11 @@ std::unique_ptr<Job> Connect(DistributedBackend option)
     const DistributedBackend requested = RequestedBackend(option);
     const Launch launch = CurrentLaunch();
     if (launch.count > 1)
-        EndJobOnTerminate();
+        AbortJobOnTerminate();
     const DistributedBackend backend = ChooseLink(requested, launch);
     if (backend == DistributedBackend::Serial)
     {
-        std::unique_ptr<Job> alone = NewSerialJob(std::make_shared<Turns>(1)->LinkOf(0));
+        std::unique_ptr<Job> alone = NewSerialJob(std::make_shared<SerialScheduler>(1)->LinkOf(0));
         alone->backends.insert(alone->backends.end(), {requested, DistributedBackend::Mpi, DistributedBackend::Gloo});
         if (requested != DistributedBackend::Auto || IsSet("LOCKSTEP_LAUNCHED"))
             AnnounceBackend(fmt::format("{}, 1 worker, which exchanges nothing", NameOf(requested)));
@@ -200,11 +200,11 @@ std::unique_ptr<Job> Connect(DistributedBackend option)
     }
 
     const WaitContext wait{DefaultTimeout(), "joining the job"};
-    const Introduction own = Introduce(requested);
+    const RankInfo own = OwnRankInfo(requested);
     Worker& worker = CurrentWorker();
     worker.rank = launch.rank.value_or(0);
     worker.count = launch.count;
-    EndJobOnTerminate();
+    AbortJobOnTerminate();
     if (backend == DistributedBackend::Mpi)
         StartMpi({.beforeFinalize = BeforeMpiEnds, .hasFailed = HasFailed}, wait);
     std::unique_ptr<Job> job =
@@ -215,13 +215,13 @@ std::unique_ptr<Job> Connect(DistributedBackend option)
     worker.rank = job->link->Rank();
     worker.count = job->link->Size();
 
-    std::vector<Introduction> all;
+    std::vector<RankInfo> all;
     job->network->AllGatherInto(all, own, wait);
-    DivideHost(*job, all, launch);
+    AssignLocalRankAndCores(*job, all, launch);
     ChooseTransports(*job, backend, all, wait);
-    std::vector<ProfileWish> wishes(all.size());
-    std::ranges::transform(all, wishes.begin(), &Introduction::profile);
-    ShareProfile(*job, wishes, wait);
+    std::vector<ProfileInfo> infos(all.size());
+    std::ranges::transform(all, infos.begin(), &RankInfo::profile);
+    ShareProfile(*job, infos, wait);
     ConnectedJob() = job.get();
     return job;
 }
@@ -262,7 +262,7 @@ Job& JoinJob(DistributedBackend option)
 void LeaveJob()
 {
     if (const Job* job = AdoptedJob ? AdoptedJob : ConnectedJob().load())
-        Depart(*job);
+        Disconnect(*job);
     if (!AdoptedJob)
         EndMpi();
 }

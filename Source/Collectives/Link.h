@@ -27,7 +27,7 @@ public:
     virtual void Exchange(std::span<const Transfer> transfers, const WaitContext& wait) = 0;
 
     /// For a long wait by other means. False if the link cannot tell.
-    virtual bool HasGone(size_t /*peer*/) { return false; }
+    virtual bool IsDisconnected(size_t /*peer*/) { return false; }
 
     /// For a link that must keep a deadline before the wait has begun.
     virtual void ExpectTimeout(Seconds /*timeout*/) {}
@@ -36,7 +36,7 @@ public:
     virtual void Leave() = 0;
 
     /// After Leave, for a back end that cannot end before all workers have left.
-    virtual void AwaitDepartures() {}
+    virtual void WaitForPeersToLeave() {}
 
     /// Whether Exchange may run on another thread than the worker's.
     virtual bool AllowsBackground() const = 0;

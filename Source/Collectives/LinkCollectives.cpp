@@ -1,7 +1,7 @@
 #include "Collectives/LinkCollectives.h"
 
 #include "Base/Arithmetic.h"
-#include "Collectives/Courier.h"
+#include "Collectives/WorkQueue.h"
 
 #include <boost/container_hash/hash.hpp>
 
@@ -21,7 +21,7 @@ using Directions = std::pair<std::span<const std::byte>, std::span<std::byte>>;
 } // namespace
 
 LinkCollectives::LinkCollectives(const std::shared_ptr<Link>& link)
-    : Collectives(link->Rank(), link->Size()), m_link(link), m_courier(std::make_shared<Courier>()), m_members(Size()),
+    : Collectives(link->Rank(), link->Size()), m_link(link), m_queue(std::make_shared<WorkQueue>()), m_members(Size()),
       m_envelopes(Size())
 {
     std::iota(m_members.begin(), m_members.end(), size_t{0});
@@ -30,21 +30,21 @@ LinkCollectives::LinkCollectives(const std::shared_ptr<Link>& link)
 LinkCollectives::LinkCollectives(const LinkCollectives& parent, std::vector<size_t> members)
     : Collectives(static_cast<size_t>(std::ranges::find(members, parent.m_link->Rank()) - members.begin()),
                   members.size()),
-      m_link(parent.m_link), m_courier(parent.m_courier), m_members(std::move(members)),
+      m_link(parent.m_link), m_queue(parent.m_queue), m_members(std::move(members)),
       m_group(boost::hash_value(m_members)), m_envelopes(Size())
 {
 }
 
 bool LinkCollectives::HasLinkFailed() const
 {
-    return m_courier->HasFailed();
+    return m_queue->HasFailed();
 }
 
 void LinkCollectives::Run(std::function<void()> exchange)
 {
-    Attempt([&] {
-        m_courier->Post(std::move(exchange), false);
-        m_courier->Drain();
+    RunOrFail([&] {
+        m_queue->Enqueue(std::move(exchange), false);
+        m_queue->Drain();
     });
 }
 
@@ -62,7 +62,7 @@ void LinkCollectives::ExchangeWithAll(const auto& transferWith, const WaitContex
         m_link->Exchange(m_transfers, wait);
 }
 
-bool LinkCollectives::Announce(Call call, std::span<const std::byte> own, const WaitContext& wait)
+bool LinkCollectives::ExchangeEnvelopes(Call call, std::span<const std::byte> own, const WaitContext& wait)
 {
     call.group = m_group;
     Envelope& sent = m_envelopes[Rank()];
@@ -85,41 +85,41 @@ void LinkCollectives::Sum(const Reduction& reduction)
 {
     const std::span data(reduction.data, reduction.bytes);
     const Call call(reduction.scatters ? Call::Kind::ReduceScatter : Call::Kind::AllReduce, data.size(), reduction.wait,
-                    static_cast<size_t>(reduction.summand));
-    if (Announce(call, data, reduction.wait))
+                    static_cast<size_t>(reduction.type));
+    if (ExchangeEnvelopes(call, data, reduction.wait))
         return SumEnvelopes(reduction);
     for (size_t rank = 0; rank < Size(); ++rank)
     {
-        const Range slice = PartOf(data.size(), rank, Size(), SizeOf(reduction.summand));
+        const Range slice = PartOf(data.size(), rank, Size(), SizeOf(reduction.type));
         m_slices[rank] = data.subspan(slice.begin, slice.Size());
     }
-    SumSlices(reduction.summand, reduction.wait);
+    ReduceScatterSlices(reduction.type, reduction.wait);
     if (!reduction.scatters)
-        SpreadSlices(reduction.wait);
+        AllGatherSlices(reduction.wait);
 }
 
 // In the order of a large sum, so that the bits do not depend on how the data is cut.
 void LinkCollectives::SumEnvelopes(const Reduction& reduction)
 {
     const auto termOf = [&](size_t rank) { return m_envelopes[rank].data.data(); };
-    for (const std::vector<size_t>& ranks : m_route.RanksByHost())
+    for (const std::vector<size_t>& ranks : m_topology.RanksByHost())
     {
         m_terms.resize(ranks.size());
         std::ranges::transform(ranks, m_terms.begin(), termOf);
         if (ranks.size() > 1)
-            SumInOrder(reduction.summand, m_terms, termOf(ranks.front()), reduction.bytes);
+            SumInOrder(reduction.type, m_terms, termOf(ranks.front()), reduction.bytes);
     }
-    m_terms.resize(m_route.RanksByHost().size());
-    std::ranges::transform(m_route.RanksByHost(), m_terms.begin(),
+    m_terms.resize(m_topology.RanksByHost().size());
+    std::ranges::transform(m_topology.RanksByHost(), m_terms.begin(),
                            [&](const std::vector<size_t>& ranks) { return termOf(ranks.front()); });
-    SumInOrder(reduction.summand, m_terms, reduction.data, reduction.bytes);
+    SumInOrder(reduction.type, m_terms, reduction.data, reduction.bytes);
     CountSent((Size() - 1) * reduction.bytes);
 }
 
-void LinkCollectives::SumSlices(Summand summand, const WaitContext& wait)
+void LinkCollectives::ReduceScatterSlices(ReduceType type, const WaitContext& wait)
 {
-    CountSent(m_route.SumOnHost(m_slices, summand, wait));
-    const size_t hosts = m_route.RanksByHost().size();
+    CountSent(m_topology.ReduceScatterOnHost(m_slices, type, wait));
+    const size_t hosts = m_topology.RanksByHost().size();
     const size_t longest = m_slices.front().size();
     const size_t pieceBytes = RoundUp(std::min(longest, TermBytes / hosts), Storage::Alignment);
     std::byte* received = m_received.Reserve(pieceBytes * hosts);
@@ -133,49 +133,49 @@ void LinkCollectives::SumSlices(Summand summand, const WaitContext& wait)
         const std::span own = pieceOf(Rank());
         ExchangeWithAll(
             [&](size_t rank) {
-                const std::span outgoing = IsDeputyFor(rank) ? pieceOf(rank) : std::span<std::byte>();
+                const std::span outgoing = IsLeaderFor(rank) ? pieceOf(rank) : std::span<std::byte>();
                 CountSent(outgoing.size());
                 return Directions(outgoing,
-                                  {received + m_route.HostOf(rank) * pieceBytes, IsMyDeputy(rank) ? own.size() : 0});
+                                  {received + m_topology.HostOf(rank) * pieceBytes, IsMyLeader(rank) ? own.size() : 0});
             },
             wait);
         for (size_t host = 0; host < hosts; ++host)
-            m_terms[host] = host == m_route.HostOf(Rank()) ? own.data() : received + host * pieceBytes;
-        SumInOrder(summand, m_terms, own.data(), own.size());
+            m_terms[host] = host == m_topology.HostOf(Rank()) ? own.data() : received + host * pieceBytes;
+        SumInOrder(type, m_terms, own.data(), own.size());
     }
 }
 
-void LinkCollectives::SpreadSlices(const WaitContext& wait)
+void LinkCollectives::AllGatherSlices(const WaitContext& wait)
 {
     ExchangeWithAll(
         [&](size_t rank) {
             const std::span<std::byte> nothing;
-            const std::span outgoing = IsMyDeputy(rank) ? m_slices[Rank()] : nothing;
+            const std::span outgoing = IsMyLeader(rank) ? m_slices[Rank()] : nothing;
             CountSent(outgoing.size());
-            return Directions(outgoing, IsDeputyFor(rank) ? m_slices[rank] : nothing);
+            return Directions(outgoing, IsLeaderFor(rank) ? m_slices[rank] : nothing);
         },
         wait);
-    CountSent(m_route.SpreadOnHost(m_slices, wait));
+    CountSent(m_topology.AllGatherOnHost(m_slices, wait));
 }
 
-void LinkCollectives::StartSum(const Reduction& reduction)
+void LinkCollectives::StartReduction(const Reduction& reduction)
 {
     RequireUsable();
     if (Size() > 1)
-        m_courier->Post([this, reduction] { Sum(reduction); },
-                        reduction.bytes >= BackgroundBytes && m_link->AllowsBackground());
+        m_queue->Enqueue([this, reduction] { Sum(reduction); },
+                         reduction.bytes >= BackgroundBytes && m_link->AllowsBackground());
 }
 
-void LinkCollectives::FinishSums(const WaitContext& /*wait*/)
+void LinkCollectives::FinishReductions(const WaitContext& /*wait*/)
 {
-    Attempt([&] { m_courier->Drain(); });
+    RunOrFail([&] { m_queue->Drain(); });
 }
 
 void LinkCollectives::Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait)
 {
     Run([&] {
         const bool isRoot = Rank() == root;
-        if (Announce({Call::Kind::Broadcast, data.size(), wait, m_members[root]}, data, wait))
+        if (ExchangeEnvelopes({Call::Kind::Broadcast, data.size(), wait, m_members[root]}, data, wait))
         {
             std::copy_n(m_envelopes[root].data.begin(), data.size(), data.begin());
             return CountSent(isRoot ? (Size() - 1) * data.size() : 0);
@@ -207,7 +207,7 @@ void LinkCollectives::AllGather(std::span<const std::byte> own, std::span<std::b
     Run([&] {
         for (size_t rank = 0; rank < Size(); ++rank)
             m_slices[rank] = all.subspan(rank * own.size(), own.size());
-        if (Announce({Call::Kind::AllGather, own.size(), wait}, own, wait))
+        if (ExchangeEnvelopes({Call::Kind::AllGather, own.size(), wait}, own, wait))
         {
             for (size_t rank = 0; rank < Size(); ++rank)
                 std::copy_n(m_envelopes[rank].data.begin(), own.size(), m_slices[rank].begin());
@@ -215,7 +215,7 @@ void LinkCollectives::AllGather(std::span<const std::byte> own, std::span<std::b
         }
         if (own.data() != m_slices[Rank()].data())
             std::ranges::copy(own, m_slices[Rank()].begin());
-        SpreadSlices(wait);
+        AllGatherSlices(wait);
     });
 }
 
@@ -227,7 +227,7 @@ void LinkCollectives::AllToAll(std::span<const std::byte> outgoing, std::span<st
         const auto blocksOf = [&](size_t rank) {
             return Directions(outgoing.subspan(rank * bytes, bytes), incoming.subspan(rank * bytes, bytes));
         };
-        Announce({Call::Kind::AllToAll, outgoing.size(), wait}, {}, wait);
+        ExchangeEnvelopes({Call::Kind::AllToAll, outgoing.size(), wait}, {}, wait);
         ExchangeWithAll(blocksOf, wait);
         std::ranges::copy(blocksOf(Rank()).first, blocksOf(Rank()).second.begin());
         CountSent((Size() - 1) * bytes);
@@ -236,13 +236,13 @@ void LinkCollectives::AllToAll(std::span<const std::byte> outgoing, std::span<st
 
 void LinkCollectives::Barrier(const WaitContext& wait)
 {
-    Run([&] { Announce({Call::Kind::Barrier, 0, wait}, {}, wait); });
+    Run([&] { ExchangeEnvelopes({Call::Kind::Barrier, 0, wait}, {}, wait); });
 }
 
 void LinkCollectives::Leave()
 {
-    m_courier->Close(HasLeft);
-    m_route.Leave();
+    m_queue->Close(LeftMessage);
+    m_topology.Leave();
     m_link->Leave();
     Collectives::Leave();
 }

@@ -3,7 +3,7 @@
 
 #include "Collectives/Call.h"
 #include "Collectives/Collectives.h"
-#include "Collectives/HostRoute.h"
+#include "Collectives/HostTopology.h"
 #include "Collectives/Link.h"
 #include "Tensor/Storage.h"
 
@@ -11,7 +11,7 @@
 
 namespace lockstep
 {
-class Courier;
+class WorkQueue;
 
 /// A call begins with every rank sending its Call to every other, along with the data if that is small. Then the data
 /// goes straight to where it is needed. Unlike the collectives of MPI and Gloo, this shows who is late or out of step,
@@ -25,8 +25,8 @@ public:
     LinkCollectives(const LinkCollectives& parent, std::vector<size_t> members);
 
     /// A large sum travels in the background, where the link allows that.
-    void StartSum(const Reduction& reduction) override;
-    void FinishSums(const WaitContext& wait) override;
+    void StartReduction(const Reduction& reduction) override;
+    void FinishReductions(const WaitContext& wait) override;
     void Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait) override;
     void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const WaitContext& wait) override;
     void AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming, const WaitContext& wait) override;
@@ -37,7 +37,7 @@ public:
     const std::vector<size_t>& Members() const { return m_members; }
 
     /// All ranks call it together, with no sum under way.
-    void SetRoute(HostRoute route) { m_route = std::move(route); }
+    void SetTopology(HostTopology topology) { m_topology = std::move(topology); }
 
     /// In this group or in any other.
     bool HasLinkFailed() const;
@@ -52,7 +52,7 @@ private:
     void Run(std::function<void()> exchange);
 
     /// Compares the calls. Returns whether `own` was small enough to travel with them.
-    bool Announce(Call call, std::span<const std::byte> own, const WaitContext& wait);
+    bool ExchangeEnvelopes(Call call, std::span<const std::byte> own, const WaitContext& wait);
 
     /// `transferWith` takes a rank of this group, and returns what goes to it and what comes from it.
     void ExchangeWithAll(const auto& transferWith, const WaitContext& wait);
@@ -61,20 +61,20 @@ private:
     void SumEnvelopes(const Reduction& reduction);
 
     /// Gives each rank the sums of its own one of m_slices, and then every rank all of them.
-    void SumSlices(Summand summand, const WaitContext& wait);
-    void SpreadSlices(const WaitContext& wait);
+    void ReduceScatterSlices(ReduceType type, const WaitContext& wait);
+    void AllGatherSlices(const WaitContext& wait);
 
     /// Whether another rank is this one's deputy, and the other way round.
-    bool IsMyDeputy(size_t rank) const { return m_route.IsDeputy(rank, Rank()); }
-    bool IsDeputyFor(size_t rank) const { return m_route.IsDeputy(Rank(), rank); }
+    bool IsMyLeader(size_t rank) const { return m_topology.IsLeader(rank, Rank()); }
+    bool IsLeaderFor(size_t rank) const { return m_topology.IsLeader(Rank(), rank); }
 
     std::shared_ptr<Link> m_link;
-    std::shared_ptr<Courier> m_courier;
+    std::shared_ptr<WorkQueue> m_queue;
     std::vector<size_t> m_members;
     size_t m_group = 0;
     std::vector<Envelope> m_envelopes;
     std::vector<Transfer> m_transfers;
-    HostRoute m_route{Rank(), Size()};
+    HostTopology m_topology{Rank(), Size()};
     std::vector<std::span<std::byte>> m_slices = std::vector<std::span<std::byte>>(Size());
     std::vector<const std::byte*> m_terms;
     Workspace m_received;

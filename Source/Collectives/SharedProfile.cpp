@@ -66,19 +66,19 @@ void SendFile(ScatteredProfile& scattered, size_t sender, const WaitContext& wai
     events.resize(bytes);
     pair.Broadcast(std::as_writable_bytes(std::span(events)), 1, wait);
     if (file && pair.Rank() == 0)
-        file->Append(CurrentEpoch().run, events);
+        file->Append(CurrentTimeBase().run, events);
 }
 } // namespace
 
-ProfileWish ProfileWish::Own()
+ProfileInfo ProfileInfo::Own()
 {
-    return {CurrentEpoch().run, CurrentProfile() != nullptr};
+    return {CurrentTimeBase().run, CurrentProfile() != nullptr};
 }
 
-void ShareProfile(Job& job, std::span<const ProfileWish> wishes, const WaitContext& wait)
+void ShareProfile(Job& job, std::span<const ProfileInfo> infos, const WaitContext& wait)
 {
-    const bool areAllProfiled = std::ranges::all_of(wishes, &ProfileWish::isProfiled);
-    SetEpoch({wishes[0].run, areAllProfiled ? MeasureClock(*job.network, wait) : 0, true});
+    const bool areAllProfiled = std::ranges::all_of(infos, &ProfileInfo::isProfiled);
+    SetTimeBase({infos[0].run, areAllProfiled ? MeasureClock(*job.network, wait) : 0, true});
     if (!areAllProfiled)
         return;
 

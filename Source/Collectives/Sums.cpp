@@ -57,13 +57,13 @@ void AddArrays(std::span<const std::byte* const> terms, std::byte* sums, size_t 
 }
 } // namespace
 
-void SumInOrder(Summand summand, std::span<const std::byte* const> terms, std::byte* sums, size_t bytes)
+void SumInOrder(ReduceType type, std::span<const std::byte* const> terms, std::byte* sums, size_t bytes)
 {
-    switch (summand)
+    switch (type)
     {
-    case Summand::Float: return AddArrays<Exactly<float>>(terms, sums, bytes);
-    case Summand::Double: return AddArrays<Exactly<double>>(terms, sums, bytes);
-    case Summand::BFloat16: return AddArrays<ThroughFloat>(terms, sums, bytes);
+    case ReduceType::Float: return AddArrays<Exactly<float>>(terms, sums, bytes);
+    case ReduceType::Double: return AddArrays<Exactly<double>>(terms, sums, bytes);
+    case ReduceType::BFloat16: return AddArrays<ThroughFloat>(terms, sums, bytes);
     }
 }
 } // namespace lockstep

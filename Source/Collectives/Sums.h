@@ -9,24 +9,24 @@
 
 namespace lockstep
 {
-enum class Summand : uint8_t
+enum class ReduceType : uint8_t
 {
     Float,
     Double,
     BFloat16,
 };
 
-constexpr Summand SummandOf(CNTK::DataType element)
+constexpr ReduceType ReduceTypeOf(CNTK::DataType element)
 {
-    return element == CNTK::DataType::Double ? Summand::Double : Summand::Float;
+    return element == CNTK::DataType::Double ? ReduceType::Double : ReduceType::Float;
 }
 
-constexpr size_t SizeOf(Summand summand)
+constexpr size_t SizeOf(ReduceType type)
 {
-    return summand == Summand::Double ? sizeof(double) : summand == Summand::Float ? sizeof(float) : sizeof(uint16_t);
+    return type == ReduceType::Double ? sizeof(double) : type == ReduceType::Float ? sizeof(float) : sizeof(uint16_t);
 }
 
 /// Adds two or more arrays of `bytes` each, from the first to the last. `sums` may be one of them.
 /// bf16 is added up in float and rounded once.
-void SumInOrder(Summand summand, std::span<const std::byte* const> terms, std::byte* sums, size_t bytes);
+void SumInOrder(ReduceType type, std::span<const std::byte* const> terms, std::byte* sums, size_t bytes);
 } // namespace lockstep

@@ -19,7 +19,7 @@ Seconds DefaultTimeout()
     return timeout;
 }
 
-std::string WaitContext::Occasion() const
+std::string WaitContext::StepOrActivity() const
 {
     return step != 0 ? fmt::format("step {}", step) : activity;
 }
@@ -31,20 +31,20 @@ Seconds WaitContext::FirstWarning() const
 
 std::string WaitContext::WarningMessage(Seconds waited, const std::string& late) const
 {
-    return fmt::format("still waiting for {} after {:g} s in {}", late, waited.count(), Occasion());
+    return fmt::format("still waiting for {} after {:g} s in {}", late, waited.count(), StepOrActivity());
 }
 
 std::string WaitContext::TimeoutMessage(const std::string& late) const
 {
-    return fmt::format("timed out after {:g} s in {}, waiting for {}", timeout.count(), Occasion(), late);
+    return fmt::format("timed out after {:g} s in {}, waiting for {}", timeout.count(), StepOrActivity(), late);
 }
 
-std::string WaitContext::AbsenceMessage(size_t rank) const
+std::string WaitContext::PeerLeftMessage(size_t rank) const
 {
-    return fmt::format("rank {} has left the job, but is needed in {}", rank, Occasion());
+    return fmt::format("rank {} has left the job, but is needed in {}", rank, StepOrActivity());
 }
 
-std::string NameRanks(std::span<const size_t> ranks)
+std::string FormatRanks(std::span<const size_t> ranks)
 {
     return fmt::format("rank {}", fmt::join(std::set(ranks.begin(), ranks.end()), ", "));
 }

@@ -27,18 +27,18 @@ struct WaitContext
     size_t learner = 0;
 
     /// The step, or else the activity.
-    std::string Occasion() const;
+    std::string StepOrActivity() const;
 
     /// When a wait first says whom it is for: after a minute, or halfway through a shorter timeout.
     Seconds FirstWarning() const;
 
     std::string WarningMessage(Seconds waited, const std::string& late) const;
     std::string TimeoutMessage(const std::string& late) const;
-    std::string AbsenceMessage(size_t rank) const;
+    std::string PeerLeftMessage(size_t rank) const;
 };
 
 /// Such as "rank 1, 4": in order, and each once.
-std::string NameRanks(std::span<const size_t> ranks);
+std::string FormatRanks(std::span<const size_t> ranks);
 
 /// The clock of one wait.
 class Waiter

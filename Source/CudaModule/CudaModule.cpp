@@ -1,6 +1,6 @@
 // The entry point of the CUDA module, and its memory, copies and events.
 #include "Backends/Cuda/CudaCompute.h"
-#include "Collectives/Nccl/NcclRing.h"
+#include "Collectives/Nccl/NcclCommunicator.h"
 
 #include <bit>
 
@@ -91,7 +91,7 @@ public:
     }
 
     GpuCompute& Compute() override { return *m_compute; }
-    std::unique_ptr<GpuRing> NewRing() override { return NewNcclRing(m_context); }
+    std::unique_ptr<GpuCommunicator> NewCommunicator() override { return NewNcclCommunicator(m_context); }
 
 private:
     Context m_context;

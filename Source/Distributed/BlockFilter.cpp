@@ -47,10 +47,10 @@ void BlockFilter::Merge(const ProcessGroup& group, double momentum, double rate,
         ScaleAndAddViews(change, -1, m_tensors[i].start.get());
         if (collectives)
             collectives->StartAllReduce(WritableBytesOf(change), change.Shape().TotalSize(),
-                                        SummandOf(change.GetDataType()), wait);
+                                        ReduceTypeOf(change.GetDataType()), wait);
     }
     if (collectives)
-        collectives->FinishSums(wait);
+        collectives->FinishReductions(wait);
 
     for (size_t i = 0; i < m_parameters.size(); ++i)
     {

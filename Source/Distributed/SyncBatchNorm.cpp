@@ -20,11 +20,11 @@ const ir::External* SumOverRanksAt(const compiler::Step& step)
     return external && external->role == ir::External::Role::SumOverRanks ? external : nullptr;
 }
 
-void SumNow(const ProcessGroup& group, const DeviceDescriptor& device, void* data, size_t count, Summand summand)
+void SumNow(const ProcessGroup& group, const DeviceDescriptor& device, void* data, size_t count, ReduceType reduceType)
 {
     DeviceCollectives& collectives = group.CollectivesFor(device);
-    collectives.StartAllReduce(data, count, summand, group.For(Normalizing));
-    collectives.FinishSums(group.For(Normalizing));
+    collectives.StartAllReduce(data, count, reduceType, group.For(Normalizing));
+    collectives.FinishReductions(group.For(Normalizing));
 }
 } // namespace
 
@@ -69,7 +69,7 @@ void SyncBatchNorm::Begin(const Executable& executable, bool isHandFed)
         if (const ir::External* sum = SumOverRanksAt(step))
         {
             const ir::Type& type = step.instruction.outputs.front();
-            m_sums.push_back({type.RowSize(), static_cast<size_t>(SummandOf(type.element))});
+            m_sums.push_back({type.RowSize(), static_cast<size_t>(ReduceTypeOf(type.element))});
             boost::hash_combine(digest, std::tuple(sum->call, sum->index, type.RowBytes()));
         }
     m_targets.clear();
@@ -94,7 +94,7 @@ void SyncBatchNorm::Run(Invocation& invocation)
         const ir::Type& type = steps[i].instruction.outputs.front();
         CopyBytes({call.outputs[0], device}, {call.inputs[0], device}, type.RowBytes());
         if (m_group.HasPeers())
-            SumNow(m_group, device, call.outputs[0], type.RowSize(), SummandOf(type.element));
+            SumNow(m_group, device, call.outputs[0], type.RowSize(), ReduceTypeOf(type.element));
     }
     execution.Run(done, steps.size());
 }
@@ -115,10 +115,10 @@ void SyncBatchNorm::AddZeros(SamplePositions* positions)
         positions->Answer();
     for (const Sum& sum : m_sums)
     {
-        const auto summand = static_cast<Summand>(sum.summand);
-        std::byte* zeros = m_zeros.Reserve(sum.count * SizeOf(summand));
-        ZeroBytes({zeros, m_zeros.Device()}, sum.count * SizeOf(summand));
-        SumNow(m_group, m_zeros.Device(), zeros, sum.count, summand);
+        const auto reduceType = static_cast<ReduceType>(sum.reduceType);
+        std::byte* zeros = m_zeros.Reserve(sum.count * SizeOf(reduceType));
+        ZeroBytes({zeros, m_zeros.Device()}, sum.count * SizeOf(reduceType));
+        SumNow(m_group, m_zeros.Device(), zeros, sum.count, reduceType);
     }
     End();
 }

@@ -55,7 +55,7 @@ private:
     struct Sum
     {
         size_t count;
-        size_t summand;
+        size_t reduceType;
     };
 
     void Meet(const Report& own);

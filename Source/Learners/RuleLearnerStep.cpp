@@ -201,8 +201,8 @@ void RuleLearner::SumOverSlices(const ProcessGroup& group, const WaitContext& wa
         for (size_t piece = 0; piece < m_calls.size(); ++piece)
             Run(piece);
         DeviceCollectives& collectives = group.CollectivesFor(totals.Device());
-        collectives.StartAllReduce(sums, count, Summand::Double, wait);
-        collectives.FinishSums(wait);
+        collectives.StartAllReduce(sums, count, ReduceType::Double, wait);
+        collectives.FinishReductions(wait);
     };
     if (ClipsNorm())
         addUp(UpdateSlice::Task::AddSquares, squares);

@@ -170,8 +170,8 @@ void Gpu::WaitFor(GpuEvent event)
     for (bool done = false; !done;)
     {
         done = m_driver->IsDone(event);
-        if (m_watchdog)
-            m_watchdog();
+        if (m_waitHook)
+            m_waitHook();
         if (!done)
             std::this_thread::yield();
     }

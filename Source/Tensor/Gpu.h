@@ -52,7 +52,7 @@ public:
     void Synchronize();
 
     /// Called during every wait of the host. It throws if the work that is queued can never be right.
-    void SetWatchdog(std::function<void()> watchdog) { m_watchdog = std::move(watchdog); }
+    void SetWaitHook(std::function<void()> hook) { m_waitHook = std::move(hook); }
 
 private:
     struct PinnedBuffer
@@ -68,7 +68,7 @@ private:
     unsigned m_id;
     std::unique_ptr<GpuDriver> m_driver;
     std::recursive_mutex m_mutex;
-    std::function<void()> m_watchdog;
+    std::function<void()> m_waitHook;
     GpuEvent m_scratchEvent;
     std::map<size_t, std::deque<Block>> m_cached; // By size, oldest first.
     std::vector<GpuEvent> m_spareEvents;

@@ -9,7 +9,7 @@
 namespace lockstep
 {
 class GpuCompute;
-class GpuRing;
+class GpuCommunicator;
 
 /// Work in one stream runs in order. Only events order different streams.
 enum class Stream : uint8_t
@@ -53,7 +53,7 @@ public:
 
     /// The parts that higher layers define.
     virtual GpuCompute& Compute() = 0;
-    virtual std::unique_ptr<GpuRing> NewRing() = 0;
+    virtual std::unique_ptr<GpuCommunicator> NewCommunicator() = 0;
 };
 
 struct GpuInfo

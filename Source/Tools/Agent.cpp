@@ -1,7 +1,7 @@
 #include "Tools/Agent.h"
 
+#include "Tools/ErrorLog.h"
 #include "Tools/Host.h"
-#include "Tools/Transcript.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -88,7 +88,7 @@ int RunAgent(const Words& arguments)
     bool hasEnded = false;
     bool mayLeave = false;
     // Once an agent has left in failure, mpiexec kills the others and drops what they write. So it waits to be told.
-    Moment lingerUntil;
+    TimePoint lingerUntil;
     while (children.AreActive() || (!mayLeave && Clock::now() < lingerUntil))
     {
         const Event event = children.Next();

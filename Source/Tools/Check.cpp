@@ -1,7 +1,7 @@
 #include "Tools/Check.h"
 
+#include "Tools/ErrorLog.h"
 #include "Tools/Supervisor.h"
-#include "Tools/Transcript.h"
 
 #include <fmt/core.h>
 
@@ -19,7 +19,7 @@ class TemporaryFolder
 public:
     TemporaryFolder() : m_path(absolute(std::filesystem::temp_directory_path() / "lockstep-check-XXXXXX"))
     {
-        Checked(mkdtemp(m_path.data()) ? 0 : -1, m_path.c_str());
+        CheckSyscall(mkdtemp(m_path.data()) ? 0 : -1, m_path.c_str());
     }
 
     TemporaryFolder(const TemporaryFolder&) = delete;
@@ -48,7 +48,7 @@ Outcome Record(Launch launch, size_t workers, const std::filesystem::path& folde
     WriteError(fmt::format("lockstep: running with {} worker{}\n", workers, workers == 1 ? "" : "s"));
 
     // Ranks that have not joined the job all take themselves for rank 0, and one may take fewer steps than the others.
-    std::optional<Moment> firstFull;
+    std::optional<TimePoint> firstFull;
     return RunOnce(launch, [&] {
         size_t full = 0;
         for (size_t rank = 0; rank < workers; ++rank)
@@ -70,8 +70,8 @@ int Check(const Launch& launch, const CheckOptions& options)
     const Outcome many = Record(follower, launch.workers, records / "many", options);
     if (many.status != 0)
         return many.status;
-    const Verdict verdict = CompareRecords(records / "one", records / "many", launch.workers, options.tolerance);
-    std::cout << (verdict.agrees ? "lockstep check passed: " : "lockstep check failed: ") << verdict.text << '\n';
-    return verdict.agrees ? 0 : 1;
+    const CheckResult result = CompareRecords(records / "one", records / "many", launch.workers, options.tolerance);
+    std::cout << (result.agrees ? "lockstep check passed: " : "lockstep check failed: ") << result.text << '\n';
+    return result.agrees ? 0 : 1;
 }
 } // namespace lockstep::tools

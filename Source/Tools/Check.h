@@ -13,18 +13,18 @@ struct CheckOptions
     std::optional<double> tolerance;
 };
 
-/// Prints the verdict and returns the exit status. It must be called in a guardian.
+/// Prints the verdict and returns the exit status. It must be called in a reaper.
 int Check(const Launch& launch, const CheckOptions& options);
 
-struct Verdict
+struct CheckResult
 {
     bool agrees;
     std::string text;
 };
 
 /// Of what the library has recorded in the two folders. Training/Recorder.h describes the files.
-Verdict CompareRecords(const std::filesystem::path& ofOne, const std::filesystem::path& ofMany, size_t workers,
-                       std::optional<double> tolerance);
+CheckResult CompareRecords(const std::filesystem::path& ofOne, const std::filesystem::path& ofMany, size_t workers,
+                           std::optional<double> tolerance);
 
 /// Whether the rank went on training after the last step that it was to record.
 bool HasMoreSteps(const std::filesystem::path& folder, size_t rank);

@@ -20,8 +20,8 @@ namespace
 {
 constexpr size_t PipeCapacity = 65536;
 
-// The guardian has one thread, so its child may allocate.
-[[noreturn]] void Become(const Command& command, pid_t parent, const std::array<int, 2>& errors)
+// The reaper has one thread, so its child may allocate.
+[[noreturn]] void ExecChild(const Command& command, pid_t parent, const std::array<int, 2>& errors)
 {
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, command.signalIfOrphaned);
@@ -59,7 +59,7 @@ constexpr size_t PipeCapacity = 65536;
 int OpenSignals()
 {
     const sigset_t signals = WatchedSignals();
-    return Checked(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd");
+    return CheckSyscall(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd");
 }
 } // namespace
 
@@ -79,11 +79,11 @@ Children::~Children()
 void Children::Start(const Command& command)
 {
     std::array<int, 2> ends{};
-    Checked(pipe2(ends.data(), O_CLOEXEC), "cannot start a worker: pipe");
+    CheckSyscall(pipe2(ends.data(), O_CLOEXEC), "cannot start a worker: pipe");
     const pid_t parent = getpid();
-    const pid_t process = Checked(fork(), "cannot start a worker: fork");
+    const pid_t process = CheckSyscall(fork(), "cannot start a worker: fork");
     if (process == 0)
-        Become(command, parent, ends);
+        ExecChild(command, parent, ends);
     setpgid(process, process); // Here too, in case that a signal is passed on before the child has run.
     close(ends[1]);
     fcntl(ends[0], F_SETFL, O_NONBLOCK);

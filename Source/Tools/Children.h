@@ -1,8 +1,8 @@
-// The processes that a guardian starts, and what happens to them.
+// The processes that a reaper starts, and what happens to them.
 #pragma once
 
-#include "Tools/Guardian.h"
 #include "Tools/Keys.h"
+#include "Tools/Reaper.h"
 
 #include <chrono>
 #include <deque>
@@ -11,7 +11,7 @@ namespace lockstep::tools
 {
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
-using Moment = std::chrono::time_point<Clock, Seconds>;
+using TimePoint = std::chrono::time_point<Clock, Seconds>;
 
 /// Changes to our own. A variable without a value is removed.
 using Environment = std::map<std::string, std::optional<std::string>>;
@@ -86,6 +86,6 @@ private:
     int m_signals;
     std::vector<Child> m_children;
     std::deque<Event> m_events;
-    Moment m_lastEnd;
+    TimePoint m_lastEnd;
 };
 } // namespace lockstep::tools

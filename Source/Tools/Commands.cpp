@@ -73,7 +73,7 @@ std::string LoopbackModule()
         Dl_info library{};
         dladdr(reinterpret_cast<void*>(&CNTK::WorkerCount), &library);
         const auto path = std::filesystem::path(library.dli_fname).replace_filename(LOCKSTEP_LOOPBACK_MODULE);
-        return Checked(open(path.c_str(), O_RDONLY | O_CLOEXEC), path.c_str());
+        return CheckSyscall(open(path.c_str(), O_RDONLY | O_CLOEXEC), path.c_str());
     }();
     return fmt::format("/proc/{}/fd/{}", getpid(), file);
 }

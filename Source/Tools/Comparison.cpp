@@ -16,7 +16,7 @@ namespace
 using CNTK::Dictionary;
 using CNTK::NDArrayView;
 using Path = std::filesystem::path;
-using Finding = std::optional<std::string>;
+using Mismatch = std::optional<std::string>;
 
 std::optional<Dictionary> LoadUpdate(const Path& folder, size_t rank, size_t update)
 {
@@ -56,7 +56,7 @@ std::vector<double> ElementsOf(const CNTK::DictionaryValue& value)
 }
 
 // The gradients or the weights, over all steps.
-struct Quantity
+struct TensorComparison
 {
     const wchar_t* key;
     const char* name;
@@ -68,7 +68,7 @@ struct Quantity
     std::string whereLargest{};
     size_t updatesCompared = 0;
 
-    Finding Compare(const Dictionary& one, const Dictionary& many)
+    Mismatch Compare(const Dictionary& one, const Dictionary& many)
     {
         ++updatesCompared;
         std::vector<std::pair<double, double>> sizesAndDifferences;
@@ -115,7 +115,7 @@ struct Quantity
     }
 };
 
-Finding CompareShares(const Dictionary& one, const std::vector<Dictionary>& ranks)
+Mismatch CompareShares(const Dictionary& one, const std::vector<Dictionary>& ranks)
 {
     const size_t alone = SizeIn(one, L"ownSamples");
     size_t together = 0;
@@ -131,7 +131,7 @@ Finding CompareShares(const Dictionary& one, const std::vector<Dictionary>& rank
                            : "");
 }
 
-Finding CompareReplicas(const std::vector<Dictionary>& ranks)
+Mismatch CompareReplicas(const std::vector<Dictionary>& ranks)
 {
     const auto& expected = ListIn(ranks.front(), L"weightHashes");
     for (size_t rank = 1; rank < ranks.size(); ++rank)
@@ -152,33 +152,33 @@ public:
     {
     }
 
-    Finding Add(const Dictionary& one, const std::vector<Dictionary>& ranks)
+    Mismatch Add(const Dictionary& one, const std::vector<Dictionary>& ranks)
     {
         const Dictionary& first = ranks.front();
         for (size_t rank = 0; rank < ranks.size(); ++rank)
             if (ranks[rank][L"names"] != one[L"names"])
                 return fmt::format("rank {} updates other parameters than one worker does", rank);
-        const Finding ofShares = CompareShares(one, ranks);
-        const Finding ofReplicas = CompareReplicas(ranks);
+        const Mismatch ofShares = CompareShares(one, ranks);
+        const Mismatch ofReplicas = CompareReplicas(ranks);
         const bool holdSums = std::ranges::all_of(
             ranks, [&](const Dictionary& rank) { return rank[L"gradientHashes"] == first[L"gradientHashes"]; });
         const bool haveAll = ListIn(one, L"gradients").size() == ListIn(first, L"gradients").size();
-        Finding ofNumbers = holdSums && haveAll ? m_gradients.Compare(one, first) : std::nullopt;
+        Mismatch ofNumbers = holdSums && haveAll ? m_gradients.Compare(one, first) : std::nullopt;
         if (!ofNumbers)
             ofNumbers = m_weights.Compare(one, first);
 
-        Finding all;
-        for (const Finding& finding : {ofShares, ofReplicas, ofNumbers})
-            if (finding)
-                all = (all ? *all + "\n  " : "") + *finding;
+        Mismatch all;
+        for (const Mismatch& mismatch : {ofShares, ofReplicas, ofNumbers})
+            if (mismatch)
+                all = (all ? *all + "\n  " : "") + *mismatch;
         return all;
     }
 
     std::string Summary() const { return m_gradients.Summary() + m_weights.Summary(); }
 
 private:
-    Quantity m_gradients;
-    Quantity m_weights;
+    TensorComparison m_gradients;
+    TensorComparison m_weights;
 };
 
 constexpr const char* CheckpointHint = "\n  If the program resumes from a checkpoint, make each run start without one.";
@@ -189,7 +189,7 @@ bool HasMoreSteps(const Path& folder, size_t rank)
     return exists(folder / fmt::format("{}-more", rank));
 }
 
-Verdict CompareRecords(const Path& ofOne, const Path& ofMany, size_t workers, std::optional<double> tolerance)
+CheckResult CompareRecords(const Path& ofOne, const Path& ofMany, size_t workers, std::optional<double> tolerance)
 {
     if (!LoadUpdate(ofOne, 0, 0))
         return {false,
@@ -224,9 +224,9 @@ Verdict CompareRecords(const Path& ofOne, const Path& ofMany, size_t workers, st
                                       HasMoreSteps(ofOne, 0) ? "the first" : "all", steps, steps == 1 ? "" : "s",
                                       comparison.Summary())};
         steps = std::max(steps, SizeIn(*one, L"step"));
-        if (const Finding finding = comparison.Add(*one, ranks))
+        if (const Mismatch mismatch = comparison.Add(*one, ranks))
             return {false,
-                    fmt::format("1 and {} workers part at step {}\n  {}", workers, SizeIn(*one, L"step"), *finding)};
+                    fmt::format("1 and {} workers part at step {}\n  {}", workers, SizeIn(*one, L"step"), *mismatch)};
     }
 }
 } // namespace lockstep::tools

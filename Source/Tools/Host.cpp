@@ -1,6 +1,6 @@
 #include "Tools/Host.h"
 
-#include "Tools/Guardian.h"
+#include "Tools/Reaper.h"
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
@@ -83,11 +83,11 @@ std::vector<size_t> ShareOfCores(const std::vector<size_t>& cores, size_t localR
 
 size_t FreePort()
 {
-    const int probe = Checked(socket(AF_INET, SOCK_STREAM, 0), "socket");
+    const int probe = CheckSyscall(socket(AF_INET, SOCK_STREAM, 0), "socket");
     sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
     socklen_t size = sizeof address;
-    Checked(bind(probe, reinterpret_cast<sockaddr*>(&address), size), "cannot find a free port on loopback");
-    Checked(getsockname(probe, reinterpret_cast<sockaddr*>(&address), &size), "getsockname");
+    CheckSyscall(bind(probe, reinterpret_cast<sockaddr*>(&address), size), "cannot find a free port on loopback");
+    CheckSyscall(getsockname(probe, reinterpret_cast<sockaddr*>(&address), &size), "getsockname");
     close(probe);
     return ntohs(address.sin_port);
 }

@@ -22,5 +22,5 @@ std::string Label(const auto& named)
 std::string Summary(const CNTK::FunctionPtr& model);
 
 /// In Graphviz's language.
-std::string Drawing(const CNTK::FunctionPtr& model);
+std::string ToGraphviz(const CNTK::FunctionPtr& model);
 } // namespace lockstep::tools

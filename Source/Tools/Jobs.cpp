@@ -95,7 +95,7 @@ int RunCommand(const Words& arguments)
         return PrintHelp(RunHelp);
     keys.AllowOnly(known);
     const Launch launch = LaunchFrom(keys, 1);
-    return RunGuarded([&] { return RunWithRestarts(launch); });
+    return RunInReaper([&] { return RunWithRestarts(launch); });
 }
 
 int CheckCommand(const Words& arguments)
@@ -108,6 +108,6 @@ int CheckCommand(const Words& arguments)
     keys.Choice("mode", {"sim"});
     const CheckOptions options{keys.Count("steps", 1, 1000000000), keys.Number("tolerance")};
     const Launch launch = LaunchFrom(keys, 2);
-    return RunGuarded([&] { return Check(launch, options); });
+    return RunInReaper([&] { return Check(launch, options); });
 }
 } // namespace lockstep::tools

@@ -3,9 +3,9 @@
 #include "BrainScript/Port/Port.h"
 #include "Tools/Agent.h"
 #include "Tools/Data.h"
-#include "Tools/Guardian.h"
 #include "Tools/Inspect.h"
 #include "Tools/Jobs.h"
+#include "Tools/Reaper.h"
 
 #include <CLI/CLI.hpp>
 
@@ -25,7 +25,7 @@ int Run(int argc, char** argv)
     if (command == lockstep::tools::ConfigSubcommand)
         return lockstep::brainscript::RunProgram(arguments);
     if (command == lockstep::tools::AgentSubcommand)
-        return lockstep::tools::RunGuarded([&] { return lockstep::tools::RunAgent(arguments); });
+        return lockstep::tools::RunInReaper([&] { return lockstep::tools::RunAgent(arguments); });
     if (!command.empty() && !command.starts_with('-'))
         lockstep::tools::RequireChoice("the subcommand", command, {"run", "check", "inspect", "convert", "port"});
 
@@ -88,7 +88,7 @@ int Run(int argc, char** argv)
     else
     {
         const CNTK::FunctionPtr model = lockstep::tools::LoadModel(file, expand);
-        std::cout << (dot ? lockstep::tools::Drawing(model) : lockstep::tools::Summary(model));
+        std::cout << (dot ? lockstep::tools::ToGraphviz(model) : lockstep::tools::Summary(model));
     }
     if (!std::cout.flush())
         throw std::runtime_error("cannot write to standard output");

@@ -1,7 +1,7 @@
 #include "Tools/Supervisor.h"
 
 #include "Tools/Agent.h"
-#include "Tools/Transcript.h"
+#include "Tools/ErrorLog.h"
 
 #include <fmt/core.h>
 
@@ -18,35 +18,35 @@ constexpr Seconds TimeForStarterToEnd{4};
 class Attempt
 {
 public:
-    explicit Attempt(const Launch& launch) : m_launch(launch), m_transcript(launch.backend == "serial")
+    explicit Attempt(const Launch& launch) : m_launch(launch), m_errorLog(launch.backend == "serial")
     {
         for (const Command& command : CommandsOf(launch))
             m_children.Start(command);
     }
 
-    Outcome Run(const std::function<bool()>& hasSeenEnough)
+    Outcome Run(const std::function<bool()>& shouldStop)
     {
         bool isCutShort = false;
         while (m_children.AreActive() && !(m_killedAt && Clock::now() > *m_killedAt + TimeForStarterToEnd))
         {
             Handle(m_children.Next());
-            m_transcript.Tick();
-            if (!m_stoppedAt && !m_failedAt && hasSeenEnough && hasSeenEnough())
+            m_errorLog.Tick();
+            if (!m_stoppedAt && !m_failedAt && shouldStop && shouldStop())
             {
                 isCutShort = true;
                 Stop(SIGTERM);
                 Kill();
             }
-            if (m_failedAt && (!m_transcript.AwaitsCause() || Clock::now() > *m_failedAt + TimeForCauseToEnd ||
+            if (m_failedAt && (!m_errorLog.AwaitsCause() || Clock::now() > *m_failedAt + TimeForCauseToEnd ||
                                m_endedRanks.size() == m_launch.workers))
                 Stop(SIGTERM);
             if (m_stoppedAt &&
                 (Clock::now() > *m_stoppedAt + m_launch.grace || m_endedRanks.size() == m_launch.workers))
                 Kill();
         }
-        const std::optional<Failure> failure = m_transcript.Finish(!isCutShort);
+        const std::optional<Failure> failure = m_errorLog.Finish(!isCutShort);
         const int otherwise = m_interruption == 0 ? 0 : 128 + m_interruption;
-        return {failure ? failure->ExitStatus() : otherwise, m_interruption != 0, m_transcript.HasJoined()};
+        return {failure ? failure->ExitStatus() : otherwise, m_interruption != 0, m_errorLog.HasJoined()};
     }
 
 private:
@@ -61,7 +61,7 @@ private:
             return;
         const std::optional<AgentReport> report = rank ? std::nullopt : TakeReport(event.line);
         if (!event.line.empty())
-            m_transcript.AddLine(rank ? Tagged(event.line, *rank) : event.line);
+            m_errorLog.AddLine(rank ? Tagged(event.line, *rank) : event.line);
         if (!report)
             return;
         if (report->kind == AgentReport::Kind::Started)
@@ -74,7 +74,7 @@ private:
 
     void HandleEnd(std::optional<size_t> rank, int waitStatus)
     {
-        m_transcript.AddEnd(rank, waitStatus);
+        m_errorLog.AddEnd(rank, waitStatus);
         if (!rank)
             return;
         m_endedRanks.insert(*rank);
@@ -88,9 +88,9 @@ private:
             return SignalWorkers(signal);
         m_interruption = m_interruption == 0 ? signal : m_interruption;
         // A second Ctrl-C insists. One that follows at once is an echo: `timeout` signals a child and also its group.
-        const bool insists = signal == EndNowSignal() || (m_stoppedAt && Clock::now() > *m_stoppedAt + Seconds(0.5));
+        const bool mustKill = signal == EndNowSignal() || (m_stoppedAt && Clock::now() > *m_stoppedAt + Seconds(0.5));
         Stop(signal == EndNowSignal() ? SIGTERM : signal);
-        if (insists)
+        if (mustKill)
             Kill();
     }
 
@@ -113,7 +113,7 @@ private:
         if (m_stoppedAt)
             return;
         m_stoppedAt = Clock::now();
-        m_transcript.Close();
+        m_errorLog.Close();
         SignalWorkers(signal);
     }
 
@@ -133,16 +133,16 @@ private:
 
     const Launch& m_launch;
     Children m_children;
-    Transcript m_transcript;
+    ErrorLog m_errorLog;
     std::set<pid_t> m_agents;
     std::set<size_t> m_endedRanks;
-    std::optional<Moment> m_failedAt;
-    std::optional<Moment> m_stoppedAt;
-    std::optional<Moment> m_killedAt;
+    std::optional<TimePoint> m_failedAt;
+    std::optional<TimePoint> m_stoppedAt;
+    std::optional<TimePoint> m_killedAt;
     int m_interruption = 0;
 };
 
-void WarnOfLoners(const Launch& launch)
+void WarnThatNobodyJoined(const Launch& launch)
 {
     WriteError(
         launch.backend == "serial"
@@ -155,11 +155,11 @@ void WarnOfLoners(const Launch& launch)
 }
 } // namespace
 
-Outcome RunOnce(const Launch& launch, const std::function<bool()>& hasSeenEnough)
+Outcome RunOnce(const Launch& launch, const std::function<bool()>& shouldStop)
 {
-    const Outcome outcome = Attempt(launch).Run(hasSeenEnough);
+    const Outcome outcome = Attempt(launch).Run(shouldStop);
     if (outcome.status == 0 && !outcome.hasJoined && launch.workers > 1)
-        WarnOfLoners(launch);
+        WarnThatNobodyJoined(launch);
     return outcome;
 }
 

@@ -1,4 +1,4 @@
-// Runs a job to its end. It must be called in a guardian.
+// Runs a job to its end. It must be called in a reaper.
 #pragma once
 
 #include "Tools/Launch.h"
@@ -12,8 +12,8 @@ struct Outcome
     bool hasJoined = false; ///< Whether the program has joined the job.
 };
 
-/// Once `hasSeenEnough` is true, the job is ended, and counts as a success.
-Outcome RunOnce(const Launch& launch, const std::function<bool()>& hasSeenEnough = {});
+/// Once `shouldStop` is true, the job is ended, and counts as a success.
+Outcome RunOnce(const Launch& launch, const std::function<bool()>& shouldStop = {});
 
 /// Returns the exit status of the last attempt.
 int RunWithRestarts(Launch launch);

@@ -66,8 +66,9 @@ Evaluation::Result Evaluation::Test(const Arguments& arguments, ValueMap& output
         std::array<double, 2> totals{result.sum, static_cast<double>(result.samples)};
         if (m_group.HasPeers())
         {
-            m_group.collectives->StartAllReduce(totals.data(), totals.size(), Summand::Double, m_group.For(activity));
-            m_group.collectives->FinishSums(m_group.For(activity));
+            m_group.collectives->StartAllReduce(totals.data(), totals.size(), ReduceType::Double,
+                                                m_group.For(activity));
+            m_group.collectives->FinishReductions(m_group.For(activity));
         }
         result = {totals[0], static_cast<size_t>(totals[1])};
     }

@@ -49,9 +49,9 @@ bool SumsInRankOrder(Collectives& ranks, size_t count)
         std::ranges::transform(expected, termsOf(rank), expected.begin(), std::plus());
     std::vector<float> sums = termsOf(ranks.Rank());
     double one = 1;
-    ranks.StartAllReduce(sums.data(), count, Summand::Float, Patient);
-    ranks.StartAllReduce(&one, 1, Summand::Double, Patient);
-    ranks.FinishSums(Patient);
+    ranks.StartAllReduce(sums.data(), count, ReduceType::Float, Patient);
+    ranks.StartAllReduce(&one, 1, ReduceType::Double, Patient);
+    ranks.FinishReductions(Patient);
     return sums == expected && one == static_cast<double>(ranks.Size());
 }
 } // namespace

@@ -1,6 +1,6 @@
 // What every back end must do. Each case runs on all the workers that were launched, with the memory of their default
 // device.
-#include "Collectives/Gpu/Reducers.h"
+#include "Collectives/Gpu/GpuCollectives.h"
 #include "Collectives/Job.h"
 #include "Support.h"
 
@@ -22,7 +22,7 @@ struct Peers
     size_t rank = WorkerRank();
     size_t size = WorkerCount();
     DeviceDescriptor device = DeviceDescriptor::UseDefaultDevice();
-    DeviceCollectives& reducer = CollectivesFor(*JoinJob().collectives, device, Patient);
+    DeviceCollectives& collectives = CollectivesFor(*JoinJob().collectives, device, Patient);
     DistributedCommunicatorPtr all = InitializeDistributed();
 };
 
@@ -94,9 +94,9 @@ CONTRACT(SumsAreInRankOrder)
     {
         const OnDeviceOf floats(peers, TermsOf<float>(peers.rank, count));
         const OnDeviceOf doubles(peers, TermsOf<double>(peers.rank, count));
-        peers.reducer.StartAllReduce(floats.Bytes().data(), count, Summand::Float, Patient);
-        peers.reducer.StartAllReduce(doubles.Bytes().data(), count, Summand::Double, Patient);
-        peers.reducer.FinishSums(Patient);
+        peers.collectives.StartAllReduce(floats.Bytes().data(), count, ReduceType::Float, Patient);
+        peers.collectives.StartAllReduce(doubles.Bytes().data(), count, ReduceType::Double, Patient);
+        peers.collectives.FinishReductions(Patient);
         BOOST_TEST((floats.Read() == SumsOf<float>(peers.size, count)), count << " floats");
         BOOST_TEST((doubles.Read() == SumsOf<double>(peers.size, count)), count << " doubles");
     }
@@ -106,8 +106,8 @@ CONTRACT(ASumLargerThanThePiecesOfALink)
 {
     constexpr size_t count = 1'100'003;
     const OnDeviceOf data(peers, TermsOf<double>(peers.rank, count));
-    peers.reducer.StartAllReduce(data.Bytes().data(), count, Summand::Double, Patient);
-    peers.reducer.FinishSums(Patient);
+    peers.collectives.StartAllReduce(data.Bytes().data(), count, ReduceType::Double, Patient);
+    peers.collectives.FinishReductions(Patient);
     BOOST_TEST((data.Read() == SumsOf<double>(peers.size, count)));
 }
 
@@ -117,8 +117,8 @@ CONTRACT(BFloat16IsRoundedOnce)
     // Near 256 the steps are 2, so each 1 would be lost if it were added alone. A tie goes to the even number.
     const float expected = std::array<float, 5>{256, 256, 258, 260, 260}.at(peers.size - 1);
     const OnDeviceOf data(peers, std::vector(3000, narrow(peers.rank == 0 ? 256 : 1)));
-    peers.reducer.StartAllReduce(data.Bytes().data(), 3000, Summand::BFloat16, Patient);
-    peers.reducer.FinishSums(Patient);
+    peers.collectives.StartAllReduce(data.Bytes().data(), 3000, ReduceType::BFloat16, Patient);
+    peers.collectives.FinishReductions(Patient);
     BOOST_TEST((data.Read() == std::vector(3000, narrow(expected))));
 }
 
@@ -128,8 +128,8 @@ CONTRACT(AReduceScatterAndAGatherInPlaceMakeASum)
     {
         const OnDeviceOf data(peers, TermsOf<float>(peers.rank, slice * peers.size));
         const size_t before = BytesSentByWorker();
-        peers.reducer.StartReduceScatter(data.Bytes().data(), slice * peers.size, Summand::Float, Patient);
-        peers.reducer.AllGather(data.Bytes().subspan(peers.rank * slice * 4, slice * 4), data.Bytes(), Patient);
+        peers.collectives.StartReduceScatter(data.Bytes().data(), slice * peers.size, ReduceType::Float, Patient);
+        peers.collectives.AllGather(data.Bytes().subspan(peers.rank * slice * 4, slice * 4), data.Bytes(), Patient);
         BOOST_TEST((data.Read() == SumsOf<float>(peers.size, slice * peers.size)), slice);
         if (slice > 40)
             BOOST_TEST(BytesSentByWorker() - before == 2 * (peers.size - 1) * slice * 4);
@@ -142,7 +142,7 @@ CONTRACT(EveryRankCanBroadcast)
         for (const size_t count : Counts)
         {
             const OnDeviceOf data(peers, TermsOf<float>(peers.rank, count));
-            peers.reducer.Broadcast(data.Bytes(), root, Patient);
+            peers.collectives.Broadcast(data.Bytes(), root, Patient);
             BOOST_TEST((data.Read() == TermsOf<float>(root, count)), count << " from " << root);
         }
 }
@@ -160,7 +160,7 @@ CONTRACT(EachBlockReachesItsRank)
         }
         const OnDeviceOf sent(peers, outgoing);
         const OnDeviceOf received(peers, outgoing);
-        peers.reducer.AllToAll(sent.Bytes(), received.Bytes(), Patient);
+        peers.collectives.AllToAll(sent.Bytes(), received.Bytes(), Patient);
         BOOST_TEST((received.Read() == expected), block);
     }
 }

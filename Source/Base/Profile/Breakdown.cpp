@@ -27,14 +27,14 @@ std::string Printable(std::string text)
 }
 } // namespace
 
-Tally& Breakdown::TallyOf(Activity activity, std::string_view name)
+SpanTimer& Breakdown::TimerOf(Activity activity, std::string_view name)
 {
     constexpr size_t mostNames = 4096;
-    auto& tallies = m_tallies.at(static_cast<size_t>(activity));
-    auto known = tallies.find(name);
-    if (known == tallies.end())
+    auto& timers = m_timers.at(static_cast<size_t>(activity));
+    auto known = timers.find(name);
+    if (known == timers.end())
     {
-        known = tallies.try_emplace(std::string(tallies.size() < mostNames ? name : "others")).first;
+        known = timers.try_emplace(std::string(timers.size() < mostNames ? name : "others")).first;
         known->second.activity = activity;
         known->second.name = known->first;
     }
@@ -55,20 +55,20 @@ void Breakdown::Enter(Activity activity, int64_t now)
     Count(activity, 1, now);
 }
 
-void Breakdown::Leave(Tally& tally, int64_t ownTime, int64_t now)
+void Breakdown::Leave(SpanTimer& timer, int64_t ownTime, int64_t now)
 {
-    Count(tally.activity, -1, now);
-    tally.thisStep += ownTime;
-    m_hasComputed = m_hasComputed || tally.activity == Activity::Compute;
+    Count(timer.activity, -1, now);
+    timer.thisStep += ownTime;
+    m_hasComputed = m_hasComputed || timer.activity == Activity::Compute;
 }
 
 void Breakdown::EndStep(int64_t duration)
 {
     const bool replaces = ++m_steps <= 2;
-    const auto commit = [&](Tally& tally) { tally.total = (replaces ? 0 : tally.total) + tally.thisStep; };
-    for (auto& tallies : m_tallies)
-        for (auto& [name, tally] : tallies)
-            commit(tally);
+    const auto commit = [&](SpanTimer& timer) { timer.total = (replaces ? 0 : timer.total) + timer.thisStep; };
+    for (auto& timers : m_timers)
+        for (auto& [name, timer] : timers)
+            commit(timer);
     commit(m_hidden);
     m_duration = (replaces ? 0 : m_duration) + duration;
     DropStep();
@@ -76,16 +76,16 @@ void Breakdown::EndStep(int64_t duration)
 
 void Breakdown::DropStep()
 {
-    for (auto& tallies : m_tallies)
-        for (auto& [name, tally] : tallies)
-            tally.thisStep = 0;
+    for (auto& timers : m_timers)
+        for (auto& [name, timer] : timers)
+            timer.thisStep = 0;
     m_hidden.thisStep = 0;
     m_hasComputed = false;
 }
 
 std::string Breakdown::Table(int64_t elapsed) const
 {
-    const auto timeOf = [&](const Tally& tally) { return m_steps == 0 ? tally.thisStep : tally.total; };
+    const auto timeOf = [&](const SpanTimer& timer) { return m_steps == 0 ? timer.thisStep : timer.total; };
     const int64_t whole = std::max<int64_t>(1, m_steps == 0 ? elapsed : m_duration);
     const size_t counted = m_steps > 1 ? m_steps - 1 : 1;
     std::string table;
@@ -102,9 +102,9 @@ std::string Breakdown::Table(int64_t elapsed) const
     };
     const auto timesOf = [&](Activity activity) {
         NamedTimes times;
-        for (const auto& [name, tally] : m_tallies.at(static_cast<size_t>(activity)))
-            if (timeOf(tally) != 0)
-                times.emplace_back(timeOf(tally), name);
+        for (const auto& [name, timer] : m_timers.at(static_cast<size_t>(activity)))
+            if (timeOf(timer) != 0)
+                times.emplace_back(timeOf(timer), name);
         return times;
     };
     int64_t rest = whole;

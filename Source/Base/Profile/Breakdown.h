@@ -12,7 +12,7 @@ namespace lockstep
 constexpr std::array ActivityNames{"compute", "communication", "background", "update", "reading", "other"};
 
 /// The spans of one name.
-struct Tally
+struct SpanTimer
 {
     Activity activity = Activity::Other;
     std::string_view name;
@@ -24,10 +24,10 @@ class Breakdown
 {
 public:
     /// It lasts as long as this does. Past a few thousand names, the new ones share a tally.
-    Tally& TallyOf(Activity activity, std::string_view name);
+    SpanTimer& TimerOf(Activity activity, std::string_view name);
 
     void Enter(Activity activity, int64_t now);
-    void Leave(Tally& tally, int64_t ownTime, int64_t now);
+    void Leave(SpanTimer& timer, int64_t ownTime, int64_t now);
 
     bool HasComputed() const { return m_hasComputed; }
 
@@ -45,11 +45,11 @@ public:
 private:
     void Count(Activity activity, int change, int64_t now);
 
-    std::array<std::map<std::string, Tally, std::less<>>, ActivityNames.size()> m_tallies;
+    std::array<std::map<std::string, SpanTimer, std::less<>>, ActivityNames.size()> m_timers;
     size_t m_steps = 0;
     int64_t m_duration = 0;
     bool m_hasComputed = false;
-    Tally m_hidden;
+    SpanTimer m_hidden;
     int m_inBackground = 0;
     int m_waiting = 0;
     int64_t m_lastChange = 0;

@@ -37,10 +37,10 @@ std::string Microseconds(int64_t nanoseconds)
 }
 
 // Counted from a little before rank 0 began, so that ranks which began sooner have no negative times.
-int64_t OnTimeline(int64_t time, const ProfileEpoch& epoch)
+int64_t OnTimeline(int64_t time, const ProfileTimeBase& base)
 {
     constexpr int64_t hour = 3'600'000'000'000;
-    return time - epoch.ahead - epoch.run + hour;
+    return time - base.ahead - base.run + hour;
 }
 } // namespace
 
@@ -50,7 +50,7 @@ Profile::Profile(const std::filesystem::path& path, size_t limit, bool isEnabled
 {
 }
 
-std::shared_ptr<Profile> Profile::Sibling() const
+std::shared_ptr<Profile> Profile::CloneSettings() const
 {
     return std::make_shared<Profile>(m_path, m_limit, m_isEnabled);
 }
@@ -70,7 +70,7 @@ void Profile::WaitForDevice(std::function<void()> wait)
     m_waitForDevice = std::move(wait);
 }
 
-void Profile::Settle(Activity activity)
+void Profile::SynchronizeDevice(Activity activity)
 {
     std::unique_lock lock(m_mutex);
     const std::function<void()> wait = m_waitForDevice;
@@ -79,22 +79,22 @@ void Profile::Settle(Activity activity)
         wait();
 }
 
-Tally& Profile::Open(Activity activity, std::string_view name)
+SpanTimer& Profile::Open(Activity activity, std::string_view name)
 {
-    Settle(activity);
+    SynchronizeDevice(activity);
     const std::scoped_lock lock(m_mutex);
     m_rank = CurrentWorker().rank;
     m_breakdown.Enter(activity, ProfileClock());
-    return m_breakdown.TallyOf(activity, name);
+    return m_breakdown.TimerOf(activity, name);
 }
 
-int64_t Profile::Close(Tally& tally, int64_t start, int64_t inner)
+int64_t Profile::Close(SpanTimer& timer, int64_t start, int64_t inner)
 {
-    Settle(tally.activity);
+    SynchronizeDevice(timer.activity);
     const std::scoped_lock lock(m_mutex);
     const int64_t now = ProfileClock();
-    m_breakdown.Leave(tally, now - start - inner, now);
-    Record({&tally, ThreadNumber(), start, now - start});
+    m_breakdown.Leave(timer, now - start - inner, now);
+    Record({&timer, ThreadNumber(), start, now - start});
     return now - start;
 }
 
@@ -123,7 +123,7 @@ void Profile::Record(const Event& event)
 
 void Profile::FormatEvents()
 {
-    const ProfileEpoch epoch = CurrentEpoch();
+    const ProfileTimeBase base = CurrentTimeBase();
     const size_t before = m_text.size();
     const auto text = std::back_inserter(m_text);
     if (m_bytes == 0 && !m_events.empty())
@@ -132,23 +132,23 @@ void Profile::FormatEvents()
             fmt::format_to(text, ",\n{{\"ph\":\"M\",\"name\":\"{}_name\",{},\"args\":{{\"name\":{}}}}}", kind,
                            PlaceOf(m_rank, StepTrack), JsonString(name));
 
-    std::map<const Tally*, std::string> heads{{nullptr, R"("name":"step","cat":"step")"}};
+    std::map<const SpanTimer*, std::string> heads{{nullptr, R"("name":"step","cat":"step")"}};
     for (const Event& event : m_events)
     {
         if (m_bytes + m_text.size() - before >= m_limit)
             break;
-        std::string& head = heads[event.tally];
+        std::string& head = heads[event.timer];
         if (head.empty())
-            head = fmt::format(R"("name":{},"cat":"{}")", JsonString(event.tally->name),
-                               ActivityNames.at(static_cast<size_t>(event.tally->activity)));
+            head = fmt::format(R"("name":{},"cat":"{}")", JsonString(event.timer->name),
+                               ActivityNames.at(static_cast<size_t>(event.timer->activity)));
         fmt::format_to(text, ",\n{{\"ph\":\"X\",{},{},\"ts\":{},\"dur\":{}}}", head, PlaceOf(m_rank, event.thread),
-                       Microseconds(OnTimeline(event.start, epoch)), Microseconds(event.duration));
+                       Microseconds(OnTimeline(event.start, base)), Microseconds(event.duration));
     }
     m_bytes += m_text.size() - before;
     m_events.clear();
 }
 
-void Profile::Write(bool insists)
+void Profile::Write(bool waitsForLock)
 {
     m_lastWrite = ProfileClock();
     if (!m_file)
@@ -156,16 +156,16 @@ void Profile::Write(bool insists)
     try
     {
         // Copies of a program that have not joined a job would each take the file for their own.
-        const ProfileEpoch epoch = CurrentEpoch();
-        const size_t launchedRank = epoch.isShared ? 0 : CurrentLaunch().rank.value_or(0);
+        const ProfileTimeBase base = CurrentTimeBase();
+        const size_t launchedRank = base.isShared ? 0 : CurrentLaunch().rank.value_or(0);
         const std::string path = m_path.string() + (launchedRank == 0 ? "" : fmt::format(".{}", launchedRank));
         if (m_file->Path() != path)
             m_file.emplace(path);
 
         FormatEvents();
-        if (insists)
-            m_file->Append(epoch.run, m_text);
-        if (insists || (!m_text.empty() && m_file->TryToAppend(epoch.run, m_text)))
+        if (waitsForLock)
+            m_file->Append(base.run, m_text);
+        if (waitsForLock || (!m_text.empty() && m_file->TryToAppend(base.run, m_text)))
             m_text.clear();
     }
     catch (const std::exception& error)
@@ -197,7 +197,7 @@ void Profile::Finish() noexcept
         if (!isEmpty)
             m_text += fmt::format(
                 ",\n{{\"ph\":\"i\",\"s\":\"p\",\"name\":\"breakdown\",{},\"ts\":{},\"args\":{{\"table\":{}}}}}",
-                PlaceOf(m_rank, StepTrack), Microseconds(OnTimeline(now, CurrentEpoch())), JsonString(table));
+                PlaceOf(m_rank, StepTrack), Microseconds(OnTimeline(now, CurrentTimeBase())), JsonString(table));
         Write(true);
         if (m_rank != 0 || isEmpty)
             return;

@@ -15,7 +15,7 @@ namespace lockstep
 int64_t ProfileClock();
 
 /// What the workers of a job have in common.
-struct ProfileEpoch
+struct ProfileTimeBase
 {
     int64_t run = 0;   ///< When rank 0 began. It tells this job's file from an earlier one.
     int64_t ahead = 0; ///< How far this process's clock is ahead of rank 0's.
@@ -23,8 +23,8 @@ struct ProfileEpoch
 };
 
 /// This process's, until it joins a job.
-ProfileEpoch CurrentEpoch();
-void SetEpoch(const ProfileEpoch& epoch);
+ProfileTimeBase CurrentTimeBase();
+void SetTimeBase(const ProfileTimeBase& base);
 
 class Profile
 {
@@ -37,7 +37,7 @@ public:
     Profile& operator=(const Profile&) = delete;
 
     /// One with the same settings, for a serial worker.
-    std::shared_ptr<Profile> Sibling() const;
+    std::shared_ptr<Profile> CloneSettings() const;
 
     bool IsEnabled() const { return m_isEnabled; }
     void Enable(bool isEnabled);
@@ -46,8 +46,8 @@ public:
     void WaitForDevice(std::function<void()> wait);
 
     // For Span. Close returns the duration.
-    Tally& Open(Activity activity, std::string_view name);
-    int64_t Close(Tally& tally, int64_t start, int64_t inner);
+    SpanTimer& Open(Activity activity, std::string_view name);
+    int64_t Close(SpanTimer& timer, int64_t start, int64_t inner);
     void EndStep();
 
     /// Writes what is pending. Null if the file has failed, which is only a warning.
@@ -59,16 +59,16 @@ public:
 private:
     struct Event
     {
-        const Tally* tally; // Null for a step.
+        const SpanTimer* timer; // Null for a step.
         size_t thread;
         int64_t start;
         int64_t duration;
     };
 
-    void Settle(Activity activity);
+    void SynchronizeDevice(Activity activity);
     void Record(const Event& event);
     void FormatEvents();
-    void Write(bool insists);
+    void Write(bool waitsForLock);
 
     std::filesystem::path m_path;
     size_t m_limit;

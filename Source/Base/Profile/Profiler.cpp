@@ -26,7 +26,7 @@ struct ProfiledProcess
     pid_t id = getpid();
     int64_t boot = NanosecondsOf<std::chrono::system_clock>() - NanosecondsOf<std::chrono::steady_clock>();
     std::mutex mutex;
-    ProfileEpoch epoch{NanosecondsOf<std::chrono::system_clock>()};
+    ProfileTimeBase base{NanosecondsOf<std::chrono::system_clock>()};
 };
 
 ProfiledProcess& ThisProcess()
@@ -65,16 +65,16 @@ int64_t ProfileClock()
     return ThisProcess().boot + NanosecondsOf<std::chrono::steady_clock>();
 }
 
-ProfileEpoch CurrentEpoch()
+ProfileTimeBase CurrentTimeBase()
 {
     const std::scoped_lock lock(ThisProcess().mutex);
-    return ThisProcess().epoch;
+    return ThisProcess().base;
 }
 
-void SetEpoch(const ProfileEpoch& epoch)
+void SetTimeBase(const ProfileTimeBase& base)
 {
     const std::scoped_lock lock(ThisProcess().mutex);
-    ThisProcess().epoch = epoch;
+    ThisProcess().base = base;
 }
 
 std::shared_ptr<Profile> CurrentProfile()

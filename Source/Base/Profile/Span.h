@@ -9,7 +9,7 @@
 namespace lockstep
 {
 class Profile;
-struct Tally;
+struct SpanTimer;
 
 enum class Activity : uint8_t
 {
@@ -49,7 +49,7 @@ private:
     void End() noexcept;
 
     std::shared_ptr<Profile> m_profile;
-    Tally* m_tally = nullptr;
+    SpanTimer* m_timer = nullptr;
     Span* m_outer = nullptr;
     int64_t m_start = 0;
     int64_t m_inner = 0;

@@ -57,8 +57,8 @@ public:
                     continue;
                 // Gloo does not fail a message that is partly through when its connection closes. One that came just
                 // before the close gets more chances, since an interruption can hide that it is complete.
-                if (HasGone(peer) && ++message.waitsSinceClose > 3)
-                    throw std::runtime_error(wait.AbsenceMessage(peer));
+                if (IsDisconnected(peer) && ++message.waitsSinceClose > 3)
+                    throw std::runtime_error(wait.PeerLeftMessage(peer));
                 if (waiter.IsReportDue())
                     waiter.Report(LatePeers(messages));
                 messages.push_back(std::move(message));
@@ -66,11 +66,11 @@ public:
         }
         catch (const gloo::IoException&)
         {
-            throw std::runtime_error(wait.AbsenceMessage(peer));
+            throw std::runtime_error(wait.PeerLeftMessage(peer));
         }
     }
 
-    bool HasGone(size_t peer) override
+    bool IsDisconnected(size_t peer) override
     {
         try
         {
@@ -118,7 +118,7 @@ private:
         late.reserve(messages.size());
         for (const Message& message : messages)
             late.push_back(message.peer);
-        return NameRanks(late);
+        return FormatRanks(late);
     }
 
     void SetAwaited(const Message* message)

@@ -83,7 +83,7 @@ public:
     int64_t Attempt() const { return m_attempt; }
 
     /// Every rank's text. `hint` goes with the names of the late ranks.
-    std::vector<std::string> Meet(size_t rank, size_t size, const std::string& own, const std::string& hint)
+    std::vector<std::string> AllGather(size_t rank, size_t size, const std::string& own, const std::string& hint)
     {
         const auto keyOf = [&](size_t peer) { return fmt::format("{}arrived/{}", m_prefix, peer); };
         m_client.Set(keyOf(rank), own);
@@ -98,7 +98,7 @@ public:
             if (late.empty())
                 return texts;
             if (waiter.IsReportDue())
-                waiter.Report(NameRanks(late) + hint);
+                waiter.Report(FormatRanks(late) + hint);
         }
     }
 
@@ -136,13 +136,12 @@ private:
 
 // The address by which this worker reached rank 0. On rank 0's own host that can be a loopback address, and then the
 // one by which the other hosts did.
-std::string MeetAndChooseAddress(JobStore& store, const StoreClient& client, const Launch& launch,
-                                 const std::string& hint)
+std::string ExchangeAddresses(JobStore& store, const StoreClient& client, const Launch& launch, const std::string& hint)
 {
     const size_t rank = launch.rank.value_or(0);
     const std::string count = fmt::format("{} ", launch.count);
     std::string address = launch.localCount == launch.count ? Loopback : client.OwnAddress();
-    for (const std::string& text : store.Meet(rank, launch.count, count + client.ServerAddress(), hint))
+    for (const std::string& text : store.AllGather(rank, launch.count, count + client.ServerAddress(), hint))
     {
         if (!text.starts_with(count))
             ThrowRuntimeError("the workers disagree on their number: {} is {} on rank {}, but {} on another",
@@ -181,7 +180,7 @@ std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const WaitContext& w
                           "a rank of its own",
                           host, port, rank);
 
-    gloo::transport::tcp::attr listening(MeetAndChooseAddress(store, client, launch, hint).c_str());
+    gloo::transport::tcp::attr listening(ExchangeAddresses(store, client, launch, hint).c_str());
     listening.iface = TextSetting("GLOO_SOCKET_IFNAME", "");
 
     // Gloo writes without MSG_NOSIGNAL, so a lost peer would end this process without a word.

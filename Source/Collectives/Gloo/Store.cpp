@@ -24,7 +24,7 @@ enum class Query : uint8_t
     Check = 5,
 };
 
-constexpr uint32_t Greeting = 0x3C85F7CE;
+constexpr uint32_t MagicNumber = 0x3C85F7CE;
 constexpr uint8_t KeyIsThere = 0;
 constexpr uint64_t LongestText = uint64_t{16} << 20;
 
@@ -112,7 +112,7 @@ private:
     void Serve(Tcp::iostream& stream)
     {
         stream.unsetf(std::ios::unitbuf);
-        if (Take<Query>(stream) != Query::Validate || Take<uint32_t>(stream) != Greeting)
+        if (Take<Query>(stream) != Query::Validate || Take<uint32_t>(stream) != MagicNumber)
             return;
         while (stream.flush())
         {
@@ -193,13 +193,13 @@ StoreClient::StoreClient(const std::string& host, uint16_t port, const WaitConte
     }
     m_connection->stream.unsetf(std::ios::unitbuf);
     m_connection->stream.socket().set_option(Tcp::no_delay(true));
-    Ask<void>(Query::Validate, Greeting);
+    Request<void>(Query::Validate, MagicNumber);
 }
 
 StoreClient::~StoreClient() = default;
 
 template <typename Answer>
-Answer StoreClient::Ask(const auto&... request)
+Answer StoreClient::Request(const auto&... request)
 {
     Tcp::iostream& stream = m_connection->stream;
     stream.expires_after(
@@ -211,7 +211,7 @@ Answer StoreClient::Ask(const auto&... request)
             throw std::runtime_error(
                 m_wait.TimeoutMessage(fmt::format("rank 0 at port {}", m_connection->server.port())));
         if (!stream)
-            ThrowRuntimeError("{}, or another program is using port {}", m_wait.AbsenceMessage(0),
+            ThrowRuntimeError("{}, or another program is using port {}", m_wait.PeerLeftMessage(0),
                               m_connection->server.port());
     };
     if constexpr (std::is_void_v<Answer>)
@@ -236,21 +236,21 @@ std::string StoreClient::ServerAddress() const
 
 void StoreClient::Set(const std::string& key, const std::string& value)
 {
-    Ask<void>(Query::Set, key, value);
+    Request<void>(Query::Set, key, value);
 }
 
 bool StoreClient::Has(const std::string& key)
 {
-    return Ask<uint8_t>(Query::Check, uint64_t{1}, key) == KeyIsThere;
+    return Request<uint8_t>(Query::Check, uint64_t{1}, key) == KeyIsThere;
 }
 
 std::string StoreClient::Get(const std::string& key)
 {
-    return Ask<std::string>(Query::Get, key);
+    return Request<std::string>(Query::Get, key);
 }
 
 int64_t StoreClient::Increment(const std::string& key)
 {
-    return Ask<int64_t>(Query::Add, key, int64_t{1});
+    return Request<int64_t>(Query::Add, key, int64_t{1});
 }
 } // namespace lockstep

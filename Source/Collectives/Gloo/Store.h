@@ -38,7 +38,7 @@ private:
     struct Connection;
 
     template <typename Answer>
-    Answer Ask(const auto&... request);
+    Answer Request(const auto&... request);
 
     std::unique_ptr<Connection> m_connection;
     WaitContext m_wait;

@@ -81,7 +81,7 @@ public:
     }
 
     // This also lets MPI move the program's own messages.
-    bool HasGone(size_t /*peer*/) override
+    bool IsDisconnected(size_t /*peer*/) override
     {
         int found = 0;
         CheckMpi(MPI_Iprobe(MPI_ANY_SOURCE, Tag, m_communicator, &found, MPI_STATUS_IGNORE));
@@ -104,7 +104,7 @@ public:
 
     // MPI_Finalize would wait for them too, but in silence. Rank 0 may have long work of its own, which a deadline
     // that nobody has asked for must not destroy.
-    void AwaitDepartures() override
+    void WaitForPeersToLeave() override
     {
         std::vector<size_t> remaining;
         for (size_t peer = 0; peer < Size(); ++peer)
@@ -125,7 +125,7 @@ public:
                     std::erase(remaining, static_cast<size_t>(status.MPI_SOURCE));
             }
             else if (waiter.Pause())
-                waiter.Report(NameRanks(remaining));
+                waiter.Report(FormatRanks(remaining));
         }
     }
 
@@ -161,7 +161,7 @@ private:
                 MPI_Status status{};
                 CheckMpi(MPI_Test(&message.request, &done, &status));
                 if (done != 0 && message.isIncoming && BytesIn(status) == 0)
-                    throw std::runtime_error(wait.AbsenceMessage(message.peer));
+                    throw std::runtime_error(wait.PeerLeftMessage(message.peer));
             }
             std::erase_if(m_messages, [](const Message& message) { return message.request == MPI_REQUEST_NULL; });
         }
@@ -174,7 +174,7 @@ private:
         late.reserve(m_messages.size());
         for (const Message& message : m_messages)
             late.push_back(message.peer);
-        return NameRanks(late);
+        return FormatRanks(late);
     }
 
     MPI_Comm m_communicator = MPI_COMM_NULL;

@@ -1,9 +1,9 @@
 #include "Base/Errors.h"
 #include "Base/Worker.h"
+#include "Collectives/Abort.h"
 #include "Collectives/BackendChoice.h"
-#include "Collectives/Ending.h"
 #include "Collectives/Job.h"
-#include "Collectives/Serial/Turns.h"
+#include "Collectives/Serial/SerialScheduler.h"
 
 #include <deque>
 #include <thread>
@@ -14,13 +14,13 @@ namespace CNTK
 {
 namespace
 {
-void RunSerialWorker(Turns& turns, Worker& worker, const std::function<void()>& work)
+void RunSerialWorker(SerialScheduler& scheduler, Worker& worker, const std::function<void()>& work)
 {
     const size_t rank = worker.rank;
-    const std::unique_ptr<Job> job = NewSerialJob(turns.LinkOf(rank));
+    const std::unique_ptr<Job> job = NewSerialJob(scheduler.LinkOf(rank));
     AdoptWorker(&worker);
     AdoptJob(job.get());
-    turns.Begin(rank);
+    scheduler.Begin(rank);
     std::exception_ptr failure;
     try
     {
@@ -32,10 +32,10 @@ void RunSerialWorker(Turns& turns, Worker& worker, const std::function<void()>& 
     }
     AdoptJob(nullptr);
     AdoptWorker(nullptr);
-    turns.End(rank, failure);
+    scheduler.End(rank, failure);
 }
 
-Turns::Failure RunInTurns(size_t count, const std::function<void()>& work)
+SerialScheduler::Failure RunSerially(size_t count, const std::function<void()>& work)
 {
     constexpr size_t limit = 1024;
     if (count == 0 || count > limit)
@@ -48,19 +48,19 @@ Turns::Failure RunInTurns(size_t count, const std::function<void()>& work)
     for (size_t rank = 0; rank < count; ++rank)
         workers.emplace_back().Inherit(caller, rank, count);
 
-    const auto turns = std::make_shared<Turns>(count);
+    const auto scheduler = std::make_shared<SerialScheduler>(count);
     std::vector<std::jthread> threads;
     threads.reserve(count);
     for (Worker& worker : workers)
         try
         {
-            threads.emplace_back([&] { RunSerialWorker(*turns, worker, work); });
+            threads.emplace_back([&] { RunSerialWorker(*scheduler, worker, work); });
         }
         catch (const std::system_error&)
         {
-            turns->End(worker.rank, std::current_exception());
+            scheduler->End(worker.rank, std::current_exception());
         }
-    Turns::Failure failure = turns->Supervise();
+    SerialScheduler::Failure failure = scheduler->Supervise();
     threads.clear();
 
     // What the workers have made may outlive them.
@@ -72,7 +72,7 @@ Turns::Failure RunInTurns(size_t count, const std::function<void()>& work)
 
 void RunWorkers(size_t count, const std::function<void()>& work)
 {
-    if (const Turns::Failure failure = RunInTurns(count, work); failure.error)
+    if (const SerialScheduler::Failure failure = RunSerially(count, work); failure.error)
         std::rethrow_exception(failure.error);
 }
 
@@ -82,13 +82,13 @@ void RunWorkers(const std::function<void()>& work)
     if (HasAdoptedJob() || launch.count == 1 || launch.rank ||
         RequestedBackend(DistributedBackend::Auto) != DistributedBackend::Serial)
         return work();
-    EndJobOnTerminate();
+    AbortJobOnTerminate();
     static std::once_flag announces;
     std::call_once(announces, AnnounceBackend,
                    fmt::format("serial, {} workers that take turns in one process", launch.count));
-    if (const Turns::Failure failure = RunInTurns(launch.count, work); failure.error)
+    if (const SerialScheduler::Failure failure = RunSerially(launch.count, work); failure.error)
     {
-        failure.Blame(launch.count);
+        failure.SetLogRank(launch.count);
         std::rethrow_exception(failure.error);
     }
 }

@@ -21,7 +21,7 @@ namespace
 constexpr size_t HugePageBytes = size_t{2} << 20;
 
 // A System V segment. Its number means something only within one namespace.
-struct RegionOffer
+struct RegionHandle
 {
     ino_t space;
     int64_t segment;
@@ -55,22 +55,22 @@ std::shared_ptr<std::byte> ShareRegion(Collectives& ranks, size_t bytes, const W
     stat("/proc/self/ns/ipc", &space);
 
     std::shared_ptr<std::byte> memory;
-    RegionOffer offer{space.st_ino, -1};
+    RegionHandle handle{space.st_ino, -1};
     int error = 0;
     if (ranks.Rank() == 0)
     {
         const int segment = shmget(IPC_PRIVATE, bytes, S_IRUSR | S_IWUSR);
         memory = segment < 0 ? nullptr : AttachRegion(segment, bytes);
         error = memory ? 0 : errno;
-        offer.segment = memory ? segment : -1;
+        handle.segment = memory ? segment : -1;
         shmctl(segment, IPC_RMID, nullptr); // So that a killed job leaves nothing. Linux still lets the others attach.
     }
-    ranks.Broadcast(std::as_writable_bytes(std::span(&offer, 1)), 0, wait);
+    ranks.Broadcast(std::as_writable_bytes(std::span(&handle, 1)), 0, wait);
     if (ranks.Rank() != 0)
     {
         errno = EACCES;
-        if (offer.segment >= 0 && offer.space == space.st_ino)
-            memory = AttachRegion(static_cast<int>(offer.segment), bytes);
+        if (handle.segment >= 0 && handle.space == space.st_ino)
+            memory = AttachRegion(static_cast<int>(handle.segment), bytes);
         error = memory ? 0 : errno;
     }
 

@@ -7,7 +7,7 @@
 namespace lockstep
 {
 // One rank's part of the memory, which only that rank writes.
-struct SharedMemoryCollectives::Post
+struct SharedMemoryCollectives::RankBuffer
 {
     alignas(CacheLine) uint64_t roundsEntered;
     uint64_t hasLeft;
@@ -17,56 +17,57 @@ struct SharedMemoryCollectives::Post
 
 size_t SharedMemoryCollectives::BytesFor(size_t ranks)
 {
-    return ranks * sizeof(Post);
+    return ranks * sizeof(RankBuffer);
 }
 
 SharedMemoryCollectives::SharedMemoryCollectives(size_t rank, size_t size, std::shared_ptr<std::byte> memory,
-                                                 std::function<bool(size_t)> hasGone, std::vector<size_t> names)
-    : Collectives(rank, size), m_memory(std::move(memory)), m_hasGone(std::move(hasGone)), m_names(std::move(names)),
-      m_terms(size)
+                                                 std::function<bool(size_t)> isDisconnected,
+                                                 std::vector<size_t> globalRanks)
+    : Collectives(rank, size), m_memory(std::move(memory)), m_isDisconnected(std::move(isDisconnected)),
+      m_globalRanks(std::move(globalRanks)), m_terms(size)
 {
-    if (!m_names.empty())
+    if (!m_globalRanks.empty())
         return;
-    m_names.resize(size);
-    std::iota(m_names.begin(), m_names.end(), size_t{0});
+    m_globalRanks.resize(size);
+    std::iota(m_globalRanks.begin(), m_globalRanks.end(), size_t{0});
 }
 
-SharedMemoryCollectives::Post& SharedMemoryCollectives::PostOf(size_t rank) const
+SharedMemoryCollectives::RankBuffer& SharedMemoryCollectives::BufferOf(size_t rank) const
 {
-    return reinterpret_cast<Post*>(m_memory.get())[rank];
+    return reinterpret_cast<RankBuffer*>(m_memory.get())[rank];
 }
 
 std::byte* SharedMemoryCollectives::Outbox() const
 {
     RequireUsable();
-    return PostOf(Rank()).mailboxes[(m_round + 1) % 2].data();
+    return BufferOf(Rank()).mailboxes[(m_round + 1) % 2].data();
 }
 
 const std::byte* SharedMemoryCollectives::Inbox(size_t rank) const
 {
-    return PostOf(rank).mailboxes[m_round % 2].data();
+    return BufferOf(rank).mailboxes[m_round % 2].data();
 }
 
 void SharedMemoryCollectives::CompleteRound(const Call& call, const WaitContext& wait)
 {
-    Attempt([&] {
-        Post& own = PostOf(Rank());
+    RunOrFail([&] {
+        RankBuffer& own = BufferOf(Rank());
         own.calls[++m_round % 2] = call;
         std::atomic_ref(own.roundsEntered).store(m_round, std::memory_order_release);
         WaitForAll(wait);
         for (size_t rank = 0; rank < Size(); ++rank)
-            call.RequireSame(m_names[Rank()], PostOf(rank).calls[m_round % 2], m_names[rank]);
+            call.RequireSame(m_globalRanks[Rank()], BufferOf(rank).calls[m_round % 2], m_globalRanks[rank]);
     });
 }
 
 void SharedMemoryCollectives::WaitForAll(const WaitContext& wait) const
 {
     const auto isLate = [&](size_t rank) {
-        return std::atomic_ref(PostOf(rank).roundsEntered).load(std::memory_order_acquire) < m_round;
+        return std::atomic_ref(BufferOf(rank).roundsEntered).load(std::memory_order_acquire) < m_round;
     };
-    const auto hasGone = [&](size_t rank) {
-        return std::atomic_ref(PostOf(rank).hasLeft).load(std::memory_order_acquire) != 0 ||
-               (m_hasGone && m_hasGone(m_names[rank]));
+    const auto isDisconnected = [&](size_t rank) {
+        return std::atomic_ref(BufferOf(rank).hasLeft).load(std::memory_order_acquire) != 0 ||
+               (m_isDisconnected && m_isDisconnected(m_globalRanks[rank]));
     };
     Waiter waiter(wait);
     for (size_t first = 0; first < Size(); ++first)
@@ -76,19 +77,19 @@ void SharedMemoryCollectives::WaitForAll(const WaitContext& wait) const
             std::vector<size_t> late;
             for (size_t rank = first; rank < Size() && (isReportDue || waiter.IsSleeping()); ++rank)
             {
-                if (isLate(rank) && hasGone(rank) && isLate(rank)) // It may have come and gone meanwhile.
-                    throw std::runtime_error(wait.AbsenceMessage(m_names[rank]));
+                if (isLate(rank) && isDisconnected(rank) && isLate(rank)) // It may have come and gone meanwhile.
+                    throw std::runtime_error(wait.PeerLeftMessage(m_globalRanks[rank]));
                 if (isReportDue && isLate(rank))
-                    late.push_back(m_names[rank]);
+                    late.push_back(m_globalRanks[rank]);
             }
             if (!late.empty())
-                waiter.Report(NameRanks(late));
+                waiter.Report(FormatRanks(late));
         }
 }
 
 void SharedMemoryCollectives::Leave()
 {
-    std::atomic_ref(PostOf(Rank()).hasLeft).store(1, std::memory_order_release);
+    std::atomic_ref(BufferOf(Rank()).hasLeft).store(1, std::memory_order_release);
     Collectives::Leave();
 }
 } // namespace lockstep

@@ -39,15 +39,15 @@ size_t LongestBlock(const auto& blockOf, size_t count)
 }
 } // namespace
 
-void SharedMemoryCollectives::StartSum(const Reduction& reduction)
+void SharedMemoryCollectives::StartReduction(const Reduction& reduction)
 {
     RequireUsable();
     if (Size() > 1)
         m_reductions.push_back(reduction);
 }
 
-void SharedMemoryCollectives::DealBlocks(const auto& blockOf, const Call& call, const WaitContext& wait,
-                                         const auto& use)
+void SharedMemoryCollectives::ScatterBlocks(const auto& blockOf, const Call& call, const WaitContext& wait,
+                                            const auto& use)
 {
     const size_t pieceBytes = MailboxBytes / Size() / CacheLine * CacheLine;
     ForEachPiece(LongestBlock(blockOf, Size()), pieceBytes, [&](Range piece) {
@@ -65,15 +65,15 @@ void SharedMemoryCollectives::DealBlocks(const auto& blockOf, const Call& call, 
     });
 }
 
-void SharedMemoryCollectives::SumBlocks(std::span<const std::span<std::byte>> blocks, Summand summand,
-                                        const WaitContext& wait)
+void SharedMemoryCollectives::ReduceScatterBlocks(std::span<const std::span<std::byte>> blocks, ReduceType type,
+                                                  const WaitContext& wait)
 {
-    const Call call(Call::Kind::ReduceScatter, blocks.front().size(), wait, static_cast<size_t>(summand));
-    DealBlocks([&](size_t rank) { return blocks[rank]; }, call, wait,
-               [&](Range piece) { SumInOrder(summand, m_terms, blocks[Rank()].data() + piece.begin, piece.Size()); });
+    const Call call(Call::Kind::ReduceScatter, blocks.front().size(), wait, static_cast<size_t>(type));
+    ScatterBlocks([&](size_t rank) { return blocks[rank]; }, call, wait,
+                  [&](Range piece) { SumInOrder(type, m_terms, blocks[Rank()].data() + piece.begin, piece.Size()); });
 }
 
-void SharedMemoryCollectives::SpreadBlocks(std::span<const std::span<std::byte>> blocks, const WaitContext& wait)
+void SharedMemoryCollectives::AllGatherBlocks(std::span<const std::span<std::byte>> blocks, const WaitContext& wait)
 {
     ForEachPiece(LongestBlock([&](size_t rank) { return blocks[rank]; }, Size()), MailboxBytes, [&](Range piece) {
         const Range own = PieceWithin(piece, blocks[Rank()].size());
@@ -86,28 +86,28 @@ void SharedMemoryCollectives::SpreadBlocks(std::span<const std::span<std::byte>>
     CountSent((Size() - 1) * blocks[Rank()].size());
 }
 
-void SharedMemoryCollectives::FinishSums(const WaitContext& /*wait*/)
+void SharedMemoryCollectives::FinishReductions(const WaitContext& /*wait*/)
 {
     const Span span(Activity::Communication, "sums in shared memory");
     for (const Reduction& sum : m_reductions)
     {
         const std::span data(sum.data, sum.bytes);
         const Call call(sum.scatters ? Call::Kind::ReduceScatter : Call::Kind::AllReduce, sum.bytes, sum.wait,
-                        static_cast<size_t>(sum.summand));
+                        static_cast<size_t>(sum.type));
         if (sum.scatters)
-            DealBlocks(EqualBlocks(data, Size()), call, sum.wait, [&](Range piece) {
-                SumInOrder(sum.summand, m_terms, sum.data + Rank() * (sum.bytes / Size()) + piece.begin, piece.Size());
+            ScatterBlocks(EqualBlocks(data, Size()), call, sum.wait, [&](Range piece) {
+                SumInOrder(sum.type, m_terms, sum.data + Rank() * (sum.bytes / Size()) + piece.begin, piece.Size());
             });
         else
             ForEachPiece(sum.bytes, MailboxBytes, [&](Range chunk) {
-                AllReduceChunk(data.subspan(chunk.begin, chunk.Size()), sum.summand, call, sum.wait);
+                AllReduceChunk(data.subspan(chunk.begin, chunk.Size()), sum.type, call, sum.wait);
             });
     }
     m_reductions.clear();
 }
 
 // Each rank adds up one slice, and then collects the other slices.
-void SharedMemoryCollectives::AllReduceChunk(std::span<std::byte> chunk, Summand summand, const Call& call,
+void SharedMemoryCollectives::AllReduceChunk(std::span<std::byte> chunk, ReduceType type, const Call& call,
                                              const WaitContext& wait)
 {
     const bool isSmall = chunk.size() <= SmallReductionBytes;
@@ -124,7 +124,7 @@ void SharedMemoryCollectives::AllReduceChunk(std::span<std::byte> chunk, Summand
     const Range slice = isSmall ? Range{0, chunk.size()} : sliceOf(Rank());
     for (size_t rank = 0; rank < Size(); ++rank)
         m_terms[rank] = (rank == Rank() ? chunk.data() : Inbox(rank)) + slice.begin;
-    SumInOrder(summand, m_terms, chunk.data() + slice.begin, slice.Size());
+    SumInOrder(type, m_terms, chunk.data() + slice.begin, slice.Size());
     CountSent(chunk.size() - slice.Size() + (Size() - 1) * slice.Size());
     if (isSmall)
         return;
@@ -139,7 +139,7 @@ void SharedMemoryCollectives::AllReduceChunk(std::span<std::byte> chunk, Summand
 void SharedMemoryCollectives::Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait)
 {
     const Span span(Activity::Communication, "broadcast in shared memory");
-    FinishSums(wait);
+    FinishReductions(wait);
     ForEachPiece(data.size(), MailboxBytes, [&](Range piece) {
         if (Rank() == root)
             std::copy_n(data.data() + piece.begin, piece.Size(), Outbox());
@@ -154,7 +154,7 @@ void SharedMemoryCollectives::AllGather(std::span<const std::byte> own, std::spa
                                         const WaitContext& wait)
 {
     const Span span(Activity::Communication, "all-gather in shared memory");
-    FinishSums(wait);
+    FinishReductions(wait);
     ForEachPiece(own.size(), MailboxBytes, [&](Range piece) {
         std::copy_n(own.data() + piece.begin, piece.Size(), Outbox());
         CompleteRound({Call::Kind::AllGather, own.size(), wait}, wait);
@@ -169,8 +169,8 @@ void SharedMemoryCollectives::AllToAll(std::span<const std::byte> outgoing, std:
                                        const WaitContext& wait)
 {
     const Span span(Activity::Communication, "all-to-all in shared memory");
-    FinishSums(wait);
-    DealBlocks(EqualBlocks(outgoing, Size()), {Call::Kind::AllToAll, outgoing.size(), wait}, wait, [&](Range piece) {
+    FinishReductions(wait);
+    ScatterBlocks(EqualBlocks(outgoing, Size()), {Call::Kind::AllToAll, outgoing.size(), wait}, wait, [&](Range piece) {
         for (size_t rank = 0; rank < Size(); ++rank)
             std::copy_n(m_terms[rank], piece.Size(), incoming.data() + rank * (incoming.size() / Size()) + piece.begin);
     });
@@ -179,7 +179,7 @@ void SharedMemoryCollectives::AllToAll(std::span<const std::byte> outgoing, std:
 void SharedMemoryCollectives::Barrier(const WaitContext& wait)
 {
     const Span span(Activity::Communication, "barrier in shared memory");
-    FinishSums(wait);
+    FinishReductions(wait);
     CompleteRound({Call::Kind::Barrier, 0, wait}, wait);
 }
 } // namespace lockstep

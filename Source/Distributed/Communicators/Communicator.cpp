@@ -80,10 +80,10 @@ void Communicator::Sum(const Views& values, const char* call)
     for (size_t i = 0; i < values.size(); ++i)
     {
         DeviceCollectives& collectives = group.CollectivesFor(values[i]->Device());
-        collectives.StartAllReduce(memory[i], values[i]->Shape().TotalSize(), SummandOf(values[i]->GetDataType()),
+        collectives.StartAllReduce(memory[i], values[i]->Shape().TotalSize(), ReduceTypeOf(values[i]->GetDataType()),
                                    group.For(call));
         if (i + 1 == values.size() || values[i + 1]->Device() != values[i]->Device())
-            collectives.FinishSums(group.For(call));
+            collectives.FinishReductions(group.For(call));
     }
 }
 

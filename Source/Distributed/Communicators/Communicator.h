@@ -1,7 +1,7 @@
 // The public face of a job's collectives.
 #pragma once
 
-#include "Collectives/Gpu/Reducers.h"
+#include "Collectives/Gpu/GpuCollectives.h"
 #include "Collectives/Job.h"
 #include "Lockstep/Workers.h"
 

@@ -17,12 +17,12 @@ public:
     {
     }
 
-    void StartSum(const Reduction& sum) override
+    void StartReduction(const Reduction& sum) override
     {
-        const size_t count = sum.bytes / SizeOf(sum.summand);
-        if (sum.summand == Summand::Float)
+        const size_t count = sum.bytes / SizeOf(sum.type);
+        if (sum.type == ReduceType::Float)
             return Sum(reinterpret_cast<float*>(sum.data), count);
-        if (sum.summand == Summand::Double)
+        if (sum.type == ReduceType::Double)
             return Sum(reinterpret_cast<double*>(sum.data), count);
         auto* compressed = reinterpret_cast<uint16_t*>(sum.data);
         std::vector<float> numbers(count);
@@ -31,7 +31,7 @@ public:
         CpuGradientKernels().Compress(DataType::Float, count, numbers.data(), compressed);
     }
 
-    void FinishSums(const WaitContext& /*wait*/) override {}
+    void FinishReductions(const WaitContext& /*wait*/) override {}
     void Barrier(const WaitContext& /*wait*/) override { m_communicator->Barrier(); }
 
     void Broadcast(std::span<std::byte> data, size_t root, const WaitContext& /*wait*/) override

@@ -18,7 +18,7 @@ void GradientExchange::SendNextBucket(GradientBuckets& gradients, const Shards* 
 
     DeviceCollectives& collectives = group.CollectivesFor(gradients.Device());
     std::byte* wire = gradients.BucketMemory(index);
-    const Summand summand = m_compresses ? Summand::BFloat16 : SummandOf(bucket.element);
+    const ReduceType reduceType = m_compresses ? ReduceType::BFloat16 : ReduceTypeOf(bucket.element);
     if (m_compresses)
     {
         while (m_compressed.size() <= index)
@@ -28,17 +28,17 @@ void GradientExchange::SendNextBucket(GradientBuckets& gradients, const Shards* 
         wire = m_compressed[index].Data();
     }
     if (!shards)
-        return collectives.StartAllReduce(wire, bucket.size, summand, wait);
+        return collectives.StartAllReduce(wire, bucket.size, reduceType, wait);
     for (const Shards::Segment& segment : shards->SegmentsOf(index))
-        collectives.StartReduceScatter(wire + segment.elements.begin * SizeOf(summand), segment.elements.Size(),
-                                       summand, wait);
+        collectives.StartReduceScatter(wire + segment.elements.begin * SizeOf(reduceType), segment.elements.Size(),
+                                       reduceType, wait);
 }
 
 void GradientExchange::Finish(const GradientBuckets& gradients, const Shards* shards, const ProcessGroup& group,
                               const WaitContext& wait)
 {
     const size_t sent = std::exchange(m_bucketsSent, 0);
-    group.CollectivesFor(gradients.Device()).FinishSums(wait);
+    group.CollectivesFor(gradients.Device()).FinishReductions(wait);
     for (size_t index = 0; m_compresses && index < sent; ++index)
     {
         const compiler::Bucket& bucket = gradients.Buckets()[index];

@@ -178,8 +178,8 @@ void BlockMomentumLearner::DoAggregateMetricsIfNeeded(NDArrayViewPtr& loss, NDAr
         const size_t samples = SumCounts().sinceSummary;
         std::array sums{loss ? loss->AsScalar<double>() : 0, metric ? metric->AsScalar<double>() : 0};
         const WaitContext wait = m_group.For("SummarizeTrainingProgress");
-        m_group.collectives->StartAllReduce(sums.data(), sums.size(), Summand::Double, wait);
-        m_group.collectives->FinishSums(wait);
+        m_group.collectives->StartAllReduce(sums.data(), sums.size(), ReduceType::Double, wait);
+        m_group.collectives->FinishReductions(wait);
 
         // A writer divides by this rank's samples, and so gets the mean over those of all.
         const double share = samples == 0 ? 0 : static_cast<double>(m_own.sinceSummary) / static_cast<double>(samples);

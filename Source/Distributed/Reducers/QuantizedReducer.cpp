@@ -46,7 +46,7 @@ public:
 
         SumFigures(minibatch);
         StartToSumCriteria(gradients, minibatch);
-        m_group.CollectivesFor(gradients.Device()).FinishSums(Exchanging());
+        m_group.CollectivesFor(gradients.Device()).FinishReductions(Exchanging());
         ReportSums(gradients, minibatch);
 
         GradientMap& sums = gradients.AsMap();

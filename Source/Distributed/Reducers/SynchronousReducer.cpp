@@ -127,8 +127,9 @@ TeamLearner::Figures TeamLearner::OwnFigures(const CNTK::MinibatchInfo& minibatc
 void TeamLearner::SumFigures(const CNTK::MinibatchInfo& minibatch)
 {
     m_figures = OwnFigures(minibatch);
-    m_group.collectives->StartAllReduce(&m_figures, sizeof m_figures / sizeof(double), Summand::Double, Exchanging());
-    m_group.collectives->FinishSums(Exchanging());
+    m_group.collectives->StartAllReduce(&m_figures, sizeof m_figures / sizeof(double), ReduceType::Double,
+                                        Exchanging());
+    m_group.collectives->FinishReductions(Exchanging());
     if (m_figures.nonFiniteFindings > 0)
         m_watch.Report(m_group.In(Step()));
 }
@@ -142,8 +143,8 @@ void TeamLearner::SumFiguresAndCriteria(GradientBuckets& gradients, const CNTK::
     } sums{OwnFigures(minibatch), {}};
     gradients.SetCriteria(minibatch.trainingLossValue, minibatch.evalCriterionValue);
     CopyBytes({sums.criteria.data()}, gradients.Criteria().Start(), sizeof sums.criteria);
-    m_group.collectives->StartAllReduce(&sums, sizeof sums / sizeof(double), Summand::Double, Exchanging());
-    m_group.collectives->FinishSums(Exchanging());
+    m_group.collectives->StartAllReduce(&sums, sizeof sums / sizeof(double), ReduceType::Double, Exchanging());
+    m_group.collectives->FinishReductions(Exchanging());
     CopyBytes(gradients.Criteria().Start(), {sums.criteria.data()}, sizeof sums.criteria);
     m_figures = sums.figures;
     if (m_figures.nonFiniteFindings > 0)
@@ -155,7 +156,7 @@ void TeamLearner::StartToSumCriteria(GradientBuckets& gradients, const CNTK::Min
     gradients.SetCriteria(minibatch.trainingLossValue, minibatch.evalCriterionValue);
     m_group.In(Step())
         .CollectivesFor(gradients.Device())
-        .StartAllReduce(gradients.Criteria().Data(), 2, Summand::Double, Exchanging());
+        .StartAllReduce(gradients.Criteria().Data(), 2, ReduceType::Double, Exchanging());
 }
 
 void TeamLearner::ReportSums(const GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch) const

@@ -52,7 +52,7 @@ public:
     /// All ranks call it together, once they have compared their models and have rank 0's parameters.
     void NoteSynchronized()
     {
-        m_number = m_group.collectives->NumberLearner();
+        m_number = m_group.collectives->NextLearnerId();
         OnSynchronized();
     }
 

@@ -1,7 +1,7 @@
 // A GPU module without a GPU. LOCKSTEP_GPU_MODULE makes the library load it in place of the CUDA module.
+#include "Communicator.h"
 #include "HostKernel.h"
 #include "Libraries.h"
-#include "Ring.h"
 
 #ifdef LOCKSTEP_HAS_CUDA
 #include "Backends/Cuda/CudnnDescriptors.h"
@@ -99,7 +99,10 @@ public:
     }
 
     GpuCompute& Compute() override { return *this; }
-    std::unique_ptr<GpuRing> NewRing() override { return std::make_unique<Ring>(m_streams, m_memory, counters); }
+    std::unique_ptr<GpuCommunicator> NewCommunicator() override
+    {
+        return std::make_unique<Communicator>(m_streams, m_memory, counters);
+    }
 
     Function Compile(const std::string& source) override
     {

@@ -1,4 +1,4 @@
-#include "Collectives/Nccl/NcclRing.h"
+#include "Collectives/Nccl/NcclCommunicator.h"
 
 #include <fmt/core.h>
 #include <nccl.h>
@@ -27,15 +27,15 @@ void Check(ncclResult_t result, const char* call)
                                              LOCKSTEP_NCCL_SYMBOL(ncclGetLastError)(nullptr)));
 }
 
-ncclDataType_t TypeOf(Summand summand)
+ncclDataType_t TypeOf(ReduceType type)
 {
-    return summand == Summand::Double ? ncclFloat64 : summand == Summand::Float ? ncclFloat32 : ncclBfloat16;
+    return type == ReduceType::Double ? ncclFloat64 : type == ReduceType::Float ? ncclFloat32 : ncclBfloat16;
 }
 
-class NcclRing final : public GpuRing
+class NcclCommunicator final : public GpuCommunicator
 {
 public:
-    explicit NcclRing(const Context& context) : m_context(context) { Nccl(); }
+    explicit NcclCommunicator(const Context& context) : m_context(context) { Nccl(); }
 
     Id NewId() override
     {
@@ -54,15 +54,15 @@ public:
                       static_cast<int>(rank), &config);
     }
 
-    void AllReduce(void* data, size_t count, Summand summand) override
+    void AllReduce(void* data, size_t count, ReduceType type) override
     {
-        LOCKSTEP_NCCL(ncclAllReduce, data, data, count, TypeOf(summand), ncclSum, m_communicator,
+        LOCKSTEP_NCCL(ncclAllReduce, data, data, count, TypeOf(type), ncclSum, m_communicator,
                       m_context.Use(Stream::Communication));
     }
 
-    void ReduceScatter(const void* all, void* own, size_t count, Summand summand) override
+    void ReduceScatter(const void* all, void* own, size_t count, ReduceType type) override
     {
-        LOCKSTEP_NCCL(ncclReduceScatter, all, own, count, TypeOf(summand), ncclSum, m_communicator,
+        LOCKSTEP_NCCL(ncclReduceScatter, all, own, count, TypeOf(type), ncclSum, m_communicator,
                       m_context.Use(Stream::Communication));
     }
 
@@ -114,8 +114,8 @@ private:
 };
 } // namespace
 
-std::unique_ptr<GpuRing> NewNcclRing(const Context& context)
+std::unique_ptr<GpuCommunicator> NewNcclCommunicator(const Context& context)
 {
-    return std::make_unique<NcclRing>(context);
+    return std::make_unique<NcclCommunicator>(context);
 }
 } // namespace lockstep::cuda

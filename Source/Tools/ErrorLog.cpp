@@ -1,4 +1,4 @@
-#include "Tools/Transcript.h"
+#include "Tools/ErrorLog.h"
 
 #include <fmt/core.h>
 #include <sys/wait.h>
@@ -71,13 +71,13 @@ std::string Tagged(const std::string& line, size_t rank)
     return line.starts_with(LibraryTag) ? line : fmt::format("{}{}] {}", OwnTag, rank, line);
 }
 
-Failure& Transcript::FailureOf(std::optional<size_t> rank)
+Failure& ErrorLog::FailureOf(std::optional<size_t> rank)
 {
     const auto known = std::ranges::find(m_failures, rank, &Failure::rank);
     return known != m_failures.end() ? *known : m_failures.emplace_back(Failure{rank, {}, {}});
 }
 
-void Transcript::Release(const std::function<bool(const HeldLine&)>& isDue)
+void ErrorLog::Release(const std::function<bool(const HeldLine&)>& isDue)
 {
     for (const HeldLine& held : m_held)
         if (isDue(held))
@@ -86,7 +86,7 @@ void Transcript::Release(const std::function<bool(const HeldLine&)>& isDue)
 }
 
 // The lines of one message are written together, and only the first has the library's tag.
-bool Transcript::ContinuesError(const std::string& line, std::optional<size_t> rank)
+bool ErrorLog::ContinuesError(const std::string& line, std::optional<size_t> rank)
 {
     const auto held = std::ranges::find_if(m_held, [&](const HeldLine& error) {
         return (m_isOneProcess || (rank && error.rank == rank)) && Clock::now() < error.since + Seconds(0.2);
@@ -100,7 +100,7 @@ bool Transcript::ContinuesError(const std::string& line, std::optional<size_t> r
     return true;
 }
 
-void Transcript::AddLine(std::string line)
+void ErrorLog::AddLine(std::string line)
 {
     if (line.ends_with(JoinedMark))
     {
@@ -126,7 +126,7 @@ void Transcript::AddLine(std::string line)
     m_held.push_back({rank, line, Clock::now()});
 }
 
-void Transcript::AddEnd(std::optional<size_t> rank, int waitStatus)
+void ErrorLog::AddEnd(std::optional<size_t> rank, int waitStatus)
 {
     if (!rank)
     {
@@ -145,7 +145,7 @@ void Transcript::AddEnd(std::optional<size_t> rank, int waitStatus)
         failure.message = m_lastLines[rank];
 }
 
-std::optional<Failure> Transcript::FirstFailure() const
+std::optional<Failure> ErrorLog::FirstFailure() const
 {
     if (!m_hasWorkerFailed && m_jobStatus.value_or(0) == 0)
         return std::nullopt;
@@ -163,19 +163,19 @@ std::optional<Failure> Transcript::FirstFailure() const
     return first;
 }
 
-bool Transcript::AwaitsCause() const
+bool ErrorLog::AwaitsCause() const
 {
     const std::optional<Failure> first = FirstFailure();
     return first && (!first->waitStatus || !OthersNamedBy(*first).empty());
 }
 
-void Transcript::Tick()
+void ErrorLog::Tick()
 {
-    const Moment now = Clock::now();
+    const TimePoint now = Clock::now();
     Release([&](const HeldLine& held) { return held.since + Seconds(5) < now; });
 }
 
-std::optional<Failure> Transcript::Finish(bool reportsFailure)
+std::optional<Failure> ErrorLog::Finish(bool reportsFailure)
 {
     std::optional<Failure> first = reportsFailure ? FirstFailure() : std::nullopt;
     Release([&](const HeldLine& held) { return !first || held.text != first->message; });

@@ -10,6 +10,6 @@ std::shared_ptr<SharedMemoryCollectives> TrySharedMemory(LinkCollectives& group,
                                                          const WaitContext& wait);
 
 /// Has the ranks of each host add up their terms before `network` sends them, unless some host's cannot.
-bool TryToRouteByHost(LinkCollectives& network, const std::shared_ptr<Link>& link, const HostRoute::Hosts& hosts,
-                      const WaitContext& wait);
+bool TryHierarchicalReduce(LinkCollectives& network, const std::shared_ptr<Link>& link,
+                           const HostTopology::Hosts& hosts, const WaitContext& wait);
 } // namespace lockstep

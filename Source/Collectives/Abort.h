@@ -6,8 +6,8 @@
 namespace lockstep
 {
 /// Logs the failure and exits with status 1, taking an MPI job's other ranks along.
-[[noreturn]] void EndJobWith(const std::exception_ptr& failure);
+[[noreturn]] void AbortJob(const std::exception_ptr& failure);
 
 /// From now on an exception that is not caught does that.
-void EndJobOnTerminate();
+void AbortJobOnTerminate();
 } // namespace lockstep

@@ -1,7 +1,7 @@
 // NCCL's part, played by shared memory.
 #pragma once
 
-#include "Collectives/Gpu/GpuRing.h"
+#include "Collectives/Gpu/GpuCommunicator.h"
 #include "Collectives/SharedMemory/Segment.h"
 #include "Collectives/SharedMemory/SharedMemoryCollectives.h"
 #include "Memory.h"
@@ -16,10 +16,10 @@
 
 namespace simulated
 {
-class Ring final : public lockstep::GpuRing
+class Communicator final : public lockstep::GpuCommunicator
 {
 public:
-    Ring(Streams& streams, const Memory& memory, Counters& counters)
+    Communicator(Streams& streams, const Memory& memory, Counters& counters)
         : m_streams(streams), m_memory(memory), m_counters(counters)
     {
         streams.RunWhenIdle();
@@ -49,17 +49,17 @@ public:
         lockstep::UnlinkSegment(name);
     }
 
-    void AllReduce(void* data, size_t count, lockstep::Summand summand) override
+    void AllReduce(void* data, size_t count, lockstep::ReduceType type) override
     {
-        DeferSum({Real(data), count * SizeOf(summand), summand, false, Patient});
+        DeferSum({Real(data), count * SizeOf(type), type, false, Patient});
     }
 
-    void ReduceScatter(const void* all, void* own, size_t count, lockstep::Summand summand) override
+    void ReduceScatter(const void* all, void* own, size_t count, lockstep::ReduceType type) override
     {
-        const size_t bytes = count * SizeOf(summand);
+        const size_t bytes = count * SizeOf(type);
         if (Real(own) != Real(all) + m_peers->Rank() * bytes)
             throw std::logic_error("the slice is not the rank's own");
-        DeferSum({Real(all), bytes * m_peers->Size(), summand, true, Patient});
+        DeferSum({Real(all), bytes * m_peers->Size(), type, true, Patient});
     }
 
     void AllGather(const void* own, void* all, size_t ownBytes) override
@@ -117,8 +117,8 @@ private:
         Defer([this, sum] {
             for (; Setting("SIMULATED_HUNG_RANK") == std::to_string(m_peers->Rank()); std::this_thread::yield())
                 ThrowIfAborted();
-            m_peers->StartSum(sum);
-            m_peers->FinishSums(Patient);
+            m_peers->StartReduction(sum);
+            m_peers->FinishReductions(Patient);
         });
     }
 

@@ -11,24 +11,24 @@
 
 namespace lockstep
 {
-class Alarm
+class Watchdog
 {
 public:
-    /// `ring` runs on a thread of the alarm's own.
-    explicit Alarm(std::function<void(const WaitContext&)> ring)
-        : m_ring(std::move(ring)), m_thread([this](const std::stop_token& stop) { Watch(stop); })
+    /// `onTimeout` runs on a thread of the alarm's own.
+    explicit Watchdog(std::function<void(const WaitContext&)> onTimeout)
+        : m_onTimeout(std::move(onTimeout)), m_thread([this](const std::stop_token& stop) { Watch(stop); })
     {
     }
 
     /// Replaces any earlier deadline.
-    void Set(const WaitContext& wait)
+    void Arm(const WaitContext& wait)
     {
         const std::scoped_lock lock(m_mutex);
         m_wait = wait;
         m_since = std::chrono::steady_clock::now();
     }
 
-    void Clear()
+    void Disarm()
     {
         const std::scoped_lock lock(m_mutex);
         m_wait.reset();
@@ -48,11 +48,11 @@ private:
                 continue;
             const WaitContext wait = *m_wait;
             lock.unlock();
-            return m_ring(wait);
+            return m_onTimeout(wait);
         }
     }
 
-    std::function<void(const WaitContext&)> m_ring;
+    std::function<void(const WaitContext&)> m_onTimeout;
     std::mutex m_mutex;
     std::optional<WaitContext> m_wait;
     std::chrono::steady_clock::time_point m_since;

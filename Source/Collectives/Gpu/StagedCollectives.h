@@ -9,22 +9,22 @@
 
 namespace lockstep
 {
-class StagedReducer final : public DeviceCollectives
+class StagedCollectives final : public DeviceCollectives
 {
 public:
-    StagedReducer(const DeviceDescriptor& device, Collectives& control) : m_device(device), m_control(control) {}
+    StagedCollectives(const DeviceDescriptor& device, Collectives& control) : m_device(device), m_control(control) {}
 
-    void StartSum(const Reduction& reduction) override { m_reductions.push_back(reduction); }
+    void StartReduction(const Reduction& reduction) override { m_reductions.push_back(reduction); }
 
-    void FinishSums(const WaitContext& wait) override
+    void FinishReductions(const WaitContext& wait) override
     {
         for (Reduction sum : std::exchange(m_reductions, {}))
         {
             const std::span data(sum.data, sum.bytes);
             OnHost(data, data, [&](std::span<std::byte> copy) {
                 sum.data = copy.data();
-                m_control.StartSum(sum);
-                m_control.FinishSums(wait);
+                m_control.StartReduction(sum);
+                m_control.FinishReductions(wait);
                 return copy;
             });
         }
@@ -32,7 +32,7 @@ public:
 
     void Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait) override
     {
-        FinishSums(wait);
+        FinishReductions(wait);
         OnHost(data, data, [&](std::span<std::byte> copy) {
             m_control.Broadcast(copy, root, wait);
             return copy;
@@ -61,7 +61,7 @@ private:
 
     void Receive(std::span<const std::byte> from, std::span<std::byte> to, const WaitContext& wait, const auto& call)
     {
-        FinishSums(wait);
+        FinishReductions(wait);
         OnHost(from, to, [&](std::span<std::byte> copy) {
             const std::span received(m_received.Reserve(to.size()), to.size());
             call(copy, received);

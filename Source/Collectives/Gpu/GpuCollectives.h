@@ -10,8 +10,8 @@ DeviceCollectives& CollectivesFor(Collectives& control, const DeviceDescriptor& 
 
 /// Waits for the sums that are under way or, after a failure, aborts them. Until the ranks have all done this, none
 /// should exit, since its peers may still need what it is sending.
-void CloseGpuReducers(Collectives& control, bool hasFailed);
+void CloseGpuCollectives(Collectives& control, bool hasFailed);
 
 /// Whether the reducer of any GPU has failed.
-bool HasGpuReducerFailed(Collectives& control);
+bool HaveGpuCollectivesFailed(Collectives& control);
 } // namespace lockstep

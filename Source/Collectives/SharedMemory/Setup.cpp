@@ -1,4 +1,4 @@
-#include "Collectives/SharedMemory/Sharing.h"
+#include "Collectives/SharedMemory/Setup.h"
 
 #include "Base/Worker.h"
 #include "Collectives/SharedMemory/Segment.h"
@@ -39,7 +39,8 @@ std::shared_ptr<SharedMemoryCollectives> TrySharedMemory(LinkCollectives& group,
     const auto failure = std::ranges::find_if(errors, [](int code) { return code != 0; });
     if (failure == errors.end())
         return std::make_shared<SharedMemoryCollectives>(
-            group.Rank(), group.Size(), memory, [link](size_t rank) { return link->HasGone(rank); }, group.Members());
+            group.Rank(), group.Size(), memory, [link](size_t rank) { return link->IsDisconnected(rank); },
+            group.Members());
     if (group.Rank() == 0)
         Log(CNTK::TraceLevel::Warning,
             fmt::format("gradients go as messages, which is slower, because /dev/shm cannot be used: {}",
@@ -47,19 +48,19 @@ std::shared_ptr<SharedMemoryCollectives> TrySharedMemory(LinkCollectives& group,
     return nullptr;
 }
 
-bool TryToRouteByHost(LinkCollectives& network, const std::shared_ptr<Link>& link, const HostRoute::Hosts& hosts,
-                      const WaitContext& wait)
+bool TryHierarchicalReduce(LinkCollectives& network, const std::shared_ptr<Link>& link,
+                           const HostTopology::Hosts& hosts, const WaitContext& wait)
 {
     const std::vector<size_t>& own = *std::ranges::find_if(
         hosts, [&](const std::vector<size_t>& ranks) { return std::ranges::binary_search(ranks, network.Rank()); });
     LinkCollectives group(network, own);
-    std::shared_ptr<SharedMemoryCollectives> neighbours =
+    std::shared_ptr<SharedMemoryCollectives> localGroup =
         own.size() == 1 ? nullptr : TrySharedMemory(group, link, wait);
     std::vector<int> hasFailed;
-    network.AllGatherInto(hasFailed, own.size() > 1 && !neighbours ? 1 : 0, wait);
+    network.AllGatherInto(hasFailed, own.size() > 1 && !localGroup ? 1 : 0, wait);
     if (std::ranges::count(hasFailed, 1) != 0)
         return false;
-    network.SetRoute({network.Rank(), hosts, std::move(neighbours)});
+    network.SetTopology({network.Rank(), hosts, std::move(localGroup)});
     return true;
 }
 } // namespace lockstep

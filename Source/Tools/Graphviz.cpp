@@ -31,7 +31,7 @@ std::string ShapeOf(const Variable& variable)
 }
 
 // Nodes are numbered, so that nothing from the file is ever outside a label.
-class Drawer
+class GraphvizWriter
 {
 public:
     std::string Draw(const FunctionPtr& model) &&
@@ -77,8 +77,8 @@ private:
 };
 } // namespace
 
-std::string Drawing(const FunctionPtr& model)
+std::string ToGraphviz(const FunctionPtr& model)
 {
-    return Drawer().Draw(model);
+    return GraphvizWriter().Draw(model);
 }
 } // namespace lockstep::tools

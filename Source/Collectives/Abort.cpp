@@ -1,4 +1,4 @@
-#include "Collectives/Ending.h"
+#include "Collectives/Abort.h"
 
 #include "Base/Profile/Profile.h"
 #include "Base/Worker.h"
@@ -9,7 +9,7 @@
 
 namespace lockstep
 {
-void EndJobWith(const std::exception_ptr& failure)
+void AbortJob(const std::exception_ptr& failure)
 {
     std::fflush(nullptr);
     try
@@ -31,8 +31,8 @@ void EndJobWith(const std::exception_ptr& failure)
     std::_Exit(EXIT_FAILURE);
 }
 
-void EndJobOnTerminate()
+void AbortJobOnTerminate()
 {
-    std::set_terminate([] { EndJobWith(std::current_exception()); });
+    std::set_terminate([] { AbortJob(std::current_exception()); });
 }
 } // namespace lockstep

@@ -1,4 +1,4 @@
-#include "Tools/Guardian.h"
+#include "Tools/Reaper.h"
 
 #include "Tools/Keys.h"
 
@@ -32,14 +32,14 @@ std::multimap<pid_t, pid_t> ChildrenByParent()
     return children;
 }
 
-int PassSignalsOn(pid_t guardian, const sigset_t& signals)
+int ForwardSignals(pid_t reaper, const sigset_t& signals)
 {
     int status = 0;
-    while (waitpid(guardian, &status, WNOHANG) == 0)
+    while (waitpid(reaper, &status, WNOHANG) == 0)
     {
         const int signal = sigwaitinfo(&signals, nullptr);
         if (signal > 0 && signal != SIGCHLD)
-            kill(guardian, signal);
+            kill(reaper, signal);
         if (signal == SIGTSTP)
             kill(getpid(), SIGSTOP);
     }
@@ -50,7 +50,7 @@ int PassSignalsOn(pid_t guardian, const sigset_t& signals)
 }
 } // namespace
 
-int Checked(int result, const char* call)
+int CheckSyscall(int result, const char* call)
 {
     if (result < 0)
         throw std::system_error(errno, std::generic_category(), call);
@@ -99,7 +99,7 @@ void KillDescendants()
     }
 }
 
-int RunGuarded(const std::function<int()>& work)
+int RunInReaper(const std::function<int()>& work)
 {
     const sigset_t signals = WatchedSignals();
     sigset_t blocked = signals;
@@ -108,14 +108,14 @@ int RunGuarded(const std::function<int()>& work)
     // A shell ignores the last two in what it starts with &, and the workers would inherit that.
     for (const int signal : {SIGCHLD, SIGINT, SIGQUIT})
         (void)std::signal(signal, SIG_DFL);
-    Checked(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
+    CheckSyscall(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
 
     const pid_t parent = getpid();
-    if (const pid_t guardian = Checked(fork(), "fork"))
-        return PassSignalsOn(guardian, signals);
-    Checked(setsid(), "setsid");
-    Checked(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
-    Checked(prctl(PR_SET_PDEATHSIG, EndNowSignal()), "prctl");
+    if (const pid_t reaper = CheckSyscall(fork(), "fork"))
+        return ForwardSignals(reaper, signals);
+    CheckSyscall(setsid(), "setsid");
+    CheckSyscall(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
+    CheckSyscall(prctl(PR_SET_PDEATHSIG, EndNowSignal()), "prctl");
     return getppid() == parent ? work() : EXIT_FAILURE;
 }
 } // namespace lockstep::tools

@@ -12,10 +12,10 @@
 
 namespace lockstep
 {
-class Turns : public std::enable_shared_from_this<Turns>
+class SerialScheduler : public std::enable_shared_from_this<SerialScheduler>
 {
 public:
-    explicit Turns(size_t count);
+    explicit SerialScheduler(size_t count);
 
     std::shared_ptr<Link> LinkOf(size_t rank);
 
@@ -29,7 +29,7 @@ public:
         size_t rank = 0;
 
         /// Makes the process's messages carry that rank.
-        void Blame(size_t count) const;
+        void SetLogRank(size_t count) const;
     };
 
     /// Keeps the deadlines until every worker has ended, and returns the first failure. A late worker cannot be
@@ -47,7 +47,7 @@ private:
         Ended,
     };
 
-    struct Seat
+    struct WorkerState
     {
         State state = State::Ready;
         bool hasLeft = false;
@@ -64,15 +64,15 @@ private:
     void Leave(size_t rank);
 
     void AwaitTurn(size_t rank, std::unique_lock<std::mutex>& lock);
-    void PassTurn();
-    static void FailWait(Seat& seat, std::string error);
+    void ScheduleNext();
+    static void FailWait(WorkerState& worker, std::string error);
     void FailWaitsFor(size_t rank);
-    std::vector<size_t> Awaited(const Seat& seat, State state) const;
-    void Watch(Seconds elapsed);
+    std::vector<size_t> Awaited(const WorkerState& worker, State state) const;
+    void CheckTimeouts(Seconds elapsed);
 
     std::mutex m_mutex;
-    std::vector<Seat> m_seats;
-    std::optional<size_t> m_holder;
+    std::vector<WorkerState> m_workers;
+    std::optional<size_t> m_runningRank;
     Failure m_failure;
     Failure m_timeout; // The first, which its worker may have caught.
     std::condition_variable m_ended;

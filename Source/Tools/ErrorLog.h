@@ -20,11 +20,11 @@ struct Failure
     int ExitStatus() const { return waitStatus ? ExitStatusOf(*waitStatus) : EXIT_FAILURE; }
 };
 
-class Transcript
+class ErrorLog
 {
 public:
     /// In a job of one process, a line without a tag is a worker's, and not from mpiexec or srun.
-    explicit Transcript(bool isOneProcess) : m_isOneProcess(isOneProcess) {}
+    explicit ErrorLog(bool isOneProcess) : m_isOneProcess(isOneProcess) {}
 
     void AddLine(std::string line);
 
@@ -50,7 +50,7 @@ private:
     {
         std::optional<size_t> rank;
         std::string text;
-        Moment since;
+        TimePoint since;
     };
 
     Failure& FailureOf(std::optional<size_t> rank);

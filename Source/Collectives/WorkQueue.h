@@ -17,20 +17,20 @@
 namespace lockstep
 {
 /// Once a task has thrown, none runs again.
-class Courier
+class WorkQueue
 {
 public:
     /// The task runs at the next Drain, or before it if `inBackground`.
-    void Post(std::function<void()> task, bool inBackground)
+    void Enqueue(std::function<void()> task, bool inBackground)
     {
         const std::scoped_lock lock(m_mutex);
         m_tasks.push_back(std::move(task));
         if (!inBackground)
             return;
         if (!m_thread.joinable())
-            m_thread = std::jthread([this](const std::stop_token& stop) { Serve(stop); });
-        m_isWanted = true;
-        m_wanted.notify_one();
+            m_thread = std::jthread([this](const std::stop_token& stop) { RunInBackground(stop); });
+        m_hasWork = true;
+        m_wakeUp.notify_one();
     }
 
     /// Returns when every task has run, or throws what one of them did.
@@ -39,8 +39,8 @@ public:
         const Span span(Activity::Communication, "exchange over the link");
         RunTasks();
         const std::scoped_lock lock(m_mutex);
-        if (m_refusal)
-            throw std::runtime_error(*m_refusal);
+        if (m_error)
+            throw std::runtime_error(*m_error);
     }
 
     /// Runs what has been posted. Every later Drain throws `reason`.
@@ -48,7 +48,7 @@ public:
     {
         RunTasks();
         const std::scoped_lock lock(m_mutex);
-        m_refusal = m_refusal.value_or(reason);
+        m_error = m_error.value_or(reason);
     }
 
     bool HasFailed() const { return m_hasFailed; }
@@ -57,7 +57,7 @@ private:
     std::function<void()> NextTask()
     {
         const std::scoped_lock lock(m_mutex);
-        if (m_refusal)
+        if (m_error)
             m_tasks.clear();
         if (m_tasks.empty())
             return nullptr;
@@ -77,15 +77,15 @@ private:
         catch (const std::exception& error)
         {
             const std::scoped_lock lock(m_mutex);
-            m_refusal = error.what();
+            m_error = error.what();
             m_hasFailed = true;
         }
     }
 
-    void Serve(const std::stop_token& stop)
+    void RunInBackground(const std::stop_token& stop)
     {
         std::unique_lock lock(m_mutex);
-        while (m_wanted.wait(lock, stop, [this] { return std::exchange(m_isWanted, false); }))
+        while (m_wakeUp.wait(lock, stop, [this] { return std::exchange(m_hasWork, false); }))
         {
             lock.unlock();
             {
@@ -100,9 +100,9 @@ private:
     std::mutex m_running;
     std::mutex m_mutex; // Guards the rest.
     std::deque<std::function<void()>> m_tasks;
-    std::optional<std::string> m_refusal;
-    bool m_isWanted = false;
-    std::condition_variable_any m_wanted;
+    std::optional<std::string> m_error;
+    bool m_hasWork = false;
+    std::condition_variable_any m_wakeUp;
     std::jthread m_thread; // Last, so that it stops before the rest is destroyed.
 };
 } // namespace lockstep

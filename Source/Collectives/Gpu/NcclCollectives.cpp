@@ -1,0 +1,163 @@
+#include "Collectives/Gpu/NcclCollectives.h"
+
+#include "Base/Profile/Span.h"
+#include "Base/Worker.h"
+
+#include <cstdlib>
+#include <future>
+#include <utility>
+
+namespace lockstep
+{
+namespace
+{
+constexpr const char* OtherGpus = "the other ranks' GPUs";
+
+std::string LateMessage(const WaitContext& wait)
+{
+    return wait.TimeoutMessage(OtherGpus);
+}
+} // namespace
+
+NcclCollectives::NcclCollectives(Gpu& gpu, std::unique_ptr<GpuCommunicator> nccl, Collectives& control,
+                                 const WaitContext& wait)
+    : m_gpu(gpu), m_control(control), m_nccl(std::move(nccl)),
+      m_watchdog([this](const WaitContext& missed) { AbortFromWatchdog(missed); })
+{
+    const auto lock = m_gpu.Lock();
+    for (Outstanding& outstanding : m_outstanding)
+        outstanding.done = m_gpu.Driver().NewEvent();
+    GpuCommunicator::Id id = control.Rank() == 0 ? m_nccl->NewId() : GpuCommunicator::Id();
+    control.Broadcast(id, 0, wait);
+    Issue({wait.timeout, "connecting the GPUs"}, [&] { m_nccl->Connect(id, control.Rank(), control.Size()); });
+    m_gpu.SetWaitHook([this] { CheckTimeouts(); });
+}
+
+void NcclCollectives::AbortFromWatchdog(const WaitContext& wait)
+{
+    const auto aborted = std::async(std::launch::async, [&] {
+        const std::scoped_lock lock(m_ncclMutex);
+        m_watchdogError = LateMessage(wait);
+        m_nccl->Abort();
+    });
+    if (aborted.wait_for(std::chrono::seconds(20)) == std::future_status::ready)
+        return;
+    Log(CNTK::TraceLevel::Error, LateMessage(wait));
+    std::_Exit(EXIT_FAILURE);
+}
+
+void NcclCollectives::AbortAndFail(const std::string& message)
+{
+    const std::scoped_lock lock(m_ncclMutex);
+    m_watchdog.Disarm();
+    m_nccl->Abort();
+    Fail(message);
+}
+
+void NcclCollectives::Issue(const WaitContext& wait, const std::function<void()>& call)
+{
+    RequireUsable();
+    const std::scoped_lock lock(m_ncclMutex);
+    if (!m_watchdogError.empty())
+        AbortAndFail(m_watchdogError);
+    try
+    {
+        call();
+        for (Waiter waiter(wait); !m_nccl->IsReady();)
+            if (waiter.Pause())
+                waiter.Report(OtherGpus);
+    }
+    catch (const std::runtime_error& error)
+    {
+        AbortAndFail(error.what());
+    }
+}
+
+// After an abort the streams go on with partial sums, so every later wait throws too, and nobody reads those.
+void NcclCollectives::CheckTimeouts()
+{
+    Issue(m_outstanding.back().wait, [&] {
+        for (const Outstanding& sums : m_outstanding)
+            if (std::chrono::steady_clock::now() - sums.since > sums.wait.timeout && !m_gpu.Driver().IsDone(sums.done))
+                throw std::runtime_error(LateMessage(sums.wait));
+    });
+}
+
+void NcclCollectives::StartAfterCompute(const WaitContext& wait, const std::function<void()>& call)
+{
+    const auto lock = m_gpu.Lock();
+    m_watchdog.Arm(wait);
+    m_gpu.Order(Stream::Compute, Stream::Communication);
+    Issue(wait, call);
+}
+
+void NcclCollectives::StartReduction(const Reduction& reduction)
+{
+    const size_t count = reduction.bytes / SizeOf(reduction.type);
+    const size_t sliceBytes = reduction.bytes / m_control.Size();
+    StartAfterCompute(reduction.wait, [&] {
+        if (reduction.scatters)
+            m_nccl->ReduceScatter(reduction.data, reduction.data + m_control.Rank() * sliceBytes,
+                                  count / m_control.Size(), reduction.type);
+        else
+            m_nccl->AllReduce(reduction.data, count, reduction.type);
+    });
+    m_control.CountSent((reduction.scatters ? 1 : 2) * (reduction.bytes - sliceBytes));
+}
+
+void NcclCollectives::Exchange(size_t bytesSent, const WaitContext& wait, const std::function<void()>& call)
+{
+    const auto lock = m_gpu.Lock();
+    StartAfterCompute(wait, call);
+    FinishReductions(wait);
+    m_control.CountSent(bytesSent);
+}
+
+void NcclCollectives::Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait)
+{
+    Exchange(data.size(), wait, [&] { m_nccl->Broadcast(data.data(), data.size(), root); });
+}
+
+void NcclCollectives::AllGather(std::span<const std::byte> own, std::span<std::byte> all, const WaitContext& wait)
+{
+    Exchange(all.size() - own.size(), wait, [&] { m_nccl->AllGather(own.data(), all.data(), own.size()); });
+}
+
+void NcclCollectives::AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming,
+                               const WaitContext& wait)
+{
+    const size_t blockBytes = outgoing.size() / m_control.Size();
+    Exchange(outgoing.size() - blockBytes, wait,
+             [&] { m_nccl->AllToAll(outgoing.data(), incoming.data(), blockBytes); });
+}
+
+void NcclCollectives::FinishReductions(const WaitContext& wait)
+{
+    const Span span(Activity::Communication, "exchange over NCCL");
+    const auto lock = m_gpu.Lock();
+    const Outstanding latest{m_outstanding[0].done, std::chrono::steady_clock::now(), wait};
+    m_gpu.Driver().Record(latest.done, Stream::Communication);
+    m_gpu.Driver().Wait(Stream::Compute, latest.done);
+    m_outstanding = {m_outstanding[1], latest};
+    m_gpu.WaitFor(m_outstanding[0].done);
+    m_watchdog.Disarm();
+}
+
+void NcclCollectives::Close(bool hasFailed) noexcept
+{
+    if (HasFailed() || std::exchange(m_isClosed, true))
+        return;
+    try
+    {
+        const auto lock = m_gpu.Lock();
+        if (hasFailed)
+            AbortAndFail("this worker is ending after a failure");
+        m_gpu.WaitFor(m_outstanding.back().done);
+        m_watchdog.Disarm();
+    }
+    catch (const std::exception& error)
+    {
+        Log(hasFailed ? CNTK::TraceLevel::Info : CNTK::TraceLevel::Error, error.what());
+    }
+}
+} // namespace lockstep
