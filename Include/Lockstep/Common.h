@@ -58,9 +58,10 @@ using TrainerPtr = std::shared_ptr<Trainer>;
 using TrainingSessionPtr = std::shared_ptr<TrainingSession>;
 using ValuePtr = std::shared_ptr<Value>;
 
-/// In place of a seed: take the next one from this worker's counter.
+/// Pass this in place of a seed to take the next seed from Internal::GenerateRandomSeed.
 constexpr unsigned long SentinelValueForAutoSelectRandomSeed = ULONG_MAX - 2;
 
+/// Constructs a `T` from the arguments and returns a shared pointer to it, like std::make_shared.
 template <typename T, typename... Arguments>
 std::shared_ptr<T> MakeSharedObject(Arguments&&... arguments)
 {
@@ -68,9 +69,13 @@ std::shared_ptr<T> MakeSharedObject(Arguments&&... arguments)
     return std::shared_ptr<T>(new T(std::forward<Arguments>(arguments)...), [](T* object) { delete object; });
 }
 
-/// These throw the standard exception of the same name with a printf-style message.
+/// Throws std::invalid_argument with a message formatted as by printf.
 [[noreturn]] CNTK_API void InvalidArgument(const char* format, ...);
+
+/// Throws std::runtime_error with a message formatted as by printf.
 [[noreturn]] CNTK_API void RuntimeError(const char* format, ...);
+
+/// Throws std::logic_error with a message formatted as by printf.
 [[noreturn]] CNTK_API void LogicError(const char* format, ...);
 } // namespace CNTK
 

@@ -8,15 +8,19 @@
 
 namespace CNTK
 {
-/// The file declares its streams, and all of them are read. An entry of `streams` renames the one that its alias names.
+/// Describes a file in CNTK's binary format (CBF). The file declares its streams, and all of them are read. An entry of
+/// `streams` only gives a new name to the stream that its alias names.
 CNTK_API Deserializer CBFDeserializer(const std::wstring& fileName,
                                       const std::vector<StreamConfiguration>& streams = {});
 
-/// One step on the way from a decoded image to a sample.
+/// Describes one step in turning a decoded image into a sample. Transforms run in the order in which they are listed.
 using ImageTransform = Dictionary;
 
-/// `cropType` is center, randomside, randomarea or multiview10, and `jitterType` is none or uniratio.
-/// The random types also mirror every other image. Without a size, a side ratio or an area ratio, nothing is cut off.
+/// Cuts a region out of each image. `cropType` is center, randomside, randomarea or multiview10; the random types
+/// choose a random position and mirror half of the images. The region is `cropSize` (width and height) if that is
+/// given. Otherwise it is a square that takes `sideRatio` of the shorter side or `areaRatio` of the area, stretched by
+/// `aspectRatio`. With no size and no ratio, the whole image is kept. Each ratio is a range: a `jitterType` of none
+/// takes its first number, and uniratio draws from it.
 CNTK_API ImageTransform ReaderCrop(const wchar_t* cropType = L"center",
                                    std::pair<int, int> cropSize = std::make_pair(0, 0),
                                    std::pair<float, float> sideRatio = std::make_pair(0.0f, 0.0f),
@@ -24,31 +28,36 @@ CNTK_API ImageTransform ReaderCrop(const wchar_t* cropType = L"center",
                                    std::pair<float, float> aspectRatio = std::make_pair(1.0f, 1.0f),
                                    const wchar_t* jitterType = L"none");
 
-/// `interpolations` is nearest, linear, cubic or lanczos, and `scaleMode` is fill, crop or pad.
-/// A `padValue` of -1 repeats the edge. With one channel, images are read as grey.
+/// Resizes each image to `width` x `height`. With one channel, images are read as grey. `interpolations` is nearest,
+/// linear, cubic or lanczos. A `scaleMode` of fill stretches the image, while crop and pad keep its proportions.
+/// `padValue` is a level from 0 to 255, or -1 to repeat the edge.
 CNTK_API ImageTransform ReaderScale(int width, int height, int channels, const wchar_t* interpolations = L"linear",
                                     const wchar_t* scaleMode = L"fill", int padValue = -1);
 
-/// Subtracts the image in an XML file of OpenCV's.
+/// Subtracts the mean image stored in an OpenCV XML file. An image of another size is left unchanged, with a warning.
 CNTK_API ImageTransform ReaderMean(const wchar_t* meanFile);
 
-/// Each radius is from 0 to 1.
+/// Changes each image's brightness, contrast and saturation by random fractions within +/- the radii, which are from 0
+/// to 1.
 CNTK_API ImageTransform ReaderColor(float brightnessRadius = 0.0f, float contrastRadius = 0.0f,
                                     float saturationRadius = 0.0f);
 
-/// Each line of the map file has the path of a JPEG or PNG file, a tab and a label. A sample has the axes
-/// (x, y, channel), with the channels blue, green and red, and values from 0 to 255. The labels are one-hot and sparse.
+/// Describes a map file, each line of which has the path of a JPEG or PNG file, a tab, and a label from 0 to
+/// `numLabels` - 1. An image is width x height x channels, with the channels blue, green and red, and values from 0 to
+/// 255. A label is sparse and one-hot.
 CNTK_API Deserializer ImageDeserializer(const std::wstring& fileName, const std::wstring& labelStreamName,
                                         size_t numLabels, const std::wstring& imageStreamName,
                                         const std::vector<ImageTransform>& transforms = {});
 
-/// The same, but each line has a label, a tab and the image itself in base 64.
+/// Works like ImageDeserializer, but each line has a label, a tab and the image itself in base 64.
 CNTK_API Deserializer Base64ImageDeserializer(const std::wstring& fileName, const std::wstring& labelStreamName,
                                               size_t numLabels, const std::wstring& imageStreamName,
                                               const std::vector<ImageTransform>& transforms = {});
 
+/// Describes a stream of HTK speech features. It exists so that programs compile: nothing reads its fields.
 struct HTKFeatureConfiguration
 {
+    /// Sets the fields from the arguments of the same names.
     HTKFeatureConfiguration(const std::wstring& streamName, const std::wstring& scp, size_t dim, size_t left,
                             size_t right, bool broadcast, bool definesMbSize = false,
                             size_t maxSequenceLength = SIZE_MAX)
@@ -57,22 +66,28 @@ struct HTKFeatureConfiguration
     {
     }
 
-    std::wstring m_streamName;
-    std::wstring m_scp;
-    size_t m_dim;
-    size_t m_left;
-    size_t m_right;
-    bool m_broadcast;
-    bool m_definesMbSize;
-    size_t m_maxSequenceLength;
+    std::wstring m_streamName;  ///< The stream's name.
+    std::wstring m_scp;         ///< The script file that lists the feature files.
+    size_t m_dim;               ///< The number of features in a frame.
+    size_t m_left;              ///< The frames of context before each frame.
+    size_t m_right;             ///< The frames of context after each frame.
+    bool m_broadcast;           ///< Whether one frame is repeated over the whole utterance.
+    bool m_definesMbSize;       ///< Whether minibatch sizes count this stream's samples.
+    size_t m_maxSequenceLength; ///< The most frames in an utterance.
 };
 
-/// HTK's speech formats are out of scope. These four compile, and throw an error that says so.
+/// Always throws, because HTK's feature files are not supported.
 CNTK_API Deserializer HTKFeatureDeserializer(const std::vector<HTKFeatureConfiguration>& streams);
+
+/// Always throws, because HTK's label files are not supported.
 CNTK_API Deserializer HTKMLFDeserializer(const std::wstring& streamName, const std::wstring& labelMappingFile,
                                          size_t dimension, const std::vector<std::wstring>& mlfFiles,
                                          bool phoneBoundaries = false);
+
+/// Always throws, because HTK's label files are not supported.
 CNTK_API Deserializer HTKMLFBinaryDeserializer(const std::wstring& streamName,
                                                const std::vector<std::wstring>& mlfFiles, size_t dimension);
+
+/// Always throws, because speech lattices are not supported.
 CNTK_API Deserializer LatticeDeserializer(const std::wstring& streamName, const std::wstring& latticeIndexFile);
 } // namespace CNTK

@@ -14,10 +14,11 @@ namespace CNTK
 template <typename T>
 class TrainingParameterSchedule;
 
-/// A copy is a deep copy.
+/// A value of one of the types in Type. Copying it makes a deep copy.
 class CNTK_API DictionaryValue final
 {
 public:
+    /// The types that a value can have. String is std::wstring, and Vector is std::vector<DictionaryValue>.
     enum class Type : unsigned int
     {
         None,
@@ -35,9 +36,13 @@ public:
         TrainingParameterSchedule,
     };
 
+    /// Returns the enumerator's name, such as "SizeT".
     static const char* TypeName(Type type);
 
+    /// Creates a value of type None.
     DictionaryValue() = default;
+
+    /// These constructors copy or move the argument, whose C++ type decides the Type.
     DictionaryValue(bool value);
     DictionaryValue(int value);
     DictionaryValue(size_t value);
@@ -53,19 +58,22 @@ public:
     DictionaryValue(Dictionary&& value);
     DictionaryValue(const TrainingParameterSchedule<double>& value);
 
-    /// Keeps a copy on the CPU.
+    /// Stores a copy of the tensor on the CPU.
     DictionaryValue(const NDArrayView& value);
 
-    /// Other pointers would otherwise become a bool.
+    /// This is deleted because any other pointer would be converted to a bool.
     DictionaryValue(const void*) = delete;
 
+    /// These constructors make a deep copy of `other`, or take over its content.
     DictionaryValue(const DictionaryValue& other);
     DictionaryValue(DictionaryValue&&) noexcept = default;
+
+    /// Replaces the content and its type, by a deep copy or a move.
     DictionaryValue& operator=(const DictionaryValue& other) { return *this = DictionaryValue(other); }
     DictionaryValue& operator=(DictionaryValue&&) noexcept = default;
     ~DictionaryValue() = default;
 
-    /// These throw unless `T` is exactly the stored type.
+    /// Returns a reference to the content. Throws std::runtime_error unless `T` is exactly the stored type.
     template <typename T>
     const T& Value() const;
 
@@ -75,48 +83,67 @@ public:
         return const_cast<T&>(static_cast<const DictionaryValue&>(*this).Value<T>());
     }
 
+    /// Returns whether the type is other than None.
     bool HasValue() const { return m_content != nullptr; }
+
+    /// Returns the type of the content.
     Type ValueType() const;
 
+    /// Returns whether the types and the contents are equal. Comparing two schedules throws std::logic_error.
     bool operator==(const DictionaryValue& other) const;
+
+    /// This is the negation of operator==.
     bool operator!=(const DictionaryValue& other) const { return !(*this == other); }
 
+    /// Writes the value to a file, as Dictionary::Save writes a dictionary.
     void Save(const std::wstring& filename) const;
+
+    /// Reads a file that Save wrote. Throws if the file is missing or malformed.
     static DictionaryValue Load(const std::wstring& filename);
 
 private:
     friend struct lockstep::Access;
 
-    /// Without a copy.
+    /// Holds `view` without copying it.
     static DictionaryValue Sharing(const NDArrayViewPtr& view);
 
     struct Content;
     std::shared_ptr<Content> m_content;
 };
 
+/// An unordered map from strings to DictionaryValues. Copying it makes a deep copy.
 class CNTK_API Dictionary
 {
 public:
     using DictionaryIterator = std::unordered_map<std::wstring, DictionaryValue>::iterator;
     using ConstDictionaryIterator = std::unordered_map<std::wstring, DictionaryValue>::const_iterator;
 
+    /// Returns the entry for `key`, first inserting one of type None if there is none.
     DictionaryValue& operator[](const std::wstring& key) { return m_entries[key]; }
 
-    /// Throws if the key is absent.
+    /// Returns the entry for `key`. Throws std::invalid_argument if there is none.
     const DictionaryValue& operator[](const std::wstring& key) const;
 
+    /// Returns the entry for `key`, which must hold a `T`, or a reference to `elseVal` if there is no such entry.
     template <typename T>
     const T& GetOrElse(const std::wstring& key, const T& elseVal) const
     {
         return Contains(key) ? (*this)[key].Value<T>() : elseVal;
     }
 
+    /// Returns whether there is an entry for `key`.
     bool Contains(const std::wstring& key) const { return m_entries.count(key) != 0; }
+
+    /// Returns the number of entries.
     size_t Size() const { return m_entries.size(); }
+
+    /// Returns a copy of the keys.
     std::unordered_set<std::wstring> Keys() const;
 
-    /// Throws if both dictionaries have a key.
+    /// Copies all entries of `other`. Throws std::invalid_argument, and adds nothing, if a key is in both dictionaries.
     void Add(const Dictionary& other);
+
+    /// Sets one or more entries from alternating keys and values, replacing any that exist.
     void Add(const std::wstring& key, const DictionaryValue& value) { m_entries[key] = value; }
 
     template <typename... More>
@@ -127,17 +154,30 @@ public:
     }
 
     // NOLINTBEGIN(readability-identifier-naming): the names that a range-based for needs
+
+    /// Returns an iterator to the first (key, value) pair. As in CNTK, it is writable even for a const dictionary.
     DictionaryIterator begin() const { return m_entries.begin(); }
+
+    /// Returns the iterator after the last pair.
     DictionaryIterator end() const { return m_entries.end(); }
+
+    /// Returns a read-only iterator to the first (key, value) pair.
     ConstDictionaryIterator cbegin() const { return m_entries.cbegin(); }
+
+    /// Returns the read-only iterator after the last pair.
     ConstDictionaryIterator cend() const { return m_entries.cend(); }
     // NOLINTEND(readability-identifier-naming)
 
+    /// Returns whether both dictionaries have the same keys, with equal values.
     bool operator==(const Dictionary& other) const { return m_entries == other.m_entries; }
+
+    /// This is the negation of operator==.
     bool operator!=(const Dictionary& other) const { return !(*this == other); }
 
-    /// In CNTK's V2 format. Save makes missing folders, and replaces the file in one step.
+    /// Writes the dictionary in CNTK's V2 format, creating missing folders. The file is replaced atomically.
     void Save(const std::wstring& filename) const;
+
+    /// Reads a file in CNTK's V2 format, such as a model or a checkpoint. Throws if the file is missing or malformed.
     static Dictionary Load(const std::wstring& filename);
 
 private:
@@ -145,16 +185,22 @@ private:
     mutable std::unordered_map<std::wstring, DictionaryValue> m_entries;
 };
 
-/// The same format as in a file. Reading takes the rest of the stream.
+/// Writes the binary form that Save puts in a file.
 CNTK_API std::ostream& operator<<(std::ostream& stream, const Dictionary& dictionary);
 CNTK_API std::ostream& operator<<(std::ostream& stream, const DictionaryValue& value);
+
+/// Reads the binary form that operator<< writes, consuming the rest of the stream.
 CNTK_API std::istream& operator>>(std::istream& stream, Dictionary& dictionary);
 CNTK_API std::istream& operator>>(std::istream& stream, DictionaryValue& value);
 
+/// The interface of objects that can be saved as a Dictionary.
 class CNTK_API IDictionarySerializable
 {
 public:
+    /// Returns the object's state.
     virtual Dictionary Serialize() const = 0;
+
+    /// Returns the version of the format that Serialize writes.
     virtual size_t CurrentVersion() const = 0;
 
 protected:

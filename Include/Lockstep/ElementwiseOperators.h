@@ -78,19 +78,19 @@ CNTK_API FunctionPtr Sum(const std::vector<Variable>& operands, const std::wstri
 /// Averages one or more operands element by element. ReduceMean averages along an axis.
 CNTK_API FunctionPtr Mean(const std::vector<Variable>& operands, const std::wstring& name = L"");
 
-/// Is the same as Negate.
+/// This is the same as Negate.
 inline FunctionPtr operator-(const Variable& operand)
 {
     return Negate(operand);
 }
 
-/// Is the same as Plus.
+/// This is the same as Plus.
 inline FunctionPtr operator+(const Variable& leftOperand, const Variable& rightOperand)
 {
     return Plus(leftOperand, rightOperand);
 }
 
-/// Is the same as Minus.
+/// This is the same as Minus.
 inline FunctionPtr operator-(const Variable& leftOperand, const Variable& rightOperand)
 {
     return Minus(leftOperand, rightOperand);
@@ -219,10 +219,10 @@ CNTK_API FunctionPtr Cast(const Variable& nodeInput, DataType outputType, const 
 /// Gives a tensor filled with `value` that has the shape and the dynamic axes of x.
 CNTK_API FunctionPtr ConstantLike(const Variable& operand, double value, const std::wstring& name = L"");
 
-/// Is the same as ConstantLike with the value 0.
+/// This is the same as ConstantLike with the value 0.
 CNTK_API FunctionPtr ZerosLike(const Variable& operand, const std::wstring& name = L"");
 
-/// Is the same as ConstantLike with the value 1.
+/// This is the same as ConstantLike with the value 1.
 CNTK_API FunctionPtr OnesLike(const Variable& operand, const std::wstring& name = L"");
 
 /// Gives an identity matrix in the shape of x, which must be a matrix or a batch of vectors. The result is stored

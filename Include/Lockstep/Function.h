@@ -43,7 +43,7 @@ protected:
 enum class ModelFormat
 {
     CNTKv2, ///< CNTK's protobuf format. Loading also accepts V1 models.
-    ONNX,   ///< Is not supported: saving and loading throw std::logic_error.
+    ONNX,   ///< It is not supported: saving and loading throw std::logic_error.
 };
 
 /// What Function::Clone does with parameters and constants.
@@ -68,7 +68,7 @@ using UDFDeserializeCallbackPtr = std::shared_ptr<UDFDeserializeCallback>;
 class CNTK_API Function : public std::enable_shared_from_this<Function>, public IDictionarySerializable
 {
 public:
-    /// The most outputs that a function in a model file may have.
+    /// CNTK's limit on the outputs of a function. Lockstep applies it only to the stand-ins of LoadForInspection.
     static const int MaxNumOutputs = 64;
 
     Function(const Function&) = delete;
@@ -89,7 +89,8 @@ public:
                              const std::unordered_set<Variable>& outputsToRetainBackwardStateFor = {},
                              const std::unordered_set<Variable>& inputsToExcludeGradientsFor = {});
 
-    /// Is the same as the overload above. It exists so that `Forward({}, ...)` does not select the protected overload.
+    /// This is the same as the overload above. It exists so that `Forward({}, ...)` does not select the protected
+    /// overload.
     BackPropStatePtr Forward(std::initializer_list<std::pair<const Variable, ValuePtr>> arguments,
                              std::unordered_map<Variable, ValuePtr>& outputs,
                              const DeviceDescriptor& computeDevice = DeviceDescriptor::UseDefaultDevice(),
@@ -278,13 +279,13 @@ public:
     static FunctionPtr Deserialize(const Dictionary& dictionary,
                                    const DeviceDescriptor& device = DeviceDescriptor::UseDefaultDevice());
 
-    /// Is the name that CNTK 2.0's previews had for Save.
+    /// This is the name that CNTK 2.0's previews had for Save.
     void SaveModel(const std::wstring& filepath) { Save(filepath); }
 
-    /// Is the name that CNTK 2.0's previews had for Restore.
+    /// This is the name that CNTK 2.0's previews had for Restore.
     void RestoreModel(const std::wstring& filepath) { Restore(filepath); }
 
-    /// Is the name that CNTK 2.0's previews had for Load.
+    /// This is the name that CNTK 2.0's previews had for Load.
     template <typename... Source>
     static FunctionPtr LoadModel(Source&&... source)
     {
@@ -330,7 +331,7 @@ protected:
                                      const DeviceDescriptor& computeDevice = DeviceDescriptor::UseDefaultDevice(),
                                      const std::unordered_set<Variable>& outputsToRetainBackwardStateFor = {}) = 0;
 
-    /// Is called on each primitive of a graph after ReplacePlaceholders has changed the graph. The default does
+    /// This is called on each primitive of a graph after ReplacePlaceholders has changed the graph. The default does
     /// nothing.
     virtual void OnPlaceholdersReplaced(const std::unordered_map<Variable, Variable>& placeholderReplacements,
                                         std::unordered_set<Variable>& replacedPlaceholders);

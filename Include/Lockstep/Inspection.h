@@ -5,6 +5,7 @@
 
 namespace CNTK
 {
-/// Function::Load on the CPU, but each user function becomes a stand-in, whose outputs have unknown shapes.
+/// Loads a model on the CPU as Function::Load does, but needs no user-defined function to be registered. Each of those
+/// becomes a stand-in whose outputs have unknown shapes, so such a graph can be examined but not run.
 CNTK_API FunctionPtr LoadForInspection(const std::wstring& filepath);
 } // namespace CNTK

@@ -15,7 +15,7 @@ struct StreamInformation
     DataType m_elementType = DataType::Unknown;           ///< The element type of the values.
     NDShape m_sampleLayout = NDShape::Unknown();          ///< The shape of one sample.
     bool m_definesMbSize = false;                         ///< Whether minibatch sizes count the samples of this stream.
-    bool m_isBinary = false; ///< Is true only for speech lattices, which are not supported.
+    bool m_isBinary = false; ///< It is true only for speech lattices, which are not supported.
 
     /// Returns the name and the sample shape, for messages.
     std::wstring AsString() const { return m_name + L"(" + m_sampleLayout.AsString() + L")"; }
@@ -66,7 +66,7 @@ struct MinibatchData
                std::to_wstring(numberOfSamples) + L", seqs=" + std::to_wstring(numberOfSequences) + L")";
     }
 
-    ValuePtr data;                ///< Is null if this rank's share has no samples.
+    ValuePtr data;                ///< It is null if this rank's share has no samples.
     size_t numberOfSequences = 0; ///< The number of sequences in `data`.
     size_t numberOfSamples = 0;   ///< The number of samples in `data`, without padding.
 
@@ -120,11 +120,11 @@ public:
         size_t minibatchSizeInSequences, size_t minibatchSizeInSamples,
         const DeviceDescriptor& device = DeviceDescriptor::UseDefaultDevice())
     {
-        /// Works like the overload above, with no limit on the number of sequences.
         return GetNextMinibatch(minibatchSizeInSequences, minibatchSizeInSamples, m_defaultWorkerCount,
                                 m_defaultWorkerRank, device);
     }
 
+    /// Works like the overload above, with no limit on the number of sequences.
     const std::unordered_map<StreamInformation, MinibatchData>& GetNextMinibatch(
         size_t minibatchSizeInSamples, const DeviceDescriptor& device = DeviceDescriptor::UseDefaultDevice())
     {

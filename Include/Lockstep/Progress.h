@@ -22,7 +22,7 @@ public:
     ProgressWriter& operator=(const ProgressWriter&) = delete;
     virtual ~ProgressWriter();
 
-    /// Is called when a training update is due to be written. The loss and the metric are sums over the samples.
+    /// This is called when a training update is due to be written. The loss and the metric are sums over the samples.
     virtual void OnWriteTrainingUpdate(const std::pair<size_t, size_t>& /*samples*/,
                                        const std::pair<size_t, size_t>& /*updates*/,
                                        const std::pair<double, double>& /*aggregateLoss*/,
@@ -30,31 +30,31 @@ public:
     {
     }
 
-    /// Is called when a test update is due to be written. The metric is a sum over the samples.
+    /// This is called when a test update is due to be written. The metric is a sum over the samples.
     virtual void OnWriteTestUpdate(const std::pair<size_t, size_t>& /*samples*/,
                                    const std::pair<size_t, size_t>& /*updates*/,
                                    const std::pair<double, double>& /*aggregateMetric*/)
     {
     }
 
-    /// Is called when a synchronization of the ranks, such as a merge of block momentum, is due to be written.
+    /// This is called when a synchronization of the ranks, such as a merge of block momentum, is due to be written.
     virtual void OnWriteDistributedSyncUpdate(const std::pair<size_t, size_t>& /*samples*/,
                                               const std::pair<size_t, size_t>& /*updates*/,
                                               const std::pair<double, double>& /*aggregateMetric*/)
     {
     }
 
-    /// Is called after every training update, whether or not it was written.
+    /// This is called after every training update, whether or not it was written.
     virtual void OnTrainingUpdateEnd() {}
 
-    /// Is called with the training totals since the previous summary. `summaries` numbers this summary, from 1.
+    /// This is called with the training totals since the previous summary. `summaries` numbers this summary, from 1.
     virtual void OnWriteTrainingSummary(size_t /*samples*/, size_t /*updates*/, size_t /*summaries*/,
                                         double /*aggregateLoss*/, double /*aggregateMetric*/,
                                         size_t /*elapsedMilliseconds*/)
     {
     }
 
-    /// Is called with the test totals since the previous summary. `summaries` numbers this summary, from 1.
+    /// This is called with the test totals since the previous summary. `summaries` numbers this summary, from 1.
     virtual void OnWriteTestSummary(size_t /*samples*/, size_t /*updates*/, size_t /*summaries*/,
                                     double /*aggregateMetric*/, size_t /*elapsedMilliseconds*/)
     {

@@ -98,22 +98,22 @@ public:
     /// Returns the size of the next minibatch in samples. It counts all ranks together, except under block momentum.
     virtual size_t GetMinibatchSize() { return m_sizes[m_trainer->TotalNumberOfSamplesSeen()]; }
 
-    /// Is called after each minibatch is read and before it is trained on.
+    /// This is called after each minibatch is read and before it is trained on.
     virtual void OnMinibatchStart() {}
 
-    /// Is called after each training step. Returning false stops the training.
+    /// This is called after each training step. Returning false stops the training.
     virtual bool OnMinibatchEnd() { return true; }
 
-    /// Is called before a checkpoint is saved. Indices count the checkpoint periods from 0.
+    /// This is called before a checkpoint is saved. Indices count the checkpoint periods from 0.
     virtual void OnCheckpointStart(size_t /*checkpointIndex*/) {}
 
-    /// Is called after a checkpoint has been saved.
+    /// This is called after a checkpoint has been saved.
     virtual void OnCheckpointEnd(size_t /*checkpointIndex*/) {}
 
-    /// Is called before a cross-validation. Indices count the validation periods from 0.
+    /// This is called before a cross-validation. Indices count the validation periods from 0.
     virtual void OnCrossValidationStart(size_t /*validationIndex*/) {}
 
-    /// Is called after a cross-validation, with the mean of the metric over all ranks. Returning false stops the
+    /// This is called after a cross-validation, with the mean of the metric over all ranks. Returning false stops the
     /// training.
     virtual bool OnCrossValidationEnd(size_t /*validationIndex*/, double /*averageError*/, size_t /*numberOfSamples*/,
                                       size_t /*numberOfMinibatches*/)

@@ -112,7 +112,7 @@ protected:
     /// Copies the handle. Throws std::invalid_argument unless `variable` is of the kind `expected`.
     Variable(VariableKind expected, const Variable& variable);
 
-    /// Is the same as GetValue.
+    /// This is the same as GetValue.
     NDArrayViewPtr Value() const { return GetValue(); }
 
     /// Copies `value` into the variable's storage, and records the change.
