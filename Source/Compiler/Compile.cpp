@@ -1,3 +1,4 @@
+// Runs the compiler's passes in order.
 #include "Compiler/Passes.h"
 
 namespace lockstep::compiler

@@ -1,3 +1,4 @@
+// Reverse-mode differentiation, which adds the backward pass to the graph as more nodes.
 #include "Compiler/Passes.h"
 #include "IR/Sequences.h"
 

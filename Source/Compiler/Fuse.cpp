@@ -1,3 +1,4 @@
+// Scheduling: orders the nodes, fuses elementwise ops into single tasks, and turns cycles into scans.
 #include "Compiler/FusedTask.h"
 #include "IR/Sequences.h"
 

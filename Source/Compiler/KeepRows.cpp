@@ -1,3 +1,4 @@
+// The pass that keeps the gradient of an embedding table as a list of rows and their indices.
 #include "Compiler/Passes.h"
 
 #include <algorithm>

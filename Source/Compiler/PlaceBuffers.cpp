@@ -1,3 +1,4 @@
+// Memory planning: gives every value a buffer, and turns the schedule into a plan.
 #include "Compiler/Passes.h"
 
 #include <algorithm>

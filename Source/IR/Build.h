@@ -19,6 +19,7 @@ Expr Number(Expr like, double value);
 
 /// Each element's coordinate along one axis of `type`. The result has no rows, and broadcasts to `type`.
 Expr Coordinates(Graph& graph, const Type& type, size_t axis);
+
 /// Applies an elementwise op, and broadcasts the operands to their common type.
 Expr Map(ElementOp op, const std::vector<Expr>& operands);
 Expr Broadcast(Expr x, const Type& type);
@@ -77,6 +78,7 @@ Expr Gathered(Expr table, Expr indices);
 /// The reverse of Gathered: adds the picked entries into zeros of the type `table`. If that type has no rows, the
 /// operands' rows are summed as well.
 Expr Scattered(Expr picked, Expr indices, const Type& table);
+
 /// The indices of the `count` largest elements along the last axis. See TopK.
 Expr PlacesOfLargest(Expr x, size_t count);
 std::optional<Expr> Gradient(const Gather& primitive, Expr result, size_t operand, Expr gradient);

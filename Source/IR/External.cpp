@@ -1,3 +1,4 @@
+// Builds and differentiates calls to the host: user-defined functions, and sums over the ranks.
 #include "Base/Errors.h"
 #include "IR/Build.h"
 

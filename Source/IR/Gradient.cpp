@@ -1,3 +1,4 @@
+// Dispatches to the gradient of each primitive.
 #include "Base/Errors.h"
 #include "IR/Build.h"
 

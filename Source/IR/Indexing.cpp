@@ -1,3 +1,4 @@
+// The shape rules and gradients of Gather, ScatterAdd and TopK.
 #include "Base/Errors.h"
 #include "IR/Build.h"
 

@@ -18,6 +18,7 @@ struct Strip
     size_t stride = 0;
 
     bool IsWhole() const { return count == 0; }
+
     /// The index in the tensor of the slice's element `index`.
     size_t Place(size_t index) const { return IsWhole() ? index : index / count * stride + first + index % count; }
 };

@@ -1,3 +1,4 @@
+// The shape rule and gradient of MatMul.
 #include "Base/Errors.h"
 #include "IR/Build.h"
 

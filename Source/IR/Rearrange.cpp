@@ -1,3 +1,4 @@
+// The shape rules and gradients of Reshape and Transpose.
 #include "Base/Errors.h"
 #include "IR/Build.h"
 

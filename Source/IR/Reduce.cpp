@@ -1,3 +1,4 @@
+// The shape rule and gradient of Reduce.
 #include "Base/Errors.h"
 #include "IR/Build.h"
 

@@ -1,3 +1,4 @@
+// The shape rule and gradient of Splice, and the slices, paddings and concatenations that are made of it.
 #include "Base/Errors.h"
 #include "IR/Build.h"
 

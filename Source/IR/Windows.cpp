@@ -1,3 +1,4 @@
+// The shape rules and gradients of convolution, pooling, unpooling and pooling over regions.
 #include "Base/Errors.h"
 #include "IR/Build.h"
 

@@ -20,6 +20,7 @@ public:
         Part(const DataFile& file, size_t index);
 
         const Chunk& Sequences() const { return *m_chunk; }
+
         /// Returns the index in the chunk of the sequence that has this key, if there is one.
         std::optional<uint32_t> Find(uint64_t key) const;
 

@@ -26,6 +26,7 @@ public:
 
     /// Returns the sequence at the cursor, and moves the window there if necessary.
     Sequence At(const Cursor& cursor);
+
     /// Returns the cursor of the next sequence.
     Cursor After(const Cursor& cursor);
 

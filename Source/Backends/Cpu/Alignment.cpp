@@ -1,3 +1,4 @@
+// The kernel for CTC and the edit distance. Each sequence is aligned by a single thread.
 #include "Kernels/Alignment.h"
 
 #include "Backends/Cpu/Kernels.h"

@@ -1,3 +1,4 @@
+// The CPU's implementation of GradientKernels.
 #include "Backends/GradientKernels.h"
 
 #include "Backends/Cpu/Parallel.h"

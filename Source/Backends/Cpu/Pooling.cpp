@@ -1,3 +1,4 @@
+// The kernels for pooling and its gradient, which divide the images among the threads.
 #include "Backends/Cpu/Kernels.h"
 #include "Backends/Cpu/Parallel.h"
 #include "Backends/Cpu/Simd.h"

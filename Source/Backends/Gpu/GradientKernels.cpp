@@ -1,3 +1,4 @@
+// The GPU's implementation of GradientKernels, and the choice of implementation for a device.
 #include "Backends/GradientKernels.h"
 
 #include "Backends/Gpu/Sorter.h"

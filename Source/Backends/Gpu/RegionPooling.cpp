@@ -1,3 +1,4 @@
+// The kernels for max pooling over regions of interest, and for its gradient.
 #include "Backends/Gpu/Kernels.h"
 
 #include <fmt/core.h>

@@ -1,3 +1,4 @@
+// The definitions of CTC and the edit distance.
 #include "Kernels/Alignment.h"
 
 #include "Backends/Reference/Definitions.h"

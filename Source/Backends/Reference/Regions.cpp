@@ -1,3 +1,4 @@
+// The definitions of max pooling over regions of interest, and of its gradient.
 #include "Backends/Reference/Definitions.h"
 
 #include <algorithm>

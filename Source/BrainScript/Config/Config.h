@@ -71,6 +71,7 @@ public:
     /// Looks a setting up in this block and then in the enclosing blocks, and marks it as read. Returns nothing if no
     /// block has it, or if its value is `default`.
     std::optional<Setting> Find(const std::string& name) const;
+
     /// Like Find, but does not look in the enclosing blocks.
     std::optional<Setting> FindOwn(const std::string& name) const;
 

@@ -1,3 +1,4 @@
+// Evaluates the arguments of a native function, and checks their types.
 #include "BrainScript/Language/Interpreter.h"
 
 #include <fmt/core.h>

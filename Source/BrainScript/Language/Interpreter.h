@@ -72,6 +72,7 @@ public:
     static void WithDeepStack(const std::function<void()>& work);
 
     Value Evaluate(const SourceText& expression);
+
     /// Force returns the value of a Lazy, and computes it the first time. Ready makes a Lazy from a known value, and
     /// Later makes one from a function that computes it.
     const Value& Force(Lazy* lazy);

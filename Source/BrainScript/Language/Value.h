@@ -111,6 +111,7 @@ struct Frame
     const Frame* caller = nullptr; ///< The call whose body contains this call, or null at the top level.
     Position position;
     std::string path; ///< The name that the result gets if it is a node.
+
     /// All arguments, by parameter name. One that was omitted is the same Lazy as the default in `function->optional`.
     std::map<std::string, Lazy*> arguments;
     Value result;

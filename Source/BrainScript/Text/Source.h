@@ -44,6 +44,7 @@ public:
     static SourceText Read(const std::filesystem::path& path, const Position& namedAt = {});
 
     const std::string& Chars() const { return m_chars; }
+
     /// Returns where the character at `offset` was written.
     Position At(size_t offset) const;
     SourceText Slice(size_t begin, size_t end) const;

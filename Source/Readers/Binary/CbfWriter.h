@@ -15,6 +15,7 @@ public:
 
     /// Appends a sequence. `length` is the length of its longest stream.
     void AddSequence(std::span<const StreamSamples> streams, size_t length);
+
     /// Writes the last chunk and the header, which comes at the end of the file.
     void Finish();
 

@@ -1,3 +1,4 @@
+// The ReaderColor transform, which changes an image's brightness, contrast and saturation at random.
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Readers/Images/Transforms.h"

@@ -1,3 +1,4 @@
+// The ReaderCrop transform, which cuts a region out of an image and may mirror it.
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Readers/Images/Transforms.h"

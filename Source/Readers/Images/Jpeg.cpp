@@ -1,3 +1,4 @@
+// Decodes JPEG images with libjpeg-turbo, and turns them upright according to their EXIF orientation.
 #include "Base/Errors.h"
 #include "Readers/Images/Decoding.h"
 

@@ -1,3 +1,4 @@
+// The ReaderMean transform, which subtracts a mean image.
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Base/Worker.h"

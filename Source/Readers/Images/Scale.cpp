@@ -1,3 +1,4 @@
+// The ReaderScale transform, which brings an image to a fixed size by stretching, cropping or padding it.
 #include "Base/Errors.h"
 #include "Readers/Images/Resize.h"
 #include "Readers/Images/Transforms.h"

@@ -1,3 +1,4 @@
+// The public functions that identify, inspect and convert data files.
 #include "Base/Files.h"
 #include "Base/Text.h"
 #include "Base/Worker.h"
@@ -7,7 +8,6 @@
 
 #include <ostream>
 
-// The public functions that identify, inspect and convert data files.
 using namespace lockstep;
 
 namespace CNTK

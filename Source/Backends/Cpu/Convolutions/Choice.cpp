@@ -1,3 +1,4 @@
+// Chooses the algorithm for a convolution on the CPU.
 #include "Backends/Cpu/Convolutions/Algorithms.h"
 #include "Backends/Cpu/Kernels.h"
 #include "Backends/Cpu/OneDnn/Kernels.h"

@@ -13,6 +13,7 @@ enum class Operands : uint8_t
 
 /// Whether this processor has bfloat16 instructions.
 bool HasBFloat16Instructions();
+
 /// Whether oneDNN can compute in bfloat16 on this processor, if only by emulation.
 bool TakesBFloat16();
 

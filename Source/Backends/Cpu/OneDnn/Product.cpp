@@ -1,3 +1,4 @@
+// Matrix products in bfloat16 with oneDNN.
 #include "Backends/Cpu/OneDnn/Primitives.h"
 #include "Backends/Gemm.h"
 

@@ -1,3 +1,4 @@
+// The MatMul kernel. Floats use the panel loops if those are vectorized, and everything else uses OpenBLAS.
 #include "Backends/Cpu/Kernels.h"
 #include "Backends/Cpu/Products/Bands.h"
 #include "Backends/Cpu/Products/Blas.h"
