@@ -51,7 +51,7 @@ struct DataFault : std::runtime_error
 
 /// The only source of randomness that data augmentation may use. A sequence gets the same values for any number of
 /// ranks, and a different position in each sweep.
-struct Draw
+struct RngState
 {
     uint64_t seed = 0;
     uint64_t position = 0;
@@ -64,11 +64,11 @@ public:
     virtual ~Chunk() = default;
 
     /// Appends a sequence's samples to each stream, or throws a DataFault. Several threads may call it at once.
-    virtual void Read(size_t sequence, const Draw& draw, std::span<StreamSamples> streams) const = 0;
+    virtual void Read(size_t sequence, const RngState& rngState, std::span<StreamSamples> streams) const = 0;
 
     /// A hint that the sequence is about to be read, so that its bytes can be fetched into the cache. In a shuffled
     /// order, a short sequence takes longer to fetch from memory than to parse.
-    virtual void Anticipate(size_t /*sequence*/) const {}
+    virtual void Prefetch(size_t /*sequence*/) const {}
 
     /// The id of each sequence, by which files are joined. If this is empty, ids count up from the summary's
     /// `leastKey`.
@@ -139,7 +139,7 @@ public:
     std::string fingerprint;
 
     /// If set, a sequence is decoded again each time it is used, by default on several threads. Otherwise a parsed
-    /// sequence is cached when all the data fits the window, so it must not depend on the Draw.
+    /// sequence is cached when all the data fits the window, so it must not depend on the RngState.
     bool decodesEachTime = false;
 };
 } // namespace lockstep

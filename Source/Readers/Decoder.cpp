@@ -123,7 +123,7 @@ void Decoder::Parse(std::span<Task> tasks, ParsedBlock& block) const
     {
         if (constexpr size_t ahead = 32; i % ahead == 0)
             for (const Task& soon : tasks.subspan(i, std::min(ahead, tasks.size() - i)))
-                soon.piece->sequence.chunk->unparsed->Anticipate(soon.piece->sequence.index.index);
+                soon.piece->sequence.chunk->unparsed->Prefetch(soon.piece->sequence.index.index);
         Task& task = tasks[i];
         const Sequence& sequence = task.piece->sequence;
         try

@@ -178,11 +178,11 @@ void IndexProgress::Reach(uint64_t done)
 {
     const auto now = std::chrono::steady_clock::now();
     const bool isDone = done >= m_total;
-    if (!m_isShown || (isDone ? !m_hasSpoken : now < m_next))
+    if (!m_isShown || (isDone ? !m_hasPrinted : now < m_next))
         return;
     std::fputs(fmt::format("lockstep: indexing {}: {}%\n", m_path, isDone ? 100 : done * 100 / m_total).c_str(),
                stderr);
-    m_hasSpoken = true;
+    m_hasPrinted = true;
     m_isShown = !isDone;
     m_next = now + std::chrono::seconds(2);
 }

@@ -44,7 +44,7 @@ private:
     std::string m_path;
     uint64_t m_total;
     bool m_isShown;
-    bool m_hasSpoken = false;
+    bool m_hasPrinted = false;
     std::chrono::steady_clock::time_point m_next;
 };
 } // namespace lockstep

@@ -51,18 +51,18 @@ public:
             lengths = std::vector<uint32_t>();
     }
 
-    void Read(size_t sequence, const Draw& draw, std::span<StreamSamples> streams) const override
+    void Read(size_t sequence, const RngState& rngState, std::span<StreamSamples> streams) const override
     {
         const Match& match = m_matches[sequence];
-        m_own->Read(match.own, draw, streams.first(m_ownStreams));
-        match.chunk->Read(match.other, draw, streams.subspan(m_ownStreams));
+        m_own->Read(match.own, rngState, streams.first(m_ownStreams));
+        match.chunk->Read(match.other, rngState, streams.subspan(m_ownStreams));
     }
 
-    void Anticipate(size_t sequence) const override
+    void Prefetch(size_t sequence) const override
     {
         const Match& match = m_matches[sequence];
-        m_own->Anticipate(match.own);
-        match.chunk->Anticipate(match.other);
+        m_own->Prefetch(match.own);
+        match.chunk->Prefetch(match.other);
     }
 
     ChunkSummary summary;

@@ -35,9 +35,9 @@ bool LineReader::Refill()
 
     const size_t offset = m_bufferOffset + kept;
     const size_t block = std::min(usualBlock, m_end - offset);
-    const size_t needed = kept + block + Slack;
+    const size_t needed = kept + block + ReadPadding;
     if (needed > m_buffer.capacity()) // Grow in few steps, and never far past the limit.
-        m_buffer.reserve(needed > LongestLine / 16 ? LongestLine + usualBlock + Slack : 4 * needed);
+        m_buffer.reserve(needed > LongestLine / 16 ? LongestLine + usualBlock + ReadPadding : 4 * needed);
     m_buffer.resize(std::max(m_buffer.size(), needed));
     m_filled = kept + m_file->ReadSome(offset, {m_buffer.data() + kept, block});
     m_buffer[m_filled] = '\0';

@@ -16,7 +16,7 @@ public:
     static constexpr size_t LongestLine = size_t{256} << 20;
 
     /// Vectorized parsers may read this many bytes past the end of a line. The first of them is CR, LF or NUL.
-    static constexpr size_t Slack = 128;
+    static constexpr size_t ReadPadding = 128;
 
     explicit LineReader(std::string path);
 

@@ -46,7 +46,7 @@ SequenceIndex SampleOrder::At(size_t place)
                               : SequenceIndex{m_window.chunks.front(), static_cast<uint32_t>(inWindow)};
 }
 
-SampleOrder::Stretch SampleOrder::FindWindow(size_t Cursor::* unit, size_t count) const
+SampleOrder::WindowSpan SampleOrder::FindWindow(size_t Cursor::* unit, size_t count) const
 {
     const size_t sweep = count / m_sweep.*unit;
     std::vector<uint32_t> order(m_chunks.size());
@@ -54,7 +54,7 @@ SampleOrder::Stretch SampleOrder::FindWindow(size_t Cursor::* unit, size_t count
     if (m_shuffling.IsOn())
         Shuffle(order, m_shuffling.seed, sweep, ChunkDraws);
 
-    Stretch window;
+    WindowSpan window;
     window.end = {sweep * m_sweep.sequences, sweep * m_sweep.position, sweep * m_sweep.steps};
     for (auto next = order.begin(); window.end.*unit <= count;)
     {
@@ -73,7 +73,7 @@ SampleOrder::Stretch SampleOrder::FindWindow(size_t Cursor::* unit, size_t count
 void SampleOrder::LoadWindowAt(size_t place)
 {
     m_window = {};
-    Stretch window = FindWindow(&Cursor::sequences, place);
+    WindowSpan window = FindWindow(&Cursor::sequences, place);
     if (m_shuffling.IsOn())
     {
         m_shuffled.clear();

@@ -55,20 +55,20 @@ public:
     Cursor StartOfWindowAt(size_t position) const { return FindWindow(&Cursor::position, position).begin; }
 
 private:
-    struct Stretch
+    struct WindowSpan
     {
         Cursor begin;
         Cursor end;
         std::vector<uint32_t> chunks;
     };
 
-    Stretch FindWindow(size_t Cursor::* unit, size_t count) const;
+    WindowSpan FindWindow(size_t Cursor::* unit, size_t count) const;
     void LoadWindowAt(size_t place);
 
     std::span<const ChunkSummary> m_chunks;
     Shuffling m_shuffling;
     Cursor m_sweep;
-    Stretch m_window;
+    WindowSpan m_window;
     std::vector<SequenceIndex> m_shuffled;
 };
 } // namespace lockstep

@@ -21,7 +21,7 @@ bool Slots::IsEmpty() const
 }
 
 // Makes every open sequence continue from the initial recurrent state.
-void Slots::BeginAfresh()
+void Slots::ResetRecurrentState()
 {
     for (Queue& slot : m_slots)
         for (Remainder& remainder : slot)
@@ -67,7 +67,7 @@ Share Slots::Deal(Timeline& timeline, Cursor& cursor, const ShareRequest& reques
     // When the number of workers changes, slots move to ranks that lack their recurrent state. The exception is a
     // change from one worker: during a warm-up every rank read the whole minibatch, so every rank has all the state.
     if (const size_t before = std::exchange(m_workers, request.workers); before != request.workers && before != 1)
-        BeginAfresh();
+        ResetRecurrentState();
 
     Share share;
     std::vector<size_t> piecesByRank(std::min(request.workers, m_slots.size()));

@@ -40,7 +40,7 @@ private:
 
     using Queue = std::vector<Remainder>;
 
-    void BeginAfresh();
+    void ResetRecurrentState();
     void Resize(size_t count);
     void Fill(Queue& slot, Timeline& timeline, Cursor& cursor, size_t length);
 

@@ -16,32 +16,32 @@ public:
     {
         std::unique_ptr<Storage> storage;
         {
-            const std::scoped_lock lock(m_shelf->mutex);
-            if (!m_shelf->spare.empty())
+            const std::scoped_lock lock(m_freeList->mutex);
+            if (!m_freeList->spare.empty())
             {
-                storage = std::move(m_shelf->spare.back());
-                m_shelf->spare.pop_back();
+                storage = std::move(m_freeList->spare.back());
+                m_freeList->spare.pop_back();
             }
         }
         if (!storage || storage->Bytes() < bytes)
             storage = std::make_unique<Storage>(bytes);
-        return {storage.release(), [shelf = m_shelf](Storage* released) {
+        return {storage.release(), [freeList = m_freeList](Storage* released) {
                     std::unique_ptr<Storage> owned(released);
-                    const std::scoped_lock lock(shelf->mutex);
-                    if (shelf->spare.size() < MostSpares)
-                        shelf->spare.push_back(std::move(owned));
+                    const std::scoped_lock lock(freeList->mutex);
+                    if (freeList->spare.size() < MostSpares)
+                        freeList->spare.push_back(std::move(owned));
                 }};
     }
 
 private:
     static constexpr size_t MostSpares = 4;
 
-    struct Shelf
+    struct FreeList
     {
         std::mutex mutex;
         std::vector<std::unique_ptr<Storage>> spare;
     };
 
-    std::shared_ptr<Shelf> m_shelf = std::make_shared<Shelf>();
+    std::shared_ptr<FreeList> m_freeList = std::make_shared<FreeList>();
 };
 } // namespace lockstep

@@ -98,7 +98,7 @@ struct TalliedFile : lockstep::DataFile
         }
         ~Part() override { --file.tally.held; }
 
-        void Read(size_t sequence, const lockstep::Draw& /*draw*/,
+        void Read(size_t sequence, const lockstep::RngState& /*rngState*/,
                   std::span<lockstep::StreamSamples> samples) const override
         {
             ++file.tally.reads;

@@ -36,8 +36,8 @@ TrainCommand ReadTrain(const Block& command, const JobSettings& job)
     train.network = ReadNetwork(command);
     if (!train.network.IsGiven())
     {
-        command.RefuseSlipFor("BrainScriptNetworkBuilder");
-        command.RefuseSlipFor("SimpleNetworkBuilder");
+        command.ThrowIfMisspelled("BrainScriptNetworkBuilder");
+        command.ThrowIfMisspelled("SimpleNetworkBuilder");
         Fail(command.Where(), "{} needs 'BrainScriptNetworkBuilder' or 'SimpleNetworkBuilder'", command.Name());
     }
     train.reader = ReadReader(command.Get("reader").AsBlock(), true);
@@ -196,7 +196,7 @@ void ReadCommand(const Block& block, JobSettings& job)
     const std::optional<Setting> actions = block.Find("action");
     if (!actions)
     {
-        block.RefuseSlipFor("action");
+        block.ThrowIfMisspelled("action");
         job.commands.push_back(common);
         job.commands.back().settings = ReadTrain(block, job);
         return;

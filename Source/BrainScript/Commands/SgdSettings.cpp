@@ -83,7 +83,7 @@ void ReadSchedules(const Block& sgd, size_t truncationLength, SgdSettings& setti
     else if (settings.adjust.rate != AutoAdjustSettings::Rate::SearchBeforeEpoch)
     {
         for (const char* name : {"learningRatesPerSample", "learningRatesPerMB"})
-            sgd.RefuseSlipFor(name);
+            sgd.ThrowIfMisspelled(name);
         Fail(sgd.Where(), "{} needs 'learningRatesPerSample' or 'learningRatesPerMB'", sgd.Name());
     }
 

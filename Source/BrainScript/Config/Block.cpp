@@ -109,11 +109,11 @@ Setting Block::Get(const std::string& name) const
 {
     if (std::optional<Setting> setting = Find(name))
         return *setting;
-    RefuseSlipFor(name);
+    ThrowIfMisspelled(name);
     Fail(Where(), "{} needs '{}'", Name(), name);
 }
 
-void Block::RefuseSlipFor(const std::string& name) const
+void Block::ThrowIfMisspelled(const std::string& name) const
 {
     for (const auto& setting : m_table->settings)
         if (!setting->wasRead && Nearest(setting->name, {name}))

@@ -82,7 +82,7 @@ public:
     Setting Get(const std::string& name) const;
 
     /// Call this when a required setting is missing. It throws if an unread setting looks like a typo of `name`.
-    void RefuseSlipFor(const std::string& name) const;
+    void ThrowIfMisspelled(const std::string& name) const;
 
     bool Flag(const std::string& name, bool otherwise) const;
     double Number(const std::string& name, double otherwise) const;

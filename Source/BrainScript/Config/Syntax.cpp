@@ -48,11 +48,11 @@ SourceText Trimmed(const SourceText& text, size_t begin, size_t end)
 }
 
 // A cursor over text whose parts are separated by commas, line ends and the character `separator`.
-struct Stretch
+struct ListCursor
 {
     // Covers the text between a pair of brackets. A punctuation mark directly after the opening bracket, as in {|a|b},
     // replaces the usual separator.
-    static Stretch Inside(const SourceText& text, size_t opening, char separator)
+    static ListCursor Inside(const SourceText& text, size_t opening, char separator)
     {
         const char first = text.Chars()[opening + 1];
         return {text, opening + 1, ClosingOf(text, opening), IsIn(first, "`~!@%^&*|:;?") ? first : separator};
@@ -86,7 +86,7 @@ struct Stretch
     char separator;
 };
 
-SourceText TakeValue(Stretch& rest)
+SourceText TakeValue(ListCursor& rest)
 {
     const size_t begin = rest.at;
     if (IsIn(rest.Next(), Openers))
@@ -114,7 +114,7 @@ void Store(SettingTable& table, const SourceText& name, const SourceText& value)
     setting.text = value;
 }
 
-void TakeSetting(Stretch& rest, SettingTable& table)
+void TakeSetting(ListCursor& rest, SettingTable& table)
 {
     const size_t begin = rest.at;
     while (!rest.IsAtSeparator() && rest.Next() != '=' && !IsIn(rest.Next(), Openers))
@@ -204,14 +204,14 @@ std::shared_ptr<SettingTable> ParseSettings(const SourceText& text, std::string 
     table->name = std::move(name);
     table->where = std::move(where);
     // A block that was merged from several definitions has one pair of brackets for each of them.
-    for (Stretch rest{text, 0, text.Chars().size(), ';'}; rest.SkipSeparators();)
+    for (ListCursor rest{text, 0, text.Chars().size(), ';'}; rest.SkipSeparators();)
     {
         if (!IsIn(rest.Next(), "[{"))
         {
             TakeSetting(rest, *table);
             continue;
         }
-        for (Stretch inside = Stretch::Inside(text, rest.at, ';'); inside.SkipSeparators();)
+        for (ListCursor inside = ListCursor::Inside(text, rest.at, ';'); inside.SkipSeparators();)
             TakeSetting(inside, *table);
         rest.Advance();
     }
@@ -223,7 +223,8 @@ std::vector<std::shared_ptr<StoredSetting>> ParseItems(const SourceText& text, c
     const std::string& chars = text.Chars();
     const bool isEnclosed = IsIn(chars[0], "[{(") && ClosingOf(text, 0) == chars.size() - 1;
     const bool isOneBlock = isEnclosed && chars[0] != '(' && chars.find('=') < chars.find_first_of("[{", 1);
-    Stretch rest = isEnclosed && !isOneBlock ? Stretch::Inside(text, 0, ':') : Stretch{text, 0, chars.size(), ':'};
+    ListCursor rest =
+        isEnclosed && !isOneBlock ? ListCursor::Inside(text, 0, ':') : ListCursor{text, 0, chars.size(), ':'};
     std::vector<std::shared_ptr<StoredSetting>> items;
     for (size_t count = 0; rest.SkipSeparators();)
     {

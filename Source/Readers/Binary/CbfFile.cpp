@@ -5,8 +5,8 @@
 #include "Readers/Binary/CbfSequences.h"
 #include "Readers/Formats.h"
 #include "Readers/IndexCache.h"
-#include "Readers/LeftOut.h"
 #include "Readers/Quoted.h"
+#include "Readers/SkippedSequences.h"
 
 #include <fmt/format.h>
 
@@ -44,7 +44,7 @@ public:
         }
     }
 
-    void Read(size_t sequence, const Draw& /*draw*/, std::span<StreamSamples> streams) const override
+    void Read(size_t sequence, const RngState& /*rngState*/, std::span<StreamSamples> streams) const override
     {
         for (size_t stream = 0; stream < m_streams.size(); ++stream)
         {
@@ -55,7 +55,7 @@ public:
         }
     }
 
-    void Anticipate(size_t sequence) const override
+    void Prefetch(size_t sequence) const override
     {
         for (const char* record : std::span(m_records).subspan(sequence * m_streams.size(), m_streams.size()))
             __builtin_prefetch(record);
@@ -130,7 +130,7 @@ private:
     StoredIndex Scan(const OpenOptions& options) const
     {
         IndexProgress progress(path, m_file.Size(), options.showsProgress);
-        LeftOut leftOut(path, options.maxErrors);
+        SkippedSequences skipped(path, options.maxErrors);
         StoredIndex index{{0}, {}};
         ChunkSummary summary;
         std::vector<Range> bytes(streams.size());
@@ -153,7 +153,7 @@ private:
                 progress.Reach(done += std::exchange(size, 0));
             }
             if (!sequence.fault.empty())
-                return leftOut.Add(sequence.fault);
+                return skipped.Add(sequence.fault);
             for (size_t stream = 0; stream < streams.size(); ++stream)
             {
                 const Range own = sequence.bytes[stream];
@@ -169,9 +169,9 @@ private:
         endChunk();
         progress.Reach(m_file.Size());
         if (index.numbers.size() == 1)
-            leftOut.ReportNothingLeft();
-        index.numbers.front() = leftOut.Count();
-        leftOut.Describe(index.warnings);
+            skipped.ReportNothingLeft();
+        index.numbers.front() = skipped.Count();
+        skipped.Describe(index.warnings);
         return index;
     }
 

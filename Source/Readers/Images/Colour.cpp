@@ -50,17 +50,17 @@ void Saturate(std::vector<float>& levels, float factor)
 ImageStep ColorStep(const CNTK::Dictionary& settings)
 {
     return [brightness = RadiusOf(settings, L"brightnessRadius"), contrast = RadiusOf(settings, L"contrastRadius"),
-            saturation = RadiusOf(settings, L"saturationRadius")](Image& image, size_t /*view*/, Dice& dice) {
+            saturation = RadiusOf(settings, L"saturationRadius")](Image& image, size_t /*view*/, AugmentationRng& rng) {
         if (brightness + contrast + saturation == 0)
             return;
         Bitmap<float>& bitmap = InFloats(image);
         if (brightness + contrast > 0)
         {
-            const double shift = dice.Between(-brightness, brightness);
-            AdjustLevels(bitmap.levels, shift, dice.Between(-contrast, contrast));
+            const double shift = rng.Uniform(-brightness, brightness);
+            AdjustLevels(bitmap.levels, shift, rng.Uniform(-contrast, contrast));
         }
         if (saturation > 0 && bitmap.channels == 3)
-            Saturate(bitmap.levels, static_cast<float>(1 + dice.Between(-saturation, saturation)));
+            Saturate(bitmap.levels, static_cast<float>(1 + rng.Uniform(-saturation, saturation)));
     };
 }
 } // namespace lockstep

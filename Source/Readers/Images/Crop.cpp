@@ -60,12 +60,12 @@ public:
             ThrowInvalidArgument("ReaderCrop: give a sideRatio or an areaRatio, but not both");
     }
 
-    void operator()(Image& image, size_t view, Dice& dice) const
+    void operator()(Image& image, size_t view, AugmentationRng& rng) const
     {
         std::visit(
             [&](auto& bitmap) {
-                const Region region = Place(SizeWithin(bitmap.size, dice), bitmap.size, view, dice);
-                const bool mirrors = m_type == Type::MultiView ? view >= ViewsOfImage / 2 : m_mirrors && dice.Coin();
+                const Region region = Place(SizeWithin(bitmap.size, rng), bitmap.size, view, rng);
+                const bool mirrors = m_type == Type::MultiView ? view >= ViewsOfImage / 2 : m_mirrors && rng.CoinFlip();
                 bitmap = Cut(bitmap, region, mirrors);
             },
             image);
@@ -80,12 +80,12 @@ private:
         MultiView,
     };
 
-    double Ratio(Bounds bounds, Dice& dice) const
+    double Ratio(Bounds bounds, AugmentationRng& rng) const
     {
-        return m_jitters ? dice.Between(bounds.first, bounds.second) : bounds.first;
+        return m_jitters ? rng.Uniform(bounds.first, bounds.second) : bounds.first;
     }
 
-    Extent SizeWithin(Extent whole, Dice& dice) const
+    Extent SizeWithin(Extent whole, AugmentationRng& rng) const
     {
         const auto wholeWidth = static_cast<double>(whole.width);
         const auto wholeHeight = static_cast<double>(whole.height);
@@ -100,15 +100,15 @@ private:
         for (int attempt = 0; attempt < attempts; ++attempt)
         {
             if (m_side.IsSet())
-                width = height = std::round(std::min(wholeWidth, wholeHeight) * Ratio(m_side, dice));
+                width = height = std::round(std::min(wholeWidth, wholeHeight) * Ratio(m_side, rng));
             else if (m_area.IsSet())
-                width = height = std::round(std::sqrt(wholeWidth * wholeHeight * Ratio(m_area, dice)));
-            if (const double aspect = Ratio(m_aspect, dice); aspect != 1)
+                width = height = std::round(std::sqrt(wholeWidth * wholeHeight * Ratio(m_area, rng)));
+            if (const double aspect = Ratio(m_aspect, rng); aspect != 1)
             {
                 const double area = width * height;
                 width = std::floor(std::sqrt(area * aspect));
                 height = std::floor(std::sqrt(area / aspect));
-                if (dice.Coin())
+                if (rng.CoinFlip())
                     std::swap(width, height);
             }
             if (width <= wholeWidth && height <= wholeHeight)
@@ -117,12 +117,12 @@ private:
         return whole;
     }
 
-    Region Place(Extent size, Extent whole, size_t view, Dice& dice) const
+    Region Place(Extent size, Extent whole, size_t view, AugmentationRng& rng) const
     {
         const size_t spareX = whole.width - size.width;
         const size_t spareY = whole.height - size.height;
         if (m_type == Type::RandomSide || m_type == Type::RandomArea)
-            return {dice.UpTo(spareX), dice.UpTo(spareY), size};
+            return {rng.UniformInt(spareX), rng.UniformInt(spareY), size};
         if (const size_t corner = view % (ViewsOfImage / 2); m_type == Type::MultiView && corner < 4)
             return {corner % 2 * spareX, corner / 2 * spareY, size};
         return {spareX / 2, spareY / 2, size};

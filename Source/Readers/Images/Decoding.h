@@ -24,7 +24,7 @@ void RequireDecodableSize(Extent size);
 /// Runs `calls`, and returns false if a C library reported an error by a longjmp to `escape`. The jump skips
 /// destructors, so `calls` must not create any object that has one.
 template <typename Calls>
-[[gnu::noinline]] bool RunsThrough(std::jmp_buf& escape, const Calls& calls)
+[[gnu::noinline]] bool TryWithLongjmp(std::jmp_buf& escape, const Calls& calls)
 {
     if (setjmp(escape) != 0)
         return false;

@@ -5,7 +5,7 @@
 #include "Readers/Images/ImageList.h"
 #include "Readers/Images/Transforms.h"
 #include "Readers/IndexCache.h"
-#include "Readers/LeftOut.h"
+#include "Readers/SkippedSequences.h"
 
 #include <array>
 #include <climits>
@@ -60,11 +60,11 @@ public:
             reading.list.File()->ReportChange();
     }
 
-    void Read(size_t sequence, const Draw& draw, std::span<StreamSamples> streams) const override
+    void Read(size_t sequence, const RngState& rngState, std::span<StreamSamples> streams) const override
     {
         const ListedImage& listed = m_images[sequence / m_reading.views];
         m_reading.list.Use(listed, [&](std::string_view bytes) {
-            const Image image = m_reading.pipeline.Run(bytes, sequence % m_reading.views, draw);
+            const Image image = m_reading.pipeline.Run(bytes, sequence % m_reading.views, rngState);
             if (ShapeOfImage(image) != m_reading.shape)
                 ThrowRuntimeError("it has the shape {}, but the first has {}: end the crops with a ReaderScale",
                                   Describe(ShapeOfImage(image)), Describe(m_reading.shape));
@@ -125,7 +125,7 @@ private:
     {
         const ImageList& list = m_reading.list;
         IndexProgress progress(path, list.File()->Size(), options.showsProgress);
-        LeftOut leftOut(path, options.maxErrors);
+        SkippedSequences skipped(path, options.maxErrors);
         StoredIndex index{{0}, {}};
         std::vector<uint64_t> parts;
         ListPart part;
@@ -142,11 +142,11 @@ private:
             uint64_t key = entry;
             try
             {
-                list.Glance(list.Parse(lines, *line, key));
+                list.CheckQuickly(list.Parse(lines, *line, key));
             }
             catch (const DataFault& fault)
             {
-                leftOut.Add(fault.what());
+                skipped.Add(fault.what());
                 index.numbers.push_back(lines.LineNumber());
                 continue;
             }
@@ -162,10 +162,10 @@ private:
             endChunk();
         progress.Reach(list.File()->Size());
         if (parts.empty())
-            leftOut.ReportNothingLeft();
-        index.numbers.front() = leftOut.Count();
+            skipped.ReportNothingLeft();
+        index.numbers.front() = skipped.Count();
         index.numbers.insert(index.numbers.end(), parts.begin(), parts.end());
-        leftOut.Describe(index.warnings);
+        skipped.Describe(index.warnings);
         return index;
     }
 

@@ -113,7 +113,7 @@ void ImageList::Use(const ListedImage& image, const std::function<void(std::stri
     }
 }
 
-void ImageList::Glance(const ListedImage& image) const
+void ImageList::CheckQuickly(const ListedImage& image) const
 {
     // Four characters of base 64 encode three bytes.
     const size_t letters = std::min(image.text.Size(), ImageEndBytes / 3 * 4);

@@ -49,7 +49,7 @@ public:
 
     /// Throws a DataFault if the image is missing, truncated or in an unsupported format. For most images this reads
     /// only the first and last few bytes.
-    void Glance(const ListedImage& image) const;
+    void CheckQuickly(const ListedImage& image) const;
 
 private:
     std::string Text(Range bytes) const;

@@ -24,7 +24,7 @@ public:
         m_state.err = jpeg_std_error(&m_errors);
         m_state.client_data = this;
         m_errors.error_exit = Fail;
-        m_errors.emit_message = Judge;
+        m_errors.emit_message = OnMessage;
         m_progress.progress_monitor = LimitScans;
     }
 
@@ -63,9 +63,9 @@ public:
     {
         const Extent size{m_state.image_width, m_state.image_height};
         RequireDecodableSize(size);
-        const bool hasInks = m_state.num_components == 4;
-        m_state.out_color_space = hasInks ? JCS_CMYK : channels == 1 ? JCS_GRAYSCALE : JCS_EXT_BGR;
-        Bitmap<uint8_t> bitmap(size, hasInks ? 4 : channels);
+        const bool isCmyk = m_state.num_components == 4;
+        m_state.out_color_space = isCmyk ? JCS_CMYK : channels == 1 ? JCS_GRAYSCALE : JCS_EXT_BGR;
+        Bitmap<uint8_t> bitmap(size, isCmyk ? 4 : channels);
         Call([&] {
             jpeg_start_decompress(&m_state);
             while (m_state.output_scanline < m_state.output_height)
@@ -88,7 +88,7 @@ private:
 
     // When pixels are lost or damaged, libjpeg only warns and makes some up, so its warnings are treated as errors. The
     // exceptions are oddities of the header that lose no data.
-    static void Judge(j_common_ptr state, int level)
+    static void OnMessage(j_common_ptr state, int level)
     {
         const int code = state->err->msg_code;
         const bool isQuirk = code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL ||
@@ -105,7 +105,7 @@ private:
 
     void Call(const auto& calls)
     {
-        if (RunsThrough(m_escape, calls))
+        if (TryWithLongjmp(m_escape, calls))
             return;
         if (m_state.input_scan_number > MostScans)
             ThrowRuntimeError("the JPEG image has more than the limit of {} scans", MostScans);
@@ -121,7 +121,7 @@ private:
 };
 
 // Converts CMYK, which JPEG stores inverted, to BGR or grey. The integer arithmetic is needed to get CNTK's numbers.
-Bitmap<uint8_t> LightFromInks(const Bitmap<uint8_t>& inks, size_t channels)
+Bitmap<uint8_t> FromCmyk(const Bitmap<uint8_t>& inks, size_t channels)
 {
     Bitmap<uint8_t> light(inks.size, channels);
     for (size_t pixel = 0; pixel < inks.size.width * inks.size.height; ++pixel)
@@ -160,7 +160,7 @@ Bitmap<uint8_t> DecodeJpeg(std::string_view bytes, size_t channels)
     const int orientation = decoder.Orientation();
     Bitmap<uint8_t> bitmap = decoder.ReadPixels(channels);
     if (bitmap.channels != channels)
-        bitmap = LightFromInks(bitmap, channels);
+        bitmap = FromCmyk(bitmap, channels);
     if (orientation >= 2 && orientation <= 8)
         bitmap = Upright(bitmap, orientation);
     return bitmap;

@@ -105,9 +105,9 @@ ImageStep MeanStep(const CNTK::Dictionary& settings)
 {
     const std::string path = ToUtf8(settings[L"meanFile"].Value<std::wstring>());
     if (path.empty())
-        return [](Image& /*image*/, size_t /*view*/, Dice& /*dice*/) {};
+        return [](Image& /*image*/, size_t /*view*/, AugmentationRng& /*rng*/) {};
     return [path, mean = MeanFile(path).Read(),
-            warned = std::make_shared<std::once_flag>()](Image& image, size_t /*view*/, Dice& /*dice*/) {
+            warned = std::make_shared<std::once_flag>()](Image& image, size_t /*view*/, AugmentationRng& /*rng*/) {
         const CNTK::NDShape shape = ShapeOfImage(image);
         if (Extent{shape[0], shape[1]} != mean.size)
         {

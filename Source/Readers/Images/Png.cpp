@@ -83,7 +83,7 @@ private:
 
     void Call(const auto& calls)
     {
-        if (!RunsThrough(m_escape, calls))
+        if (!TryWithLongjmp(m_escape, calls))
             ThrowRuntimeError("the PNG image is damaged: {}", m_message);
     }
 

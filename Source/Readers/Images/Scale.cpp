@@ -30,7 +30,7 @@ public:
             ThrowInvalidArgument("ReaderScale: padValue is {}, expected a level, or -1 to repeat the edge", m_padding);
     }
 
-    void operator()(Image& image, size_t /*view*/, Dice& /*dice*/) const
+    void operator()(Image& image, size_t /*view*/, AugmentationRng& /*rng*/) const
     {
         std::visit(
             [&](auto& bitmap) {

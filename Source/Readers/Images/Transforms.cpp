@@ -26,11 +26,11 @@ void SplitChannels(const Bitmap<Level>& bitmap, float* planes)
 }
 } // namespace
 
-double Dice::Between(double least, double most)
+double AugmentationRng::Uniform(double least, double most)
 {
     // Start far from block 0, where a random operator with the same seed and position starts.
     constexpr uint64_t firstBlock = uint64_t{1} << 63;
-    const uint32_t word = RandomBlock(m_draw.seed, m_draw.position, firstBlock + m_throws++).v[0];
+    const uint32_t word = RandomBlock(m_state.seed, m_state.position, firstBlock + m_draws++).v[0];
     return least + (most - least) * word * 0x1p-32;
 }
 
@@ -92,12 +92,12 @@ ImagePipeline::ImagePipeline(const std::vector<DictionaryValue>& transforms, boo
     }
 }
 
-Image ImagePipeline::Run(std::string_view fileBytes, size_t view, const Draw& draw) const
+Image ImagePipeline::Run(std::string_view fileBytes, size_t view, const RngState& rngState) const
 {
     Image image = DecodeImage(fileBytes, m_channels);
-    Dice dice(draw);
+    AugmentationRng rng(rngState);
     for (const ImageStep& step : m_steps)
-        step(image, view, dice);
+        step(image, view, rng);
     return image;
 }
 

@@ -11,25 +11,25 @@
 namespace lockstep
 {
 /// Generates the random numbers that augment one image at one position of the sample order.
-class Dice
+class AugmentationRng
 {
 public:
-    explicit Dice(const Draw& draw) : m_draw(draw) {}
+    explicit AugmentationRng(const RngState& rngState) : m_state(rngState) {}
 
-    double Between(double least, double most);
-    size_t UpTo(size_t most) { return static_cast<size_t>(Between(0, static_cast<double>(most + 1))); }
-    bool Coin() { return UpTo(1) == 1; }
+    double Uniform(double least, double most);
+    size_t UniformInt(size_t most) { return static_cast<size_t>(Uniform(0, static_cast<double>(most + 1))); }
+    bool CoinFlip() { return UniformInt(1) == 1; }
 
 private:
-    Draw m_draw;
-    uint64_t m_throws = 0;
+    RngState m_state;
+    uint64_t m_draws = 0;
 };
 
 /// The number of views of an image with multiViewCrop: the four corners and the centre, and then their mirror images.
 constexpr size_t ViewsOfImage = 10;
 
 /// One transform, which changes the image in place. `view` is 0 unless multiViewCrop is set.
-using ImageStep = std::function<void(Image& image, size_t view, Dice& dice)>;
+using ImageStep = std::function<void(Image& image, size_t view, AugmentationRng& rng)>;
 
 /// These check the settings from ReaderCrop, ReaderScale, ReaderMean and ReaderColor, and return the transform.
 ImageStep CropStep(const CNTK::Dictionary& settings);
@@ -50,7 +50,7 @@ public:
 
     /// Decodes an image file and applies the transforms. An error message gives only the cause, so the caller must add
     /// the location.
-    Image Run(std::string_view fileBytes, size_t view, const Draw& draw) const;
+    Image Run(std::string_view fileBytes, size_t view, const RngState& rngState) const;
 
     /// The shape of every sample, or nothing if the transforms leave it to depend on the image.
     const std::optional<CNTK::NDShape>& Shape() const { return m_shape; }

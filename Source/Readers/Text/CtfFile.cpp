@@ -32,7 +32,7 @@ public:
         m_file->RequireUnchanged();
     }
 
-    void Anticipate(size_t sequence) const override
+    void Prefetch(size_t sequence) const override
     {
         if (m_text.empty())
             return;
@@ -42,7 +42,7 @@ public:
             __builtin_prefetch(m_text.data() + at);
     }
 
-    void Read(size_t sequence, const Draw& /*draw*/, std::span<StreamSamples> streams) const override
+    void Read(size_t sequence, const RngState& /*rngState*/, std::span<StreamSamples> streams) const override
     {
         thread_local std::vector<char> buffer;
         const Range own = BytesOf(sequence);
@@ -96,7 +96,7 @@ private:
 
     void ReadText(Range bytes, std::vector<char>& text) const
     {
-        text.resize(std::max(text.size(), bytes.Size() + LineReader::Slack));
+        text.resize(std::max(text.size(), bytes.Size() + LineReader::ReadPadding));
         m_file->ReadUnchecked(bytes.begin, {text.data(), bytes.Size()});
         text[bytes.Size()] = '\0';
     }
@@ -110,7 +110,7 @@ private:
         for (size_t stream = 0; stream < due.size(); ++stream)
             due[stream] = LengthOf(sequence, stream, due.size());
 
-        CtfRemarks reportedBefore;
+        CtfWarnings reportedBefore;
         for (size_t left = std::accumulate(due.begin(), due.end(), size_t{0}); left != 0;)
         {
             if (text.empty())

@@ -1,7 +1,7 @@
 #include "Readers/Text/CtfIndex.h"
 
 #include "Readers/IndexCache.h"
-#include "Readers/LeftOut.h"
+#include "Readers/SkippedSequences.h"
 
 #include <utility>
 
@@ -58,7 +58,7 @@ StoredIndex ScanCtf(const std::shared_ptr<const InputFile>& file, std::span<cons
 {
     constexpr uint64_t progressBytes = uint64_t{1} << 20;
     IndexProgress progress(file->Path(), file->IsRegular() ? file->Size() : 0, options.showsProgress);
-    LeftOut leftOut(file->Path(), options.maxErrors);
+    SkippedSequences skipped(file->Path(), options.maxErrors);
     Unsized unsized;
     std::vector<uint64_t> numbers{0};
     CtfExtent extent;
@@ -83,7 +83,7 @@ StoredIndex ScanCtf(const std::shared_ptr<const InputFile>& file, std::span<cons
         }
         else
         {
-            leftOut.Add(sequence->fault);
+            skipped.Add(sequence->fault);
             extent.hasFaults = true;
         }
         if (sequences.Cut() != 0)
@@ -96,13 +96,13 @@ StoredIndex ScanCtf(const std::shared_ptr<const InputFile>& file, std::span<cons
     }
     AppendCtfChunk(numbers, extent, summary);
     progress.Reach(UINT64_MAX);
-    if (numbers.size() == 1 && leftOut.Count() == 0 && unsized.count != 0)
+    if (numbers.size() == 1 && skipped.Count() == 0 && unsized.count != 0)
         throw DataFault(unsized.Describe(file->Path(), streams) + ", and the file has no other");
     if (numbers.size() == 1)
-        leftOut.ReportNothingLeft();
-    numbers.front() = leftOut.Count();
+        skipped.ReportNothingLeft();
+    numbers.front() = skipped.Count();
     StoredIndex index{std::move(numbers), sequences.Warnings()};
-    leftOut.Describe(index.warnings);
+    skipped.Describe(index.warnings);
     if (unsized.count != 0)
         index.warnings.push_back(unsized.Describe(file->Path(), streams));
     return index;

@@ -91,10 +91,10 @@ void CtfSequences::AddLine()
     }
     if (!m_lineFault.empty() && m_sequence.fault.empty())
         m_sequence.fault = fmt::format("{}: {}", m_lines.Where(), m_lineFault);
-    if (!m_remarks.padding.empty())
-        WarnOnce(m_hasWarnedOfPadding, m_remarks.padding);
-    if (!m_remarks.overflow.empty())
-        WarnOnce(m_hasWarnedOfOverflow, m_remarks.overflow);
+    if (!m_valueWarnings.padding.empty())
+        WarnOnce(m_hasWarnedOfPadding, m_valueWarnings.padding);
+    if (!m_valueWarnings.overflow.empty())
+        WarnOnce(m_hasWarnedOfOverflow, m_valueWarnings.overflow);
     m_sequence.end = m_lines.Offset();
     m_sequence.lastLine = m_place.line;
     ++m_sequenceLines;
@@ -118,7 +118,7 @@ void CtfSequences::AddFields()
         ++m_sequence.lengths[stream];
         if (m_depth != CtfDepth::Outline)
             ReadCtfSample(field, m_streams[stream], m_depth == CtfDepth::Parse ? &m_sequence.samples[stream] : nullptr,
-                          m_remarks);
+                          m_valueWarnings);
     }
 
     const bool isAlone = m_place.usesIds == false;

@@ -86,7 +86,7 @@ private:
     uint64_t m_cutFrom = UINT64_MAX;
     uint64_t m_cut = 0;
 
-    CtfRemarks m_remarks;
+    CtfWarnings m_valueWarnings;
     std::vector<std::string> m_warnings;
     bool m_hasWarnedOfIds = false;
     bool m_hasWarnedOfPadding = false;

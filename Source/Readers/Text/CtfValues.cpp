@@ -19,7 +19,7 @@ std::string_view HintFor(const StreamFormat& stream, std::string_view word)
     return "";
 }
 
-float ParseNumber(const StreamFormat& stream, std::string_view word, CtfRemarks& remarks)
+float ParseNumber(const StreamFormat& stream, std::string_view word, CtfWarnings& warnings)
 {
     const size_t signLength = word.starts_with('+') || word.starts_with('-') ? 1 : 0;
     const char first = signLength < word.size() ? word[signLength] : ' ';
@@ -29,30 +29,31 @@ float ParseNumber(const StreamFormat& stream, std::string_view word, CtfRemarks&
     if (!looksNumeric || fast_float::from_chars(word.begin() + signLength, word.end(), value).ptr != word.end())
         ThrowLineFault("stream '{}' has {}, which is not a number{}", stream.nameInFile, Quoted(word),
                        HintFor(stream, word));
-    if (std::isinf(value) && remarks.overflow.empty())
-        remarks.overflow = fmt::format("stream '{}' has {}, which is too large for a float and reads as infinity",
-                                       stream.nameInFile, Quoted(word));
+    if (std::isinf(value) && warnings.overflow.empty())
+        warnings.overflow = fmt::format("stream '{}' has {}, which is too large for a float and reads as infinity",
+                                        stream.nameInFile, Quoted(word));
     return word.front() == '-' ? -value : value;
 }
 
 // `values` must be filled with zeros, or be null if the text is only to be checked.
-void ParseDense(const StreamFormat& stream, std::string_view text, size_t dimension, float* values, CtfRemarks& remarks)
+void ParseDense(const StreamFormat& stream, std::string_view text, size_t dimension, float* values,
+                CtfWarnings& warnings)
 {
     if (ReadPlainNumbers(text, dimension, values))
         return;
     size_t count = 0;
     for (std::string_view word = TakeWord(text); !word.empty(); word = TakeWord(text), ++count)
-        if (const float value = ParseNumber(stream, word, remarks); values && count < dimension)
+        if (const float value = ParseNumber(stream, word, warnings); values && count < dimension)
             values[count] = value;
     if (count > dimension)
         ThrowLineFault("stream '{}' has {} values, expected {}", stream.nameInFile, count, dimension);
-    if (count < dimension && remarks.padding.empty())
-        remarks.padding = fmt::format("stream '{}' has {} values, expected {}, and is padded with zeros",
-                                      stream.nameInFile, count, dimension);
+    if (count < dimension && warnings.padding.empty())
+        warnings.padding = fmt::format("stream '{}' has {} values, expected {}, and is padded with zeros",
+                                       stream.nameInFile, count, dimension);
 }
 
 void ParseSparse(const StreamFormat& stream, std::string_view text, size_t dimension, StreamSamples* samples,
-                 CtfRemarks& remarks)
+                 CtfWarnings& warnings)
 {
     for (std::string_view word = TakeWord(text); !word.empty(); word = TakeWord(text))
     {
@@ -63,7 +64,7 @@ void ParseSparse(const StreamFormat& stream, std::string_view text, size_t dimen
                            Quoted(word));
         if (index >= dimension)
             ThrowLineFault("stream '{}' has the index {}, expected 0 to {}", stream.nameInFile, index, dimension - 1);
-        const float value = ParseNumber(stream, word.substr(colon + 1), remarks);
+        const float value = ParseNumber(stream, word.substr(colon + 1), warnings);
         if (!samples)
             continue;
         samples->values.push_back(value);
@@ -79,14 +80,14 @@ size_t StreamOf(const CtfField& field, std::span<const StreamFormat> streams)
     return static_cast<size_t>(std::ranges::find(streams, field.name, &StreamFormat::nameInFile) - streams.begin());
 }
 
-void ReadCtfSample(const CtfField& field, const StreamFormat& stream, StreamSamples* samples, CtfRemarks& remarks)
+void ReadCtfSample(const CtfField& field, const StreamFormat& stream, StreamSamples* samples, CtfWarnings& warnings)
 {
     const size_t dimension = stream.shape[0];
     if (stream.isSparse)
-        return ParseSparse(stream, field.values, dimension, samples, remarks);
+        return ParseSparse(stream, field.values, dimension, samples, warnings);
     if (samples)
         samples->values.resize(samples->values.size() + dimension);
     float* values = samples ? samples->values.data() + samples->values.size() - dimension : nullptr;
-    ParseDense(stream, field.values, dimension, values, remarks);
+    ParseDense(stream, field.values, dimension, values, warnings);
 }
 } // namespace lockstep

@@ -8,7 +8,7 @@ namespace lockstep
 {
 /// Oddities that are accepted, as in CNTK, but deserve a warning. Each member describes the first case of its kind, or
 /// is empty.
-struct CtfRemarks
+struct CtfWarnings
 {
     std::string padding;
     std::string overflow;
@@ -18,6 +18,6 @@ struct CtfRemarks
 size_t StreamOf(const CtfField& field, std::span<const StreamFormat> streams);
 
 /// Appends the field's sample to `samples` or, if that is null, only checks the sample. Throws a LineFault.
-/// LineReader::Slack bytes after the field's line must be readable.
-void ReadCtfSample(const CtfField& field, const StreamFormat& stream, StreamSamples* samples, CtfRemarks& remarks);
+/// LineReader::ReadPadding bytes after the field's line must be readable.
+void ReadCtfSample(const CtfField& field, const StreamFormat& stream, StreamSamples* samples, CtfWarnings& warnings);
 } // namespace lockstep

@@ -10,7 +10,7 @@ namespace lockstep
 /// Returns whether `text` is exactly `count` such numbers, separated by blanks and all finite as floats. If so, and
 /// `values` is not null, the nearest floats are stored there.
 ///
-/// Three bytes before the text and LineReader::Slack bytes after it must be readable. Unless the text is empty, it must
-/// begin with a blank. The byte after it must be '|', CR, LF or NUL.
+/// Three bytes before the text and LineReader::ReadPadding bytes after it must be readable. Unless the text is empty,
+/// it must begin with a blank. The byte after it must be '|', CR, LF or NUL.
 bool ReadPlainNumbers(std::string_view text, size_t count, float* values);
 } // namespace lockstep

@@ -5,10 +5,10 @@
 
 namespace lockstep
 {
-class LeftOut
+class SkippedSequences
 {
 public:
-    LeftOut(std::string path, size_t maxErrors) : m_path(std::move(path)), m_maxErrors(maxErrors) {}
+    SkippedSequences(std::string path, size_t maxErrors) : m_path(std::move(path)), m_maxErrors(maxErrors) {}
 
     size_t Count() const { return m_count; }
 
