@@ -1,4 +1,4 @@
-// Integer helpers for sizes.
+// Integer helpers for sizes and index ranges.
 #pragma once
 
 #include <algorithm>
@@ -16,6 +16,7 @@ constexpr size_t RoundUp(size_t count, size_t multiple)
     return CeilDivide(count, multiple) * multiple;
 }
 
+/// The indices from `begin` up to, but not including, `end`.
 struct Range
 {
     size_t begin = 0;
@@ -24,7 +25,8 @@ struct Range
     constexpr size_t Size() const { return end - begin; }
 };
 
-/// One of `parts` nearly equal pieces of [0, count), cut at multiples of `unit`. The last ones may be empty.
+/// Cuts [0, count) into `parts` nearly equal pieces at multiples of `unit`, and returns piece number `part`. The last
+/// pieces may be shorter or empty.
 constexpr Range PartOf(size_t count, size_t part, size_t parts, size_t unit = 1)
 {
     const size_t size = RoundUp(CeilDivide(count, parts), unit);

@@ -5,20 +5,20 @@
 
 namespace lockstep
 {
-// Tarjan's algorithm, on a stack of its own because a graph can be deeper than the call stack.
+// This is Tarjan's algorithm. It uses an explicit stack, because a deep graph would overflow the call stack.
 std::vector<Component> ComponentsOf(const Edges& uses)
 {
     struct Visit
     {
         size_t node;
-        size_t place; // In `open`.
+        size_t place; // The node's index in `open`.
         size_t nextEdge;
     };
     constexpr size_t unseen = SIZE_MAX - 1;
     constexpr size_t finished = SIZE_MAX;
 
     std::vector<Component> components;
-    std::vector<size_t> lowest(uses.size(), unseen); // The earliest place in `open` that a node reaches.
+    std::vector<size_t> lowest(uses.size(), unseen); // The lowest index in `open` that each node can reach.
     std::vector<size_t> open;
     std::vector<Visit> path;
     const auto enter = [&](size_t node) {

@@ -21,7 +21,7 @@ CoreSet OwnCores()
 
 size_t FairThreadCount(const CoreSet& own, std::span<const CoreSet> ranksOnHost)
 {
-    double share = 1e-6; // So that three thirds make one.
+    double share = 1e-6; // A small head start keeps rounding from making three thirds less than 1.
     for (size_t core = 0; core < own.size(); ++core)
     {
         const auto users = std::ranges::count_if(ranksOnHost, [&](const CoreSet& cores) { return cores[core]; });

@@ -1,4 +1,4 @@
-// What the process learns from its surroundings.
+// Reading the host name and environment variables. A variable that is empty counts as unset.
 #pragma once
 
 #include <optional>
@@ -10,9 +10,9 @@ std::string HostName();
 
 bool IsSet(const char* variable);
 
-/// `fallback` if the variable is unset or empty.
+/// Returns the variable's value, or `fallback` if it is unset.
 std::string TextSetting(const char* variable, const std::string& fallback);
 
-/// Nothing if the variable is unset or empty. Throws if it is not a finite number of at least 0.
+/// Returns the variable's value, or nullopt if it is unset. Throws unless the value is a finite number of at least 0.
 std::optional<double> NumberSetting(const char* variable);
 } // namespace lockstep

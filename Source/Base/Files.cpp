@@ -64,7 +64,7 @@ void ReplaceFile(const fs::path& path, const Writer& write)
     std::error_code ignored;
     const fs::file_status old = fs::status(path, ignored);
     if (path.empty() || (fs::exists(old) && !fs::is_regular_file(old)))
-        return Write(path, path, write); // Such as /dev/stdout, which must not be replaced.
+        return Write(path, path, write); // A special file, such as /dev/stdout, must not be replaced.
 
     // The name is random, because programs often let every rank save to the same path.
     const fs::path target = fs::exists(old) ? fs::canonical(path) : path;

@@ -1,4 +1,5 @@
-// Writing files so that a crash or a full disk cannot leave half of one. Failures throw, with the path and the cause.
+// Writing files safely, so that a crash or a full disk does not destroy an existing file. On failure, these functions
+// throw an error with the path and the cause.
 #pragma once
 
 #include <filesystem>
@@ -8,19 +9,21 @@
 
 namespace lockstep
 {
+/// A function that writes the contents of a file.
 using Writer = std::function<void(std::ostream&)>;
 
-/// Whatever the process's locale, file names are UTF-8.
+/// Converts a file name of the public API to a path. Names are encoded as UTF-8, whatever the process's locale is.
 std::filesystem::path PathOf(std::wstring_view name);
 
-/// Makes missing folders, writes the file and waits until it is on the disk.
+/// Creates any missing folders, writes the file in place, and waits until it is on the disk.
 void WriteDurably(const std::filesystem::path& path, const Writer& write);
 
-/// The same under a temporary name, which then replaces the file in one step. A link stays a link.
+/// Writes a temporary file durably and renames it to `path`, so readers see either the old contents or the new. If
+/// `path` is a symbolic link, its target is replaced. A device or a pipe is written directly.
 void ReplaceFile(const std::filesystem::path& path, const Writer& write);
 
 void Rename(const std::filesystem::path& from, const std::filesystem::path& to);
 
-/// Waits until the names in the file's folder are on the disk.
+/// Waits until the folder that contains `path` is on the disk. A rename survives a crash only after this.
 void SyncFolderOf(const std::filesystem::path& path);
 } // namespace lockstep

@@ -32,7 +32,8 @@ Launch ReadLaunch(const char* rank, const char* count, const char* localRank, co
     return launch;
 }
 
-// A batch script has SLURM_NTASKS and a SLURM_PROCID of 0 too, although it is only one process.
+// Returns the variable with Slurm's task count, or null if srun did not start this process. A batch script also has
+// SLURM_NTASKS and a SLURM_PROCID of 0, although it is only one process.
 const char* SlurmCountVariable()
 {
     if (IsSet("SLURM_STEP_NUM_TASKS"))
@@ -44,7 +45,7 @@ const char* SlurmCountVariable()
 }
 } // namespace
 
-// Launchers nest, as torchrun does in srun, and the innermost one counts.
+// Launchers can be nested, such as torchrun inside srun. The variables of the innermost launcher are the ones to use.
 Launch CurrentLaunch()
 {
     Launch launch;

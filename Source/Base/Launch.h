@@ -1,4 +1,4 @@
-// What the launcher's variables say about this process.
+// Reading this process's rank and the job's size from the environment variables of mpiexec, srun or torchrun.
 #pragma once
 
 #include <optional>
@@ -8,22 +8,24 @@ namespace lockstep
 {
 struct Launch
 {
-    /// The variable that gives `count`. Empty without a launcher.
+    /// The name of the variable that `count` came from, for error messages. It is empty if there is no launcher.
     std::string countVariable;
-    size_t count = 1;
+    size_t count = 1; ///< The number of workers in the job.
 
-    /// Missing if the launcher started one process for all workers.
+    /// This process's rank. It is missing if the launcher started a single process for all workers.
     std::optional<size_t> rank;
+
+    /// The rank within this host, and the number of workers on this host, if the launcher gives them.
     std::optional<size_t> localRank;
     std::optional<size_t> localCount;
 
-    /// Whether our MPI library can find the other workers.
+    /// Whether the MPI library can find the other workers through this launcher.
     bool servesMpi = false;
 
-    /// Differs between the jobs that run on a host at one time. It may be empty.
+    /// An id that differs between jobs that run on a host at the same time. It is empty if the launcher gives none.
     std::string jobId;
 };
 
-/// Throws if the variables contradict each other.
+/// Reads the environment. Throws if a variable is malformed, or if the variables contradict each other.
 Launch CurrentLaunch();
 } // namespace lockstep

@@ -1,9 +1,10 @@
-// What a worker says to `lockstep run`.
+// The message that a worker sends to `lockstep run`.
 #pragma once
 
 namespace lockstep
 {
-/// Without this the launcher warns that the program ran as unconnected copies. It goes to the pipe that
-/// LOCKSTEP_LAUNCHER_PIPE names, since standard error may have been redirected.
+/// Tells `lockstep run` that the workers have joined a job. Otherwise it warns that the program ran as unconnected
+/// copies. The message goes to the pipe that LOCKSTEP_LAUNCHER_PIPE names, because standard error may have been
+/// redirected.
 void TellLauncherOfJoining();
 } // namespace lockstep

@@ -59,7 +59,7 @@ std::wstring Worker::NewUid(std::wstring_view prefix)
 
 Worker& CurrentWorker()
 {
-    static auto* const worker = new Worker; // Never destroyed: exit handlers log too.
+    static auto* const worker = new Worker; // Never destroyed, because exit handlers log through it.
     return AdoptedWorker ? *AdoptedWorker : *worker;
 }
 

@@ -1,4 +1,5 @@
-// The state that belongs to one worker of a job. Everything reaches it through CurrentWorker().
+// The state that would be global in CNTK, such as the rank, the default device and the random seed. The serial back end
+// runs several workers in one process, so this state is kept for each worker, and is reached through CurrentWorker().
 #pragma once
 
 #include "Lockstep/Device.h"
@@ -19,15 +20,15 @@ struct Worker
 {
     std::atomic<size_t> rank = 0;
     std::atomic<size_t> localRank = 0;
-    std::atomic<size_t> count = 1;
+    std::atomic<size_t> count = 1; ///< The number of workers in the job.
 
     std::mutex deviceMutex;
     std::optional<CNTK::DeviceDescriptor> defaultDevice;
     bool defaultDeviceIsInUse = false;
     std::vector<CNTK::DeviceDescriptor> excludedDevices;
 
-    std::atomic<size_t> coreShare = 1;
-    std::atomic<size_t> chosenThreads = 0;
+    std::atomic<size_t> coreShare = 1;     ///< This worker's share of the host's cores.
+    std::atomic<size_t> chosenThreads = 0; ///< The value of SetMaxNumCPUThreads, or 0.
 
     std::atomic<size_t> nextSeed = 0;
     std::atomic<bool> seedIsFixed = false;
@@ -43,10 +44,11 @@ struct Worker
 
     std::once_flag recorderIsMade;
     std::shared_ptr<Recorder> recorder;
-    std::atomic<size_t> backwardSamples = 0; ///< Of Function::Backward, for the recorder.
+    std::atomic<size_t> backwardSamples = 0; ///< Counts Function::Backward's samples, for the recorder.
 
+    /// mixedPrecision has this value until the program sets it or GetMixedPrecision reads the environment.
     static constexpr auto NoPrecision = static_cast<CNTK::MixedPrecision>(~0U);
-    std::atomic<CNTK::MixedPrecision> mixedPrecision = NoPrecision; ///< GetMixedPrecision fills it in.
+    std::atomic<CNTK::MixedPrecision> mixedPrecision = NoPrecision;
 
     std::mutex profileMutex;
     std::shared_ptr<Profile> profile;
@@ -54,23 +56,28 @@ struct Worker
 
     Worker();
 
-    /// Makes this one of `workers` that start as copies of `parent`, as processes do, and divide its cores.
+    /// Makes this worker rank `ownRank` of `workers` serial workers. Like a forked process, it starts with a copy of
+    /// the settings of `parent`. It gets an equal share of the parent's cores.
     void Inherit(Worker& parent, size_t ownRank, size_t workers);
 
-    /// SetMaxNumCPUThreads wins over OMP_NUM_THREADS, which wins over the share of cores.
+    /// Returns the number of threads to compute with: the value of SetMaxNumCPUThreads, or else OMP_NUM_THREADS, or
+    /// else this worker's share of the cores.
     size_t Threads() const;
+
+    /// Returns `prefix` followed by a number that this worker has not used before.
     std::wstring NewUid(std::wstring_view prefix);
 
 private:
     size_t m_environmentThreads;
 };
 
+/// Returns the worker that the calling thread has adopted, or else the process's worker.
 Worker& CurrentWorker();
 
-/// Makes CurrentWorker return `worker` on the calling thread, or with null the process's own again.
+/// Makes CurrentWorker return `worker` on the calling thread. Null restores the process's worker.
 void AdoptWorker(Worker* worker);
 
-/// While it lives, it stands in for the worker's trace level on the calling thread.
+/// Overrides the worker's trace level on the calling thread, for as long as this object exists.
 class TraceScope
 {
 public:
@@ -83,6 +90,7 @@ private:
     std::optional<CNTK::TraceLevel> m_outer;
 };
 
-/// Writes one line to standard error, tagged with the rank if there are several.
+/// Writes one line to standard error, unless `level` is more detailed than the trace level. In a job of several
+/// workers, the line names the rank.
 void Log(CNTK::TraceLevel level, std::string_view message);
 } // namespace lockstep

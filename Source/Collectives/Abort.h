@@ -1,13 +1,13 @@
-// Ending a job that cannot go on.
+// Aborting a job that cannot continue, like MPI_Abort.
 #pragma once
 
 #include <exception>
 
 namespace lockstep
 {
-/// Logs the failure and exits with status 1, taking an MPI job's other ranks along.
+/// Logs `failure`, writes out the profile and exits with status 1. In an MPI job, this ends the other ranks too.
 [[noreturn]] void AbortJob(const std::exception_ptr& failure);
 
-/// From now on an exception that is not caught does that.
+/// Installs a std::terminate handler that calls AbortJob, so that an uncaught exception ends the whole job.
 void AbortJobOnTerminate();
 } // namespace lockstep

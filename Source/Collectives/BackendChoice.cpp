@@ -43,7 +43,7 @@ DistributedBackend ChooseLink(DistributedBackend requested, const Launch& launch
     if (requested == Nccl && AvailableGpus().gpus.empty())
         ThrowRuntimeError("the back end nccl is not available, because there is no GPU: {}", AvailableGpus().whyNone);
 
-    // Whether Open MPI speaks a launcher's older PMI depends on how it was built.
+    // Only some builds of Open MPI support the older PMI protocol, so a PMI launcher counts only if MPI was requested.
     const bool hasMpi = launch.servesMpi || MpiWorldSize() >= launch.count || (requested == Mpi && IsSet("PMI_SIZE"));
     if (hasMpi && requested != Gloo && requested != Serial)
         return Mpi;

@@ -1,4 +1,4 @@
-// Which back end a job uses.
+// Choosing the back end of a job (MPI, NCCL, Gloo or serial) from the program's request and the launcher.
 #pragma once
 
 #include "Base/Launch.h"
@@ -8,12 +8,13 @@ namespace lockstep
 {
 using CNTK::DistributedBackend;
 
+/// Returns the name by which LOCKSTEP_BACKEND selects `backend`.
 const char* NameOf(DistributedBackend backend);
 
-/// `option` unless it is Auto, and otherwise LOCKSTEP_BACKEND.
+/// Returns `option`, or the value of LOCKSTEP_BACKEND if `option` is Auto. Throws if either names no back end.
 DistributedBackend RequestedBackend(DistributedBackend option);
 
-/// What carries the host's messages: Mpi, Gloo or, for a worker that is alone, Serial. Throws, with the cause, if
-/// `requested` is not available.
+/// Returns the back end that carries messages in host memory: Mpi, Gloo, or Serial for a worker that runs alone. NCCL
+/// carries only GPU memory, so it also needs one of those. Throws, with the cause, if `requested` is not available.
 DistributedBackend ChooseLink(DistributedBackend requested, const Launch& launch);
 } // namespace lockstep

@@ -1,4 +1,5 @@
-// What a rank is doing. Ranks compare this before they use each other's data, so a mismatch is an error with a name.
+// A description of one collective call, like PyTorch's CollectiveFingerprint. Ranks compare their descriptions before
+// they use each other's data, so mismatched calls give an error that names both, rather than a hang or garbage.
 #pragma once
 
 #include "Collectives/Sums.h"
@@ -8,6 +9,7 @@
 
 namespace lockstep
 {
+/// Ranks exchange this struct as raw bytes, so it must stay trivially copyable.
 struct Call
 {
     enum class Kind : uint8_t
@@ -22,17 +24,17 @@ struct Call
 
     Call() = default;
 
-    /// `variant` is the summand of a sum, or the root of a broadcast.
+    /// `variant` is the ReduceType of a reduction, or the root rank of a broadcast.
     Call(Kind kind, size_t bytes, const WaitContext& wait, size_t variant = 0);
 
-    /// Throws unless the two ranks can go on together.
+    /// Throws unless this call, made by `rank`, matches the call that `otherRank` made. The step is not compared.
     void RequireSame(size_t rank, const Call& other, size_t otherRank) const;
 
     size_t bytes = 0;
     size_t step = 0;
     size_t learner = 0;
 
-    /// Tells one subgroup from another.
+    /// A hash of the subgroup's members, or 0 for the group of all ranks.
     size_t group = 0;
     uint32_t variant = 0;
     Kind kind = Kind::Barrier;

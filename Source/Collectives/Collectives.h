@@ -1,4 +1,4 @@
-// The interfaces that every transport implements.
+// The interfaces for collective operations, which are implemented over MPI, Gloo, shared memory and NCCL.
 #pragma once
 
 #include "Collectives/Sums.h"
@@ -12,41 +12,47 @@
 
 namespace lockstep
 {
-/// Exchanges of one device's memory. All ranks make the same calls in the same order.
-/// A call that cannot complete throws, and so does every later one.
+/// Collective operations on the memory of one device. All ranks must make the same calls in the same order. A call that
+/// cannot complete throws, and after that every later call throws too.
 class DeviceCollectives
 {
 public:
     virtual ~DeviceCollectives() = default;
 
-    /// Begins to replace `data` with its sum over the ranks. Every rank gets the same bits, and so does a rerun.
-    /// The memory belongs to the transport until FinishReductions returns.
+    /// Starts to replace the `count` elements of `data` with their sums over the ranks. Every rank gets the same bits,
+    /// and a rerun gets them again. The caller must not touch `data` until FinishReductions returns.
     void StartAllReduce(void* data, size_t count, ReduceType type, const WaitContext& wait)
     {
         StartReduction({static_cast<std::byte*>(data), count * SizeOf(type), type, false, wait});
     }
 
-    /// Likewise, but only the rank's own one of `data`'s equal slices gets its sums.
+    /// Like StartAllReduce, but `data` is cut into one equal slice for each rank, and a rank gets only the sums of its
+    /// own slice.
     void StartReduceScatter(void* data, size_t count, ReduceType type, const WaitContext& wait)
     {
         StartReduction({static_cast<std::byte*>(data), count * SizeOf(type), type, true, wait});
     }
 
+    /// Completes all reductions that have been started. On a GPU, later work in the compute stream sees the sums, but
+    /// the host may return before they are done.
     virtual void FinishReductions(const WaitContext& wait) = 0;
 
-    // These first finish the sums that are under way.
+    // The next three calls first finish any reductions that have been started.
 
+    /// Overwrites `data` on every rank with the data of rank `root`.
     virtual void Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait) = 0;
 
-    /// `all` gets every rank's `own`, in rank order. `own` may be its own place in `all`.
+    /// Fills `all` with every rank's `own`, in rank order. `own` may be this rank's slice of `all`.
     virtual void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const WaitContext& wait) = 0;
 
-    /// Both have an equal block for each rank, and do not overlap. Block r of `outgoing` goes to rank r.
+    /// Sends block r of `outgoing` to rank r, and receives block r of `incoming` from rank r. Both buffers consist of
+    /// one equal block for each rank, and they must not overlap.
     virtual void AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming,
                           const WaitContext& wait) = 0;
 
     bool HasFailed() const { return m_failed; }
 
+    /// The arguments of an all-reduce or, if `scatters` is set, of a reduce-scatter.
     struct Reduction
     {
         std::byte* data;
@@ -56,11 +62,14 @@ public:
         WaitContext wait;
     };
 
+    /// Implements both StartAllReduce and StartReduceScatter.
     virtual void StartReduction(const Reduction& reduction) = 0;
 
 protected:
+    /// Makes every later call throw `reason`, without counting as a failure.
     void Disable(std::string reason) { m_error = std::move(reason); }
 
+    /// Marks these collectives as failed, disables them and throws `message`.
     [[noreturn]] void Fail(const std::string& message)
     {
         m_failed = true;
@@ -74,7 +83,7 @@ protected:
             throw std::runtime_error(m_error);
     }
 
-    /// Runs `exchange`, and fails if it throws.
+    /// Runs `exchange`, and calls Fail if it throws.
     void RunOrFail(const auto& exchange)
     {
         RequireUsable();
@@ -93,6 +102,7 @@ private:
     std::string m_error;
 };
 
+/// How GPU memory is exchanged. When NCCL cannot be used, Nccl throws and NcclIfPossible falls back to ThroughHost.
 enum class GpuRoute : uint8_t
 {
     ThroughHost,
@@ -100,8 +110,8 @@ enum class GpuRoute : uint8_t
     NcclIfPossible,
 };
 
-/// The reducer of host memory, which is also the job's control plane. Sums are in rank order, within each host and then
-/// over the hosts, so every back end gives the same bits.
+/// Collective operations on host memory, among a group of ranks. They also carry the job's control messages. Sums are
+/// taken in rank order, first within each host and then over the hosts, so every back end gives the same bits.
 class Collectives : public DeviceCollectives
 {
 public:
@@ -110,18 +120,20 @@ public:
     size_t Rank() const { return m_rank; }
     size_t Size() const { return m_size; }
 
+    /// Finishes any reductions that have been started, and returns once every rank has called Barrier.
     virtual void Barrier(const WaitContext& wait) = 0;
 
-    /// Ends this rank's part. Peers that still need it fail at once.
+    /// Takes this rank out of the group. Peers that still need it fail at once instead of waiting for their timeout.
     virtual void Leave() { Disable(LeftMessage); }
 
-    /// Says beforehand that some waits will have this timeout.
+    /// Announces that some later calls will use this timeout. See Link::ExpectTimeout.
     virtual void ExpectTimeout(Seconds /*timeout*/) {}
 
-    /// All ranks call it together, and get the same number, from 1.
+    /// Returns the id of a new distributed learner, counting from 1. The ranks get the same id as long as they create
+    /// their learners in the same order.
     size_t NextLearnerId() { return ++m_learners; }
 
-    /// Reuses the memory of `all`.
+    /// Gathers one value from every rank into `all`, in rank order. `all` is resized, and its memory is reused.
     template <typename T>
     void AllGatherInto(std::vector<T>& all, const T& own, const WaitContext& wait)
     {
@@ -130,11 +142,11 @@ public:
         AllGather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(all)), wait);
     }
 
-    /// What this rank has sent to the others, without headers.
+    /// Returns how many bytes of data this rank has sent to the others, not counting headers.
     size_t BytesSent() const { return m_bytesSent; }
     void CountSent(size_t bytes) { m_bytesSent += bytes; }
 
-    /// For CollectivesFor.
+    /// The collectives of this group's GPUs, by device id. CollectivesFor creates each on first use.
     struct Gpus
     {
         GpuRoute route = GpuRoute::ThroughHost;

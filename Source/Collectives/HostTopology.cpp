@@ -41,7 +41,8 @@ size_t HostTopology::InBatches(std::span<const std::span<std::byte>> slices, con
     if (!m_localGroup)
         return 0;
     const size_t before = m_localGroup->BytesSent();
-    for (size_t batch = 0; batch < m_ownersByLeader.front().size(); ++batch) // The first has the most.
+    // The first local rank leads the most slices.
+    for (size_t batch = 0; batch < m_ownersByLeader.front().size(); ++batch)
     {
         for (size_t i = 0; i < m_ownersByLeader.size(); ++i)
             m_blocks[i] =

@@ -28,7 +28,8 @@ namespace
 {
 thread_local Job* AdoptedJob = nullptr; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
 
-// Null until a job with a real link has been joined. It is never freed, because MPI may end after static objects do.
+// The process's job, or null until it has joined one over MPI or Gloo. The job is never freed, because MPI may be
+// finalized after static objects have been destroyed.
 std::atomic<Job*>& ConnectedJob()
 {
     static std::atomic<Job*> job;
@@ -61,18 +62,20 @@ void BeforeMpiEnds()
         if (!HasFailed())
             job->link->WaitForPeersToLeave();
     }
-    catch (const std::runtime_error&) // It cannot pass through MPI.
+    catch (const std::runtime_error&) // An exception must not unwind through MPI's C code.
     {
         AbortJob(std::current_exception());
     }
 }
 
+// What each rank tells all the others when it joins the job.
 struct RankInfo
 {
     std::array<char, HOST_NAME_MAX + 1> host{};
     CoreSet cores;
 
-    // Containers of one machine can have the same name. If they do not share a network, they are treated as hosts.
+    // The network namespace. Containers on one machine may have the same host name, but count as separate hosts unless
+    // they also share this.
     ino_t network = 0;
     bool allowsSharedMemory = true;
     bool seesGpus = false;
@@ -120,7 +123,7 @@ void AssignLocalRankAndCores(Job& job, const std::vector<RankInfo>& all, const L
     CurrentWorker().coreShare = FairThreadCount(own.cores, coresOnHost);
 }
 
-// In the order of their first ranks.
+// Groups the ranks by host. The hosts are ordered by their lowest rank.
 HostTopology::Hosts RanksByHost(const std::vector<RankInfo>& all)
 {
     HostTopology::Hosts hosts;
@@ -134,7 +137,8 @@ HostTopology::Hosts RanksByHost(const std::vector<RankInfo>& all)
     return hosts;
 }
 
-// Returns the name of the way that CPU tensors will take.
+// Switches the job to shared memory where that is possible. Returns a description of the transport for the log, in
+// which `messages` is the name of the link.
 std::string ChooseCpuTransport(Job& job, const HostTopology::Hosts& hosts, bool sharesMemory, std::string messages,
                                const WaitContext& wait)
 {
@@ -209,7 +213,7 @@ std::unique_ptr<Job> Connect(DistributedBackend option)
         StartMpi({.beforeFinalize = BeforeMpiEnds, .hasFailed = HasFailed}, wait);
     std::unique_ptr<Job> job =
         NewJob(backend == DistributedBackend::Mpi ? NewMpiLink(wait) : ConnectOverGloo(launch, wait), backend);
-    if (job->link->Size() == 1 && launch.count != 1) // Each would train a model of its own, in silence.
+    if (job->link->Size() == 1 && launch.count != 1) // Every process would silently train a separate model.
         ThrowRuntimeError("{} says that there are {} workers, but MPI finds only this one: set LOCKSTEP_BACKEND=gloo",
                           launch.countVariable, launch.count);
     worker.rank = job->link->Rank();
@@ -236,7 +240,7 @@ Job& JobOfProcess(DistributedBackend option)
 void AnnounceBackend(const std::string& description)
 {
     TellLauncherOfJoining();
-    // The launcher learns of the joining from this line too, where a container hides its pipe.
+    // The launcher also recognizes this line, which matters when a container hides the launcher's pipe.
     if (CurrentWorker().traceLevel >= CNTK::TraceLevel::Warning || IsSet("LOCKSTEP_LAUNCHED"))
         fmt::print(stderr, "lockstep rank 0: back end {}\n", description);
 }

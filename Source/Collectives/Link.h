@@ -1,11 +1,13 @@
-// Messages between the workers of a job: all that a back end has to provide.
+// Point-to-point messages between the workers of a job. This is the only thing that a back end (MPI, Gloo or serial)
+// must provide, because LinkCollectives builds every collective from it.
 #pragma once
 
 #include "Collectives/WaitContext.h"
 
 namespace lockstep
 {
-/// The peer makes the mirror image of it. One of the two directions may be empty.
+/// A send to a peer and a receive from it, like MPI_Sendrecv. The peer must make the matching transfer, with the two
+/// sizes swapped. One of the two directions may be empty.
 struct Transfer
 {
     size_t peer;
@@ -22,23 +24,26 @@ public:
     size_t Rank() const { return m_rank; }
     size_t Size() const { return m_size; }
 
-    /// Makes all the transfers at once, at most one for each peer. If a peer is late or has left, it throws and names
-    /// that peer, and must not be called again.
+    /// Runs all the transfers concurrently, and returns when they are complete. There may be at most one for each peer.
+    /// If a peer times out or has left, this throws an error that names the peer, and must not be called again.
     virtual void Exchange(std::span<const Transfer> transfers, const WaitContext& wait) = 0;
 
-    /// For a long wait by other means. False if the link cannot tell.
+    /// Returns whether the peer is known to be gone, for callers that wait for it outside the link, as in shared
+    /// memory. A link that cannot tell returns false.
     virtual bool IsDisconnected(size_t /*peer*/) { return false; }
 
-    /// For a link that must keep a deadline before the wait has begun.
+    /// Announces the timeout of later exchanges. The serial link needs this, because it must time a worker out even
+    /// before another worker has had its turn to start waiting.
     virtual void ExpectTimeout(Seconds /*timeout*/) {}
 
-    /// Makes the peers fail as soon as they need this worker.
+    /// Disconnects this worker, so that its peers fail as soon as they need it.
     virtual void Leave() = 0;
 
-    /// After Leave, for a back end that cannot end before all workers have left.
+    /// Called after Leave. A back end that cannot shut down until all workers have left, such as MPI, waits for them
+    /// here.
     virtual void WaitForPeersToLeave() {}
 
-    /// Whether Exchange may run on another thread than the worker's.
+    /// Returns whether Exchange may be called from a thread other than the worker's.
     virtual bool AllowsBackground() const = 0;
 
 private:

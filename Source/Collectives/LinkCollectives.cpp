@@ -11,10 +11,10 @@ namespace lockstep
 {
 namespace
 {
-// Below this, waking a thread costs more than it hides.
+// For a smaller reduction, waking the background thread costs more time than the overlap saves.
 constexpr size_t BackgroundBytes = size_t{64} << 10;
 
-// What a rank holds of the others' terms at a time.
+// The most memory that a rank uses for data that it has received and not yet summed.
 constexpr size_t TermBytes = size_t{8} << 20;
 
 using Directions = std::pair<std::span<const std::byte>, std::span<std::byte>>;
@@ -51,7 +51,7 @@ void LinkCollectives::Run(std::function<void()> exchange)
 void LinkCollectives::ExchangeWithAll(const auto& transferWith, const WaitContext& wait)
 {
     m_transfers.clear();
-    for (size_t distance = 1; distance < Size(); ++distance) // So that the ranks do not all begin with the same peer.
+    for (size_t distance = 1; distance < Size(); ++distance) // Each rank starts with a different peer.
     {
         const size_t rank = (Rank() + distance) % Size();
         const auto [outgoing, incoming] = transferWith(rank);
@@ -98,7 +98,8 @@ void LinkCollectives::Sum(const Reduction& reduction)
         AllGatherSlices(reduction.wait);
 }
 
-// In the order of a large sum, so that the bits do not depend on how the data is cut.
+// Sums data that fitted in the envelopes. It adds in the same order as a large reduction, so the resulting bits do not
+// depend on how the data is cut into buckets.
 void LinkCollectives::SumEnvelopes(const Reduction& reduction)
 {
     const auto termOf = [&](size_t rank) { return m_envelopes[rank].data.data(); };
@@ -181,7 +182,7 @@ void LinkCollectives::Broadcast(std::span<std::byte> data, size_t root, const Wa
             return CountSent(isRoot ? (Size() - 1) * data.size() : 0);
         }
 
-        // The root deals out slices and the ranks pass them on, so that nobody sends more than twice the data.
+        // The root scatters slices, and the other ranks all-gather them, so no rank sends more than twice the data.
         const auto sliceOf = [&](size_t rank) {
             const Range slice =
                 PartOf(data.size(), (rank + Size() - root - 1) % Size(), std::max<size_t>(1, Size() - 1));

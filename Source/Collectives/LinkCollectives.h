@@ -1,4 +1,4 @@
-// Collectives among some or all of the workers of a link.
+// Collectives built from the point-to-point messages of a Link, among all of its ranks or a subgroup.
 #pragma once
 
 #include "Collectives/Call.h"
@@ -13,18 +13,19 @@ namespace lockstep
 {
 class WorkQueue;
 
-/// A call begins with every rank sending its Call to every other, along with the data if that is small. Then the data
-/// goes straight to where it is needed. Unlike the collectives of MPI and Gloo, this shows who is late or out of step,
-/// and sums in a fixed order.
+/// Every collective begins with each rank sending its Call to all the others, together with the data if that is small.
+/// Larger data then goes directly to the ranks that need it. Unlike the collectives of MPI and Gloo, these can name a
+/// rank that is late or made a different call, and they sum in a fixed order.
 class LinkCollectives final : public Collectives
 {
 public:
     explicit LinkCollectives(const std::shared_ptr<Link>& link);
 
-    /// `members` are ranks of the link, in rising order, with this worker's among them. Nothing is exchanged.
+    /// Creates a subgroup, without any communication. `members` are ranks of the link in ascending order, and must
+    /// include this worker.
     LinkCollectives(const LinkCollectives& parent, std::vector<size_t> members);
 
-    /// A large sum travels in the background, where the link allows that.
+    /// A large reduction runs on a background thread if the link allows that.
     void StartReduction(const Reduction& reduction) override;
     void FinishReductions(const WaitContext& wait) override;
     void Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait) override;
@@ -34,15 +35,18 @@ public:
     void Leave() override;
     void ExpectTimeout(Seconds timeout) override { m_link->ExpectTimeout(timeout); }
 
+    /// Returns the link's rank for each rank of this group.
     const std::vector<size_t>& Members() const { return m_members; }
 
-    /// All ranks call it together, with no sum under way.
+    /// Makes later reductions and all-gathers hierarchical. All ranks must call this at the same point, with no
+    /// reduction pending.
     void SetTopology(HostTopology topology) { m_topology = std::move(topology); }
 
-    /// In this group or in any other.
+    /// Returns whether an exchange has failed in any group that shares this link.
     bool HasLinkFailed() const;
 
 private:
+    /// The first message of every collective.
     struct Envelope
     {
         Call call;
@@ -51,20 +55,24 @@ private:
 
     void Run(std::function<void()> exchange);
 
-    /// Compares the calls. Returns whether `own` was small enough to travel with them.
+    /// Exchanges envelopes with all ranks, and throws if their calls differ. Returns whether `own` fitted in the
+    /// envelope, in which case m_envelopes holds every rank's data.
     bool ExchangeEnvelopes(Call call, std::span<const std::byte> own, const WaitContext& wait);
 
-    /// `transferWith` takes a rank of this group, and returns what goes to it and what comes from it.
+    /// Exchanges data with every other rank of this group. `transferWith(rank)` returns a pair: the bytes to send to
+    /// that rank, and the buffer to receive into.
     void ExchangeWithAll(const auto& transferWith, const WaitContext& wait);
 
     void Sum(const Reduction& reduction);
     void SumEnvelopes(const Reduction& reduction);
 
-    /// Gives each rank the sums of its own one of m_slices, and then every rank all of them.
+    /// These are the two halves of an all-reduce of m_slices. The first gives each rank the sums of the slice that it
+    /// owns, and the second gives every rank all the slices.
     void ReduceScatterSlices(ReduceType type, const WaitContext& wait);
     void AllGatherSlices(const WaitContext& wait);
 
-    /// Whether another rank is this one's deputy, and the other way round.
+    /// These return whether `rank` is a leader for this rank's slice, and whether this rank is a leader for the slice
+    /// of `rank`. HostTopology explains leaders.
     bool IsMyLeader(size_t rank) const { return m_topology.IsLeader(rank, Rank()); }
     bool IsLeaderFor(size_t rank) const { return m_topology.IsLeader(Rank(), rank); }
 

@@ -15,11 +15,12 @@ namespace lockstep
 {
 namespace
 {
+// A profile that is spread over several files, which CollectProfile must merge.
 struct ScatteredProfile
 {
     Job* job;
     std::shared_ptr<Profile> profile;
-    std::vector<size_t> senders; // The first rank of each file but rank 0's.
+    std::vector<size_t> senders; // For each file other than rank 0's, the lowest rank that writes to it.
     pid_t process = getpid();
 };
 
@@ -29,7 +30,8 @@ std::atomic<ScatteredProfile*>& ProfileToCollect()
     return scattered;
 }
 
-// The ranks leave a barrier at the same time, give or take as long as the slowest was in it.
+// Returns how many nanoseconds this rank's clock is ahead of rank 0's. Two ranks leave a barrier at the same moment, to
+// within the longer time that either spent in it. The round with the smallest such error is used.
 int64_t MeasureClock(Collectives& ranks, const WaitContext& wait)
 {
     struct Reading
@@ -53,7 +55,8 @@ int64_t MeasureClock(Collectives& ranks, const WaitContext& wait)
             ahead = left - readings[0].left;
         }
     }
-    return std::abs(ahead) <= error ? 0 : ahead; // Then the clocks are at least as good as the measurement.
+    // An offset within the measurement's error is more likely noise than a real difference between the clocks.
+    return std::abs(ahead) <= error ? 0 : ahead;
 }
 
 void SendFile(ScatteredProfile& scattered, size_t sender, const WaitContext& wait)
@@ -93,7 +96,7 @@ void ShareProfile(Job& job, std::span<const ProfileInfo> infos, const WaitContex
         return;
     ProfileToCollect() = new ScatteredProfile(std::move(scattered));
 
-    // A rank that fails must not wait for the others.
+    // Collect only on a successful exit, because a rank that fails must not wait for the others.
     on_exit([](int status, void* /*unused*/) { status == 0 ? CollectProfile() : void(); }, nullptr);
 }
 
@@ -105,7 +108,7 @@ void CollectProfile() noexcept
     FinishProfile();
     try
     {
-        // Rank 0 may have much to do by itself, so only an explicit timeout holds, as for the end of an MPI job.
+        // Rank 0 may have long work to do alone after training, so the usual default timeout does not apply here.
         const WaitContext wait{IsSet("LOCKSTEP_TIMEOUT") ? DefaultTimeout() : Seconds(std::chrono::days(7)),
                                "collecting the profile at the end of the job"};
         Collectives& ranks = *scattered->job->collectives;

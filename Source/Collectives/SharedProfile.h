@@ -1,24 +1,25 @@
-// One timeline for the processes of a job.
+// Merging the profiles of a job's processes into one timeline.
 #pragma once
 
 #include "Collectives/Job.h"
 
 namespace lockstep
 {
-/// What a rank tells the others when it joins.
+/// The state of a rank's profiler, which the rank sends to the others when it joins the job.
 struct ProfileInfo
 {
     int64_t run = 0;
     bool isProfiled = false;
 
-    /// Throws if the profile cannot be written.
+    /// Returns this rank's state. Throws if a profile is requested and its file cannot be written.
     static ProfileInfo Own();
 };
 
-/// Gives this process rank 0's epoch. If all ranks are profiled, they also compare their clocks and their files.
+/// Gives this process rank 0's time base. If all ranks are profiled, they also measure the offsets of their clocks, and
+/// find out which of them write to a different file than rank 0. `infos` is indexed by rank.
 void ShareProfile(Job& job, std::span<const ProfileInfo> infos, const WaitContext& wait);
 
-/// If some hosts write to a file of their own, sends those to rank 0's. It never throws, and on a failure the files
-/// stay.
+/// At the end of a job, appends the files of hosts that do not share rank 0's file system to rank 0's file. If that
+/// fails, it logs a warning, and each host keeps its own file.
 void CollectProfile() noexcept;
 } // namespace lockstep

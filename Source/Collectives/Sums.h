@@ -1,4 +1,4 @@
-// Adding up what the ranks have sent.
+// Adding up the ranks' data on the host, in a fixed order.
 #pragma once
 
 #include "Lockstep/DataType.h"
@@ -9,6 +9,7 @@
 
 namespace lockstep
 {
+/// The element type of a reduction, like MPI_Datatype.
 enum class ReduceType : uint8_t
 {
     Float,
@@ -26,7 +27,7 @@ constexpr size_t SizeOf(ReduceType type)
     return type == ReduceType::Double ? sizeof(double) : type == ReduceType::Float ? sizeof(float) : sizeof(uint16_t);
 }
 
-/// Adds two or more arrays of `bytes` each, from the first to the last. `sums` may be one of them.
-/// bf16 is added up in float and rounded once.
+/// Writes the elementwise sum of `terms` to `sums`, adding from the first array to the last. There must be at least two
+/// arrays, of `bytes` bytes each, and `sums` may be one of them. bfloat16 is accumulated in float and rounded once.
 void SumInOrder(ReduceType type, std::span<const std::byte* const> terms, std::byte* sums, size_t bytes);
 } // namespace lockstep

@@ -1,4 +1,4 @@
-// Waiting for other ranks, with a deadline.
+// Waiting for other ranks with a timeout, and the messages that name the ranks that are late.
 #pragma once
 
 #include <chrono>
@@ -9,52 +9,56 @@ namespace lockstep
 {
 using Seconds = std::chrono::duration<double>;
 
-/// LOCKSTEP_TIMEOUT, or 30 minutes.
+/// Returns LOCKSTEP_TIMEOUT, or 30 minutes if that is not set.
 Seconds DefaultTimeout();
 
-/// How long a call may wait for its peers, and what to call it if they do not come.
+/// How long a collective call may wait for its peers, and how to describe the call in warnings and errors.
 struct WaitContext
 {
     Seconds timeout;
 
-    /// Ranks in different activities fail, naming both.
+    /// What the call is for, such as "joining the job". Ranks whose activities differ fail with an error that names
+    /// both.
     const char* activity;
 
-    /// From 1, if the call is part of a training step.
+    /// The training step that the call belongs to, counting from 1, or 0 outside a step.
     size_t step = 0;
 
-    /// From 1, if a learner makes the call. Ranks that exchange for different learners fail.
+    /// The id of the distributed learner that makes the call, or 0. Ranks whose learners differ fail.
     size_t learner = 0;
 
-    /// The step, or else the activity.
+    /// Returns "step N" during a training step, and otherwise the activity.
     std::string StepOrActivity() const;
 
-    /// When a wait first says whom it is for: after a minute, or halfway through a shorter timeout.
+    /// Returns how long a wait lasts before its first warning: a minute, or half the timeout if that is less.
     Seconds FirstWarning() const;
 
+    /// These build the messages of a wait. `late` says who is being waited for, such as "rank 1, 4".
     std::string WarningMessage(Seconds waited, const std::string& late) const;
     std::string TimeoutMessage(const std::string& late) const;
     std::string PeerLeftMessage(size_t rank) const;
 };
 
-/// Such as "rank 1, 4": in order, and each once.
+/// Lists the ranks in ascending order and without duplicates, as in "rank 1, 4".
 std::string FormatRanks(std::span<const size_t> ranks);
 
-/// The clock of one wait.
+/// Times one wait. A polling loop calls Pause or IsReportDue in each iteration, and calls Report when that returns
+/// true.
 class Waiter
 {
 public:
     explicit Waiter(const WaitContext& wait) : m_wait(wait), m_nextWarning(wait.FirstWarning()) {}
 
-    /// Paces a polling loop: it spins at first, then yields its core, then sleeps. Returns IsReportDue.
+    /// Backs off between two polls: it spins at first, later yields the core, and finally sleeps. Returns whether a
+    /// report is due.
     bool Pause();
 
     bool IsSleeping() const { return m_sleeping; }
 
-    /// The first call starts the clock.
+    /// Returns whether the time for the next warning or the timeout has come. The first call starts the clock.
     bool IsReportDue();
 
-    /// Logs whom the wait is for, or throws that once the deadline has passed.
+    /// Logs a warning that the wait is still waiting for `late`, or throws if the timeout has expired.
     void Report(const std::string& late);
 
 private:

@@ -1,4 +1,4 @@
-// Runs a link's exchanges one at a time and in order, in the background if that is wanted.
+// A queue that runs the exchanges of a link one at a time and in order, optionally on a background thread.
 #pragma once
 
 #include "Base/Profile/Span.h"
@@ -16,11 +16,12 @@
 
 namespace lockstep
 {
-/// Once a task has thrown, none runs again.
+/// After a task has thrown, the remaining tasks are dropped and no new task runs.
 class WorkQueue
 {
 public:
-    /// The task runs at the next Drain, or before it if `inBackground`.
+    /// Adds a task, which runs during the next Drain at the latest. With `inBackground`, the background thread starts
+    /// on the queue right away.
     void Enqueue(std::function<void()> task, bool inBackground)
     {
         const std::scoped_lock lock(m_mutex);
@@ -33,7 +34,7 @@ public:
         m_wakeUp.notify_one();
     }
 
-    /// Returns when every task has run, or throws what one of them did.
+    /// Returns once every task has run. If a task threw, this throws a runtime_error with the same message.
     void Drain()
     {
         const Span span(Activity::Communication, "exchange over the link");
@@ -43,7 +44,7 @@ public:
             throw std::runtime_error(*m_error);
     }
 
-    /// Runs what has been posted. Every later Drain throws `reason`.
+    /// Runs the queued tasks, and then makes every later Drain throw `reason`.
     void Close(const std::string& reason)
     {
         RunTasks();
@@ -97,12 +98,12 @@ private:
     }
 
     std::atomic<bool> m_hasFailed = false;
-    std::mutex m_running;
-    std::mutex m_mutex; // Guards the rest.
+    std::mutex m_running; // Held by the thread that is running tasks.
+    std::mutex m_mutex;   // Guards the members below.
     std::deque<std::function<void()>> m_tasks;
     std::optional<std::string> m_error;
     bool m_hasWork = false;
     std::condition_variable_any m_wakeUp;
-    std::jthread m_thread; // Last, so that it stops before the rest is destroyed.
+    std::jthread m_thread; // Declared last, so that it is joined before the other members are destroyed.
 };
 } // namespace lockstep

@@ -1,10 +1,11 @@
-# Only headers are needed: kernels are compiled, and NVIDIA's libraries loaded, at run time.
+# The build needs only NVIDIA's headers, because kernels are compiled and libraries are loaded at run time.
 set(includes "")
 foreach(header cuda.h cublas_v2.h nvrtc.h cudnn.h nccl.h xxhash.h)
     string(MAKE_C_IDENTIFIER LOCKSTEP_INCLUDE_${header} folder)
     find_path(${folder} ${header} HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES include)
     if(NOT ${folder})
-        # Without any CUDA there is nothing to say, but a toolkit that lacks a part is probably a mistake.
+        # Having no CUDA at all is normal, but a toolkit that lacks one header is probably a mistake, and gets a
+        # warning.
         set(level WARNING)
         if(header STREQUAL cuda.h)
             set(level STATUS)

@@ -1,4 +1,4 @@
-// The entry point of the CUDA module, and its memory, copies and events.
+// The entry point of the CUDA module, and its implementation of GpuDriver with the CUDA driver API.
 #include "Backends/Cuda/CudaCompute.h"
 #include "Collectives/Nccl/NcclCommunicator.h"
 

@@ -10,7 +10,7 @@ namespace CNTK
 {
 namespace
 {
-// Whether the name is new.
+// Records the name of a dynamic axis, and returns whether it is new.
 bool NoteName(const std::wstring& name)
 {
     static std::mutex mutex;

@@ -15,7 +15,8 @@ namespace CNTK
 {
 namespace
 {
-// A program may ask for its device before it joins the job.
+// A program may ask for its device before it joins the job. The local rank must then come from the launcher's
+// variables.
 size_t LocalRank(const Worker& worker)
 {
     return worker.count > 1 ? worker.localRank.load() : CurrentLaunch().localRank.value_or(0);

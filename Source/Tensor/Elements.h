@@ -1,4 +1,4 @@
-// The element type is a run-time value. These are the ways from it to typed or raw memory.
+// Access to the elements of an NDArrayView, whose element type is known only at run time.
 #pragma once
 
 #include "Base/Access.h"
@@ -14,10 +14,10 @@ using CNTK::NDArrayView;
 using CNTK::NDArrayViewPtr;
 using CNTK::NDShape;
 
-/// Throws unless tensors can hold `type`.
+/// Throws unless `type` is Float or Double, the two types that a tensor can hold.
 void RequireReal(DataType type);
 
-/// Calls `body.operator()<T>()` with float or double.
+/// Calls the template lambda `body` with float or double as its template argument, according to `type`.
 template <typename Body>
 decltype(auto) WithElementType(DataType type, const Body& body)
 {
@@ -27,13 +27,13 @@ decltype(auto) WithElementType(DataType type, const Body& body)
     return body.template operator()<double>();
 }
 
-/// Throws if the number does not fit a size_t.
+/// Returns the size in bytes of a dense tensor. Throws if that overflows a size_t.
 size_t ByteSize(DataType type, const NDShape& shape);
 
-/// Whether the shapes are equal but for trailing ones.
+/// Returns whether the shapes are equal apart from trailing dimensions of size 1.
 bool HaveSameExtents(const NDShape& a, const NDShape& b);
 
-/// These throw for a sparse view.
+/// These two return the address of a dense view's elements, on the view's device. They throw for a sparse view.
 inline const std::byte* BytesOf(const NDArrayView& view)
 {
     return static_cast<const std::byte*>(Access::Elements(view, false));
@@ -44,6 +44,7 @@ inline std::byte* WritableBytesOf(NDArrayView& view)
     return static_cast<std::byte*>(Access::Elements(view, true));
 }
 
+/// The three arrays of a matrix in compressed sparse column (CSC) format.
 struct SparseColumns
 {
     std::span<const CNTK::SparseIndexType> starts;
@@ -51,13 +52,13 @@ struct SparseColumns
     const void* values;
 };
 
-/// Of a sparse view on any device.
+/// Returns the arrays of a sparse view in host memory. A view on a GPU keeps a copy there, so nothing is transferred.
 SparseColumns ColumnsOnHost(const NDArrayView& view);
 
-/// The view itself, or a copy if it is on another device.
+/// Returns `view` if it is already on `device`, and otherwise a copy of it there.
 NDArrayViewPtr OnDevice(const NDArrayViewPtr& view, const DeviceDescriptor& device);
 
-/// Writes `count` elements of a dense or sparse view, from `first` on, to the host as dense elements of `type`.
-/// The range of a sparse view must be whole columns.
+/// Copies `count` elements of a view, starting at index `first`, to the host memory `destination`, converting them to
+/// `type`. A sparse view is expanded to dense elements, and for one the range must cover whole columns.
 void ReadElements(const NDArrayView& view, size_t first, size_t count, DataType type, void* destination);
 } // namespace lockstep

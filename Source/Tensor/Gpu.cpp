@@ -15,7 +15,8 @@ namespace
 constexpr size_t PinnedBytes = size_t{16} << 20;
 constexpr size_t Granule = 512;
 
-// Sizes that are close share blocks, at the cost of an eighth at most.
+// Rounds a size up by at most an eighth, or to the next granule, so that requests of similar sizes can reuse each
+// other's blocks.
 size_t BlockSize(size_t bytes)
 {
     return RoundUp(std::max<size_t>(bytes, 1), std::max(Granule, std::bit_floor(bytes) / 8));
@@ -96,14 +97,15 @@ void Gpu::Release(const Block& block) noexcept
     }
     catch (const std::exception&) // NOLINT(bugprone-empty-catch)
     {
-        // The driver has shut down at exit, or has a fault that the next call reports. The block is lost either way.
+        // Either the driver has shut down because the process is exiting, or it has an error that the next call will
+        // report. In both cases the block is of no further use.
     }
 }
 
 Gpu::Block Gpu::Upload(const void* from, size_t bytes)
 {
     const auto lock = Lock();
-    // The newest cached block is passed over: the step that is running now may still be reading it.
+    // Skip the most recently released block, because the step that is running now may still be reading it.
     const Block block = Take(bytes, 1);
     m_driver->Wait(Stream::Input, block.released);
     for (size_t done = 0; done < bytes;)
@@ -163,7 +165,7 @@ void Gpu::Synchronize()
     WaitFor(m_scratchEvent);
 }
 
-// Polls, because a blocking call would never return if the stream is waiting for a dead peer.
+// This polls, because a blocking call would never return if the stream is waiting for a dead peer.
 void Gpu::WaitFor(GpuEvent event)
 {
     const auto lock = Lock();

@@ -1,4 +1,4 @@
-// One GPU's memory, and the copies to and from it.
+// The caching allocator of one GPU, and copies to and from its memory.
 #pragma once
 
 #include "Tensor/GpuDriver.h"
@@ -10,8 +10,9 @@
 
 namespace lockstep
 {
-/// All memory belongs to the compute stream: another stream waits for it before a use, and is waited for afterwards.
-/// So a block can be reused as soon as it is released, and the host never has to wait for that.
+/// All memory belongs to the compute stream. Another stream waits for the compute stream before it uses a block, and
+/// the compute stream waits for that stream afterwards. A released block can therefore be reused at once, without
+/// making the host wait.
 class Gpu
 {
 public:
@@ -19,39 +20,46 @@ public:
     {
         std::byte* memory = nullptr;
         size_t bytes = 0;
-        GpuEvent released = nullptr;
+        GpuEvent released = nullptr; ///< Marks the end of the work that used the block before.
     };
 
-    /// Opens it on first use. It is never closed.
+    /// Returns the Gpu for `device`. It is opened on first use, and never closed.
     static Gpu& Of(const CNTK::DeviceDescriptor& device);
 
     Gpu(unsigned id, std::unique_ptr<GpuDriver> driver);
 
-    /// Held around every use of the driver. The methods of this class take it themselves.
+    /// Hold this lock during every use of Driver(). The other methods take it themselves, unless they say otherwise.
     [[nodiscard]] std::unique_lock<std::recursive_mutex> Lock() { return std::unique_lock(m_mutex); }
     GpuDriver& Driver() { return *m_driver; }
 
+    /// Returns a block of at least `bytes`, from the cache if possible. Throws if the GPU is out of memory.
     Block Allocate(size_t bytes);
+
+    /// Returns a block to the cache. Work that is already queued in the compute stream may still use it.
     void Release(const Block& block) noexcept;
 
-    /// A new block with a copy of host memory, which may change once this returns. It travels in the input stream.
+    /// Returns a new block with a copy of the host memory `from`, which the caller may change as soon as this returns.
+    /// The copy runs in the input stream, so it overlaps with computation.
     Block Upload(const void* from, size_t bytes);
 
-    /// Waits for the compute stream.
+    /// Copies GPU memory to the host. This waits for all work in the compute stream.
     void Download(void* to, const void* from, size_t bytes);
 
+    /// These two queue their work in the compute stream, and take addresses on this GPU.
     void Copy(void* to, const void* from, size_t bytes);
     void Zero(void* memory, size_t bytes);
 
-    /// Later work in `later` waits for all work that is in `earlier` now.
+    /// Makes future work in the stream `later` wait for all the work that is now in the stream `earlier`.
     void Order(Stream earlier, Stream later);
 
+    /// Blocks the calling thread until `event` is done.
     void WaitFor(GpuEvent event);
 
-    /// Waits for the compute stream. The caller holds the lock.
+    /// Blocks until the compute stream is idle. The caller must hold the lock.
     void Synchronize();
 
-    /// Called during every wait of the host. It throws if the work that is queued can never be right.
+    /// Sets a function that is polled whenever the host waits for this GPU. The hook ends the wait by throwing, for
+    /// example when a collective in the queue has timed out.
     void SetWaitHook(std::function<void()> hook) { m_waitHook = std::move(hook); }
 
 private:
@@ -62,6 +70,8 @@ private:
         GpuEvent lastCopy = nullptr;
     };
 
+    /// Takes the oldest cached block of the right size if there are more than `mustStayCached`, and otherwise allocates
+    /// one.
     Block Take(size_t bytes, size_t mustStayCached);
     void FreeCachedBlocks();
 
@@ -70,9 +80,9 @@ private:
     std::recursive_mutex m_mutex;
     std::function<void()> m_waitHook;
     GpuEvent m_scratchEvent;
-    std::map<size_t, std::deque<Block>> m_cached; // By size, oldest first.
+    std::map<size_t, std::deque<Block>> m_cached; // Released blocks by size, the oldest first.
     std::vector<GpuEvent> m_spareEvents;
-    std::array<PinnedBuffer, 2> m_uploads; // The host fills the first while the GPU drains the other.
+    std::array<PinnedBuffer, 2> m_uploads; // The host fills the first while the GPU reads from the second.
     std::byte* m_downloads;
 };
 } // namespace lockstep

@@ -1,4 +1,5 @@
-// The thin interface to a GPU. The CUDA module implements it, and so does the simulated device of the tests.
+// A thin interface to a GPU's memory, streams and events. The CUDA module implements it, and so does the simulated GPU
+// of the tests.
 #pragma once
 
 #include "Lockstep/Device.h"
@@ -11,7 +12,8 @@ namespace lockstep
 class GpuCompute;
 class GpuCommunicator;
 
-/// Work in one stream runs in order. Only events order different streams.
+/// The CUDA streams of a GPU. Work within one stream runs in order; work in different streams is ordered only by
+/// events.
 enum class Stream : uint8_t
 {
     Compute,
@@ -21,37 +23,37 @@ enum class Stream : uint8_t
 
 constexpr size_t StreamCount = 3;
 
-/// It lasts as long as its driver. One that has never been recorded is done.
+/// A CUDA event, which is valid as long as its driver exists. An event that has never been recorded counts as done.
 using GpuEvent = void*;
 
-/// One thread calls it at a time. No call waits for the GPU, except Free.
+/// Only one thread may use a driver at a time. No method waits for the GPU, except Free.
 class GpuDriver
 {
 public:
     virtual ~GpuDriver() = default;
 
-    /// Null if there is not enough memory.
+    /// Returns null if there is not enough memory.
     virtual void* Allocate(size_t bytes) = 0;
     virtual void Free(void* memory) = 0;
     virtual size_t FreeBytes() = 0;
 
-    /// Host memory that copies can use while the host goes on. It is never freed.
+    /// Allocates page-locked host memory, which asynchronous copies need. It is never freed.
     virtual std::byte* AllocatePinned(size_t bytes) = 0;
 
-    /// Each side is on this GPU or pinned.
+    /// Queues a copy. Each of the two addresses must be on this GPU or in pinned memory.
     virtual void Copy(Stream stream, void* to, const void* from, size_t bytes) = 0;
 
-    /// In the compute stream.
+    /// Queues the zeroing of GPU memory in the compute stream.
     virtual void Zero(void* memory, size_t bytes) = 0;
 
     virtual GpuEvent NewEvent() = 0;
     virtual void Record(GpuEvent event, Stream stream) = 0;
 
-    /// Later work in `stream` waits for what the event holds now.
+    /// Makes future work in `stream` wait for the work that preceded the latest Record of `event`.
     virtual void Wait(Stream stream, GpuEvent event) = 0;
     virtual bool IsDone(GpuEvent event) = 0;
 
-    /// The parts that higher layers define.
+    /// These give access to kernels and to NCCL. Their interfaces are defined in Backends/Gpu and Collectives/Gpu.
     virtual GpuCompute& Compute() = 0;
     virtual std::unique_ptr<GpuCommunicator> NewCommunicator() = 0;
 };
@@ -65,11 +67,11 @@ struct GpuInfo
 struct GpuList
 {
     std::vector<GpuInfo> gpus;
-    std::string whyNone;
-    bool isFault = false; ///< Whether there may be GPUs that cannot be used.
+    std::string whyNone;  ///< If `gpus` is empty, the reason.
+    bool isFault = false; ///< Whether the list is empty because of an error, so there may be GPUs.
 };
 
-/// What a module's function `LockstepGpuModule` returns.
+/// The entry point of a GPU module. The module's exported function `LockstepGpuModule` returns it.
 class GpuModule
 {
 public:

@@ -80,11 +80,11 @@ const GpuInfo& RequireGpu(unsigned id)
 
 namespace
 {
-// The descriptor that holds the lock, or -1 if another one does.
+// Returns a file descriptor that holds the GPU's lock, or -1 if the lock is taken.
 int Lock(unsigned id)
 {
     const std::string path = fmt::format("/tmp/lockstep-gpu-{}.lock", RequireGpu(id).busId.data());
-    // Made apart from opening it, because Linux may refuse O_CREAT on another user's file in /tmp.
+    // The file is created in a separate call, because Linux may refuse O_CREAT on another user's file in /tmp.
     mknod(path.c_str(), S_IFREG | 0644, 0);
     const int file = open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (file < 0)

@@ -5,15 +5,18 @@
 
 namespace lockstep
 {
-/// Never throws: the list says why it is empty.
+/// Returns the GPUs that this process can use. It does not throw: if there are none, the list gives the reason.
 const GpuList& AvailableGpus();
 
-/// Throws, with the cause, unless there is such a GPU.
+/// Returns the description of GPU `id`. Throws, with the cause, if there is no such GPU.
 const GpuInfo& RequireGpu(unsigned id);
 
 std::unique_ptr<GpuDriver> OpenGpu(unsigned id);
 
-/// False if another process holds the GPU's lock. This one then keeps it until it ends.
+/// Takes the GPU's advisory lock, which this process then holds until it exits. Returns false if another process holds
+/// it.
 bool TryLockGpu(unsigned id);
+
+/// Returns whether any process, including this one, holds the GPU's lock.
 bool IsGpuLocked(unsigned id);
 } // namespace lockstep

@@ -205,7 +205,7 @@ NDArrayViewPtr NDArrayView::DeepClone(const DeviceDescriptor& device, bool readO
     }
     else if (device != m_device)
     {
-        // Nothing writes to sparse storage, so only a clone on another device needs storage of its own.
+        // Sparse storage is immutable, so a clone on the same device can share it.
         for (std::shared_ptr<Storage>* part : {&clone->m_elements, &clone->m_columnStarts, &clone->m_rowIndices})
             *part = Storage::Mirrored((*part)->Bytes(), device, (*part)->OnHost());
     }

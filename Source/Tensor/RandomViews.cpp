@@ -17,7 +17,7 @@ void FillUniform(NDArrayView& view, double low, double high, unsigned long seed)
     WithElementType(view.GetDataType(), [&]<typename T> {
         const auto first = static_cast<T>(low);
         const auto last = static_cast<T>(high);
-        // Boost would draw for ever from an empty range.
+        // Boost would loop forever on an empty range.
         if (!std::isfinite(first) || !std::isfinite(last) || first >= last)
             ThrowInvalidArgument("cannot draw uniform numbers from {} up to {}", low, high);
         std::mt19937_64 generator(seed);

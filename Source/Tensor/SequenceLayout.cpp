@@ -97,7 +97,7 @@ void SequenceLayout::RequireLengthsOf(const SequenceLayout& other) const
                 Length(sequence), other.Length(sequence));
 }
 
-// The order follows from the lengths alone, so layouts with equal lengths have the same rows.
+// The order of the rows depends only on the lengths, so layouts with equal lengths have matching rows.
 void SequenceLayout::Arrange(size_t steps)
 {
     const size_t sequences = Sequences();

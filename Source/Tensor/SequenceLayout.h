@@ -8,24 +8,27 @@
 
 namespace lockstep
 {
-/// Sequences are ranked by falling length and stored time-major, so that each step is a dense block of the sequences
-/// that are still alive. A plain batch is the case in which every length is 1.
+/// Each sample is one row. Sequences are sorted from the longest to the shortest and stored time-major, as in PyTorch's
+/// PackedSequence, so each time step is a dense block of rows for the sequences that have not ended. A batch without
+/// sequences is the case in which every length is 1.
 class SequenceLayout
 {
 public:
-    /// Takes the lengths from `mask`, or makes them all `steps` if it is null. Reuses its memory.
+    /// Lays out a padded Value of `sequences` sequences of `steps` steps. `mask` gives their lengths, and says which
+    /// continue from the previous minibatch. If it is null, every sequence is new and has the full length.
     void Assign(size_t steps, size_t sequences, const CNTK::NDMask* mask);
 
+    /// Lays out new sequences of the given lengths.
     void AssignLengths(std::span<const size_t> lengths);
 
-    /// Repeats each step of `source` as often as its row of `counts` says. Fractions add up along a sequence, with a
-    /// relative `margin` for their rounding.
+    /// Lays out the sequences that result when each step of `source` is repeated as often as its row of `counts` says.
+    /// Fractional counts accumulate along a sequence, and `margin` is the relative tolerance for their rounding errors.
     void AssignRepeats(const SequenceLayout& source, std::span<const double> counts, double margin);
 
-    /// Its sequences also go on from the previous minibatch where those of `other` do.
+    /// Marks each sequence as continuing from the previous minibatch if the same sequence of `other` does.
     void ContinueLike(const SequenceLayout& other);
 
-    /// Throws, naming the first difference.
+    /// Throws, naming the first difference, unless `other` has the same sequence lengths.
     void RequireLengthsOf(const SequenceLayout& other) const;
 
     size_t Rows() const { return m_stepStarts.back(); }
@@ -36,26 +39,27 @@ public:
     size_t StepStart(size_t step) const { return m_stepStarts[step]; }
     size_t RowsAt(size_t step) const { return m_stepStarts[step + 1] - m_stepStarts[step]; }
 
-    /// Less than Steps if a mask pads even the longest sequence.
+    /// Returns the greatest length. That is less than Steps() if the mask pads even the longest sequence.
     size_t Longest() const { return m_lengths.empty() ? 0 : m_lengths[m_byLength.front()]; }
     bool HasSingleSteps() const { return Longest() == 1 && Rows() == Sequences(); }
 
-    /// Whether the sequence began in an earlier minibatch.
+    /// Returns whether the sequence began in an earlier minibatch.
     bool Continues(size_t sequence) const { return m_predecessors[sequence] != Begins; }
 
-    /// If so, its index in the previous one. That is its own, unless SetPredecessors says otherwise.
+    /// Returns the index that a continuing sequence had in the previous minibatch. That is the same as its index now,
+    /// unless SetPredecessors has changed it.
     size_t Predecessor(size_t sequence) const { return m_predecessors[sequence]; }
     void SetPredecessors(std::span<const size_t> predecessors);
 
     bool AnyContinues() const;
 
-    /// After AssignRepeats, the step of the source that a row repeats.
+    /// After AssignRepeats, returns the step of the source sequence that `row` repeats.
     size_t Picked(size_t row) const { return m_picked[row]; }
 
-    /// Whether the rows already are in the order of a padded Value, so that no copy is needed.
+    /// Returns whether the rows are already in the order of a padded Value, so that no copy is needed.
     bool IsSameAsPadded() const { return !IsRagged() && (Steps() <= 1 || Sequences() <= 1); }
 
-    /// The mask of the padded form, or null if it would say nothing.
+    /// Returns the mask for the padded form, or null if there is no padding and no sequence continues.
     CNTK::NDMaskPtr Mask() const;
 
     /// Calls `visit(row, index in the padded form)` for every sample.
@@ -75,9 +79,9 @@ private:
     bool IsRagged() const { return Rows() != Steps() * Sequences(); }
 
     std::vector<size_t> m_lengths;
-    std::vector<size_t> m_byLength; // Sequences by rank.
-    std::vector<size_t> m_ranks;    // Ranks by sequence.
-    std::vector<size_t> m_stepStarts{0};
+    std::vector<size_t> m_byLength;      // The sequences, from the longest to the shortest.
+    std::vector<size_t> m_ranks;         // The index of each sequence in m_byLength.
+    std::vector<size_t> m_stepStarts{0}; // The first row of each step, followed by the row count.
     std::vector<size_t> m_predecessors;
     std::vector<size_t> m_picked;
 };

@@ -1,4 +1,4 @@
-// Views of a part of a view.
+// Slices of an NDArrayView, which share its storage.
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Tensor/Elements.h"

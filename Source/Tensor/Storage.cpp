@@ -15,7 +15,7 @@ namespace
 {
 std::shared_ptr<std::byte> AllocateOnCpu(size_t bytes)
 {
-    // Products stride through large matrices, and miss the TLB far less on huge pages.
+    // Matrix products stride through large buffers, and miss the TLB far less often on huge pages.
     constexpr size_t hugePage = size_t{2} << 20;
     const bool huge = bytes >= hugePage;
     void* memory = nullptr;
@@ -50,8 +50,8 @@ void CopyBytes(const Place& to, const Place& from, size_t bytes)
     }
     else
     {
-        // An upload goes into a new block, so that it need not wait for work that still uses the destination.
-        // Between two GPUs, the way is through the host.
+        // Data from the host goes into a new block first, so the upload need not wait for work that still uses the
+        // destination. Data from another GPU goes through the host.
         const Storage nearer(bytes, IsGpu(from.device) ? DeviceDescriptor::CPUDevice() : to.device, from);
         CopyBytes(to, nearer.Start(), bytes);
     }
@@ -109,7 +109,7 @@ std::byte* Workspace::Reserve(size_t bytes)
 {
     if (!m_storage || m_storage->Bytes() < bytes)
     {
-        m_storage.reset(); // First, so that the two blocks never coexist.
+        m_storage.reset(); // Free the old block first, so that the two never exist at the same time.
         m_storage = std::make_unique<Storage>(bytes, m_device);
     }
     return m_storage->Data();

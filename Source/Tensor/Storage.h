@@ -1,4 +1,4 @@
-// A block of memory on a device, which never moves.
+// Raw memory on the CPU or a GPU, and copies between devices.
 #pragma once
 
 #include "Lockstep/Device.h"
@@ -15,32 +15,34 @@ inline bool IsGpu(const DeviceDescriptor& device)
     return device.Type() == CNTK::DeviceKind::GPU;
 }
 
-/// An address, and whose it is.
+/// A pointer, together with the device whose memory it points into.
 struct Place
 {
     const void* memory;
     DeviceDescriptor device = DeviceDescriptor::CPUDevice();
 };
 
-/// These are ordered with a GPU's computations. Only a copy from a GPU to somewhere else waits for them.
+/// On a GPU, these two run in order with its computations. Only a copy from a GPU to another device blocks the caller.
 void CopyBytes(const Place& to, const Place& from, size_t bytes);
 void ZeroBytes(const Place& place, size_t bytes);
 
+/// A block of memory on one device. Its address and size never change.
 class Storage
 {
 public:
     static constexpr size_t Alignment = 64;
 
-    /// New memory with a copy of `source` or, without one, arbitrary contents.
+    /// Allocates memory and copies `source` into it. Without a source, the memory is uninitialized.
     explicit Storage(size_t bytes, const DeviceDescriptor& device = DeviceDescriptor::CPUDevice(),
                      const Place& source = {nullptr});
 
-    /// The caller's memory.
+    /// Wraps memory that the caller owns and must keep alive.
     Storage(const Place& borrowed, size_t bytes);
 
     static std::shared_ptr<Storage> Zeros(size_t bytes, const DeviceDescriptor& device = DeviceDescriptor::CPUDevice());
 
-    /// A copy that is never written to. On a GPU it keeps another on the host, which can be read without a wait.
+    /// Returns a copy of the host memory `source` on `device`, which must not be written to. On a GPU, it also keeps a
+    /// copy on the host, so that OnHost can return the data without waiting for the GPU.
     static std::shared_ptr<Storage> Mirrored(size_t bytes, const DeviceDescriptor& device, const void* source);
     const std::byte* OnHost() const { return m_mirror ? m_mirror->Data() : Data(); }
 
@@ -57,12 +59,14 @@ private:
     DeviceDescriptor m_device;
 };
 
-/// Memory that is reused, and grows when a use needs more. Growing loses the contents.
+/// Scratch memory that is reused from call to call, and grows on demand.
 class Workspace
 {
 public:
     explicit Workspace(const DeviceDescriptor& device = DeviceDescriptor::CPUDevice()) : m_device(device) {}
 
+    /// Returns at least `bytes` of memory. If the workspace has to grow, its contents are lost and its address may
+    /// change.
     std::byte* Reserve(size_t bytes);
 
     template <typename T>
@@ -71,7 +75,7 @@ public:
         return reinterpret_cast<T*>(Reserve(count * sizeof(T)));
     }
 
-    /// Null before the first Reserve.
+    /// Returns null before the first Reserve.
     std::byte* Data() const { return m_storage ? m_storage->Data() : nullptr; }
     const DeviceDescriptor& Device() const { return m_device; }
 

@@ -34,7 +34,7 @@ Command WorkerCommand(const Words& arguments)
     for (std::string& word : command.words)
         word.erase(0, word.starts_with(Escape) ? 1 : 0);
     if (!CountIn("OMPI_COMM_WORLD_RANK"))
-        return command; // Slurm has chosen the cores.
+        return command; // Under srun, Slurm has already chosen the cores.
     for (const auto& [name, source] :
          {std::pair("RANK", "RANK"), std::pair("WORLD_SIZE", "SIZE"), std::pair("LOCAL_RANK", "LOCAL_RANK"),
           std::pair("LOCAL_WORLD_SIZE", "LOCAL_SIZE")})
@@ -70,7 +70,8 @@ Words AgentCommand(const Words& program)
 {
     Words words{std::filesystem::read_symlink("/proc/self/exe"), AgentSubcommand};
     words.reserve(words.size() + program.size());
-    // mpiexec takes ":" for the start of another program, and finds its own options, such as --mca, anywhere.
+    // Some words must be escaped: mpiexec reads ":" as the start of another program, and recognizes its own options,
+    // such as --mca, anywhere on the command line.
     for (const std::string& word : program)
         words.push_back(word.empty() || word == ":" || word[0] == '-' || word[0] == Escape ? Escape + word : word);
     return words;
@@ -87,7 +88,8 @@ int RunAgent(const Words& arguments)
     bool wasStopped = false;
     bool hasEnded = false;
     bool mayLeave = false;
-    // Once an agent has left in failure, mpiexec kills the others and drops what they write. So it waits to be told.
+    // As soon as one agent exits with a failure, mpiexec kills the others and drops their output. So after a failure
+    // the agent stays until the launcher releases it, or until the grace period is over.
     TimePoint lingerUntil;
     while (children.AreActive() || (!mayLeave && Clock::now() < lingerUntil))
     {

@@ -1,4 +1,4 @@
-# The programs are clients of the public API.
+# The `lockstep` and `cntk` programs. They use the library only through its public API.
 find_package(CLI11 REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
@@ -6,7 +6,7 @@ list(FILTER sources EXCLUDE REGEX "/(Cntk|Loopback).cpp$")
 add_executable(lockstep_tool ${sources})
 target_include_directories(lockstep_tool PRIVATE ..)
 target_link_libraries(lockstep_tool PRIVATE lockstep_brainscript Boost::headers CLI11::CLI11 fmt::fmt ${CMAKE_DL_LIBS})
-target_compile_options(lockstep_tool PRIVATE -O0) # CLI11 takes half a minute to optimize, for nothing.
+target_compile_options(lockstep_tool PRIVATE -O0) # Optimizing CLI11 takes half a minute and gains nothing.
 
 file(RELATIVE_PATH libraryFromProgram ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(lockstep_tool PROPERTIES OUTPUT_NAME lockstep INSTALL_RPATH $ORIGIN/${libraryFromProgram}
@@ -17,7 +17,7 @@ add_executable(lockstep_cntk Cntk.cpp)
 target_link_libraries(lockstep_cntk PRIVATE lockstep_brainscript)
 set_target_properties(lockstep_cntk PROPERTIES OUTPUT_NAME cntk INSTALL_RPATH $ORIGIN/${libraryFromProgram})
 
-# The launcher looks for this module beside the library. It runs inside mpiexec, which has no sanitizers.
+# The launcher expects this module in the library's folder. It is loaded into mpiexec, so it cannot use sanitizers.
 add_library(lockstep_loopback MODULE Loopback.cpp)
 set_target_properties(lockstep_loopback PROPERTIES OUTPUT_NAME lockstep-loopback LIBRARY_OUTPUT_DIRECTORY ..)
 target_compile_options(lockstep_loopback PRIVATE -fno-sanitize=all)

@@ -47,7 +47,9 @@ Outcome Record(Launch launch, size_t workers, const std::filesystem::path& folde
     std::filesystem::create_directory(folder);
     WriteError(fmt::format("lockstep: running with {} worker{}\n", workers, workers == 1 ? "" : "s"));
 
-    // Ranks that have not joined the job all take themselves for rank 0, and one may take fewer steps than the others.
+    // Stop the run once every rank has recorded enough steps, or ten seconds after the first has. The others may never
+    // get there: processes that have not joined the job all record as rank 0, and a rank may take fewer steps than its
+    // peers.
     std::optional<TimePoint> firstFull;
     return RunOnce(launch, [&] {
         size_t full = 0;

@@ -1,4 +1,4 @@
-// `lockstep check`: whether several workers train the model that one trains.
+// `lockstep check`, which tests whether a program trains the same model with several workers as with one.
 #pragma once
 
 #include "Tools/Launch.h"
@@ -13,7 +13,8 @@ struct CheckOptions
     std::optional<double> tolerance;
 };
 
-/// Prints the verdict and returns the exit status. It must be called in a reaper.
+/// Runs the program with one worker and then with several, prints the result of the comparison, and returns the exit
+/// status. It must be called inside RunInReaper.
 int Check(const Launch& launch, const CheckOptions& options);
 
 struct CheckResult
@@ -22,10 +23,11 @@ struct CheckResult
     std::string text;
 };
 
-/// Of what the library has recorded in the two folders. Training/Recorder.h describes the files.
+/// Compares the updates that the library recorded in two folders, one from a single worker and one from `workers`
+/// workers. Gradients/Recorder.h describes the files.
 CheckResult CompareRecords(const std::filesystem::path& ofOne, const std::filesystem::path& ofMany, size_t workers,
                            std::optional<double> tolerance);
 
-/// Whether the rank went on training after the last step that it was to record.
+/// Returns whether the rank went on training after the last step that it was asked to record.
 bool HasMoreSteps(const std::filesystem::path& folder, size_t rank);
 } // namespace lockstep::tools

@@ -20,7 +20,7 @@ namespace
 {
 constexpr size_t PipeCapacity = 65536;
 
-// The reaper has one thread, so its child may allocate.
+// Runs in the forked child. The reaper has only one thread, so it is safe to allocate memory between fork and exec.
 [[noreturn]] void ExecChild(const Command& command, pid_t parent, const std::array<int, 2>& errors)
 {
     setpgid(0, 0);
@@ -84,7 +84,7 @@ void Children::Start(const Command& command)
     const pid_t process = CheckSyscall(fork(), "cannot start a worker: fork");
     if (process == 0)
         ExecChild(command, parent, ends);
-    setpgid(process, process); // Here too, in case that a signal is passed on before the child has run.
+    setpgid(process, process); // The child does this too, but a signal may be forwarded before it has run.
     close(ends[1]);
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     m_children.push_back({process, ends[0]});
@@ -173,7 +173,7 @@ Event Children::Next()
 
 bool Children::AreActive() const
 {
-    // What a child has left behind, such as a filter of its output, gets a moment to finish.
+    // A process that a child left behind, such as a filter of its output, gets a moment to finish writing.
     const bool isRecent = Clock::now() < m_lastEnd + Seconds(0.3);
     return !m_events.empty() || std::ranges::any_of(m_children, [&](const Child& child) {
         return !child.hasEnded || (child.errors >= 0 && isRecent);

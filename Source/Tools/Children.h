@@ -1,4 +1,4 @@
-// The processes that a reaper starts, and what happens to them.
+// Starting child processes, and an event loop over their error output, their exits and the signals that arrive.
 #pragma once
 
 #include "Tools/Keys.h"
@@ -13,16 +13,17 @@ using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 using TimePoint = std::chrono::time_point<Clock, Seconds>;
 
-/// Changes to our own. A variable without a value is removed.
+/// Changes to this process's environment, for a child. A variable without a value is removed.
 using Environment = std::map<std::string, std::optional<std::string>>;
 
+/// How to start one child process.
 struct Command
 {
     Words words;
     Environment environment{};
-    std::vector<size_t> cores{}; // Empty for all of ours.
-    bool readsInput = true;
-    int signalIfOrphaned = SIGKILL;
+    std::vector<size_t> cores{};    ///< The child's CPU affinity. If it is empty, the child inherits ours.
+    bool readsInput = true;         ///< If false, standard input is /dev/null.
+    int signalIfOrphaned = SIGKILL; ///< The signal that the child gets if this process dies.
 };
 
 struct Event
@@ -30,18 +31,18 @@ struct Event
     enum class Kind : uint8_t
     {
         Nothing,
-        Line,   ///< Of a child's standard error, with the \n or \r that ends it.
-        Ended,  ///< `number` is the status of waitpid.
-        Signal, ///< `number` was sent to us.
+        Line,   ///< A line of a child's standard error, including the \n or \r that ends it.
+        Ended,  ///< A child has ended. `number` is the status from waitpid.
+        Signal, ///< This process has received the signal `number`.
     };
 
     Kind kind = Kind::Nothing;
-    size_t child = 0;
+    size_t child = 0; ///< The child's index, in the order of the calls to Start.
     int number = 0;
     std::string line{};
 };
 
-/// Its destructor kills every descendant of this process.
+/// Use this class only inside RunInReaper. Its destructor kills every descendant of this process.
 class Children
 {
 public:
@@ -50,19 +51,21 @@ public:
     Children& operator=(const Children&) = delete;
     ~Children();
 
-    /// In a process group of its own. One that cannot be run says why, and ends with 126 or 127.
+    /// Starts a child in a new process group. If the program cannot be run, the child prints the reason and exits with
+    /// status 126 or 127, as a shell would.
     void Start(const Command& command);
 
-    /// Waits for a moment at most. It deals with Ctrl-Z itself.
+    /// Returns the next event, or one of kind Nothing after 100 ms. Ctrl-Z and SIGCONT are not returned: they suspend
+    /// and resume all descendants.
     Event Next();
 
-    /// False once all have ended and their last words have been handed out.
+    /// Returns false once all children have ended and Next has returned all of their output.
     bool AreActive() const;
 
-    /// To the groups of those that have not ended.
+    /// Sends `signal` to the process group of each child that has not ended.
     void Signal(int signal) const;
 
-    /// The same, and wakes any that are stopped, so that they can take it.
+    /// Like Signal, but also resumes suspended children, so that they can handle the signal.
     void SignalAndWake(int signal) const
     {
         Signal(signal);

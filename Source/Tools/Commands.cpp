@@ -1,4 +1,4 @@
-// The command lines and environments of a launch. No shell ever sees them.
+// Building the command lines and environments for a launch. They are passed to exec directly, never to a shell.
 #include "Lockstep/Workers.h"
 #include "Tools/Agent.h"
 #include "Tools/Host.h"
@@ -17,7 +17,7 @@ namespace lockstep::tools
 {
 namespace
 {
-// Nothing if the workers are to take it from Slurm.
+// Returns the value for MASTER_ADDR, or nullopt if the workers should take it from Slurm's node list.
 std::optional<std::string> AddressOfRankZero(const Launch& launch)
 {
     if (launch.hosts.empty())
@@ -31,7 +31,7 @@ std::optional<std::string> AddressOfRankZero(const Launch& launch)
 Environment JobEnvironment(const Launch& launch)
 {
     Environment environment = launch.environment;
-    // Those of an outer launcher would win over ours.
+    // Remove the variables of any outer launcher, because the workers would use them instead of ours.
     for (const char* name :
          {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_USE_AGENT_STORE",
           "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE",
@@ -44,7 +44,7 @@ Environment JobEnvironment(const Launch& launch)
     environment["MASTER_ADDR"] = AddressOfRankZero(launch);
     environment["MASTER_PORT"] = std::to_string(launch.port ? *launch.port : FreePort());
     if (environment["MASTER_ADDR"] == "127.0.0.1")
-        environment["NCCL_SOCKET_IFNAME"] = "=lo"; // To NCCL, = means the whole name and not a prefix.
+        environment["NCCL_SOCKET_IFNAME"] = "=lo"; // For NCCL, "=" asks for an exact name rather than a prefix.
     return environment;
 }
 
@@ -66,7 +66,8 @@ std::vector<Command> WorkerCommands(const Launch& launch)
     return commands;
 }
 
-// The name goes through /proc, because LD_PRELOAD cannot hold a path with a space or a colon.
+// Returns a path to the loopback module. The path goes through /proc, because LD_PRELOAD cannot hold a path with a
+// space or a colon.
 std::string LoopbackModule()
 {
     static const int file = [] {
@@ -78,6 +79,7 @@ std::string LoopbackModule()
     return fmt::format("/proc/{}/fd/{}", getpid(), file);
 }
 
+// Keeps a job on one host from listening on any network interface other than loopback.
 void KeepOnLoopback(Command& mpiexec, const Launch& launch)
 {
     const std::string preloaded = FromEnvironment("LD_PRELOAD").value_or("");

@@ -55,13 +55,15 @@ std::vector<double> ElementsOf(const CNTK::DictionaryValue& value)
     return {view.DataBuffer<float>(), view.DataBuffer<float>() + size};
 }
 
-// The gradients or the weights, over all steps.
+// Compares one kind of tensor, either the gradients or the weights, over all steps.
 struct TensorComparison
 {
     const wchar_t* key;
     const char* name;
     double tolerance;
-    bool addsUp; // The workers start each step from one worker's weights, so a slow drift shows only in the sum.
+    // Whether differences accumulate over the steps. The workers start each step from the single worker's weights, so a
+    // slow drift shows only in the sum.
+    bool addsUp;
     std::map<std::wstring, std::vector<double>> sums{};
     double largestElement = 0;
     double largestDifference = 0;
@@ -91,7 +93,8 @@ struct TensorComparison
         }
         for (size_t i = 0; i < sizesAndDifferences.size(); ++i)
         {
-            // The floor is for what is zero but for rounding, such as the gradient of a bias before a normalization.
+            // The scale has a floor for tensors that are zero except for rounding errors, such as the gradient of a
+            // bias before a normalization.
             const auto [size, difference] = sizesAndDifferences[i];
             const double relative = difference == 0 ? 0 : difference / std::max(size, largestElement / 100);
             if (relative > tolerance)
@@ -145,7 +148,8 @@ Mismatch CompareReplicas(const std::vector<Dictionary>& ranks)
 class Comparison
 {
 public:
-    // Adam and its like divide by small gradients, which magnifies their rounding errors in the weights.
+    // The weights get a looser tolerance, because learners such as Adam divide by small gradients, which magnifies
+    // rounding errors.
     explicit Comparison(std::optional<double> tolerance)
         : m_gradients{L"gradients", "gradients", tolerance.value_or(1e-4), false},
           m_weights{L"weights", "weights", tolerance.value_or(1e-3), true}

@@ -9,8 +9,10 @@ constexpr const char* StreamSyntax = "NAME:dense|sparse:DIMENSION[:ALIAS]";
 
 bool IsDataFile(const std::string& file);
 
-/// Prints the summary, and then throws the file's first fault, if it has one.
+/// Prints a summary of the file, and then throws its first fault, if it has one. Each of `streams` has the form
+/// StreamSyntax; without any, the streams are inferred.
 void InspectData(const std::string& file, const Words& streams);
 
+/// Converts a CTF file to a CBF file with chunks of about `chunkBytes`, and prints a summary.
 void ConvertData(const std::string& input, const std::string& output, const Words& streams, size_t chunkBytes);
 } // namespace lockstep::tools

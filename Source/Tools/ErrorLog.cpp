@@ -28,7 +28,7 @@ std::optional<size_t> RankOfLine(const std::string& line)
     return std::nullopt;
 }
 
-// Whether the library wrote the line, and began its message so.
+// Returns whether the library logged this line, with a message that begins with `start`.
 bool IsLogged(std::string_view line, std::string_view start)
 {
     if (line.starts_with(OwnTag))
@@ -85,7 +85,8 @@ void ErrorLog::Release(const std::function<bool(const HeldLine&)>& isDue)
     std::erase_if(m_held, isDue);
 }
 
-// The lines of one message are written together, and only the first has the library's tag.
+// If `line` continues an error message of several lines, this appends it to that message and returns true. The lines of
+// one message arrive together, and only the first has the library's prefix.
 bool ErrorLog::ContinuesError(const std::string& line, std::optional<size_t> rank)
 {
     const auto held = std::ranges::find_if(m_held, [&](const HeldLine& error) {
@@ -111,7 +112,7 @@ void ErrorLog::AddLine(std::string line)
     }
     const std::optional<size_t> rank = RankOfLine(line);
     if (!rank && m_isClosed && m_hasWorkerFailed)
-        return; // It is mpiexec's or srun's account of how the launcher ends the job.
+        return; // mpiexec or srun is only reporting that the launcher stopped the job.
     if (ContinuesError(line, rank))
         return;
     Release([&](const HeldLine& held) { return held.rank == rank; });
@@ -140,7 +141,7 @@ void ErrorLog::AddEnd(std::optional<size_t> rank, int waitStatus)
     m_hasWorkerFailed = true;
     Failure& failure = FailureOf(rank);
     failure.waitStatus = waitStatus;
-    // What a worker wrote before it was killed from outside has nothing to do with it.
+    // A worker's last line explains an exit or an abort, but not a kill from outside.
     if (failure.message.empty() && (WIFEXITED(waitStatus) || WTERMSIG(waitStatus) == SIGABRT))
         failure.message = m_lastLines[rank];
 }
@@ -151,7 +152,8 @@ std::optional<Failure> ErrorLog::FirstFailure() const
         return std::nullopt;
     if (m_failures.empty())
         return Failure{std::nullopt, m_jobStatus, ""};
-    // A peer may notice a worker's end, and fail, before we do. It then names that worker.
+    // A peer may notice that a worker has died, and fail, before the launcher notices. The peer's error then names that
+    // worker, so the cause is the first failure that names no other failed rank.
     const auto cause = std::ranges::find_if(m_failures, [&](const Failure& failure) {
         return std::ranges::none_of(OthersNamedBy(failure), [&](size_t rank) {
             return std::ranges::count(m_failures, std::optional(rank), &Failure::rank) != 0;

@@ -1,20 +1,21 @@
-// Passes a job's standard error on, and works out from it and from how the workers end which failure came first.
+// Forwards a job's standard error, and works out from that output and the workers' exit statuses which failure came
+// first.
 #pragma once
 
 #include "Tools/Children.h"
 
 namespace lockstep::tools
 {
-/// In one piece, so that the lines of several processes do not mix.
+/// Writes `text` to standard error in one call, so that the lines of several processes do not mix.
 void WriteError(std::string_view text);
 
-/// With the rank in front, unless the library has put it there.
+/// Returns `line` with "[rank N]" in front, unless the library has already put the rank there.
 std::string Tagged(const std::string& line, size_t rank);
 
 struct Failure
 {
     std::optional<size_t> rank;
-    std::optional<int> waitStatus; // Nothing for a worker that logged an error and was then ended by mpiexec.
+    std::optional<int> waitStatus; // Missing if the worker logged an error and mpiexec then ended it.
     std::string message;
 
     int ExitStatus() const { return waitStatus ? ExitStatusOf(*waitStatus) : EXIT_FAILURE; }
@@ -23,26 +24,32 @@ struct Failure
 class ErrorLog
 {
 public:
-    /// In a job of one process, a line without a tag is a worker's, and not from mpiexec or srun.
+    /// `isOneProcess` is true for the serial back end. A line without a rank then comes from a worker, rather than from
+    /// mpiexec or srun.
     explicit ErrorLog(bool isOneProcess) : m_isOneProcess(isOneProcess) {}
 
+    /// Takes a line of the job's standard error. Most lines are printed at once, but the library's errors are held
+    /// back.
     void AddLine(std::string line);
 
-    /// Of a worker that ended by itself, or without a rank of a process that stands for all of them.
+    /// Records that a worker ended by itself. Without a rank, it records the end of the process that stands for the
+    /// whole job.
     void AddEnd(std::optional<size_t> rank, int waitStatus);
 
-    /// From now on, workers fail because they have been told to end.
+    /// Call this when the workers are told to stop. Failures after that are consequences, and are not recorded.
     void Close() { m_isClosed = true; }
 
     bool HasJoined() const { return m_hasJoined; }
 
-    /// Whether every failure so far names a worker that is not known to have failed, but may be about to.
+    /// Returns whether the cause of the failure may still be unknown: the first failure names another rank, which may
+    /// be about to fail, or its own process has not ended yet.
     bool AwaitsCause() const;
 
-    /// Prints the errors that have been held back for a while.
+    /// Prints the errors that have been held back for more than five seconds. Call it regularly.
     void Tick();
 
-    /// Prints what is held back, and then the first failure if `reportsFailure` and there is one.
+    /// Prints the errors that are still held back. With `reportsFailure`, it prints the first failure last, and returns
+    /// it.
     std::optional<Failure> Finish(bool reportsFailure);
 
 private:
@@ -59,9 +66,10 @@ private:
     void Release(const std::function<bool(const HeldLine&)>& isDue);
 
     bool m_isOneProcess;
-    std::vector<Failure> m_failures; // In the order in which they showed.
+    std::vector<Failure> m_failures; // In the order in which they were noticed.
     std::map<std::optional<size_t>, std::string> m_lastLines;
-    std::vector<HeldLine> m_held; // The library's errors, so that the first failure's can stand once, and last.
+    // The library's errors are held back, so that the first failure's message can be printed once, at the end.
+    std::vector<HeldLine> m_held;
     std::optional<int> m_jobStatus;
     bool m_hasWorkerFailed = false;
     bool m_hasJoined = false;

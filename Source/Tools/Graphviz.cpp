@@ -1,3 +1,4 @@
+// Drawing a model in Graphviz's DOT language.
 #include "Tools/Inspect.h"
 
 #include <fmt/format.h>
@@ -8,7 +9,8 @@ namespace lockstep::tools
 {
 namespace
 {
-// Inside a label, Graphviz gives a meaning to quotes, backslashes and HTML's entities, and limits the length.
+// Escapes quotes, backslashes and ampersands, which are special in a label. Long text is cut, because Graphviz limits
+// the length.
 std::string Escaped(std::string_view text)
 {
     constexpr size_t longest = 200;
@@ -30,7 +32,7 @@ std::string ShapeOf(const Variable& variable)
     return Printable(variable.Shape().AsString());
 }
 
-// Nodes are numbered, so that nothing from the file is ever outside a label.
+// Nodes are identified by numbers, so text from the model file appears only inside escaped labels.
 class GraphvizWriter
 {
 public:

@@ -62,7 +62,7 @@ bool IsThisHost(const std::string& name)
 std::vector<size_t> UsableCores()
 {
     cpu_set_t mask{};
-    sched_getaffinity(0, sizeof mask, &mask); // It stays empty on a host with more cores than it has bits.
+    sched_getaffinity(0, sizeof mask, &mask); // The mask stays empty on a host with more cores than it has bits.
     std::vector<std::tuple<int, int, size_t>> places;
     for (size_t core = 0; core < CPU_SETSIZE; ++core)
         if (CPU_ISSET(core, &mask))

@@ -1,4 +1,4 @@
-// What the launcher needs to know of the host that it runs on.
+// What the launcher needs to know about the host that it runs on.
 #pragma once
 
 #include <optional>
@@ -7,17 +7,22 @@
 
 namespace lockstep::tools
 {
-/// Nothing if it is unset or empty.
+/// Returns the variable's value, or nullopt if it is unset or empty.
 std::optional<std::string> FromEnvironment(const std::string& variable);
 
 std::string OwnHostName();
+
+/// Returns whether `name` is localhost, this host's name, or one of its IPv4 addresses.
 bool IsThisHost(const std::string& name);
 
-/// Those that this process may use. The threads of a core, and the cores of a socket, are next to each other.
+/// Returns the logical CPUs that this process may use. They are sorted by socket and physical core, so neighbours in
+/// the list are close in hardware.
 std::vector<size_t> UsableCores();
 
-/// An equal share for each worker of this host. Empty if they outnumber the cores, and so share them all.
+/// Returns one worker's equal share of `cores`. If there are more workers than cores, the result is empty, and the
+/// workers are not pinned.
 std::vector<size_t> ShareOfCores(const std::vector<size_t>& cores, size_t localRank, size_t localWorkers);
 
+/// Returns a TCP port that is free on loopback at the moment.
 size_t FreePort();
 } // namespace lockstep::tools

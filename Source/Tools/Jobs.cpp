@@ -48,7 +48,8 @@ int PrintHelp(const char* text)
     return 0;
 }
 
-// Turns `config=FILE name=value` into a program with its arguments, and leaves the keys that are the launcher's.
+// Rewrites a command line with `config=FILE` into one that runs `lockstep cntk` as the program. The keys in `known`
+// stay with the launcher, and all other settings become arguments for the config.
 Words WithConfigAsProgram(const Words& arguments, const Words& known)
 {
     Words keys;

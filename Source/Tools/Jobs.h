@@ -1,11 +1,12 @@
-// The subcommands that start programs. Each takes the words after its name, and returns the exit status.
+// The subcommands `lockstep run` and `lockstep check`. Each takes the words after its name, and returns the exit
+// status.
 #pragma once
 
 #include "Tools/Keys.h"
 
 namespace lockstep::tools
 {
-/// The `cntk` program, which the workers of a config run.
+/// The hidden subcommand that acts as the `cntk` program. With `config=FILE`, each worker runs it.
 constexpr const char* ConfigSubcommand = "cntk";
 
 int RunCommand(const Words& arguments);

@@ -14,7 +14,7 @@ namespace
 {
 constexpr size_t MostWorkers = 65536;
 
-// A name ends up on the command line of ssh, so it may be nothing but a name.
+// Host names end up on the command line of ssh, so they must not look like options or contain shell syntax.
 bool IsHostName(const std::string& name)
 {
     const auto isAllowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_'; };
@@ -64,7 +64,8 @@ void PlaceOnHosts(Launch& launch, const Keys& keys)
     if (const std::optional<std::string> list = keys.Text("hosts"))
     {
         launch.hosts = ParseHosts(*list);
-        if (launch.starter == Launch::Starter::Mpiexec) // It puts rank 0 on its own host, wherever that is listed.
+        // mpiexec puts rank 0 on the host where it runs, wherever that host is in the list.
+        if (launch.starter == Launch::Starter::Mpiexec)
             std::ranges::stable_partition(launch.hosts, IsThisHost, &Launch::Host::name);
         size_t total = 0;
         for (const Launch::Host& host : launch.hosts)

@@ -1,4 +1,4 @@
-// What the user asks to be started.
+// The description of a job to start, as the user gave it on the command line.
 #pragma once
 
 #include "Tools/Children.h"
@@ -7,6 +7,7 @@ namespace lockstep::tools
 {
 struct Launch
 {
+    /// The program that starts the workers. With None, the launcher starts them itself.
     enum class Starter : uint8_t
     {
         None,
@@ -27,18 +28,20 @@ struct Launch
     std::vector<Host> hosts; // Empty if Slurm places the workers.
     std::optional<size_t> port;
     size_t restarts = 0;
-    Seconds grace{5};
+    Seconds grace{5}; ///< How long workers get to exit before they are killed.
     Environment environment;
 
     bool IsOnThisHost() const;
 
-    /// Whether each worker is a child of the launcher's.
+    /// Returns whether each worker is a direct child process of the launcher.
     bool HasChildPerWorker() const { return starter == Starter::None && backend != "serial"; }
 };
 
-/// `workers` is the count if no key gives one. The caller has refused the keys that it does not want.
+/// Builds a launch from the command line. `workers` is the default number of workers. Unknown keys are ignored, so call
+/// Keys::AllowOnly first.
 Launch LaunchFrom(const Keys& keys, size_t workers);
 
-/// The children that make up one attempt: a worker each, one process for all, or mpiexec or srun.
+/// Returns the child processes to start for one attempt: one for each worker, a single one for all serial workers, or
+/// mpiexec or srun.
 std::vector<Command> CommandsOf(const Launch& launch);
 } // namespace lockstep::tools

@@ -15,7 +15,7 @@ namespace
 {
 int Run(int argc, char** argv)
 {
-    // These take key=value, and words that belong to another program.
+    // These subcommands bypass CLI11, because they take key=value settings and the arguments of another program.
     const std::string command = argc > 1 ? argv[1] : "";
     const lockstep::tools::Words arguments(argv + std::min(argc, 2), argv + argc);
     if (command == "run")

@@ -43,7 +43,8 @@ int ForwardSignals(pid_t reaper, const sigset_t& signals)
         if (signal == SIGTSTP)
             kill(getpid(), SIGSTOP);
     }
-    // Otherwise it has cleaned up, and any other children are those of a shell that this process once was.
+    // A reaper that exited normally has already cleaned up. Any children that are left then belong to a shell that
+    // replaced itself with this program, and must not be killed.
     if (WIFSIGNALED(status))
         KillDescendants();
     return ExitStatusOf(status);
@@ -70,7 +71,7 @@ sigset_t WatchedSignals()
         sigaddset(&signals, signal);
     struct sigaction hangUp = {};
     sigaction(SIGHUP, nullptr, &hangUp);
-    if (hangUp.sa_handler != SIG_IGN) // As it is under nohup.
+    if (hangUp.sa_handler != SIG_IGN) // nohup ignores SIGHUP, and then so do we.
         sigaddset(&signals, SIGHUP);
     return signals;
 }
@@ -87,7 +88,7 @@ std::vector<pid_t> Descendants()
 
 void KillDescendants()
 {
-    // One that belongs to another user, or hangs in a driver, must not hold us for ever.
+    // A process that belongs to another user, or that hangs in a driver, cannot be killed, so the wait has a limit.
     const auto limit = std::chrono::steady_clock::now() + std::chrono::seconds(30);
     for (pid_t ended = 0; ended >= 0 && std::chrono::steady_clock::now() < limit; ended = waitpid(-1, nullptr, WNOHANG))
     {
@@ -105,7 +106,7 @@ int RunInReaper(const std::function<int()>& work)
     sigset_t blocked = signals;
     sigaddset(&blocked, SIGPIPE);
     sigprocmask(SIG_BLOCK, &blocked, nullptr);
-    // A shell ignores the last two in what it starts with &, and the workers would inherit that.
+    // A shell ignores SIGINT and SIGQUIT in a program that it starts with &, and the workers would inherit that.
     for (const int signal : {SIGCHLD, SIGINT, SIGQUIT})
         (void)std::signal(signal, SIG_DFL);
     CheckSyscall(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");

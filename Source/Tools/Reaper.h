@@ -1,4 +1,4 @@
-// Makes sure that no process outlives the launcher, however that ends.
+// Making sure that no worker outlives the launcher, even if the launcher is killed with SIGKILL.
 #pragma once
 
 #include <sys/types.h>
@@ -9,29 +9,31 @@
 
 namespace lockstep::tools
 {
-/// Does the work in a child, the reaper, and passes signals on to it. The reaper has a session of its own, so that
-/// a signal to our process group reaches the workers only once. Whichever of the two survives the other kills all
-/// that is left. The result is the work's, in both processes.
+/// Forks a child process, the reaper, which runs `work`, while this process forwards signals to it. Both are Linux
+/// child subreapers, so if one of them dies, the other kills all remaining descendants. The reaper starts a new
+/// session, so that a signal to our process group reaches the workers only once. The function returns in both
+/// processes, with the result of `work`.
 int RunInReaper(const std::function<int()>& work);
 
-/// What a reaper gets when its parent has died. It then allows no time to clean up.
+/// Returns the signal that a reaper gets when its parent dies. On this signal the workers are killed without a grace
+/// period.
 inline int EndNowSignal()
 {
     return SIGRTMIN;
 }
 
-/// The signals that are blocked in a reaper, for it to read.
+/// Returns the signals that a reaper blocks, so that it can read them from a signalfd.
 sigset_t WatchedSignals();
 
-/// They include those that have lost their parent or left their session.
+/// Returns all descendants of this process, including those that have lost their parent or left their session.
 std::vector<pid_t> Descendants();
 
-/// Returns when they are gone.
+/// Kills all descendants, and waits until they are gone, but for no more than 30 seconds.
 void KillDescendants();
 
-/// As a shell reports it.
+/// Converts a status from waitpid to the exit status that a shell would report: 128 + N for signal N.
 int ExitStatusOf(int waitStatus);
 
-/// Throws, with errno, if the result of a system call is negative.
+/// Returns the result of a system call, or throws a std::system_error for errno if the result is negative.
 int CheckSyscall(int result, const char* call);
 } // namespace lockstep::tools

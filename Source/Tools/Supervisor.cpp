@@ -12,9 +12,13 @@ namespace lockstep::tools
 {
 namespace
 {
+// How long to wait for the exit of a worker that another worker's error blames, before stopping the job.
 constexpr Seconds TimeForCauseToEnd{2};
+// How long mpiexec or srun gets to exit after the workers have been killed.
 constexpr Seconds TimeForStarterToEnd{4};
 
+// One run of a job. After a failure or a signal, the workers are first asked to stop, and are killed when the grace
+// period is over.
 class Attempt
 {
 public:
@@ -87,14 +91,16 @@ private:
         if (signal == SIGUSR1 || signal == SIGUSR2)
             return SignalWorkers(signal);
         m_interruption = m_interruption == 0 ? signal : m_interruption;
-        // A second Ctrl-C insists. One that follows at once is an echo: `timeout` signals a child and also its group.
+        // A second Ctrl-C kills the workers. A signal within half a second of the first is taken for a duplicate,
+        // because `timeout` signals both its child and the child's process group.
         const bool mustKill = signal == EndNowSignal() || (m_stoppedAt && Clock::now() > *m_stoppedAt + Seconds(0.5));
         Stop(signal == EndNowSignal() ? SIGTERM : signal);
         if (mustKill)
             Kill();
     }
 
-    // mpiexec would turn any signal into SIGTERM, and allow a second for it.
+    // Signals go directly to the agents when that is possible, because mpiexec would turn any signal into SIGTERM and
+    // allow only a second for it.
     bool CanReachAgents() const { return m_launch.IsOnThisHost() && m_agents.size() == m_launch.workers; }
 
     void SignalWorkers(int signal) const
@@ -122,7 +128,8 @@ private:
         if (m_killedAt)
             return;
         m_killedAt = Clock::now();
-        // mpiexec and srun must live to end the workers of other hosts, and to remove their files.
+        // mpiexec and srun are not killed, because they must end the workers on other hosts and remove their temporary
+        // files.
         if (m_launch.starter == Launch::Starter::None)
             m_children.Signal(SIGKILL);
         else if (CanReachAgents())

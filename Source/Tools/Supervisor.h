@@ -1,4 +1,4 @@
-// Runs a job to its end. It must be called in a reaper.
+// Running a job until it ends, stopping all workers when one fails, and restarting it. Call these inside RunInReaper.
 #pragma once
 
 #include "Tools/Launch.h"
@@ -8,13 +8,13 @@ namespace lockstep::tools
 struct Outcome
 {
     int status = 0;
-    bool wasInterrupted = false;
-    bool hasJoined = false; ///< Whether the program has joined the job.
+    bool wasInterrupted = false; ///< Whether a signal, such as Ctrl-C, ended the job.
+    bool hasJoined = false;      ///< Whether the program's workers connected to each other.
 };
 
-/// Once `shouldStop` is true, the job is ended, and counts as a success.
+/// Runs the job once. `shouldStop` is polled, and if it returns true, the job is ended and counts as a success.
 Outcome RunOnce(const Launch& launch, const std::function<bool()>& shouldStop = {});
 
-/// Returns the exit status of the last attempt.
+/// Runs the job, and restarts it after a failure up to `launch.restarts` times. Returns the last exit status.
 int RunWithRestarts(Launch launch);
 } // namespace lockstep::tools

@@ -19,7 +19,7 @@ int64_t SumOf(const NamedTimes& times)
     return sum;
 }
 
-// A name must not move the terminal's cursor.
+// Replaces control characters, so that a name from a model cannot disturb the terminal.
 std::string Printable(std::string text)
 {
     std::ranges::replace_if(text, [](char c) { return static_cast<unsigned char>(c) < ' '; }, '?');

@@ -12,7 +12,7 @@ namespace lockstep
 {
 namespace
 {
-// Threads are numbered through the process. Those of a rank are shown under it.
+// Returns a number for the calling thread, from 1, that is unique within the process.
 size_t ThreadNumber()
 {
     static std::atomic<size_t> threads = 0;
@@ -20,10 +20,11 @@ size_t ThreadNumber()
     return number;
 }
 
-// Steps have a track of their own, because one may end in the middle of a span.
+// Steps are shown on a separate track, because a step may end in the middle of a span.
 constexpr size_t StepTrack = 0;
 
-// Trace viewers take a thread to be in one process, and process 0 to be the kernel.
+// Formats an event's process and thread ids. Trace viewers expect thread ids to be unique across processes, and treat
+// process 0 as the kernel.
 std::string PlaceOf(size_t rank, size_t thread)
 {
     constexpr size_t threadsPerRank = 1000;
@@ -36,7 +37,7 @@ std::string Microseconds(int64_t nanoseconds)
     return fmt::format("{:.3f}", static_cast<double>(nanoseconds) / 1000);
 }
 
-// Counted from a little before rank 0 began, so that ranks which began sooner have no negative times.
+// The timeline starts an hour before rank 0 began, so that ranks which began earlier do not get negative times.
 int64_t OnTimeline(int64_t time, const ProfileTimeBase& base)
 {
     constexpr int64_t hour = 3'600'000'000'000;
@@ -107,7 +108,7 @@ void Profile::EndStep()
     const int64_t now = ProfileClock();
     m_breakdown.EndStep(now - m_stepStart);
     Record({nullptr, StepTrack, m_stepStart, now - m_stepStart});
-    if (now - m_lastWrite >= second) // So a rank that is killed loses no more than that.
+    if (now - m_lastWrite >= second) // A rank that is killed then loses only about a second of events.
         Write(false);
     m_stepStart = ProfileClock();
 }
@@ -155,7 +156,7 @@ void Profile::Write(bool waitsForLock)
         return;
     try
     {
-        // Copies of a program that have not joined a job would each take the file for their own.
+        // Processes that have not joined a job would overwrite each other's events, so each gets a separate file.
         const ProfileTimeBase base = CurrentTimeBase();
         const size_t launchedRank = base.isShared ? 0 : CurrentLaunch().rank.value_or(0);
         const std::string path = m_path.string() + (launchedRank == 0 ? "" : fmt::format(".{}", launchedRank));

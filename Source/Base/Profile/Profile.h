@@ -1,4 +1,4 @@
-// One worker's profile: its spans on their way to the timeline, and their totals.
+// The profile of one worker. It buffers the worker's spans, appends them to the trace file, and keeps their totals.
 #pragma once
 
 #include "Base/Profile/Breakdown.h"
@@ -11,49 +11,51 @@
 
 namespace lockstep
 {
-/// Nanoseconds since 1970 by the clock at the start of the process, so that it never jumps.
+/// Returns nanoseconds since 1970. The wall clock is read only once, so the result never jumps when that is adjusted.
 int64_t ProfileClock();
 
-/// What the workers of a job have in common.
+/// How this process's clock relates to the job's common timeline.
 struct ProfileTimeBase
 {
-    int64_t run = 0;   ///< When rank 0 began. It tells this job's file from an earlier one.
-    int64_t ahead = 0; ///< How far this process's clock is ahead of rank 0's.
-    bool isShared = false;
+    int64_t run = 0;       ///< When rank 0 began. This also tells this job's trace file from an earlier job's.
+    int64_t ahead = 0;     ///< How far this process's clock is ahead of rank 0's.
+    bool isShared = false; ///< Whether the process has joined a job, so that `run` is rank 0's.
 };
 
-/// This process's, until it joins a job.
+/// Returns the job's time base. Before the process has joined a job, the time base is that of the process alone.
 ProfileTimeBase CurrentTimeBase();
 void SetTimeBase(const ProfileTimeBase& base);
 
 class Profile
 {
 public:
-    /// Throws if the file cannot be written. The worker adds about `limit` bytes to it at most.
+    /// Throws if the file cannot be written. This worker stops adding events to the file after about `limit` bytes.
     Profile(const std::filesystem::path& path, size_t limit, bool isEnabled);
     ~Profile() { Finish(); }
 
     Profile(const Profile&) = delete;
     Profile& operator=(const Profile&) = delete;
 
-    /// One with the same settings, for a serial worker.
+    /// Returns a new, empty profile with the same file and settings, for a serial worker.
     std::shared_ptr<Profile> CloneSettings() const;
 
     bool IsEnabled() const { return m_isEnabled; }
     void Enable(bool isEnabled);
 
-    /// From now on each span begins and ends with `wait`, so that it holds the device's time for its work.
+    /// Makes every later span call `wait` at its start and its end, so that the span includes the time that the GPU
+    /// takes for its work.
     void WaitForDevice(std::function<void()> wait);
 
-    // For Span. Close returns the duration.
+    // Span calls these three. `inner` is the time spent in nested spans, and Close returns the span's whole duration.
     SpanTimer& Open(Activity activity, std::string_view name);
     int64_t Close(SpanTimer& timer, int64_t start, int64_t inner);
     void EndStep();
 
-    /// Writes what is pending. Null if the file has failed, which is only a warning.
+    /// Writes the buffered events and returns the file. If writing has failed, it returns null; the failure only causes
+    /// a warning.
     TraceFile* Flush();
 
-    /// Writes the rest, and prints the breakdown on rank 0. Only the first call counts.
+    /// Writes the remaining events and, on rank 0, prints the summary table. Later calls do nothing.
     void Finish() noexcept;
 
 private:
@@ -74,7 +76,7 @@ private:
     size_t m_limit;
     std::atomic<bool> m_isEnabled;
 
-    std::mutex m_mutex; // Guards the rest.
+    std::mutex m_mutex; // Guards the members below.
     std::optional<TraceFile> m_file;
     std::function<void()> m_waitForDevice;
     Breakdown m_breakdown;
@@ -87,12 +89,12 @@ private:
     bool m_isFinished = false;
 };
 
-/// The calling worker's, or null. The first call makes the one that LOCKSTEP_PROFILE asks for.
+/// Returns the calling worker's profile, or null if it has none. The first call creates one if LOCKSTEP_PROFILE is set.
 std::shared_ptr<Profile> CurrentProfile();
 
-/// Null also while it is paused.
+/// Like CurrentProfile, but also returns null while the profile is disabled.
 std::shared_ptr<Profile> EnabledProfile();
 
-/// For the end of the worker.
+/// Finishes the calling worker's profile, if it has one, and stops profiling.
 void FinishProfile() noexcept;
 } // namespace lockstep

@@ -31,7 +31,7 @@ struct ProfiledProcess
 
 ProfiledProcess& ThisProcess()
 {
-    static auto* const process = new ProfiledProcess; // Never destroyed: exit handlers use it.
+    static auto* const process = new ProfiledProcess; // Never destroyed, because exit handlers use it.
     return *process;
 }
 
@@ -40,7 +40,8 @@ ProfiledProcess& ThisProcess()
     MayBeProfiling = IsSet(ProfileVariable);
 }
 
-// A serial worker's profile ends with the worker, and the process's own here. A fork's copy is not the parent's to end.
+// Arranges for the process's profile to be finished at exit. (A serial worker's profile ends with that worker.) A
+// forked child must not finish the profile that it inherited.
 void FinishAtExit()
 {
     ThisProcess();

@@ -1,4 +1,4 @@
-// Marking a stretch of work for the profile.
+// Marking a piece of work, so that it appears in the profile.
 #pragma once
 
 #include <atomic>
@@ -11,24 +11,26 @@ namespace lockstep
 class Profile;
 struct SpanTimer;
 
+/// The kind of work in a span, which decides where the summary table counts its time.
 enum class Activity : uint8_t
 {
-    Compute,       ///< The first word of its name is the operator.
-    Communication, ///< The worker exchanges, or waits for the other ranks.
-    Background,    ///< Another thread exchanges for it. That is hidden while the worker does something else.
-    Update,        ///< The first to end after some computing ends a step.
+    Compute,       ///< Running the graph. The first word of the span's name is the operator.
+    Communication, ///< The worker is exchanging data or waiting for other ranks.
+    Background,    ///< Another thread is exchanging data, which overlaps with the worker's own work.
+    Update,        ///< Updating parameters. The first such span to end after any computing ends the step.
     Reading,
     Other,
 };
 
-/// Set for good once any worker of the process is profiled.
+/// Becomes true, and stays true, once any worker of the process is profiled. Until then a Span costs only one branch.
 inline std::atomic<bool> MayBeProfiling = false; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
 
-/// Times its own life. Spans nest, and the inner one's time does not count for the outer one.
+/// Measures the time from its construction to its destruction. Spans nest, and the summary does not count an inner
+/// span's time for the outer span.
 class Span
 {
 public:
-    /// The first of a run throws if the profile cannot be written.
+    /// The first span of a run throws if the profile's file cannot be written.
     Span(Activity activity, std::string_view name)
     {
         if (MayBeProfiling.load(std::memory_order_relaxed)) [[unlikely]]

@@ -25,7 +25,7 @@ std::string HeaderStart(int64_t run)
     return fmt::format(R"({{"otherData":{{"format":"lockstep-profile","version":1,"run":"{}",{})", run, IdentityKey);
 }
 
-// It ends with an event, so that all others can begin with a comma.
+// The header ends with an event, so that every later event can begin with a comma.
 std::string NewHeader(int64_t run)
 {
     return HeaderStart(run) + std::to_string(std::random_device()()) +
@@ -37,7 +37,7 @@ std::string NewHeader(int64_t run)
 std::string JsonString(std::string_view text)
 {
     std::string quoted = "\"";
-    for (const char c : ToUtf8(ToWide(text))) // This drops what is not UTF-8.
+    for (const char c : ToUtf8(ToWide(text))) // The round trip drops bytes that are not valid UTF-8.
         if (c == '"' || c == '\\' || static_cast<unsigned char>(c) < ' ')
             quoted += fmt::format("\\u{:04x}", static_cast<int>(c));
         else
@@ -47,7 +47,7 @@ std::string JsonString(std::string_view text)
 
 TraceFile::TraceFile(const std::filesystem::path& path) : m_path(std::filesystem::absolute(path))
 {
-    std::error_code ignored; // Opening says what is wrong.
+    std::error_code ignored; // If this fails, open reports the cause below.
     create_directories(m_path.parent_path(), ignored);
     if (exists(m_path, ignored) && !is_regular_file(m_path, ignored))
         Fail("it is not a regular file");
@@ -104,7 +104,7 @@ void TraceFile::AppendWhileLocked(int64_t run, std::string_view events) const
     if (!Read(0, MostHeaderBytes).starts_with(HeaderStart(run)))
         WriteEnd(0, NewHeader(run).append(TraceEnding));
 
-    // A worker that was killed in mid-write has left a part of an event, which goes.
+    // A worker that was killed while writing leaves an incomplete event at the end, which is overwritten.
     constexpr size_t longestEvent = size_t{1} << 20;
     const size_t size = Size();
     size_t end = size - TraceEnding.size();
@@ -122,12 +122,12 @@ void TraceFile::AppendWhileLocked(int64_t run, std::string_view events) const
     }
     catch (const std::runtime_error&)
     {
-        WriteEnd(end, TraceEnding); // Even a full disk has room for what was there.
+        WriteEnd(end, TraceEnding); // Restore the old ending, for which even a full disk has room.
         throw;
     }
 }
 
-// Never blocks, because the lock's holder may have been stopped.
+// This never blocks, because the process that holds the lock may be suspended.
 bool TraceFile::TryToAppend(int64_t run, std::string_view events)
 {
     if (flock(m_file, LOCK_EX | LOCK_NB) != 0)

@@ -1,4 +1,4 @@
-// A file in Chrome's trace format, to which several workers append. It is whole JSON after each append.
+// A file in Chrome's trace format, to which several workers append. The file is valid JSON after each append.
 #pragma once
 
 #include <cstdint>
@@ -8,31 +8,33 @@
 
 namespace lockstep
 {
-/// With its quotes.
+/// Returns `text` as a JSON string, including the quotes.
 std::string JsonString(std::string_view text);
 
-/// Failures throw, with the path and the cause.
+/// On failure, the methods throw an error with the path and the cause.
 class TraceFile
 {
 public:
-    /// Makes the file and its folders if they are missing. What is in it stays until the first append.
+    /// Creates the file and its folders if they are missing. Existing contents are kept until the first append.
     explicit TraceFile(const std::filesystem::path& path);
     ~TraceFile();
 
     TraceFile(const TraceFile&) = delete;
     TraceFile& operator=(const TraceFile&) = delete;
 
-    /// Each event follows a comma and a line feed. The file starts afresh if it is that of another `run`.
-    /// Returns false, and does nothing, if another worker is appending.
+    /// Appends `events`, in which each event must be preceded by a comma and a line feed. If the file belongs to a
+    /// different `run`, it is emptied first. Returns false, and writes nothing, if another worker holds the file's
+    /// lock.
     bool TryToAppend(int64_t run, std::string_view events);
 
-    /// Tries for a few seconds.
+    /// Like TryToAppend, but waits for the lock, and throws after ten seconds.
     void Append(int64_t run, std::string_view events);
 
-    /// After an append, the same for all workers that have this very file, by whatever path and on whatever host.
+    /// Returns the random number in the file's header, which the first append writes. Workers that get the same number
+    /// are writing to the same file, whatever their paths and hosts.
     uint32_t Identity() const;
 
-    /// All events, in the form that Append takes. Nobody may be appending.
+    /// Returns all events, in the form that Append takes. No worker may be appending at the same time.
     std::string Events() const;
 
     const std::filesystem::path& Path() const { return m_path; }

@@ -14,8 +14,8 @@ namespace lockstep
 {
 namespace
 {
-// Gloo cannot be polled, and its own timeout closes every connection without saying who was late. So a thread
-// interrupts each wait after a moment, and the messages are waited for in turn.
+// Gloo's waits cannot be polled, and its own timeout closes every connection without saying which peer was late. So a
+// helper thread interrupts any wait that lasts 10 to 20 ms, and Exchange cycles through its unfinished messages.
 class GlooLink final : public Link
 {
 public:
@@ -55,8 +55,8 @@ public:
                 peer = message.peer;
                 if (WaitForAMoment(message))
                     continue;
-                // Gloo does not fail a message that is partly through when its connection closes. One that came just
-                // before the close gets more chances, since an interruption can hide that it is complete.
+                // Gloo never fails a half-transferred message when its connection closes, so we must. A few more waits
+                // are allowed first, because an interruption can hide that a message arrived just before the close.
                 if (IsDisconnected(peer) && ++message.waitsSinceClose > 3)
                     throw std::runtime_error(wait.PeerLeftMessage(peer));
                 if (waiter.IsReportDue())
@@ -84,7 +84,7 @@ public:
         }
     }
 
-    // Unlike closeConnections, this lets what has been written arrive.
+    // Destroying the context lets data that was already written reach the peers, which closeConnections would not.
     void Leave() override
     {
         m_sentinels.clear();
@@ -128,6 +128,7 @@ private:
         m_isAwaitedSinceLastLook = false;
     }
 
+    // Returns whether the message completed before the helper thread interrupted the wait.
     bool WaitForAMoment(const Message& message)
     {
         constexpr std::chrono::milliseconds never = std::chrono::years(1);
@@ -147,7 +148,8 @@ private:
 
     std::unique_ptr<gloo::Context> m_context;
 
-    // For each peer, a message that it never sends, and that fails when its connection closes.
+    // A pending receive for each peer, which that peer never sends. The receive fails when the peer's connection
+    // closes, which is how IsDisconnected finds out.
     std::vector<std::unique_ptr<gloo::transport::UnboundBuffer>> m_sentinels;
     std::mutex m_mutex;
     const Message* m_awaited = nullptr;

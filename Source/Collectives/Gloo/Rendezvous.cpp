@@ -25,7 +25,7 @@ namespace
 {
 constexpr const char* Loopback = "127.0.0.1";
 
-// Of a list such as "gpu[03-07,09],cpu1".
+// Returns the first host of Slurm's node list. For "gpu[03-07,09],cpu1", that is "gpu03".
 std::string FirstSlurmHost()
 {
     const std::string hosts = TextSetting("SLURM_STEP_NODELIST", "");
@@ -40,7 +40,8 @@ std::string FirstSlurmHost()
 uint16_t MasterPort(const Launch& launch)
 {
     const std::optional<double> port = NumberSetting("MASTER_PORT");
-    if (!port && !launch.jobId.empty()) // Below the ports that Linux hands out by itself.
+    // The port is derived from the job id, and lies below Linux's ephemeral ports.
+    if (!port && !launch.jobId.empty())
         return static_cast<uint16_t>(20000 + std::hash<std::string>()(launch.jobId) % 12000);
     if (!port || *port < 1 || *port > 65535 || *port != std::floor(*port))
         ThrowInvalidArgument("{} says that there are {} workers, but MASTER_PORT is {}: set it to a free port of rank "
@@ -69,7 +70,8 @@ std::set<int> OpenSockets()
     return sockets;
 }
 
-// One attempt of a job has keys of its own, since torchrun's store outlives it.
+// Adapts StoreClient to Gloo's store interface. Each attempt of a job uses its own key prefix, because torchrun's store
+// survives a restart.
 class JobStore final : public gloo::rendezvous::Store
 {
 public:
@@ -82,7 +84,8 @@ public:
 
     int64_t Attempt() const { return m_attempt; }
 
-    /// Every rank's text. `hint` goes with the names of the late ranks.
+    /// Publishes `own`, and returns the text that each rank has published. `hint` is added to the warning or error that
+    /// names the late ranks.
     std::vector<std::string> AllGather(size_t rank, size_t size, const std::string& own, const std::string& hint)
     {
         const auto keyOf = [&](size_t peer) { return fmt::format("{}arrived/{}", m_prefix, peer); };
@@ -114,7 +117,7 @@ public:
         return {text.begin(), text.end()};
     }
 
-    // Gloo's keys end in the rank that sets them.
+    // Each of Gloo's keys ends in the rank that sets it, so a missing key names the late rank.
     using Store::wait;
     void wait(const std::vector<std::string>& keys) override
     {
@@ -134,8 +137,9 @@ private:
     int64_t m_attempt = 0;
 };
 
-// The address by which this worker reached rank 0. On rank 0's own host that can be a loopback address, and then the
-// one by which the other hosts did.
+// Checks that all workers agree on their number, and returns the address at which this worker should listen. That is
+// the local address of its connection to rank 0. If that is a loopback address, as it can be on rank 0's host, it is
+// replaced by the address that the other hosts used to reach rank 0.
 std::string ExchangeAddresses(JobStore& store, const StoreClient& client, const Launch& launch, const std::string& hint)
 {
     const size_t rank = launch.rank.value_or(0);
@@ -164,7 +168,7 @@ std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const WaitContext& w
     std::string hint;
     if (rank == 0 && !isServed)
     {
-        // Debian's hosts know their own name as 127.0.1.1.
+        // Debian resolves a host's own name to 127.0.1.1, where other hosts could not reach the store.
         const bool isMeantForLoopback = host == "localhost" || host == "::1" || host.starts_with("127.");
         const bool hidesFromOtherHosts = !isMeantForLoopback && ResolvesToLoopback(host);
         server = ServeStore(host, port, hidesFromOtherHosts && launch.localCount);
@@ -183,7 +187,8 @@ std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const WaitContext& w
     gloo::transport::tcp::attr listening(ExchangeAddresses(store, client, launch, hint).c_str());
     listening.iface = TextSetting("GLOO_SOCKET_IFNAME", "");
 
-    // Gloo writes without MSG_NOSIGNAL, so a lost peer would end this process without a word.
+    // Gloo writes without MSG_NOSIGNAL, so a lost peer would kill this process with SIGPIPE and no message. A handler
+    // that the program has installed is kept.
     if (const auto before = std::signal(SIGPIPE, SIG_IGN); before != SIG_DFL)
         static_cast<void>(std::signal(SIGPIPE, before));
 
@@ -196,7 +201,7 @@ std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const WaitContext& w
         std::shared_ptr<gloo::transport::Device> device = gloo::transport::tcp::CreateDevice(listening);
         context->connectFullMesh(store, device);
 
-        // A program that this one starts would otherwise keep the connections open, and so hide this worker's death.
+        // A child process would otherwise inherit the connections and keep them open, hiding this worker's death.
         for (const int socket : OpenSockets())
             if (!before.contains(socket))
                 fcntl(socket, F_SETFD, FD_CLOEXEC);
@@ -207,7 +212,7 @@ std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const WaitContext& w
                           error.what());
     }
     std::shared_ptr<Link> link = NewGlooLink(std::move(context));
-    LinkCollectives(link).Barrier(wait); // Nobody needs the store after this.
+    LinkCollectives(link).Barrier(wait); // Rank 0 must keep serving the store until every rank is connected.
     return link;
 }
 } // namespace lockstep

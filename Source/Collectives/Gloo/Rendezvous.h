@@ -1,4 +1,4 @@
-// How processes that no MPI launcher has introduced get connected.
+// The rendezvous that connects a job's processes over Gloo, for launchers that do not provide MPI.
 #pragma once
 
 #include "Base/Launch.h"
@@ -8,6 +8,7 @@
 
 namespace lockstep
 {
-/// Meets the other workers at MASTER_ADDR:MASTER_PORT. Once this returns, nothing listens any more.
+/// Finds the other workers through the store at MASTER_ADDR:MASTER_PORT, connects to all of them, and returns the link.
+/// By then the store that rank 0 served has stopped listening.
 std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const WaitContext& wait);
 } // namespace lockstep

@@ -15,6 +15,7 @@ namespace
 {
 using Tcp = boost::asio::ip::tcp;
 
+// The request codes and constants below are those of PyTorch's TCPStore protocol.
 enum class Query : uint8_t
 {
     Validate = 0,
@@ -185,7 +186,8 @@ StoreClient::StoreClient(const std::string& host, uint16_t port, const WaitConte
         m_connection->stream.connect(server);
         boost::system::error_code error;
         m_connection->own = m_connection->stream.socket().local_endpoint(error);
-        // TCP connects a socket to itself if it happens to get the port that nobody listens on yet.
+        // While nobody listens on the port yet, the kernel may pick it as the local port, which connects the socket to
+        // itself.
         if (m_connection->stream && !error && m_connection->own != server)
             break;
         m_connection.reset();

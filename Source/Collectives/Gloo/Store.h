@@ -1,5 +1,5 @@
-// The table of keys through which plain processes find each other. It speaks the protocol of PyTorch's TCPStore,
-// because torchrun has one of those running at MASTER_PORT already.
+// The key-value store that processes use to find each other during the rendezvous. It speaks the protocol of PyTorch's
+// TCPStore, because torchrun already runs such a store at MASTER_PORT.
 #pragma once
 
 #include "Collectives/WaitContext.h"
@@ -9,29 +9,33 @@
 
 namespace lockstep
 {
-/// Serves on threads of its own for as long as it is held. With `onEveryAddress`, `host` is not used.
+/// Starts a store server on background threads, which runs until the returned handle is destroyed. With
+/// `onEveryAddress` it listens on all interfaces, and otherwise only on the address of `host`.
 std::shared_ptr<void> ServeStore(const std::string& host, uint16_t port, bool onEveryAddress);
 
+/// Returns whether `host` names a loopback address. Throws if the name cannot be resolved.
 bool ResolvesToLoopback(const std::string& host);
 
+/// A connection to the store.
 class StoreClient
 {
 public:
-    /// Tries until the server answers. Every later call must end within the timeout too.
+    /// Retries until the server accepts the connection or `wait` times out. The same timeout applies to each later
+    /// call.
     StoreClient(const std::string& host, uint16_t port, const WaitContext& wait);
     ~StoreClient();
 
-    /// The two ends of the connection, as numbers.
+    /// These return the numeric IP addresses of the two ends of the connection.
     std::string OwnAddress() const;
     std::string ServerAddress() const;
 
     void Set(const std::string& key, const std::string& value);
     bool Has(const std::string& key);
 
-    /// The key must be there.
+    /// Returns the value of `key`, which must already be set.
     std::string Get(const std::string& key);
 
-    /// Returns the new count.
+    /// Adds 1 to the counter `key`, which starts at 0, and returns the new count.
     int64_t Increment(const std::string& key);
 
 private:

@@ -17,7 +17,8 @@ namespace lockstep
 {
 namespace
 {
-// By what NCCL goes by: the bus id, which the slices of a partitioned card share, and NCCL_HOSTID or the host name.
+// Returns whether two ranks use the same GPU. GPUs are identified as NCCL does it: by NCCL_HOSTID or the host name, and
+// by the PCI bus id, which all MIG slices of one card share.
 bool AnyGpuIsShared(Collectives& control, const DeviceDescriptor& device, const WaitContext& wait)
 {
     struct GpuIdentity
@@ -33,7 +34,8 @@ bool AnyGpuIsShared(Collectives& control, const DeviceDescriptor& device, const 
     return std::set(gpus.begin(), gpus.end()).size() != gpus.size();
 }
 
-// Null on all ranks, with the reason, unless all can use NCCL.
+// Returns an unconnected communicator if every rank can use NCCL. Otherwise all ranks get null, and the reason in
+// `whyNot`.
 std::unique_ptr<GpuCommunicator> TryNccl(Collectives& control, const DeviceDescriptor& device, const WaitContext& wait,
                                          std::string& whyNot)
 {
@@ -65,7 +67,7 @@ struct ExitContext
     pid_t process;
 };
 
-// Registered after the CUDA driver's exit handler, and so run before it.
+// This exit handler is registered after the CUDA driver's, so it runs while the driver still works.
 void CloseAtExit(int status, void* argument)
 {
     const std::unique_ptr<ExitContext> context(static_cast<ExitContext*>(argument));

@@ -1,17 +1,18 @@
-// Picking the way in which a device's memory is summed over the ranks.
+// Choosing how the ranks exchange a device's memory: directly for the CPU, and through NCCL or host copies for a GPU.
 #pragma once
 
 #include "Collectives/Collectives.h"
 
 namespace lockstep
 {
-/// For the CPU, `control` itself. For a GPU, the first call on each rank sets the reducer up with the other ranks.
+/// Returns the collectives for memory on `device`, among the ranks of `control`. For the CPU that is `control` itself.
+/// The first call for a GPU is a collective call, because the ranks must connect their GPUs.
 DeviceCollectives& CollectivesFor(Collectives& control, const DeviceDescriptor& device, const WaitContext& wait);
 
-/// Waits for the sums that are under way or, after a failure, aborts them. Until the ranks have all done this, none
-/// should exit, since its peers may still need what it is sending.
+/// Waits for the pending NCCL operations, or aborts them if `hasFailed`. A rank must call this before it exits, because
+/// its peers may still need the data that it is sending.
 void CloseGpuCollectives(Collectives& control, bool hasFailed);
 
-/// Whether the reducer of any GPU has failed.
+/// Returns whether the collectives of any GPU have failed or could not be set up.
 bool HaveGpuCollectivesFailed(Collectives& control);
 } // namespace lockstep

@@ -1,4 +1,4 @@
-// What a driver does in its communication stream: NCCL, as a non-blocking communicator.
+// A thin interface to a non-blocking NCCL communicator. The CUDA module implements it, and the tests simulate it.
 #pragma once
 
 #include "Collectives/Sums.h"
@@ -7,7 +7,8 @@
 
 namespace lockstep
 {
-/// After Connect or an exchange, nothing else may be done until IsReady. Only then is the work in the stream.
+/// All operations run in the GPU's communication stream. After Connect or any collective, the caller must poll IsReady
+/// until it returns true before making another call. Only then has the work been queued in the stream.
 class GpuCommunicator
 {
 public:
@@ -15,22 +16,24 @@ public:
 
     virtual ~GpuCommunicator() = default;
 
-    /// One rank makes it, and all connect with it.
+    /// Creates the communicator's id. One rank calls this, and every rank passes the result to Connect.
     virtual Id NewId() = 0;
     virtual void Connect(const Id& id, size_t rank, size_t size) = 0;
 
+    /// Replaces `data` with its sum over the ranks.
     virtual void AllReduce(void* data, size_t count, ReduceType type) = 0;
 
-    /// `own` is the rank's own `count` elements of `all`.
+    /// Sums `all` over the ranks, and writes this rank's `count` sums to `own`, which must be its slice of `all`.
     virtual void ReduceScatter(const void* all, void* own, size_t count, ReduceType type) = 0;
     virtual void AllGather(const void* own, void* all, size_t ownBytes) = 0;
     virtual void AllToAll(const std::byte* outgoing, std::byte* incoming, size_t blockBytes) = 0;
     virtual void Broadcast(void* data, size_t bytes, size_t root) = 0;
 
-    /// Throws if the ring has failed, as it may long after a call.
+    /// Returns whether the last call has been queued. Throws if the communicator has failed, which can happen long
+    /// after the call that caused the failure.
     virtual bool IsReady() = 0;
 
-    /// Ends the work that is waiting for peers, and the ring with it.
+    /// Cancels the work that is waiting for peers. The communicator cannot be used afterwards.
     virtual void Abort() = 0;
 };
 } // namespace lockstep

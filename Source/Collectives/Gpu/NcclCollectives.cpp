@@ -33,6 +33,7 @@ NcclCollectives::NcclCollectives(Gpu& gpu, std::unique_ptr<GpuCommunicator> nccl
     m_gpu.SetWaitHook([this] { CheckTimeouts(); });
 }
 
+// Aborting can itself hang. If it takes too long, the only way left to end the wait is to end the process.
 void NcclCollectives::AbortFromWatchdog(const WaitContext& wait)
 {
     const auto aborted = std::async(std::launch::async, [&] {
@@ -73,7 +74,8 @@ void NcclCollectives::Issue(const WaitContext& wait, const std::function<void()>
     }
 }
 
-// After an abort the streams go on with partial sums, so every later wait throws too, and nobody reads those.
+// After an abort, the streams continue with incomplete sums. Every later wait for the GPU therefore throws here too, so
+// that nobody reads those sums.
 void NcclCollectives::CheckTimeouts()
 {
     Issue(m_outstanding.back().wait, [&] {

@@ -1,4 +1,4 @@
-// Sums GPU memory in the communication stream, while the compute stream goes on.
+// Collectives on GPU memory through NCCL. They run in the communication stream, so they overlap with computation.
 #pragma once
 
 #include "Collectives/Collectives.h"
@@ -8,13 +8,15 @@
 
 namespace lockstep
 {
-/// The host does not wait for a step's sums. It runs at most one step ahead of them, and whenever it waits for this GPU
-/// it checks their deadline, and aborts the ring if that has passed. CUDA calls that load code or free memory can also
-/// block behind a sum that waits for a peer, so an alarm covers the time from the first bucket to the last.
+/// The host does not wait for the reductions of the current step, only for those of the step before. Whenever the host
+/// waits for this GPU, it also checks the timeouts of the pending reductions, and aborts the communicator if one has
+/// expired. A CUDA call that loads code or frees memory can block behind a reduction that is waiting for a peer, so a
+/// watchdog thread covers the time from StartReduction to the end of FinishReductions.
 class NcclCollectives final : public DeviceCollectives
 {
 public:
-    /// Connects the ring over `control`.
+    /// Connects `nccl` to the other ranks, using `control` to share the communicator's id. All ranks call this
+    /// together.
     NcclCollectives(Gpu& gpu, std::unique_ptr<GpuCommunicator> nccl, Collectives& control, const WaitContext& wait);
 
     void StartReduction(const Reduction& reduction) override;
@@ -23,10 +25,12 @@ public:
     void AllGather(std::span<const std::byte> own, std::span<std::byte> all, const WaitContext& wait) override;
     void AllToAll(std::span<const std::byte> outgoing, std::span<std::byte> incoming, const WaitContext& wait) override;
 
-    /// Before the process ends: peers need its last sums to complete, unless the job has failed.
+    /// Call this before the process exits. It waits for the last reductions, which the peers need, or aborts them if
+    /// `hasFailed`.
     void Close(bool hasFailed) noexcept;
 
 private:
+    /// The work up to one call of FinishReductions, which the GPU may not have completed yet.
     struct Outstanding
     {
         GpuEvent done = nullptr;
@@ -34,7 +38,10 @@ private:
         WaitContext wait{};
     };
 
+    /// Makes a call on the communicator, and polls until it is queued. Any error aborts the communicator.
     void Issue(const WaitContext& wait, const std::function<void()>& call);
+
+    /// Issues `call` so that it runs after the work that is now in the compute stream.
     void StartAfterCompute(const WaitContext& wait, const std::function<void()>& call);
     void Exchange(size_t bytesSent, const WaitContext& wait, const std::function<void()>& call);
     void CheckTimeouts();
@@ -44,9 +51,9 @@ private:
     Gpu& m_gpu;
     Collectives& m_control;
     std::unique_ptr<GpuCommunicator> m_nccl;
-    std::recursive_mutex m_ncclMutex; // Not the GPU's lock, which a stuck thread holds.
+    std::recursive_mutex m_ncclMutex; // The watchdog cannot use the GPU's lock, because a blocked thread holds it.
     std::string m_watchdogError;
-    std::array<Outstanding, 2> m_outstanding; // The older first.
+    std::array<Outstanding, 2> m_outstanding; // The older one comes first.
     bool m_isClosed = false;
     Watchdog m_watchdog;
 };

@@ -1,4 +1,5 @@
-// Exchanges GPU memory through copies on the host, where NCCL is not wanted or cannot be used.
+// Collectives on GPU memory that copy the data to the host and back. They are used when NCCL is not wanted or not
+// available.
 #pragma once
 
 #include "Base/Profile/Span.h"
@@ -50,7 +51,8 @@ public:
     }
 
 private:
-    // `exchange` gets a copy of `from`, and returns what goes to `to`.
+    // Copies `from` to the host and passes the copy to `exchange`. The host memory that `exchange` returns is then
+    // copied to `to`.
     void OnHost(std::span<const std::byte> from, std::span<std::byte> to, const auto& exchange)
     {
         const Span span(Activity::Communication, "staging through the host");

@@ -1,4 +1,4 @@
-// A deadline that holds even while the thread that set it is stuck.
+// A timeout that is enforced by a separate thread, so it fires even while the thread that set it is blocked.
 #pragma once
 
 #include "Collectives/WaitContext.h"
@@ -14,13 +14,13 @@ namespace lockstep
 class Watchdog
 {
 public:
-    /// `onTimeout` runs on a thread of the alarm's own.
+    /// `onTimeout` is called at most once, on the watchdog's thread, with the WaitContext whose timeout expired.
     explicit Watchdog(std::function<void(const WaitContext&)> onTimeout)
         : m_onTimeout(std::move(onTimeout)), m_thread([this](const std::stop_token& stop) { Watch(stop); })
     {
     }
 
-    /// Replaces any earlier deadline.
+    /// Starts the timeout of `wait` from now, replacing any earlier one.
     void Arm(const WaitContext& wait)
     {
         const std::scoped_lock lock(m_mutex);
@@ -35,7 +35,8 @@ public:
     }
 
 private:
-    // It rings a little late, so that a thread which is not stuck gets to report the timeout, with more to say.
+    // The watchdog fires this much too late, so that a thread which is not blocked can report the timeout first, in
+    // more detail.
     static constexpr Seconds Grace{2};
 
     void Watch(const std::stop_token& stop)

@@ -43,7 +43,8 @@ void FinalizeIfSafe()
         MPI_Finalize();
 }
 
-// MPI_Finalize waits for every rank. One that fails must just exit, which makes the launcher end the others.
+// MPI_Finalize waits for every rank. A rank that fails must therefore exit without it, which makes the launcher end the
+// other ranks.
 void AtExit(int status, void* /*unused*/)
 {
     State().exitsNormally = status == 0 && getpid() == State().process;
@@ -51,14 +52,15 @@ void AtExit(int status, void* /*unused*/)
         FinalizeIfSafe();
 }
 
-// A program that owns MPI may finalize it in an exit handler or a static object, and this runs after those.
+// A program that initialized MPI may finalize it in an exit handler or a static destructor. This runs after those, and
+// finalizes MPI only if the program did not.
 [[gnu::destructor]] void AfterExitHandlers()
 {
     if (State().exitsNormally)
         FinalizeIfSafe();
 }
 
-// Open MPI takes a fifth of a second to load the libraries of fabrics, even where there is none to find.
+// Open MPI spends a fifth of a second loading libraries for network fabrics, even on a host that has none.
 void SkipAbsentFabrics()
 {
     const bool isOneHost = TextSetting("OMPI_COMM_WORLD_LOCAL_SIZE", "") == TextSetting("OMPI_COMM_WORLD_SIZE", "0");
@@ -67,7 +69,7 @@ void SkipAbsentFabrics()
         setenv("OMPI_MCA_mtl", "^psm,psm2,ofi", 0);
 }
 
-// MPI_Init waits for every rank, has no deadline, and cannot be interrupted.
+// MPI_Init waits for every rank and cannot be interrupted, so a watchdog thread ends the process after the timeout.
 void Initialize(const WaitContext& wait)
 {
     SkipAbsentFabrics();
@@ -116,7 +118,7 @@ void StartMpi(const MpiHooks& hooks, const WaitContext& wait)
     if (State().initializedByUs)
         Initialize(wait);
 
-    // MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.
+    // MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF, so an attribute's destructor serves as a hook.
     int key = 0;
     MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, AtFinalize, &key, nullptr);
     MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);

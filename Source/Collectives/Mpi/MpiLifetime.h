@@ -1,4 +1,4 @@
-// Starting and ending MPI, whether or not the program takes part.
+// Initializing and finalizing MPI, both for programs that never mention MPI and for those that manage it themselves.
 #pragma once
 
 #include "Collectives/WaitContext.h"
@@ -7,22 +7,23 @@ namespace lockstep
 {
 struct MpiHooks
 {
-    /// Runs when MPI is about to end, whoever ends it.
+    /// Called at the start of MPI_Finalize, whether Lockstep or the program called that.
     void (*beforeFinalize)();
 
-    /// After a failure, finalizing could wait for ever for a rank that is stuck.
+    /// Returns whether the job has failed. MPI is then not finalized, because that could wait forever for a stuck rank.
     bool (*hasFailed)();
 };
 
-/// 0 unless MPI is running.
+/// Returns the size of MPI_COMM_WORLD, or 0 if MPI is not initialized or already finalized.
 size_t MpiWorldSize();
 
-/// Initializes MPI unless the program has. From then on a normal exit finalizes it.
+/// Initializes MPI unless the program already has. From then on, an exit with status 0 finalizes MPI if nobody else
+/// has.
 void StartMpi(const MpiHooks& hooks, const WaitContext& wait);
 
-/// Finalizes MPI, unless the program initialized it.
+/// Finalizes MPI, unless the program initialized it or the job has failed.
 void EndMpi();
 
-/// Ends the whole job, if MPI is running.
+/// Calls MPI_Abort to end all ranks. It does nothing if MPI is not running.
 void AbortMpi();
 } // namespace lockstep

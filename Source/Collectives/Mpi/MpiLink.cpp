@@ -15,7 +15,7 @@ namespace lockstep
 {
 namespace
 {
-// MPI counts are ints.
+// Larger transfers are split, because MPI takes the size of a message as an int.
 constexpr size_t LargestMessage = size_t{1} << 28;
 
 void CheckMpi(int status)
@@ -42,7 +42,8 @@ int BytesIn(const MPI_Status& status)
     return bytes;
 }
 
-// An empty message is a farewell. It has the tag of the others, and so cannot overtake them.
+// A rank announces that it is leaving by sending an empty message. That message has the same tag as all others, so MPI
+// cannot deliver it ahead of earlier data.
 class MpiLink final : public Link
 {
 public:
@@ -72,7 +73,7 @@ public:
         }
         catch (const std::runtime_error&)
         {
-            // The caller's memory is about to go, and the program may go on calling MPI.
+            // Cancel the receives, because their buffers are about to be freed and the program may go on calling MPI.
             for (Message& message : m_messages)
                 if (message.isIncoming && message.request != MPI_REQUEST_NULL)
                     MPI_Cancel(&message.request);
@@ -80,7 +81,7 @@ public:
         }
     }
 
-    // This also lets MPI move the program's own messages.
+    // MPI cannot tell whether a peer has died. The probe only lets MPI make progress on the program's own messages.
     bool IsDisconnected(size_t /*peer*/) override
     {
         int found = 0;
@@ -102,8 +103,8 @@ public:
         }
     }
 
-    // MPI_Finalize would wait for them too, but in silence. Rank 0 may have long work of its own, which a deadline
-    // that nobody has asked for must not destroy.
+    // MPI_Finalize would also wait for the peers, but without saying which are late. There is a timeout only if
+    // LOCKSTEP_TIMEOUT is set, because rank 0 may have long work to do alone after training.
     void WaitForPeersToLeave() override
     {
         std::vector<size_t> remaining;

@@ -7,6 +7,7 @@
 
 namespace lockstep
 {
-/// Over a copy of MPI_COMM_WORLD, which keeps our messages apart from the program's.
+/// Creates a link over a duplicate of MPI_COMM_WORLD, which keeps Lockstep's messages apart from the program's. All
+/// ranks must call this together.
 std::shared_ptr<Link> NewMpiLink(const WaitContext& wait);
 } // namespace lockstep

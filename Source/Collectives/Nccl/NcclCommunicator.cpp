@@ -46,7 +46,7 @@ public:
 
     void Connect(const Id& id, size_t rank, size_t size) override
     {
-        m_context.Enter(); // NCCL takes the current device.
+        m_context.Enter(); // NCCL uses the GPU of the current context.
         m_size = size;
         ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
         config.blocking = 0;
@@ -72,7 +72,7 @@ public:
                       m_context.Use(Stream::Communication));
     }
 
-    // As sends and receives, because NCCL has had a call of its own for this only since 2.28.
+    // This uses sends and receives, because NCCL has an all-to-all call only since version 2.28.
     void AllToAll(const std::byte* outgoing, std::byte* incoming, size_t blockBytes) override
     {
         auto* const stream = m_context.Use(Stream::Communication);
@@ -100,7 +100,7 @@ public:
         return state == ncclSuccess;
     }
 
-    // Its result is of no use: the failure that led here is the one to report.
+    // An error from ncclCommAbort is ignored, because the failure that caused the abort is the one to report.
     void Abort() override
     {
         if (m_communicator)

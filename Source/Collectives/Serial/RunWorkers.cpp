@@ -1,3 +1,4 @@
+// RunWorkers, which runs the workers of the serial back end as threads that take turns.
 #include "Base/Errors.h"
 #include "Base/Worker.h"
 #include "Collectives/Abort.h"
@@ -63,7 +64,7 @@ SerialScheduler::Failure RunSerially(size_t count, const std::function<void()>& 
     SerialScheduler::Failure failure = scheduler->Supervise();
     threads.clear();
 
-    // What the workers have made may outlive them.
+    // Variables and functions that the workers made may outlive them, so the caller must not reuse their uids.
     for (const Worker& worker : workers)
         caller.nextUid = std::max(caller.nextUid.load(), worker.nextUid.load());
     return failure;

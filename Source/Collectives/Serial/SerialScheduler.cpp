@@ -64,7 +64,7 @@ void SerialScheduler::Begin(size_t rank)
     AwaitTurn(rank, lock);
 }
 
-// Unless its holder is still running.
+// Gives the turn to the lowest rank that is ready, unless the worker that has the turn is still running.
 void SerialScheduler::ScheduleNext()
 {
     if (m_runningRank && m_workers[*m_runningRank].state == State::Running)
@@ -154,8 +154,8 @@ std::vector<size_t> SerialScheduler::Awaited(const WorkerState& worker, State st
     return ranks;
 }
 
-// In a real job the workers would run at once, so each turn has the whole timeout. When it has used that up, the others
-// go on without it, to find out whether and where they need it.
+// In a real job the workers would run in parallel, so each turn may last for the whole timeout. When a turn has used
+// that up, the other workers are allowed to run too, which shows whether and where they need the late one.
 void SerialScheduler::CheckTimeouts(Seconds elapsed)
 {
     std::optional<Seconds> timeout;

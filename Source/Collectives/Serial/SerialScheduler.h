@@ -1,4 +1,5 @@
-// Workers in one process, of which only one runs at a time: the lowest rank that is not waiting for a message.
+// The serial back end, whose workers are threads of one process. Only one worker runs at a time: the lowest rank that
+// is not waiting for a message. A worker gives up its turn at each exchange.
 #pragma once
 
 #include "Collectives/Link.h"
@@ -17,9 +18,11 @@ class SerialScheduler : public std::enable_shared_from_this<SerialScheduler>
 public:
     explicit SerialScheduler(size_t count);
 
+    /// Returns the link through which worker `rank` exchanges messages with the others.
     std::shared_ptr<Link> LinkOf(size_t rank);
 
-    // A worker's thread calls these around its work.
+    // A worker's thread calls Begin before its work, which blocks until its first turn. It calls End afterwards, with
+    // the exception that the work threw, if any.
     void Begin(size_t rank);
     void End(size_t rank, const std::exception_ptr& failure);
 
@@ -28,12 +31,12 @@ public:
         std::exception_ptr error;
         size_t rank = 0;
 
-        /// Makes the process's messages carry that rank.
+        /// Makes this process's log messages appear to come from the failed rank, in a job of `count` workers.
         void SetLogRank(size_t count) const;
     };
 
-    /// Keeps the deadlines until every worker has ended, and returns the first failure. A late worker cannot be
-    /// stopped, so if it stays away once the others have given up on it, this ends the process.
+    /// Enforces the timeouts until every worker has ended, and returns the first failure. A thread cannot be killed, so
+    /// if a late worker is still running some seconds after the others have failed, this aborts the process.
     Failure Supervise();
 
 private:
@@ -51,10 +54,10 @@ private:
     {
         State state = State::Ready;
         bool hasLeft = false;
-        Seconds running{};
-        Seconds lastTurn{};
-        std::optional<WaitContext> wait;      // While in an exchange.
-        std::vector<const Transfer*> pending; // By peer.
+        Seconds running{};                    ///< How long its current turn has lasted.
+        Seconds lastTurn{};                   ///< How long it ran before its current exchange.
+        std::optional<WaitContext> wait;      // Set while it is in an exchange.
+        std::vector<const Transfer*> pending; // For each peer, the transfer that awaits that peer, or null.
         size_t pendingCount = 0;
         std::string error;
         std::condition_variable turn;
@@ -67,6 +70,8 @@ private:
     void ScheduleNext();
     static void FailWait(WorkerState& worker, std::string error);
     void FailWaitsFor(size_t rank);
+
+    /// Returns the ranks in `state` that `worker` is waiting for.
     std::vector<size_t> Awaited(const WorkerState& worker, State state) const;
     void CheckTimeouts(Seconds elapsed);
 
@@ -74,7 +79,7 @@ private:
     std::vector<WorkerState> m_workers;
     std::optional<size_t> m_runningRank;
     Failure m_failure;
-    Failure m_timeout; // The first, which its worker may have caught.
+    Failure m_timeout; // The first timeout. Its worker may have caught the exception, so m_failure may lack it.
     std::condition_variable m_ended;
     Seconds m_expectedTimeout;
 };

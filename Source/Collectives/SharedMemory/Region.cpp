@@ -20,7 +20,7 @@ namespace
 {
 constexpr size_t HugePageBytes = size_t{2} << 20;
 
-// A System V segment. Its number means something only within one namespace.
+// Identifies a System V segment. A segment's id is valid only within one IPC namespace, which `space` names.
 struct RegionHandle
 {
     ino_t space;
@@ -32,7 +32,7 @@ size_t PastHugePage(const std::byte* address)
     return reinterpret_cast<uintptr_t>(address) % HugePageBytes;
 }
 
-// At a multiple of the huge page size, which the kernel would not choose by itself.
+// Attaches the segment at a multiple of the huge page size. The kernel would not align it that way by itself.
 std::shared_ptr<std::byte> AttachRegion(int segment, size_t bytes)
 {
     const size_t reserved = bytes + HugePageBytes;
@@ -63,7 +63,9 @@ std::shared_ptr<std::byte> ShareRegion(Collectives& ranks, size_t bytes, const W
         memory = segment < 0 ? nullptr : AttachRegion(segment, bytes);
         error = memory ? 0 : errno;
         handle.segment = memory ? segment : -1;
-        shmctl(segment, IPC_RMID, nullptr); // So that a killed job leaves nothing. Linux still lets the others attach.
+        // Marking the segment for removal now means that a killed job leaks nothing. Linux still lets the other ranks
+        // attach.
+        shmctl(segment, IPC_RMID, nullptr);
     }
     ranks.Broadcast(std::as_writable_bytes(std::span(&handle, 1)), 0, wait);
     if (ranks.Rank() != 0)
@@ -87,7 +89,8 @@ std::shared_ptr<std::byte> ShareRegion(Collectives& ranks, size_t bytes, const W
     return nullptr;
 }
 
-// Most systems give shared memory no huge pages unless it is collapsed, and that skips one that is all holes.
+// Most systems give shared memory huge pages only on MADV_COLLAPSE. That skips a huge page of which nothing has been
+// touched, so one byte of each is populated first.
 void PreferHugePages(std::span<std::byte> part)
 {
     if (part.size() < HugePageBytes / 4)

@@ -1,4 +1,4 @@
-// Large memory that all the ranks of a host work on in place.
+// A large region of shared memory, which all the ranks of a host read and write in place.
 #pragma once
 
 #include "Collectives/Collectives.h"
@@ -7,10 +7,11 @@
 
 namespace lockstep
 {
-/// All ranks call it together, and get the same zeros, or all get null. A page costs nothing until it is used.
-/// The memory is not bound by the size of /dev/shm, and lasts as long as any rank holds it.
+/// Maps the same zero-filled memory into all ranks, which must call this together. If any rank cannot map it, or
+/// `ranks` does not use shared memory, they all get null. Pages are allocated when first used, and do not count against
+/// the size of /dev/shm. The memory lasts as long as any rank holds it.
 std::shared_ptr<std::byte> ShareRegion(Collectives& ranks, size_t bytes, const WaitContext& wait);
 
-/// Says that this rank will pass over a part of a region in every step, which is quicker on huge pages.
+/// Asks the kernel to back a part of a region with huge pages. Call it for memory that this rank reads in every step.
 void PreferHugePages(std::span<std::byte> part);
 } // namespace lockstep

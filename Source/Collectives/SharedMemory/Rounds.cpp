@@ -1,4 +1,4 @@
-// How the ranks of SharedMemoryCollectives meet.
+// The layout of the shared memory of SharedMemoryCollectives, and the barrier that ends each round.
 #include "Collectives/SharedMemory/SharedMemoryCollectives.h"
 
 #include <atomic>
@@ -6,7 +6,8 @@
 
 namespace lockstep
 {
-// One rank's part of the memory, which only that rank writes.
+// One rank's part of the shared memory, which only that rank writes. Even and odd rounds use separate calls and
+// mailboxes.
 struct SharedMemoryCollectives::RankBuffer
 {
     alignas(CacheLine) uint64_t roundsEntered;
@@ -77,7 +78,8 @@ void SharedMemoryCollectives::WaitForAll(const WaitContext& wait) const
             std::vector<size_t> late;
             for (size_t rank = first; rank < Size() && (isReportDue || waiter.IsSleeping()); ++rank)
             {
-                if (isLate(rank) && isDisconnected(rank) && isLate(rank)) // It may have come and gone meanwhile.
+                // isLate is checked again, because the rank may have arrived and then left since the first check.
+                if (isLate(rank) && isDisconnected(rank) && isLate(rank))
                     throw std::runtime_error(wait.PeerLeftMessage(m_globalRanks[rank]));
                 if (isReportDue && isLate(rank))
                     late.push_back(m_globalRanks[rank]);

@@ -1,4 +1,4 @@
-// Named memory that the processes of one host share.
+// Named POSIX shared memory, in /dev/shm.
 #pragma once
 
 #include <cstddef>
@@ -7,9 +7,10 @@
 
 namespace lockstep
 {
-/// A new segment is all zeros. Returns null, with errno set, if it cannot be made or does not exist.
+/// Maps the segment `name`. With `create`, the segment must not exist yet, and starts as zeros. Returns null and sets
+/// errno on failure.
 std::shared_ptr<std::byte> MapSegment(const std::string& name, size_t bytes, bool create);
 
-/// The memory then lasts only as long as it is mapped, so a killed job leaves nothing behind.
+/// Removes the segment's name. The memory then lasts only while it is mapped, so a killed job leaves nothing behind.
 void UnlinkSegment(const std::string& name);
 } // namespace lockstep

@@ -20,7 +20,7 @@ std::shared_ptr<SharedMemoryCollectives> TrySharedMemory(LinkCollectives& group,
     group.Broadcast(std::as_writable_bytes(std::span(token)), 0, wait);
     const std::string name = fmt::format("/lockstep-{:08x}{:08x}", token[0], token[1]);
 
-    // Also if a rank dies meanwhile.
+    // The segment is unlinked on every way out of this function, including the exception when a peer dies.
     const std::unique_ptr<const std::string, void (*)(const std::string*)> unlinks(
         &name, [](const std::string* segment) { UnlinkSegment(*segment); });
     std::shared_ptr<std::byte> memory;

@@ -1,15 +1,18 @@
-// Moving the workers of one host from their back end's messages to shared memory.
+// Setting up shared memory among the ranks of a host, in place of the link's messages. Both functions are collective
+// calls.
 #pragma once
 
 #include "Collectives/LinkCollectives.h"
 
 namespace lockstep
 {
-/// Null on every rank of `group` if any of them cannot map the memory. `link` tells of workers that have died.
+/// Returns shared-memory collectives for the ranks of `group`. If any rank cannot map the memory, all of them get null.
+/// `link` is used only to detect workers that have died.
 std::shared_ptr<SharedMemoryCollectives> TrySharedMemory(LinkCollectives& group, const std::shared_ptr<Link>& link,
                                                          const WaitContext& wait);
 
-/// Has the ranks of each host add up their terms before `network` sends them, unless some host's cannot.
+/// Makes `network` sum within each host, in shared memory, before it sends data between hosts. Returns false, and
+/// changes nothing, if any host cannot use shared memory.
 bool TryHierarchicalReduce(LinkCollectives& network, const std::shared_ptr<Link>& link,
                            const HostTopology::Hosts& hosts, const WaitContext& wait);
 } // namespace lockstep

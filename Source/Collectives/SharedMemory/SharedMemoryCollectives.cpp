@@ -9,17 +9,17 @@ namespace lockstep
 {
 namespace
 {
-// Up to here, a second round costs more than having every rank add up everything.
+// Up to this size every rank adds up all of the data itself, which is cheaper than a second round.
 constexpr size_t SmallReductionBytes = 4096;
 
-// Even no bytes are a piece, so that the ranks compare their calls.
+// Empty data still makes one piece, so that the ranks always have a round in which to compare their calls.
 void ForEachPiece(size_t bytes, size_t pieceBytes, const auto& visit)
 {
     for (size_t begin = 0; begin == 0 || begin < bytes; begin += pieceBytes)
         visit(Range{begin, std::min(bytes, begin + pieceBytes)});
 }
 
-// The part of a piece that lies within a block.
+// Clips `piece` to a block of `bytes` bytes.
 Range PieceWithin(Range piece, size_t bytes)
 {
     return {std::min(piece.begin, bytes), std::min(piece.end, bytes)};
@@ -106,7 +106,7 @@ void SharedMemoryCollectives::FinishReductions(const WaitContext& /*wait*/)
     m_reductions.clear();
 }
 
-// Each rank adds up one slice, and then collects the other slices.
+// Each rank sums one slice in the first round, and gathers the other ranks' slices in the second.
 void SharedMemoryCollectives::AllReduceChunk(std::span<std::byte> chunk, ReduceType type, const Call& call,
                                              const WaitContext& wait)
 {

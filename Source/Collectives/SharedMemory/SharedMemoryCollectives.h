@@ -1,4 +1,4 @@
-// Collectives among ranks that see the same memory.
+// Collectives among the ranks of one host, through shared memory.
 #pragma once
 
 #include "Collectives/Call.h"
@@ -9,19 +9,23 @@
 
 namespace lockstep
 {
-/// Data moves in rounds, through small mailboxes that stay in the processor's cache. In a round each rank fills its
-/// mailbox, waits for the others, and reads theirs. Mailboxes alternate, so one wait a round is enough.
+/// Data moves in rounds, through small mailboxes that stay in the processor's cache. In a round, each rank fills its
+/// mailbox, waits at a barrier, and reads the mailboxes of the others. Each rank alternates between two mailboxes, so
+/// one barrier for each round is enough.
 class SharedMemoryCollectives final : public Collectives
 {
 public:
+    /// Returns how much shared memory a group of this many ranks needs.
     static size_t BytesFor(size_t ranks);
 
-    /// `memory` starts as zeros. `isDisconnected`, if any, is asked about the late ranks now and then during a long
-    /// wait. It and the messages know the ranks by their `globalRanks`, if these are only some of a job's.
+    /// `memory` must have BytesFor(size) bytes and start as zeros. During a long wait, the optional `isDisconnected` is
+    /// asked whether a late rank has died. If the group is only a part of a job, `globalRanks` gives each member's rank
+    /// in the job, which is then used for `isDisconnected` and in error messages.
     SharedMemoryCollectives(size_t rank, size_t size, std::shared_ptr<std::byte> memory,
                             std::function<bool(size_t rank)> isDisconnected = {}, std::vector<size_t> globalRanks = {});
 
-    /// Only notes the request: the cores that would move the data are the ones that compute.
+    /// Only records the request, and leaves the work to FinishReductions. Overlapping would gain nothing, because the
+    /// cores that would move the data are busy computing.
     void StartReduction(const Reduction& reduction) override;
     void FinishReductions(const WaitContext& wait) override;
     void Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait) override;
@@ -30,7 +34,8 @@ public:
     void Barrier(const WaitContext& wait) override;
     void Leave() override;
 
-    /// There is a block for each rank, of any size. Each gets the sums of its own, or gives its own to all.
+    /// In these two calls, `blocks` has one block for each rank, and their sizes may differ. The first gives each rank
+    /// the sum of its own block over all ranks. The second copies each rank's own block to all the others.
     void ReduceScatterBlocks(std::span<const std::span<std::byte>> blocks, ReduceType type, const WaitContext& wait);
     void AllGatherBlocks(std::span<const std::span<std::byte>> blocks, const WaitContext& wait);
 
@@ -42,17 +47,18 @@ private:
 
     RankBuffer& BufferOf(size_t rank) const;
 
-    /// This rank's mailbox for the next round.
+    /// Returns the mailbox that this rank fills for the next round.
     std::byte* Outbox() const;
 
-    /// What a rank sent in the last round.
+    /// Returns the mailbox that `rank` filled for the round that was just completed.
     const std::byte* Inbox(size_t rank) const;
 
+    /// Publishes this rank's outbox, waits until all ranks have done the same, and throws if their calls differ.
     void CompleteRound(const Call& call, const WaitContext& wait);
     void WaitForAll(const WaitContext& wait) const;
 
-    /// Sends each rank `blockOf(rank)`, a piece in each round. `use` gets the place of the piece in this rank's block,
-    /// and finds what each rank has sent in m_terms.
+    /// Sends `blockOf(rank)` to each rank, one piece in each round. After each round, m_terms points at the piece that
+    /// every rank sent to this one, and `use` is called with that piece's range within this rank's block.
     void ScatterBlocks(const auto& blockOf, const Call& call, const WaitContext& wait, const auto& use);
 
     void AllReduceChunk(std::span<std::byte> chunk, ReduceType type, const Call& call, const WaitContext& wait);
