@@ -41,7 +41,7 @@ install_packages() {
 
 # build PRESET [TARGET]
 build() {
-    # In the build folder, because a user without a home cannot write to ccache's usual place.
+    # Keep the cache in the build folder, because a user without a home folder cannot write to ccache's default.
     export CCACHE_DIR=${CCACHE_DIR:-$PWD/build/ccache}
     cmake --preset "$1" --log-level=WARNING >/dev/null
     cmake --build --preset "$1" --parallel "$(nproc)" --target "${2:-all}"

@@ -19,10 +19,10 @@ PROGRAMS = (
     "Tests/Benchmarks/benchmark",
 )
 
-# The host's own: they belong to its dynamic loader.
+# The parts of glibc are not packed, because they must match the target host's dynamic loader.
 GLIBC = re.compile(r"(ld-linux.*|lib(c|dl|m|mvec|pthread|resolv|rt|util))\.so")
 
-# Plug-ins for networks and schedulers that one host does not use, and that would bring many libraries.
+# Open MPI's plug-ins for networks and schedulers are not needed on a single host, and would pull in many libraries.
 UNUSED_PLUGINS = re.compile(r"_(gridengine|io|isolated|ofi|openib|psm2?|rsh|slurm|smcuda|ucx|uct|usnic)[_.]|curl|munge")
 
 

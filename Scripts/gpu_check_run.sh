@@ -11,7 +11,8 @@ trap 'rm -rf "$work"' EXIT
 tar --extract --gzip --no-same-owner --file "$(dirname "$0")/lockstep-gpu-check.tar.gz" --directory "$work" || exit 2
 bin=$work/bin
 
-# NVIDIA's libraries: those of PyTorch's wheels, which are known to suit each other, and then the toolkit's.
+# Look for NVIDIA's libraries first in PyTorch's wheels, whose versions are known to work together, and then in the CUDA
+# toolkit.
 libraries=$work/lib
 toolkit=${CUDA_HOME:-/usr/local/cuda}
 mapfile -t folders < <(timeout 10 "$python" -c '
@@ -23,7 +24,7 @@ for folder in "${folders[@]}" "$toolkit"/lib64 "$toolkit"/lib; do
 done
 modules=("$work"/lib/liblockstep-cuda-*.so)
 
-# Only for our programs: PyTorch must keep its own libraries.
+# This environment is only for Lockstep's programs, because PyTorch must keep using its own libraries.
 ours=(
     env "LD_LIBRARY_PATH=$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" "LOCKSTEP_GPU_MODULE=${modules[0]}"
     "LOCKSTEP_KERNEL_CACHE=$work/kernels" LOCKSTEP_TIMEOUT=60 NCCL_SOCKET_IFNAME=lo NCCL_DEBUG=WARN
@@ -87,7 +88,7 @@ check_gpus() {
         note skipped "PyTorch: $python has none that sees a GPU"
     fi
 
-    # Time is kept back for the benchmarks.
+    # Reserve time for the benchmarks, which come last.
     deadline=$((deadline - 110))
     check "operator table on the GPU" 170 "${ours[@]}" "$bin/unit-tests" --run_test=GpuKernels
     check "mixed precision" 20 "${ours[@]}" "$bin/unit-tests" --run_test=MixedPrecisionTests

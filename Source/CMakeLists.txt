@@ -17,7 +17,7 @@ pkg_check_modules(Zip REQUIRED IMPORTED_TARGET libzip)
 # Debian's CMake package for oneDNN would also require the OpenCL SDK.
 find_library(LOCKSTEP_ONEDNN_LIBRARY dnnl REQUIRED)
 find_path(LOCKSTEP_ONEDNN_INCLUDE dnnl.hpp REQUIRED)
-# Likewise, Gloo's would require Redis and InfiniBand.
+# Likewise, Gloo's CMake package would require Redis and InfiniBand.
 find_library(LOCKSTEP_GLOO_LIBRARY gloo REQUIRED)
 find_path(LOCKSTEP_GLOO_INCLUDE gloo/context.h REQUIRED)
 find_path(LOCKSTEP_RANDOM123_INCLUDE Random123/philox.h REQUIRED)
@@ -40,7 +40,7 @@ set(LOCKSTEP_LAYERS Base Tensor Kernels IR Dictionary Graph Ops Values Backends 
     Layers CudaModule BrainScript Tools)
 set(LOCKSTEP_LAYERS ${LOCKSTEP_LAYERS} PARENT_SCOPE)
 
-# Everything, with nothing hidden: what the tests of the internals link.
+# All of the library's object files. Tests of the internals link these, because the shared library hides its symbols.
 add_library(lockstep_objects INTERFACE)
 target_link_libraries(lockstep_objects INTERFACE lockstep_internals)
 
@@ -61,7 +61,7 @@ foreach(layer IN LISTS LOCKSTEP_LAYERS)
         UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_BATCH_SIZE 32)
     target_sources(lockstep_objects INTERFACE $<TARGET_OBJECTS:lockstep_${layer}>)
 
-    # The layer includes what protoc makes of Name.proto as <Name.pb.h>.
+    # A layer includes the header that protoc generates from Name.proto as <Name.pb.h>.
     file(GLOB schemas CONFIGURE_DEPENDS ${layer}/*.proto)
     if(schemas)
         protobuf_generate_cpp(generated headers ${schemas})
@@ -74,7 +74,7 @@ foreach(layer IN LISTS LOCKSTEP_LAYERS)
     endif()
 endforeach()
 
-# It only builds graphs.
+# The Layers folder only builds graphs, so optimizing it would gain nothing.
 target_compile_options(lockstep_Layers PRIVATE -O0)
 
 # GPU kernels are compiled from the text of these headers.
@@ -86,7 +86,7 @@ foreach(header UpdateRules Quantization Alignment)
     target_sources(lockstep_Backends PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${header}Text.cpp)
 endforeach()
 
-# The version is in the name, because the module and the library share internal types.
+# The module's name contains the version, because it shares internal types with the library and must match it exactly.
 set(cudaModule liblockstep-cuda-${PROJECT_VERSION})
 set_source_files_properties(Tensor/GpuLoader.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_CUDA_MODULE="${cudaModule}.so")
 
@@ -95,7 +95,7 @@ set_source_files_properties(Tensor/GpuLoader.cpp PROPERTIES COMPILE_DEFINITIONS 
 set_source_files_properties(Backends/Cpu/Quantization.cpp Backends/Cpu/Simd.cpp Backends/Cpu/Updates.cpp PROPERTIES
     COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
 
-# Highway includes these once for each instruction set, which it can do for only one source in a batch.
+# Highway includes each of these sources once for every instruction set, which does not work inside a unity batch.
 set_source_files_properties(
     Backends/Cpu/ElementLoops.cpp Backends/Cpu/Products/Panel.cpp
     Backends/Cpu/Convolutions/WinogradTransforms.cpp Backends/Cpu/Simd.cpp Backends/Cpu/Updates.cpp
@@ -109,7 +109,7 @@ target_include_directories(lockstep INTERFACE
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/Include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(lockstep INTERFACE cxx_std_14)
 
-# It cannot be unloaded, because exit handlers and MPI call back into it.
+# The library must never be unloaded, because exit handlers and MPI call back into it.
 target_link_options(lockstep PRIVATE
     LINKER:-z,nodelete LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Packaging/exports.map)
 set_target_properties(lockstep PROPERTIES

@@ -2,11 +2,12 @@ find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS unit_test_framework)
 find_program(LOCKSTEP_PYTHON python3 REQUIRED)
 find_program(LOCKSTEP_MPIEXEC mpiexec REQUIRED)
 
-# Followed by the rank count. It works as root and with more ranks than cores, stays on loopback, and cannot hang.
+# The command for mpiexec, to be followed by the rank count. It works as root and with more ranks than cores, stays on
+# loopback, and has a timeout.
 set(mpiexec ${LOCKSTEP_MPIEXEC} --allow-run-as-root --oversubscribe --bind-to none --timeout 240
     --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo -n)
 
-# Followed by keys, "--" and the program.
+# The command for `lockstep run`, to be followed by its keys, "--" and the program.
 set(launch $<TARGET_FILE:lockstep_tool> run timeout=240)
 
 # lockstep_test(NAME name COMMAND ... [LABELS ...] [ENVIRONMENT ...] [TIMEOUT seconds] [USES_MPI] [SLOW])
@@ -16,10 +17,11 @@ function(lockstep_test)
         set(test_TIMEOUT 300)
     endif()
     if(test_USES_MPI)
-        # Open MPI leaks from plug-ins that it has unloaded by then, which no suppression can name.
+        # Open MPI leaks memory in plug-ins that are unloaded before the leak check, so no suppression can name them.
         list(APPEND test_ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
     endif()
-    # Tests run side by side, and a thread that spins would take the core from the one that it waits for.
+    # Tests run in parallel, so a spinning OpenMP thread could take the core from the very thread that it is waiting
+    # for.
     list(APPEND test_ENVIRONMENT OMP_WAIT_POLICY=passive)
     if(NOT test_LABELS STREQUAL gpu)
         list(APPEND test_ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
@@ -46,7 +48,7 @@ endif()
 if(LOCKSTEP_FUZZ)
     add_subdirectory(Fuzz)
 else()
-    # The linter needs their flags.
+    # This target is never built. It exists so that clang-tidy can find the compiler flags of the fuzz targets.
     add_library(fuzz-sources OBJECT EXCLUDE_FROM_ALL Fuzz/BrainScript.cpp Fuzz/Cbf.cpp Fuzz/Ctf.cpp)
     target_link_libraries(fuzz-sources PRIVATE lockstep_internals)
 endif()

@@ -18,7 +18,7 @@ inline FunctionPtr Future(const Variable& x)
     return FutureValue(x);
 }
 
-/// h = step(delay(h)), with a state of `shape`.
+/// Builds the recurrence h = step(delay(h)), where h has the given shape.
 inline FunctionPtr Loop(const NDShape& shape, const std::function<FunctionPtr(const Variable&)>& step,
                         const Delay& delay = Past)
 {
@@ -34,7 +34,7 @@ inline FunctionPtr Rnn(const MakeWeights& weights, size_t size, const Variable& 
         {size}, [&](const Variable& before) { return Tanh(projected + Times(weights({size, size}), before)); }, delay);
 }
 
-/// With a `dropout`, on the candidate inside the loop.
+/// Builds an LSTM. If `dropout` is not 0, it is applied to the candidate cell state, inside the loop.
 inline FunctionPtr Lstm(const MakeWeights& weights, size_t size, const Variable& x, const Delay& delay = Past,
                         double dropout = 0)
 {
@@ -51,7 +51,8 @@ inline FunctionPtr Lstm(const MakeWeights& weights, size_t size, const Variable&
     return h->ReplacePlaceholders({{hBefore, delay(h)}, {cBefore, delay(c)}});
 }
 
-/// For each step of `query`, the steps of `memory` weighted by a softmax over their dot products with it.
+/// Dot-product attention: for each step of `query`, returns the sum of the steps of `memory`, weighted by the softmax
+/// of their dot products with that step.
 inline FunctionPtr Attend(const Variable& query, const Variable& memory, const Variable& axesLike)
 {
     const std::vector<Variable> unpacked = Sequence::Unpack(memory, 0, false)->Outputs();

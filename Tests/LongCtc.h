@@ -1,11 +1,12 @@
-// CTC on a sequence with more forward sums than its kernel keeps.
+// CTC on a sequence so long that the kernel cannot keep all of its forward sums.
 #pragma once
 
 #include "Support.h"
 
 namespace support
 {
-/// The loss, and the gradient's product with cos(0), cos(1) and so on. A short sequence comes before the long one.
+/// Returns the loss, and the dot product of its gradient with cos(0), cos(1) and so on. The minibatch has a short
+/// sequence before the long one.
 inline Numbers LongCtc(size_t steps, const DeviceDescriptor& device)
 {
     constexpr size_t classes = 5;
@@ -32,6 +33,6 @@ inline Numbers LongCtc(size_t steps, const DeviceDescriptor& device)
     return {NumbersOf(outputs.at(loss)->Data())[0], product};
 }
 
-/// For 150 steps, from PyTorch's ctc_loss.
+/// The expected result for 150 steps, computed with PyTorch's ctc_loss.
 inline const Numbers CtcOf150{214.0018464095, 5.945430033263};
 } // namespace support

@@ -20,7 +20,7 @@ using Feed = std::unordered_map<Variable, ValuePtr>;
 
 inline const DeviceDescriptor Cpu = DeviceDescriptor::CPUDevice();
 
-/// In [-1, 1), and exact in a float.
+/// Returns numbers in [-1, 1) that a float holds exactly.
 inline Numbers RandomNumbers(size_t count, size_t seed)
 {
     std::mt19937_64 generator(seed);
@@ -48,7 +48,7 @@ inline Numbers NumbersOf(const NDArrayViewPtr& view)
     return {dense.DataBuffer<float>(), dense.DataBuffer<float>() + size};
 }
 
-/// A plain batch for an input with the default dynamic axes.
+/// Returns a batch of one-step sequences, for an input with the default dynamic axes.
 inline ValuePtr BatchOf(const Variable& input, const Numbers& numbers)
 {
     const NDShape shape = input.Shape().AppendShape({1, numbers.size() / input.Shape().TotalSize()});
@@ -62,7 +62,8 @@ inline ValuePtr Evaluate(const FunctionPtr& function, const Feed& arguments)
     return outputs.begin()->second;
 }
 
-/// The largest difference, as a fraction of the largest expected magnitude. Infinite if the two cannot be compared.
+/// Returns the largest difference, as a fraction of the largest expected magnitude. The result is infinite if the two
+/// cannot be compared.
 inline double RelativeError(const Numbers& actual, const Numbers& expected)
 {
     if (actual.size() != expected.size())

@@ -1,4 +1,4 @@
-// An operator as a program would write it.
+// A user-defined operator, written as a CNTK program would write it.
 #pragma once
 
 #include <CNTKLibrary.h>

@@ -1,4 +1,4 @@
-// Data-parallel training written out with the communicator, next to the built-in learner, which it must match.
+// Data-parallel training written by hand with a communicator. The result is compared with the built-in learner's.
 //
 //     lockstep run workers=3 -- by-hand
 #include <CNTKLibrary.h>
@@ -15,7 +15,8 @@ using Feed = std::unordered_map<Variable, ValuePtr>;
 constexpr size_t Steps = 50;
 constexpr size_t MinibatchSize = 32;
 
-// Every worker gets the same weights from the same seeds. The built-in learner would broadcast rank 0's.
+// Every worker gets the same initial weights, because the seeds are the same. The built-in learner would instead
+// broadcast the weights of rank 0.
 struct Network
 {
     Variable x = InputVariable({2}, DataType::Double, {Axis::DefaultBatchAxis()});
@@ -26,7 +27,7 @@ struct Network
     FunctionPtr loss = SquaredError(Times(parameters[2], Tanh(Times(parameters[0], x) + parameters[1])), y);
     LearnerPtr learner = MomentumSGDLearner(parameters, LearningRateSchedule(0.05), MomentumSchedule(0.9));
 
-    // This worker's share of a minibatch. It is empty if there are more workers than samples.
+    // Returns this worker's share of a minibatch. The share may be empty if there are more workers than samples.
     Feed Share(size_t step) const
     {
         std::vector<double> points;
@@ -58,7 +59,8 @@ void TrainByHand(const Network& network)
             network.loss->Gradients(share, own);
 
         std::unordered_map<Parameter, NDArrayViewPtr> gradients;
-        std::vector<NDArrayViewPtr> inOrder; // The same order on every worker, which a hash table's need not be.
+        // Every worker must list its gradients in the same order, which a hash table does not guarantee.
+        std::vector<NDArrayViewPtr> inOrder;
         inOrder.reserve(network.parameters.size());
         for (const Parameter& parameter : network.parameters)
             inOrder.push_back(gradients[parameter] = own.at(parameter)->Data());

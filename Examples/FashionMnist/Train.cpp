@@ -36,13 +36,13 @@ Recipe QuickRecipe()
     return {{0.002, 0.0004}, 0, 0.25};
 }
 
-// More sweeps would overfit without more dropout.
+// The long recipe uses more dropout, because it would otherwise overfit.
 Recipe LongRecipe()
 {
     return {{0.002, 0.002, 0.002, 0.0015, 0.0015, 0.001, 0.001, 0.0007, 0.0005, 0.0003, 0.0002, 0.0001}, 0.25, 0.3};
 }
 
-// The bias comes after the pooling, which leaves it a quarter of the elements.
+// Adding the bias after the pooling gives the same result, and touches only a quarter as many elements.
 FunctionPtr Stage(const Variable& input, size_t maps)
 {
     const auto features =
@@ -73,7 +73,7 @@ DistributedLearnerPtr Distribute(const LearnerPtr& learner, const std::string& n
     if (name == "1-bit")
         return CreateQuantizedDataParallelDistributedLearner(QuantizedMPICommunicator(true, true, 1), learner, 0);
 
-    // Adam's averages are kept from block to block, because they take longer than one to settle.
+    // Adam's moving averages are not reset between blocks, because they take more than one block to settle.
     if (name == "block-momentum")
         return CreateBlockMomentumDistributedLearner(MPICommunicator(), learner, 0, blockSize, true, false);
     if (name == "model-averaging")

@@ -14,7 +14,7 @@ CLASSES = 10
 
 
 def read_idx(path: Path, item_shape: tuple[int, ...]) -> list[bytes]:
-    """The items of a gzipped IDX file of unsigned bytes."""
+    """Returns the items of a gzipped IDX file of unsigned bytes."""
     try:
         data = gzip.decompress(path.read_bytes())
         magic, count, *shape = struct.unpack_from(f">{2 + len(item_shape)}I", data)
@@ -35,7 +35,7 @@ def convert(source: Path, prefix: str, target: Path) -> None:
     numerals = [str(value) for value in range(256)]
     one_hot = [" ".join("1" if i == label else "0" for i in range(CLASSES)) for label in range(CLASSES)]
 
-    # Under another name until it is whole, so that an interrupted run leaves no short file.
+    # Write under a temporary name, so that an interrupted run does not leave a truncated file.
     partial = target.with_suffix(f".{os.getpid()}.partial")
     try:
         with partial.open("w", encoding="ascii") as file:

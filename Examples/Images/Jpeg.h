@@ -9,7 +9,8 @@
 #include <stdexcept>
 #include <string>
 
-/// A square of grey levels, or of red, green and blue. If libjpeg fails, it says why and ends the program.
+/// Writes a square image with 1 channel (grey) or 3 (red, green and blue). If libjpeg fails, it prints the reason and
+/// ends the program.
 inline void WriteJpeg(const std::string& path, unsigned char* levels, unsigned side, int channels)
 {
     const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "wb"), std::fclose);

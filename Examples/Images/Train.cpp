@@ -16,7 +16,7 @@ constexpr size_t MinibatchSize = 64;
 constexpr size_t Side = 24;
 constexpr size_t Classes = 10;
 
-// A random crop also mirrors every other image.
+// A random crop also mirrors about half of the images.
 MinibatchSourcePtr TrainingImages(size_t sweeps)
 {
     const std::vector<ImageTransform> transforms{
@@ -63,7 +63,7 @@ void Run(size_t sweeps)
                                        {Learners::DataParallelDistributedLearner(learner)},
                                        {CreateProgressPrinter({.metricName = L"error"})});
 
-    // A rank decodes only its share, and an image is augmented alike whichever rank gets it.
+    // Each rank decodes only its share of the images. An image is augmented in the same way whichever rank gets it.
     for (const auto source = TrainingImages(sweeps);;)
     {
         const auto& batch = source->GetNextMinibatch(0, MinibatchSize, WorkerCount(), WorkerRank(), device);

@@ -24,7 +24,7 @@ std::vector<unsigned char> ReadIdx(const std::string& name, long headerBytes, si
     return data;
 }
 
-// The map file comes last, so that an interrupted run leaves none.
+// The map file is written last, so that an interrupted run does not leave one that names missing images.
 void WriteSet(const std::string& source, const std::string& name, size_t count)
 {
     std::vector<unsigned char> pixels = ReadIdx(source + "-images-idx3-ubyte.gz", 16, count * Pixels);

@@ -23,7 +23,8 @@ inline FunctionPtr ResidualBlock(const Variable& input, size_t maps, size_t stri
     return ReLU(Plus(branch, NormalizedConvolution(input, 1, maps, stride)));
 }
 
-/// Three stages, each at half the size of the last and with twice the maps. It has 6 * blocksPerStage + 2 layers.
+/// Builds a network of 6 * blocksPerStage + 2 layers in three stages. Each stage has half the image size of the stage
+/// before, and twice as many feature maps.
 inline FunctionPtr Network(const Variable& pixels, size_t blocksPerStage, size_t classes)
 {
     constexpr size_t firstMaps = 16;

@@ -33,7 +33,7 @@ size_t CountLines(const char* path)
     return static_cast<size_t>(std::count(std::istreambuf_iterator<char>(file), {}, '\n'));
 }
 
-// The last quarter of the sweeps takes steps that are ten times smaller.
+// In the last quarter of the sweeps, the learning rate is ten times smaller.
 LearningRateSchedule RateBySweep(size_t sweeps)
 {
     std::vector<double> rates(sweeps - sweeps / 4, 0.5);

@@ -1,4 +1,4 @@
-// Tells from a fortune's words which of six collections it is from.
+// Classifies a fortune by its words, as coming from one of six collections.
 //
 //     mpiexec -n 2 text-classifier FOLDER [SWEEPS]
 #include "Common.h"
@@ -15,7 +15,7 @@ void Run(size_t sweeps)
 {
     InitializeDistributed();
 
-    // A text has many words but one topic, which therefore has no sequence axis.
+    // A text has many words but only one topic, so the topic has no sequence axis.
     const Variable word = InputVariable({Words}, true, DataType::Float, L"word");
     const Variable topic = InputVariable({Topics}, true, DataType::Float, L"topic", {Axis::DefaultBatchAxis()});
     const FunctionPtr states = Lstm(Sequential({Embedding(64), Dropout(0.3)})(word), 64);
@@ -27,7 +27,7 @@ void Run(size_t sweeps)
         CreateTrainer(model, CrossEntropyWithSoftmax(model, topic), ClassificationError(model, topic),
                       {DataParallelDistributedLearner(learner)}, {CreateProgressPrinter({.metricName = L"error"})});
 
-    // The topic defines the minibatch size, which then counts texts instead of words.
+    // The topic stream defines the minibatch size, so that size counts texts instead of words.
     const std::vector<StreamConfiguration> streams{{L"word", Words, true}, {L"topic", Topics, true, L"", true}};
     Train(*trainer, *CNTKTextFormatReader(L"words-train.ctf", streams, {.maxSweeps = sweeps}), TextsPerMinibatch);
     if (WorkerRank() != 0)

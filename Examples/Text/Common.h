@@ -1,4 +1,4 @@
-// The recurrence, the loops and the main function that the two programs share.
+// The LSTM, the training and test loops, and the main function, which the two text examples share.
 #pragma once
 
 #include <CNTKLibrary.h>
@@ -13,8 +13,8 @@ namespace text
 using namespace cntk;
 using namespace cntk::Layers;
 
-/// Layers::LSTM would do, but this shows how to write a recurrence of your own. It is written for one step.
-/// Placeholders stand for the step before, until the last line closes the loop.
+/// Layers::LSTM would also work, but this shows how to write a recurrence by hand. The code describes one time step.
+/// Placeholders stand for the values of the previous step, and the last line replaces them to close the loop.
 inline FunctionPtr Lstm(const Variable& x, size_t size)
 {
     const Variable outputBefore = PlaceholderVariable({size}, x.DynamicAxes());
@@ -29,7 +29,8 @@ inline FunctionPtr Lstm(const Variable& x, size_t size)
     return output->ReplacePlaceholders({{outputBefore, PastValue(output)}, {cellBefore, PastValue(cell)}});
 }
 
-/// This worker's share, for inputs that are named after their streams. It is empty at the end of the data.
+/// Reads this worker's share of the next minibatch, and matches each input of `loss` with the stream of the same name.
+/// The result is empty at the end of the data.
 inline std::unordered_map<Variable, MinibatchData> Next(MinibatchSource& source, size_t size, const FunctionPtr& loss)
 {
     std::unordered_map<Variable, MinibatchData> arguments;
@@ -50,7 +51,7 @@ inline void Train(Trainer& trainer, MinibatchSource& source, size_t size)
     }
 }
 
-/// The mean of the trainer's metric over the samples of `labels` in a file, on this worker alone.
+/// Returns the mean of the trainer's metric over the samples of `labels` in a file. Only the calling worker takes part.
 inline double Test(Trainer& trainer, const std::wstring& file, const std::vector<StreamConfiguration>& streams,
                    const Variable& labels, size_t size)
 {
@@ -67,7 +68,7 @@ inline double Test(Trainer& trainer, const std::wstring& file, const std::vector
     return sum / samples;
 }
 
-/// For the command line FOLDER [SWEEPS].
+/// Parses the command line FOLDER [SWEEPS], calls `run`, and returns the exit status.
 inline int Main(int argc, char** argv, size_t defaultSweeps, void (*run)(size_t sweeps))
 {
     try

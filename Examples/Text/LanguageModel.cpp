@@ -14,7 +14,8 @@ constexpr size_t Characters = 128;
 constexpr size_t Slots = 32;
 constexpr size_t TruncationLength = 50;
 
-// Each call takes one character. A sequence that does not start afresh goes on from the state of the call before.
+// Generates a text, feeding the model one character at a time. A sequence that is not marked as a new one continues
+// from the recurrent state of the previous call.
 std::string Compose(const FunctionPtr& model, const Variable& character, std::mt19937& random)
 {
     constexpr double sharpness = 1.5;
@@ -50,7 +51,8 @@ void Run(size_t sweeps)
     const auto trainer = CreateTrainer(model, loss, bits, {DataParallelDistributedLearner(learner)},
                                        {CreateProgressPrinter({.metricName = L"bits"})});
 
-    // A long text comes in pieces. Its state carries over from one to the next, but its gradient does not.
+    // A long text is cut into pieces (truncated backpropagation through time). The recurrent state carries over from
+    // one piece to the next, but the gradient does not.
     const std::vector<StreamConfiguration> streams{{L"character", Characters, true}, {L"next", Characters, true}};
     const auto source = CNTKTextFormatReader(L"characters-train.ctf", streams,
                                              {.maxSweeps = sweeps, .truncationLength = TruncationLength});

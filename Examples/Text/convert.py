@@ -8,16 +8,16 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-# The programs have these sizes too.
+# The C++ programs must use the same number of topics and words.
 TOPICS = ("computers", "politics", "science", "songs-poems", "startrek", "zippy")
 WORDS = 5000
-LONGEST_TEXT = 100  # In words. The classifier reads no further.
+LONGEST_TEXT = 100  # In words. The classifier gets no more of a text than this.
 
 Text = tuple[int, str]
 
 
 def read_texts(source: Path) -> Iterator[Text]:
-    """Each fortune with its topic, with single spaces and only printable ASCII."""
+    """Yields each fortune with its topic. The text is reduced to printable ASCII and single spaces."""
     for topic, name in enumerate(TOPICS):
         try:
             content = (source / name).read_text(encoding="utf-8", errors="replace")
@@ -34,14 +34,14 @@ def words_of(text: str) -> list[str]:
 
 
 def word_lines(texts: list[Text], vocabulary: dict[str, int]) -> Iterator[str]:
-    """The topic is on a sequence's first line only. Word 0 stands for all that are rare."""
+    """Yields a CTF line for each word. Only a text's first line has the topic. Word 0 stands for all rare words."""
     for sequence, (topic, text) in enumerate(texts):
         for step, word in enumerate(words_of(text)):
             yield f"{sequence} |word {vocabulary.get(word, 0)}:1" + (f" |topic {topic}:1\n" if step == 0 else "\n")
 
 
 def character_lines(texts: list[Text]) -> Iterator[str]:
-    """Each character with the one after it. A newline begins and ends a text."""
+    """Yields a CTF line for each character and its successor. A newline begins and ends each text."""
     for sequence, (_, text) in enumerate(texts):
         for character, following in zip("\n" + text, text + "\n", strict=True):
             yield f"{sequence} |character {ord(character)}:1 |next {ord(following)}:1\n"

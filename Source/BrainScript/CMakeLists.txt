@@ -1,7 +1,8 @@
-# A client of the public API. Nothing here is hot, so it is compiled for a quick build.
+# BrainScript uses the library only through its public API. None of it is performance-critical, so its compiler options
+# favour a quick build.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 
-# What reads text needs no tensors, so the fuzzer links it alone.
+# The parsers do not use tensors. They are kept apart, so that the fuzzer can link them without the rest.
 set(parsers ${sources})
 set(parserPattern "/BrainScript/(Text|Config|Language)/[^/]*$")
 list(FILTER parsers INCLUDE REGEX ${parserPattern})

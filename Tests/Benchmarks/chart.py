@@ -7,7 +7,7 @@ WIDTH, LONGEST_BAR, ROW, BAR = 680, 360, 50, 17
 
 
 def chart(title: str, speeds: list[tuple[str, float, float]]) -> str:
-    """`speeds` has a name, and the samples a second of Lockstep and of PyTorch."""
+    """Returns an SVG chart. Each entry of `speeds` is a name, and Lockstep's and PyTorch's samples per second."""
     left = 20 + 9 * max(len(name) for name, _, _ in speeds)
     unit = LONGEST_BAR / max(1, *(ours / torch for _, ours, torch in speeds))
     parts = []

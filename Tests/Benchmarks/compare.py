@@ -43,11 +43,11 @@ class Benchmark:
 
     @cached_property
     def peak(self) -> float:
-        """The GFLOP/s of two cores that work at the same time."""
+        """Returns the peak GFLOP/s of two cores that work at the same time."""
         return float(sum(run["gflops"] for run in launch([str(self.options.programs / "fma-peak")], 2, 1)))
 
     def fastest_setting(self, job: Job) -> str:
-        """The trial is not one of the rounds, since the best of several runs would flatter PyTorch."""
+        """Finds PyTorch's fastest setting. These trials are not reported, as the best of several would flatter it."""
         if len(self.options.torch) == 1:
             return str(self.options.torch[0])
         speeds = {}

@@ -17,7 +17,8 @@ namespace
 constexpr unsigned Side = 256;
 constexpr size_t Distinct = 500;
 
-// Waves with noise, which compress about as photographs do. The map names each file many times.
+// The images are waves with noise, which compress about as well as photographs. The map file lists each image many
+// times.
 void WriteImages()
 {
     std::minstd_rand random;

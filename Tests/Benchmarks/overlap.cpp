@@ -52,7 +52,8 @@ public:
         m_trainer->TrainMinibatch(m_arguments, false, m_device);
     }
 
-    // Medians. The two ways take turns, so that a change in the machine's speed affects both.
+    // Measures the median times. The variants take turns, so that a change in the machine's speed affects all of them
+    // alike.
     void Measure(const char* name, size_t steps) const
     {
         if (steps == 0)

@@ -23,8 +23,8 @@ def limit_rate(gigabits: float) -> None:
 
 
 def measure(command: list[str]) -> Costs:
-    meeting = {"WORLD_SIZE": "2", "MASTER_ADDR": ADDRESSES[0], "MASTER_PORT": "29500", "LOCKSTEP_BACKEND": "gloo"}
-    settings = os.environ | meeting | {"OMP_NUM_THREADS": "1", "LOCKSTEP_TIMEOUT": "120"}
+    store = {"WORLD_SIZE": "2", "MASTER_ADDR": ADDRESSES[0], "MASTER_PORT": "29500", "LOCKSTEP_BACKEND": "gloo"}
+    settings = os.environ | store | {"OMP_NUM_THREADS": "1", "LOCKSTEP_TIMEOUT": "120"}
     ranks = [
         subprocess.Popen([*on(rank), *command], env=settings | {"RANK": str(rank)}, stdout=subprocess.PIPE, text=True)
         for rank in (0, 1)

@@ -10,10 +10,10 @@ using Floats4 = float __attribute__((vector_size(16)));
 using Floats8 = float __attribute__((vector_size(32)));
 using Floats16 = float __attribute__((vector_size(64)));
 
-// So that the compiler can neither work out the loop nor drop it.
+// A volatile value keeps the compiler from computing the loop's result in advance or removing the loop.
 volatile float opaque = 0.5F;
 
-// Returns the operations that it has done. There are enough sums to cover the latency of two units.
+// Returns the number of floating-point operations done. There are enough independent sums to keep two FMA units busy.
 template <typename Vector>
 [[gnu::always_inline]] inline double Spin()
 {
@@ -63,7 +63,8 @@ double SpinWidest()
 
 int main()
 {
-    // The median, since a core that shares its units with another is faster while that one has not begun.
+    // Use the median rather than the best, because a core that shares its units with another runs faster until the
+    // other has started.
     std::array<double, 61> speeds{};
     for (double& speed : speeds)
     {

@@ -34,7 +34,9 @@ std::vector<StreamConfiguration> Streams(size_t width = Pixels)
 
 struct Numbers
 {
-    const char* format; ///< Without one they are pixels, of which half are 0, as in the demo's data.
+    /// The printf format of the numbers. If it is null, they are pixel values of which half are 0, as in the demo's
+    /// data.
+    const char* format;
     size_t width = Pixels;
 };
 
@@ -88,7 +90,7 @@ void Measure(const fs::path& path, const Numbers& numbers)
                 megabytes / ofFour, usage.ru_maxrss / 1024);
 }
 
-// Each file is read by a process of its own, since a peak never falls.
+// Each file is read in a separate process, because a process's peak memory never goes down.
 void MeasureFiles(const fs::path& parent, size_t megabytes)
 {
     const fs::path folder = parent / ("reading-benchmark-" + std::to_string(getpid()));
@@ -132,7 +134,8 @@ FunctionPtr DemoNetwork(const Variable& pixels)
     return dense(Dropout(ReLU(dense(layer, 128)), 0.25), Classes);
 }
 
-// The two take turns, so that a busy machine slows both alike. All is parsed in the first sweep.
+// Training from the file and from memory take turns, so that a busy machine slows both alike. The whole file is parsed
+// during the first sweep.
 void CompareWithMemory(const fs::path& path)
 {
     const auto x = InputVariable({28, 28, 1}, DataType::Float);

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-# The relative differences that other orders of summation explain.
+# These tolerances allow for the relative differences that a different order of summation causes.
 FIRST_LOSS_TOLERANCE = 1e-5
 LAST_LOSS_TOLERANCE = {"mlp": 1e-3, "dnn": 1e-3, "resnet20": 1e-2, "lstm": 1e-3}
 WORKLOADS = tuple(LAST_LOSS_TOLERANCE)
 
-Run = dict[str, Any]  # The line of JSON that a program prints, and the `seconds` until it did.
+Run = dict[str, Any]  # The JSON line that a program prints, plus the `seconds` that it took to do so.
 
 
 class RunError(Exception):
@@ -88,7 +88,7 @@ class Comparison:
         return median(self.ours, "samples_per_s") / median(self.torch, "samples_per_s")
 
     def difference(self, loss: str) -> float:
-        """The largest relative one between any run of ours and any of PyTorch's."""
+        """Returns the largest relative difference in a loss between any run of Lockstep and any run of PyTorch."""
         pairs = [(a[loss], b[loss]) for a in self.ours for b in self.torch]
         if any(None in pair for pair in pairs):
             return math.inf

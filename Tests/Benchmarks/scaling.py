@@ -16,13 +16,13 @@ def efficiency(costs: dict[str, Any], name: str, batch: int, gpus: int, assumed:
     passes = alone["pass_ms"] * batch / alone["batch"] / assumed.arithmetic
     update = (alone["apart_ms"] - alone["pass_ms"]) / assumed.memory
 
-    # One of two ranks sends as many bytes as its gradients take on the wire.
+    # The bytes were measured with two ranks, where each rank sends exactly the size of its gradients.
     def transfer(peers: int, gigabytes: float) -> float:
         return float(2 * (peers - 1) / peers * row["bytes"] / (gigabytes * 1e6))
 
     local = min(gpus, assumed.per_host)
     hosts = -(-gpus // local)
-    # 1-bit stripes go straight to their owners, so a host's link carries those of all its GPUs.
+    # 1-bit gradients are not summed within a host first, so a host's link carries the data of all its GPUs.
     network = transfer(hosts, assumed.network) * (local if name == "1-bit" else 1)
     wire = transfer(local, assumed.within_host) + network
     latency = assumed.exchanges * 2 * (local - 1 + hosts - 1) * assumed.hop / 1000

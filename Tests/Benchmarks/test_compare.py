@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 PROGRAMS = Path(sys.argv[1])
 
-# It takes the place of Python: it runs our own program, and changes what that prints.
+# This script replaces the Python interpreter. It runs Lockstep's benchmark instead of PyTorch's, and edits the output.
 STAND_IN = """#!/usr/bin/env bash
 set -o pipefail
 speed=100 words=()

@@ -1,4 +1,5 @@
-# Each probe prints what it computes. The file beside it holds what CNTK 2.7 printed, and is never edited.
+# A probe is a CNTK program that prints what it computes. The file beside it holds what CNTK 2.7 printed, and must never
+# be edited.
 file(GLOB probes RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS */*.cpp)
 foreach(source IN LISTS probes)
     string(REGEX REPLACE "\\.cpp$" "" probe ${source})
@@ -18,8 +19,8 @@ foreach(source IN LISTS probes)
     set(compare ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/compare.py ${CMAKE_CURRENT_SOURCE_DIR}/${probe}.expected)
     set(run $<TARGET_FILE:${target}> ${CMAKE_CURRENT_SOURCE_DIR}/${group})
 
-    # A first line of "// ranks: 1 2 3" asks for a run under mpiexec at each count, and "// ranks each: 2 3" for that
-    # with an expected file for each count.
+    # If a probe's first line is "// ranks: 1 2 3", it is run under mpiexec with each of those rank counts. With "//
+    # ranks each: 2 3", each count also has a separate expected file.
     file(STRINGS ${source} marker LIMIT_COUNT 1 REGEX "^// ranks( each)?:")
     string(REGEX MATCHALL "[0-9]+" rankCounts "${marker}")
     foreach(ranks IN LISTS rankCounts)

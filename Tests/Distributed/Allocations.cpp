@@ -1,5 +1,5 @@
-// A steady step allocates nothing and touches no new page. This program counts every allocation of its main thread,
-// the libraries' too, and the page faults of all threads.
+// Checks that, after warming up, a training step allocates no memory and touches no new page. This program counts every
+// allocation on its main thread, including those of libraries, and the page faults of all threads.
 #define BOOST_TEST_MODULE Allocations
 #include "Cells.h"
 #include "EveryLearner.h"
@@ -59,7 +59,8 @@ long PageFaults()
     return usage.ru_minflt + usage.ru_majflt; // NOLINT(cppcoreguidelines-pro-type-union-access)
 }
 
-// The first call of `steps` warms up. The kernel moves pages when it likes, so one round without a fault is enough.
+// The first call of `steps` is the warm-up. The kernel may move pages at any time, so only one of the later rounds must
+// be free of page faults.
 void CheckSteady(const std::function<void()>& steps)
 {
     const auto costOfSteps = [&] {
@@ -83,7 +84,7 @@ MakeWeights WeightsOf(DataType type)
     return [type](const NDShape& shape) { return Parameter(shape, type, UniformInitializer(0.1)); };
 }
 
-// A residual block that halves the image, under dense layers.
+// The model is a residual block that halves the image, followed by dense layers.
 void CheckImageSteps(const MakeLearner& makeLearner, DataType type)
 {
     const Variable x = InputVariable({8, 8, 2}, type);
@@ -135,7 +136,7 @@ void CheckSequenceSteps()
         return Feed{{x, Value::Create({1}, std::vector{std::vector<T>(3), std::vector<T>(length)}, Cpu)}};
     };
 
-    // The shorter ones come only once it is steady.
+    // The warm-up sees only the longest sequences. The shorter ones that follow must not allocate either.
     const std::array minibatches{minibatch(20), minibatch(20), minibatch(2), minibatch(11),
                                  minibatch(19), minibatch(20), minibatch(5), minibatch(3)};
     size_t next = 0;

@@ -11,7 +11,7 @@ foreach(ranks 1 2)
     lockstep_test(NAME reference/mpi/${ranks} COMMAND ${mpiexec} ${ranks} $<TARGET_FILE:Reference> USES_MPI)
 endforeach()
 
-# The contract of the collectives and the reference tests, on every back end that needs no GPU.
+# Run the tests of the collectives (Contract) and of training (Reference) on every back end that needs no GPU.
 set(fewCases --run_test=AShareFor*,AccumulationEquals*,ARestore*,ADistributed*,SparseEmbeddingsSend*,EachRank*)
 set(contract $<TARGET_FILE:unit-tests> --run_test=Contract)
 foreach(way mpi mpi-messages gloo gloo-messages serial)
@@ -26,7 +26,8 @@ foreach(way mpi mpi-messages gloo gloo-messages serial)
     set(three ${launch} backend=${backend} workers=3 --)
     lockstep_test(NAME contract/${way} COMMAND ${three} ${contract} ENVIRONMENT ${settings})
     set(cases "")
-    if(way STREQUAL gloo-messages) # With more ranks than cores, each of its messages waits for the scheduler.
+    # With more ranks than cores, every Gloo message waits for the scheduler, so only a few cases are run.
+    if(way STREQUAL gloo-messages)
         set(cases ${fewCases})
     endif()
     lockstep_test(NAME reference/${way}/3 COMMAND ${three} $<TARGET_FILE:Reference> ${cases} ENVIRONMENT ${settings})
@@ -36,7 +37,8 @@ lockstep_test(NAME contract/serial/5 LABELS threads COMMAND ${launch} backend=se
 lockstep_test(NAME reference/serial/64 ENVIRONMENT OMP_NUM_THREADS=1
     COMMAND ${launch} backend=serial workers=64 -- $<TARGET_FILE:Reference> ${fewCases})
 
-# Their ranks meet thousands of times, and beside another test they would wait for the scheduler each time.
+# The ranks of these tests synchronize thousands of times. If another test ran alongside, they would wait for the
+# scheduler each time.
 get_property(tests DIRECTORY PROPERTY TESTS)
 list(FILTER tests INCLUDE REGEX "^reference/(mpi|gloo).*/[23]$")
 set_tests_properties(${tests} PROPERTIES PROCESSORS 3)
@@ -45,7 +47,7 @@ if(TARGET by-hand)
     lockstep_test(NAME by-hand COMMAND ${launch} workers=3 -- $<TARGET_FILE:by-hand>)
 endif()
 
-# It replaces malloc, as the sanitizers do.
+# The Allocations program replaces malloc, so it cannot run under the sanitizers, which do the same.
 lockstep_test(NAME allocations/2-threads COMMAND Allocations ENVIRONMENT OMP_NUM_THREADS=2)
 lockstep_test(NAME allocations/2-ranks COMMAND ${mpiexec} 2 $<TARGET_FILE:Allocations> USES_MPI)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")

@@ -1,4 +1,5 @@
-// Embeddings of sparse words train as dense ones do in one process, and only the rows in use travel.
+// Checks that an embedding of sparse words trains on several ranks as a dense one does in one process, and that only
+// the rows in use are sent.
 #include "EveryLearner.h"
 
 #include <optional>
@@ -29,7 +30,8 @@ struct Embedder
                              ->DeepClone(DeviceDescriptor::UseDefaultDevice()));
     }
 
-    // A sample is a bag of `size` words, and shares all but one with the next. Each rank takes every `ranks`-th.
+    // Each sample is a bag of `size` words, and shares all but one of them with the next sample. The samples are dealt
+    // to the ranks in turn.
     Feed Bags(size_t first, size_t count, size_t size, size_t ranks, size_t rank, bool isSparse) const
     {
         std::vector<SparseIndexType> starts{0};
@@ -50,7 +52,8 @@ struct Embedder
         return {{words, std::make_shared<Value>(view)}};
     }
 
-    // The steps have: one word a sample, empty ranks, too many rows to send, and a rank whose values are dense.
+    // The first four steps cover one word in each sample, ranks without samples, too many rows to send as a list, and a
+    // rank whose input is dense.
     Numbers Train(size_t ranks, size_t rank, bool isSparse) const
     {
         trainer->TrainMinibatch(Bags(0, 5, 1, ranks, rank, isSparse), false);

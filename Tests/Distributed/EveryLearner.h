@@ -1,4 +1,4 @@
-// Each built-in learner, and each option on one of them.
+// A list of every built-in learner, in which each learner option is also used at least once.
 #pragma once
 
 #include "Support.h"

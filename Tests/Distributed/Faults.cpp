@@ -94,7 +94,7 @@ extern "C"
         return Fails() ? -1 : Real<int>("rename", from, to);
     }
 
-    // A full disk does not stop these.
+    // Deleting a file works even on a full disk, so only the "kill" fault affects these two.
     int unlink(const char* path)
     {
         return fault == 'k' && Fails() ? -1 : Real<int>("unlink", path);

@@ -1,12 +1,14 @@
-// Makes this thread's file operations fail. The program replaces the C library's functions, for its libraries too.
+// Fault injection for the calling thread's file operations. The test program replaces the C library's functions, which
+// also affects the libraries that it loads.
 #pragma once
 
 #include <cstddef>
 #include <string>
 
-/// After `healthy` operations that change the disk, "kill" kills the process, "full" fails all others with ENOSPC, and
-/// "once" fails only the next. The write that it hits gets halfway.
+/// Lets `healthy` operations that change the disk succeed, and then injects a fault. The kind "kill" kills the process,
+/// "full" fails all later operations with ENOSPC, and "once" fails only the next one. A write that the fault hits is
+/// left half done.
 void StartFault(const std::string& kind, size_t healthy);
 
-/// Returns whether the fault has struck.
+/// Stops injecting, and returns whether the fault was reached.
 bool EndFault();

@@ -10,7 +10,8 @@ namespace support
 {
 inline void CheckSameOnAllRanks(const Numbers& numbers)
 {
-    // Each rank fills its own column with the halves of its bit patterns, which a sum carries exactly.
+    // Each rank fills its own column with the 32-bit halves of its numbers' bit patterns. A sum of doubles keeps those
+    // exact, so the all-reduce acts as an all-gather.
     const size_t height = 2 * numbers.size();
     Numbers table(height * WorkerCount());
     for (size_t i = 0; i < height; ++i)
@@ -23,7 +24,7 @@ inline void CheckSameOnAllRanks(const Numbers& numbers)
                "the replicas differ");
 }
 
-/// Keeps a copy of every gradient that it passes on.
+/// Wraps a learner, and keeps a copy of every gradient that it passes on.
 class RecordingLearner final : public Learner
 {
 public:
@@ -64,7 +65,7 @@ struct Recipe
         return MomentumSGDLearner(parameters, LearningRateSchedule(0.1), TrainingParameterPerSampleSchedule(0.95));
     };
 
-    /// The parameters, by index, of each learner.
+    /// For each learner, the indices of its parameters.
     std::vector<std::vector<size_t>> groups{{0, 1, 2, 3, 4}};
     GradientAveraging averaging = GradientAveraging::BySamples;
     size_t warmUp = 0;
@@ -116,7 +117,7 @@ struct Model
                                 learners, recipe.writers);
     }
 
-    // Twice over, so that the sums of one layer depend on those of another.
+    // Applies batch normalization twice, so that the statistics of the second layer depend on those of the first.
     FunctionPtr Normalized(Variable maps, const Variable& parameter)
     {
         for (const double memory : {20.0, -1.0})
@@ -138,7 +139,7 @@ struct Model
         return label;
     }
 
-    /// No arguments at all if the count is zero.
+    /// Returns the feed for `count` samples, starting at `first`. If `count` is 0, the feed has no entries.
     Feed Samples(size_t first, size_t count) const
     {
         Numbers pixels;

@@ -1,4 +1,5 @@
-// The same model at any rank count. Each rank trains a model alone and one with the others, and compares the two.
+// Checks that any number of ranks trains the same model. Each rank trains one model alone and another together with the
+// other ranks, and compares the two.
 #define BOOST_TEST_MODULE Reference
 #include "EveryLearner.h"
 #include "Model.h"
@@ -54,7 +55,7 @@ void CheckSameTraining(const Model& together, const Model& alone)
     BOOST_TEST(together.trainer->TotalNumberOfSamplesSeen() == alone.trainer->TotalNumberOfSamplesSeen());
 }
 
-// In float and in double, with and without dropout. Every rank starts from weights and seeds of its own.
+// Compares in float and in double, with and without dropout. Every rank starts from different weights and seeds.
 void Compare(const Train& train, Recipe recipe = {})
 {
     for (const DataType type : {DataType::Float, DataType::Double})
@@ -77,7 +78,8 @@ void Compare(const Train& train, Recipe recipe = {})
         }
 }
 
-// A minibatch in consecutive pieces. Piece i goes to rank i, and the last rank takes the rest.
+// The sizes of the consecutive pieces of a minibatch. Piece i goes to rank i, and the last rank takes all remaining
+// pieces.
 using Pieces = std::vector<size_t>;
 
 std::pair<size_t, size_t> ShareOf(const Pieces& pieces, size_t& next, size_t ranks, size_t rank)
@@ -108,7 +110,7 @@ Train ByHand(const std::vector<Pieces>& cycle, size_t steps = 40)
 
 const std::vector<StreamConfiguration> Streams{{L"x", Model::Pixels}, {L"y", Model::Classes}};
 
-// The loop that the README shows, with `accumulated` minibatches to an update.
+// Trains with the loop that the README shows, accumulating `accumulated` minibatches for each update.
 Train FromFile(size_t samples, size_t minibatchSize, size_t accumulated = 1)
 {
     return [=](Model& model, size_t ranks, size_t /*rank*/) {
@@ -132,7 +134,8 @@ Train FromFile(size_t samples, size_t minibatchSize, size_t accumulated = 1)
 
 const std::vector<Pieces> WithEmptyShares{{0, 3, 2}, {4, 0, 0}, {2, 0, 3}, {0, 0, 1}, {2, 2, 1}};
 
-// Two minibatches to an update.
+// Accumulates two minibatches for each update. A rank leaves out the calls of ComputeGradients that it has no samples
+// for.
 Train SkippingEmptyShares(size_t steps)
 {
     return [=](Model& model, size_t ranks, size_t rank) {

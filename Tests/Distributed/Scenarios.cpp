@@ -27,7 +27,7 @@ struct Job
         trainer = CreateTrainer(loss, loss, {DataParallelDistributedLearner(local, options)});
     }
 
-    // A step has 6 samples in all.
+    // Each step has 6 samples, which are divided among the ranks.
     void TrainUntil(size_t steps) const
     {
         for (size_t step = trainer->TotalNumberOfUnitsSeen(DataUnit::Minibatch); step < steps; ++step)
@@ -62,7 +62,7 @@ void Report()
     std::cout << line.str() << std::flush;
 }
 
-// One rank does `interruption` after two steps, while the others go on.
+// The rank that ODD_RANK names calls `interruption` after two steps, while the others go on to a third.
 void Interrupt(const std::function<void(const Job&)>& interruption, const DataParallelOptions& options = {})
 {
     const Job job(options);
@@ -73,8 +73,8 @@ void Interrupt(const std::function<void(const Job&)>& interruption, const DataPa
         interruption(job);
 }
 
-// With gradients large enough to travel in the background. It resumes from the file CHECKPOINT and prints its weights.
-// If PAUSE names a file, it waits for that one in the middle.
+// Trains with gradients that are large enough to be sent in the background. It resumes from the file that CHECKPOINT
+// names, and prints its weights. If PAUSE names a file, it waits partway through until that file exists.
 void TrainWithCheckpoints()
 {
     const std::string pause = Setting("PAUSE", "");
@@ -110,7 +110,8 @@ void MeetAnInfinity()
 
 void PrintDevice()
 {
-    const std::wstring device = DeviceDescriptor::UseDefaultDevice().AsString(); // Before the job is joined.
+    // This deliberately comes before joining the job.
+    const std::wstring device = DeviceDescriptor::UseDefaultDevice().AsString();
     std::printf("%zu: %ls\n", WorkerRank(), device.c_str());
 }
 

@@ -1,4 +1,5 @@
-// The same recurrent model at any rank count, on sentences of different lengths. It is part of the Reference program.
+// Checks that any number of ranks trains the same recurrent model, on sentences of different lengths. This file is part
+// of the Reference program.
 #include "Cells.h"
 #include "Model.h"
 
@@ -28,7 +29,8 @@ public:
         const Variable embedded = Times(weights({3, Words}), m_words);
         const Variable states = Rnn(weights, 2, Lstm(weights, 3, embedded, Past, 0.3), Future);
 
-        // The slice has a layout of its own, whose dropout must not depend on the shares either.
+        // The slice has its own sequence layout. Dropout on it must not depend on how the samples are divided among the
+        // ranks either.
         const Variable features = tagging.isPerSentence
                                       ? Variable(Sequence::ReduceSum(Dropout(Sequence::Slice(states, -3, 0), 0.3)))
                                       : states;
@@ -41,7 +43,7 @@ public:
                           {distributed ? DataParallelDistributedLearner(learner) : learner});
     }
 
-    // The shares are consecutive, and some are empty.
+    // Each rank takes a consecutive range of the sentences, which is sometimes empty.
     void Train(size_t ranks, size_t rank)
     {
         size_t first = 0;

@@ -23,10 +23,10 @@ void PrintLine(const std::string& line)
     std::cout << line + "\n" << std::flush;
 }
 
-// Each step takes 1 from every weight.
+// A model in which each step subtracts 1 from every weight, so the weights show how many steps were taken.
 struct Counter
 {
-    static constexpr size_t Size = 30000; // Several writes.
+    static constexpr size_t Size = 30000; // Large enough that saving takes several writes.
 
     DeviceDescriptor device = DeviceDescriptor::CPUDevice();
     Variable x = InputVariable({Size}, DataType::Float);
@@ -66,8 +66,8 @@ void Save(const Words& words)
     PrintLine((EndFault() ? "struck: " : "") + outcome);
 }
 
-// restore FILE FAULT HEALTHY: the steps in the model file alone, and then in the model, the learner and the external
-// state.
+// restore FILE FAULT HEALTHY
+// Prints the step count in the model file by itself, and then those in the restored model, learner and external state.
 void Restore(const Words& words)
 {
     const Counter counter;
@@ -81,7 +81,7 @@ void Restore(const Words& words)
               std::to_string(external[L"steps"].Value<size_t>()));
 }
 
-// A program's own learner that counts nothing.
+// A user-defined learner that forwards to another, and does not count samples itself.
 class Forwarding final : public Learner
 {
 public:
@@ -100,7 +100,8 @@ private:
     LearnerPtr m_inner;
 };
 
-// train DATA CHECKPOINT SAMPLES SEED: everything that has state. It prints the weights and each rank's own statistic.
+// train DATA CHECKPOINT SAMPLES SEED
+// Trains a model that uses every feature with state to save. Prints the weights, and a statistic that differs by rank.
 void Train(const Words& words)
 {
     constexpr DataType type = DataType::Double;

@@ -1,4 +1,5 @@
-// On one host the ranks share a built-in learner's update and its state, and a program cannot tell.
+// On one host, the ranks divide a built-in learner's update and state among themselves in shared memory. These tests
+// check that a program cannot tell the difference.
 #include "EveryLearner.h"
 #include "Model.h"
 
@@ -6,7 +7,8 @@ using namespace support;
 
 namespace
 {
-// The same model twice. A learner of the program's own gets whole sums, so every rank updates `whole` in full.
+// Two copies of one model. m_shared uses the shared update. m_whole wraps its learner in a user-defined one, which gets
+// the complete sums, so every rank updates all of its weights.
 class Twins
 {
 public:
@@ -26,7 +28,7 @@ public:
             BOOST_TEST((NumbersOf(m_shared.parameters[i].Value()) == NumbersOf(m_whole.parameters[i].Value())));
     }
 
-    // Each rank does it while the others are somewhere else.
+    // The ranks read their learners' state one at a time, which shows that reading it is not a collective call.
     void CompareStates() const
     {
         for (size_t rank = 0; rank < WorkerCount(); ++rank)
@@ -58,7 +60,7 @@ BOOST_AUTO_TEST_CASE(ASharedUpdateHasTheBitsOfAWholeOne)
     std::map<std::string, MakeLearner> learners = EveryLearner();
     learners["SGD"] = [](const std::vector<Parameter>& p) { return SGDLearner(p, 0.1); };
     learners["AdaGrad without a mean"] = [](const std::vector<Parameter>& p) { return AdaGradLearner(p, 0.05, false); };
-    learners.erase("SGD with noise"); // A learner that is hidden in another does not get rank 0's seed.
+    learners.erase("SGD with noise"); // A learner that is wrapped in a user-defined one does not get rank 0's seed.
     for (const auto& [name, learner] : learners)
     {
         BOOST_TEST_INFO_SCOPE(name);
@@ -66,7 +68,7 @@ BOOST_AUTO_TEST_CASE(ASharedUpdateHasTheBitsOfAWholeOne)
         twins.Train(4);
         twins.CompareStates();
     }
-    Twins(learners.at("Adam"), DataType::Float, 8001).Train(3); // Several buckets.
+    Twins(learners.at("Adam"), DataType::Float, 8001).Train(3); // Large enough for several buckets.
 }
 
 BOOST_AUTO_TEST_CASE(EachRankMayUseASharedStateByItself)
@@ -78,7 +80,7 @@ BOOST_AUTO_TEST_CASE(EachRankMayUseASharedStateByItself)
     for (const LearnerPtr& local : twins.Locals())
         saved.push_back(local->CreateCheckpoint());
 
-    // The last rank still reads the old state when the others have cleared theirs.
+    // The last rank must still read the old state after the other ranks have cleared theirs.
     for (const bool isLast : {false, true})
     {
         if (isLast == (WorkerRank() + 1 == WorkerCount()))
@@ -130,7 +132,8 @@ BOOST_AUTO_TEST_CASE(ParametersWithOneStorageGetBothUpdates)
     }
 }
 
-// The weights travel in the gradients' place, which the next step must not take for a gradient.
+// The new weights are sent through the gradient buffers. The next step must not mistake them for the gradient of a
+// parameter that gets none.
 BOOST_AUTO_TEST_CASE(AParameterWithoutAGradientStays)
 {
     const DeviceDescriptor device = DeviceDescriptor::UseDefaultDevice();

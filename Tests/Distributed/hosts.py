@@ -21,13 +21,13 @@ class Hosts(unittest.TestCase):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
     def start(self, backend, checkpoint, places=(0, 1, 1), **settings):
-        """`places` has the host of each rank. Under MPI, the first host has the first ranks."""
+        """`places` gives the host of each rank. Under MPI, the lowest ranks are on the first host."""
         settings |= {"CHECKPOINT": str(self.folder / checkpoint), "OMP_NUM_THREADS": "1"}
         if backend == "alone":
             commands = [(PROGRAM, {})]
         elif backend == "gloo":
-            meeting = {"WORLD_SIZE": str(len(places)), "MASTER_ADDR": ADDRESSES[0], "MASTER_PORT": "29500"}
-            commands = [([*on(host), *PROGRAM], {"RANK": str(rank), **meeting}) for rank, host in enumerate(places)]
+            rendezvous = {"WORLD_SIZE": str(len(places)), "MASTER_ADDR": ADDRESSES[0], "MASTER_PORT": "29500"}
+            commands = [([*on(host), *PROGRAM], {"RANK": str(rank), **rendezvous}) for rank, host in enumerate(places)]
         else:
             ssh = self.folder / "remote-shell"
             ssh.write_text(f'#!/bin/sh\nshift\nexec {shlex.join(on(1))} sh -c "$*"\n')

@@ -32,7 +32,7 @@ def free_port():
 
 
 def start(commands, stuck=0):
-    """Each command is a line and its settings. Once all but `stuck` have ended, the rest are killed."""
+    """Runs (command line, environment) pairs at once. When only `stuck` are still running, they are killed."""
     with tempfile.TemporaryFile("a+") as stdout, tempfile.TemporaryFile("a+") as stderr:
         streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
         processes = [subprocess.Popen(line, env=ENVIRONMENT | settings, **streams) for line, settings in commands]

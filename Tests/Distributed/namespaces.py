@@ -23,7 +23,7 @@ def make_hosts():
         ip("-n", host, "address", "add", f"{address}/24", "dev", "cable")
         for device in ("lo", "cable"):
             ip("-n", host, "link", "set", device, "up")
-    # mpiexec outlives its ranks until TCP gives up on the other host: after 13 s rather than 15 minutes.
+    # After a link is cut, mpiexec lives on until TCP gives up on the other host. Make that 13 s rather than 15 minutes.
     for index in (0, 1):
         subprocess.run(
             [*on(index), "sh", "-c", "echo 5 > /proc/sys/net/ipv4/tcp_retries2"], check=True, capture_output=True
@@ -37,7 +37,7 @@ def on(index):
 
 @contextlib.contextmanager
 def two_hosts():
-    """Exits as skipped if they cannot be made. Afterwards it ends whatever still runs on them."""
+    """Creates the two hosts, or exits as skipped if that fails. On leaving, it ends all processes on them."""
     try:
         try:
             make_hosts()

@@ -45,7 +45,7 @@ class InFolder(unittest.TestCase):
 
 
 class Faults(InFolder):
-    restored: typing.ClassVar = {}  # Many faults leave the same files.
+    restored: typing.ClassVar = {}  # A cache, because many faults leave the same files.
 
     def copy(self, original):
         copy = Path(tempfile.mkdtemp(dir=self.folder)) / "checkpoints"
@@ -63,7 +63,7 @@ class Faults(InFolder):
         return checkpoint
 
     def steps_in(self, checkpoint, fault=NO_FAULT):
-        """All parts of the checkpoint are whole and from one step, which this returns."""
+        """Checks that all parts of the checkpoint are complete and from the same step, and returns that step."""
         contents = (fault, frozenset((file.name, file.read_bytes()) for file in checkpoint.parent.iterdir()))
         if contents in self.restored:
             return self.restored[contents]
@@ -75,7 +75,7 @@ class Faults(InFolder):
         return self.restored.setdefault(contents, int(model))
 
     def each_fault(self, original, fault, *words):
-        """What is left by a fault at each file operation in turn, and last by a run without one."""
+        """Yields the checkpoint and output after a fault at each file operation in turn, and last without a fault."""
         for healthy in itertools.count():
             checkpoint = self.copy(original)
             job = run(words[0], checkpoint, *words[1:], fault, healthy)
@@ -128,7 +128,7 @@ class Faults(InFolder):
 
 class Resuming(InFolder):
     def train(self, name, samples, ranks, seed=0):
-        """For each rank: its number, its own statistic, the minibatches and the weights."""
+        """Returns, for each rank, the rank, its own statistic, the minibatch count and the weights."""
         lines = self.output("train", self.data, self.folder / name, samples, seed, ranks=ranks).splitlines()
         return sorted(map(json.loads, lines))
 
@@ -158,7 +158,7 @@ class Resuming(InFolder):
         self.assertEqual(self.train("run", 50, None, seed=8), self.train("unbroken", 50, None))
 
     def test_the_saved_sample_of_every_addition_to_the_format_still_resumes(self):
-        # Written by `train DATA extensions-1 20 0` on two ranks.
+        # The sample files were written by `train DATA extensions-1 20 0` on two ranks.
         shutil.copytree(Path(__file__).parent / "Samples", self.folder, dirs_exist_ok=True)
         saved = b"".join(file.read_bytes() for file in self.folder.glob("extensions-1*"))
         for key in (b"sample_positions", b"constants", b"counts", b"rule_state"):
@@ -177,7 +177,8 @@ class Progress(InFolder):
         with subprocess.Popen(command(words, ranks), stdin=subprocess.DEVNULL, stdout=writer, env=terminal) as job:
             os.close(writer)
             shown = b""
-            with os.fdopen(reader, "rb", buffering=0) as screen, contextlib.suppress(OSError):  # EIO is its end.
+            # The output ends with EIO.
+            with os.fdopen(reader, "rb", buffering=0) as screen, contextlib.suppress(OSError):
                 while piece := screen.read(4096):
                     shown += piece
         self.assertEqual(job.returncode, 0)
@@ -223,7 +224,7 @@ def masked_crc32c(data):
 
 
 def fields(message):
-    """The values of each field number in a protobuf message."""
+    """Returns the values of each field number in a protobuf message."""
     stream, found = io.BytesIO(message), collections.defaultdict(list)
 
     def varint():
@@ -274,7 +275,7 @@ class Events(InFolder):
         self.assertEqual(
             (picture[2], entry[1], image[1], image[2], image[3]), ([7], [b"picture/image/0"], [1], [2], [3])
         )
-        # One row: its filter, and then the first pixel, which no filter changes.
+        # A PNG row starts with its filter type. The first pixel follows, and no filter changes it.
         self.assertEqual(zlib.decompressobj().decompress(image[4][0].partition(b"IDAT")[2])[1:4], bytes([30, 10, 0]))
         self.assertEqual(len(list(self.events(second))), 3)
 

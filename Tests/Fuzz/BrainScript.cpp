@@ -1,4 +1,5 @@
-// Any text is read, or refused with an Error: as a config, and as a BrainScript expression or record.
+// BrainScript's libFuzzer target. Any text must either be accepted or be refused with an Error, both as a config and as
+// a BrainScript expression or record.
 #include "BrainScript/Config/Config.h"
 #include "BrainScript/Language/Interpreter.h"
 
@@ -34,7 +35,7 @@ void ReadSettings(const Block& block, int depth)
 
 void Evaluate(const SourceText& text)
 {
-    // Little of the budget is left, so that a run is quick and fits an ordinary stack.
+    // Use up most of the interpreter's budget first, so that a run is quick and fits on an ordinary stack.
     Interpreter interpreter;
     interpreter.Spend(MostEvaluations - 2000, MostTextBytes - (size_t{1} << 20), {}, nullptr);
     const Value value = interpreter.Evaluate(text);
@@ -52,7 +53,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size)
         ReadSettings(config, 0);
         config.Warnings();
     });
-    if (text.Chars().find("include") == std::string::npos) // It would read the files of whoever runs this.
+    if (text.Chars().find("include") == std::string::npos) // An include would read arbitrary local files.
         Attempt([&] { Evaluate(text); });
     return 0;
 }

@@ -1,4 +1,5 @@
-// What must hold for any bytes that are given as a CTF or a CBF file. libFuzzer and the unit tests both check it.
+// Properties that must hold when arbitrary bytes are read as a CTF or CBF file. Both libFuzzer and the unit tests check
+// them.
 #pragma once
 
 #include "Base/Text.h"
@@ -46,7 +47,7 @@ private:
 struct Contents
 {
     size_t sequences = 0;
-    uint64_t digest = 0; ///< It does not depend on the order of a sparse sample's entries.
+    uint64_t digest = 0; ///< A hash that does not depend on the order of a sparse sample's entries.
 
     bool operator==(const Contents&) const = default;
 
@@ -70,7 +71,8 @@ struct Contents
     }
 };
 
-/// Nothing if it is refused with a message that names it. Once a file is open, all of it must be readable.
+/// Reads a whole file, or returns nullopt if opening it fails with a message that names the file. Once a file has
+/// opened, all of it must be readable.
 inline std::optional<Contents> ReadAll(const std::string& path, const std::function<std::unique_ptr<DataFile>()>& open)
 {
     std::unique_ptr<DataFile> file;
@@ -116,7 +118,8 @@ inline bool CheckCbf(std::string_view bytes)
     return strict.has_value();
 }
 
-/// Returns whether the file is accepted. Then it holds the same in chunks of any size, and once it is converted.
+/// Returns whether the file is accepted. If so, it must have the same contents with any chunk size, and after
+/// conversion to CBF.
 inline bool CheckCtf(std::string_view bytes)
 {
     const MemoryFile text(bytes);

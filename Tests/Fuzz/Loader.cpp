@@ -19,7 +19,7 @@ extern "C" int LLVMFuzzerTestOneInput(const unsigned char* data, size_t size)
         return 0;
     }
 
-    // Whatever loads must save, and load again with the same leaves.
+    // Any model that loads must also save, and then load again with the same numbers of parameters and outputs.
     std::vector<unsigned char> saved;
     model->Save(saved);
     const FunctionPtr again = Function::Load(reinterpret_cast<const char*>(saved.data()), saved.size(), cpu);

@@ -1,4 +1,5 @@
-# Tests labelled `gpu` need one, and are skipped without. Tests labelled `cuda` check the GPU code without one.
+# Tests labelled `gpu` need a GPU, and are skipped if there is none. Tests labelled `cuda` check the GPU code without a
+# GPU.
 add_executable(require-gpu RequireGpu.cpp)
 target_link_libraries(require-gpu PRIVATE Lockstep::Lockstep)
 
@@ -17,7 +18,7 @@ lockstep_test(NAME gpu/operators LABELS gpu ENVIRONMENT ${real} TIMEOUT 900 COMM
 set(mixed $<TARGET_FILE:unit-tests> --run_test=MixedPrecisionTests --log_level=test_suite)
 lockstep_test(NAME gpu/mixed-precision LABELS gpu ENVIRONMENT ${real} COMMAND require-gpu ${mixed})
 lockstep_test(NAME gpu/training LABELS gpu ENVIRONMENT ${real} COMMAND require-gpu $<TARGET_FILE:GpuTraining>)
-# As two hosts, so that NCCL is used even if there is only one GPU.
+# The ranks pretend to be on two hosts, so that NCCL is used even if they share one GPU.
 lockstep_test(NAME gpu/reference/2-ranks LABELS gpu ENVIRONMENT ${real} NCCL_SOCKET_IFNAME=lo USES_MPI
     COMMAND require-gpu ${mpiexec} 1 -x NCCL_HOSTID=first $<TARGET_FILE:Reference>
         : -n 1 -x NCCL_HOSTID=second $<TARGET_FILE:Reference>)
@@ -28,7 +29,7 @@ lockstep_test(NAME gpu/contract LABELS gpu ENVIRONMENT ${real} NCCL_SOCKET_IFNAM
     COMMAND require-gpu ${mpiexec} 1 -x NCCL_HOSTID=first $<TARGET_FILE:unit-tests> --run_test=Contract
         : -n 1 -x NCCL_HOSTID=second $<TARGET_FILE:unit-tests> --run_test=Contract)
 
-# The sanitizers cannot follow the fibers that stand for a block's threads.
+# The sanitizers cannot follow the fibers that simulate the threads of a block.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
     return()
 endif()

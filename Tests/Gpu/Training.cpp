@@ -1,4 +1,5 @@
-// The public API on a GPU, real or simulated, against the CPU. The cases in Simulated need the simulated one.
+// Compares the results of the public API on a GPU, real or simulated, with those on the CPU. The suite Simulated runs
+// only on the simulated GPU.
 #define BOOST_TEST_MODULE GpuTraining
 #include "Distributed/EveryLearner.h"
 #include "Distributed/Model.h"
@@ -19,7 +20,7 @@ DeviceDescriptor Gpu()
     return device;
 }
 
-// Reads no result, so that the host runs as far ahead of the GPU as it can.
+// This reads no results, so that the host runs as far ahead of the GPU as it can.
 void Train(const Model& model, size_t sweeps, bool distributed)
 {
     const TemporaryFile file(Model::AsCtf(24));
@@ -69,7 +70,7 @@ BOOST_AUTO_TEST_CASE(TrainsTheModelOfOneCpu)
 
 BOOST_AUTO_TEST_CASE(QuantizedSumsAreThoseOfTheCpu)
 {
-    // Columns for one thread, for several, and for a whole block of them.
+    // The shapes have columns that are handled by one thread, by several threads, and by a whole block.
     const auto sums = [](DataType type, size_t bits, bool exactly, const DeviceDescriptor& device) {
         const auto all = QuantizedMPICommunicator(!exactly, !exactly, bits);
         std::vector<NDArrayViewPtr> values;
@@ -105,7 +106,8 @@ BOOST_AUTO_TEST_CASE(InexactLearnersTrainTheModelOfTheCpu)
                                          QuantizedMPICommunicator(true, true, 1), local, 0)
                                    : CreateBlockMomentumDistributedLearner(MPICommunicator(), local, 0, 18);
             };
-            // Dropout would leave gradients of exactly zero, and then rounding errors would decide their signs.
+            // There is no dropout, because it would leave gradients of exactly zero, whose signs would then depend on
+            // rounding.
             const Model model({.type = DataType::Double, .device = device, .records = false, .learner = learner},
                               false);
             Train(model, 1, true);
@@ -188,7 +190,7 @@ BOOST_AUTO_TEST_CASE(UserFunctionsAssignmentsFreeDimensionsAndFilesWorkAsOnTheCp
 
 BOOST_AUTO_TEST_CASE(CopiesGoBetweenAllDevices)
 {
-    // Several times the size of the pinned buffers.
+    // The data is several times as large as the pinned buffers.
     constexpr size_t count = 7000001;
     const Numbers numbers = RandomNumbers(count, 1);
     NDArrayViewPtr view = ViewOf(DataType::Double, {count}, numbers);

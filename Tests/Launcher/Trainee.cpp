@@ -16,7 +16,7 @@ using Feed = std::unordered_map<Variable, ValuePtr>;
 constexpr size_t MinibatchSize = 7;
 const DeviceDescriptor Cpu = DeviceDescriptor::CPUDevice();
 
-// Descends the mean gradient.
+// A user-defined learner that does plain gradient descent on the mean gradient.
 class OwnLearner final : public Learner
 {
 public:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from support import LOCKSTEP, LauncherTest
 
-# The launcher's own children, and those of mpiexec.
+# Workers that the launcher starts itself, and workers that it starts through mpiexec.
 BOTH_WAYS = ("backend=gloo workers=2", "backend=mpi workers=2")
 WAIT = "touch ready$RANK; while :; do sleep 0.05; done"
 BROOD = "setsid sleep 600 & (sleep 600 &); trap '' TERM INT; "
@@ -74,9 +74,9 @@ class Processes(LauncherTest):
             self.finish(launcher)
             self.wait_until(lambda: not self.processes())
 
-    def test_nothing_outlives_a_killed_guardian(self) -> None:
-        launcher = self.start_waiting("workers=2", BROOD + "echo $PPID > guardian$RANK; " + WAIT)
-        os.kill(int((self.folder / "guardian0").read_text()), signal.SIGKILL)
+    def test_nothing_outlives_a_killed_reaper(self) -> None:
+        launcher = self.start_waiting("workers=2", BROOD + "echo $PPID > reaper$RANK; " + WAIT)
+        os.kill(int((self.folder / "reaper0").read_text()), signal.SIGKILL)
         self.assert_ends(self.finish(launcher), 137)
 
     def test_nothing_outlives_a_success(self) -> None:

@@ -4,7 +4,7 @@ import os
 
 from support import LOCKSTEP, LauncherTest
 
-# Records its command line, and starts one worker as the real one would.
+# A mock of mpiexec and srun. It records its command line, and starts one worker as the real program would.
 MOCK = """#!/bin/sh
 printf '%s\\n' "$@" > arguments
 while [ "$2" != worker ]; do shift; done

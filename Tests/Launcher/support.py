@@ -1,4 +1,4 @@
-"""What the launcher's tests share. Each test has a folder of its own, which marks the processes that it starts."""
+"""Helpers for the launcher's tests. Each test runs in its own folder, by which its processes can be recognized."""
 
 import os
 import signal

@@ -16,7 +16,7 @@ void Train(const std::string& data, const std::set<std::string>& traits)
     const DeviceDescriptor device = DeviceDescriptor::UseDefaultDevice();
     const DistributedCommunicatorPtr communicator = InitializeDistributed();
 
-    // The last layer fills a bucket, which travels while the pass goes on through the others.
+    // The last layer's gradient fills a bucket, which is sent while the backward pass goes on through the other layers.
     const size_t width = has("wide") ? 600 : 3;
     const Variable x = InputVariable({2}, DataType::Float, L"x");
     FunctionPtr model = Alias(x);

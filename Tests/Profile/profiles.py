@@ -37,7 +37,7 @@ class Case(unittest.TestCase):
         return job
 
     def spans(self, path="out/profile.json"):
-        """Those of each rank, once the file has been checked against the Trace Event Format."""
+        """Checks the file against the Trace Event Format, and returns the spans of each rank."""
         trace = json.loads((self.folder / path).read_text())
         self.assertEqual((trace["otherData"]["format"], trace["otherData"]["version"]), ("lockstep-profile", 1))
         ranks, threads, names = {}, {}, {}
@@ -77,7 +77,7 @@ class Case(unittest.TestCase):
 
 class Profiles(Case):
     def test_one_timeline_on_every_back_end(self):
-        for backend in ("serial", "gloo", "mpi"):  # Each replaces the file of the one before.
+        for backend in ("serial", "gloo", "mpi"):  # Each job overwrites the profile of the job before.
             with self.subTest(backend):
                 job = self.launch(f"workers=2 backend={backend}", "late")
                 self.assertEqual(self.step_counts(), {0: 8, 1: 8})

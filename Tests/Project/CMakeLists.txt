@@ -45,7 +45,7 @@ lockstep_test(NAME image-example USES_MPI ENVIRONMENT OMP_NUM_THREADS=1
 foreach(way find-package pkg-config deb fetch-content)
     set(pace)
     if(way STREQUAL fetch-content)
-        set(pace SLOW) # It builds the library again.
+        set(pace SLOW) # This way of installing builds the library again.
     endif()
     lockstep_test(NAME install/${way} TIMEOUT 900 LABELS install ${pace}
         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install.sh ${way} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${mpiexec} 2)

@@ -1,4 +1,5 @@
-// Idioms that CNTK programs rely on, built as each C++ standard. It includes nothing else on purpose.
+// Checks that the idioms CNTK programs rely on compile with each C++ standard. This file includes only Lockstep's
+// public headers, on purpose, because such programs also rely on the standard headers that those bring in.
 #include <CNTKLibrary.h>
 #include <Lockstep/Layers.h>
 

@@ -36,7 +36,7 @@ case $way in
         build_with_cmake example -DCMAKE_PREFIX_PATH="$work/root/usr"
         ;;
     fetch-content)
-        # A repository of its own, so that uncommitted changes are tested too.
+        # Copy the sources into a new repository, so that uncommitted changes are tested too.
         git init --quiet --initial-branch=main repository
         cp -r "$source"/{CMakeLists.txt,Include,Source} repository
         git -C repository add .
@@ -53,7 +53,7 @@ EOF
         ;;
 esac
 
-# Black images of one class, which any working trainer learns.
+# The data is black images of a single class, which any working trainer learns.
 mkdir data
 for _ in {1..200}; do
     echo "|x $(printf '0 %.0s' {1..784})|y 0 0 0 1 0 0 0 0 0 0"

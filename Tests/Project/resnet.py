@@ -13,11 +13,11 @@ from pathlib import Path
 COMMAND = sys.argv[1:]
 SAMPLES = 200
 SWEEPS = 6
-SAMPLES_BETWEEN_CHECKPOINTS = 300  # The first one falls within a sweep.
+SAMPLES_BETWEEN_CHECKPOINTS = 300  # The first checkpoint falls in the middle of a sweep.
 
 
 def write_data(folder):
-    """Noise, with a bright band whose width is the class."""
+    """Writes images of noise, each with a bright band whose width depends on the class."""
     generator = random.Random(1)
     lines = []
     for sample in range(SAMPLES):

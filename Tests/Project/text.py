@@ -1,4 +1,4 @@
-"""text.py CONVERT CLASSIFIER LANGUAGE_MODEL MPIEXEC...: the text examples learn, and the same on one rank as on two."""
+"""text.py CONVERT CLASSIFIER LANGUAGE_MODEL MPIEXEC...: the text examples learn, equally on one rank and on two."""
 
 import re
 import subprocess
@@ -16,7 +16,7 @@ def output_of(*command: str) -> str:
 
 class Text(unittest.TestCase):
     def train(self, program: str, sweeps: int) -> tuple[list[float], str]:
-        """The loss of each sweep, and the output."""
+        """Trains on one rank and on two, and returns the loss of each sweep and the output."""
         with tempfile.TemporaryDirectory() as folder:
             output_of(sys.executable, CONVERT, folder, "--every", "80")
             outputs = [output_of(*MPIEXEC, ranks, program, folder, str(sweeps)) for ranks in "12"]

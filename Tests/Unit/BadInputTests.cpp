@@ -1,4 +1,4 @@
-// Mistakes in a program get an error that says what and where, and change nothing.
+// Checks that a mistake in a program gives an error that says what is wrong and where, and changes no state.
 #include "Support.h"
 
 using namespace support;
@@ -97,7 +97,7 @@ BOOST_AUTO_TEST_CASE(SettingsThatWouldRuinTheWeightsAreRefused)
 
 BOOST_AUTO_TEST_CASE(AGpuThatIsNotThereIsAnErrorWithItsCause)
 {
-    // This program has no CUDA module beside it.
+    // There is no CUDA module in the folder of this test program.
     BOOST_TEST(Throws<std::invalid_argument>("there is no GPU 0: Lockstep was built without CUDA",
                                              [] { DeviceDescriptor::GPUDevice(0); }));
 }

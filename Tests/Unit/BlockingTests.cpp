@@ -1,5 +1,5 @@
-// The CPU's float kernels at sizes that reach each of their blocks and edges. Doubles take other code, which the
-// operator table checks against the reference, so they give the expected values.
+// Tests the CPU's float kernels at sizes that reach each of their blocks and edge cases. The expected values come from
+// the double kernels, which are different code that the operator table checks against the reference back end.
 #include "Backends/Cpu/CpuBackend.h"
 #include "Cells.h"
 #include "CpuPaths.h"
@@ -78,7 +78,7 @@ BOOST_AUTO_TEST_CASE(ProductsOfEveryOrderOfLoops)
 {
     for (const bool transposes : {false, true})
     {
-        CheckProduct(32, 1024, 200, transposes); // Rows that crowd the cache.
+        CheckProduct(32, 1024, 200, transposes); // These rows map to the same cache sets.
         CheckProduct(128, 520, 300, transposes);
         CheckProduct(256, 30, 1100, transposes);
         CheckProduct(601, 10, 530, transposes);

@@ -1,4 +1,5 @@
-# One program, linked to the library's objects so that it can reach the internals. Each *Tests.cpp is a suite.
+# The unit tests are one program, which links the library's object files so that it can reach the internals. Each
+# *Tests.cpp is a suite.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(unit-tests ${sources} ../Fuzz/Loader.cpp)
 target_include_directories(unit-tests PRIVATE ..)

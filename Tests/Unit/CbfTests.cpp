@@ -1,4 +1,4 @@
-// Binary files, and seeded damage to binary and text files.
+// Tests of CBF files, and of reproducible random damage to CBF and CTF files.
 #include "Fuzz/DataFiles.h"
 #include "Support.h"
 
@@ -18,7 +18,7 @@ std::string Packed(Parts... parts)
     return (std::string(reinterpret_cast<const char*>(&parts), sizeof parts) + ...);
 }
 
-// One stream, "x", of dimension 3, in one chunk at byte 12.
+// Returns a CBF file with one stream "x" of dimension 3, in a single chunk that starts at byte 12.
 std::string Cbf(bool isSparse, bool hasDoubles, const std::vector<std::string>& records)
 {
     const auto count = static_cast<uint32_t>(records.size());

@@ -17,7 +17,8 @@ namespace fs = std::filesystem;
 
 namespace
 {
-// The samples of a stream of one dimension, none of which may be 0.
+// Reads the next minibatch of the scalar stream "x", and checks that all other streams agree. Zeros are dropped as
+// padding, so no sample may be 0.
 Numbers Next(MinibatchSource& source, size_t size, size_t workers = 1, size_t rank = 0)
 {
     const auto& minibatch = source.GetNextMinibatch(0, size, workers, rank, Cpu);
@@ -33,7 +34,8 @@ Numbers Next(MinibatchSource& source, size_t size, size_t workers = 1, size_t ra
     return numbers;
 }
 
-// Sample t of sequence s is 10 s + t + 1. The second file has the same numbers, sparse, and may lack or move some.
+// Sample t of sequence s is 10 s + t + 1. The second file has the same numbers in sparse form, but some of its
+// sequences may be missing or out of order.
 struct RandomFiles
 {
     explicit RandomFiles(size_t seed) : random(seed)
@@ -86,7 +88,7 @@ struct Tally
     std::atomic<size_t> mostHeld = 0;
 };
 
-// Ten chunks of the numbers 1 to 100, of which one may be faulty.
+// A file with the numbers 1 to 100 in ten chunks, which counts how it is read. Reading one chosen number may fail.
 struct TalliedFile : lockstep::DataFile
 {
     struct Part : lockstep::Chunk
@@ -281,7 +283,7 @@ BOOST_AUTO_TEST_CASE(RestoringReadsNothingThatCameBefore)
     BOOST_TEST(tally.loads.load() == 2U);
 }
 
-// Checkpoints hold only a position, so they depend on this order.
+// A checkpoint holds only a position in this order, so changing the order would break existing checkpoints.
 BOOST_AUTO_TEST_CASE(TheShuffledOrderNeverChanges)
 {
     Tally tally;
@@ -289,7 +291,8 @@ BOOST_AUTO_TEST_CASE(TheShuffledOrderNeverChanges)
     BOOST_TEST((Numbers(all.begin() + 116, all.begin() + 124) == Numbers{38, 54, 39, 53, 2, 5, 6, 64}));
 }
 
-// The sample holds states that the first release saved, each with the samples that it delivered next.
+// The sample file holds source states that the first release saved, each with the samples that the source delivered
+// next.
 BOOST_AUTO_TEST_CASE(SavedStatesRestoreToTheSameSamples)
 {
     std::string text;
@@ -297,7 +300,7 @@ BOOST_AUTO_TEST_CASE(SavedStatesRestoreToTheSameSamples)
     {
         for (size_t step = 0; step <= sequence % 4; ++step)
             text += std::to_string(sequence) + " |x " + std::to_string(10 * sequence + step + 1) + "\n";
-        text += "|#" + std::string(size_t{3} << 20, '-') + "\n"; // It makes three chunks of the usual size.
+        text += "|#" + std::string(size_t{3} << 20, '-') + "\n"; // The long comments make the file three chunks long.
     }
     const TemporaryFile file(text);
     const Dictionary saved = Dictionary::Load(lockstep::ToWide(LOCKSTEP_TESTS "/Unit/Samples/source-states-1"));
@@ -350,7 +353,7 @@ BOOST_AUTO_TEST_CASE(ACacheIsUsedOnlyIfItIsWholeAndCurrent)
     BOOST_TEST(builds("saved"));
 
     fs::remove(cache);
-    fs::create_directory(cache); // Not even root can write it now.
+    fs::create_directory(cache); // With a folder in its place, even root cannot write the cache.
     BOOST_TEST((builds("saved") && builds("saved")));
 }
 

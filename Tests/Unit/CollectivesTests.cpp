@@ -1,4 +1,5 @@
-// Workers that are threads: on shared memory, and taking turns. Contract.cpp has what all back ends have in common.
+// Tests of the collectives whose workers are threads, over shared memory and on the serial back end. Contract.cpp has
+// the tests that apply to every back end.
 #include "Base/Cores.h"
 #include "Collectives/SharedMemory/SharedMemoryCollectives.h"
 #include "Support.h"
@@ -13,7 +14,7 @@ namespace
 {
 constexpr WaitContext Patient{Seconds(60), "a test"};
 
-// For each rank, what `body` returned or the message that it threw.
+// Runs `body` on `size` threads. Returns, for each rank, what `body` returned or the message that it threw.
 std::vector<std::string> RunRanks(size_t size, const std::function<bool(Collectives&)>& body)
 {
     const std::shared_ptr<Storage> memory = Storage::Zeros(SharedMemoryCollectives::BytesFor(size));

@@ -37,7 +37,7 @@ FunctionPtr Wrapped(const Variable& operand, const std::function<FunctionPtr(con
     return AsBlock(body(inner), {{inner, operand}}, L"Wrapped");
 }
 
-// The weights after a few steps towards zero.
+// Trains the model's output towards zero for a few steps, and returns the weights.
 Numbers Trained(const FunctionPtr& model, const std::vector<Feed>& minibatches)
 {
     const FunctionPtr loss = ReduceSum(Square(model), Axis::AllStaticAxes());
@@ -146,7 +146,7 @@ BOOST_AUTO_TEST_CASE(ADeepGraphClonesWithoutRecursion)
 
 BOOST_AUTO_TEST_CASE(ClonesThatShareParametersEvaluateAtOnce)
 {
-    // Neither has a value or a plan yet, so the threads also race to make those.
+    // A freshly built model has no parameter values or plan yet, so the threads also race to create those.
     const auto build = [] {
         const Parameter w({4, Inferred}, DataType::Double, GlorotUniformInitializer(1, 1, 0, 7));
         const Variable pooled = ReduceSum(Batched({3, Free}), Axis(1));

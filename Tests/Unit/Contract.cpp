@@ -14,7 +14,8 @@ namespace
 {
 constexpr WaitContext Patient{Seconds(120), "the contract"};
 
-// Around the limits of an envelope, a small sum, a mailbox and a piece.
+// Element counts around the sizes at which the collectives change their method: the limits of an envelope, of a small
+// reduction, of a mailbox and of a piece.
 const std::vector<size_t> Counts{0, 1, 40, 41, 1024, 1025, 65537, 150001};
 
 struct Peers
@@ -48,7 +49,7 @@ private:
     Storage m_storage;
 };
 
-// Their sums round, so they show the order of the terms.
+// Sums of these terms have rounding errors, so the result shows in which order they were added.
 template <typename T>
 std::vector<T> TermsOf(size_t rank, size_t count)
 {
@@ -114,7 +115,8 @@ CONTRACT(ASumLargerThanThePiecesOfALink)
 CONTRACT(BFloat16IsRoundedOnce)
 {
     const auto narrow = [](float value) { return static_cast<uint16_t>(std::bit_cast<uint32_t>(value) >> 16); };
-    // Near 256 the steps are 2, so each 1 would be lost if it were added alone. A tie goes to the even number.
+    // Above 256, bfloat16 numbers are 2 apart, so each 1 would be lost if the sum were rounded after every term. A tie
+    // rounds to even.
     const float expected = std::array<float, 5>{256, 256, 258, 260, 260}.at(peers.size - 1);
     const OnDeviceOf data(peers, std::vector(3000, narrow(peers.rank == 0 ? 256 : 1)));
     peers.collectives.StartAllReduce(data.Bytes().data(), 3000, ReduceType::BFloat16, Patient);
@@ -248,7 +250,7 @@ CONTRACT(SubgroupsWorkApart)
         BOOST_TEST(NumbersOf(view) == Numbers(100, expected));
     }
 
-    // Each group trains a model of its own, from the parameters of its first member.
+    // Each group trains a separate model, which starts from the parameters of the group's first member.
     const Parameter weight({1}, static_cast<float>(peers.rank));
     const DistributedLearnerPtr learner =
         CreateDataParallelDistributedLearner(group, SGDLearner({weight}, TrainingParameterPerSampleSchedule(1.0)), 0);

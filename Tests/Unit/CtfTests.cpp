@@ -1,4 +1,4 @@
-// What a CTF file may look like, and what is said when it does not.
+// Tests of which CTF files are accepted, and of the error messages for the others.
 #include "Base/Text.h"
 #include "Readers/Text/CtfFile.h"
 #include "Readers/Text/PlainNumbers.h"
@@ -14,7 +14,7 @@ namespace
 {
 const std::vector<StreamConfiguration> Streams{{L"x", 2}, {L"labels", 3, true, L"y"}};
 
-// All of x, and then all of the labels.
+// Returns all values of the stream x, followed by all labels.
 Numbers Read(const std::string& text, const std::string& name = "train.ctf")
 {
     const TemporaryFile file(text, name);
@@ -46,7 +46,7 @@ std::vector<std::vector<float>> ReadChunks(const std::string& text, const std::v
     return values;
 }
 
-// Whether the fast path takes the words. If it does, it must agree with the C library to the bit.
+// Returns whether the fast parser accepts the words. If it does, its results must match the C library's bit for bit.
 bool IsPlain(const std::vector<std::string>& words, size_t indent)
 {
     std::string line = "|x" + std::string(indent, ' ');
@@ -158,7 +158,7 @@ BOOST_AUTO_TEST_CASE(TheFastPathTakesOnlyNumbersAndRoundsThemCorrectly)
                 std::vector<std::string> words(300);
                 for (std::string& word : words)
                 {
-                    // 25 bits, so that many are halfway between two floats.
+                    // The values have 25 bits, so that many lie exactly halfway between two floats.
                     const double value = std::ldexp(static_cast<double>(random() >> 7), exponent - 25);
                     std::array<char, 64> text{};
                     std::snprintf(text.data(), text.size(), format,

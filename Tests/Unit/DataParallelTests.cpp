@@ -27,7 +27,7 @@ Numbers AllWeights(const Parameters& parameters)
     return weights;
 }
 
-// What every worker returns, which must be the same.
+// Runs `work` on serial workers, checks that they all return the same numbers, and returns those.
 Numbers OnWorkers(size_t workers, const std::function<Numbers()>& work)
 {
     std::vector<Numbers> results(workers);
@@ -46,7 +46,8 @@ Model Distributed(const MakeLearner& make, const DataParallelOptions& options, s
         false);
 }
 
-// Sample i of a step's 4 goes to worker i + step. Every third step accumulates, and leaves all but worker 0 empty.
+// Each step has 4 samples, whose shares rotate among the workers from step to step. In every third step, worker 0
+// accumulates all the samples and the other workers have none.
 Numbers Train(const Model& model, size_t firstStep, size_t endStep, size_t warmUpSteps = 0)
 {
     for (size_t step = firstStep; step < endStep; ++step)
@@ -139,7 +140,8 @@ BOOST_AUTO_TEST_CASE(LargeParametersAndMoreWorkersThanWeightsAreShardedToo)
             learner->RestoreFromCheckpoint(learner->CreateCheckpoint());
             learner->Update(gradients, 2, false);
 
-            // The local learner takes its whole state back, and a second wrapper shards it again.
+            // Using the local learner directly gives it back its whole state, and a second distributed learner then
+            // shards that again.
             for (const auto& [parameter, gradient] : gradients)
                 gradient->CopyFrom(*parameter.Value());
             local->Update(gradients, 1, false);
@@ -170,7 +172,7 @@ BOOST_AUTO_TEST_CASE(AWorkerAllocatesOnlyItsShareOfTheState, *boost::unit_test::
         });
         return static_cast<double>(during - before) / tableBytes / workers;
     };
-    BOOST_TEST(tablesEach(Sharded, false) < 2); // The weights, and what their alignment wastes.
+    BOOST_TEST(tablesEach(Sharded, false) < 2); // Only the weights, plus padding for alignment.
     BOOST_TEST(tablesEach({}, true) - tablesEach(Sharded, true) > 2 - 2.0 / workers - 0.1);
 }
 
@@ -242,7 +244,7 @@ BOOST_AUTO_TEST_CASE(CompressionHalvesTheBytesAndRoundsToNearestEven)
     BOOST_TEST((sum(Compressed, bytes) == rounded));
     BOOST_TEST(bytes < plain * 51 / 100);
     BOOST_TEST((sum(ShardedAndCompressed, bytes) == rounded));
-    BOOST_TEST(bytes < plain * 76 / 100); // The weights travel in full.
+    BOOST_TEST(bytes < plain * 76 / 100); // The weights are sent uncompressed.
 }
 
 BOOST_AUTO_TEST_CASE(CompressedTrainingStaysCloseWithOrWithoutSharding)
@@ -277,7 +279,8 @@ BOOST_AUTO_TEST_CASE(TrainersAlternateAndFollowEachOther)
         const TrainerPtr critic = trainerOf(SquaredError(Times(p[2], fake), x), {p[1], p[2]});
         critic->TrainMinibatch(share(0), false);
 
-        // The generator's first step, with its broadcast, comes while the critic has gradients in hand.
+        // The generator's first step, which broadcasts its parameters, comes while the critic has gradients that are
+        // not yet applied.
         const TrainerPtr generator = trainerOf(SquaredError(Tanh(Times(p[2], fake)), Negate(x)), {p[0], p[1]});
         for (size_t step = 1; step < 4; ++step)
         {

@@ -1,4 +1,4 @@
-// A denormal number counts as zero on every thread of a computation, and only there.
+// Checks that denormal numbers are flushed to zero on every thread during a computation, but not outside it.
 #include "Support.h"
 
 using namespace support;

@@ -68,7 +68,8 @@ DictionaryValue RandomValue(std::mt19937_64& random, int depth)
     return random() % 2 == 0 ? DictionaryValue(list) : DictionaryValue(dictionary);
 }
 
-// Values of one shape, wired at random, some in blocks that nest and share weights with the rest.
+// Builds a random graph of values that all have one shape. Some are in nested blocks, which share weights with the
+// rest.
 FunctionPtr RandomGraph(std::mt19937_64& random, const Variable& x, const Parameter& shared, int depth)
 {
     std::vector<Variable> values{x};
@@ -92,7 +93,7 @@ FunctionPtr RandomGraph(std::mt19937_64& random, const Variable& x, const Parame
     return values.back();
 }
 
-// In training, so that the seeds count too.
+// Runs the model in training mode, so that the result also depends on the seeds of its random operators.
 Numbers Result(const FunctionPtr& model)
 {
     Feed outputs{{model, nullptr}};
@@ -318,7 +319,7 @@ BOOST_AUTO_TEST_CASE(EveryTruncationIsRefused)
 
 BOOST_AUTO_TEST_CASE(ClaimsAreCheckedBeforeTheyCostAnything)
 {
-    // A tensor of 2^42 floats, without its elements.
+    // This file declares a tensor of 2^42 floats, but contains none of them.
     const std::string huge =
         "\x08\x02\x12\x18\x0a\x01k\x12\x13\x08\x02\x10\x0b\x6a\x0d\x08\x01\x1a\x09\x0a\x07\x80\x80\x80\x80\x80\x80\x01";
     BOOST_TEST(Throws("has 0 elements", [&] { Parsed(huge); }));
@@ -337,7 +338,7 @@ BOOST_AUTO_TEST_CASE(ClaimsAreCheckedBeforeTheyCostAnything)
     deepen();
     BOOST_TEST(Throws("more than 32 levels", [&] { BytesOf(nested); }));
 
-    // Lists within lists, each of which claims all that follows.
+    // Deeply nested lists, each of which claims to contain all the bytes that follow.
     std::string deep;
     for (uint32_t size = 6 * 100000; size > 0; size -= 6)
     {

@@ -65,7 +65,7 @@ BOOST_AUTO_TEST_CASE(AReadersFloatsAreConvertedOnTheGpu)
     BOOST_TEST((NumbersOf(outputs.at(sum)->Data()) == Numbers{1, 7, 10, 4}));
 }
 
-// An outer sum, whose result alone is large: 8 GiB.
+// Broadcasting a row against a column needs only small operands, but gives a result of 8 GiB.
 BOOST_AUTO_TEST_CASE(PastTwoToThe31)
 {
     constexpr size_t width = size_t{1} << 12;

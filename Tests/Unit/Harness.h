@@ -44,7 +44,7 @@ public:
 
     static Numbers WeightsFor(const ValuePtr& output) { return RandomNumbers(output->Shape().TotalSize(), 99); }
 
-    // The output, and then the gradients of its weighted sum.
+    // Returns the output, followed by the gradients of a weighted sum of its elements.
     std::vector<Numbers> Results()
     {
         const ValuePtr output = Forward();
@@ -97,7 +97,7 @@ private:
         }
     }
 
-    // For the operators that are compiled for one minibatch size.
+    // Returns the row counts of the feed, which some operators need at compile time.
     Sizes RowsOfFeed() const
     {
         Sizes sizes;
@@ -113,7 +113,8 @@ private:
     Invocation m_invocation;
 };
 
-/// `expected` is the results of the reference back end.
+/// Checks `backend` in float and double against `expected`, the results of the reference back end. Each of the `runs`
+/// must give the same bits.
 inline void CheckResults(const OperatorCase& test, const std::vector<Numbers>& expected, const Backend& backend,
                          int runs)
 {
@@ -164,7 +165,8 @@ inline void CheckElementOpsAtTheExtremes(const Backend& backend)
         }
 }
 
-/// They match the reference, and have the same bits as those of each peer.
+/// Checks that the update kernels of `backend` match the reference, and give the same bits as each back end that
+/// `forEachPeer` passes.
 inline void CheckUpdates(const Backend& backend,
                          const std::function<void(const std::function<void(const Backend&)>&)>& forEachPeer)
 {

@@ -18,7 +18,7 @@ std::string Sample(const std::string& name)
     return {std::istreambuf_iterator<char>(file), {}};
 }
 
-// A map file, with room for images beside it.
+// A map file in a temporary folder, where a test can put images too.
 struct Album : TemporaryFile
 {
     explicit Album(const std::string& map) : TemporaryFile(map, "train.map") {}
@@ -60,7 +60,7 @@ std::vector<Numbers> Samples(const MinibatchSourceConfig& config, const wchar_t*
     return Samples(CreateCompositeMinibatchSource(config), stream);
 }
 
-// colour.png is 7 by 5.
+// Reads one image `count` times through `transforms`, and returns each result. colour.png is 7 by 5 pixels.
 std::vector<Numbers> Uses(const Transforms& transforms, size_t count = 1, const std::string& name = "colour.png")
 {
     return Samples(Album(Folder + name + "\t0").Config(transforms, count));
@@ -255,7 +255,8 @@ BOOST_AUTO_TEST_CASE(CropsReachEveryPlaceAndMirror)
     const std::vector<Numbers> random = Uses({ReaderCrop(L"randomside", {0, 0}, {0.8F, 1})}, 200);
     BOOST_TEST((std::set(random.begin(), random.end()) == windows));
 
-    // An area of 16 with an aspect of 4 is 8 by 2, which fits neither way. With one of 1.6 it is 5 by 3.
+    // A crop of 16 pixels with an aspect ratio of 4 is 8 by 2, which fits the image in neither orientation. With a
+    // ratio of 1.6 it is 5 by 3.
     const auto stretched = [](float aspect) {
         const std::vector<Numbers> uses =
             Uses({ReaderCrop(L"center", {0, 0}, {0.8F, 0.8F}, {0, 0}, {aspect, aspect}), ReaderScale(2, 2, 3)}, 20);
@@ -289,7 +290,8 @@ BOOST_AUTO_TEST_CASE(ScalingKeepsProportionsForAnyTarget)
 
 BOOST_AUTO_TEST_CASE(ColoursChangeWithinTheirRadii)
 {
-    // Each transform has one unknown, which the darkest channel gives.
+    // Each transform draws one random number. The test recovers it from the darkest channel, and checks all channels
+    // against it.
     const ImageTransform pixel = ReaderScale(1, 1, 3, L"nearest");
     const Numbers plain = Uses({pixel})[0];
     const double mean = (plain[0] + plain[1] + plain[2]) / 3;

@@ -27,7 +27,8 @@ FunctionPtr Unpooled(Leaves& in, const NDShape& shape, const NDShape& window, co
     return Unpooling(in.Input(pooled), image, Max, window, strides, padding);
 }
 
-// The regions overlap, stick out of the image, lie outside it and are turned over.
+// Among the regions are some that overlap, that stick out of the image, that lie outside it, and whose corners are
+// swapped.
 FunctionPtr PooledRegions(Leaves& in)
 {
     const Variable image = in.Input({7, 6, 35});

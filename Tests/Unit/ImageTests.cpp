@@ -236,7 +236,8 @@ BOOST_AUTO_TEST_CASE(AResidualNetworkMakesFewPassesOverItsImages)
         const std::vector<Parameter> parameters = loss->Parameters();
         const Executable executable({Request::Mode::Training, {loss}, {}, {}, {parameters.begin(), parameters.end()}});
 
-        std::array<size_t, 3> counts{}; // Transposes, other passes, and the images that those write.
+        // The numbers of transposes, of fused passes over images, and of images that those passes write.
+        std::array<size_t, 3> counts{};
         const auto isImage = [](const ir::Type& type) { return type.HasRows() && type.RowSize() == 144; };
         for (const compiler::Step& step : executable.plan.steps)
         {

@@ -1,4 +1,5 @@
-// The quantized learner and block momentum on serial workers, with ranks that do not keep step.
+// Tests of the quantized learner and block momentum on serial workers, including ranks that take different numbers of
+// steps.
 #include "Support.h"
 
 using namespace support;
@@ -56,7 +57,7 @@ struct Regression
         return Weights();
     }
 
-    /// Checks that all ranks have the same.
+    /// Returns the weights, after checking that they are the same on all ranks.
     Numbers Weights() const
     {
         std::vector<NDArrayViewPtr> all;
@@ -86,7 +87,8 @@ struct CrashingSession : TrainingSession
     size_t checkpointsLeft = SIZE_MAX;
 };
 
-// On three ranks, whose shares are uneven. It resumes if it can, and throws after so many checkpoints.
+// Runs a session on three ranks with uneven shares. It resumes from `checkpoint` if that exists, and throws after
+// `checkpointsLeft` checkpoints.
 Numbers RunSession(const Wrap& wrap, const std::wstring& checkpoint, size_t checkpointsLeft = SIZE_MAX)
 {
     std::string text;
@@ -295,7 +297,8 @@ BOOST_AUTO_TEST_CASE(AFailedRestoreChangesNothing)
     const TemporaryFile file("", "model");
     for (const Wrap& wrap : Inexact)
         RunWorkers(2, [&] {
-            // The learner takes this one, and only the model refuses it.
+            // The learner's part of this checkpoint is valid, but the model's part does not match. The failed restore
+            // must change neither.
             const Regression other(wrap);
             CreateTrainer(other.loss, ElementTimes(other.loss, Parameter({1}, 1.0)), other.loss, {other.learner})
                 ->SaveCheckpoint(file.Path());

@@ -1,4 +1,5 @@
-// The cases of the operators without windows. Each kernel costs a compilation on the GPU, so a case holds several.
+// The operator table's cases for operators without sliding windows. Each kernel must be compiled on the GPU, which is
+// slow, so one case combines several operators.
 #include "OperatorTable.h"
 
 namespace support
@@ -14,7 +15,7 @@ Variable Number(double value)
     return Constant::Scalar(value);
 }
 
-// Unlike weights keep two mistakes from cancelling.
+// Adds the terms with different weights, so that errors in two terms cannot cancel.
 FunctionPtr Blend(const std::vector<Variable>& terms)
 {
     FunctionPtr blend = Alias(terms.front());
@@ -39,7 +40,7 @@ FunctionPtr Each(const Variable& a, const Variable& b, std::initializer_list<Bin
     return Blend(terms);
 }
 
-// Indices below `count`, and one beyond each end.
+// Returns indices from -1 to `count`, which includes one invalid index at each end.
 Variable Indices(Leaves& in, const NDShape& shape, size_t count, size_t samples = 3)
 {
     const double half = static_cast<double>(count) / 2;

@@ -28,7 +28,7 @@ struct InBFloat16
     ~InBFloat16() { SetMixedPrecision(MixedPrecision::Off); }
 };
 
-// To 8 bits, and to the even one of two.
+// Rounds to the 8 significant bits of bfloat16, with ties to even.
 Numbers Rounded(Numbers numbers)
 {
     for (double& number : numbers)
@@ -55,14 +55,15 @@ Numbers ResultOf(Kernel& kernel, const ir::Instruction& instruction, const Devic
     return NumbersOf(views[2]);
 }
 
-// Rounding the operands moves a result a hundred times as far as the tolerance.
+// Checks that the kernel rounds its operands to bfloat16. A kernel that did not would miss by about a hundred times the
+// tolerance.
 void CheckRounding(const ir::Instruction& instruction, bool roundsResult = false)
 {
     const DeviceDescriptor device = DeviceDescriptor::UseDefaultDevice();
     const std::unique_ptr<Kernel> kernel = BackendFor(device).Prepare(instruction);
     const std::unique_ptr<Kernel> reference = ReferenceBackend().Prepare(instruction);
 
-    // As in two runs of a scan, between which the weights change.
+    // The four runs imitate two scans of two time steps each, with different weights in each scan.
     for (size_t run = 0; run < 4; ++run)
     {
         const std::array rows{run % 2 == 0 ? size_t{5} : size_t{1}};
@@ -135,7 +136,7 @@ BOOST_AUTO_TEST_CASE(ConvolutionsRoundTheirOperands, *boost::unit_test::precondi
         }
 }
 
-// Some of these stay in float.
+// Some of these geometries have no bfloat16 kernel, and are computed in float.
 BOOST_AUTO_TEST_CASE(ConvolutionsOfAnyGeometryAreRight, *boost::unit_test::precondition(HasBFloat16))
 {
     std::mt19937 generator(1);

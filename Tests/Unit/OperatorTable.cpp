@@ -68,7 +68,7 @@ FunctionPtr Convolve(Leaves& in, const NDShape& kernel, const NDShape& image, co
     return Convolution(weights, in.Input(image), strides, {true}, padding, dilation, 1, groups);
 }
 
-// Builds the operands in order, which function arguments are not.
+// The elements of an array are evaluated in order, whereas the order of function arguments is unspecified.
 using Operands = std::array<Variable, 2>;
 
 FunctionPtr Add(const Operands& x)

@@ -5,7 +5,7 @@
 
 namespace support
 {
-/// Makes the leaves of a case. Their numbers are the same in float and in double.
+/// Creates the inputs, parameters and constants of a test case. Their values are the same in float and in double.
 class Leaves
 {
 public:
@@ -16,12 +16,12 @@ public:
     Variable Ragged(const NDShape& shape, const std::vector<size_t>& lengths = {2, 3, 1},
                     const std::wstring& axis = Axis::DefaultDynamicAxis().Name());
 
-    /// One-hot along the first axis, and sparse if there is no other.
+    /// Returns labels that are one-hot along the first axis. They are sparse if that is their only axis.
     Variable Labels(const NDShape& shape, size_t samples = 3);
     Variable RaggedLabels(size_t classes);
     Variable Weights(const NDShape& shape);
 
-    /// In the element type that the case does not use.
+    /// Returns a double constant in a float case, and a float constant in a double case.
     Variable ForeignConstant(const NDShape& shape);
 
     const Feed& GetFeed() const { return m_feed; }
@@ -48,6 +48,6 @@ std::vector<OperatorCase> MathCases();
 std::vector<OperatorCase> ImageCases();
 std::vector<OperatorCase> SequenceCases();
 
-/// The cases of every file.
+/// Returns all cases, from all the files that define some.
 const std::vector<OperatorCase>& OperatorTable();
 } // namespace support

@@ -1,4 +1,5 @@
-// What the probes cannot see of the quantized sum: what travels, that nothing is lost, and bad calls.
+// Tests of the quantized all-reduce that the conformance probes cannot make: how much data is sent, that the residues
+// lose nothing, and invalid calls.
 #include "Support.h"
 
 using namespace support;
@@ -26,7 +27,7 @@ BOOST_AUTO_TEST_CASE(WhatIsNotInTheSumsIsInTheResidues)
         const Numbers numbers = view ? NumbersOf(view) : Numbers();
         double sum = 0;
         for (size_t i = 0; i < numbers.size(); ++i)
-            sum += numbers[i] * static_cast<double>(1 + i % 11); // Each row has a weight of its own.
+            sum += numbers[i] * static_cast<double>(1 + i % 11); // Each row gets a different weight.
         return sum;
     };
     for (const size_t bits : {1, 2, 4, 8, 16, 32, 64})

@@ -15,7 +15,7 @@ constexpr size_t Sweeps = 3;
 constexpr size_t Vocabulary = 6;
 constexpr size_t Longest = 7;
 
-// What was delivered of a sequence. Step t of sequence s has the dense value 100 s + t + 1.
+// The part of a sequence that a source delivered. Step t of sequence s has the dense value 100 s + t + 1.
 struct Delivered
 {
     Numbers dense;
@@ -25,7 +25,7 @@ struct Delivered
     bool operator==(const Delivered&) const = default;
 };
 
-// By the positions at which they draw random numbers.
+// The sequences of a minibatch, keyed by their positions in the sample order, which also select their random numbers.
 struct Batch
 {
     std::map<size_t, Delivered> sequences;
@@ -35,7 +35,7 @@ struct Batch
     bool isLast = false;
 };
 
-// The sparse stream has one entry a sample: the dense value of that step.
+// Each sample of the sparse stream has one entry, which equals the dense value of that step.
 struct RaggedFile
 {
     RaggedFile(size_t seed, bool equalLengths) : random(seed), file(Text(equalLengths)) {}
@@ -76,7 +76,7 @@ struct RaggedFile
     TemporaryFile file;
 };
 
-// The sum of each valid sample. Padding must be zero.
+// Returns the sum of the elements of each valid step of a sequence, and checks that the padding is zero.
 Numbers StepsOf(const Value& value, size_t sequence)
 {
     const Numbers all = NumbersOf(value.Data());
@@ -121,7 +121,8 @@ size_t LengthOf(const Delivered& sequence)
     return std::max(sequence.dense.size(), sequence.sparse.size());
 }
 
-// Reads the same minibatch as one worker and as each of several. Returns the whole, and the samples of each share.
+// Reads the same minibatch as a single worker and as each of several workers, and checks that the shares add up to the
+// whole. Returns the whole minibatch, and the number of samples in each share.
 std::pair<Batch, std::vector<size_t>> ReadAndJoin(const std::vector<MinibatchSourcePtr>& sources, size_t size)
 {
     const Batch whole = Read(*sources.back(), size);
@@ -170,7 +171,7 @@ BOOST_AUTO_TEST_CASE(SharesAreBalancedAndJoinIntoTheWholeSequencesThatFit)
         std::map<double, size_t> counts;
         for (size_t nextPosition = 0, roomLeft = 0;;)
         {
-            if (file.Draw(3) == 1) // A resume changes nothing.
+            if (file.Draw(3) == 1) // Restoring from a checkpoint must change nothing.
                 (sources[0] = file.Open(denseDefinesSize))->RestoreFromCheckpoint(sources[1]->GetCheckpointState());
             const size_t size = file.Draw(30);
             const auto [whole, loads] = ReadAndJoin(sources, size);
@@ -213,7 +214,7 @@ BOOST_AUTO_TEST_CASE(TruncatedPiecesContinueTheirPredecessorsAtAnyWorkerCount)
         {
             if (const Dictionary state = sources.back()->GetCheckpointState(); file.Draw(3) == 1)
                 (sources.back() = file.Open(false, length))->RestoreFromCheckpoint(state);
-            if (file.Draw(3) == 1) // Every rank has the same state.
+            if (file.Draw(3) == 1) // Any rank must be able to restore another rank's state.
                 (sources[0] = file.Open(false, length))->RestoreFromCheckpoint(sources[1]->GetCheckpointState());
             const std::vector<double> before = std::exchange(lastValues, {});
             for (const auto& [position, piece] : whole.sequences)
@@ -262,7 +263,7 @@ BOOST_AUTO_TEST_CASE(ASavedStateOfTruncationStillRestores)
                                     {.randomize = false, .maxSweeps = 1, .truncationLength = 2});
     };
     const std::u32string path = std::filesystem::path(LOCKSTEP_TESTS "/Unit/Samples/slots-1").u32string();
-    Dictionary state = Dictionary::Load({path.begin(), path.end()}); // After one minibatch of 2.
+    Dictionary state = Dictionary::Load({path.begin(), path.end()}); // Saved after one minibatch of 2.
     const MinibatchSourcePtr source = open(file);
     source->RestoreFromCheckpoint(state);
     const Batch batch = Read(*source, 2);

@@ -81,7 +81,7 @@ FunctionPtr LoopOverImages(Leaves& in)
     return Loop(x.Shape(), [&](const Variable& before) { return Tanh(x + Convolution(kernel, before, {1, 1, 2})); });
 }
 
-// The slices have layouts of their own, which the loop joins.
+// Each slice has a separate sequence layout, and the loop must join the two.
 FunctionPtr LoopOverTwoSlices(Leaves& in)
 {
     const Variable x = in.Ragged({2}, {3, 1, 5});

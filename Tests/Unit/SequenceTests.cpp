@@ -49,7 +49,7 @@ FunctionPtr Reloaded(const FunctionPtr& f)
     return Function::Deserialize(f->Serialize(), Cpu);
 }
 
-// The first step of each sequence, as a program would compute it.
+// A user-defined function that returns the first step of each sequence.
 class Opening final : public Function
 {
 public:

@@ -176,7 +176,7 @@ BOOST_AUTO_TEST_CASE(TheWeightedCrossEntropyHasTheGradientOfTheWeightedSum)
     BOOST_TEST(RelativeError(NumbersOf(gradients.at(predicted)->Data()), {-3 / 0.5, 2 / 0.25}) < 1e-12);
 }
 
-// With even noise and equal scores, the loss does not depend on which classes are drawn.
+// With a uniform noise distribution and equal scores, the loss does not depend on which classes are drawn.
 BOOST_AUTO_TEST_CASE(NoiseContrastiveLossHasItsClosedForm)
 {
     const double score = 0.25 * (1 + 2) + 0.5;
@@ -194,7 +194,8 @@ BOOST_AUTO_TEST_CASE(ClassesAreDrawnByTheirWeights)
     const Numbers expected{0.125, 0, 0.25, 0.625};
     BOOST_TEST(RelativeError(ValueOf(ReduceMean(RandomSample(weights, draws, true, 1), Axis(1))), expected) < 0.02);
 
-    // Without duplicates, class 0 is in two draws with a chance of 1/8 + 2/8 * 1/6 + 5/8 * 1/3.
+    // When two classes are drawn without replacement, class 0 is among them with probability 1/8 + 2/8 * 1/6 + 5/8 *
+    // 1/3.
     const Variable samples = Input({1});
     const FunctionPtr pairs = RandomSample(ReconcileDynamicAxes(weights, samples), 2, false, 2);
     const FunctionPtr ofFirst = ReduceMean(Slice(pairs, {Axis(0)}, {0}, {1}), Axis::AllAxes());

@@ -36,7 +36,7 @@ struct Counting
     TemporaryFile file{Text()};
 };
 
-// It has the numbers 0 to 11, and gives each worker every Nth of a minibatch.
+// A user-defined source of the numbers 0 to 11, which deals the samples of a minibatch to the workers in turn.
 class OwnSource : public MinibatchSource
 {
 public:

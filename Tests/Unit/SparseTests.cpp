@@ -1,4 +1,4 @@
-// A sparse input gives the numbers of a dense one, without becoming one.
+// Checks that a sparse input gives the same results as a dense input, without being converted to dense.
 #include "Distributed/EveryLearner.h"
 #include "Distributed/Model.h"
 
@@ -9,7 +9,7 @@ using namespace support;
 namespace
 {
 using Parameters = std::vector<Parameter>;
-constexpr size_t Vocabulary = 4200; // Enough for a table's gradient to stay a list of rows.
+constexpr size_t Vocabulary = 4200; // Large enough for a table's gradient to stay a list of rows.
 
 DeviceDescriptor Here()
 {
@@ -21,7 +21,8 @@ Parameter Weights(const NDShape& shape, size_t seed = 1)
     return Parameter(ViewOf(DataType::Double, shape, RandomNumbers(shape.TotalSize(), seed))->DeepClone(Here()));
 }
 
-// Three sequences of 2, 3 and 1 steps, whose padding is not zero. A column has up to `most` words, and some have none.
+// Returns three sequences of 2, 3 and 1 steps, whose padding is deliberately not zero. Each column has from 0 to `most`
+// words.
 ValuePtr Words(const NDShape& sample, size_t most, size_t seed, bool isSparse)
 {
     const NDShape shape = sample.AppendShape({3, 3});
@@ -42,11 +43,13 @@ ValuePtr Words(const NDShape& sample, size_t most, size_t seed, bool isSparse)
 
 using Build = std::function<FunctionPtr(const Variable&)>;
 
-// Each step's loss, and then the weights. The last step accumulates three minibatches, of which one is dense.
+// Returns the loss of each step, followed by the weights. The last step accumulates three minibatches, of which one is
+// dense.
 Numbers Trained(const NDShape& sample, const Build& build, const MakeLearner& make, size_t most, bool isSparse)
 {
     Internal::ResetRandomSeed(0);
-    const Variable x = InputVariable(sample, DataType::Double); // Only its values say that it is sparse.
+    // The variable is dense, but may be fed sparse values.
+    const Variable x = InputVariable(sample, DataType::Double);
     const FunctionPtr loss = ReduceSum(Square(Sin(build(x))), Axis::AllStaticAxes());
     const LearnerPtr learner = make(loss->Parameters());
     const TrainerPtr trainer = CreateTrainer(loss, loss, {learner});
@@ -188,7 +191,8 @@ BOOST_AUTO_TEST_CASE(NoProductMakesADenseCopy)
     }
 }
 
-// Arithmetic, even adding 0, would turn a signalling NaN into a quiet one.
+// The table starts as signalling NaNs. Any arithmetic, even adding 0, would turn them into quiet NaNs, which shows the
+// rows that were touched.
 BOOST_AUTO_TEST_CASE(SgdTouchesOnlyTheRowsInUse)
 {
     const Variable x = InputVariable({Vocabulary}, true, DataType::Double);

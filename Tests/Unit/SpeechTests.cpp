@@ -1,4 +1,4 @@
-// CTC, the edit distance and cuDNN's cells, where CNTK on a CPU could not record them or is wrong.
+// Tests of CTC, the edit distance and cuDNN's recurrent cells, for cases that CNTK cannot run on a CPU or gets wrong.
 #include "LongCtc.h"
 
 using namespace support;
@@ -10,7 +10,8 @@ ValuePtr SequenceOf(const Variable& input, const Numbers& numbers)
     return Value::CreateSequence(input.Shape(), numbers, Cpu);
 }
 
-// A capital begins a token, of which A is the first, and a small letter continues it.
+// Returns a frame of labels for each letter. A capital letter begins a token (A is token 0), and a lower-case letter
+// continues that token.
 Numbers FramesOf(const std::string& word)
 {
     Numbers frames(3 * word.size());
@@ -19,7 +20,7 @@ Numbers FramesOf(const std::string& word)
     return frames;
 }
 
-// The loss, and then its gradient.
+// Returns the loss, followed by its gradient.
 Numbers CtcOf(const std::string& word, const Numbers& scores, int delay)
 {
     const Variable z = InputVariable({3}, DataType::Double, true);
@@ -44,8 +45,8 @@ BOOST_AUTO_TEST_SUITE(SpeechTests)
 
 BOOST_AUTO_TEST_CASE(TheDelayConstraintCountsThePathsThatAreOnTime)
 {
-    // With equal scores each of the 3^5 paths is as likely. Of the 35 that spell AB, these many are done with A by the
-    // step at which B's label begins, or by the next, and have begun it sooner.
+    // With equal scores, all 3^5 paths are equally likely, and 35 of them spell AB. `paths` is how many of those the
+    // delay constraint allows, which limits how long a path may stay on A after B's label has begun.
     for (const auto& [delay, paths] : {std::pair(-1, 35.0), {3, 35.0}, {1, 31.0}, {0, 22.0}})
         BOOST_TEST(RelativeError({CtcOf("ABbbb", Numbers(15), delay)[0]}, {std::log(243 / paths)}) < 1e-12);
 }
@@ -66,7 +67,8 @@ BOOST_AUTO_TEST_CASE(LongSequencesGivePyTorchsNumbers)
 
 BOOST_AUTO_TEST_CASE(CellsGivePyTorchsNumbers)
 {
-    // The second of four steps of torch.nn.LSTM, GRU and RNN, with their weights and then their biases in turn.
+    // The expected values are the outputs of torch.nn.LSTM, GRU and RNN at the second of four steps. The parameter
+    // holds their weights, followed by their biases.
     const std::vector<std::tuple<const wchar_t*, size_t, Numbers>> cases{
         {L"lstm", 120, {0.112773034318, 0.024835339076, 0.725872310349, 0.696758085474}},
         {L"gru", 90, {0.542653690705, 0.619908720035, 0.265702379024, 0.839519835122}},
@@ -150,7 +152,7 @@ BOOST_AUTO_TEST_CASE(ProductsWithDrawsAreThoseWithTheirDenseForm)
     }
 }
 
-// The draws as a dense matrix would take 80 GB.
+// The sampled classes would take 80 GB as a dense matrix.
 BOOST_AUTO_TEST_CASE(NoiseContrastiveEstimationLearnsSequencesOverALargeVocabulary)
 {
     constexpr size_t words = 1000000;

@@ -5,7 +5,7 @@ using namespace support;
 
 namespace
 {
-// The weight after a step with each gradient, for minibatches of 4 samples.
+// Takes one step with each gradient, as if from a minibatch of 4 samples, and returns the final weight.
 double Descend(const std::function<LearnerPtr(const Parameter&)>& makeLearner, const Numbers& gradients)
 {
     const Parameter weight({1}, 1.0);
@@ -18,7 +18,8 @@ double Descend(const std::function<LearnerPtr(const Parameter&)>& makeLearner, c
     return weight.Value()->AsScalar<double>();
 }
 
-// Every two samples it saves, and then cuts the rate. It can be stopped inside a validation or after a minibatch.
+// A session that saves a checkpoint every two samples, and then lowers the learning rate. It can be stopped during a
+// cross-validation or after a minibatch.
 struct CuttingSession final : TrainingSession
 {
     using TrainingSession::TrainingSession;
@@ -83,7 +84,7 @@ BOOST_AUTO_TEST_CASE(AdamFollowsCntksFormula, *boost::unit_test::tolerance(1e-12
             return AdamLearner({weight}, TrainingParameterPerSampleSchedule(0.1), 0.9, true, 0.99, 0.5, adamax);
         };
     };
-    // The means are 0.2 and 0.08, and epsilon is added before the bias correction.
+    // Adam's moving averages of the gradient are 0.2 and then 0.08. Epsilon is added before the bias correction.
     const double first = 0.1 * std::sqrt(0.01) / 0.1 * 0.2 / (std::sqrt(0.04) + 0.5);
     const double second = 0.1 * std::sqrt(0.0199) / 0.19 * 0.08 / (std::sqrt(0.0496) + 0.5);
     BOOST_TEST(Descend(adam(false), {2, -1}) == 1 - first - second);
@@ -286,7 +287,7 @@ BOOST_AUTO_TEST_CASE(AFinishedRunThatWasExtendedResumesFromItsNewestCheckpoint)
         return trainer->TotalNumberOfSamplesSeen();
     };
     trainTo(4);
-    // As if the run had once finished after one sample.
+    // Make the files look as if an earlier run had finished after one sample.
     for (const std::string suffix : {"", ".ckp"})
         std::filesystem::rename(name.string() + "0" + suffix, name.string() + suffix);
     std::filesystem::last_write_time(name, std::filesystem::last_write_time(name) - std::chrono::hours(1));

@@ -43,7 +43,7 @@ ModelFile Classifier(size_t version, bool isDouble = false)
     return model.Node(u"ce", u"CrossEntropyWithSoftmax", {u"y", u"z"});
 }
 
-// z = the last step of s, where s = x + 2 * the s before.
+// The model's output z is the last step of s, where s(t) = x(t) + 2 * s(t - 1).
 ModelFile Recurrent(size_t version)
 {
     ModelFile model(version);
@@ -124,7 +124,7 @@ BOOST_AUTO_TEST_CASE(RecurrencesAndSelections)
 
 BOOST_AUTO_TEST_CASE(ImagesWithMatricesForKernels)
 {
-    // The maps are {3, 6, 8, 6} and {-1, -2, 2, 0}.
+    // The convolution's two feature maps are {3, 6, 8, 6} and {-1, -2, 2, 0}.
     for (const size_t version : {6, 12, 13, 18, 19, 20, 21, 23, 31})
         BOOST_TEST(RelativeError(NodeValue(Loaded(Convolutional(version).Bytes()), L"z", {{L"x", {1, 2, 4, 5, 3, 3}}}),
                                  {10 * 3.5 + 5}) < 1e-6);

@@ -74,7 +74,7 @@ public:
 
     std::string Product() const { return (version >= 3 ? Raw(size_t{1}) : "") + (version >= 12 ? Raw(-1) : ""); }
 
-    /// What convolutions and poolings have in common.
+    /// Returns the serialized fields that convolution and pooling nodes have in common.
     std::string Window(const Sizes& kernel, const Sizes& strides, const std::string& pad, int poolKind,
                        int layout = 1) const
     {

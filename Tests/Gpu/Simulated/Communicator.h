@@ -1,4 +1,4 @@
-// NCCL's part, played by shared memory.
+// A simulated NCCL communicator, which exchanges data through shared memory.
 #pragma once
 
 #include "Collectives/Gpu/GpuCommunicator.h"
@@ -81,7 +81,8 @@ public:
         Defer([=, this, real = Real(data)] { m_peers->Broadcast({real, bytes}, root, Patient); });
     }
 
-    // As with a non-blocking communicator, a call is in progress at first, and only later in the stream.
+    // As with a non-blocking NCCL communicator, a call is reported as in progress at first, and is only later queued in
+    // the stream.
     bool IsReady() override
     {
         if (m_pollsLeft == 0)

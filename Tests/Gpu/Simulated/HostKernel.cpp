@@ -51,7 +51,7 @@ extern "C" void Thread(const void* arguments, unsigned block, unsigned thread, u
 
 void Build(const std::string& text, const std::string& library)
 {
-    // Under a name of this process's own, because several ranks may be building the same kernel.
+    // The file name includes the process id, because several ranks may be compiling the same kernel.
     const std::string stem = fmt::format("{}.{}", library, getpid());
     std::ofstream(stem + ".cpp") << text;
     std::vector<std::string> words{LOCKSTEP_HOST_COMPILER,
@@ -76,7 +76,7 @@ void Build(const std::string& text, const std::string& library)
     std::filesystem::rename(stem, library);
 }
 
-// Where the running thread of a block goes when it reaches a barrier.
+// The fiber that a block's running thread switches to when it reaches a barrier.
 thread_local fiber* scheduler = nullptr;
 
 void Barrier()
@@ -110,7 +110,7 @@ void HostKernel::CheckArguments(size_t pointers, size_t numbers) const
 
 void HostKernel::Run(const std::vector<uint64_t>& arguments, unsigned firstBlock, unsigned blocks) const
 {
-    // Backwards, so that a kernel which counts on the natural order fails.
+    // The blocks run in reverse order, so that a kernel which depends on their order fails.
     for (unsigned block = blocks; block-- > firstBlock;)
     {
         if (m_hasBarriers)
@@ -121,8 +121,8 @@ void HostKernel::Run(const std::vector<uint64_t>& arguments, unsigned firstBlock
     }
 }
 
-// Each thread is a fiber that runs up to the next barrier. They go in the order in which a missing one does harm:
-// a thread that adds up its neighbours' totals runs before they do.
+// Each thread is a fiber that runs until the next barrier. The threads run in ascending order, which exposes a missing
+// barrier: a thread that adds up its neighbours' totals then runs before those neighbours.
 void HostKernel::RunBlockInStep(const void* arguments, unsigned block, unsigned blocks) const
 {
     thread_local boost::context::pooled_fixedsize_stack stacks(size_t{32} << 10);

@@ -1,4 +1,5 @@
-// A GPU kernel's own source, compiled for the host, with an emulation of the grid, shared memory and barriers.
+// Runs a GPU kernel on the host, by compiling its real source with an emulation of the grid, shared memory and
+// barriers.
 #pragma once
 
 #include <cstdint>
@@ -10,10 +11,10 @@ namespace simulated
 class HostKernel
 {
 public:
-    /// Compiles into `folder`, unless the result is there already.
+    /// Compiles the kernel into `folder`, unless it has been compiled there before.
     HostKernel(const std::string& source, const std::string& folder);
 
-    /// Throws unless the kernel takes that many.
+    /// Throws unless the kernel takes exactly this many pointers and numbers.
     void CheckArguments(size_t pointers, size_t numbers) const;
 
     void Run(const std::vector<uint64_t>& arguments, unsigned firstBlock, unsigned blocks) const;

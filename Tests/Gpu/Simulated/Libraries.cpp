@@ -43,7 +43,7 @@ struct Operand
 {
     ir::Type type;
     size_t rows;
-    bool swapsLastAxes; // Whether cuDNN has them the other way around.
+    bool swapsLastAxes; // Whether cuDNN stores the last two axes in the opposite order.
 
     size_t Size() const { return rows * type.RowSize(); }
 
@@ -55,7 +55,7 @@ struct Operand
     }
 };
 
-// cuDNN is not told the output size: it derives it.
+// cuDNN computes the output size itself, so that size must agree with the one that the IR expects.
 void CheckOutputSize(const ir::Window& window)
 {
     for (const ir::WindowAxis& axis : window.axes)
@@ -66,7 +66,7 @@ void CheckOutputSize(const ir::Window& window)
             throw std::logic_error("a window does not have the form that cuDNN takes");
 }
 
-// The two operands, and then the result.
+// Returns the call's two operands, followed by its result.
 std::array<Operand, 3> OperandsOf(const WindowCall& call)
 {
     const auto* convolution = std::get_if<ir::Convolution>(&call.operation);

@@ -1,4 +1,4 @@
-// Device memory. The host crashes if it touches a device address, and the device refuses a host address.
+// Simulated device memory. The host crashes if it touches a device address, and the device refuses a host address.
 #pragma once
 
 #include <sys/mman.h>
@@ -20,7 +20,8 @@ public:
     {
         if (bytes > FreeBytes())
             return nullptr;
-        // All ones is a NaN, so that a read before the first write shows. Huge blocks stay untouched, and cost nothing.
+        // New memory is filled with NaNs, so that a read before the first write shows. Huge blocks are left untouched,
+        // so that they take no real memory.
         if (bytes < (size_t{1} << 28))
             std::fill_n(m_real + m_used, bytes, std::byte{0xFF});
         m_used += bytes;
@@ -31,7 +32,7 @@ public:
 
     std::byte* AllocatePinned(size_t bytes) { return m_pinned.emplace_back(bytes).data(); }
 
-    /// Where a device address really is.
+    /// Returns the host address that stands behind a device address.
     void* Resolve(const void* address) const
     {
         if (address && !IsWithin(address, m_addresses, Capacity))

@@ -1,4 +1,4 @@
-// A GPU module without a GPU. LOCKSTEP_GPU_MODULE makes the library load it in place of the CUDA module.
+// A GPU module that simulates its GPUs. LOCKSTEP_GPU_MODULE makes the library load it in place of the CUDA module.
 #include "Communicator.h"
 #include "HostKernel.h"
 #include "Libraries.h"
@@ -227,7 +227,8 @@ public:
         for (unsigned id = 0; id < std::stoul(Setting("SIMULATED_GPUS", "1")); ++id)
             list.gpus.push_back(
                 {{id, std::stoi(Setting("SIMULATED_GENERATION", "9")), 0, 1, "simulated", Memory::Capacity >> 20}, {}});
-        for (GpuInfo& gpu : list.gpus) // Of this user's own, since a lock file is named after it.
+        // A GPU's lock file is named after its bus id, so the id must differ between users.
+        for (GpuInfo& gpu : list.gpus)
             fmt::format("sim{}-{}", gpu.properties.deviceId, getuid()).copy(gpu.busId.data(), gpu.busId.size() - 1);
         return list;
     }

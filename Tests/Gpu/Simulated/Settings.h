@@ -29,6 +29,6 @@ struct Counters
     size_t allocations = 0;
     size_t graphLaunches = 0;
     size_t sums = 0;
-    size_t productsAfterASum = 0; ///< Queued, outside a graph, after the first sum of the process.
+    size_t productsAfterASum = 0; ///< Matrix products queued outside a graph after the first reduction.
 };
 } // namespace simulated

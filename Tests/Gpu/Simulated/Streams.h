@@ -1,4 +1,5 @@
-// Streams that put work off for as long as they may, and then run it in an order chosen to expose a missing wait.
+// Simulated streams, which delay their work for as long as possible, and then run it in an order that exposes a missing
+// wait.
 #pragma once
 
 #include "Tensor/GpuDriver.h"
@@ -24,7 +25,7 @@ struct Mark
 class Streams
 {
 public:
-    /// Of the streams that can go on, the first in `priority` always does.
+    /// When several streams are able to run, the one that comes first in `priority` always does.
     explicit Streams(std::array<size_t, lockstep::StreamCount> priority)
         : m_priority(priority), m_thread([this] { Serve(); })
     {
@@ -40,7 +41,7 @@ public:
 
     Mark End(Stream stream) const { return {static_cast<size_t>(stream), m_enqueued.at(static_cast<size_t>(stream))}; }
 
-    /// Asking is what makes the work run.
+    /// Returns whether `mark` has been reached. Queued work normally runs only when it is polled for.
     bool Poll(Mark mark)
     {
         std::unique_lock lock(m_mutex);
@@ -49,8 +50,8 @@ public:
         return m_changed.wait_for(lock, std::chrono::milliseconds(1), [&] { return IsReached(mark); });
     }
 
-    /// Peers may be waiting for this GPU while its own host is not, so from now on work also runs when the host is
-    /// idle.
+    /// Makes work also run while the host is idle. Other ranks may be waiting for this GPU even when its own host is
+    /// not.
     void RunWhenIdle()
     {
         const std::scoped_lock lock(m_mutex);
