@@ -21,6 +21,7 @@ namespace
     ThrowRuntimeError("cannot write '{}': {}", path.string(), std::strerror(error));
 }
 
+// Errors name `shownAs`, which is the caller's path when `path` is a temporary file or a folder.
 void Sync(const fs::path& path, const fs::path& shownAs)
 {
     const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);

@@ -51,6 +51,7 @@ void Disconnect(const Job& job)
     job.network->Leave();
 }
 
+// Runs at the start of MPI_Finalize.
 void BeforeMpiEnds()
 {
     const Job* job = ConnectedJob();
@@ -107,6 +108,7 @@ std::unique_ptr<Job> NewJob(const std::shared_ptr<Link>& link, DistributedBacken
     return job;
 }
 
+// Records every rank's host name, and sets this worker's local rank and its share of the host's cores.
 void AssignLocalRankAndCores(Job& job, const std::vector<RankInfo>& all, const Launch& launch)
 {
     const RankInfo& own = all[job.link->Rank()];
@@ -158,6 +160,7 @@ std::string ChooseCpuTransport(Job& job, const HostTopology::Hosts& hosts, bool 
     return messages;
 }
 
+// Decides how CPU and GPU tensors travel. Every rank decides from the same `all`, so they all decide alike.
 void ChooseTransports(Job& job, DistributedBackend backend, const std::vector<RankInfo>& all, const WaitContext& wait)
 {
     const RankInfo& first = all.front();
@@ -187,6 +190,7 @@ void ChooseTransports(Job& job, DistributedBackend backend, const std::vector<Ra
                                 seesGpus && !usesNccl ? " and GPU tensors staged through the host" : ""));
 }
 
+// Joins the job: chooses a back end, connects the ranks, has them exchange their RankInfo, and sets up the transports.
 std::unique_ptr<Job> Connect(DistributedBackend option)
 {
     const DistributedBackend requested = RequestedBackend(option);

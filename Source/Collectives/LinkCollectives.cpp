@@ -40,6 +40,7 @@ bool LinkCollectives::HasLinkFailed() const
     return m_queue->HasFailed();
 }
 
+// Runs `exchange` after any queued reductions, and waits for it.
 void LinkCollectives::Run(std::function<void()> exchange)
 {
     RunOrFail([&] {
@@ -117,6 +118,8 @@ void LinkCollectives::SumEnvelopes(const Reduction& reduction)
     CountSent((Size() - 1) * reduction.bytes);
 }
 
+// After the sum within each host, the leaders send their host's sums to each slice's owner. They go in pieces, which
+// bounds the memory needed to receive them.
 void LinkCollectives::ReduceScatterSlices(ReduceType type, const WaitContext& wait)
 {
     CountSent(m_topology.ReduceScatterOnHost(m_slices, type, wait));

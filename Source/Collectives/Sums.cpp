@@ -26,6 +26,8 @@ struct ThroughFloat
     static uint16_t Narrow(float value) { return NearestBFloat16(value); }
 };
 
+// `Format` gives the type that is stored and the type that is added in. The partial sums are kept in a small block, so
+// that `sums` is written only after all terms have been read.
 template <typename Format>
 void AddArrays(std::span<const std::byte* const> terms, std::byte* sums, size_t bytes)
 {

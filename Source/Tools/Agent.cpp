@@ -26,6 +26,8 @@ std::optional<size_t> CountIn(const char* variable)
     return WholeNumber(FromEnvironment(variable).value_or(""));
 }
 
+// Undoes the escaping of AgentCommand. Under mpiexec, it also gives the worker the variables that torchrun would, such
+// as RANK, and a share of the cores.
 Command WorkerCommand(const Words& arguments)
 {
     if (arguments.empty())

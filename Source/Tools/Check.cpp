@@ -37,6 +37,7 @@ private:
     std::string m_path;
 };
 
+// Runs the program with `workers` workers, and has the library record its updates in `folder`.
 Outcome Record(Launch launch, size_t workers, const std::filesystem::path& folder, const CheckOptions& options)
 {
     launch.workers = launch.hosts.front().workers = workers;

@@ -16,6 +16,7 @@ namespace
 using CNTK::Dictionary;
 using CNTK::NDArrayView;
 using Path = std::filesystem::path;
+// The description of a difference between the two runs, or nullopt if they agree.
 using Mismatch = std::optional<std::string>;
 
 std::optional<Dictionary> LoadUpdate(const Path& folder, size_t rank, size_t update)
@@ -118,6 +119,7 @@ struct TensorComparison
     }
 };
 
+// Checks that the workers together trained on as many samples as the single worker did.
 Mismatch CompareShares(const Dictionary& one, const std::vector<Dictionary>& ranks)
 {
     const size_t alone = SizeIn(one, L"ownSamples");
@@ -134,6 +136,7 @@ Mismatch CompareShares(const Dictionary& one, const std::vector<Dictionary>& ran
                            : "");
 }
 
+// Checks that all ranks have the same weights, bit for bit.
 Mismatch CompareReplicas(const std::vector<Dictionary>& ranks)
 {
     const auto& expected = ListIn(ranks.front(), L"weightHashes");

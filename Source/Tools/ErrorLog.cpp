@@ -38,6 +38,7 @@ bool IsLogged(std::string_view line, std::string_view start)
            line.substr(colon + 2).starts_with(start);
 }
 
+// Returns the other ranks that the failure's message mentions.
 std::vector<size_t> OthersNamedBy(const Failure& failure)
 {
     constexpr std::string_view word = "rank ";

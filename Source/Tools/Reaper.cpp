@@ -32,6 +32,7 @@ std::multimap<pid_t, pid_t> ChildrenByParent()
     return children;
 }
 
+// Runs in the parent until the reaper has ended, and returns the reaper's exit status.
 int ForwardSignals(pid_t reaper, const sigset_t& signals)
 {
     int status = 0;

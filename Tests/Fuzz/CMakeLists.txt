@@ -4,7 +4,7 @@ target_link_options(fuzz-loader PRIVATE -fsanitize=fuzzer)
 
 # The parsers need only the lowest layers, which build in a fraction of the time. The linker drops the code that would
 # need the others, such as the minibatch source.
-add_library(fuzz-dictionary OBJECT ../../Source/Dictionary/Dictionary.cpp ../../Source/Training/Schedules.cpp)
+add_library(fuzz-dictionary OBJECT ../../Source/Dictionary/Dictionary.cpp ../../Source/Learners/Schedules.cpp)
 target_link_libraries(fuzz-dictionary PUBLIC lockstep_internals)
 foreach(format Ctf Cbf)
     string(TOLOWER fuzz-${format} target)

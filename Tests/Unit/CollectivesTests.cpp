@@ -12,7 +12,7 @@ using namespace support;
 
 namespace
 {
-constexpr WaitContext Patient{Seconds(60), "a test"};
+constexpr WaitContext TestWait{Seconds(60), "a test"};
 
 // Runs `body` on `size` threads. Returns, for each rank, what `body` returned or the message that it threw.
 std::vector<std::string> RunRanks(size_t size, const std::function<bool(Collectives&)>& body)
@@ -50,9 +50,9 @@ bool SumsInRankOrder(Collectives& ranks, size_t count)
         std::ranges::transform(expected, termsOf(rank), expected.begin(), std::plus());
     std::vector<float> sums = termsOf(ranks.Rank());
     double one = 1;
-    ranks.StartAllReduce(sums.data(), count, ReduceType::Float, Patient);
-    ranks.StartAllReduce(&one, 1, ReduceType::Double, Patient);
-    ranks.FinishReductions(Patient);
+    ranks.StartAllReduce(sums.data(), count, ReduceType::Float, TestWait);
+    ranks.StartAllReduce(&one, 1, ReduceType::Double, TestWait);
+    ranks.FinishReductions(TestWait);
     return sums == expected && one == static_cast<double>(ranks.Size());
 }
 } // namespace
@@ -83,7 +83,7 @@ BOOST_AUTO_TEST_CASE(DifferentCallsAreAnError)
     const auto outcomes = RunRanks(2, [](Collectives& ranks) {
         if (ranks.Rank() == 0)
             return SumsInRankOrder(ranks, 3);
-        ranks.Barrier(Patient);
+        ranks.Barrier(TestWait);
         return true;
     });
     BOOST_TEST(outcomes[0].starts_with("the ranks are out of step: rank 0 is in a test (an all-reduce of 12 bytes of "

@@ -12,7 +12,7 @@ using namespace support;
 
 namespace
 {
-constexpr WaitContext Patient{Seconds(120), "the contract"};
+constexpr WaitContext TestWait{Seconds(120), "the contract"};
 
 // Element counts around the sizes at which the collectives change their method: the limits of an envelope, of a small
 // reduction, of a mailbox and of a piece.
@@ -23,7 +23,7 @@ struct Peers
     size_t rank = WorkerRank();
     size_t size = WorkerCount();
     DeviceDescriptor device = DeviceDescriptor::UseDefaultDevice();
-    DeviceCollectives& collectives = CollectivesFor(*JoinJob().collectives, device, Patient);
+    DeviceCollectives& collectives = CollectivesFor(*JoinJob().collectives, device, TestWait);
     DistributedCommunicatorPtr all = InitializeDistributed();
 };
 
@@ -95,9 +95,9 @@ CONTRACT(SumsAreInRankOrder)
     {
         const OnDeviceOf floats(peers, TermsOf<float>(peers.rank, count));
         const OnDeviceOf doubles(peers, TermsOf<double>(peers.rank, count));
-        peers.collectives.StartAllReduce(floats.Bytes().data(), count, ReduceType::Float, Patient);
-        peers.collectives.StartAllReduce(doubles.Bytes().data(), count, ReduceType::Double, Patient);
-        peers.collectives.FinishReductions(Patient);
+        peers.collectives.StartAllReduce(floats.Bytes().data(), count, ReduceType::Float, TestWait);
+        peers.collectives.StartAllReduce(doubles.Bytes().data(), count, ReduceType::Double, TestWait);
+        peers.collectives.FinishReductions(TestWait);
         BOOST_TEST((floats.Read() == SumsOf<float>(peers.size, count)), count << " floats");
         BOOST_TEST((doubles.Read() == SumsOf<double>(peers.size, count)), count << " doubles");
     }
@@ -107,8 +107,8 @@ CONTRACT(ASumLargerThanThePiecesOfALink)
 {
     constexpr size_t count = 1'100'003;
     const OnDeviceOf data(peers, TermsOf<double>(peers.rank, count));
-    peers.collectives.StartAllReduce(data.Bytes().data(), count, ReduceType::Double, Patient);
-    peers.collectives.FinishReductions(Patient);
+    peers.collectives.StartAllReduce(data.Bytes().data(), count, ReduceType::Double, TestWait);
+    peers.collectives.FinishReductions(TestWait);
     BOOST_TEST((data.Read() == SumsOf<double>(peers.size, count)));
 }
 
@@ -119,8 +119,8 @@ CONTRACT(BFloat16IsRoundedOnce)
     // rounds to even.
     const float expected = std::array<float, 5>{256, 256, 258, 260, 260}.at(peers.size - 1);
     const OnDeviceOf data(peers, std::vector(3000, narrow(peers.rank == 0 ? 256 : 1)));
-    peers.collectives.StartAllReduce(data.Bytes().data(), 3000, ReduceType::BFloat16, Patient);
-    peers.collectives.FinishReductions(Patient);
+    peers.collectives.StartAllReduce(data.Bytes().data(), 3000, ReduceType::BFloat16, TestWait);
+    peers.collectives.FinishReductions(TestWait);
     BOOST_TEST((data.Read() == std::vector(3000, narrow(expected))));
 }
 
@@ -130,8 +130,8 @@ CONTRACT(AReduceScatterAndAGatherInPlaceMakeASum)
     {
         const OnDeviceOf data(peers, TermsOf<float>(peers.rank, slice * peers.size));
         const size_t before = BytesSentByWorker();
-        peers.collectives.StartReduceScatter(data.Bytes().data(), slice * peers.size, ReduceType::Float, Patient);
-        peers.collectives.AllGather(data.Bytes().subspan(peers.rank * slice * 4, slice * 4), data.Bytes(), Patient);
+        peers.collectives.StartReduceScatter(data.Bytes().data(), slice * peers.size, ReduceType::Float, TestWait);
+        peers.collectives.AllGather(data.Bytes().subspan(peers.rank * slice * 4, slice * 4), data.Bytes(), TestWait);
         BOOST_TEST((data.Read() == SumsOf<float>(peers.size, slice * peers.size)), slice);
         if (slice > 40)
             BOOST_TEST(BytesSentByWorker() - before == 2 * (peers.size - 1) * slice * 4);
@@ -144,7 +144,7 @@ CONTRACT(EveryRankCanBroadcast)
         for (const size_t count : Counts)
         {
             const OnDeviceOf data(peers, TermsOf<float>(peers.rank, count));
-            peers.collectives.Broadcast(data.Bytes(), root, Patient);
+            peers.collectives.Broadcast(data.Bytes(), root, TestWait);
             BOOST_TEST((data.Read() == TermsOf<float>(root, count)), count << " from " << root);
         }
 }
@@ -162,7 +162,7 @@ CONTRACT(EachBlockReachesItsRank)
         }
         const OnDeviceOf sent(peers, outgoing);
         const OnDeviceOf received(peers, outgoing);
-        peers.collectives.AllToAll(sent.Bytes(), received.Bytes(), Patient);
+        peers.collectives.AllToAll(sent.Bytes(), received.Bytes(), TestWait);
         BOOST_TEST((received.Read() == expected), block);
     }
 }

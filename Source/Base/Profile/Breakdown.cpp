@@ -41,6 +41,8 @@ SpanTimer& Breakdown::TimerOf(Activity activity, std::string_view name)
     return known->second;
 }
 
+// Tracks how many communication spans are open. Time counts as hidden while a background span is open and the worker is
+// not waiting in one of its own.
 void Breakdown::Count(Activity activity, int change, int64_t now)
 {
     if (m_inBackground > 0 && m_waiting == 0)

@@ -206,7 +206,7 @@ void Profile::Finish() noexcept
         fmt::print(stderr, "lockstep: where rank 0's time went (the timeline is in {}{}):\n{}", m_path.string(), cut,
                    table);
     }
-    catch (const std::exception&) // NOLINT(bugprone-empty-catch): a profile is not worth a run
+    catch (const std::exception&) // NOLINT(bugprone-empty-catch): profiling must never fail a run
     {
     }
 }

@@ -142,6 +142,7 @@ private:
         bool isIncoming;
     };
 
+    // `start` is MPI_Isend or MPI_Irecv.
     template <typename Byte>
     void Start(const auto& start, size_t peer, std::span<Byte> data)
     {

@@ -95,6 +95,7 @@ void SerialScheduler::FailWaitsFor(size_t rank)
             FailWait(worker, worker.wait->PeerLeftMessage(rank));
 }
 
+// Of the two workers in a transfer, the one that arrives second copies the data in both directions.
 void SerialScheduler::Exchange(size_t rank, std::span<const Transfer> transfers, const WaitContext& wait)
 {
     std::unique_lock lock(m_mutex);

@@ -26,6 +26,7 @@ std::shared_ptr<SharedMemoryCollectives> TrySharedMemory(LinkCollectives& group,
     std::shared_ptr<std::byte> memory;
     int error = 0;
     std::vector<int> errors;
+    // Rank 0 creates the segment in the first pass, and the other ranks open it in the second.
     for (const bool creating : {true, false})
     {
         if (creating == (group.Rank() == 0))

@@ -45,13 +45,13 @@ public:
             ThrowIfAborted();
             return false;
         });
-        m_peers->Barrier(Patient);
+        m_peers->Barrier(TestWait);
         lockstep::UnlinkSegment(name);
     }
 
     void AllReduce(void* data, size_t count, lockstep::ReduceType type) override
     {
-        DeferSum({Real(data), count * SizeOf(type), type, false, Patient});
+        DeferSum({Real(data), count * SizeOf(type), type, false, TestWait});
     }
 
     void ReduceScatter(const void* all, void* own, size_t count, lockstep::ReduceType type) override
@@ -59,26 +59,26 @@ public:
         const size_t bytes = count * SizeOf(type);
         if (Real(own) != Real(all) + m_peers->Rank() * bytes)
             throw std::logic_error("the slice is not the rank's own");
-        DeferSum({Real(all), bytes * m_peers->Size(), type, true, Patient});
+        DeferSum({Real(all), bytes * m_peers->Size(), type, true, TestWait});
     }
 
     void AllGather(const void* own, void* all, size_t ownBytes) override
     {
         Defer([=, this, own = Real(own), all = Real(all)] {
-            m_peers->AllGather({own, ownBytes}, {all, ownBytes * m_peers->Size()}, Patient);
+            m_peers->AllGather({own, ownBytes}, {all, ownBytes * m_peers->Size()}, TestWait);
         });
     }
 
     void AllToAll(const std::byte* outgoing, std::byte* incoming, size_t blockBytes) override
     {
         Defer([this, from = Real(outgoing), to = Real(incoming), bytes = blockBytes * m_peers->Size()] {
-            m_peers->AllToAll({from, bytes}, {to, bytes}, Patient);
+            m_peers->AllToAll({from, bytes}, {to, bytes}, TestWait);
         });
     }
 
     void Broadcast(void* data, size_t bytes, size_t root) override
     {
-        Defer([=, this, real = Real(data)] { m_peers->Broadcast({real, bytes}, root, Patient); });
+        Defer([=, this, real = Real(data)] { m_peers->Broadcast({real, bytes}, root, TestWait); });
     }
 
     // As with a non-blocking NCCL communicator, a call is reported as in progress at first, and is only later queued in
@@ -100,7 +100,7 @@ private:
     };
 
     static constexpr size_t MostRanks = 8;
-    static constexpr lockstep::WaitContext Patient{lockstep::Seconds(200), "the simulated ring"};
+    static constexpr lockstep::WaitContext TestWait{lockstep::Seconds(200), "the simulated ring"};
 
     static size_t Bytes() { return lockstep::SharedMemoryCollectives::BytesFor(MostRanks); }
 
@@ -119,7 +119,7 @@ private:
             for (; Setting("SIMULATED_HUNG_RANK") == std::to_string(m_peers->Rank()); std::this_thread::yield())
                 ThrowIfAborted();
             m_peers->StartReduction(sum);
-            m_peers->FinishReductions(Patient);
+            m_peers->FinishReductions(TestWait);
         });
     }
 
