@@ -1,7 +1,6 @@
 #include "Graph/BlockFunction.h"
 
 #include "Graph/Cloning.h"
-#include "Graph/Operator.h"
 
 #include <algorithm>
 
@@ -43,13 +42,6 @@ void MakeLike(const Variable& placeholder, const Variable& operand)
     fields.firmness = std::max(fields.firmness, Firmness::BlockOperand);
 }
 
-Variable PlaceholderFor(const Variable& operand)
-{
-    Variable placeholder = CNTK::PlaceholderVariable(operand.Name());
-    MakeLike(placeholder, operand);
-    return placeholder;
-}
-
 const BlockFunction& BlockOf(const CNTK::Function& function)
 {
     if (!function.IsBlock())
@@ -58,10 +50,17 @@ const BlockFunction& BlockOf(const CNTK::Function& function)
 }
 } // namespace
 
+Variable PlaceholderFor(const Variable& operand)
+{
+    Variable placeholder = CNTK::PlaceholderVariable(operand.Name());
+    MakeLike(placeholder, operand);
+    return placeholder;
+}
+
 BlockFunction::BlockFunction(const FunctionPtr& body, const Arguments& arguments, CNTK::Dictionary attributes,
-                             const std::wstring& opName, const std::wstring& name)
+                             const std::wstring& opName, const std::wstring& name, const BlockOperator* op)
     : BuiltInFunction(OperandsOf(body, arguments, opName), std::move(attributes), nullptr, name, opName, L"Block"),
-      m_body(body), m_size(body->Outputs().size())
+      m_operator(op), m_body(body), m_size(body->Outputs().size())
 {
     for (const auto& [placeholder, operand] : arguments)
         m_placeholders.push_back(placeholder);
@@ -82,6 +81,13 @@ BlockFunction::Arguments BlockFunction::Mapping() const
     for (size_t i = 0, first = operands.size() - m_placeholders.size(); i < m_placeholders.size(); ++i)
         mapping.emplace_back(m_placeholders[i], operands[first + i]);
     return mapping;
+}
+
+const BlockOperator* BlockFunction::Shortcut() const
+{
+    const bool applies = m_operator && m_operator->hasShortcut && m_placeholders.size() == 1 &&
+                         Operands().back().DynamicAxes().size() == 2 && m_operator->hasShortcut(*this);
+    return applies ? m_operator : nullptr;
 }
 
 void BlockFunction::InferOutputs(std::vector<Variable>& outputs)
@@ -135,18 +141,8 @@ FunctionPtr BlockFunction::Clone(const std::vector<Variable>& clonedInputs)
         else
             arguments.emplace_back(inside[leaf] = PlaceholderFor(clonedInputs[i]), clonedInputs[i]);
     }
-    return std::make_shared<BlockFunction>(CopyGraph(*m_body, inside), arguments, Attributes(), OpName(), Name());
-}
-
-FunctionPtr ApplyBlock(const std::wstring& opName, const std::vector<Variable>& operands, Dictionary attributes,
-                       const std::wstring& name, const std::function<FunctionPtr(const std::vector<Variable>&)>& build)
-{
-    std::vector<Variable> placeholders;
-    BlockFunction::Arguments arguments;
-    for (const Variable& operand : operands)
-        arguments.emplace_back(placeholders.emplace_back(PlaceholderFor(operand)), operand);
-    return AsComposite(
-        std::make_shared<BlockFunction>(build(placeholders), arguments, std::move(attributes), opName, name), name);
+    return std::make_shared<BlockFunction>(CopyGraph(*m_body, inside), arguments, Attributes(), OpName(), Name(),
+                                           m_operator);
 }
 } // namespace lockstep
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Graph/BuiltInFunction.h"
+#include "Graph/Operator.h"
 
 namespace lockstep
 {
@@ -16,9 +17,13 @@ public:
 
     /// The placeholders must be the block's alone: it keeps them like their operands.
     BlockFunction(const FunctionPtr& body, const Arguments& arguments, CNTK::Dictionary attributes,
-                  const std::wstring& opName, const std::wstring& name);
+                  const std::wstring& opName, const std::wstring& name, const BlockOperator* op = nullptr);
 
     const FunctionPtr& Body() const { return m_body; }
+    bool SwapsOperandsInPython() const override { return m_operator && m_operator->swapsOperandsInPython; }
+
+    /// The block's definition, if its shortcut can be lowered instead of its body. Otherwise null.
+    const BlockOperator* Shortcut() const;
 
     /// Each placeholder with its operand.
     Arguments Mapping() const;
@@ -32,9 +37,13 @@ private:
     void InferOutputs(std::vector<Variable>& outputs) override;
     void OnPlaceholdersReplaced(const VariableMap& replacements, std::unordered_set<Variable>& replaced) override;
 
+    const BlockOperator* m_operator;
     FunctionPtr m_body;
     std::vector<Variable> m_placeholders;
     size_t m_size;
     size_t m_depth = 1;
 };
+
+/// A placeholder that stands for `operand` in the body of a block.
+Variable PlaceholderFor(const Variable& operand);
 } // namespace lockstep

@@ -16,6 +16,7 @@ class BuiltInFunction : public CNTK::Function
 {
 public:
     const std::wstring& OpName() const final { return m_opName; }
+    virtual bool SwapsOperandsInPython() const { return false; }
 
 protected:
     BuiltInFunction(std::vector<Variable> operands, CNTK::Dictionary attributes, FunctionPtr root, std::wstring name,

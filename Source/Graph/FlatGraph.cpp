@@ -1,5 +1,6 @@
 #include "Graph/FlatGraph.h"
 
+#include "Graph/BlockFunction.h"
 #include "Graph/PrimitiveFunction.h"
 
 #include <algorithm>
@@ -15,11 +16,6 @@ namespace
         "the recurrence through {} depends on itself at the same step: put a PastValue or a FutureValue "
         "into the loop",
         names);
-}
-
-bool IsDelay(const FunctionPtr& function)
-{
-    return IsOperator(function, OpCode::PastValue) || IsOperator(function, OpCode::FutureValue);
 }
 } // namespace
 
@@ -41,7 +37,7 @@ FlatGraph::FlatGraph(const std::vector<Variable>& roots)
             const size_t used = node.operands.emplace_back(Find(operand, node.scope)).node;
             if (used != NoNode)
                 uses[i].push_back(used);
-            if (used != NoNode && (node.operands.size() != 1 || !IsDelay(node.function)))
+            if (used != NoNode && (node.operands.size() != 1 || !HasProperty(node.function, &Operator::isDelay)))
                 usesAtOnce[i].push_back(used);
         }
     }
@@ -72,7 +68,7 @@ FlatGraph::Value FlatGraph::Find(const Variable& variable, Scope* scope)
             ThrowInvalidArgument("{} belongs to no function: take it from Outputs()", Describe(at));
         const std::vector<Variable>& outputs = Access::Outputs(*function);
         const auto output = static_cast<size_t>(std::ranges::find(outputs, at) - outputs.begin());
-        if (!function->IsBlock() || FindShortcut(*function))
+        if (!function->IsBlock() || static_cast<const BlockFunction&>(*function).Shortcut())
         {
             const auto [known, isNew] = scope->nodes.try_emplace(function.get(), m_nodes.size());
             if (isNew)

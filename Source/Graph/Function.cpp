@@ -98,8 +98,8 @@ std::vector<Variable> Function::Inputs(bool pythonOperandOrder) const
         return leaves;
     }
     const auto isSwapped = [&] {
-        const std::wstring& op = OpName();
-        return op == L"Times" || op == L"TransposeTimes" || op == L"Gather" || op == L"GatherOp";
+        const auto* builtIn = dynamic_cast<const BuiltInFunction*>(this);
+        return builtIn && builtIn->SwapsOperandsInPython();
     };
     std::vector<Variable> operands = m_inputs;
     for (Variable& operand : operands)

@@ -3,49 +3,10 @@
 #include "Base/Errors.h"
 #include "Base/Text.h"
 
-#include <algorithm>
+#include <utility>
 
 namespace lockstep
 {
-namespace
-{
-constinit std::array<std::optional<Operator>, OpNames.size()> definitions;
-constinit std::array<std::optional<Shortcut>, 4> shortcuts;
-} // namespace
-
-Definition::Definition(const Operator& op) noexcept
-{
-    definitions[static_cast<size_t>(op.code)] = op;
-}
-
-Definition::Definition(const Shortcut& shortcut) noexcept
-{
-    *std::ranges::find_if(shortcuts, std::logical_not()) = shortcut;
-}
-
-const Shortcut* FindShortcut(const CNTK::Function& block)
-{
-    for (const std::optional<Shortcut>& shortcut : shortcuts)
-        if (shortcut && block.OpName() == shortcut->opName && block.BlockArgumentsMapping().size() == 1 &&
-            block.BlockArgumentsMapping().front().second.DynamicAxes().size() == 2 && shortcut->applies(block))
-            return &*shortcut;
-    return nullptr;
-}
-
-const Operator* FindOperator(OpCode code)
-{
-    const std::optional<Operator>& definition = definitions.at(static_cast<size_t>(code));
-    return definition ? &*definition : nullptr;
-}
-
-void RequireOperator(OpCode code)
-{
-    if (code == OpCode::LatticeSequenceWithSoftmax)
-        ThrowLogicError("lattice training is not supported, and out of scope");
-    if (!FindOperator(code))
-        ThrowNotSupportedYet("the operator " + ToUtf8(OpNames.at(static_cast<size_t>(code))));
-}
-
 size_t OpUse::AxisIndex(const Axis& axis, size_t rank) const
 {
     if (axis == Axis::EndStaticAxis())

@@ -1,7 +1,7 @@
-// What an operator must define: its output shape, and its meaning in the IR.
+// What the definition of an operator consists of: a shape rule, a lowering to the IR, and a few properties.
+// The definitions themselves, and the registry that finds them by name, are in Ops.
 #pragma once
 
-#include "Graph/OpCode.h"
 #include "Graph/VariableFields.h"
 #include "IR/Sparse.h"
 #include "Lockstep/Function.h"
@@ -106,6 +106,7 @@ struct Lowered : OpUse
     bool isTraining;
 };
 
+/// The definition of a primitive operator. Most definitions set only `name`, `operands`, `outputShape` and `lower`.
 struct Operator
 {
     struct Arity
@@ -114,73 +115,93 @@ struct Operator
         size_t most = least;
     };
 
-    OpCode code;
+    /// The key in the registry, which Function::OpName returns.
+    const wchar_t* name;
+
+    /// Set for an elementwise operator without attributes: the name of the public function that applies it.
+    /// BrainScript and `lockstep port` offer every operator that sets this.
+    const wchar_t* elementwiseFunction = nullptr;
+
     Arity operands;
 
-    /// Checks the operands, and infers what they leave open. Where an operand's dimension is free, or stays inferred,
-    /// so are those of the result that depend on it.
+    /// The shape rule. It checks the operands, and infers the dimensions that they leave open. A dimension of the
+    /// result that depends on a free or still inferred dimension is free or inferred as well.
     NDShape (*outputShape)(const OpUse& use);
 
-    /// The result may have any dimensions with the right number of elements, or broadcast to `use.result`.
+    /// Builds the IR of one output. The expression must broadcast to `use.result`, or have as many elements.
     ir::Expr (*lower)(const Lowered& use);
 
-    /// Changes what an output would inherit from the operands.
+    /// Changes the traits that an output would otherwise inherit from the operands.
     void (*adjust)(const OpUse& use, size_t output, OutputTraits& traits) = nullptr;
 
-    /// If set, whether `adjust` changes anything for this use. Unless it does, an unknown shape hides no other trait.
+    /// Says whether `adjust` changes anything for this use; null means that it may. While an operand's shape is
+    /// unknown `adjust` cannot run, so the output's type and dynamic axes are then unknown unless this returns false.
     bool (*adjusts)(const OpUse& use) = nullptr;
 
-    /// Spells attributes out as CNTK does once it knows the operands' ranks. It runs before the shape rule, perhaps
-    /// several times.
+    /// Rewrites the attributes in the explicit form that CNTK saves once it knows the operands' ranks. It runs before
+    /// the shape rule, and may run several times.
     void (*normalize)(const OpUse& use, Dictionary& attributes) = nullptr;
 
-    size_t outputs = 1; ///< They have the same shape, unless `adjust` leaves the later ones only its last axes.
+    /// All outputs have the shape that `outputShape` returns, unless `adjust` sets `droppedAxes`.
+    size_t outputs = 1;
+
+    /// Appended to the function's name to name its second output.
+    const wchar_t* secondOutputSuffix = L"";
+
+    /// The lowering depends on the number of samples, so each minibatch size needs a new plan.
     bool fixesBatchSize = false;
 
-    /// Whether it takes operands with different dynamic axes as they are, and by default has those of the first.
-    /// Otherwise they are brought to one layout for it.
+    /// The operands may have different dynamic axes, and the output inherits those of the first operand. For other
+    /// operators, all operands are brought to one layout before lowering.
     bool mixesAxes = false;
 
-    /// The size of a free last dimension that follows from the operand's layout.
+    /// Gives the size of the result's last dimension, if that is free and follows from the operand's layout.
     size_t (*lastDimension)(LoweringContext& context, size_t layout) = nullptr;
 
-    /// If set, this attribute drops all outputs but the first.
+    /// The name of a boolean attribute which, when true, leaves only the first output.
     const wchar_t* singleOutputAttribute = nullptr;
+
+    /// The first operand is read at another time step, so it may close a recurrence.
+    bool isDelay = false;
+
+    /// The lowering keeps the last steps of each sequence for the next minibatch, with LoweringContext::Carry.
+    bool carriesState = false;
+
+    /// The operator looks up by index, so the gradient of a table that it reads may be a list of rows.
+    bool picksByIndex = false;
+
+    /// A parameter or constant of unknown rank, such as a bias, takes the shape of the other operand.
+    bool infersOperandRank = false;
+
+    /// The program chose the output's element type, so it outranks a constant's even if the operand is constant.
+    bool fixesElementType = false;
+
+    /// CNTK's Python API lists the two operands in reverse order.
+    bool swapsOperandsInPython = false;
+
+    /// The outputs are the operands themselves, and there is no shape rule or lowering.
+    bool forwardsOperands = false;
 };
 
-/// A quicker lowering than its body's for a block that turns one sequence into one row.
-struct Shortcut
+/// Properties of the blocks with one name. Only a block that needs special treatment has such a definition.
+struct BlockOperator
 {
-    const wchar_t* opName;
-    bool (*applies)(const CNTK::Function& block);
-    ir::Expr (*lower)(const CNTK::Function& block, ir::Expr operand, size_t batchLayout);
+    const wchar_t* name;
+
+    /// A shortcut is a faster lowering than that of the body, for a block that turns each sequence into one row.
+    /// `hasShortcut` checks that the body is the expected one, since a file may put any body under this name.
+    bool (*hasShortcut)(const CNTK::Function& block) = nullptr;
+    ir::Expr (*lowerShortcut)(const CNTK::Function& block, ir::Expr operand, size_t batchLayout) = nullptr;
+
+    bool swapsOperandsInPython = false;
 };
 
-/// A constant of this type at namespace scope makes an operator known, to Apply and to the loader.
-struct Definition
-{
-    explicit Definition(const Operator& op) noexcept;
-    explicit Definition(const Shortcut& shortcut) noexcept;
-};
-
-/// Null if nothing defines it yet.
-const Operator* FindOperator(OpCode code);
-
-/// Throws if nothing does.
-void RequireOperator(OpCode code);
-
-/// Null if none applies.
-const Shortcut* FindShortcut(const CNTK::Function& block);
+/// The graph itself needs Combine, to turn variables into a function.
+inline constexpr Operator CombineOperator{
+    .name = L"Combine", .operands = {1, SIZE_MAX}, .outputShape = nullptr, .lower = nullptr, .forwardsOperands = true};
 
 /// An operator with this attribute is random, and the ranks take rank 0's seed for it.
 inline constexpr const wchar_t* SeedAttribute = L"rngSeed";
-
-/// Adds a use of an operator to the graph of its operands. The shape rule waits until no operand's shape is unknown.
-FunctionPtr Apply(OpCode code, std::vector<Variable> operands, Dictionary attributes, const std::wstring& name);
-
-/// An operator that is made of others: a block whose body is `build` of one placeholder for each operand.
-FunctionPtr ApplyBlock(const std::wstring& opName, const std::vector<Variable>& operands, Dictionary attributes,
-                       const std::wstring& name, const std::function<FunctionPtr(const std::vector<Variable>&)>& build);
 
 /// The one place where CNTK's column-major shapes become row-major.
 inline ir::Dims DimsOf(const NDShape& shape)

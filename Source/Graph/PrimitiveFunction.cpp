@@ -66,48 +66,37 @@ Guess GuessOf(const std::vector<Variable>& operands)
     return guess.value_or(Guess::Never);
 }
 
-NDShape GuessedShape(OpCode code, const std::vector<NDShape>& shapes, Guess guess)
+// Inside a recurrence that is not closed yet, an operator that broadcasts is assumed to have a known operand's shape.
+// A scalar is the last resort, and a delay's scalar initial state says nothing about the shape.
+NDShape GuessedShape(const Operator& op, const std::vector<NDShape>& shapes, Guess guess)
 {
-    using enum OpCode;
-    constexpr std::array broadcasting{Plus,      Minus,   ElementTimes, LogPlus, Pow,    Equal,     NotEqual,   Less,
-                                      LessEqual, Greater, GreaterEqual, Clip,    Select, PastValue, FutureValue};
-    const bool isDelay = code == PastValue || code == FutureValue; // A scalar initial state says nothing.
     for (const NDShape& shape : shapes)
-        if (guess != Guess::Never && std::ranges::count(broadcasting, code) != 0 && !shape.IsUnknown() &&
-            ((guess == Guess::FromScalars && !isDelay) || !HaveSameExtents(shape, NDShape())))
+        if (guess != Guess::Never && (op.elementwiseFunction || op.isDelay) && !shape.IsUnknown() &&
+            ((guess == Guess::FromScalars && !op.isDelay) || !HaveSameExtents(shape, NDShape())))
             return shape;
     return NDShape::Unknown();
 }
 
-// A bias or a scale may leave even its rank to the other operand.
-void CompleteStoredOperands(OpCode code, const std::vector<Variable>& operands, DataType element)
+// Gives parameters and constants the element type and the rank that they were declared without.
+void CompleteStoredOperands(const Operator& op, const std::vector<Variable>& operands, DataType element)
 {
-    const bool isArithmetic = code == OpCode::Plus || code == OpCode::Minus || code == OpCode::ElementTimes;
     for (size_t i = 0; i < operands.size(); ++i)
     {
         if (!IsStored(operands[i]))
             continue;
         if (operands[i].GetDataType() == DataType::Unknown)
             Access::Fields(operands[i]).dataType = element;
-        if (isArithmetic && operands[i].Shape().IsUnknown())
+        if (op.infersOperandRank && operands[i].Shape().IsUnknown())
             LearnShape(operands[i], operands[1 - i].Shape());
     }
 }
-
-const wchar_t* NameOf(OpCode code)
-{
-    return OpNames.at(static_cast<size_t>(code));
-}
 } // namespace
 
-PrimitiveFunction::PrimitiveFunction(OpCode code, std::vector<Variable> operands, Dictionary attributes,
+PrimitiveFunction::PrimitiveFunction(const Operator& op, std::vector<Variable> operands, Dictionary attributes,
                                      const std::wstring& name)
-    : BuiltInFunction(std::move(operands), std::move(attributes), nullptr, name, NameOf(code), NameOf(code)),
-      m_code(code)
+    : BuiltInFunction(std::move(operands), std::move(attributes), nullptr, name, op.name, op.name), m_operator(op)
 {
-    if (code != OpCode::Combine)
-        RequireOperator(code);
-    const auto [least, most] = code == OpCode::Combine ? Operator::Arity{1, SIZE_MAX} : GetOperator().operands;
+    const auto [least, most] = op.operands;
     if (Operands().size() < least || Operands().size() > most)
         ThrowInvalidArgument("{} cannot have {} operands: it needs {}{}", ToUtf8(OpName()), Operands().size(), least,
                              most > least ? " or more" : "");
@@ -115,24 +104,24 @@ PrimitiveFunction::PrimitiveFunction(OpCode code, std::vector<Variable> operands
 
 void PrimitiveFunction::InferOutputs(std::vector<Variable>& outputs)
 {
-    if (m_code == OpCode::Combine)
+    const Operator& op = m_operator;
+    if (op.forwardsOperands)
     {
         outputs = Operands();
         return;
     }
     std::vector<NDShape> shapes;
     const OpUse use = Use(shapes);
-    const Operator& op = GetOperator();
     const bool hasOneOutput = op.singleOutputAttribute && use.Attribute<bool>(op.singleOutputAttribute);
     std::vector<OutputTraits> traits(hasOneOutput ? 1 : op.outputs,
                                      {CommonElementType(use),
                                       op.mixesAxes ? Operands().front().DynamicAxes() : CommonDynamicAxes(use),
                                       std::ranges::any_of(Operands(), &Variable::NeedsGradient), false});
-    CompleteStoredOperands(m_code, Operands(), traits.front().element);
+    CompleteStoredOperands(op, Operands(), traits.front().element);
     std::ranges::transform(Operands(), std::back_inserter(shapes), &Variable::Shape);
 
     const Guess guess = GuessOf(Operands());
-    NDShape shape = GuessedShape(m_code, shapes, guess);
+    NDShape shape = GuessedShape(op, shapes, guess);
     try
     {
         if (std::ranges::none_of(shapes, &NDShape::IsUnknown))
@@ -158,16 +147,13 @@ void PrimitiveFunction::InferOutputs(std::vector<Variable>& outputs)
     {
         if (shape.IsUnknown() && op.adjust && (!op.adjusts || op.adjusts(use)))
             output = {DataType::Unknown, Axis::UnknownDynamicAxes(), output.needsGradient, false};
-        const bool isNamedIndices = m_code == OpCode::TopK && !outputs.empty() && !Name().empty();
-        const bool isNamedMask = m_code == OpCode::UnpackSequenceOp && !outputs.empty() && !Name().empty();
+        const bool hasSuffix = !outputs.empty() && !Name().empty();
         outputs.push_back(CNTK::OutputVariable(output.droppedAxes == 0 ? shape : shape.SubShape(output.droppedAxes),
                                                output.element, output.dynamicAxes, output.needsGradient,
-                                               isNamedIndices ? Name() + L"_TopKIndexMask"
-                                               : isNamedMask  ? Name() + L"_UnpackSequenceMask"
-                                                              : Name()));
+                                               hasSuffix ? Name() + op.secondOutputSuffix : Name()));
         Access::Fields(outputs.back()).guess = shape.IsUnknown() ? guess : Guess::Never;
         Access::Fields(outputs.back()).isSparse = output.isSparse;
-        Access::Fields(outputs.back()).firmness = m_code == OpCode::Cast ? Firmness::Firm : FirmnessOf(Operands());
+        Access::Fields(outputs.back()).firmness = op.fixesElementType ? Firmness::Firm : FirmnessOf(Operands());
     }
 }
 
@@ -179,26 +165,14 @@ void PrimitiveFunction::ChangeAttribute(const std::wstring& key, const CNTK::Dic
         return;
     Dictionary changed = Attributes();
     changed[key] = value;
-    std::make_shared<PrimitiveFunction>(m_code, Operands(), std::move(changed), Name())->Outputs();
+    std::make_shared<PrimitiveFunction>(m_operator, Operands(), std::move(changed), Name())->Outputs();
     Access::Attributes(*this)[key] = value;
     ++m_revision;
 }
 
 FunctionPtr PrimitiveFunction::Clone(const std::vector<Variable>& clonedInputs)
 {
-    return std::make_shared<PrimitiveFunction>(m_code, clonedInputs, Attributes(), Name());
-}
-
-FunctionPtr Apply(OpCode code, std::vector<Variable> operands, Dictionary attributes, const std::wstring& name)
-{
-    // As in CNTK, one value for each sequence is spread over the steps by an operator of its own.
-    const Operator* op = FindOperator(code);
-    for (size_t i = 0; op && !op->mixesAxes && op->operands.most == 2 && operands.size() == 2 && i < 2; ++i)
-        if (operands[i].DynamicAxes().size() == 1 && operands[i].HasBatchAxis() &&
-            operands[1 - i].DynamicAxes().size() == 2)
-            operands[i] = Apply(OpCode::ReconcileDynamicAxis, {operands[i], operands[1 - i]}, {}, L"");
-    return AsComposite(std::make_shared<PrimitiveFunction>(code, std::move(operands), std::move(attributes), name),
-                       name);
+    return std::make_shared<PrimitiveFunction>(m_operator, clonedInputs, Attributes(), Name());
 }
 
 std::vector<std::shared_ptr<PrimitiveFunction>> RandomFunctionsOf(const std::vector<Variable>& roots)
@@ -215,7 +189,8 @@ namespace CNTK
 {
 FunctionPtr Combine(const std::vector<Variable>& operands, const std::wstring& name)
 {
-    return lockstep::Apply(lockstep::OpCode::Combine, operands, {}, name);
+    return AsComposite(
+        std::make_shared<lockstep::PrimitiveFunction>(lockstep::CombineOperator, operands, Dictionary(), name), name);
 }
 
 void Function::SetAttribute(const std::wstring& name, const DictionaryValue& value)

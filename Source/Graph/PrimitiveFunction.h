@@ -1,4 +1,4 @@
-// A use of an operator, or a Combine.
+// A node of the graph that applies a primitive operator.
 #pragma once
 
 #include "Graph/BuiltInFunction.h"
@@ -9,11 +9,12 @@ namespace lockstep
 class PrimitiveFunction final : public BuiltInFunction
 {
 public:
-    /// Combine's outputs are its operands, so it is never the owner of a variable.
-    PrimitiveFunction(OpCode code, std::vector<Variable> operands, Dictionary attributes, const std::wstring& name);
+    /// `op` must outlive the function.
+    PrimitiveFunction(const Operator& op, std::vector<Variable> operands, Dictionary attributes,
+                      const std::wstring& name);
 
-    OpCode Code() const { return m_code; }
-    const Operator& GetOperator() const { return *FindOperator(m_code); }
+    const Operator& GetOperator() const { return m_operator; }
+    bool SwapsOperandsInPython() const override { return m_operator.swapsOperandsInPython; }
     OpUse Use(std::vector<NDShape>& shapes) const
     {
         return {OpName().c_str(), Name(), Operands(), Attributes(), shapes};
@@ -33,15 +34,27 @@ public:
 private:
     void InferOutputs(std::vector<Variable>& outputs) override;
 
-    OpCode m_code;
+    const Operator& m_operator;
     std::atomic<size_t> m_revision = 0;
 };
 
-/// False for null, and for a block or a program's own function of the same name.
-inline bool IsOperator(const FunctionPtr& function, OpCode code)
+/// Null unless `function` is a primitive. A block or a user function may have a primitive's name, but is not one.
+inline const Operator* OperatorOf(const FunctionPtr& function)
 {
     const auto* primitive = dynamic_cast<const PrimitiveFunction*>(function.get());
-    return primitive && primitive->Code() == code;
+    return primitive ? &primitive->GetOperator() : nullptr;
+}
+
+inline bool IsOperator(const FunctionPtr& function, std::wstring_view name)
+{
+    return OperatorOf(function) && function->OpName() == name;
+}
+
+/// Whether `function` is a primitive with a property, such as `&Operator::isDelay`.
+inline bool HasProperty(const FunctionPtr& function, bool Operator::* property)
+{
+    const Operator* op = OperatorOf(function);
+    return op && op->*property;
 }
 
 /// The random operators that `roots` depend on, also inside blocks, in an order that follows from the graph alone.

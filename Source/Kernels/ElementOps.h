@@ -50,6 +50,12 @@
     X(HalfSquaredDifference, 2, Number(0.5) * (a - b) * (a - b)) \
     X(ScaledDifference, 3, (a - b) * c) \
     X(Select,          3, Choose(a == Number(0), c, b))
+
+// The functions of <cmath> that the CPU computes lane by lane with the C library, because networks rarely use them.
+// Add a function here if a formula needs it and Backends/Cpu/ElementLoops.cpp has no vector version of it.
+#define LOCKSTEP_SCALAR_FUNCTIONS(UNARY, BINARY) \
+    UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(asinh) UNARY(atanh) UNARY(exp2) \
+    UNARY(logb) BINARY(pow) BINARY(remainder) BINARY(fmax)
 // clang-format on
 
 namespace lockstep

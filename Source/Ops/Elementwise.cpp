@@ -3,47 +3,6 @@
 
 using namespace lockstep;
 
-// X(public function, op code, formula)
-// clang-format off
-#define LOCKSTEP_UNARY_OPERATORS(X) \
-    X(Negate, Negate, Mapped<ElementOp::Negate>) \
-    X(Abs, Abs, Mapped<ElementOp::Abs>) \
-    X(Floor, Floor, Mapped<ElementOp::Floor>) \
-    X(Reciprocal, Reciprocal, Mapped<ElementOp::Reciprocal>) \
-    X(Sqrt, Sqrt, Mapped<ElementOp::Sqrt>) \
-    X(Exp, Exp, Mapped<ElementOp::Exp>) \
-    X(Log, Log, Mapped<ElementOp::ClippedLog>) \
-    X(ReLU, ReLU, Mapped<ElementOp::Relu>) \
-    X(ELU, ELU, Mapped<ElementOp::Elu>) \
-    X(Sin, Sin, Mapped<ElementOp::Sin>) \
-    X(Cos, Cos, Mapped<ElementOp::Cos>) \
-    X(Tan, Tan, Mapped<ElementOp::Tan>) \
-    X(Asin, Asin, Mapped<ElementOp::Asin>) \
-    X(Acos, Acos, Mapped<ElementOp::Acos>) \
-    X(Atan, Atan, Mapped<ElementOp::Atan>) \
-    X(Sinh, Sinh, Mapped<ElementOp::Sinh>) \
-    X(Cosh, Cosh, Mapped<ElementOp::Cosh>) \
-    X(Tanh, Tanh, Mapped<ElementOp::Tanh>) \
-    X(Asinh, Asinh, Mapped<ElementOp::Asinh>) \
-    X(Atanh, Atanh, Mapped<ElementOp::Atanh>) \
-    X(Sigmoid, StableSigmoid, Mapped<ElementOp::Sigmoid>) \
-    X(StraightThrough, StraightThrough, LowerStraightThrough) \
-    X(StopGradient, StopGradient, LowerStopGradient)
-
-#define LOCKSTEP_BINARY_OPERATORS(X) \
-    X(Plus, Plus, Mapped<ElementOp::Add>) \
-    X(Minus, Minus, Mapped<ElementOp::Subtract>) \
-    X(ElementTimes, ElementTimes, Mapped<ElementOp::Multiply>) \
-    X(LogAddExp, LogPlus, Mapped<ElementOp::LogAddExp>) \
-    X(Pow, Pow, Mapped<ElementOp::Power>) \
-    X(Equal, Equal, Mapped<ElementOp::Equal>) \
-    X(NotEqual, NotEqual, LowerNotEqual) \
-    X(Less, Less, Mapped<ElementOp::Less>) \
-    X(LessEqual, LessEqual, Swapped<ElementOp::GreaterEqual>) \
-    X(Greater, Greater, Swapped<ElementOp::Less>) \
-    X(GreaterEqual, GreaterEqual, Mapped<ElementOp::GreaterEqual>)
-// clang-format on
-
 namespace CNTK
 {
 namespace
@@ -87,44 +46,82 @@ ir::Expr LowerClip(const Lowered& use)
     return Selected(IsLess(x, low), low, Selected(IsLess(high, x), high, x));
 }
 
-Definition Pointwise(OpCode code, size_t operands, ir::Expr (*lower)(const Lowered&)) noexcept
-{
-    return Definition({.code = code, .operands = {operands}, .outputShape = BroadcastShape, .lower = lower});
-}
-
-#define LOCKSTEP_UNARY(function, code, lower) Pointwise(OpCode::code, 1, lower),
-#define LOCKSTEP_BINARY(function, code, lower) Pointwise(OpCode::code, 2, lower),
-[[maybe_unused]] const std::array Formulas{
-    Pointwise(OpCode::Clip, 3, LowerClip), Pointwise(OpCode::Select, 3, Mapped<ElementOp::Select>),
-    Pointwise(OpCode::Sigmoid, 1, Mapped<ElementOp::Sigmoid>), // This and the next are only found in files.
-    Pointwise(OpCode::Pass, 1, FirstInput),
-    LOCKSTEP_UNARY_OPERATORS(LOCKSTEP_UNARY) LOCKSTEP_BINARY_OPERATORS(LOCKSTEP_BINARY)};
-#undef LOCKSTEP_UNARY
-#undef LOCKSTEP_BINARY
+// The public Sigmoid applies StableSigmoid, and Alias applies NoOp. These two operators occur only in model files.
+const Definition olderSigmoid(
+    {.name = L"Sigmoid", .operands = {1}, .outputShape = BroadcastShape, .lower = Mapped<ElementOp::Sigmoid>});
+const Definition pass({.name = L"Pass", .operands = {1}, .outputShape = BroadcastShape, .lower = FirstInput});
 } // namespace
 
-#define LOCKSTEP_UNARY(function, code, lower)                                                                          \
+// Registers an operator. Further arguments are designated initializers of its properties.
+#define LOCKSTEP_ELEMENTWISE(function, opName, operandCount, lowering, ...)                                            \
+    const Definition function##Definition({.name = L"" #opName,                                                        \
+                                           .elementwiseFunction = L"" #function,                                       \
+                                           .operands = {operandCount},                                                 \
+                                           .outputShape = BroadcastShape,                                              \
+                                           .lower = (lowering),                                                        \
+                                           __VA_ARGS__});
+
+// These two macros also define the public function.
+#define LOCKSTEP_UNARY(function, opName, ...)                                                                          \
+    LOCKSTEP_ELEMENTWISE(function, opName, 1, __VA_ARGS__)                                                             \
     FunctionPtr function(const Variable& operand, const std::wstring& name)                                            \
     {                                                                                                                  \
-        return Apply(OpCode::code, {operand}, {}, name);                                                               \
+        return Apply(L"" #opName, {operand}, {}, name);                                                                \
     }
-LOCKSTEP_UNARY_OPERATORS(LOCKSTEP_UNARY)
-
-#define LOCKSTEP_BINARY(function, code, lower)                                                                         \
+#define LOCKSTEP_BINARY(function, opName, ...)                                                                         \
+    LOCKSTEP_ELEMENTWISE(function, opName, 2, __VA_ARGS__)                                                             \
     FunctionPtr function(const Variable& leftOperand, const Variable& rightOperand, const std::wstring& name)          \
     {                                                                                                                  \
-        return Apply(OpCode::code, {leftOperand, rightOperand}, {}, name);                                             \
+        return Apply(L"" #opName, {leftOperand, rightOperand}, {}, name);                                              \
     }
-LOCKSTEP_BINARY_OPERATORS(LOCKSTEP_BINARY)
+
+LOCKSTEP_UNARY(Negate, Negate, Mapped<ElementOp::Negate>)
+LOCKSTEP_UNARY(Abs, Abs, Mapped<ElementOp::Abs>)
+LOCKSTEP_UNARY(Floor, Floor, Mapped<ElementOp::Floor>)
+LOCKSTEP_UNARY(Reciprocal, Reciprocal, Mapped<ElementOp::Reciprocal>)
+LOCKSTEP_UNARY(Sqrt, Sqrt, Mapped<ElementOp::Sqrt>)
+LOCKSTEP_UNARY(Exp, Exp, Mapped<ElementOp::Exp>)
+LOCKSTEP_UNARY(Log, Log, Mapped<ElementOp::ClippedLog>)
+LOCKSTEP_UNARY(ReLU, ReLU, Mapped<ElementOp::Relu>)
+LOCKSTEP_UNARY(ELU, ELU, Mapped<ElementOp::Elu>)
+LOCKSTEP_UNARY(Sin, Sin, Mapped<ElementOp::Sin>)
+LOCKSTEP_UNARY(Cos, Cos, Mapped<ElementOp::Cos>)
+LOCKSTEP_UNARY(Tan, Tan, Mapped<ElementOp::Tan>)
+LOCKSTEP_UNARY(Asin, Asin, Mapped<ElementOp::Asin>)
+LOCKSTEP_UNARY(Acos, Acos, Mapped<ElementOp::Acos>)
+LOCKSTEP_UNARY(Atan, Atan, Mapped<ElementOp::Atan>)
+LOCKSTEP_UNARY(Sinh, Sinh, Mapped<ElementOp::Sinh>)
+LOCKSTEP_UNARY(Cosh, Cosh, Mapped<ElementOp::Cosh>)
+LOCKSTEP_UNARY(Tanh, Tanh, Mapped<ElementOp::Tanh>)
+LOCKSTEP_UNARY(Asinh, Asinh, Mapped<ElementOp::Asinh>)
+LOCKSTEP_UNARY(Atanh, Atanh, Mapped<ElementOp::Atanh>)
+LOCKSTEP_UNARY(Sigmoid, StableSigmoid, Mapped<ElementOp::Sigmoid>)
+LOCKSTEP_UNARY(StraightThrough, StraightThrough, LowerStraightThrough)
+LOCKSTEP_UNARY(StopGradient, StopGradient, LowerStopGradient)
+
+LOCKSTEP_BINARY(Plus, Plus, Mapped<ElementOp::Add>, .infersOperandRank = true)
+LOCKSTEP_BINARY(Minus, Minus, Mapped<ElementOp::Subtract>, .infersOperandRank = true)
+LOCKSTEP_BINARY(ElementTimes, ElementTimes, Mapped<ElementOp::Multiply>, .infersOperandRank = true)
+LOCKSTEP_BINARY(LogAddExp, LogPlus, Mapped<ElementOp::LogAddExp>)
+LOCKSTEP_BINARY(Pow, Pow, Mapped<ElementOp::Power>)
+LOCKSTEP_BINARY(Equal, Equal, Mapped<ElementOp::Equal>)
+LOCKSTEP_BINARY(NotEqual, NotEqual, LowerNotEqual)
+LOCKSTEP_BINARY(Less, Less, Mapped<ElementOp::Less>)
+LOCKSTEP_BINARY(LessEqual, LessEqual, Swapped<ElementOp::GreaterEqual>)
+LOCKSTEP_BINARY(Greater, Greater, Swapped<ElementOp::Less>)
+LOCKSTEP_BINARY(GreaterEqual, GreaterEqual, Mapped<ElementOp::GreaterEqual>)
+
+LOCKSTEP_ELEMENTWISE(Clip, Clip, 3, LowerClip)
+LOCKSTEP_ELEMENTWISE(ElementSelect, Select, 3, Mapped<ElementOp::Select>)
 
 FunctionPtr Clip(const Variable& operand, const Variable& min, const Variable& max, const std::wstring& name)
 {
-    return Apply(OpCode::Clip, {operand, min, max}, {}, name);
+    return Apply(L"Clip", {operand, min, max}, {}, name);
 }
 
 FunctionPtr ElementSelect(const Variable& condition, const Variable& thenOperand, const Variable& elseOperand,
                           const std::wstring& name)
 {
-    return Apply(OpCode::Select, {condition, thenOperand, elseOperand}, {}, name);
+    return Apply(L"Select", {condition, thenOperand, elseOperand}, {}, name);
 }
 } // namespace CNTK

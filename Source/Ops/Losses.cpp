@@ -23,7 +23,7 @@ NDShape ErrorCountShape(const OpUse& use)
 }
 
 // An operand, broadcast to the type that the first two have in common.
-ir::Expr Spread(const Lowered& use, size_t operand)
+ir::Expr BroadcastOperand(const Lowered& use, size_t operand)
 {
     return Broadcast(use.inputs[operand], CommonType(use.inputs[0].GetType(), use.inputs[1].GetType()));
 }
@@ -36,7 +36,7 @@ ir::Expr LowerSquaredError(const Lowered& use)
 
 ir::Expr LowerCrossEntropy(const Lowered& use)
 {
-    const ir::Expr scores = Spread(use, 0);
+    const ir::Expr scores = BroadcastOperand(use, 0);
     return SumOfAll(use.inputs[1] * (LogSumTo(scores, scores.GetType().WithDims({})) - scores));
 }
 
@@ -44,12 +44,12 @@ ir::Expr LowerCrossEntropy(const Lowered& use)
 // and every class comes before a score of NaN.
 ir::Expr LowerErrorCount(const Lowered& use)
 {
-    const ir::Expr scores = Detached(Spread(use, 0));
-    const ir::Expr places = Counting(use, use.result.WithDims(scores.GetDims()));
-    const ir::Expr label = PlaceOfLargest(Spread(use, 1), places, scores.GetType().WithDims({}));
-    const ir::Expr ofLabel = SumOfSample(Selected(IsEqual(places, label), scores, Literal(use, 0)));
+    const ir::Expr scores = Detached(BroadcastOperand(use, 0));
+    const ir::Expr indices = Arange(use, use.result.WithDims(scores.GetDims()));
+    const ir::Expr label = IndexOfLargest(BroadcastOperand(use, 1), indices, scores.GetType().WithDims({}));
+    const ir::Expr ofLabel = SumOfSample(Selected(IsEqual(indices, label), scores, Literal(use, 0)));
     const ir::Expr one = Literal(use, 1);
-    const ir::Expr comesBefore = one - Selected(IsLess(places, label), IsLess(scores, ofLabel),
+    const ir::Expr comesBefore = one - Selected(IsLess(indices, label), IsLess(scores, ofLabel),
                                                 ir::Map(ElementOp::GreaterEqual, {ofLabel, scores}));
     return SumOfAll(
         ir::Map(ElementOp::GreaterEqual, {SumOfSample(comesBefore), use.inputs.size() == 3 ? use.inputs[2] : one}));
@@ -68,17 +68,18 @@ ir::Expr LowerLogistic(const Lowered& use)
     return WithGradientOf(sum * RowsOf(terms) / SumOfAll(Broadcast(use.inputs[2], terms.GetType())), sum);
 }
 
-Definition Total(OpCode code, Operator::Arity operands, NDShape (*shape)(const OpUse&),
-                 ir::Expr (*lower)(const Lowered&)) noexcept
+Definition MinibatchLoss(const wchar_t* opName, Operator::Arity operands, NDShape (*shape)(const OpUse&),
+                         ir::Expr (*lower)(const Lowered&))
 {
     return Definition(
-        {.code = code, .operands = operands, .outputShape = shape, .lower = lower, .adjust = DropDynamicAxes});
+        {.name = opName, .operands = operands, .outputShape = shape, .lower = lower, .adjust = DropDynamicAxes});
 }
 
-[[maybe_unused]] const std::array Losses{Total(OpCode::SquaredError, {2}, TotalShape, LowerSquaredError),
-                                         Total(OpCode::CrossEntropyWithSoftmax, {2}, TotalShape, LowerCrossEntropy),
-                                         Total(OpCode::ClassificationError, {2, 3}, ErrorCountShape, LowerErrorCount),
-                                         Total(OpCode::Logistic, {2, 3}, TotalShape, LowerLogistic)};
+[[maybe_unused]] const std::array Losses{
+    MinibatchLoss(L"SquaredError", {2}, TotalShape, LowerSquaredError),
+    MinibatchLoss(L"CrossEntropyWithSoftmax", {2}, TotalShape, LowerCrossEntropy),
+    MinibatchLoss(L"ClassificationError", {2, 3}, ErrorCountShape, LowerErrorCount),
+    MinibatchLoss(L"Logistic", {2, 3}, TotalShape, LowerLogistic)};
 
 // Along the first axis CNTK takes a product, which would pair every column of labels with every column of scores.
 bool IsOneClassification(const char* opName, const Variable& prediction, const Variable& labels)
@@ -113,7 +114,7 @@ FunctionPtr BinaryCrossEntropy(const Variable& prediction, const Variable& targe
 FunctionPtr WeightedBinaryCrossEntropy(const Variable& prediction, const Variable& targets, const Variable& weights,
                                        const std::wstring& name)
 {
-    return Apply(OpCode::Logistic, {prediction, targets, weights}, {}, name);
+    return Apply(L"Logistic", {prediction, targets, weights}, {}, name);
 }
 
 FunctionPtr CrossEntropyWithSoftmax(const Variable& prediction, const Variable& labels, const Axis& axis,
@@ -132,7 +133,7 @@ FunctionPtr ClassificationError(const Variable& prediction, const Variable& labe
     if (topN == 0 || (topN > 1 && axis != Axis(0)))
         ThrowInvalidArgument("ClassificationError: topN must be at least 1, and can only be more along axis 0");
     if (topN > 1)
-        return Apply(OpCode::ClassificationError, {prediction, labels, Constant::Scalar(static_cast<float>(topN))}, {},
+        return Apply(L"ClassificationError", {prediction, labels, Constant::Scalar(static_cast<float>(topN))}, {},
                      name);
 
     const bool isProduct = axis == Axis(0) && IsOneClassification("ClassificationError", prediction, labels);

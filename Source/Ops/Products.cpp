@@ -1,4 +1,4 @@
-#include "Ops/Sequences.h"
+#include "Ops/Sequences/Sequences.h"
 
 using namespace lockstep;
 
@@ -103,7 +103,7 @@ ir::Expr LowerTransposeTimes(const Lowered& use)
     return LowerProduct(use, use.result.dims.back(), true);
 }
 
-const Definition times({.code = OpCode::Times,
+const Definition times({.name = L"Times",
                         .operands = {2},
                         .outputShape = TimesShape,
                         .lower = LowerTimes,
@@ -112,24 +112,26 @@ const Definition times({.code = OpCode::Times,
                                 if (SumsSteps(use))
                                     DropSequenceAxis(traits);
                             },
-                        .adjusts = SumsSteps});
-const Definition transposeTimes({.code = OpCode::TransposeTimes,
+                        .adjusts = SumsSteps,
+                        .swapsOperandsInPython = true});
+const Definition transposeTimes({.name = L"TransposeTimes",
                                  .operands = {2},
                                  .outputShape = TransposeTimesShape,
-                                 .lower = LowerTransposeTimes});
+                                 .lower = LowerTransposeTimes,
+                                 .swapsOperandsInPython = true});
 } // namespace
 
 FunctionPtr Times(const Variable& leftOperand, const Variable& rightOperand, size_t outputRank, int inferInputRankToMap,
                   const std::wstring& name)
 {
-    return Apply(OpCode::Times, {leftOperand, rightOperand},
+    return Apply(L"Times", {leftOperand, rightOperand},
                  AttributesOf(L"outputRank", outputRank, L"inferInputRankToMap", inferInputRankToMap), name);
 }
 
 FunctionPtr TransposeTimes(const Variable& leftOperand, const Variable& rightOperand, size_t outputRank,
                            const std::wstring& name)
 {
-    return Apply(OpCode::TransposeTimes, {leftOperand, rightOperand}, AttributesOf(L"outputRank", outputRank), name);
+    return Apply(L"TransposeTimes", {leftOperand, rightOperand}, AttributesOf(L"outputRank", outputRank), name);
 }
 
 FunctionPtr Internal::MatMul(const Variable& leftOperand, const Variable& rightOperand, const std::wstring& name)

@@ -69,7 +69,7 @@ struct Distribution
     ir::Expr (*draw)(const Lowered& use, const Numbers& arguments);
 };
 
-bool IsPlaceAndScale(const Numbers& arguments)
+bool IsLocationAndScale(const Numbers& arguments)
 {
     return arguments.size() == 2 && arguments[1] >= 0;
 }
@@ -101,8 +101,8 @@ ir::Expr DrawBernoulli(const Lowered& use, const Numbers& mean)
 constexpr std::array Distributions{
     Distribution{L"uniform", "a low end below its high end",
                  [](const Numbers& ends) { return ends.size() == 2 && ends[0] < ends[1]; }, DrawUniform},
-    Distribution{L"normal", "a mean and a scale that is not negative", IsPlaceAndScale, DrawNormal},
-    Distribution{L"gumbel", "a location and a scale that is not negative", IsPlaceAndScale, DrawGumbel},
+    Distribution{L"normal", "a mean and a scale that is not negative", IsLocationAndScale, DrawNormal},
+    Distribution{L"gumbel", "a location and a scale that is not negative", IsLocationAndScale, DrawGumbel},
     Distribution{L"bernoulli", "a mean from 0 to 1",
                  [](const Numbers& mean) { return mean.size() == 1 && mean[0] >= 0 && mean[0] <= 1; }, DrawBernoulli},
 };
@@ -139,13 +139,10 @@ void TakeGivenType(const OpUse& use, size_t /*output*/, OutputTraits& traits)
     traits.element = static_cast<DataType>(type);
 }
 
-const Definition dropout({.code = OpCode::Dropout,
-                          .operands = {1},
-                          .outputShape = DropoutShape,
-                          .lower = LowerDropout,
-                          .normalize = SupplySeed});
+const Definition dropout(
+    {.name = L"Dropout", .operands = {1}, .outputShape = DropoutShape, .lower = LowerDropout, .normalize = SupplySeed});
 
-const Definition distribution({.code = OpCode::RandomDistribution,
+const Definition distribution({.name = L"RandomDistribution",
                                .operands = {0, 1},
                                .outputShape = DistributionShape,
                                .lower =
@@ -156,7 +153,7 @@ const Definition distribution({.code = OpCode::RandomDistribution,
                                .adjust = TakeGivenType,
                                .normalize = SupplySeed});
 
-Dictionary Drawing(const wchar_t* kind, const Numbers& arguments, unsigned long seed)
+Dictionary DistributionAttributes(const wchar_t* kind, const Numbers& arguments, unsigned long seed)
 {
     return Seeded(AttributesOf(L"randomDistributionType", kind, L"randomDistributionArgs", ListValue(arguments)), seed);
 }
@@ -164,59 +161,59 @@ Dictionary Drawing(const wchar_t* kind, const Numbers& arguments, unsigned long 
 FunctionPtr Draw(Dictionary attributes, const NDShape& shape, DataType dataType, const std::wstring& name)
 {
     attributes.Add(L"newShape", shape, L"newDataType", static_cast<int>(dataType));
-    return Apply(OpCode::RandomDistribution, {}, std::move(attributes), name);
+    return Apply(L"RandomDistribution", {}, std::move(attributes), name);
 }
 } // namespace
 
 FunctionPtr Dropout(const Variable& operand, double dropoutRate, unsigned long seed, const std::wstring& name)
 {
-    return Apply(OpCode::Dropout, {operand}, Seeded(AttributesOf(L"dropoutRate", dropoutRate), seed), name);
+    return Apply(L"Dropout", {operand}, Seeded(AttributesOf(L"dropoutRate", dropoutRate), seed), name);
 }
 
 FunctionPtr UniformRandom(const NDShape& shape, DataType dataType, double low, double high, unsigned long seed,
                           const std::wstring& name)
 {
-    return Draw(Drawing(L"uniform", {low, high}, seed), shape, dataType, name);
+    return Draw(DistributionAttributes(L"uniform", {low, high}, seed), shape, dataType, name);
 }
 
 FunctionPtr UniformRandomLike(const Variable& operand, double low, double high, unsigned long seed,
                               const std::wstring& name)
 {
-    return Apply(OpCode::RandomDistribution, {operand}, Drawing(L"uniform", {low, high}, seed), name);
+    return Apply(L"RandomDistribution", {operand}, DistributionAttributes(L"uniform", {low, high}, seed), name);
 }
 
 FunctionPtr NormalRandom(const NDShape& shape, DataType dataType, double mean, double scale, unsigned long seed,
                          const std::wstring& name)
 {
-    return Draw(Drawing(L"normal", {mean, scale}, seed), shape, dataType, name);
+    return Draw(DistributionAttributes(L"normal", {mean, scale}, seed), shape, dataType, name);
 }
 
 FunctionPtr NormalRandomLike(const Variable& operand, double mean, double scale, unsigned long seed,
                              const std::wstring& name)
 {
-    return Apply(OpCode::RandomDistribution, {operand}, Drawing(L"normal", {mean, scale}, seed), name);
+    return Apply(L"RandomDistribution", {operand}, DistributionAttributes(L"normal", {mean, scale}, seed), name);
 }
 
 FunctionPtr GumbelRandom(const NDShape& shape, DataType dataType, double loc, double scale, unsigned long seed,
                          const std::wstring& name)
 {
-    return Draw(Drawing(L"gumbel", {loc, scale}, seed), shape, dataType, name);
+    return Draw(DistributionAttributes(L"gumbel", {loc, scale}, seed), shape, dataType, name);
 }
 
 FunctionPtr GumbelRandomLike(const Variable& operand, double loc, double scale, unsigned long seed,
                              const std::wstring& name)
 {
-    return Apply(OpCode::RandomDistribution, {operand}, Drawing(L"gumbel", {loc, scale}, seed), name);
+    return Apply(L"RandomDistribution", {operand}, DistributionAttributes(L"gumbel", {loc, scale}, seed), name);
 }
 
 FunctionPtr BernoulliRandom(const NDShape& shape, DataType dataType, double mean, unsigned long seed,
                             const std::wstring& name)
 {
-    return Draw(Drawing(L"bernoulli", {mean}, seed), shape, dataType, name);
+    return Draw(DistributionAttributes(L"bernoulli", {mean}, seed), shape, dataType, name);
 }
 
 FunctionPtr BernoulliRandomLike(const Variable& operand, double mean, unsigned long seed, const std::wstring& name)
 {
-    return Apply(OpCode::RandomDistribution, {operand}, Drawing(L"bernoulli", {mean}, seed), name);
+    return Apply(L"RandomDistribution", {operand}, DistributionAttributes(L"bernoulli", {mean}, seed), name);
 }
 } // namespace CNTK

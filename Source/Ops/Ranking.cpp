@@ -16,7 +16,7 @@ size_t SampleCount(const Lowered& use, ir::Expr x)
 }
 
 // An operand as a vector of length 1, or of zeros.
-ir::Expr Direction(const Lowered& use, size_t operand)
+ir::Expr UnitVector(const Lowered& use, size_t operand)
 {
     const ir::Type common = CommonType(use.inputs[0].GetType(), use.inputs[1].GetType());
     const ir::Expr x = Reshaped(Broadcast(use.inputs[operand], common), {common.RowSize()});
@@ -52,18 +52,19 @@ NDShape NegativeSamplesShape(const OpUse& use)
 
 ir::Expr LowerNegativeSamples(const Lowered& use)
 {
-    const ir::Expr right = Direction(use, 1);
+    const ir::Expr right = UnitVector(use, 1);
     const size_t samples = SampleCount(use, right);
     const size_t partners = use.result.RowSize();
 
-    const ir::Expr turn = Counting(use, {DataType::Double, {1, partners}});
-    const ir::Expr count = Number(turn, static_cast<double>(samples));
-    const ir::Expr distance = Selected(turn, turn + Number(turn, static_cast<double>(CountIn(use, 2)) - 1), turn);
-    const ir::Expr place = Counting(use, {DataType::Double, {}, use.result.layout}) + distance;
-    const ir::Expr partner = place - ir::Map(ElementOp::Floor, {place / count}) * count;
+    const ir::Expr column = Arange(use, {DataType::Double, {1, partners}});
+    const ir::Expr count = Number(column, static_cast<double>(samples));
+    const ir::Expr distance =
+        Selected(column, column + Number(column, static_cast<double>(CountIn(use, 2)) - 1), column);
+    const ir::Expr index = Arange(use, {DataType::Double, {}, use.result.layout}) + distance;
+    const ir::Expr partner = index - ir::Map(ElementOp::Floor, {index / count}) * count;
 
     const ir::Expr table = Regrouped(right, {use.result.element, {1, samples, right.GetDims()[0]}});
-    return SumTo(Gathered(table, partner) * Direction(use, 0), use.result.WithDims({partners, 1}));
+    return SumTo(Gathered(table, partner) * UnitVector(use, 0), use.result.WithDims({partners, 1}));
 }
 
 NDShape RankingShape(const OpUse& use)
@@ -82,19 +83,19 @@ public:
         : m_use(use),
           m_samples(CommonType(CommonType(use.inputs[0].GetType(), use.inputs[1].GetType()), use.inputs[2].GetType())),
           m_count(SampleCount(use, Broadcast(use.inputs[0], m_samples))), m_scores(Detached(Operand(0))),
-          m_gains(Detached(Operand(1))), m_places(Counting(use, m_scores.GetType()))
+          m_gains(Detached(Operand(1))), m_indices(Arange(use, m_scores.GetType()))
     {
         const ir::Expr groups = ir::Map(ElementOp::Floor, {Operand(2)});
         const ir::Expr previous = Sliced(Padded(groups, 0, 1, 0), 0, 0, m_count);
-        m_isFirst = Selected(m_places, Literal(use, 1) - IsEqual(groups, previous), Literal(use, 1));
+        m_isFirst = Selected(m_indices, Literal(use, 1) - IsEqual(groups, previous), Literal(use, 1));
         m_first = OverOthers(ir::ReduceOp::Max,
-                             Selected(IsLess(Own(m_places), m_places), Literal(use, 0), m_isFirst * m_places));
+                             Selected(IsLess(Column(m_indices), m_indices), Literal(use, 0), m_isFirst * m_indices));
 
         // Of equal scores the lower gain comes first, so that a tie earns nothing.
         const auto tieOr = [&](ir::Expr key, ir::Expr onTie) {
-            return Selected(IsEqual(key, Own(key)), onTie, IsLess(key, Own(key)));
+            return Selected(IsEqual(key, Column(key)), onTie, IsLess(key, Column(key)));
         };
-        m_ranks = SumInQuery(tieOr(-m_scores, tieOr(m_gains, IsLess(m_places, Own(m_places)))));
+        m_ranks = SumInQuery(tieOr(-m_scores, tieOr(m_gains, IsLess(m_indices, Column(m_indices)))));
     }
 
     ir::Expr NdcgAtOne() const
@@ -108,13 +109,13 @@ public:
     {
         const ir::Expr one = Literal(m_use, 1);
         const ir::Expr discounts = Discount(m_ranks);
-        const ir::Expr perIdeal = Inverse(SumInQuery(m_gains * Discount(m_places - m_first)));
+        const ir::Expr perIdeal = Inverse(SumInQuery(m_gains * Discount(m_indices - m_first)));
         const ir::Expr loss = Scaled(one - MeanOfQueries(m_gains * discounts * perIdeal));
 
         // Each pair pulls the earlier sample up and the later one down, by how much NDCG would change if they swapped.
-        const ir::Expr side = Selected(IsLess(Own(m_places), m_places), -one, one);
-        const ir::Expr change = (Own(m_gains) - m_gains) * (Own(discounts) - discounts) * perIdeal;
-        const ir::Expr pull = ir::Map(ElementOp::Sigmoid, {side * (Own(m_scores) - m_scores)});
+        const ir::Expr side = Selected(IsLess(Column(m_indices), m_indices), -one, one);
+        const ir::Expr change = (Column(m_gains) - m_gains) * (Column(discounts) - discounts) * perIdeal;
+        const ir::Expr pull = ir::Map(ElementOp::Sigmoid, {side * (Column(m_scores) - m_scores)});
         const ir::Expr lambdas = SumInQuery(side * pull * ir::Map(ElementOp::Abs, {change}));
         return loss + SumOfAll(ir::Map(ElementOp::ImposeGradient, {Operand(0), lambdas}));
     }
@@ -125,7 +126,7 @@ private:
         return Regrouped(Broadcast(m_use.inputs[index], m_samples), m_use.result.WithDims({m_count}));
     }
 
-    ir::Expr Own(ir::Expr x) const { return Reshaped(x, {m_count, 1}); }
+    ir::Expr Column(ir::Expr x) const { return Reshaped(x, {m_count, 1}); }
 
     ir::Expr OverOthers(ir::ReduceOp op, ir::Expr pairs) const
     {
@@ -134,7 +135,7 @@ private:
 
     ir::Expr SumInQuery(ir::Expr pairs) const
     {
-        return OverOthers(ir::ReduceOp::Sum, Selected(IsEqual(Own(m_first), m_first), pairs, Literal(m_use, 0)));
+        return OverOthers(ir::ReduceOp::Sum, Selected(IsEqual(Column(m_first), m_first), pairs, Literal(m_use, 0)));
     }
 
     static ir::Expr Inverse(ir::Expr x) { return ir::Map(ElementOp::Reciprocal, {x}); }
@@ -147,31 +148,31 @@ private:
     size_t m_count;
     ir::Expr m_scores;
     ir::Expr m_gains;
-    ir::Expr m_places;
+    ir::Expr m_indices;
     ir::Expr m_isFirst;
     ir::Expr m_first; // The place of the first sample of the same query.
     ir::Expr m_ranks; // Within the query, by falling score.
 };
 
 const Definition cosine(
-    {.code = OpCode::CosDistance, .operands = {2}, .outputShape = CosineShape, .lower = [](const Lowered& use) {
-         return SumOfSample(Direction(use, 0) * Direction(use, 1));
+    {.name = L"CosDistance", .operands = {2}, .outputShape = CosineShape, .lower = [](const Lowered& use) {
+         return SumOfSample(UnitVector(use, 0) * UnitVector(use, 1));
      }});
 
-const Definition negativeSamples({.code = OpCode::CosDistanceWithNegativeSamples,
+const Definition negativeSamples({.name = L"CosDistanceWithNegativeSamples",
                                   .operands = {4},
                                   .outputShape = NegativeSamplesShape,
                                   .lower = LowerNegativeSamples,
                                   .fixesBatchSize = true});
 
-const Definition lambdaRank({.code = OpCode::LambdaRank,
+const Definition lambdaRank({.name = L"LambdaRank",
                              .operands = {3},
                              .outputShape = RankingShape,
                              .lower = [](const Lowered& use) { return Queries(use).LambdaRank(); },
                              .adjust = DropDynamicAxes,
                              .fixesBatchSize = true});
 
-const Definition ndcg({.code = OpCode::NDCG,
+const Definition ndcg({.name = L"NDCG",
                        .operands = {3},
                        .outputShape = RankingShape,
                        .lower = [](const Lowered& use) { return Queries(use).NdcgAtOne(); },
@@ -181,7 +182,7 @@ const Definition ndcg({.code = OpCode::NDCG,
 
 FunctionPtr CosineDistance(const Variable& leftOperand, const Variable& rightOperand, const std::wstring& name)
 {
-    return Apply(OpCode::CosDistance, {leftOperand, rightOperand}, {}, name);
+    return Apply(L"CosDistance", {leftOperand, rightOperand}, {}, name);
 }
 
 FunctionPtr Internal::CosineDistanceWithNegativeSamples(const Variable& leftOperand, const Variable& rightOperand,
@@ -189,8 +190,8 @@ FunctionPtr Internal::CosineDistanceWithNegativeSamples(const Variable& leftOper
                                                         const Variable& numberOfNegativeSamples,
                                                         const std::wstring& name)
 {
-    return Apply(OpCode::CosDistanceWithNegativeSamples,
-                 {leftOperand, rightOperand, shiftWindow, numberOfNegativeSamples}, {}, name);
+    return Apply(L"CosDistanceWithNegativeSamples", {leftOperand, rightOperand, shiftWindow, numberOfNegativeSamples},
+                 {}, name);
 }
 
 FunctionPtr CosineDistanceWithNegativeSamples(const Variable& leftOperand, const Variable& rightOperand,
@@ -205,12 +206,12 @@ FunctionPtr CosineDistanceWithNegativeSamples(const Variable& leftOperand, const
 FunctionPtr LambdaRank(const Variable& prediction, const Variable& gains, const Variable& groupId,
                        const std::wstring& name)
 {
-    return Apply(OpCode::LambdaRank, {prediction, gains, groupId}, {}, name);
+    return Apply(L"LambdaRank", {prediction, gains, groupId}, {}, name);
 }
 
 FunctionPtr NDCGAt1(const Variable& prediction, const Variable& gains, const Variable& groupId,
                     const std::wstring& name)
 {
-    return Apply(OpCode::NDCG, {prediction, gains, groupId}, {}, name);
+    return Apply(L"NDCG", {prediction, gains, groupId}, {}, name);
 }
 } // namespace CNTK

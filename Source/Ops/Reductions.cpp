@@ -1,4 +1,4 @@
-#include "Ops/Sequences.h"
+#include "Ops/Sequences/Sequences.h"
 
 #include <algorithm>
 
@@ -74,11 +74,11 @@ ir::Expr MeanTo(ir::Expr x, const ir::Type& type)
 // The reduced axes are next to each other, so the places count through them.
 ir::Expr ArgmaxTo(ir::Expr x, const ir::Type& type)
 {
-    ir::Type places = x.GetType();
-    std::ranges::transform(places.dims, type.dims, places.dims.begin(), std::divides());
+    ir::Type indices = x.GetType();
+    std::ranges::transform(indices.dims, type.dims, indices.dims.begin(), std::divides());
     if (type.HasRows())
-        places.layout = ir::NoLayout;
-    return PlaceOfLargest(x, x.graph->Add({ir::Iota{}, {}, places}), type);
+        indices.layout = ir::NoLayout;
+    return IndexOfLargest(x, x.graph->Add({ir::Iota{}, {}, indices}), type);
 }
 
 using Reduction = ir::Expr (*)(ir::Expr x, const ir::Type& type);
@@ -112,7 +112,7 @@ NDShape ReduceShape(const OpUse& use)
 }
 
 const Definition reduce({
-    .code = OpCode::ReduceElements,
+    .name = L"ReduceElements",
     .operands = {1},
     .outputShape = ReduceShape,
     .lower =
@@ -136,7 +136,7 @@ const Definition reduce({
 });
 
 // Only found in files.
-const Definition sumAll({.code = OpCode::SumAll,
+const Definition sumAll({.name = L"SumAll",
                          .operands = {1},
                          .outputShape = [](const OpUse& /*use*/) { return NDShape(); },
                          .lower = [](const Lowered& use) { return SumOfAll(use.inputs[0]); },
@@ -175,7 +175,7 @@ FunctionPtr ReduceSeveral(const wchar_t* reduction, const Variable& operand, con
 FunctionPtr Internal::ReduceElements(const Variable& operand, const std::wstring& reductionOpName, const Axis& axis,
                                      bool keepReducedDimensions, const std::wstring& name)
 {
-    return Apply(OpCode::ReduceElements, {operand},
+    return Apply(L"ReduceElements", {operand},
                  AttributesOf(L"axis", axis, L"reductionOpName", reductionOpName, L"reductionKeepDimensions",
                               keepReducedDimensions),
                  name);
@@ -193,7 +193,7 @@ FunctionPtr Internal::ReduceElements(const Variable& operand, const std::wstring
     if (axes.empty())
         ThrowInvalidArgument("a reduction of {} needs at least one axis", Describe(operand));
     const auto along = [&](const Variable& x, const Axes& some, const std::wstring& ownName) {
-        return Apply(OpCode::ReduceElements, {x},
+        return Apply(L"ReduceElements", {x},
                      AttributesOf(L"axisVec", ListValue(some), L"reductionOpName", reductionOpName,
                                   L"reductionKeepDimensions", keepReducedDimensions),
                      ownName);

@@ -119,9 +119,9 @@ ir::Expr LogSumTo(ir::Expr x, const ir::Type& type)
     return ir::Map(ElementOp::Log, {SumTo(ir::Map(ElementOp::Exp, {x - largest}), type)}) + largest;
 }
 
-ir::Expr PlaceOfLargest(ir::Expr x, ir::Expr places, const ir::Type& type)
+ir::Expr IndexOfLargest(ir::Expr x, ir::Expr indices, const ir::Type& type)
 {
     const ir::Expr isSmaller = IsLess(x, Reduced(ir::ReduceOp::Max, x, type));
-    return Number(x, 0) - Reduced(ir::ReduceOp::Max, Selected(isSmaller, Number(x, -HUGE_VAL), -places), type);
+    return Number(x, 0) - Reduced(ir::ReduceOp::Max, Selected(isSmaller, Number(x, -HUGE_VAL), -indices), type);
 }
 } // namespace lockstep

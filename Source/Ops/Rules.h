@@ -3,8 +3,8 @@
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Graph/Operator.h"
 #include "Lockstep/Operators.h"
+#include "Ops/Registry.h"
 
 namespace lockstep
 {
@@ -105,7 +105,7 @@ inline ir::Expr Literal(const Lowered& use, double value)
 }
 
 /// 0, 1, 2, ... through all elements and rows of `type`.
-inline ir::Expr Counting(const Lowered& use, const ir::Type& type)
+inline ir::Expr Arange(const Lowered& use, const ir::Type& type)
 {
     return use.graph.Add({ir::Iota{}, {}, type});
 }
@@ -130,5 +130,5 @@ ir::Expr WithGradientOf(ir::Expr value, ir::Expr surrogate);
 ir::Expr LogSumTo(ir::Expr x, const ir::Type& type);
 
 /// Of the elements that reduce to one of `type`, the least of the `places` of the largest, or of NaN.
-ir::Expr PlaceOfLargest(ir::Expr x, ir::Expr places, const ir::Type& type);
+ir::Expr IndexOfLargest(ir::Expr x, ir::Expr indices, const ir::Type& type);
 } // namespace lockstep

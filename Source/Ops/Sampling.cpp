@@ -31,9 +31,9 @@ ir::Expr DrawsWithDuplicates(const Lowered& use, ir::Expr weights, size_t draws,
     constexpr size_t groupSize = 32;
     const auto winners = [&](ir::Expr rates) {
         const ir::Type race = use.result.WithDims({draws, rates.GetDims().back()});
-        const ir::Expr places = PlaceOfLargest(rates / Exponential(use, race.dims, level),
-                                               Coordinates(use.graph, race, 1), race.WithDims({draws, 1}));
-        return Converted(places, DataType::Double);
+        const ir::Expr indices = IndexOfLargest(rates / Exponential(use, race.dims, level),
+                                                Coordinates(use.graph, race, 1), race.WithDims({draws, 1}));
+        return Converted(indices, DataType::Double);
     };
     const size_t classes = weights.GetDims()[0];
     if (classes <= groupSize)
@@ -67,13 +67,13 @@ ir::Expr LowerSample(const Lowered& use)
 ir::Expr LowerInclusionFrequency(const Lowered& use)
 {
     const ir::Expr weights = Converted(Weights(use), DataType::Double);
-    const ir::Expr chances = weights / SumOfSample(weights);
+    const ir::Expr probabilities = weights / SumOfSample(weights);
     const ir::Expr draws = Number(weights, static_cast<double>(DrawCount(use)));
     if (use.Attribute<bool>(L"allowDuplicates"))
-        return Converted(chances * draws, use.result.element);
+        return Converted(probabilities * draws, use.result.element);
 
     const ir::Expr one = Number(weights, 1);
-    const ir::Expr logMiss = ir::Map(ElementOp::ClippedLog, {one - chances});
+    const ir::Expr logMiss = ir::Map(ElementOp::ClippedLog, {one - probabilities});
     ir::Expr tries = Broadcast(draws, weights.GetType().WithDims({}));
     ir::Expr missed = ir::Map(ElementOp::Exp, {tries * logMiss});
     constexpr int rounds = 24;
@@ -87,7 +87,7 @@ ir::Expr LowerInclusionFrequency(const Lowered& use)
     return Converted(one - missed, use.result.element);
 }
 
-const Definition sample({.code = OpCode::RandomSample,
+const Definition sample({.name = L"RandomSample",
                          .operands = {1},
                          .outputShape =
                              [](const OpUse& use) {
@@ -97,7 +97,7 @@ const Definition sample({.code = OpCode::RandomSample,
                          .lower = LowerSample,
                          .normalize = SupplySeed});
 
-const Definition frequency({.code = OpCode::RandomSampleInclusionFrequency,
+const Definition frequency({.name = L"RandomSampleInclusionFrequency",
                             .operands = {1},
                             .outputShape =
                                 [](const OpUse& use) {
@@ -117,7 +117,7 @@ void RequireShape(const char* what, const Variable& operand, const NDShape& expe
 }
 
 // The value of a function of constants.
-Constant Frozen(const Variable& result, const DeviceDescriptor& device, const std::wstring& name)
+Constant EvaluatedConstant(const Variable& result, const DeviceDescriptor& device, const std::wstring& name)
 {
     std::unordered_map<Variable, ValuePtr> outputs{{result, nullptr}};
     Combine({result})->Evaluate(std::unordered_map<Variable, ValuePtr>(), outputs, device);
@@ -128,14 +128,14 @@ Constant Frozen(const Variable& result, const DeviceDescriptor& device, const st
 FunctionPtr RandomSample(const Variable& operand, size_t numSamples, bool allowDuplicates, unsigned long seed,
                          const std::wstring& name)
 {
-    return Apply(OpCode::RandomSample, {operand},
+    return Apply(L"RandomSample", {operand},
                  Seeded(AttributesOf(L"numSamples", numSamples, L"allowDuplicates", allowDuplicates), seed), name);
 }
 
 FunctionPtr RandomSampleInclusionFrequency(const Variable& operand, size_t numSamples, bool allowDuplicates,
                                            unsigned long seed, const std::wstring& name)
 {
-    return Apply(OpCode::RandomSampleInclusionFrequency, {operand},
+    return Apply(L"RandomSampleInclusionFrequency", {operand},
                  Seeded(AttributesOf(L"numSamples", numSamples, L"allowDuplicates", allowDuplicates), seed), name);
 }
 
@@ -157,13 +157,15 @@ FunctionPtr NCELoss(const Variable& weights, const Variable& biases, const Varia
     const DeviceDescriptor device = noiseWeights.Value()->Device();
     const Axis& all = Axis::AllStaticAxes();
     const Constant draws = Constant::Scalar(static_cast<float>(numSamples));
-    const Constant noise = Frozen(ElementDivide(noiseWeights, ReduceSum(noiseWeights, all)), device, L"noise");
+    const Constant noise =
+        EvaluatedConstant(ElementDivide(noiseWeights, ReduceSum(noiseWeights, all)), device, L"noise");
     const Variable prior = ElementTimes(noise, draws);
-    const Constant logPrior = Frozen(Reshape(Log(prior), {1, classes}), device, L"logNoisePrior");
-    const Constant priorEntropy = Frozen(ReduceSum(ElementTimes(prior, Log(prior)), all), device, L"noisePriorEntropy");
-    const Constant importance =
-        Frozen(ElementDivide(noise, RandomSampleInclusionFrequency(noise, numSamples, allowDuplicates, seed)), device,
-               L"importanceWeights");
+    const Constant logPrior = EvaluatedConstant(Reshape(Log(prior), {1, classes}), device, L"logNoisePrior");
+    const Constant priorEntropy =
+        EvaluatedConstant(ReduceSum(ElementTimes(prior, Log(prior)), all), device, L"noisePriorEntropy");
+    const Constant importance = EvaluatedConstant(
+        ElementDivide(noise, RandomSampleInclusionFrequency(noise, numSamples, allowDuplicates, seed)), device,
+        L"importanceWeights");
 
     return ApplyBlock(L"NCE", {inputs, labels}, {}, name, [&](const Operands& x) {
         const Variable drawn = RandomSample(noise, numSamples, allowDuplicates, seed, L"negativeSamples");

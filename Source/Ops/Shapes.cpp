@@ -10,7 +10,7 @@ namespace CNTK
 namespace
 {
 // The size that the one open dimension of `wanted` must have, or 1 if it has none. 0 if nothing fits.
-size_t LeftOver(size_t size, const NDShape& wanted)
+size_t InferredSize(size_t size, const NDShape& wanted)
 {
     for (const size_t dimension : wanted.Dimensions())
         if (!IsOpen(dimension))
@@ -30,7 +30,7 @@ NDShape ReshapeShape(const OpUse& use)
     const auto& wanted = use.Attribute<NDShape>(L"newShape");
     size_t open = replaced.HasInferredDimension() ? NDShape::InferredDimension : NDShape::FreeDimension;
     if (IsKnown(replaced))
-        open = LeftOver(replaced.TotalSize(), wanted);
+        open = InferredSize(replaced.TotalSize(), wanted);
     std::vector<size_t> dimensions = wanted.Dimensions();
     if (open == 0 || wanted.IsUnknown() || std::ranges::count_if(dimensions, IsOpen) > 1)
         use.Refuse(fmt::format("{} cannot become {}: the sizes must be equal, with at most one dimension inferred",
@@ -103,7 +103,7 @@ ir::Expr LowerTranspose(const Lowered& use)
     return Transposed(Reshaped(use.inputs[0], ir::PaddedToRank(use.inputs[0].GetDims(), order.size())), order);
 }
 
-const Definition reshape({.code = OpCode::Reshape,
+const Definition reshape({.name = L"Reshape",
                           .operands = {1},
                           .outputShape = ReshapeShape,
                           .lower = FirstInput,
@@ -111,9 +111,9 @@ const Definition reshape({.code = OpCode::Reshape,
                               CountAxesFromFirst(use, attributes, {L"beginAxis", L"endAxis"}, use.Shape(0).Rank());
                           }});
 
-const Definition squeeze({.code = OpCode::Squeeze, .operands = {1}, .outputShape = SqueezeShape, .lower = FirstInput});
+const Definition squeeze({.name = L"Squeeze", .operands = {1}, .outputShape = SqueezeShape, .lower = FirstInput});
 
-const Definition transpose({.code = OpCode::TransposeAxes,
+const Definition transpose({.name = L"TransposeAxes",
                             .operands = {1},
                             .outputShape = TransposeShape,
                             .lower = LowerTranspose,
@@ -122,29 +122,29 @@ const Definition transpose({.code = OpCode::TransposeAxes,
                             }});
 
 // One of `count` places among the operand's axes. The batch axis stands for the first.
-size_t PlaceOf(const char* opName, const Variable& operand, const Axis& axis, size_t count)
+size_t AxisPosition(const char* opName, const Variable& operand, const Axis& axis, size_t count)
 {
     if (operand.Shape().IsUnknown())
         ThrowInvalidArgument("{} of {}: the operand's rank must be known", opName, Describe(operand));
     const ptrdiff_t given = axis.IsBatchAxis() ? 0 : axis.StaticAxisIndex();
-    const ptrdiff_t place = given < 0 ? given + static_cast<ptrdiff_t>(count) : given;
-    if (place < 0 || std::cmp_greater_equal(place, count))
+    const ptrdiff_t position = given < 0 ? given + static_cast<ptrdiff_t>(count) : given;
+    if (position < 0 || std::cmp_greater_equal(position, count))
         ThrowInvalidArgument("{} of {}: there is no axis {}", opName, Describe(operand), given);
-    return static_cast<size_t>(place);
+    return static_cast<size_t>(position);
 }
 } // namespace
 
 FunctionPtr Reshape(const Variable& operand, const NDShape& replacementShape, const Axis& beginAxis,
                     const Axis& endAxis, const std::wstring& name)
 {
-    return Apply(OpCode::Reshape, {operand},
+    return Apply(L"Reshape", {operand},
                  AttributesOf(L"newShape", replacementShape, L"beginAxis", beginAxis, L"endAxis", endAxis), name);
 }
 
 FunctionPtr Flatten(const Variable& operand, const Axis& axis, const std::wstring& name)
 {
     const NDShape& shape = operand.Shape();
-    const size_t split = axis == Axis(-1) ? shape.Rank() : PlaceOf("Flatten", operand, axis, shape.Rank() + 1);
+    const size_t split = axis == Axis(-1) ? shape.Rank() : AxisPosition("Flatten", operand, axis, shape.Rank() + 1);
     const auto sizeOf = [](const NDShape& part) {
         return IsKnown(part) ? part.TotalSize() : NDShape::InferredDimension;
     };
@@ -160,12 +160,12 @@ FunctionPtr Flatten(const Variable& operand, const std::wstring& name)
 
 FunctionPtr Squeeze(const Variable& operand, const std::wstring& name)
 {
-    return Apply(OpCode::Squeeze, {operand}, {}, name);
+    return Apply(L"Squeeze", {operand}, {}, name);
 }
 
 FunctionPtr Squeeze(const Variable& operand, const std::vector<Axis>& axis, const std::wstring& name)
 {
-    return Apply(OpCode::Squeeze, {operand}, AttributesOf(L"axisVec", ListValue(axis)), name);
+    return Apply(L"Squeeze", {operand}, AttributesOf(L"axisVec", ListValue(axis)), name);
 }
 
 FunctionPtr ExpandDims(const Variable& operand, const Axis& axis, const std::wstring& name)
@@ -178,7 +178,7 @@ FunctionPtr Internal::Unsqueeze(const Variable& operand, const std::vector<Axis>
 {
     std::vector<size_t> dimensions(operand.Shape().Rank() + axes.size());
     for (const Axis& axis : axes)
-        if (std::exchange(dimensions[PlaceOf("Unsqueeze", operand, axis, dimensions.size())], 1) != 0)
+        if (std::exchange(dimensions[AxisPosition("Unsqueeze", operand, axis, dimensions.size())], 1) != 0)
             ThrowInvalidArgument("Unsqueeze of {}: an axis is named twice", Describe(operand));
     for (const size_t dimension : operand.Shape().Dimensions())
         *std::ranges::find(dimensions, 0) = dimension;
@@ -188,12 +188,12 @@ FunctionPtr Internal::Unsqueeze(const Variable& operand, const std::vector<Axis>
 
 FunctionPtr TransposeAxes(const Variable& operand, const Axis& axis1, const Axis& axis2, const std::wstring& name)
 {
-    return Apply(OpCode::TransposeAxes, {operand}, AttributesOf(L"axis1", axis1, L"axis2", axis2), name);
+    return Apply(L"TransposeAxes", {operand}, AttributesOf(L"axis1", axis1, L"axis2", axis2), name);
 }
 
 FunctionPtr Transpose(const Variable& operand, const std::vector<Axis>& permutation, const std::wstring& name)
 {
-    return Apply(OpCode::TransposeAxes, {operand}, AttributesOf(L"axisVec", ListValue(permutation)), name);
+    return Apply(L"TransposeAxes", {operand}, AttributesOf(L"axisVec", ListValue(permutation)), name);
 }
 
 FunctionPtr Transpose(const Variable& operand, const std::wstring& name)

@@ -10,7 +10,7 @@ namespace CNTK
 {
 namespace
 {
-struct Cut
+struct SliceRange
 {
     size_t axis;
     size_t first;
@@ -18,7 +18,7 @@ struct Cut
     ptrdiff_t step;
 };
 
-Cut CutOf(const OpUse& use, size_t axis, ptrdiff_t begin, ptrdiff_t end, ptrdiff_t stride)
+SliceRange RangeOf(const OpUse& use, size_t axis, ptrdiff_t begin, ptrdiff_t end, ptrdiff_t stride)
 {
     const size_t size = use.Shape(0)[axis];
     if (stride == 0)
@@ -34,12 +34,12 @@ Cut CutOf(const OpUse& use, size_t axis, ptrdiff_t begin, ptrdiff_t end, ptrdiff
     return {axis, stride > 0 ? from : to - 1, CeilDivide(to - from, static_cast<size_t>(std::abs(stride))), stride};
 }
 
-std::vector<Cut> CutsOf(const OpUse& use)
+std::vector<SliceRange> RangesOf(const OpUse& use)
 {
     const size_t rank = use.Shape(0).Rank();
     if (!use.attributes.Contains(L"axisVec"))
-        return {CutOf(use, ExistingAxis(use, use.Attribute<Axis>(L"axis"), rank), use.Attribute<int>(L"beginIndex"),
-                      use.Attribute<int>(L"endIndex"), use.Attribute(L"sliceStrides", 1))};
+        return {RangeOf(use, ExistingAxis(use, use.Attribute<Axis>(L"axis"), rank), use.Attribute<int>(L"beginIndex"),
+                        use.Attribute<int>(L"endIndex"), use.Attribute(L"sliceStrides", 1))};
 
     const auto axes = ListAttribute<Axis>(use, L"axisVec");
     const auto begins = ListAttribute<int>(use, L"beginIndexVec");
@@ -48,32 +48,32 @@ std::vector<Cut> CutsOf(const OpUse& use)
                                                                      : std::vector(axes.size(), 1);
     if (begins.size() != axes.size() || ends.size() != axes.size() || strides.size() != axes.size())
         use.Refuse("each axis needs one begin index, one end index and one stride");
-    std::vector<bool> isCut(rank);
-    std::vector<Cut> cuts;
-    cuts.reserve(axes.size());
+    std::vector<bool> isSliced(rank);
+    std::vector<SliceRange> ranges;
+    ranges.reserve(axes.size());
     for (size_t i = 0; i < axes.size(); ++i)
     {
         const size_t axis = ExistingAxis(use, axes[i], rank);
-        if (isCut[axis])
+        if (isSliced[axis])
             use.Refuse(fmt::format("axis {} is named twice", axis));
-        isCut[axis] = true;
-        cuts.push_back(CutOf(use, axis, begins[i], ends[i], strides[i]));
+        isSliced[axis] = true;
+        ranges.push_back(RangeOf(use, axis, begins[i], ends[i], strides[i]));
     }
-    return cuts;
+    return ranges;
 }
 
 NDShape SliceShape(const OpUse& use)
 {
     NDShape shape = use.Shape(0);
-    for (const Cut& cut : CutsOf(use))
-        shape[cut.axis] = cut.count;
+    for (const SliceRange& range : RangesOf(use))
+        shape[range.axis] = range.count;
     return shape;
 }
 
 ir::Expr LowerSlice(const Lowered& use)
 {
     ir::Expr x = use.inputs[0];
-    for (const auto& [axis, first, count, step] : CutsOf(use))
+    for (const auto& [axis, first, count, step] : RangesOf(use))
         x = Sliced(x, x.GetDims().size() - 1 - axis, first, count, step);
     return x;
 }
@@ -191,28 +191,25 @@ void NormalizeAxes(const OpUse& use, Dictionary& attributes)
     CountAxesFromFirst(use, attributes, {L"axis", L"axisVec"}, HighestRank(use));
 }
 
-const Definition slice({.code = OpCode::Slice,
-                        .operands = {1},
-                        .outputShape = SliceShape,
-                        .lower = LowerSlice,
-                        .normalize = NormalizeAxes});
-const Definition splice({.code = OpCode::Splice,
+const Definition slice(
+    {.name = L"Slice", .operands = {1}, .outputShape = SliceShape, .lower = LowerSlice, .normalize = NormalizeAxes});
+const Definition splice({.name = L"Splice",
                          .operands = {1, SIZE_MAX},
                          .outputShape = SpliceShape,
                          .lower = LowerSplice,
                          .normalize = NormalizeAxes});
-const Definition pad({.code = OpCode::Pad, .operands = {1}, .outputShape = PadShape, .lower = LowerPad});
+const Definition pad({.name = L"Pad", .operands = {1}, .outputShape = PadShape, .lower = LowerPad});
 } // namespace
 
 FunctionPtr Internal::Slice(const Variable& operand, const std::vector<Axis>& axis, const std::vector<int>& beginIndex,
                             const std::vector<int>& endIndex, const std::vector<int>& strides, const std::wstring& name)
 {
     if (axis.size() == 1 && beginIndex.size() == 1 && endIndex.size() == 1 && strides.size() == 1)
-        return Apply(OpCode::Slice, {operand},
+        return Apply(L"Slice", {operand},
                      AttributesOf(L"axis", axis[0], L"beginIndex", beginIndex[0], L"endIndex", endIndex[0],
                                   L"sliceStrides", strides[0]),
                      name);
-    return Apply(OpCode::Slice, {operand},
+    return Apply(L"Slice", {operand},
                  AttributesOf(L"axisVec", ListValue(axis), L"beginIndexVec", ListValue(beginIndex), L"endIndexVec",
                               ListValue(endIndex), L"sliceStridesVec", ListValue(strides)),
                  name);
@@ -232,13 +229,13 @@ FunctionPtr Slice(const Variable& operand, const std::vector<Axis>& axis, const 
 
 FunctionPtr Splice(const std::vector<Variable>& operands, const Axis& axis, const std::wstring& name)
 {
-    return Apply(OpCode::Splice, operands, AttributesOf(L"axis", axis), name);
+    return Apply(L"Splice", operands, AttributesOf(L"axis", axis), name);
 }
 
 FunctionPtr Pad(const Variable& operand, PaddingMode mode, const std::vector<size_t>& head,
                 const std::vector<size_t>& foot, double constantValue, const std::wstring& name)
 {
-    return Apply(OpCode::Pad, {operand},
+    return Apply(L"Pad", {operand},
                  AttributesOf(L"paddingHead", ListValue(head), L"paddingFoot", ListValue(foot), L"paddingMode",
                               static_cast<size_t>(mode), L"paddingConstantValue", constantValue),
                  name);

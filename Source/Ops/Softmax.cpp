@@ -38,34 +38,32 @@ ir::Expr LowerLogSoftmax(const Lowered& use)
 ir::Expr LowerHardmax(const Lowered& use)
 {
     const ir::Expr scores = use.inputs[0];
-    const ir::Expr places = Counting(use, use.result.Scalar().WithDims(scores.GetDims()));
-    return IsEqual(places, PlaceOfLargest(scores, places, PerSample(scores))) * IsEqual(scores, scores);
+    const ir::Expr indices = Arange(use, use.result.Scalar().WithDims(scores.GetDims()));
+    return IsEqual(indices, IndexOfLargest(scores, indices, PerSample(scores))) * IsEqual(scores, scores);
 }
 
 // The second is only found in files.
-const Definition softmax(
-    {.code = OpCode::Softmax, .operands = {1}, .outputShape = OperandShape, .lower = LowerSoftmax});
+const Definition softmax({.name = L"Softmax", .operands = {1}, .outputShape = OperandShape, .lower = LowerSoftmax});
 const Definition logSoftmax(
-    {.code = OpCode::LogSoftmax, .operands = {1}, .outputShape = OperandShape, .lower = LowerLogSoftmax});
-const Definition hardmax(
-    {.code = OpCode::Hardmax, .operands = {1}, .outputShape = OperandShape, .lower = LowerHardmax});
+    {.name = L"LogSoftmax", .operands = {1}, .outputShape = OperandShape, .lower = LowerLogSoftmax});
+const Definition hardmax({.name = L"Hardmax", .operands = {1}, .outputShape = OperandShape, .lower = LowerHardmax});
 } // namespace
 
 FunctionPtr Hardmax(const Variable& operand, const std::wstring& name)
 {
-    return Apply(OpCode::Hardmax, {operand}, {}, name);
+    return Apply(L"Hardmax", {operand}, {}, name);
 }
 
 FunctionPtr Softmax(const Variable& operand, const std::wstring& name)
 {
-    return Apply(OpCode::Softmax, {operand}, {}, name);
+    return Apply(L"Softmax", {operand}, {}, name);
 }
 
 FunctionPtr Softmax(const Variable& operand, const Axis& axis, const std::wstring& name)
 {
     const bool isVector = !operand.Shape().IsUnknown() && operand.Shape().Rank() == 1;
     if (axis == Axis::AllStaticAxes() || (isVector && axis == Axis(0)))
-        return Apply(OpCode::Softmax, {operand}, AttributesOf(L"axis", axis), name);
+        return Apply(L"Softmax", {operand}, AttributesOf(L"axis", axis), name);
     if (!axis.IsStaticAxis())
         ThrowInvalidArgument("Softmax of {}: {} is not a static axis", Describe(operand), Describe(axis));
     return ApplyBlock(L"Softmax", {operand}, AttributesOf(L"axis", axis), name, [&](const Operands& x) {

@@ -7,7 +7,7 @@ namespace CNTK
 {
 namespace
 {
-const Definition alias({.code = OpCode::NoOp, .operands = {1}, .outputShape = OperandShape, .lower = FirstInput});
+const Definition alias({.name = L"NoOp", .operands = {1}, .outputShape = OperandShape, .lower = FirstInput});
 
 NDShape AssignShape(const OpUse& use)
 {
@@ -28,7 +28,7 @@ ir::Expr LowerAssign(const Lowered& use)
     return use.inputs[1];
 }
 
-const Definition assign({.code = OpCode::Assign, .operands = {2}, .outputShape = AssignShape, .lower = LowerAssign});
+const Definition assign({.name = L"Assign", .operands = {2}, .outputShape = AssignShape, .lower = LowerAssign});
 
 NDShape ToBatchShape(const OpUse& use)
 {
@@ -44,7 +44,7 @@ ir::Expr LowerToBatch(const Lowered& use)
 }
 
 const Definition toBatch({
-    .code = OpCode::ToBatchAxis,
+    .name = L"ToBatchAxis",
     .operands = {1},
     .outputShape = ToBatchShape,
     .lower = LowerToBatch,
@@ -61,7 +61,7 @@ NDShape UnpackBatchShape(const OpUse& use)
 }
 
 const Definition unpackBatch({
-    .code = OpCode::UnpackBatchAxis,
+    .name = L"UnpackBatchAxis",
     .operands = {1},
     .outputShape = UnpackBatchShape,
     .lower = [](const Lowered& use) { return Regrouped(use.inputs[0], use.result); },
@@ -73,21 +73,21 @@ const Definition unpackBatch({
 
 FunctionPtr Alias(const Variable& operand, const std::wstring& name)
 {
-    return Apply(OpCode::NoOp, {operand}, {}, name);
+    return Apply(L"NoOp", {operand}, {}, name);
 }
 
 FunctionPtr Assign(const Variable& ref, const Variable& operand, const std::wstring& name)
 {
-    return Apply(OpCode::Assign, {ref, operand}, {}, name);
+    return Apply(L"Assign", {ref, operand}, {}, name);
 }
 
 FunctionPtr ToBatch(const Variable& operand, const std::wstring& name)
 {
-    return Apply(OpCode::ToBatchAxis, {operand}, {}, name);
+    return Apply(L"ToBatchAxis", {operand}, {}, name);
 }
 
 FunctionPtr UnpackBatch(const Variable& operand, const std::wstring& name)
 {
-    return Apply(OpCode::UnpackBatchAxis, {operand}, {}, name);
+    return Apply(L"UnpackBatchAxis", {operand}, {}, name);
 }
 } // namespace CNTK

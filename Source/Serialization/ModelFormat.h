@@ -14,6 +14,11 @@ constexpr size_t PrimitiveVersion = 24;
 constexpr size_t VariableVersion = 1;
 constexpr size_t UserFunctionVersion = 1;
 
+// An operator that CNTK lacks has no number. Its entry has this type in place of "PrimitiveFunction", and the
+// operator's name in place of the number. CNTK cannot load a model with such an entry.
+constexpr const wchar_t* NamedOperatorType = L"LockstepOperator";
+constexpr size_t NamedOperatorVersion = 1;
+
 constexpr std::wstring_view OutputInfix = L"_Output_";
 
 enum class Values : uint8_t

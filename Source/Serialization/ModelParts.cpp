@@ -2,6 +2,8 @@
 
 #include "Graph/PrimitiveFunction.h"
 #include "Lockstep/Settings.h"
+#include "Ops/Registry.h"
+#include "Serialization/OperatorNumbers.h"
 
 #include <algorithm>
 
@@ -137,22 +139,39 @@ Variable ReadLeaf(const Dictionary& entry, const DeviceDescriptor& device, Value
     return leaf;
 }
 
+const Operator& OperatorOfEntry(const Dictionary& entry)
+{
+    if (entry[L"type"] == NamedOperatorType)
+    {
+        CheckEntry(entry, NamedOperatorType, NamedOperatorVersion);
+        return OperatorNamed(entry[L"op"].Value<std::wstring>());
+    }
+    CheckEntry(entry, L"PrimitiveFunction", PrimitiveVersion);
+    const size_t number = entry[L"op"].Value<size_t>();
+    if (number >= NumberedOperators.size())
+        ThrowRuntimeError("there is no operator with the number {}", number);
+    if (NumberedOperators[number] == L"LatticeSequenceWithSoftmax")
+        ThrowLogicError("lattice training is not supported, and out of scope");
+    return OperatorNamed(NumberedOperators[number]);
+}
+
 FunctionPtr ReadOperator(const Dictionary& entry, std::vector<Variable> operands, const Dictionary& model,
                          const DeviceDescriptor& device)
 {
-    const auto code = static_cast<OpCode>(entry[L"op"].Value<size_t>());
+    const Operator& op = OperatorOfEntry(entry);
+    const std::wstring_view opName = op.name;
     Dictionary attributes = entry[L"attributes"].Value<Dictionary>();
     const bool isRandom =
-        code == OpCode::Dropout || code == OpCode::RandomSample || code == OpCode::RandomSampleInclusionFrequency;
+        opName == L"Dropout" || opName == L"RandomSample" || opName == L"RandomSampleInclusionFrequency";
     if (isRandom && (model[L"version"].Value<size_t>() < 3 || !attributes.Contains(SeedAttribute)))
         AddSeed(attributes, model, entry[L"uid"].Value<std::wstring>());
     if (attributes.Contains(SeedAttribute))
         attributes[SeedAttribute].Value<size_t>();
 
     // The count of the samples behind the running statistics came with version 4.
-    if (code == OpCode::BatchNormalization && operands.size() == 5)
+    if (opName == L"BatchNormalization" && operands.size() == 5)
         operands.push_back(CNTK::Constant::Scalar(0.0F, device));
-    return std::make_shared<PrimitiveFunction>(code, std::move(operands), std::move(attributes), NameOf(entry));
+    return std::make_shared<PrimitiveFunction>(op, std::move(operands), std::move(attributes), NameOf(entry));
 }
 
 FunctionPtr ReadUserFunction(const Dictionary& entry, const std::vector<Variable>& operands,

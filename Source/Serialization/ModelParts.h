@@ -1,6 +1,7 @@
 // Reading the single entries of a model. Whatever is wrong with one is an exception.
 #pragma once
 
+#include "Graph/Operator.h"
 #include "Serialization/ModelFormat.h"
 
 namespace lockstep
@@ -14,6 +15,9 @@ std::wstring NameOf(const CNTK::Dictionary& entry);
 void CheckLimits(const Variable& variable);
 
 Variable ReadLeaf(const CNTK::Dictionary& entry, const DeviceDescriptor& device, Values values);
+
+/// Checks the entry of a primitive, and returns the operator that it gives by number or by name.
+const Operator& OperatorOfEntry(const CNTK::Dictionary& entry);
 
 /// `model` is needed for what older versions keep outside a function.
 FunctionPtr ReadOperator(const CNTK::Dictionary& entry, std::vector<Variable> operands, const CNTK::Dictionary& model,

@@ -1,7 +1,8 @@
 // Wires the entries of a model together.
 #include "Graph/BlockFunction.h"
-#include "Graph/Operator.h"
+#include "Ops/Registry.h"
 #include "Serialization/ModelParts.h"
+#include "Serialization/OperatorNumbers.h"
 
 #include <algorithm>
 #include <cwchar>
@@ -64,7 +65,7 @@ private:
     };
 
     static bool IsUser(const Dictionary& entry) { return entry[L"type"] == L"UserDefinedFunction"; }
-    static bool IsBlock(const Dictionary& entry) { return !IsUser(entry) && entry[L"op"] == size_t(OpCode::Block); }
+    static bool IsBlock(const Dictionary& entry) { return !IsUser(entry) && entry[L"op"] == BlockNumber; }
 
     void AddLeaf(const Variable& leaf)
     {
@@ -75,18 +76,11 @@ private:
     void AddNode(const Dictionary& entry)
     {
         if (IsUser(entry))
-        {
             CheckEntry(entry, L"UserDefinedFunction", UserFunctionVersion);
-        }
-        else
-        {
+        else if (IsBlock(entry))
             CheckEntry(entry, L"PrimitiveFunction", PrimitiveVersion);
-            const size_t code = entry[L"op"].Value<size_t>();
-            if (code >= OpNames.size())
-                ThrowRuntimeError("there is no operator with the number {}", code);
-            if (!IsBlock(entry) && code != size_t(OpCode::Combine))
-                RequireOperator(static_cast<OpCode>(code));
-        }
+        else
+            OperatorOfEntry(entry);
         Node& node = m_nodes[entry[L"uid"].Value<std::wstring>()];
         // CNTK lists a function once for each block that uses it.
         if (node.entry && *node.entry != entry)
@@ -221,9 +215,9 @@ private:
             if (!IsStored(operand) && !mapped.contains(operand))
                 arguments.emplace_back(CNTK::PlaceholderVariable(), operand);
 
-        const auto block =
-            std::make_shared<BlockFunction>(body, arguments, entry[L"attributes"].Value<Dictionary>(),
-                                            entry[L"block_function_op_name"].Value<std::wstring>(), NameOf(entry));
+        const auto& opName = entry[L"block_function_op_name"].Value<std::wstring>();
+        const auto block = std::make_shared<BlockFunction>(body, arguments, entry[L"attributes"].Value<Dictionary>(),
+                                                           opName, NameOf(entry), FindBlockOperator(opName));
         if (block->Size() > m_workLeft)
             ThrowRuntimeError("its blocks share or nest their bodies far more than any real model's");
         m_workLeft -= block->Size();

@@ -1,7 +1,7 @@
 #include "Graph/BlockFunction.h"
 #include "Graph/CompositeFunction.h"
-#include "Graph/PrimitiveFunction.h"
 #include "Serialization/ModelFormat.h"
+#include "Serialization/OperatorNumbers.h"
 
 #include <algorithm>
 
@@ -77,11 +77,13 @@ private:
 
     Dictionary BuiltInEntry(const CNTK::Function& function, const std::wstring& uid)
     {
-        Dictionary entry = Header(L"PrimitiveFunction", PrimitiveVersion, uid, function.Name());
-        entry[L"attributes"] = function.Attributes();
         const auto* block = dynamic_cast<const BlockFunction*>(&function);
-        entry[L"op"] =
-            static_cast<size_t>(block ? OpCode::Block : static_cast<const PrimitiveFunction&>(function).Code());
+        const size_t number = block ? BlockNumber : OperatorNumber(function.OpName());
+        const bool isNumbered = number < NumberedOperators.size();
+        Dictionary entry = isNumbered ? Header(L"PrimitiveFunction", PrimitiveVersion, uid, function.Name())
+                                      : Header(NamedOperatorType, NamedOperatorVersion, uid, function.Name());
+        entry[L"attributes"] = function.Attributes();
+        entry[L"op"] = isNumbered ? DictionaryValue(number) : DictionaryValue(function.OpName());
         if (!block)
             return entry;
 

@@ -24,8 +24,7 @@ bool MayBeSparse(const Variable& variable)
 
 bool PicksByIndex(const CNTK::FunctionPtr& function)
 {
-    const auto* primitive = dynamic_cast<const PrimitiveFunction*>(function.get());
-    return primitive && (primitive->Code() == OpCode::Gather || primitive->Code() == OpCode::OneHotOp);
+    return HasProperty(function, &Operator::picksByIndex);
 }
 } // namespace
 

@@ -39,6 +39,14 @@ double Logistic(double x)
 
 BOOST_AUTO_TEST_SUITE(NodeTests)
 
+BOOST_AUTO_TEST_CASE(ElementwiseOperatorsThatCntksScriptsLackHaveTheirCppNames)
+{
+    CheckNodes("x = Input {2}", {-1, 2},
+               {{"Tan (x)", {std::tan(-1), std::tan(2)}},
+                {"Atan (x)", {std::atan(-1), std::atan(2)}},
+                {"ELU (x)", {std::expm1(-1), 2}}});
+}
+
 BOOST_AUTO_TEST_CASE(OperatorsAndElementwiseNodes)
 {
     const double total = std::exp(1) + std::exp(2);

@@ -1,5 +1,7 @@
 // Dictionaries and models as bytes: round trips, old versions, and files that are damaged or hostile.
+#include "Ops/Rules.h"
 #include "Serialization/DictionaryFormat.h"
+#include "Serialization/OperatorNumbers.h"
 #include "Support.h"
 #include "UserFunction.h"
 
@@ -108,6 +110,14 @@ FunctionPtr Small()
     return Tanh(Times(w, InputVariable({3}, DataType::Double, L"x")));
 }
 
+// An operator that CNTK has no number for.
+const lockstep::Definition scaled({.name = L"TestScale",
+                                   .operands = {1},
+                                   .outputShape = lockstep::OperandShape,
+                                   .lower = [](const lockstep::Lowered& use) {
+                                       return use.inputs[0] * Literal(use, use.Attribute<double>(L"factor"));
+                                   }});
+
 Dictionary& Entry(Dictionary& model, const wchar_t* list, size_t index)
 {
     return model[list].Value<List>().at(index).Value<Dictionary>();
@@ -157,6 +167,45 @@ BOOST_AUTO_TEST_CASE(RandomGraphsComeBackAndComputeTheSame)
         BOOST_TEST(Internal::AreEquivalent(back, Loaded(BytesOf(back->Serialize(), 0))));
         BOOST_TEST(!Internal::AreEquivalent(back, Tanh(back)));
     }
+}
+
+BOOST_AUTO_TEST_CASE(EveryElementwiseOperatorComesBack)
+{
+    const Variable x = InputVariable({3}, DataType::Double);
+    const std::vector<Variable> operands{Sigmoid(x), Softmax(x), Exp(x)};
+    for (const Internal::ElementwiseOperator& op : Internal::ElementwiseOperators())
+    {
+        const FunctionPtr model = op.apply({operands.data(), operands.data() + op.operandCount}, L"");
+        const FunctionPtr back = Loaded(BytesOf(model->Serialize()));
+        BOOST_TEST((back->RootFunction()->OpName() == op.opName));
+        BOOST_TEST(Result(back) == Result(model), lockstep::ToUtf8(op.opName));
+    }
+}
+
+BOOST_AUTO_TEST_CASE(EveryNumberOfCntkHasAnOperator)
+{
+    for (const std::wstring_view name : lockstep::NumberedOperators)
+        if (name != L"Block" && name != L"LatticeSequenceWithSoftmax")
+            BOOST_TEST((lockstep::OperatorNamed(name).name == name));
+}
+
+BOOST_AUTO_TEST_CASE(AnOperatorWithoutANumberIsSavedByName)
+{
+    const Variable x = InputVariable({3}, DataType::Double, L"x");
+    const FunctionPtr model = lockstep::Apply(L"TestScale", {x}, lockstep::AttributesOf(L"factor", 2.5), L"y");
+    const Numbers expected = Result(ElementTimes(x, Constant::Scalar(2.5)));
+    BOOST_TEST(Result(Loaded(BytesOf(model->Serialize()))) == expected);
+    BOOST_TEST(Result(Loaded(Contents(LOCKSTEP_TESTS "/Unit/Samples/named-operator-1"))) == expected);
+
+    const auto refuses = [&](const char* cause, const wchar_t* key, const DictionaryValue& value) {
+        Dictionary saved = model->Serialize();
+        Entry(saved, L"primitive_functions", 0)[key] = value;
+        return Throws(cause, [&] { Loaded(BytesOf(saved)); });
+    };
+    BOOST_TEST(refuses("no operator named 'Later'", L"op", L"Later"));
+    BOOST_TEST(refuses("no operator named 'Block'", L"op", L"Block"));
+    BOOST_TEST(refuses("not a PrimitiveFunction", L"op", lockstep::BlockNumber));
+    BOOST_TEST(refuses("newest known is 1", L"version", size_t{2}));
 }
 
 BOOST_AUTO_TEST_CASE(TheLargeLayoutIsCntks)

@@ -2,6 +2,8 @@
 // slow, so one case combines several operators.
 #include "OperatorTable.h"
 
+#include <set>
+
 namespace support
 {
 namespace
@@ -45,6 +47,20 @@ Variable Indices(Leaves& in, const NDShape& shape, size_t count, size_t samples 
 {
     const double half = static_cast<double>(count) / 2;
     return Floor(ElementTimes(in.Input(shape, samples), Number(half + 1)) + Number(half));
+}
+
+// A new elementwise operator is tested here without an edit, provided that it is defined between 1/8 and 7/8.
+FunctionPtr EveryElementwiseOperator(Leaves& in)
+{
+    // The gradients of these are by design not the derivatives of their values. Other cases cover them.
+    const std::set<std::wstring> skipped{L"Clip", L"StopGradient", L"StraightThrough"};
+    const auto operand = [&]() -> Variable { return ElementTimes(in.Input({7}), Number(0.375)) + Number(0.5); };
+    const std::vector operands{operand(), operand(), operand()};
+    std::vector<Variable> terms;
+    for (const Internal::ElementwiseOperator& op : Internal::ElementwiseOperators())
+        if (!skipped.contains(op.opName))
+            terms.emplace_back(op.apply({operands.data(), operands.data() + op.operandCount}, L""));
+    return Blend(terms);
 }
 
 FunctionPtr Trigonometry(Leaves& in)
@@ -180,6 +196,7 @@ FunctionPtr Ranking(Leaves& in)
 std::vector<OperatorCase> MathCases()
 {
     return {
+        {"every_elementwise_operator", EveryElementwiseOperator},
         {"trigonometry", Trigonometry},
         {"arithmetic", Arithmetic},
         {"activations", Activations},

@@ -1,9 +1,8 @@
 // What the operators do with open dimensions, with bad arguments, and where the conformance probes do not look.
-#include "Graph/Operator.h"
+#include "Ops/Registry.h"
 #include "Support.h"
 
 using namespace support;
-using lockstep::OpCode;
 
 namespace
 {
@@ -210,22 +209,35 @@ BOOST_AUTO_TEST_CASE(ThePrimitivesOfOlderFilesMatchTheirSuccessors)
     const Variable x = Input({3});
     const Variable y = Input({3});
     const Feed feed{{x, BatchOf(x, {0.1, 0.7, 0.2, 0.5, 0.3, 0.4})}, {y, BatchOf(y, {0, 1, 0, 0, 0, 1})}};
-    const auto old = [](OpCode code, const std::vector<Variable>& operands) {
-        return lockstep::Apply(code, operands, {}, L"");
+    const auto old = [](const wchar_t* opName, const std::vector<Variable>& operands) {
+        return lockstep::Apply(opName, operands, {}, L"");
     };
     const auto total = [](const Variable& each) { return ReduceSum(each, Axis::AllAxes()); };
     const std::vector<std::pair<FunctionPtr, FunctionPtr>> pairs{
-        {old(OpCode::Sigmoid, {x}), Sigmoid(x)},
-        {old(OpCode::Pass, {x}), Alias(x)},
-        {old(OpCode::LogSoftmax, {x}), LogSoftmax(x)},
-        {old(OpCode::SumAll, {x}), total(x)},
-        {old(OpCode::SquaredError, {x, y}), total(SquaredError(x, y))},
-        {old(OpCode::CrossEntropyWithSoftmax, {x, y}), total(CrossEntropyWithSoftmax(x, y))},
-        {old(OpCode::ClassificationError, {x, y}), total(ClassificationError(x, y))},
-        {old(OpCode::Logistic, {x, y}), total(BinaryCrossEntropy(x, y))},
+        {old(L"Sigmoid", {x}), Sigmoid(x)},
+        {old(L"Pass", {x}), Alias(x)},
+        {old(L"LogSoftmax", {x}), LogSoftmax(x)},
+        {old(L"SumAll", {x}), total(x)},
+        {old(L"SquaredError", {x, y}), total(SquaredError(x, y))},
+        {old(L"CrossEntropyWithSoftmax", {x, y}), total(CrossEntropyWithSoftmax(x, y))},
+        {old(L"ClassificationError", {x, y}), total(ClassificationError(x, y))},
+        {old(L"Logistic", {x, y}), total(BinaryCrossEntropy(x, y))},
     };
     for (const auto& [before, now] : pairs)
         BOOST_TEST(RelativeError(ValueOf(before, feed), ValueOf(now, feed)) < 1e-5);
+}
+
+BOOST_AUTO_TEST_CASE(ProductsAndGathersSwapTheirOperandsForPython)
+{
+    const Variable a = Input({3, 3});
+    const Variable b = Input({3, 3});
+    const auto isSwapped = [](const FunctionPtr& function) {
+        return function->RootFunction()->Inputs(true)[0] == function->RootFunction()->Inputs()[1];
+    };
+    for (const FunctionPtr& function :
+         {Times(a, b), TransposeTimes(a, b), GatherOp(a, b), GatherOp(Input({3}), b, Axis(0))})
+        BOOST_TEST((isSwapped(function) && isSwapped(function->Clone())));
+    BOOST_TEST((!isSwapped(a + b) && !isSwapped(ElementMax(a, b))));
 }
 
 BOOST_AUTO_TEST_CASE(EachColumnOfAMatrixIsAClassification)

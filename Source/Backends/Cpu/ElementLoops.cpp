@@ -75,15 +75,11 @@ struct Formulas
     {                                                                                                                  \
         return EachLane([](T a, T b) { return std::name(a, b); }, x, y);                                               \
     }
-    // clang-format off
-    LOCKSTEP_UNARY(tan) LOCKSTEP_UNARY(asin) LOCKSTEP_UNARY(acos) LOCKSTEP_UNARY(atan) LOCKSTEP_UNARY(sinh)
-    LOCKSTEP_UNARY(cosh) LOCKSTEP_UNARY(asinh) LOCKSTEP_UNARY(atanh) LOCKSTEP_UNARY(exp2) LOCKSTEP_UNARY(logb)
-    LOCKSTEP_BINARY(pow) LOCKSTEP_BINARY(remainder) LOCKSTEP_BINARY(fmax)
+    LOCKSTEP_SCALAR_FUNCTIONS(LOCKSTEP_UNARY, LOCKSTEP_BINARY)
 #undef LOCKSTEP_UNARY
 #undef LOCKSTEP_BINARY
 
     static HWY_INLINE V ForAnyAngle(V x, V ofSmallAngles, T (*exact)(T, T))
-    // clang-format on
     {
         const auto isSmall = fabs(x) < Number(39000);
         return hn::AllTrue(Tag(), isSmall) ? ofSmallAngles : Choose(isSmall, ofSmallAngles, EachLane(exact, x, x));

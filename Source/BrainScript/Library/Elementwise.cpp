@@ -1,5 +1,6 @@
-// Nodes that work element by element. The names of their arguments are CNTK's, since node names are made of them.
+// Nodes that work element by element, and others whose result has the shape of their input.
 #include "BrainScript/Library/Families.h"
+#include "BrainScript/Text/Words.h"
 
 namespace lockstep::brainscript
 {
@@ -11,11 +12,41 @@ struct UnaryNode
     cntk::FunctionPtr (*apply)(const cntk::Variable&, const std::wstring&);
 };
 
-struct BinaryNode
+// BrainScript offers each elementwise operator of the library under the name of its C++ function, unless CNTK calls it
+// something else. The names of the arguments matter too, because the names of inner nodes are made from them.
+std::string SignatureOf(const cntk::Internal::ElementwiseOperator& op)
 {
-    const char* signature;
-    cntk::FunctionPtr (*apply)(const cntk::Variable&, const cntk::Variable&, const std::wstring&);
-};
+    static const std::map<std::wstring, std::string> inCntk{
+        {L"Acos", "Acos(x)"},
+        {L"Asin", "Asin(x)"},
+        {L"Asinh", "Asinh(x)"},
+        {L"Atanh", "Atanh(x)"},
+        {L"Cos", "Cosine(x)"},
+        {L"Cosh", "Cosh(x)"},
+        {L"ElementSelect", "If(cond, thenVal, elseVal)"},
+        {L"LogAddExp", "LogPlus(leftMatrix, rightMatrix)"},
+        {L"Negate", "Negate(input)"},
+        {L"Pow", "_Pow(_, y)"},
+        {L"Reciprocal", "Reciprocal(z)"},
+        {L"ReLU", "RectifiedLinear(_)"},
+        {L"Sin", "Sin(z)"},
+        {L"Sinh", "Sinh(x)"},
+        {L"Sqrt", "Sqrt(z)"},
+        {L"StopGradient", "StopGradient(input)"},
+        {L"Tanh", "Tanh(z)"},
+    };
+    constexpr std::array arguments{"(_)", "(_, y)", "(_, y, z)"};
+    const auto found = inCntk.find(op.functionName);
+    return found != inCntk.end() ? found->second : Narrow(op.functionName) + arguments.at(op.operandCount - 1);
+}
+
+// A parameter or constant is made, and gets its uid, when it is first asked for. So this order shows in saved models.
+std::vector<cntk::Variable> MadeLastToFirst(Operands& in)
+{
+    for (size_t i = in.Count(); i-- > 0;)
+        in[i];
+    return in.All();
+}
 
 cntk::FunctionPtr DropoutAtRateZero(const cntk::Variable& x, const std::wstring& name)
 {
@@ -31,63 +62,31 @@ cntk::FunctionPtr LogSoftmaxOfSample(const cntk::Variable& x, const std::wstring
 void DefineElementwise(Builder& builder)
 {
     constexpr Node::Form form = Node::Form::Elementwise;
-    const std::vector<UnaryNode> unary{
-        {"Abs(_)", cntk::Abs},
-        {"Acos(x)", cntk::Acos},
-        {"Asin(x)", cntk::Asin},
-        {"Asinh(x)", cntk::Asinh},
-        {"Atanh(x)", cntk::Atanh},
-        {"Cast(node)", cntk::Alias},
-        {"Ceil(_)", cntk::Ceil},
-        {"Cosh(x)", cntk::Cosh},
-        {"Cosine(x)", cntk::Cos},
-        {"Dropout(_)", DropoutAtRateZero},
-        {"Exp(_)", cntk::Exp},
-        {"Floor(_)", cntk::Floor},
-        {"Hardmax(z)", cntk::Hardmax},
-        {"Log(_)", cntk::Log},
-        {"LogSoftmax(z)", LogSoftmaxOfSample},
-        {"Negate(input)", cntk::Negate},
-        {"Pass(_)", cntk::Alias},
-        {"Reciprocal(z)", cntk::Reciprocal},
-        {"RectifiedLinear(_)", cntk::ReLU},
-        {"Round(_)", cntk::Round},
-        {"Sigmoid(_)", cntk::Sigmoid},
-        {"Sin(z)", cntk::Sin},
-        {"Sinh(x)", cntk::Sinh},
-        {"Sqrt(z)", cntk::Sqrt},
-        {"StopGradient(input)", cntk::StopGradient},
-        {"StraightThrough(_)", cntk::StraightThrough},
-        {"Tanh(z)", cntk::Tanh},
-    };
-    for (const UnaryNode& node : unary)
-        DefinePlainNode(builder, node.signature, [node](Operands& in) { return node.apply(in[0], in.name); }, form);
-
-    const std::vector<BinaryNode> binary{
-        {"Plus(_, y)", cntk::Plus},
-        {"Minus(_, y)", cntk::Minus},
-        {"ElementTimes(_, y)", cntk::ElementTimes},
-        {"ElementDivide(_, y)", cntk::ElementDivide},
-        {"LogPlus(leftMatrix, rightMatrix)", cntk::LogAddExp},
-        {"Less(_, y)", cntk::Less},
-        {"LessEqual(_, y)", cntk::LessEqual},
-        {"Equal(_, y)", cntk::Equal},
-        {"NotEqual(_, y)", cntk::NotEqual},
-        {"Greater(_, y)", cntk::Greater},
-        {"GreaterEqual(_, y)", cntk::GreaterEqual},
-        {"_Or(_, y)", cntk::ElementOr},
-        {"_Pow(_, y)", cntk::Pow},
-    };
-    for (const BinaryNode& node : binary)
+    for (const cntk::Internal::ElementwiseOperator& op : cntk::Internal::ElementwiseOperators())
         DefinePlainNode(
-            builder, node.signature, [node](Operands& in) { return node.apply(in[0], in[1], in.name); }, form);
+            builder, SignatureOf(op), [apply = op.apply](Operands& in) { return apply(MadeLastToFirst(in), in.name); },
+            form);
 
+    // This replaces the Clip above, because BrainScript takes the bounds first.
     DefinePlainNode(
         builder, "Clip(minValue, maxValue, x)", [](Operands& in) { return cntk::Clip(in[2], in[0], in[1], in.name); },
         form);
+
+    // The remaining nodes are not elementwise primitives of the library.
+    const std::vector<UnaryNode> unary{
+        {"Cast(node)", cntk::Alias},
+        {"Ceil(_)", cntk::Ceil},
+        {"Dropout(_)", DropoutAtRateZero},
+        {"Hardmax(z)", cntk::Hardmax},
+        {"LogSoftmax(z)", LogSoftmaxOfSample},
+        {"Pass(_)", cntk::Alias},
+        {"Round(_)", cntk::Round},
+    };
+    for (const UnaryNode& node : unary)
+        DefinePlainNode(builder, node.signature, [node](Operands& in) { return node.apply(in[0], in.name); }, form);
     DefinePlainNode(
-        builder, "If(cond, thenVal, elseVal)",
-        [](Operands& in) { return cntk::ElementSelect(in[0], in[1], in[2], in.name); }, form);
+        builder, "ElementDivide(_, y)", [](Operands& in) { return cntk::ElementDivide(in[0], in[1], in.name); }, form);
+    DefinePlainNode(builder, "_Or(_, y)", [](Operands& in) { return cntk::ElementOr(in[0], in[1], in.name); }, form);
 
     builder.DefineNode("Softmax(z, axis = 0)", [](Call& call) {
         const auto make = [axis = call.Size("axis")](Operands& in) {

@@ -96,23 +96,34 @@ bool IsReservedWord(const std::string& word)
         " reinterpret_cast requires return short signed sizeof static static_assert static_cast struct switch template"
         " this thread_local throw true try typedef typeid typename union unsigned using virtual void volatile wchar_t"
         " while xor xor_eq assert errno stdin stdout stderr offsetof unix linux main std cntk size_t network"
-        " NULL EOF WEOF NAN INFINITY BUFSIZ CNTK Abs Acos Alias Argmax Argmin Asin Asinh Atan Atanh AveragePooling Axis"
-        " BatchNormalization BuildNetwork Clip Combine Constant Convolution ConvolutionTranspose Cos Cosh Crop DataType"
-        " Dense Dropout ELU Embedding Equal Exp Fixed Floor Function FunctionPtr FutureValue GRU Greater GreaterEqual"
-        " Hardmax InputVariable Internal LSTM Layer LayerNormalization LayerStack Layers Learned Less LessEqual Linear"
-        " Log LogAddExp LogSoftmax Matrix MaxPooling Minus NDShape Negate Network NotEqual Parameter PastValue PerAxis"
-        " Plus Pooling Pow Precision ReLU ReadMatrix Reciprocal Reshape Scalar Sequence Sequential Sigmoid Sin Sinh"
-        " Slice Softmax Softplus Splice Sqrt Square Stabilizer Sum Tan Tanh Times Transpose Unpooling Value Variable"
-        " Epochs Totals At BeginEpoch Evaluate GroupsOf IsTrained NodesNamed Precompute Report Scaled SetDropoutRate "
-        "EachEpoch EpochSpans Deserializer DeviceDescriptor Checkpoint Statistic Merger Learners Trainer Learner "
-        "Minibatch Run Mean ElementTimes ElementDivide ElementSelect ReduceSum ReduceMean"
-        " ReduceMax ReduceMin ReduceLogSum SquaredError CrossEntropyWithSoftmax ClassificationError TransposeTimes"
-        " CosineDistance StopGradient OptimizedRNNStack ROIPooling LambdaRank ";
+        " NULL EOF WEOF NAN INFINITY BUFSIZ CNTK Alias Argmax Argmin AveragePooling Axis BatchNormalization"
+        " BuildNetwork Combine Constant Convolution ConvolutionTranspose Crop DataType Dense Dropout Embedding Fixed"
+        " Function FunctionPtr FutureValue GRU Hardmax InputVariable Internal LSTM Layer LayerNormalization"
+        " LayerStack Layers Learned Linear LogSoftmax Matrix MaxPooling NDShape Network Parameter PastValue PerAxis"
+        " Pooling Precision ReadMatrix Reshape Scalar Sequence Sequential Slice Softmax Softplus Splice Square"
+        " Stabilizer Sum Times Transpose Unpooling Value Variable Epochs Totals At BeginEpoch Evaluate GroupsOf"
+        " IsTrained NodesNamed Precompute Report Scaled SetDropoutRate EachEpoch EpochSpans Deserializer"
+        " DeviceDescriptor Checkpoint Statistic Merger Learners Trainer Learner Minibatch Run Mean ElementDivide"
+        " ReduceSum ReduceMean ReduceMax ReduceMin ReduceLogSum SquaredError CrossEntropyWithSoftmax"
+        " ClassificationError TransposeTimes CosineDistance OptimizedRNNStack ROIPooling LambdaRank ";
     const bool mayBeMacro = word.find('_') != std::string::npos && std::isupper(word[0]) != 0 &&
                             std::ranges::none_of(word, [](char letter) { return std::islower(letter) != 0; });
-    return mayBeMacro || words.find(" " + word + " ") != std::string::npos;
+    const bool isElementwise =
+        std::ranges::any_of(ElementwiseFunctions(), [&](const auto& entry) { return entry.second == word; });
+    return mayBeMacro || isElementwise || words.find(" " + word + " ") != std::string::npos;
 }
 } // namespace
+
+const std::map<std::string, std::string>& ElementwiseFunctions()
+{
+    static const std::map<std::string, std::string> functions = [] {
+        std::map<std::string, std::string> all;
+        for (const cntk::Internal::ElementwiseOperator& op : cntk::Internal::ElementwiseOperators())
+            all[Narrow(op.opName)] = Narrow(op.functionName);
+        return all;
+    }();
+    return functions;
+}
 
 std::string Quoted(std::string_view utf8)
 {

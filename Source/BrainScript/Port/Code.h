@@ -3,6 +3,7 @@
 
 #include <CNTKLibrary.h>
 
+#include <map>
 #include <set>
 #include <string_view>
 
@@ -55,6 +56,9 @@ Code Joined(const std::vector<Code>& items);
 
 /// `function(items...)`
 Code Called(const std::string& function, const std::vector<Code>& items);
+
+/// The C++ function of each elementwise operator in the library's registry, by Function::OpName.
+const std::map<std::string, std::string>& ElementwiseFunctions();
 
 // Literals.
 

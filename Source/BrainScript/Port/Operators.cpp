@@ -16,9 +16,6 @@ const std::map<std::string, std::string>& Patterns()
 {
     static const std::map<std::string, std::string> patterns = [] {
         std::map<std::string, std::string> all{
-            {"StableSigmoid", "Sigmoid"},
-            {"LogPlus", "LogAddExp"},
-            {"Select", "ElementSelect"},
             {"CosDistance", "CosineDistance"},
             {"CosDistanceWithNegativeSamples", "Internal::CosineDistanceWithNegativeSamples"},
             {"NDCG", "NDCGAt1"},
@@ -51,12 +48,10 @@ const std::map<std::string, std::string>& Patterns()
             {"EditDistanceError", "EditDistanceError($0, $1, $SubstitutionPenalty, $DeletionPenalty, "
                                   "$InsertionPenalty, $SquashInputs, $TokensToIgnore)"},
         };
-        std::istringstream same("Abs Acos Asin Asinh Atan Atanh Ceil Clip Cos Cosh ElementDivide ElementMax ElementMin "
-                                "ElementTimes Equal Exp Floor Greater GreaterEqual Hardmax LabelsToGraph LambdaRank "
-                                "Less LessEqual Log Minus Negate NotEqual PerDimMeanVarianceNormalize Plus Pow ReLU "
-                                "Reciprocal Sigmoid Sin Sinh Softplus Softsign Sqrt StopGradient StraightThrough Tan "
-                                "Tanh BinaryCrossEntropy Sequence::IsFirst Sequence::IsLast Sequence::BroadcastAs "
-                                "Sequence::Gather Sequence::Scatter Square");
+        std::istringstream same("Ceil ElementDivide ElementMax ElementMin Hardmax LabelsToGraph LambdaRank "
+                                "PerDimMeanVarianceNormalize Sigmoid Softplus Softsign BinaryCrossEntropy "
+                                "Sequence::IsFirst Sequence::IsLast Sequence::BroadcastAs Sequence::Gather "
+                                "Sequence::Scatter Square");
         for (std::string name; same >> name;)
             all[name] = name;
         return all;
@@ -146,7 +141,9 @@ std::string PatternOf(const cntk::FunctionPtr& function, const std::string& op, 
         return attributes.Contains(L"axis") ? op + "($0, $axis)" : op;
     if (function->IsBlock())
         return "";
-    if (op == "ELU" || op == "TransposeTimes" || (op == "Crop" && attributes.Size() == 0))
+    if (ElementwiseFunctions().contains(op))
+        return ElementwiseFunctions().at(op);
+    if (op == "TransposeTimes" || (op == "Crop" && attributes.Size() == 0))
         return op;
     if (op == "Logistic")
         return operands == 3 ? "WeightedBinaryCrossEntropy" : "WeightedBinaryCrossEntropy($0, $1, Scalar(1))";

@@ -19,7 +19,7 @@ InvocationPool::InvocationPool(Request request, const DeviceDescriptor& device, 
         if (const auto* primitive = dynamic_cast<const PrimitiveFunction*>(function.get()))
         {
             fixesBatchSize = fixesBatchSize || primitive->GetOperator().fixesBatchSize;
-            carriesState = carriesState || primitive->Code() == OpCode::PastValue;
+            carriesState = carriesState || primitive->GetOperator().carriesState;
         }
     for (const Variable& variable : Dependencies(needed))
     {

@@ -1,6 +1,7 @@
 // Lowering the functions of a flat graph, and closing its loops in the IR.
 #include "Execution/Lowering/LoopRules.h"
 #include "Execution/Lowering/Lowerer.h"
+#include "Graph/BlockFunction.h"
 #include "Graph/PrimitiveFunction.h"
 
 #include <algorithm>
@@ -114,7 +115,8 @@ void Lowerer::LowerComponent(const Component& component)
 std::vector<ir::Expr> Lowerer::LowerShortcut(const FlatGraph::Node& node)
 {
     const ir::Expr operand = ValueOf(node.operands.front());
-    return {FindShortcut(*node.function)->lower(*node.function, operand, m_layouts.BatchOf(operand.GetType().layout))};
+    const auto& block = static_cast<const BlockFunction&>(*node.function);
+    return {block.Shortcut()->lowerShortcut(block, operand, m_layouts.BatchOf(operand.GetType().layout))};
 }
 
 std::vector<ir::Expr> Lowerer::LowerCall(const FlatGraph::Node& node)

@@ -1,6 +1,6 @@
 // Convolutions, poolings and batch normalization.
+#include "Ops/Images/WindowGeometry.h"
 #include "Ops/Rules.h"
-#include "Ops/WindowGeometry.h"
 #include "Serialization/V1/Node.h"
 
 #include <cmath>
@@ -90,7 +90,7 @@ Maker ReadConvolution(const Fields& fields)
         Dictionary attributes = window.Attributes();
         attributes.Add(L"sharing", AsDictionaryValues(window.sharing), L"dilation", dilation, L"transpose",
                        window.transpose, L"outputShape", window.outputShape, L"maxTempMemSizeInSamples", size_t{0});
-        return Apply(OpCode::Convolution, {use.Reshaped(0, shape), use[1]}, attributes, use.name);
+        return Apply(L"Convolution", {use.Reshaped(0, shape), use[1]}, attributes, use.name);
     };
 }
 
@@ -106,7 +106,7 @@ Maker PoolingMaker(const Window& window)
     Dictionary attributes = window.Attributes();
     attributes.Add(L"poolingType", static_cast<size_t>(PoolingTypeOf(window.poolKind)), L"poolingWindowShape",
                    window.kernel, L"ceilOutDim", window.ceilOutDim, L"includePad", window.includePad);
-    return [=](const Use& use) { return Apply(OpCode::Pooling, {use[0]}, attributes, use.name); };
+    return [=](const Use& use) { return Apply(L"Pooling", {use[0]}, attributes, use.name); };
 }
 
 Maker ReadPlanePooling(const Fields& fields, int kind)
@@ -123,7 +123,7 @@ Maker ReadUnpooling(const Fields& fields)
     const Window window = ReadWindow(fields);
     Dictionary attributes = window.Attributes();
     attributes.Add(L"poolingType", static_cast<size_t>(CNTK::PoolingType::Max), L"unpoolingWindowShape", window.kernel);
-    return [=](const Use& use) { return Apply(OpCode::Unpooling, {use[0], use[1]}, attributes, use.name); };
+    return [=](const Use& use) { return Apply(L"Unpooling", {use[0], use[1]}, attributes, use.name); };
 }
 
 Maker ReadRegionPooling(const Fields& fields)

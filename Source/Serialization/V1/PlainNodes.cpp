@@ -9,74 +9,43 @@ namespace
 struct Renaming
 {
     const wchar_t* operation;
-    OpCode code;
+    std::wstring_view opName;
 };
 
-// The names that CNTK still reads are here with those that it writes.
+// These nodes have the name and the operands of an operator.
+// clang-format off
+constexpr std::array SameName{
+    L"Abs", L"Acos", L"Asin", L"Asinh", L"Atan", L"Atanh", L"Cosh", L"Exp", L"Floor", L"Log", L"Negate", L"Pass",
+    L"Reciprocal", L"Sigmoid", L"StableSigmoid", L"Sin", L"Sinh", L"Sqrt", L"Tan", L"Tanh", L"StraightThrough",
+    L"StopGradient", L"Softmax", L"LogSoftmax", L"Hardmax", L"Plus", L"LogPlus", L"Minus", L"Pow", L"ElementTimes",
+    L"Equal", L"NotEqual", L"Less", L"LessEqual", L"Greater", L"GreaterEqual", L"CosDistance",
+    L"CosDistanceWithNegativeSamples", L"LabelsToGraph", L"PackedIndex", L"ReconcileDynamicAxis"};
+// clang-format on
+
+// These differ only in name. The list includes older names that CNTK still reads.
 constexpr auto SameOrder = std::to_array<Renaming>({
-    {L"Abs", OpCode::Abs},
-    {L"Acos", OpCode::Acos},
-    {L"Asin", OpCode::Asin},
-    {L"Asinh", OpCode::Asinh},
-    {L"Atan", OpCode::Atan},
-    {L"Atanh", OpCode::Atanh},
-    {L"Cosh", OpCode::Cosh},
-    {L"Cosine", OpCode::Cos},
-    {L"Exp", OpCode::Exp},
-    {L"Floor", OpCode::Floor},
-    {L"Log", OpCode::Log},
-    {L"Negate", OpCode::Negate},
-    {L"Pass", OpCode::Pass},
-    {L"Reciprocal", OpCode::Reciprocal},
-    {L"RectifiedLinear", OpCode::ReLU},
-    {L"Sigmoid", OpCode::Sigmoid},
-    {L"StableSigmoid", OpCode::StableSigmoid},
-    {L"Sin", OpCode::Sin},
-    {L"Sinh", OpCode::Sinh},
-    {L"Sqrt", OpCode::Sqrt},
-    {L"Tan", OpCode::Tan},
-    {L"Tanh", OpCode::Tanh},
-    {L"ExponentialLinearUnit", OpCode::ELU},
-    {L"StraightThrough", OpCode::StraightThrough},
-    {L"StopGradient", OpCode::StopGradient},
-    {L"Softmax", OpCode::Softmax},
-    {L"LogSoftmax", OpCode::LogSoftmax},
-    {L"Hardmax", OpCode::Hardmax},
-    {L"SumElements", OpCode::SumAll},
-    {L"Plus", OpCode::Plus},
-    {L"LogPlus", OpCode::LogPlus},
-    {L"Minus", OpCode::Minus},
-    {L"Pow", OpCode::Pow},
-    {L"ElementTimes", OpCode::ElementTimes},
-    {L"ColumnElementTimes", OpCode::ElementTimes},
-    {L"RowElementTimes", OpCode::ElementTimes},
-    {L"Scale", OpCode::ElementTimes},
-    {L"DiagTimes", OpCode::ElementTimes},
-    {L"Equal", OpCode::Equal},
-    {L"NotEqual", OpCode::NotEqual},
-    {L"Less", OpCode::Less},
-    {L"LessEqual", OpCode::LessEqual},
-    {L"Greater", OpCode::Greater},
-    {L"GreaterEqual", OpCode::GreaterEqual},
-    {L"If", OpCode::Select},
-    {L"CosDistance", OpCode::CosDistance},
-    {L"CosDistanceWithNegativeSamples", OpCode::CosDistanceWithNegativeSamples},
-    {L"LabelsToGraph", OpCode::LabelsToGraph},
-    {L"PackedIndex", OpCode::PackedIndex},
-    {L"ReconcileDynamicAxis", OpCode::ReconcileDynamicAxis},
-    {L"ReconcileMBLayout", OpCode::ReconcileDynamicAxis},
+    {L"Cosine", L"Cos"},
+    {L"RectifiedLinear", L"ReLU"},
+    {L"ExponentialLinearUnit", L"ELU"},
+    {L"SumElements", L"SumAll"},
+    {L"ColumnElementTimes", L"ElementTimes"},
+    {L"RowElementTimes", L"ElementTimes"},
+    {L"Scale", L"ElementTimes"},
+    {L"DiagTimes", L"ElementTimes"},
+    {L"If", L"Select"},
+    {L"ReconcileMBLayout", L"ReconcileDynamicAxis"},
 });
 
 // V1 has the labels or the indices first.
 constexpr auto FirstTwoSwapped = std::to_array<Renaming>({
-    {L"SquareError", OpCode::SquaredError},
-    {L"CrossEntropyWithSoftmax", OpCode::CrossEntropyWithSoftmax},
-    {L"ClassificationError", OpCode::ClassificationError},
-    {L"ErrorPrediction", OpCode::ClassificationError},
-    {L"Logistic", OpCode::Logistic},
-    {L"LambdaRank", OpCode::LambdaRank},
-    {L"NDCG1Eval", OpCode::NDCG},
-    {L"GatherPacked", OpCode::GatherPacked},
+    {L"SquareError", L"SquaredError"},
+    {L"CrossEntropyWithSoftmax", L"CrossEntropyWithSoftmax"},
+    {L"ClassificationError", L"ClassificationError"},
+    {L"ErrorPrediction", L"ClassificationError"},
+    {L"Logistic", L"Logistic"},
+    {L"LambdaRank", L"LambdaRank"},
+    {L"NDCG1Eval", L"NDCG"},
+    {L"GatherPacked", L"GatherPacked"},
 });
 
 Maker ReadProduct(const Fields& fields, bool isTransposed)
@@ -143,16 +112,18 @@ void AddPlainNodes(NodeReaders& readers)
     const auto add = [&](const wchar_t* operation, const Maker& make) {
         readers[operation] = [make](const Fields& /*fields*/) { return make; };
     };
+    for (const wchar_t* opName : SameName)
+        add(opName, [opName](const Use& use) { return Apply(opName, use.All(), {}, use.name); });
     for (const Renaming& each : SameOrder)
-        add(each.operation, [code = each.code](const Use& use) { return Apply(code, use.All(), {}, use.name); });
+        add(each.operation, [opName = each.opName](const Use& use) { return Apply(opName, use.All(), {}, use.name); });
     for (const Renaming& each : FirstTwoSwapped)
-        add(each.operation, [code = each.code](const Use& use) {
+        add(each.operation, [opName = each.opName](const Use& use) {
             std::vector<Variable> operands{use[1], use[0]};
-            if (code == OpCode::ClassificationError && use.node.inputs.size() == 3)
+            if (opName == L"ClassificationError" && use.node.inputs.size() == 3)
                 operands.push_back(use.Reshaped(2, {1})); // topN, which V1 keeps as a matrix
             for (size_t i = operands.size(); i < use.node.inputs.size(); ++i)
                 operands.push_back(use[i]);
-            return Apply(code, operands, {}, use.name);
+            return Apply(opName, operands, {}, use.name);
         });
     add(L"Clip", [](const Use& use) { return Clip(use[2], use[0], use[1], use.name); });
     add(L"ScatterPacked",
@@ -160,7 +131,7 @@ void AddPlainNodes(NodeReaders& readers)
     add(L"SumColumnElements",
         [](const Use& use) { return Reshape(ReduceSum(use[0], CNTK::Axis::AllStaticAxes()), {1}, use.name); });
     add(L"CrossEntropy", [](const Use& use) {
-        return Negate(Apply(OpCode::SumAll, {ElementTimes(use[0], Log(use[1]))}, {}, L""), use.name);
+        return Negate(Apply(L"SumAll", {ElementTimes(use[0], Log(use[1]))}, {}, L""), use.name);
     });
     for (const wchar_t* operation : {L"PerDimMeanVarNormalization", L"PerDimMeanVarNormalizationNode"})
         add(operation, [](const Use& use) { return PerDimMeanVarianceNormalize(use[0], use[1], use[2], use.name); });

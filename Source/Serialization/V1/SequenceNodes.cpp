@@ -6,7 +6,7 @@ namespace lockstep::v1
 {
 namespace
 {
-Maker ReadDelay(const Fields& fields, OpCode code)
+Maker ReadDelay(const Fields& fields, const wchar_t* opName)
 {
     Cursor& file = fields.file;
     const size_t steps = file.Read<uint32_t>();
@@ -28,7 +28,7 @@ Maker ReadDelay(const Fields& fields, OpCode code)
         const bool isOpen = std::ranges::count(shape.Dimensions(), size_t{0}) != 0;
         use.node.standIn = PlaceholderVariable(isOpen ? NDShape::Unknown() : shape, use.node.type, L"");
         const Variable first = use.node.inputs.size() > 1 ? use[1] : CNTK::Constant::Scalar(use.node.type, initial);
-        return Apply(code, {use.node.standIn, first}, AttributesOf(L"offset", steps), use.name);
+        return Apply(opName, {use.node.standIn, first}, AttributesOf(L"offset", steps), use.name);
     };
 }
 
@@ -37,7 +37,7 @@ Maker ReadWhere(const Fields& fields)
     const std::wstring axis = fields.version >= 11 ? fields.file.Text() : L"WhereNodeAxis";
     return [=](const Use& use) {
         const std::vector axes{CNTK::Axis(axis), CNTK::Axis::DefaultBatchAxis()};
-        return Apply(OpCode::Where, {use[0]}, AttributesOf(L"newDynamicAxes", ListValue(axes)), use.name);
+        return Apply(L"Where", {use[0]}, AttributesOf(L"newDynamicAxes", ListValue(axes)), use.name);
     };
 }
 
@@ -79,9 +79,8 @@ Maker ReadForwardBackward(const Fields& fields)
 
 void AddSequenceNodes(NodeReaders& readers)
 {
-    readers[L"PastValue"] =
-        readers[L"Delay"] = [](const Fields& fields) { return ReadDelay(fields, OpCode::PastValue); };
-    readers[L"FutureValue"] = [](const Fields& fields) { return ReadDelay(fields, OpCode::FutureValue); };
+    readers[L"PastValue"] = readers[L"Delay"] = [](const Fields& fields) { return ReadDelay(fields, L"PastValue"); };
+    readers[L"FutureValue"] = [](const Fields& fields) { return ReadDelay(fields, L"FutureValue"); };
     readers[L"Where"] = ReadWhere;
     readers[L"OptimizedRNNStack"] = readers[L"RNN"] = ReadRnnStack;
     readers[L"EditDistanceError"] = ReadEditDistance;

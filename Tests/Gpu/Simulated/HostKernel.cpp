@@ -1,6 +1,7 @@
 #include "HostKernel.h"
 
 #include "Backends/Gpu/GpuCompute.h"
+#include "Kernels/ElementOps.h"
 
 #include <boost/context/fiber.hpp>
 #include <boost/context/pooled_fixedsize_stack.hpp>
@@ -21,6 +22,8 @@ namespace
 {
 using boost::context::fiber;
 
+#define LOCKSTEP_UNARY(name) "MATH(" #name ")\n"
+#define LOCKSTEP_BINARY(name) "MATH2(" #name ")\n"
 constexpr const char* Before = R"(
 namespace device
 {
@@ -34,10 +37,8 @@ inline unsigned __float_as_uint(float number) { return __builtin_bit_cast(unsign
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 #define MATH(name) inline float name(float x) { return __builtin_##name##f(x); } inline double name(double x) { return __builtin_##name(x); }
 #define MATH2(name) inline float name(float x, float y) { return __builtin_##name##f(x, y); } inline double name(double x, double y) { return __builtin_##name(x, y); }
-MATH(exp) MATH(log) MATH(tanh) MATH(sqrt) MATH(fabs)
-MATH(floor) MATH(log1p) MATH(logb) MATH(exp2) MATH(sin) MATH(cos) MATH(tan) MATH(asin) MATH(acos) MATH(atan)
-MATH(sinh) MATH(cosh) MATH(asinh) MATH(atanh) MATH2(pow) MATH2(remainder) MATH2(fmax)
-)";
+MATH(exp) MATH(log) MATH(log1p) MATH(tanh) MATH(sqrt) MATH(fabs) MATH(floor) MATH(sin) MATH(cos)
+)" LOCKSTEP_SCALAR_FUNCTIONS(LOCKSTEP_UNARY, LOCKSTEP_BINARY);
 
 constexpr const char* After = R"(
 extern "C" const int Counts[2] = {Pointers, Numbers};

@@ -39,8 +39,8 @@ struct WindowRule
     bool isAutoPadded = false;
     bool roundsUp = false;
 
-    size_t Reach() const { return (size - 1) * dilation + 1; }
-    size_t Padding() const { return isAutoPadded ? Reach() - 1 : lowerPad + upperPad; }
+    size_t DilatedSize() const { return (size - 1) * dilation + 1; }
+    size_t Padding() const { return isAutoPadded ? DilatedSize() - 1 : lowerPad + upperPad; }
     bool LeavesAxisAlone() const { return size == 1 && stride == 1 && Padding() == 0; }
 };
 
@@ -50,7 +50,7 @@ WindowRule RuleAlong(const OpUse& use, size_t axis, size_t rank, const NDShape& 
 ir::WindowAxis Slide(const OpUse& use, const WindowRule& rule, size_t input);
 
 /// The number of places that the window takes. It is open if `input` is.
-size_t PlacesAlong(const OpUse& use, const WindowRule& rule, size_t input);
+size_t OutputSizeAlong(const OpUse& use, const WindowRule& rule, size_t input);
 
 /// Refuses more axes than the IR's windows have.
 void CheckWindowRank(const OpUse& use, size_t rank);

@@ -1,6 +1,6 @@
 // Reducing each sequence to one value.
 #include "Graph/PrimitiveFunction.h"
-#include "Ops/Sequences.h"
+#include "Ops/Sequences/Sequences.h"
 
 #include <cmath>
 
@@ -42,8 +42,8 @@ const OverSteps* FindOverSteps(std::wstring_view name)
 const OverSteps* ReductionInBody(const CNTK::Function& block)
 {
     const FunctionPtr reduce = block.BlockRoot();
-    const FunctionPtr unpack = IsOperator(reduce, OpCode::ReduceElements) ? reduce->Inputs().at(0).Owner() : nullptr;
-    if (!IsOperator(unpack, OpCode::UnpackSequenceOp) || unpack->Outputs().size() != 1)
+    const FunctionPtr unpack = IsOperator(reduce, L"ReduceElements") ? reduce->Inputs().at(0).Owner() : nullptr;
+    if (!IsOperator(unpack, L"UnpackSequenceOp") || unpack->Outputs().size() != 1)
         return nullptr;
     const Variable operand = unpack->Inputs().at(0);
     const OverSteps* reduction = FindOverSteps(reduce->Attributes().GetOrElse(L"reductionOpName", std::wstring()));
@@ -55,13 +55,14 @@ const OverSteps* ReductionInBody(const CNTK::Function& block)
 }
 
 // The padded form would spend arithmetic on padding, and need a plan for each greatest length.
-const Definition overSteps(Shortcut{
-    L"Sequence::ReduceElements",
-    [](const CNTK::Function& block) { return ReductionInBody(block) != nullptr; },
-    [](const CNTK::Function& block, ir::Expr x, size_t batch) {
-        return Reshaped(ReductionInBody(block)->lower(x, batch),
-                        ir::PaddedToRank(x.GetDims(), block.Output().Shape().Rank()));
-    },
+const Definition overSteps(BlockOperator{
+    .name = L"Sequence::ReduceElements",
+    .hasShortcut = [](const CNTK::Function& block) { return ReductionInBody(block) != nullptr; },
+    .lowerShortcut =
+        [](const CNTK::Function& block, ir::Expr x, size_t batch) {
+            return Reshaped(ReductionInBody(block)->lower(x, batch),
+                            ir::PaddedToRank(x.GetDims(), block.Output().Shape().Rank()));
+        },
 });
 } // namespace
 

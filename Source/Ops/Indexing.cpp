@@ -65,23 +65,31 @@ ir::Expr LowerTopK(const Lowered& use)
 {
     const size_t length = WithRank(use.Shape(0), 1)[0];
     const size_t lists = use.Shape(0).TotalSize() / length;
-    const ir::Expr places =
+    const ir::Expr indices =
         PlacesOfLargest(Reshaped(use.inputs[0], {lists, length}), use.Attribute<size_t>(L"numItems"));
-    return use.output == 0 ? Gathered(Reshaped(use.inputs[0], {lists, length, 1}), places)
-                           : Converted(places, use.result.element);
+    return use.output == 0 ? Gathered(Reshaped(use.inputs[0], {lists, length, 1}), indices)
+                           : Converted(indices, use.result.element);
 }
 
-const Definition gather({.code = OpCode::Gather, .operands = {2}, .outputShape = GatherShape, .lower = LowerGather});
+const Definition gather({.name = L"Gather",
+                         .operands = {2},
+                         .outputShape = GatherShape,
+                         .lower = LowerGather,
+                         .picksByIndex = true,
+                         .swapsOperandsInPython = true});
+const Definition gatherAlongAxis(BlockOperator{.name = L"GatherOp", .swapsOperandsInPython = true});
 
-const Definition oneHot({.code = OpCode::OneHotOp,
+const Definition oneHot({.name = L"OneHotOp",
                          .operands = {1},
                          .outputShape = OneHotShape,
                          .lower = LowerOneHot,
-                         .normalize = [](const OpUse& use, Dictionary& attributes) {
-                             CountAxesFromFirst(use, attributes, {L"onehotAxis"}, use.Shape(0).Rank() + 1);
-                         }});
+                         .normalize =
+                             [](const OpUse& use, Dictionary& attributes) {
+                                 CountAxesFromFirst(use, attributes, {L"onehotAxis"}, use.Shape(0).Rank() + 1);
+                             },
+                         .picksByIndex = true});
 
-const Definition topK({.code = OpCode::TopK,
+const Definition topK({.name = L"TopK",
                        .operands = {1},
                        .outputShape = TopKShape,
                        .lower = LowerTopK,
@@ -89,19 +97,20 @@ const Definition topK({.code = OpCode::TopK,
                            [](const OpUse& /*use*/, size_t output, OutputTraits& traits) {
                                traits.needsGradient = traits.needsGradient && output == 0;
                            },
-                       .outputs = 2});
+                       .outputs = 2,
+                       .secondOutputSuffix = L"_TopKIndexMask"});
 } // namespace
 
 FunctionPtr GatherOp(const Variable& indices, const Variable& reference, const std::wstring& name)
 {
-    return Apply(OpCode::Gather, {indices, reference}, {}, name);
+    return Apply(L"Gather", {indices, reference}, {}, name);
 }
 
 FunctionPtr GatherOp(const Variable& indices, const Variable& reference, const Axis& axis, const std::wstring& name)
 {
     const Axis last(-1);
     if (axis == last)
-        return Apply(OpCode::Gather, {indices, reference}, AttributesOf(L"axis", axis), name);
+        return Apply(L"Gather", {indices, reference}, AttributesOf(L"axis", axis), name);
     return ApplyBlock(L"GatherOp", {indices, reference}, AttributesOf(L"axis", axis), name, [&](const Operands& x) {
         return TransposeAxes(GatherOp(x[0], TransposeAxes(x[1], last, axis), name + L"_inner"), last, axis);
     });
@@ -110,13 +119,13 @@ FunctionPtr GatherOp(const Variable& indices, const Variable& reference, const A
 FunctionPtr OneHotOp(const Variable& operand, size_t numClass, bool outputSparse, const Axis& axis,
                      const std::wstring& name)
 {
-    return Apply(OpCode::OneHotOp, {operand},
+    return Apply(L"OneHotOp", {operand},
                  AttributesOf(L"numClass", numClass, L"oneHotOutputSparse", outputSparse, L"onehotAxis", axis), name);
 }
 
 FunctionPtr TopK(const Variable& operand, size_t k, const std::wstring& name)
 {
-    return Apply(OpCode::TopK, {operand}, AttributesOf(L"axis", Axis(0), L"numItems", k), name);
+    return Apply(L"TopK", {operand}, AttributesOf(L"axis", Axis(0), L"numItems", k), name);
 }
 
 FunctionPtr TopK(const Variable& operand, size_t k, const Axis& axis, const std::wstring& name)

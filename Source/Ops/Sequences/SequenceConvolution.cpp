@@ -1,6 +1,6 @@
 // The lengths that sequences have after a convolution along them.
-#include "Ops/Sequences.h"
-#include "Ops/WindowGeometry.h"
+#include "Ops/Images/WindowGeometry.h"
+#include "Ops/Sequences/Sequences.h"
 
 namespace lockstep
 {
@@ -30,13 +30,13 @@ ir::Expr LowerConvolvedLength(const Lowered& use)
     const size_t layout = use.inputs[1].GetType().layout;
     const ir::Expr lengths =
         TableOf(use.graph, use.context.Layouts().BatchOf(layout), {ir::RowTable::Kind::Length, layout});
-    const double added = static_cast<double>(rule.Padding() + rule.stride) - static_cast<double>(rule.Reach());
+    const double added = static_cast<double>(rule.Padding() + rule.stride) - static_cast<double>(rule.DilatedSize());
     const ir::Expr places = (lengths + Number(lengths, added)) / Number(lengths, static_cast<double>(rule.stride));
     return Converted(ir::Map(ElementOp::Relu, {ir::Map(ElementOp::Floor, {places})}), use.result.element);
 }
 
 const Definition convolvedLength({
-    .code = OpCode::ConvolutionSequenceShape,
+    .name = L"ConvolutionSequenceShape",
     .operands = {2},
     .outputShape = ConvolvedLengthShape,
     .lower = LowerConvolvedLength,

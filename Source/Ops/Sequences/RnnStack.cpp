@@ -1,5 +1,5 @@
 // Layers of cuDNN's recurrent cells, with all their weights in one tensor in cuDNN's order.
-#include "Ops/Sequences.h"
+#include "Ops/Sequences/Sequences.h"
 
 using namespace lockstep;
 
@@ -93,13 +93,13 @@ class CellState
 public:
     CellState(const ir::Type& type, ir::Expr zero, ptrdiff_t direction)
         : m_feedback(direction == 0 ? std::nullopt : std::optional(OpenFeedback(*zero.graph, type))),
-          m_before(m_feedback ? Delayed(*m_feedback, direction, zero) : Broadcast(zero, type))
+          m_previous(m_feedback ? Delayed(*m_feedback, direction, zero) : Broadcast(zero, type))
     {
     }
 
-    ir::Expr Before() const { return m_before; }
+    ir::Expr Previous() const { return m_previous; }
 
-    ir::Expr Become(ir::Expr next) const
+    ir::Expr SetNext(ir::Expr next) const
     {
         if (m_feedback)
             CloseFeedback(*m_feedback, next);
@@ -108,7 +108,7 @@ public:
 
 private:
     std::optional<ir::Expr> m_feedback;
-    ir::Expr m_before;
+    ir::Expr m_previous;
 };
 
 // The gates are input, forget, candidate and output, or for a GRU reset, update and candidate.
@@ -120,28 +120,28 @@ ir::Expr RunCell(const Lowered& use, const RnnStack& stack, ir::Expr x, WeightCu
     const auto tanh = [](ir::Expr z) { return ir::Map(ElementOp::Tanh, {z}); };
     const ir::Type stateType = x.GetType().WithDims({stack.hidden});
     const CellState output(stateType, Number(x, 0), direction);
-    const ir::Expr before = output.Before();
+    const ir::Expr previous = output.Previous();
     const ir::Expr ofInput = Projected(use, x, matrices, stack.Width());
-    const ir::Expr ofState = Projected(use, before, matrices, stack.Width());
+    const ir::Expr ofState = Projected(use, previous, matrices, stack.Width());
     const ir::Expr inputBias = biases.Take(stack.Width());
     const ir::Expr stateBias = biases.Take(stack.Width());
     if (stack.kind == L"gru")
     {
         // cuDNN's reset gate comes after the product, and covers its bias too.
-        const ir::Expr given = ofInput + inputBias;
-        const ir::Expr recalled = ofState + stateBias;
-        const ir::Expr reset = sigmoid(gate(given, 0) + gate(recalled, 0));
-        const ir::Expr update = sigmoid(gate(given, 1) + gate(recalled, 1));
-        const ir::Expr candidate = tanh(gate(given, 2) + reset * gate(recalled, 2));
-        return output.Become(candidate + update * (before - candidate));
+        const ir::Expr fromInput = ofInput + inputBias;
+        const ir::Expr fromState = ofState + stateBias;
+        const ir::Expr reset = sigmoid(gate(fromInput, 0) + gate(fromState, 0));
+        const ir::Expr update = sigmoid(gate(fromInput, 1) + gate(fromState, 1));
+        const ir::Expr candidate = tanh(gate(fromInput, 2) + reset * gate(fromState, 2));
+        return output.SetNext(candidate + update * (previous - candidate));
     }
     const ir::Expr z = ofInput + (inputBias + stateBias) + ofState;
     if (stack.kind != L"lstm")
-        return output.Become(ir::Map(stack.kind == L"rnnTanh" ? ElementOp::Tanh : ElementOp::Relu, {z}));
-    const CellState memory(stateType, Number(x, 0), direction);
-    const ir::Expr kept = sigmoid(gate(z, 1)) * memory.Before();
-    const ir::Expr remembered = memory.Become(kept + sigmoid(gate(z, 0)) * tanh(gate(z, 2)));
-    return output.Become(sigmoid(gate(z, 3)) * tanh(remembered));
+        return output.SetNext(ir::Map(stack.kind == L"rnnTanh" ? ElementOp::Tanh : ElementOp::Relu, {z}));
+    const CellState cell(stateType, Number(x, 0), direction);
+    const ir::Expr kept = sigmoid(gate(z, 1)) * cell.Previous();
+    const ir::Expr nextCell = cell.SetNext(kept + sigmoid(gate(z, 0)) * tanh(gate(z, 2)));
+    return output.SetNext(sigmoid(gate(z, 3)) * tanh(nextCell));
 }
 
 ir::Expr LowerRnnStack(const Lowered& use)
@@ -167,13 +167,13 @@ ir::Expr LowerRnnStack(const Lowered& use)
 }
 
 const Definition rnnStack(
-    {.code = OpCode::OptimizedRNNStack, .operands = {2}, .outputShape = RnnStackShape, .lower = LowerRnnStack});
+    {.name = L"OptimizedRNNStack", .operands = {2}, .outputShape = RnnStackShape, .lower = LowerRnnStack});
 } // namespace
 
 FunctionPtr OptimizedRNNStack(const Variable& operand, const Variable& weights, size_t hiddenSize, size_t numLayers,
                               bool bidirectional, const std::wstring& recurrentOp, const std::wstring& name)
 {
-    return Apply(OpCode::OptimizedRNNStack, {operand, weights},
+    return Apply(L"OptimizedRNNStack", {operand, weights},
                  AttributesOf(L"hiddenSize", hiddenSize, L"numLayers", numLayers, L"bidirectional", bidirectional,
                               L"recurrentOp", recurrentOp),
                  name);

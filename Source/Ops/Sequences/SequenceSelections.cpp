@@ -1,6 +1,6 @@
 // Picking steps by a condition, and putting them back.
 #include "Graph/PrimitiveFunction.h"
-#include "Ops/Sequences.h"
+#include "Ops/Sequences/Sequences.h"
 
 using namespace lockstep;
 
@@ -14,7 +14,7 @@ constexpr const wchar_t* ScalingAttribute = L"newSequenceAxisLengthScalingFactor
 constexpr const wchar_t* AdditiveAttribute = L"newSequenceAxisLengthAdditiveFactor";
 
 // Results that promise the same change of length get the same axis, so that they can be combined.
-std::vector<Axis> AxesAfterPromise(const OpUse& use, const std::vector<Axis>& axes)
+std::vector<Axis> AxesForDeclaredLength(const OpUse& use, const std::vector<Axis>& axes)
 {
     const size_t scale = use.Attribute<size_t>(ScalingAttribute);
     const ptrdiff_t added = use.Attribute<int>(AdditiveAttribute);
@@ -36,7 +36,7 @@ void NameSelectedAxis(const OpUse& use, Dictionary& attributes)
     if (axes.size() != 2)
         return;
     if (attributes.Contains(ScalingAttribute))
-        attributes[NewAxesAttribute] = ListValue(AxesAfterPromise(use, axes));
+        attributes[NewAxesAttribute] = ListValue(AxesForDeclaredLength(use, axes));
     else if (!attributes.Contains(NewAxesAttribute))
         attributes[NewAxesAttribute] = ListValue(
             std::vector{Axis(L"whereNodeDynamicAxis_conditionVar_" + OutermostUid(use.operands[0])), axes[1]});
@@ -93,7 +93,7 @@ ir::Expr LowerScatterPacked(const Lowered& use)
                          {use.result.element, use.result.dims, use.inputs[2].GetType().layout});
 }
 
-const Definition where({.code = OpCode::Where,
+const Definition where({.name = L"Where",
                         .operands = {1},
                         .outputShape = WhereShape,
                         .lower = LowerWhere,
@@ -101,7 +101,7 @@ const Definition where({.code = OpCode::Where,
                         .normalize = NameSelectedAxis});
 
 const Definition packedIndex({
-    .code = OpCode::PackedIndex,
+    .name = L"PackedIndex",
     .operands = {2},
     .outputShape =
         [](const OpUse& use) {
@@ -114,7 +114,7 @@ const Definition packedIndex({
 });
 
 const Definition gatherPacked({
-    .code = OpCode::GatherPacked,
+    .name = L"GatherPacked",
     .operands = {2},
     .outputShape = PackedShape,
     .lower = [](const Lowered& use) { return GatheredRows(use.inputs[0], IndexOperand(use), use.result.dims); },
@@ -122,7 +122,7 @@ const Definition gatherPacked({
     .mixesAxes = true,
 });
 
-const Definition scatterPacked({.code = OpCode::ScatterPacked,
+const Definition scatterPacked({.name = L"ScatterPacked",
                                 .operands = {3},
                                 .outputShape = PackedShape,
                                 .lower = LowerScatterPacked,
@@ -130,37 +130,37 @@ const Definition scatterPacked({.code = OpCode::ScatterPacked,
                                 .mixesAxes = true});
 
 // For the body of First or Last, the delay that marks the step. Otherwise null.
-FunctionPtr MarkOfOneEnd(const Function& block)
+FunctionPtr DelayOfFirstOrLast(const Function& block)
 {
     FunctionPtr function = block.BlockRoot();
-    for (const OpCode code : {OpCode::GatherPacked, OpCode::PackedIndex, OpCode::Where})
+    for (const wchar_t* opName : {L"GatherPacked", L"PackedIndex", L"Where"})
     {
-        if (!IsOperator(function, code))
+        if (!IsOperator(function, opName))
             return nullptr;
         function = function->Inputs().back().Owner();
     }
-    const bool isDelay = IsOperator(function, OpCode::PastValue) || IsOperator(function, OpCode::FutureValue);
-    return isDelay && function->Attributes().GetOrElse(L"offset", size_t{0}) == 1 &&
+    return HasProperty(function, &Operator::isDelay) && function->Attributes().GetOrElse(L"offset", size_t{0}) == 1 &&
                    block.BlockRoot()->Inputs().front().IsPlaceholder() && !block.Output().HasSequenceAxis()
                ? function
                : nullptr;
 }
 
 // The lengths alone say where the ends are, so there is no condition to compute and to wait for.
-const Definition oneEnd(Shortcut{
-    L"Sequence::Slice",
-    [](const Function& block) { return MarkOfOneEnd(block) != nullptr; },
-    [](const Function& block, ir::Expr x, size_t batch) {
-        const ptrdiff_t side = IsOperator(MarkOfOneEnd(block), OpCode::PastValue) ? -1 : 1;
-        return GatheredRows(x, TableOf(*x.graph, batch, {ir::RowTable::Kind::Edge, x.GetType().layout, side}),
-                            x.GetDims());
-    },
+const Definition firstOrLast(BlockOperator{
+    .name = L"Sequence::Slice",
+    .hasShortcut = [](const Function& block) { return DelayOfFirstOrLast(block) != nullptr; },
+    .lowerShortcut =
+        [](const Function& block, ir::Expr x, size_t batch) {
+            const ptrdiff_t side = IsOperator(DelayOfFirstOrLast(block), L"PastValue") ? -1 : 1;
+            return GatheredRows(x, TableOf(*x.graph, batch, {ir::RowTable::Kind::Edge, x.GetType().layout, side}),
+                                x.GetDims());
+        },
 });
 } // namespace
 
 FunctionPtr Sequence::Where(const Variable& condition, const std::wstring& name)
 {
-    return Apply(OpCode::Where, {condition}, {}, name);
+    return Apply(L"Where", {condition}, {}, name);
 }
 
 FunctionPtr Internal::Where(const Variable& condition,
@@ -168,22 +168,22 @@ FunctionPtr Internal::Where(const Variable& condition,
                             const std::wstring& name)
 {
     const auto [scale, added] = newDerivedSequenceAxisScalingAndAdditiveFactor;
-    return Apply(OpCode::Where, {condition}, AttributesOf(ScalingAttribute, scale, AdditiveAttribute, added), name);
+    return Apply(L"Where", {condition}, AttributesOf(ScalingAttribute, scale, AdditiveAttribute, added), name);
 }
 
 FunctionPtr Internal::PackedIndex(const Variable& operand, const Variable& index, const std::wstring& name)
 {
-    return Apply(OpCode::PackedIndex, {operand, index}, {}, name);
+    return Apply(L"PackedIndex", {operand, index}, {}, name);
 }
 
 FunctionPtr Internal::GatherPacked(const Variable& operand, const Variable& packedIndex, const std::wstring& name)
 {
-    return Apply(OpCode::GatherPacked, {operand, packedIndex}, {}, name);
+    return Apply(L"GatherPacked", {operand, packedIndex}, {}, name);
 }
 
 FunctionPtr Internal::ScatterPacked(const Variable& operand, const Variable& packedIndex, const Variable& condition,
                                     const std::wstring& name)
 {
-    return Apply(OpCode::ScatterPacked, {operand, packedIndex, condition}, {}, name);
+    return Apply(L"ScatterPacked", {operand, packedIndex, condition}, {}, name);
 }
 } // namespace CNTK

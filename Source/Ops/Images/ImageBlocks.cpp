@@ -2,7 +2,7 @@
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Lockstep/Operators.h"
-#include "Ops/WindowGeometry.h"
+#include "Ops/Images/WindowGeometry.h"
 
 #include <climits>
 

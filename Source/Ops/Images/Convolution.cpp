@@ -1,7 +1,7 @@
 // The primitive behind every convolution. A transposed one runs the same geometry from its output to its image.
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Ops/WindowGeometry.h"
+#include "Ops/Images/WindowGeometry.h"
 
 #include <algorithm>
 #include <climits>
@@ -90,9 +90,9 @@ public:
     {
         NDShape output = image;
         for (size_t axis = 0; axis < m_last; ++axis)
-            output[axis] = PlacesAlong(m_use, Rule(axis), image[axis]);
+            output[axis] = OutputSizeAlong(m_use, Rule(axis), image[axis]);
         if (!IsOpen(image[m_last]))
-            output[m_last] = PlacesAlongChannels(image[m_last]);
+            output[m_last] = OutputSizeAlongChannels(image[m_last]);
         CheckSharing(output);
         if (!IsOpen(image[m_last]))
             output[m_last] *= m_maps;
@@ -111,7 +111,7 @@ private:
     size_t Channels() const { return m_window[m_last] * m_groups; }
     WindowRule Rule(size_t axis) const { return RuleAlong(m_use, axis, m_last + 1, m_window); }
 
-    size_t PlacesAlongChannels(size_t channels) const
+    size_t OutputSizeAlongChannels(size_t channels) const
     {
         if (m_maps % m_groups != 0 || (m_groups > 1 && channels != Channels()))
             m_use.Refuse(fmt::format(
@@ -146,7 +146,7 @@ private:
         if (IsOpen(places))
             return places;
         const WindowRule rule = Rule(axis);
-        const size_t covered = (CheckedSize(m_use, places, "the operand", axis) - 1) * rule.stride + rule.Reach();
+        const size_t covered = (CheckedSize(m_use, places, "the operand", axis) - 1) * rule.stride + rule.DilatedSize();
         if (covered <= rule.Padding())
             m_use.Refuse(fmt::format("on axis {} the padding leaves nothing of the output", axis));
         return covered - rule.Padding();
@@ -206,7 +206,7 @@ ir::Expr LowerConvolution(const Lowered& use)
 
 // Gives every list an entry for each axis. Where CNTK would pad or dilate channels that the kernel spans, and then
 // refuse, the entries say what happens here instead, so that CNTK can run a saved model.
-void SpellOutLists(const OpUse& use, Dictionary& attributes)
+void ExpandAttributeLists(const OpUse& use, Dictionary& attributes)
 {
     const NDShape kernel = InferredKernel(use);
     const size_t rank = use.Shape(1).Rank();
@@ -240,10 +240,10 @@ void SpellOutLists(const OpUse& use, Dictionary& attributes)
                    L"sharing", AsDictionaryValues(filled(FlagsOf(attributes, L"sharing"), true)));
 }
 
-const Definition convolution({.code = OpCode::Convolution,
+const Definition convolution({.name = L"Convolution",
                               .operands = {2},
                               .outputShape = ConvolutionShape,
                               .lower = LowerConvolution,
-                              .normalize = SpellOutLists});
+                              .normalize = ExpandAttributeLists});
 } // namespace
 } // namespace lockstep

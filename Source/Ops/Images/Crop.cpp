@@ -2,7 +2,7 @@
 // so in the IR, where blocks are gone and free dimensions have their sizes.
 #include "Base/Errors.h"
 #include "Lockstep/Operators.h"
-#include "Ops/WindowGeometry.h"
+#include "Ops/Images/WindowGeometry.h"
 
 #include <cmath>
 
@@ -180,7 +180,7 @@ ir::Expr LowerCrop(const Lowered& use)
     return Sliced(Sliced(use.inputs[0], last - 1, offsets[1], use.Shape(1)[1]), last, offsets[0], use.Shape(1)[0]);
 }
 
-const Definition crop({.code = OpCode::Crop, .operands = {2, 4}, .outputShape = CropShape, .lower = LowerCrop});
+const Definition crop({.name = L"Crop", .operands = {2, 4}, .outputShape = CropShape, .lower = LowerCrop});
 } // namespace
 
 FunctionPtr Crop(const Variable& nodeInput, const Variable& nodeReferent, size_t offsetX, size_t offsetY,
@@ -188,17 +188,17 @@ FunctionPtr Crop(const Variable& nodeInput, const Variable& nodeReferent, size_t
 {
     Dictionary attributes;
     attributes[L"offset"] = std::vector<DictionaryValue>{offsetX, offsetY};
-    return Apply(OpCode::Crop, {nodeInput, nodeReferent}, std::move(attributes), name);
+    return Apply(L"Crop", {nodeInput, nodeReferent}, std::move(attributes), name);
 }
 
 FunctionPtr Crop(const Variable& nodeInput, const Variable& nodeReferent, const std::wstring& name)
 {
-    return Apply(OpCode::Crop, {nodeInput, nodeReferent}, {}, name);
+    return Apply(L"Crop", {nodeInput, nodeReferent}, {}, name);
 }
 
 FunctionPtr Crop(const Variable& nodeInput, const Variable& nodeReferent, const Variable& ancestorInput,
                  const Variable& ancestorReferent, const std::wstring& name)
 {
-    return Apply(OpCode::Crop, {nodeInput, nodeReferent, ancestorInput, ancestorReferent}, {}, name);
+    return Apply(L"Crop", {nodeInput, nodeReferent, ancestorInput, ancestorReferent}, {}, name);
 }
 } // namespace CNTK

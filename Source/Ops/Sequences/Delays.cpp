@@ -1,5 +1,5 @@
 // Operators that look at an earlier or a later step.
-#include "Ops/Sequences.h"
+#include "Ops/Sequences/Sequences.h"
 
 using namespace lockstep;
 
@@ -28,23 +28,29 @@ ir::Expr LowerDelay(const Lowered& use)
     return Delayed(x, offset, offset > 0 ? use.context.Carry(x, steps, initial) : initial);
 }
 
-const Definition pastValue(
-    {.code = OpCode::PastValue, .operands = {2}, .outputShape = DelayShape, .lower = LowerDelay<1>, .mixesAxes = true});
-const Definition futureValue({.code = OpCode::FutureValue,
+const Definition pastValue({.name = L"PastValue",
+                            .operands = {2},
+                            .outputShape = DelayShape,
+                            .lower = LowerDelay<1>,
+                            .mixesAxes = true,
+                            .isDelay = true,
+                            .carriesState = true});
+const Definition futureValue({.name = L"FutureValue",
                               .operands = {2},
                               .outputShape = DelayShape,
                               .lower = LowerDelay<-1>,
-                              .mixesAxes = true});
+                              .mixesAxes = true,
+                              .isDelay = true});
 } // namespace
 
 FunctionPtr PastValue(const Variable& operand, const Variable& initialState, size_t offset, const std::wstring& name)
 {
-    return Apply(OpCode::PastValue, {operand, initialState}, AttributesOf(L"offset", offset), name);
+    return Apply(L"PastValue", {operand, initialState}, AttributesOf(L"offset", offset), name);
 }
 
 FunctionPtr FutureValue(const Variable& operand, const Variable& initialState, size_t offset, const std::wstring& name)
 {
-    return Apply(OpCode::FutureValue, {operand, initialState}, AttributesOf(L"offset", offset), name);
+    return Apply(L"FutureValue", {operand, initialState}, AttributesOf(L"offset", offset), name);
 }
 
 FunctionPtr Internal::IsWithin(const Variable& operand, int offset, const std::wstring& name)

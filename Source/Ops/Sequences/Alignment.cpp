@@ -1,5 +1,5 @@
 // Criteria that align two sequences: CTC and the edit distance. Each gives one number for the whole minibatch.
-#include "Ops/Sequences.h"
+#include "Ops/Sequences/Sequences.h"
 
 #include <cmath>
 
@@ -33,7 +33,7 @@ ir::Expr Flattened(ir::Expr x)
 ir::Expr TokensOf(ir::Expr operand)
 {
     const ir::Expr x = Detached(Flattened(operand));
-    return Converted(PlaceOfLargest(x, Coordinates(*x.graph, x.GetType(), 0), x.GetType().WithDims({})),
+    return Converted(IndexOfLargest(x, Coordinates(*x.graph, x.GetType(), 0), x.GetType().WithDims({})),
                      DataType::Double);
 }
 
@@ -74,14 +74,14 @@ ir::Expr LowerForwardBackward(const Lowered& use)
     const size_t classes = scores.GetType().RowSize();
     const ir::Expr begins = IsEqual(Reduced(ir::ReduceOp::Max, labels, each), Literal(use, 2));
     const ir::Expr tokens = TokensOf(labels);
-    const ir::Expr logChances = scores - LogSumTo(scores, each);
-    const ir::Expr results = Aligned(use, {CtcOf(use)}, Detached(logChances),
+    const ir::Expr logProbabilities = scores - LogSumTo(scores, each);
+    const ir::Expr results = Aligned(use, {CtcOf(use)}, Detached(logProbabilities),
                                      Selected(Converted(begins, DataType::Double), tokens, Number(tokens, -1)));
 
     // The gradient is that of a cross-entropy with the chances that the labels give each token.
     const ir::Expr targets = Sliced(results, 0, 0, classes);
     return WithGradientOf(SumOfAll(Sliced(results, 0, classes, 1)),
-                          -SumOfAll(Selected(targets, targets * logChances, Literal(use, 0))));
+                          -SumOfAll(Selected(targets, targets * logProbabilities, Literal(use, 0))));
 }
 
 ir::Alignment::Edits CostsOf(const OpUse& use)
@@ -118,9 +118,9 @@ ir::Expr LowerEditDistance(const Lowered& use)
 }
 
 const Definition labelsToGraph(
-    {.code = OpCode::LabelsToGraph, .operands = {1}, .outputShape = OperandShape, .lower = FirstInput});
+    {.name = L"LabelsToGraph", .operands = {1}, .outputShape = OperandShape, .lower = FirstInput});
 
-const Definition forwardBackward({.code = OpCode::ForwardBackward,
+const Definition forwardBackward({.name = L"ForwardBackward",
                                   .operands = {2},
                                   .outputShape =
                                       [](const OpUse& use) {
@@ -131,7 +131,7 @@ const Definition forwardBackward({.code = OpCode::ForwardBackward,
                                   .lower = LowerForwardBackward,
                                   .adjust = DropDynamicAxes});
 
-const Definition editDistance({.code = OpCode::EditDistanceError,
+const Definition editDistance({.name = L"EditDistanceError",
                                .operands = {2},
                                .outputShape =
                                    [](const OpUse& use) {
@@ -146,13 +146,13 @@ const Definition editDistance({.code = OpCode::EditDistanceError,
 
 FunctionPtr LabelsToGraph(const Variable& labels, const std::wstring& name)
 {
-    return Apply(OpCode::LabelsToGraph, {labels}, {}, name);
+    return Apply(L"LabelsToGraph", {labels}, {}, name);
 }
 
 FunctionPtr ForwardBackward(const Variable& graph, const Variable& features, size_t blankTokenId, int delayConstraint,
                             const std::wstring& name)
 {
-    return Apply(OpCode::ForwardBackward, {graph, features},
+    return Apply(L"ForwardBackward", {graph, features},
                  AttributesOf(L"BlankTokenId", blankTokenId, L"DelayConstraint", delayConstraint), name);
 }
 
@@ -160,7 +160,7 @@ FunctionPtr EditDistanceError(const Variable& prediction, const Variable& labels
                               float deletionPenalty, float insertionPenalty, bool squashInputs,
                               const std::vector<size_t>& tokensToIgnore, const std::wstring& name)
 {
-    return Apply(OpCode::EditDistanceError, {prediction, labels},
+    return Apply(L"EditDistanceError", {prediction, labels},
                  AttributesOf(L"SubstitutionPenalty", substitutionPenalty, L"DeletionPenalty", deletionPenalty,
                               L"InsertionPenalty", insertionPenalty, L"SquashInputs", squashInputs, L"TokensToIgnore",
                               ListValue(tokensToIgnore)),

@@ -2,7 +2,7 @@
 // residual sum around it. The variance is taken about the mean, in a pass of its own, and so loses no digits.
 #include "Base/Errors.h"
 #include "Lockstep/Operators.h"
-#include "Ops/WindowGeometry.h"
+#include "Ops/Images/WindowGeometry.h"
 
 #include <cmath>
 
@@ -27,16 +27,16 @@ constexpr std::array OperandNames{"operand", "scale", "bias", "running mean", "r
 struct Settings
 {
     explicit Settings(const OpUse& use)
-        : isSpatial(use.Attribute<bool>(L"spatial")), memory(use.Attribute<double>(L"normalizationTimeConstant")),
+        : isSpatial(use.Attribute<bool>(L"spatial")), timeConstant(use.Attribute<double>(L"normalizationTimeConstant")),
           blend(use.Attribute<double>(L"blendTimeConstant")), epsilon(use.Attribute<double>(L"epsilon"))
     {
-        if (std::isnan(memory) || !(blend >= 0) || !(epsilon >= 0))
+        if (std::isnan(timeConstant) || !(blend >= 0) || !(epsilon >= 0))
             use.Refuse("the time constants and epsilon must be numbers, and only the normalization time constant may "
                        "be negative");
     }
 
     bool isSpatial;
-    double memory;
+    double timeConstant;
     double blend;
     double epsilon;
 };
@@ -69,7 +69,7 @@ NDShape BatchNormalizationShape(const OpUse& use)
 }
 
 // For each channel.
-struct Standardizer
+struct ChannelStatistics
 {
     ir::Expr mean;
     ir::Expr inverseDeviation;
@@ -92,15 +92,15 @@ ir::Expr Running(const Lowered& use, Operand operand)
 }
 
 // The weight of this minibatch in the running statistics. The first one sets them.
-ir::Expr WeightOfMinibatch(double memory, ir::Expr samples, ir::Expr seen)
+ir::Expr WeightOfMinibatch(double timeConstant, ir::Expr samples, ir::Expr seen)
 {
     const ir::Expr one = Number(seen, 1);
-    if (memory < 0)
+    if (timeConstant < 0)
         return samples / (samples + seen);
-    if (memory == 0)
+    if (timeConstant == 0)
         return one;
     // This is 1 - exp(-samples / memory), which as written would lose its digits when the memory is long.
-    const ir::Expr tangent = ir::Map(ElementOp::Tanh, {samples * Number(seen, 0.5 / memory)});
+    const ir::Expr tangent = ir::Map(ElementOp::Tanh, {samples * Number(seen, 0.5 / timeConstant)});
     return ir::Map(ElementOp::Select, {seen, (tangent + tangent) / (one + tangent), one});
 }
 
@@ -112,55 +112,55 @@ struct ChannelTotals
 };
 
 // The three travel as one.
-ChannelTotals TotalsOverRanks(const Lowered& use, const ChannelTotals& own)
+ChannelTotals TotalsOverRanks(const Lowered& use, const ChannelTotals& local)
 {
-    const size_t channels = own.sums.GetType().RowSize();
+    const size_t channels = local.sums.GetType().RowSize();
     const ir::Expr joined =
-        Concatenated(std::vector{own.sums, Reshaped(own.samples, {1}), Reshaped(own.terms, {1})}, 0);
+        Concatenated(std::vector{local.sums, Reshaped(local.samples, {1}), Reshaped(local.terms, {1})}, 0);
     const ir::Expr all = use.context.OverRanks(joined);
     if (all.id == joined.id)
-        return own;
+        return local;
     const auto count = [&](size_t index) { return Detached(Reshaped(Sliced(all, 0, channels + index, 1), {})); };
     return {Sliced(all, 0, 0, channels), count(0), count(1)};
 }
 
 // Also updates the running statistics.
-Standardizer FromMinibatch(const Lowered& use, const Settings& settings, ir::Expr image)
+ChannelStatistics FromMinibatch(const Lowered& use, const Settings& settings, ir::Expr image)
 {
     const ir::Expr one = Number(image, 1);
     const ir::Expr zero = Number(image, 0);
     const size_t channels = image.GetDims().back();
     const size_t pixels = image.GetType().RowSize() / channels;
     const ir::Type perChannel{use.result.element, {channels}};
-    const ir::Expr ownSamples = SumTo(Broadcast(one, use.result.WithDims({})), one.GetType());
+    const ir::Expr localSamples = SumTo(Broadcast(one, use.result.WithDims({})), one.GetType());
     const auto [sums, samples, terms] = TotalsOverRanks(
-        use, {SumTo(image, perChannel), ownSamples, ownSamples * Number(image, static_cast<double>(pixels))});
+        use, {SumTo(image, perChannel), localSamples, localSamples * Number(image, static_cast<double>(pixels))});
 
     // The variance is least about the mean, so no gradient flows to the mean that way.
     const ir::Expr mean = sums / terms;
     const ir::Expr halfSquares =
         use.context.OverRanks(SumTo(ir::Map(ElementOp::HalfSquaredDifference, {image, Detached(mean)}), perChannel));
     const ir::Expr squares = halfSquares + halfSquares;
-    const Standardizer own{mean, InverseDeviation(squares / terms, settings.epsilon)};
+    const ChannelStatistics local{mean, InverseDeviation(squares / terms, settings.epsilon)};
 
     const ir::Expr seen = Running(use, RunningCount);
-    const ir::Expr weight = WeightOfMinibatch(settings.memory, samples, seen);
+    const ir::Expr weight = WeightOfMinibatch(settings.timeConstant, samples, seen);
     const ir::Expr degreesOfFreedom = ir::Map(ElementOp::Select, {terms - one, terms - one, one});
     const ir::Expr runningMean = Mix(weight, mean, Running(use, RunningMean));
     const ir::Expr runningVariance = Mix(weight, squares / degreesOfFreedom, Running(use, RunningVariance));
-    const bool isFrozen = settings.memory == HUGE_VAL && settings.blend == HUGE_VAL;
+    const bool isFrozen = settings.timeConstant == HUGE_VAL && settings.blend == HUGE_VAL;
     const ir::Expr count = isFrozen ? ir::Map(ElementOp::Select, {seen, seen, samples}) : seen + samples;
     for (const auto& [operand, value] :
          {std::pair(RunningMean, runningMean), {RunningVariance, runningVariance}, {RunningCount, count}})
         use.context.Update(use.operands[operand], Detached(Reshaped(value, use.inputs[operand].GetDims())));
     if (settings.blend == 0)
-        return own;
+        return local;
 
     const ir::Expr prior = Number(image, settings.blend);
     const ir::Expr blend =
         ir::Map(ElementOp::Select, {seen, settings.blend == HUGE_VAL ? one : prior / (prior + samples), zero});
-    return {Mix(blend, runningMean, own.mean),
-            Mix(blend, InverseDeviation(runningVariance, settings.epsilon), own.inverseDeviation)};
+    return {Mix(blend, runningMean, local.mean),
+            Mix(blend, InverseDeviation(runningVariance, settings.epsilon), local.inverseDeviation)};
 }
 
 ir::Expr LowerBatchNormalization(const Lowered& use)
@@ -171,16 +171,16 @@ ir::Expr LowerBatchNormalization(const Lowered& use)
     const bool endsInChannels = !dims.empty() && dims.front() == channels;
     const ir::Expr image = ToChannelsLast(use.inputs[Data], endsInChannels ? ir::Dims(dims.begin() + 1, dims.end())
                                                                            : ir::Dims{use.result.RowSize() / channels});
-    const Standardizer standardizer =
+    const ChannelStatistics statistics =
         use.isTraining ? FromMinibatch(use, settings, image)
-                       : Standardizer{Running(use, RunningMean),
-                                      InverseDeviation(Running(use, RunningVariance), settings.epsilon)};
-    const ir::Expr factor = Reshaped(use.inputs[Scale], {channels}) * standardizer.inverseDeviation;
-    return ToPlanes(ir::Map(ElementOp::ScaledDifference, {image, standardizer.mean, factor}) +
+                       : ChannelStatistics{Running(use, RunningMean),
+                                           InverseDeviation(Running(use, RunningVariance), settings.epsilon)};
+    const ir::Expr factor = Reshaped(use.inputs[Scale], {channels}) * statistics.inverseDeviation;
+    return ToPlanes(ir::Map(ElementOp::ScaledDifference, {image, statistics.mean, factor}) +
                     Reshaped(use.inputs[Bias], {channels}));
 }
 
-const Definition batchNormalization({.code = OpCode::BatchNormalization,
+const Definition batchNormalization({.name = L"BatchNormalization",
                                      .operands = {6},
                                      .outputShape = BatchNormalizationShape,
                                      .lower = LowerBatchNormalization});
@@ -195,7 +195,7 @@ FunctionPtr BatchNormalization(const Variable& operand, const Variable& scale, c
     attributes.Add(L"spatial", spatial, L"normalizationTimeConstant", normalizationTimeConstant, L"blendTimeConstant",
                    blendTimeConstant, L"epsilon", epsilon, L"useCuDNNEngine", useCuDNNEngine, L"disableRegularization",
                    disableRegularization);
-    return Apply(OpCode::BatchNormalization, {operand, scale, bias, runningMean, runningInvStd, runningCount},
+    return Apply(L"BatchNormalization", {operand, scale, bias, runningMean, runningInvStd, runningCount},
                  std::move(attributes), name);
 }
 } // namespace CNTK

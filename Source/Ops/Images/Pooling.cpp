@@ -2,7 +2,7 @@
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Lockstep/Operators.h"
-#include "Ops/WindowGeometry.h"
+#include "Ops/Images/WindowGeometry.h"
 
 #include <cmath>
 
@@ -46,7 +46,7 @@ public:
     {
         NDShape output = m_image;
         for (size_t axis = 0; axis < m_rank; ++axis)
-            output[axis] = SpansOpenAxis(axis) ? 1 : Places(Rule(axis));
+            output[axis] = SpansOpenAxis(axis) ? 1 : OutputSize(Rule(axis));
         return output;
     }
 
@@ -56,7 +56,7 @@ private:
     bool SpansOpenAxis(size_t axis) const { return m_isGlobal && axis < m_sizes.Rank() && IsOpen(m_sizes[axis]); }
     WindowRule Rule(size_t axis) const { return RuleAlong(m_use, axis, m_image.Rank(), m_sizes); }
 
-    size_t Places(const WindowRule& rule) const
+    size_t OutputSize(const WindowRule& rule) const
     {
         if (rule.dilation != 1)
             m_use.Refuse("a pooling window cannot be dilated");
@@ -94,7 +94,7 @@ ir::Expr LowerPooling(const Lowered& use)
     return ToPlanes(Pooled(pool, ToChannelsLast(use.inputs[0], pool.window.Each(&ir::WindowAxis::input))));
 }
 
-void SpellOutGlobalWindow(const OpUse& use, Dictionary& attributes)
+void ExpandGlobalWindow(const OpUse& use, Dictionary& attributes)
 {
     const NDShape& image = use.Shape(0);
     if (image.Rank() == 0 || !use.Attribute<NDShape>(L"poolingWindowShape").IsUnknown())
@@ -149,22 +149,22 @@ ir::Expr LowerRoiPooling(const Lowered& use)
                       {0, 3, 1, 2});
 }
 
-const Definition pooling({.code = OpCode::Pooling,
+const Definition pooling({.name = L"Pooling",
                           .operands = {1},
                           .outputShape = PoolingShape,
                           .lower = LowerPooling,
-                          .normalize = SpellOutGlobalWindow});
+                          .normalize = ExpandGlobalWindow});
 const Definition unpooling(
-    {.code = OpCode::Unpooling, .operands = {2}, .outputShape = UnpoolingShape, .lower = LowerUnpooling});
+    {.name = L"Unpooling", .operands = {2}, .outputShape = UnpoolingShape, .lower = LowerUnpooling});
 const Definition roiPooling(
-    {.code = OpCode::ROIPooling, .operands = {2}, .outputShape = RoiPoolingShape, .lower = LowerRoiPooling});
+    {.name = L"ROIPooling", .operands = {2}, .outputShape = RoiPoolingShape, .lower = LowerRoiPooling});
 
 FunctionPtr Pool(const Variable& operand, PoolingType type, const NDShape& window, Dictionary attributes,
                  bool ceilOutDim, bool includePad, const std::wstring& name)
 {
     attributes.Add(L"poolingType", static_cast<size_t>(type), L"poolingWindowShape", window, L"ceilOutDim", ceilOutDim,
                    L"includePad", includePad);
-    return Apply(OpCode::Pooling, {operand}, std::move(attributes), name);
+    return Apply(L"Pooling", {operand}, std::move(attributes), name);
 }
 } // namespace
 
@@ -190,7 +190,7 @@ FunctionPtr Unpooling(const Variable& operand, const Variable& poolingInput, Poo
 {
     Dictionary attributes = WindowAttributes(strides, autoPadding);
     attributes.Add(L"poolingType", static_cast<size_t>(unpoolingType), L"unpoolingWindowShape", unpoolingWindowShape);
-    return Apply(OpCode::Unpooling, {operand, poolingInput}, std::move(attributes), name);
+    return Apply(L"Unpooling", {operand, poolingInput}, std::move(attributes), name);
 }
 
 FunctionPtr ROIPooling(const Variable& operand, const Variable& rois, PoolingType poolingType,
@@ -199,6 +199,6 @@ FunctionPtr ROIPooling(const Variable& operand, const Variable& rois, PoolingTyp
     Dictionary attributes;
     attributes.Add(L"poolingType", static_cast<size_t>(poolingType), L"roiOutputShape", roiOutputShape, L"spatialScale",
                    spatialScale);
-    return Apply(OpCode::ROIPooling, {operand, rois}, std::move(attributes), name);
+    return Apply(L"ROIPooling", {operand, rois}, std::move(attributes), name);
 }
 } // namespace CNTK

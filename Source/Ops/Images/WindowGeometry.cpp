@@ -1,4 +1,4 @@
-#include "Ops/WindowGeometry.h"
+#include "Ops/Images/WindowGeometry.h"
 
 #include "Base/Arithmetic.h"
 #include "Base/Errors.h"
@@ -67,21 +67,21 @@ WindowRule RuleAlong(const OpUse& use, size_t axis, size_t rank, const NDShape& 
 ir::WindowAxis Slide(const OpUse& use, const WindowRule& rule, size_t input)
 {
     const size_t padded = CheckedSize(use, input, "an image", rule.axis) + rule.Padding();
-    if (rule.Reach() > padded)
+    if (rule.DilatedSize() > padded)
         use.Refuse(
             fmt::format("on axis {} the window spans {}, but the operand has only {}: pad it, or use a smaller window",
-                        rule.axis, rule.Reach(), padded));
-    const size_t room = padded - rule.Reach();
+                        rule.axis, rule.DilatedSize(), padded));
+    const size_t room = padded - rule.DilatedSize();
     const size_t output = 1 + (rule.roundsUp ? CeilDivide(room, rule.stride) : room / rule.stride);
 
     // Automatic padding centres the windows' midpoints on the input.
     const ptrdiff_t slack = static_cast<ptrdiff_t>(input) - static_cast<ptrdiff_t>((output - 1) * rule.stride + 1);
-    const ptrdiff_t padding = rule.isAutoPadded ? static_cast<ptrdiff_t>((rule.Reach() - 1) / 2) - slack / 2
+    const ptrdiff_t padding = rule.isAutoPadded ? static_cast<ptrdiff_t>((rule.DilatedSize() - 1) / 2) - slack / 2
                                                 : static_cast<ptrdiff_t>(rule.lowerPad);
     return {input, output, rule.size, rule.stride, rule.dilation, padding};
 }
 
-size_t PlacesAlong(const OpUse& use, const WindowRule& rule, size_t input)
+size_t OutputSizeAlong(const OpUse& use, const WindowRule& rule, size_t input)
 {
     return IsOpen(input) ? input : Slide(use, rule, input).output;
 }

@@ -39,21 +39,25 @@ NDShape EyeShape(const OpUse& use)
 ir::Expr LowerEye(const Lowered& use)
 {
     const ir::Expr column =
-        use.result.HasRows() ? Counting(use, use.result.WithDims({})) : Coordinates(use.graph, use.result, 0);
+        use.result.HasRows() ? Arange(use, use.result.WithDims({})) : Coordinates(use.graph, use.result, 0);
     return IsEqual(column, Coordinates(use.graph, use.result, use.result.dims.size() - 1));
 }
 
-const Definition cast(
-    {.code = OpCode::Cast, .operands = {1}, .outputShape = OperandShape, .lower = FirstInput, .adjust = TakeNewType});
+const Definition cast({.name = L"Cast",
+                       .operands = {1},
+                       .outputShape = OperandShape,
+                       .lower = FirstInput,
+                       .adjust = TakeNewType,
+                       .fixesElementType = true});
 
 const Definition constantLike(
-    {.code = OpCode::ConstantOp, .operands = {1}, .outputShape = ConstantLikeShape, .lower = [](const Lowered& use) {
+    {.name = L"ConstantOp", .operands = {1}, .outputShape = ConstantLikeShape, .lower = [](const Lowered& use) {
          return Literal(use, use.Attribute<double>(L"fillValue"));
      }});
 
-const Definition eyeLike({.code = OpCode::EyeLikeOp, .operands = {1}, .outputShape = EyeShape, .lower = LowerEye});
+const Definition eyeLike({.name = L"EyeLikeOp", .operands = {1}, .outputShape = EyeShape, .lower = LowerEye});
 
-const Definition proxy({.code = OpCode::CustomProxyOp,
+const Definition proxy({.name = L"CustomProxyOp",
                         .operands = {0, SIZE_MAX},
                         .outputShape = [](const OpUse& use) { return use.Attribute<NDShape>(L"outputShape"); },
                         .lower = [](const Lowered& use) -> ir::Expr {
@@ -68,12 +72,12 @@ const Definition proxy({.code = OpCode::CustomProxyOp,
 
 FunctionPtr Cast(const Variable& nodeInput, DataType outputType, const std::wstring& name)
 {
-    return Apply(OpCode::Cast, {nodeInput}, AttributesOf(L"newDataType", static_cast<int>(outputType)), name);
+    return Apply(L"Cast", {nodeInput}, AttributesOf(L"newDataType", static_cast<int>(outputType)), name);
 }
 
 FunctionPtr ConstantLike(const Variable& operand, double value, const std::wstring& name)
 {
-    return Apply(OpCode::ConstantOp, {operand}, AttributesOf(L"fillValue", value), name);
+    return Apply(L"ConstantOp", {operand}, AttributesOf(L"fillValue", value), name);
 }
 
 FunctionPtr ZerosLike(const Variable& operand, const std::wstring& name)
@@ -88,14 +92,14 @@ FunctionPtr OnesLike(const Variable& operand, const std::wstring& name)
 
 FunctionPtr EyeLike(const Variable& operand, bool isOutputSparse, const std::wstring& name)
 {
-    return Apply(OpCode::EyeLikeOp, {operand}, AttributesOf(L"OutputSparse", isOutputSparse), name);
+    return Apply(L"EyeLikeOp", {operand}, AttributesOf(L"OutputSparse", isOutputSparse), name);
 }
 
 FunctionPtr CustomProxyOp(const std::vector<Variable>& operands, const std::wstring& customOp,
                           const NDShape& outputShape, DataType outputType, const std::wstring& name)
 {
     return Apply(
-        OpCode::CustomProxyOp, operands,
+        L"CustomProxyOp", operands,
         AttributesOf(L"customOp", customOp, L"outputShape", outputShape, L"newDataType", static_cast<int>(outputType)),
         name);
 }

@@ -1,5 +1,5 @@
 // Moving values between sequence axes, and between a sequence axis and a static one.
-#include "Ops/Sequences.h"
+#include "Ops/Sequences/Sequences.h"
 
 namespace lockstep
 {
@@ -27,7 +27,7 @@ namespace CNTK
 {
 namespace
 {
-ir::Expr PaddedPlaces(const Lowered& use, size_t layout, size_t batch, size_t steps)
+ir::Expr PaddedIndices(const Lowered& use, size_t layout, size_t batch, size_t steps)
 {
     return TableOf(use.graph, layout, {ir::RowTable::Kind::Padded, batch, static_cast<ptrdiff_t>(steps)});
 }
@@ -63,7 +63,7 @@ ir::Expr LowerUnpack(const Lowered& use)
     const ir::Expr x = use.inputs[0];
     const size_t steps = use.result.dims.front();
     const size_t batch = use.context.Layouts().BatchOf(x.GetType().layout);
-    const ir::Expr places = PaddedPlaces(use, x.GetType().layout, batch, steps);
+    const ir::Expr places = PaddedIndices(use, x.GetType().layout, batch, steps);
     const ir::Expr mask = ScatteredRows(ir::ReduceOp::Sum, Broadcast(Literal(use, 1), x.GetType().WithDims({})), places,
                                         {use.result.element, {steps, 1}, batch});
     if (use.output == 1)
@@ -114,7 +114,7 @@ void NameNewAxis(const OpUse& use, Dictionary& attributes)
 ir::Expr AsSteps(const Lowered& use, size_t layout)
 {
     const ir::Expr x = use.inputs[0];
-    return GatheredRows(x, PaddedPlaces(use, layout, x.GetType().layout, x.GetDims().front()), use.result.dims);
+    return GatheredRows(x, PaddedIndices(use, layout, x.GetType().layout, x.GetDims().front()), use.result.dims);
 }
 
 ir::Expr LowerToSequence(const Lowered& use)
@@ -126,7 +126,7 @@ ir::Expr LowerToSequence(const Lowered& use)
     return AsSteps(use, NewLayout(use, LayoutOrigin::Lengths, lengths, steps));
 }
 
-const Definition reconcile({.code = OpCode::ReconcileDynamicAxis,
+const Definition reconcile({.name = L"ReconcileDynamicAxis",
                             .operands = {2},
                             .outputShape = ReconciledShape,
                             .lower = LowerReconcile,
@@ -134,17 +134,18 @@ const Definition reconcile({.code = OpCode::ReconcileDynamicAxis,
                             .mixesAxes = true});
 
 const Definition unpackSequence({
-    .code = OpCode::UnpackSequenceOp,
+    .name = L"UnpackSequenceOp",
     .operands = {1},
     .outputShape = UnpackedShape,
     .lower = LowerUnpack,
     .adjust = AdjustUnpacked,
     .outputs = 2,
+    .secondOutputSuffix = L"_UnpackSequenceMask",
     .lastDimension = [](LoweringContext& context, size_t layout) { return context.Layouts().Steps(layout); },
     .singleOutputAttribute = L"sequenceUnpackSuppressMaskOutput",
 });
 
-const Definition toSequence({.code = OpCode::ToSequenceOp,
+const Definition toSequence({.name = L"ToSequenceOp",
                              .operands = {1, 2},
                              .outputShape = ToSequenceShape,
                              .lower = LowerToSequence,
@@ -153,7 +154,7 @@ const Definition toSequence({.code = OpCode::ToSequenceOp,
                              .mixesAxes = true});
 
 const Definition toSequenceLike({
-    .code = OpCode::ToSequenceLikeOp,
+    .name = L"ToSequenceLikeOp",
     .operands = {2},
     .outputShape =
         [](const OpUse& use) {
@@ -168,7 +169,7 @@ const Definition toSequenceLike({
 
 FunctionPtr ReconcileDynamicAxes(const Variable& operand, const Variable& axesAsOperand, const std::wstring& name)
 {
-    return Apply(OpCode::ReconcileDynamicAxis, {operand, axesAsOperand}, {}, name);
+    return Apply(L"ReconcileDynamicAxis", {operand, axesAsOperand}, {}, name);
 }
 
 FunctionPtr Internal::ZeroesWithDynamicAxesLike(const Variable& operand)
@@ -185,7 +186,7 @@ FunctionPtr Sequence::BroadcastAs(const Variable& operand, const Variable& broad
 FunctionPtr Sequence::Unpack(const Variable& operand, double paddingValue, bool supressMaskOutput,
                              const std::wstring& name)
 {
-    return Apply(OpCode::UnpackSequenceOp, {operand},
+    return Apply(L"UnpackSequenceOp", {operand},
                  AttributesOf(L"sequenceUnpackPaddingValue", paddingValue, L"sequenceUnpackSuppressMaskOutput",
                               supressMaskOutput),
                  name);
@@ -193,18 +194,18 @@ FunctionPtr Sequence::Unpack(const Variable& operand, double paddingValue, bool 
 
 FunctionPtr ToSequence(const Variable& operand, const std::wstring& sequenceAxisNamePrefix, const std::wstring& name)
 {
-    return Apply(OpCode::ToSequenceOp, {operand}, AttributesOf(L"sequenceAxis", sequenceAxisNamePrefix), name);
+    return Apply(L"ToSequenceOp", {operand}, AttributesOf(L"sequenceAxis", sequenceAxisNamePrefix), name);
 }
 
 FunctionPtr ToSequence(const Variable& operand, const Variable& sequenceLengths,
                        const std::wstring& sequenceAxisNamePrefix, const std::wstring& name)
 {
-    return Apply(OpCode::ToSequenceOp, {operand, sequenceLengths},
-                 AttributesOf(L"sequenceAxis", sequenceAxisNamePrefix), name);
+    return Apply(L"ToSequenceOp", {operand, sequenceLengths}, AttributesOf(L"sequenceAxis", sequenceAxisNamePrefix),
+                 name);
 }
 
 FunctionPtr ToSequenceLike(const Variable& operand, const Variable& dynamicAxesLike, const std::wstring& name)
 {
-    return Apply(OpCode::ToSequenceLikeOp, {operand, dynamicAxesLike}, {}, name);
+    return Apply(L"ToSequenceLikeOp", {operand, dynamicAxesLike}, {}, name);
 }
 } // namespace CNTK

@@ -2,7 +2,7 @@
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Lockstep/Operators.h"
-#include "Ops/WindowGeometry.h"
+#include "Ops/Images/WindowGeometry.h"
 
 using namespace lockstep;
 
@@ -66,7 +66,7 @@ FunctionPtr Internal::Convolution(const Variable& convolutionMap, const Variable
                                   const NDShape& dilation, bool transpose, const NDShape& outputShape, size_t groups,
                                   size_t maxTempMemSizeInSamples, const std::wstring& name)
 {
-    return Apply(OpCode::Convolution, {convolutionMap, operand},
+    return Apply(L"Convolution", {convolutionMap, operand},
                  Attributes(WindowAttributes(strides, autoPadding), sharing, dilation, transpose, outputShape, groups,
                             maxTempMemSizeInSamples),
                  name);
@@ -78,7 +78,7 @@ FunctionPtr Internal::Convolution(const Variable& convolutionMap, const Variable
                                   const NDShape& outputShape, size_t groups, size_t maxTempMemSizeInSamples,
                                   const std::wstring& name)
 {
-    return Apply(OpCode::Convolution, {convolutionMap, operand},
+    return Apply(L"Convolution", {convolutionMap, operand},
                  Attributes(WindowAttributes(strides, {false}, lowerPad, upperPad), sharing, dilation, transpose,
                             outputShape, groups, maxTempMemSizeInSamples),
                  name);
@@ -102,7 +102,7 @@ FunctionPtr Internal::ConvolutionSequenceShape(const Variable& convolutionMap, c
     Dictionary attributes = Attributes(WindowAttributes(strides, autoPadding), sharing, dilation, transpose,
                                        outputShape, groups, maxTempMemSizeInSamples);
     attributes[L"sequential"] = true;
-    return Apply(OpCode::ConvolutionSequenceShape, {convolutionMap, operand}, std::move(attributes), name);
+    return Apply(L"ConvolutionSequenceShape", {convolutionMap, operand}, std::move(attributes), name);
 }
 
 FunctionPtr Internal::SpatialConvolutionSequenceShape(const Variable& convolutionMap, const Variable& operand,
