@@ -19,7 +19,7 @@ def chart(title: str, speeds: list[tuple[str, float, float]]) -> str:
         parts.append(f'<rect x="{x:.0f}" y="{y:.0f}" width="{length:.1f}" height="{BAR}" rx="2" fill="{colour}"/>')
 
     text(8, 20, title, ' font-size="16" font-weight="bold"')
-    for x, colour, name in ((left, OURS, "Lockstep"), (left + 110, THEIRS, "PyTorch, with its fastest settings")):
+    for x, colour, name in ((left, OURS, "Lockstep"), (left + 110, THEIRS, "PyTorch, in its fastest way and setting")):
         bar(x, 36, BAR, colour)
         text(x + BAR + 6, 50, name)
     for row, (name, ours, torch) in enumerate(speeds):

@@ -1,23 +1,37 @@
-"""Times Lockstep beside PyTorch DDP, and prints Markdown tables.
+"""Times Lockstep beside PyTorch, and optionally beside the real CNTK 2.7, on two cores. Prints Markdown tables.
 
-A key=value after a workload applies to it, and one before the first applies to all: see train.cpp. The exit status is
-1 if any losses disagree, and 2 if something could not run.
+A key=value after a workload applies to that workload, and one before the first workload applies to all: see train.cpp.
+The exit status is 1 if any losses disagree, and 2 if something could not run.
 """
 
 import argparse
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from chart import chart
-from runs import WORKLOADS, Comparison, Job, Run, RunError, launch, median
+from real_cntk import build_for_cntk
+from runs import WORKLOADS, Job, Program, Run, RunError, Series, launch, loss_difference, losses_agree, median
 
-PARTS = ("speed", "threads", "scaling", "start")
+PARTS = ("speed", "ddp", "threads", "scaling", "start")
+DEFAULT_PARTS = "speed,ddp,scaling,start"
 TORCH_SETTINGS = ("stock", "gemm=onednn", "compile=1")
+
+# The rank counts at which each table needs Lockstep and PyTorch. Tables share their runs.
+RANKS_OF_PART = {"speed": (1, 2), "ddp": (2,), "threads": (1,)}
+
+# A trial only has to rank PyTorch's settings, so it is short. The LSTM's warm-up sees each of its eight minibatches.
+TRIAL_LENGTH = {
+    "mlp": ("warmup=40", "steps=200"),
+    "dnn": ("warmup=2", "steps=6"),
+    "resnet20": ("warmup=2", "steps=6"),
+    "lstm": ("warmup=8", "steps=8"),
+}
 
 Row = dict[str, str]
 
@@ -28,69 +42,100 @@ def speed_of(runs: list[Run]) -> str:
     return f"{middle:,.0f}" + (f" ±{(max(speeds) - min(speeds)) / 2 / middle:.0%}" if len(runs) > 1 else "")
 
 
-def words_of(setting: str) -> list[str]:
-    return [] if setting == "stock" else setting.split("+")
+def print_table(title: str, rows: list[Row]) -> None:
+    if rows:
+        lines = [list(rows[0]), ["---"] * len(rows[0]), *(list(row.values()) for row in rows)]
+        print(f"### {title}\n", *(f"| {' | '.join(line)} |" for line in lines), "", sep="\n", flush=True)
 
 
 class Benchmark:
-    def __init__(self, options: argparse.Namespace) -> None:
+    def __init__(self, options: argparse.Namespace, cntk: Program | None) -> None:
         self.options = options
-        self.ours = [str(options.programs / "benchmark")]
-        self.torch = [options.python, str(Path(__file__).with_name("train_torch.py"))]
+        self.ours = Program("Lockstep", [str(options.programs / "benchmark")])
+        self.torch = Program("PyTorch", [options.python, str(Path(__file__).with_name("train_torch.py"))])
+        self.cntk = cntk
         self.rounds = range(options.rounds)
-        self.comparisons: list[Comparison] = []
+        self.measured: dict[Job, list[Series]] = {}
         self.has_failed = False
+        self.has_disagreed = False
 
     @cached_property
     def peak(self) -> float:
-        """Returns the peak GFLOP/s of two cores that work at the same time."""
+        """The GFLOP/s of two cores that work at the same time."""
         return float(sum(run["gflops"] for run in launch([str(self.options.programs / "fma-peak")], 2, 1)))
 
-    def fastest_setting(self, job: Job) -> str:
-        """Finds PyTorch's fastest setting. These trials are not reported, as the best of several would flatter it."""
-        if len(self.options.torch) == 1:
-            return str(self.options.torch[0])
-        speeds = {}
-        for setting in self.options.torch:
-            try:
-                speeds[setting] = job.run(self.torch, *words_of(setting))["samples_per_s"]
-                print(f"    {speeds[setting]:,.0f} samples/s", file=sys.stderr)
-            except RunError as error:
-                print(f"PyTorch is tried without {setting}: {error}", file=sys.stderr)
-                self.has_failed = True
-        if not speeds:
-            raise RunError("PyTorch ran with none of its settings")
-        return max(speeds, key=lambda setting: speeds[setting])
+    def report_failure(self, what: str, error: RunError) -> None:
+        print(f"{what}: {error}", file=sys.stderr)
+        self.has_failed = True
 
-    def speed(self, job: Job) -> Row:
-        result = Comparison(job, self.fastest_setting(job), [], [])
-        for _ in self.rounds:
-            result.ours.append(job.run(self.ours))
-            result.torch.append(job.run(self.torch, *words_of(result.torch_setting)))
-        self.comparisons.append(result)
-        sides = (result.ours, result.torch)
-        row = {
-            "Lockstep, samples/s": speed_of(result.ours),
-            "PyTorch, samples/s": speed_of(result.torch),
-            "Its setting": f"`{result.torch_setting}`",
-            "Ratio": f"**{result.ratio:.2f}**",
-            "Peak MiB a rank": " / ".join(f"{median(runs, 'peak_rss_mib'):.0f}" for runs in sides),
-            "Last losses": f"{'agree' if result.losses_agree else 'DISAGREE'} to {result.difference('last_loss'):.0e}",
-            "Share of the floor": "",
+    def tuned_torch(self, job: Job, ranks: int) -> Program:
+        """PyTorch with its fastest setting. No trial counts as a round: the best of several runs would flatter it."""
+        programs = {
+            setting: replace(self.torch, settings=() if setting == "stock" else tuple(setting.split("+")))
+            for setting in self.options.torch
         }
-        if "device=gpu" not in job.words:
-            floor = 1e3 * median(result.ours, "gflop_per_step") / self.peak
-            row["Share of the floor"] = " / ".join(f"{floor / median(runs, 'step_ms'):.0%}" for runs in sides)
-        return row
+        if len(programs) == 1:
+            return programs.popitem()[1]
+        workload, *sizes = job.words
+        trials = []
+        for setting, program in programs.items():
+            trial = Series(program, ranks)
+            try:
+                trial.add_run([workload, *TRIAL_LENGTH[workload], *sizes])
+                print(f"    {trial.speed:,.0f} samples/s", file=sys.stderr)
+                trials.append(trial)
+            except RunError as error:
+                self.report_failure(f"PyTorch is tried without {setting}", error)
+        if not trials:
+            raise RunError("PyTorch ran with none of its settings")
+        return max(trials, key=lambda trial: trial.speed).program
 
-    def threads(self, job: Job) -> Row:
-        return self.speed(replace(job, ranks=1, threads=2))
+    def measure(self, job: Job) -> None:
+        """Runs the programs in turn, so that a change in the host's speed falls on all of them alike."""
+        torch_ranks = {ranks for part in self.options.parts for ranks in RANKS_OF_PART.get(part, ())}
+        every = []
+        for ranks in (1, 2):
+            peers = [self.tuned_torch(job, ranks)] if ranks in torch_ranks else []
+            peers += [self.cntk] if self.cntk else []
+            if peers:
+                every += [Series(program, ranks) for program in (self.ours, *peers)]
+        for _ in self.rounds:
+            for series in every:
+                series.add_run(job.words)
+        self.measured[job] = every
+
+    def fastest(self, job: Job, name: str, ranks: Iterable[int] = (1, 2)) -> Series:
+        candidates = [each for each in self.measured[job] if each.program.name == name and each.ranks in ranks]
+        return max(candidates, key=lambda each: each.speed)
+
+    def compare(self, job: Job, peer: str, ranks: tuple[int, ...]) -> Row:
+        """Lockstep beside the peer, each at the faster of those rank counts."""
+        sides = ours, theirs = [self.fastest(job, name, ranks) for name in (self.ours.name, peer)]
+        # Batch normalization sees only a rank's share, so losses compare only between runs of the same rank count.
+        pairs = [[self.fastest(job, name, [count]) for name in (self.ours.name, peer)] for count in ranks]
+        agree = all(losses_agree(job, *pair) for pair in pairs)
+        difference = max(loss_difference(*pair, "last_loss") for pair in pairs)
+        self.has_disagreed |= not agree
+
+        row = {"Lockstep, samples/s": speed_of(ours.runs), f"{peer}, samples/s": speed_of(theirs.runs)}
+        row["Ratio"] = f"**{ours.speed / theirs.speed:.2f}**"
+        if len(ranks) > 1:
+            row["Ranks"] = f"{ours.ranks} / {theirs.ranks}"
+        if peer == self.torch.name:
+            row["PyTorch's setting"] = f"`{'+'.join(theirs.program.settings) or 'stock'}`"
+        row["Peak MiB a rank"] = " / ".join(f"{median(side.runs, 'peak_rss_mib'):.0f}" for side in sides)
+        row["Last losses"] = f"{'agree' if agree else 'DISAGREE'} to {difference:.0e}"
+        row["Share of the floor"] = ""
+        if "device=gpu" not in job.words:
+            floor = 1e3 * median(ours.runs, "gflop_per_step") / self.peak
+            row["Share of the floor"] = " / ".join(f"{floor / median(side.runs, 'step_ms'):.0%}" for side in sides)
+        return row
 
     def scaling(self, job: Job) -> Row:
         one, two = [], []
         for _ in self.rounds:
-            two.append(job.run(self.ours))
-            one.append(replace(job, ranks=1).run(self.ours, f"batch={two[0]['batch'] // 2}"))
+            two.append(self.ours.run(job.words, 2, 1))
+            one.append(self.ours.run([*job.words, f"batch={two[0]['batch'] // 2}"], 1, 1))
         return {
             "Batch a rank": str(one[0]["batch"]),
             "1 rank, samples/s": speed_of(one),
@@ -99,9 +144,10 @@ class Benchmark:
         }
 
     def start(self, job: Job) -> Row:
+        words = [*job.words, "warmup=0", "steps=1"]
         return {
-            name: f"{median([job.run(program, 'warmup=0', 'steps=1') for _ in self.rounds], 'seconds'):.2f} s"
-            for name, program in (("Lockstep", self.ours), ("PyTorch", self.torch))
+            program.name: f"{median([program.run(words, 2, 1) for _ in self.rounds], 'seconds'):.2f} s"
+            for program in (self.ours, self.torch)
         }
 
     def table(self, title: str, row_of: Callable[[Job], Row], jobs: Iterable[Job]) -> None:
@@ -110,19 +156,50 @@ class Benchmark:
             try:
                 rows.append({"Workload": f"`{job.name}`", **row_of(job)})
             except RunError as error:
-                print(f"{job.name} did not run: {error}", file=sys.stderr)
-                self.has_failed = True
-        if rows:
-            lines = [list(rows[0]), ["---"] * len(rows[0]), *(list(row.values()) for row in rows)]
-            print(f"### {title}\n", *(f"| {' | '.join(line)} |" for line in lines), "", sep="\n", flush=True)
+                self.report_failure(f"{job.name} did not run", error)
+        print_table(title, rows)
+
+    def draw_chart(self) -> None:
+        names = (self.ours.name, self.torch.name)
+        speeds = [(job.name, *(self.fastest(job, name).speed for name in names)) for job in self.measured]
+        self.options.chart.parent.mkdir(parents=True, exist_ok=True)
+        self.options.chart.write_text(chart("Training speed on two cores, each side at its fastest", speeds), "utf-8")
+        print(f"the chart is in {self.options.chart}", file=sys.stderr)
+
+    def run(self, jobs: list[Job]) -> None:
+        parts = self.options.parts
+        for job in jobs:
+            try:
+                self.measure(job)
+            except RunError as error:
+                self.report_failure(f"{job.name} did not run", error)
+        for is_wanted, title, peer, ranks in (
+            ("speed" in parts, "Against PyTorch, each side at its fastest", "PyTorch", RANKS_OF_PART["speed"]),
+            ("ddp" in parts, "Against PyTorch DDP, two ranks of one thread", "PyTorch", RANKS_OF_PART["ddp"]),
+            ("threads" in parts, "Against PyTorch, one rank of two threads", "PyTorch", RANKS_OF_PART["threads"]),
+            (self.cntk is not None, "Against CNTK 2.7, each side at its fastest", "CNTK", (1, 2)),
+        ):
+            if is_wanted:
+                self.table(title, partial(self.compare, peer=peer, ranks=ranks), self.measured)
+        if "speed" in parts and self.measured:
+            self.draw_chart()
+        if "scaling" in parts:
+            self.table("From one rank to two", self.scaling, jobs)
+        if "start" in parts:
+            self.table("From the start of mpiexec to the end of the first step", self.start, jobs)
+        if "peak" in vars(self):
+            model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+            print(f"Two cores of {model[1] if model else os.uname().machine} peak at {self.peak:.0f} GFLOP/s.")
 
 
 def parse_arguments() -> tuple[argparse.Namespace, list[Job]]:
     parser = argparse.ArgumentParser(prog="Scripts/benchmark", description=__doc__)
     add = parser.add_argument
     add("--python", default="python3", help="an interpreter that has PyTorch; without it, PyTorch is installed")
-    add("--parts", default=",".join(PARTS), help="of %(default)s")
+    add("--parts", default=DEFAULT_PARTS, help=f"the tables to print, of {', '.join(PARTS)}: %(default)s")
     add("--torch", default=",".join(TORCH_SETTINGS), help="the settings to try, of which + joins two: %(default)s")
+    add("--cntk", type=Path, metavar="DIR", help="also time the real CNTK 2.7, whose libraries are in DIR")
+    add("--cntk-headers", type=Path, metavar="DIR", help="the folder that has CNTK 2.7's own CNTKLibrary.h")
     add("--rounds", type=int, default=3, help="runs of each program: %(default)s")
     add("--chart", type=Path, default="build/speed.svg", help="where the part `speed` draws: %(default)s")
     add("--programs", type=Path, default="build/release/Tests/Benchmarks", help=argparse.SUPPRESS)
@@ -131,6 +208,13 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Job]]:
     options.parts, options.torch = options.parts.split(","), options.torch.split(",")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if bool(options.cntk) != bool(options.cntk_headers):
+        parser.error("--cntk and --cntk-headers go together")
+    if options.cntk and not (options.cntk / "libCntk.Core-2.7.so").is_file():
+        parser.error(f"there is no libCntk.Core-2.7.so in {options.cntk}")
+    # Lockstep has a CNTKLibrary.h too, which must not be linked with CNTK's library.
+    if options.cntk and not (options.cntk_headers / "HalfConverter.hpp").is_file():
+        parser.error(f"{options.cntk_headers} is not CNTK 2.7's Source/CNTKv2LibraryDll/API")
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part '{min(unknown)}': choose from {', '.join(PARTS)}")
 
@@ -150,28 +234,15 @@ def main() -> int:
     options, jobs = parse_arguments()
     for variable in ("LOCKSTEP_PROFILE", "LOCKSTEP_MIXED_PRECISION", "LOCKSTEP_TF32"):
         os.environ.pop(variable, None)
-    benchmark = Benchmark(options)
-    if "speed" in options.parts:
-        benchmark.table("Two ranks of one thread", benchmark.speed, jobs)
-    if speeds := [
-        (result.job.name, median(result.ours, "samples_per_s"), median(result.torch, "samples_per_s"))
-        for result in benchmark.comparisons
-    ]:
-        options.chart.parent.mkdir(parents=True, exist_ok=True)
-        options.chart.write_text(chart("Training speed on two ranks, relative to PyTorch DDP", speeds), "utf-8")
-        print(f"the chart is in {options.chart}", file=sys.stderr)
-    for part, title, row_of in (
-        ("threads", "One rank of two threads", benchmark.threads),
-        ("scaling", "From one rank to two", benchmark.scaling),
-        ("start", "From the start of mpiexec to the end of the first step", benchmark.start),
-    ):
-        if part in options.parts:
-            benchmark.table(title, row_of, jobs)
-
-    if "peak" in vars(benchmark):
-        model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-        print(f"Two cores of {model[1] if model else os.uname().machine} peak at {benchmark.peak:.0f} GFLOP/s.")
-    return 2 if benchmark.has_failed else 0 if all(result.losses_agree for result in benchmark.comparisons) else 1
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            cntk = options.cntk and build_for_cntk(options.cntk, options.cntk_headers, Path(folder, "train"))
+        except RunError as error:
+            print(f"train.cpp did not build against CNTK: {error}", file=sys.stderr)
+            return 2
+        benchmark = Benchmark(options, cntk)
+        benchmark.run(jobs)
+    return 2 if benchmark.has_failed else 1 if benchmark.has_disagreed else 0
 
 
 if __name__ == "__main__":

@@ -9,16 +9,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-# These tolerances allow for the relative differences that a different order of summation causes.
+# The relative differences that other orders of summation explain.
 FIRST_LOSS_TOLERANCE = 1e-5
 LAST_LOSS_TOLERANCE = {"mlp": 1e-3, "dnn": 1e-3, "resnet20": 1e-2, "lstm": 1e-3}
 WORKLOADS = tuple(LAST_LOSS_TOLERANCE)
 
-Run = dict[str, Any]  # The JSON line that a program prints, plus the `seconds` that it took to do so.
+Run = dict[str, Any]  # The line of JSON that a program prints, and the `seconds` until it did.
 
 
 class RunError(Exception):
@@ -29,7 +30,7 @@ def median(runs: list[Run], key: str) -> float:
     return float(statistics.median(run[key] for run in runs))
 
 
-def launch(program: list[str], ranks: int, threads: int) -> list[Run]:
+def launch(program: list[str], ranks: int, threads: int, variables: dict[str, str] | None = None) -> list[Run]:
     placement = ["--map-by", f"slot:PE={threads}", "--bind-to", "core"]
     cores = {
         Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
@@ -38,7 +39,10 @@ def launch(program: list[str], ranks: int, threads: int) -> list[Run]:
     if ranks * threads > len(cores):
         placement = ["--oversubscribe", "--bind-to", "none"]
     command = ["mpiexec", "-n", str(ranks), "--allow-run-as-root", "--timeout", "1800", *placement]
-    command += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo", *program]
+    command += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
+    for name, value in (variables or {}).items():
+        command += ["-x", f"{name}={value}"]
+    command += program
     environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
     start = time.monotonic()
     with (
@@ -57,46 +61,63 @@ def launch(program: list[str], ranks: int, threads: int) -> list[Run]:
 
 @dataclass(frozen=True)
 class Job:
-    """A workload and the settings that both programs take."""
+    """A workload, followed by the sizes that all of the programs take."""
 
     words: tuple[str, ...]
-    ranks: int = 2
-    threads: int = 1
 
     @property
     def name(self) -> str:
         return " ".join(self.words)
 
-    def run(self, program: list[str], *more: str) -> Run:
-        words = [*self.words, *more, f"threads={self.threads}"]
-        print(f"{Path(program[-1]).name} {' '.join(words)} on {self.ranks} ranks", file=sys.stderr)
-        runs = launch([*program, *words], self.ranks, self.threads)
-        if [run["ranks"] for run in runs] != [self.ranks]:
-            raise RunError(f"{program[-1]} did not run as one job of {self.ranks} ranks")
+
+@dataclass(frozen=True)
+class Program:
+    """A training program, with the settings and environment variables that only this program gets."""
+
+    name: str
+    command: list[str]
+    settings: tuple[str, ...] = ()
+    variables: dict[str, str] = field(default_factory=dict)
+
+    def run(self, words: Iterable[str], ranks: int, threads: int) -> Run:
+        arguments = [*words, *self.settings, f"threads={threads}"]
+        print(f"{self.name}: {' '.join(arguments)} ranks={ranks}", file=sys.stderr)
+        runs = launch([*self.command, *arguments], ranks, threads, self.variables)
+        if [run["ranks"] for run in runs] != [ranks]:
+            raise RunError(f"{self.name} did not run as one job of {ranks} ranks")
         return runs[0]
 
 
 @dataclass(frozen=True)
-class Comparison:
-    job: Job
-    torch_setting: str
-    ours: list[Run]
-    torch: list[Run]
+class Series:
+    """Repeated runs of a program on two cores, as one rank of two threads or as two ranks of one."""
+
+    program: Program
+    ranks: int
+    runs: list[Run] = field(default_factory=list)
 
     @property
-    def ratio(self) -> float:
-        return median(self.ours, "samples_per_s") / median(self.torch, "samples_per_s")
-
-    def difference(self, loss: str) -> float:
-        """Returns the largest relative difference in a loss between any run of Lockstep and any run of PyTorch."""
-        pairs = [(a[loss], b[loss]) for a in self.ours for b in self.torch]
-        if any(None in pair for pair in pairs):
-            return math.inf
-        return float(max(abs(a - b) / max(abs(b), 1e-2) for a, b in pairs))
+    def threads(self) -> int:
+        return 2 // self.ranks
 
     @property
-    def losses_agree(self) -> bool:
-        return (
-            self.difference("first_loss") <= FIRST_LOSS_TOLERANCE
-            and self.difference("last_loss") <= LAST_LOSS_TOLERANCE[self.job.words[0]]
-        )
+    def speed(self) -> float:
+        return median(self.runs, "samples_per_s")
+
+    def add_run(self, words: Iterable[str]) -> None:
+        self.runs.append(self.program.run(words, self.ranks, self.threads))
+
+
+def loss_difference(ours: Series, theirs: Series, loss: str) -> float:
+    """The largest relative difference in that loss between any of our runs and any of theirs."""
+    pairs = [(a[loss], b[loss]) for a in ours.runs for b in theirs.runs]
+    if any(None in pair for pair in pairs):
+        return math.inf
+    return float(max(abs(a - b) / max(abs(b), 1e-2) for a, b in pairs))
+
+
+def losses_agree(job: Job, ours: Series, theirs: Series) -> bool:
+    return (
+        loss_difference(ours, theirs, "first_loss") <= FIRST_LOSS_TOLERANCE
+        and loss_difference(ours, theirs, "last_loss") <= LAST_LOSS_TOLERANCE[job.words[0]]
+    )
