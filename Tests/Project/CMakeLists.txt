@@ -2,6 +2,9 @@
 lockstep_test(NAME layers
     COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/layers.py ${PROJECT_SOURCE_DIR} ${LOCKSTEP_LAYERS})
 
+lockstep_test(NAME environment-variables
+    COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/environment.py ${PROJECT_SOURCE_DIR})
+
 foreach(standard 14 17 20 23)
     add_executable(header-cxx${standard} Header.cpp)
     set_target_properties(header-cxx${standard} PROPERTIES CXX_STANDARD ${standard})
