@@ -11,7 +11,8 @@ namespace lockstep
 using CNTK::Dictionary;
 using CNTK::FunctionPtr;
 
-/// One use of an operator. Its attributes may come from a damaged file, so the shape rule must check them all.
+/// One use of an operator, as its shape rule and its lowering see it. The attributes may come from a damaged file, so
+/// the shape rule must check all of them.
 struct OpUse
 {
     const wchar_t* opName;
@@ -19,8 +20,8 @@ struct OpUse
     const std::vector<Variable>& operands;
     const Dictionary& attributes;
 
-    /// While a graph is built these may have free and inferred dimensions. When it is lowered, the shape rule runs
-    /// again on the sizes of the data. They are never unknown.
+    /// The operands' shapes, whose ranks are always known. While a graph is built they may have free and inferred
+    /// dimensions. When the graph is lowered, the shape rule runs again on the sizes of the data.
     std::vector<NDShape>& shapes;
 
     const NDShape& Shape(size_t operand) const { return shapes.at(operand); }
@@ -31,50 +32,51 @@ struct OpUse
         return attributes[key].Value<T>();
     }
 
-    /// For an attribute that older files lack.
+    /// Reads an attribute that older files may lack.
     template <typename T>
     T Attribute(const wchar_t* key, const T& fallback) const
     {
         return attributes.GetOrElse(key, fallback);
     }
 
-    /// Fills in an operand's inferred dimensions. Those that it learns stay with a parameter, constant or input.
+    /// Fills in an operand's inferred dimensions. A parameter, constant or input keeps the dimensions that it gets
+    /// here.
     void Infer(size_t operand, const NDShape& shape) const { shapes.at(operand) = shape; }
 
-    /// The index of a static axis among `rank` axes. The end axis gives `rank`.
+    /// Returns the index of a static axis among `rank` axes. Axis::EndStaticAxis gives `rank`.
     size_t AxisIndex(const Axis& axis, size_t rank) const;
 
     /// Throws an error that names the operator and its operands.
     [[noreturn]] void Refuse(std::string_view reason) const;
 };
 
-/// What an output is, apart from its shape. By default it follows from the operands.
+/// The properties of an output other than its shape. By default they follow from the operands.
 struct OutputTraits
 {
     DataType element = DataType::Unknown;
     std::vector<Axis> dynamicAxes;
     bool needsGradient = false;
     bool isSparse = false;
-    size_t droppedAxes = 0; ///< From the front of the shape.
+    size_t droppedAxes = 0; ///< The number of leading axes of the shape that this output lacks.
 };
 
 class LayoutContext;
 
-/// What a lowering may ask of the plan around it.
+/// The services that the plan under construction offers to a lowering.
 class LoweringContext
 {
 public:
-    /// The position of each row of a layout since training began, which is what ir::Random takes.
+    /// Returns the position of each row of a layout, counted since training began. ir::Random takes it as its operand.
     virtual ir::Expr Positions(size_t layout) = 0;
 
-    /// Gives a parameter or constant a new value, which has no rows. The operators that follow see it, and it is
-    /// stored after the forward steps.
+    /// Gives a parameter or constant a new value, which must have no rows. Later operators of this pass see the new
+    /// value, and it is stored after the forward steps.
     virtual void Update(const Variable& target, ir::Expr value) = 0;
 
     /// Like Update, but this pass sees only the old value, and the new one is stored after the backward steps.
     virtual void AssignLater(const Variable& target, ir::Expr value) = 0;
 
-    /// A statistic of the minibatch, without rows: summed over the ranks if the trainer asks for that.
+    /// Sums a statistic of the minibatch over the ranks, if the trainer asks for that. `x` must have no rows.
     virtual ir::Expr OverRanks(ir::Expr x) = 0;
 
     /// These tie the plan to one minibatch size, so only operators with `fixesBatchSize` may call them.
@@ -84,8 +86,8 @@ public:
     virtual LayoutContext& Layouts() = 0;
     virtual ir::SparseValues& Sparse() = 0;
 
-    /// Keeps the last `offset` steps of `x` for the next minibatch. Returns the initial state of a delay by as many:
-    /// `initial`, or for a sequence that goes on, what was kept.
+    /// Keeps the last `offset` steps of `x` for the next minibatch, and returns the initial state for a delay by
+    /// `offset` steps. That is `initial` for a new sequence, and the kept steps for a sequence that continues.
     virtual ir::Expr Carry(ir::Expr x, size_t offset, ir::Expr initial) = 0;
 
     /// Whether `x` depends on an earlier step of the recurrence that is being lowered.
@@ -95,7 +97,7 @@ protected:
     ~LoweringContext() = default;
 };
 
-/// An operator's operands in the IR, already in the element type of its result.
+/// The argument of a lowering. `inputs` are the operands in the IR, already converted to the result's element type.
 struct Lowered : OpUse
 {
     ir::Graph& graph;
@@ -200,7 +202,7 @@ struct BlockOperator
 inline constexpr Operator CombineOperator{
     .name = L"Combine", .operands = {1, SIZE_MAX}, .outputShape = nullptr, .lower = nullptr, .forwardsOperands = true};
 
-/// An operator with this attribute is random, and the ranks take rank 0's seed for it.
+/// An operator with this attribute is random. In a distributed job, all ranks use the value that rank 0 has.
 inline constexpr const wchar_t* SeedAttribute = L"rngSeed";
 
 /// The one place where CNTK's column-major shapes become row-major.

@@ -138,7 +138,7 @@ void PrimitiveFunction::InferOutputs(std::vector<Variable>& outputs)
     }
     catch (const std::invalid_argument&)
     {
-        // The rule may have objected to axes that are not known yet. It runs again once they are.
+        // The shape rule may have refused dynamic axes that are not known yet. It runs again once they are known.
         if (std::ranges::none_of(Operands(), HasUnknownAxes))
             throw;
     }

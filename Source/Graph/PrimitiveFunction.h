@@ -26,7 +26,7 @@ public:
     /// Throws, and changes nothing, if the shape rule refuses the value.
     void ChangeAttribute(const std::wstring& key, const CNTK::DictionaryValue& value);
 
-    /// Grows with each change of an attribute, which outdates the plans that were compiled before.
+    /// Counts the changes of attributes. A plan that was compiled at an earlier revision is out of date.
     size_t Revision() const { return m_revision; }
 
     FunctionPtr Clone(const std::vector<Variable>& clonedInputs) override;
@@ -57,6 +57,7 @@ inline bool HasProperty(const FunctionPtr& function, bool Operator::* property)
     return op && op->*property;
 }
 
-/// The random operators that `roots` depend on, also inside blocks, in an order that follows from the graph alone.
+/// Returns the random operators that `roots` depend on, including those inside blocks. The order depends only on the
+/// graph, so it is the same on every rank.
 std::vector<std::shared_ptr<PrimitiveFunction>> RandomFunctionsOf(const std::vector<Variable>& roots);
 } // namespace lockstep

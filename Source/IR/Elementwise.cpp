@@ -15,7 +15,8 @@ Expr PowerGradient(Expr y, size_t operand, Expr dy)
     return Selected(IsLess(zero, base), dy * y * Map(ElementOp::Log, {base}), zero);
 }
 
-// It has the type of the result.
+// The gradient of one operand of `y`, given the gradient `dy` of `y`. It has the type of `y`, and the caller sums it
+// over the axes along which the operand was broadcast. An empty result stands for zero.
 std::optional<Expr> UnreducedGradient(ElementOp op, Expr y, size_t operand, Expr dy)
 {
     const Expr x = y.Operand(operand);
@@ -65,7 +66,7 @@ std::optional<Expr> UnreducedGradient(ElementOp op, Expr y, size_t operand, Expr
         const Expr scale = y.Operand(2);
         if (operand == 2)
             return Map(ElementOp::ScaledDifference, {y.Operand(0), y.Operand(1), dy});
-        // Summing before scaling shares the pass with the gradient of a bias that follows.
+        // Summing before scaling lets this sum fuse with the gradient of a bias that is added afterwards.
         const Expr share = SumTo(dy, CommonType(y.Operand(operand).GetType(), scale.GetType())) * scale;
         return operand == 0 ? share : -share;
     }

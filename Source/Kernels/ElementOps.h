@@ -1,12 +1,13 @@
-// The math of every elementwise primitive, written once. Each back end expands the table with its own numbers.
+// The formula of every elementwise op of the IR, written once. Each back end expands the table for its own number type.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
-// X(name, operand count, formula). A formula sees the operands a, b and c. It may use + - * /, the comparisons
-// == < > >=, Number(literal), Choose(comparison, then, else), and functions of <cmath>.
-// Reciprocal, Sqrt, ClippedLog and Power give CNTK's values where mathematics has none.
+// Each row is X(name, operand count, formula), and IR/Elementwise.cpp has its gradient. A formula calls its operands a,
+// b and c. It may use + - * /, the comparisons == < > >=, Number(literal), Choose(comparison, then, else), and
+// functions of <cmath>. Reciprocal, Sqrt, ClippedLog and Power return what CNTK returns where the function is not
+// defined.
 // clang-format off
 #define LOCKSTEP_ELEMENT_OPS(X) \
     X(Copy,            1, a) \
@@ -60,8 +61,9 @@
 
 namespace lockstep
 {
-/// The operands of a gradient op are the forward result and its gradient.
-/// ImposeGradient is zero, but gives its first operand the second as a gradient, whatever flows into it.
+/// ReluGradient, SigmoidGradient and TanhGradient take the activation's result and the gradient of that result.
+/// ImposeGradient evaluates to zero, and its second operand becomes the gradient of its first, whatever the gradient of
+/// the result is.
 enum class ElementOp : uint8_t
 {
 #define LOCKSTEP_NAME(name, operands, formula) name,

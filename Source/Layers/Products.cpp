@@ -14,7 +14,8 @@ Layer Linear(const PerAxis<size_t>& outputShape, const LinearOptions& options)
         // Times repeats the last inferred axis as often as the input needs.
         const NDShape inputs(std::max<size_t>(options.inputRank, 1));
         const int mapRank = options.inputRank != 0 ? TimesNoInferredInputRank : static_cast<int>(options.mapRank);
-        const Variable w = weights.Learned(L"W", shape.AppendShape(inputs), x, Completed(options.init, options.seed));
+        const Variable w =
+            weights.Learned(L"W", shape.AppendShape(inputs), x, WithSeedAndRanks(options.init, options.seed));
         const FunctionPtr product = Times(w, x, shape.Rank(), mapRank);
         return options.bias ? Plus(product, weights.Learned(L"b", shape, x, options.initBias)) : product;
     };
@@ -32,7 +33,7 @@ Layer Embedding(size_t size, const EmbeddingOptions& options)
     RequireSizes("Embedding", "the size", {size});
     return [size, options, weights = LayerWeights(options.name)](const Variable& x) {
         const NDShape shape{size, NDShape::InferredDimension};
-        return Times(weights.Learned(L"E", shape, x, Completed(options.init, options.seed)), x);
+        return Times(weights.Learned(L"E", shape, x, WithSeedAndRanks(options.init, options.seed)), x);
     };
 }
 } // namespace CNTK::Layers

@@ -7,7 +7,8 @@ namespace CNTK::Layers
 {
 namespace
 {
-// Hands out the random parameters of one application, in the order of the option `seeds`.
+// Makes the weights and states for one application of a recurrent layer. Random parameters take the entries of the
+// option `seeds` in the order in which they are asked for.
 template <typename Options>
 class RecurrentWeights
 {
@@ -21,7 +22,7 @@ public:
     {
         const unsigned long seed =
             m_options.seeds.empty() ? SentinelValueForAutoSelectRandomSeed : m_options.seeds.at(m_next++);
-        return m_weights.Learned(name, shape, m_input, Completed(m_options.init, seed));
+        return m_weights.Learned(name, shape, m_input, WithSeedAndRanks(m_options.init, seed));
     }
 
     Variable Zeros(const wchar_t* name, size_t size) const { return m_weights.Learned(name, {size}, m_input, 0.0); }
@@ -31,7 +32,7 @@ public:
         return PlaceholderVariable({size}, m_input.GetDataType(), L"", m_input.DynamicAxes());
     }
 
-    Variable StepBefore(const Variable& state, const wchar_t* initialName, size_t size) const
+    Variable PreviousStep(const Variable& state, const wchar_t* initialName, size_t size) const
     {
         const Variable initial =
             m_options.trainInitialState ? Zeros(initialName, size) : Constant::Scalar(m_options.initialState);
@@ -79,23 +80,23 @@ Layer LSTM(size_t outputSize, const LSTMOptions& options)
             for (const wchar_t* name : {L"Co", L"Cf", L"Ci"})
                 peepholes[name] = weights.Random(name, {cellSize});
 
-        const Variable outputBefore = weights.Placeholder(outputSize);
-        const Variable cellBefore = weights.Placeholder(cellSize);
+        const Variable previousOutput = weights.Placeholder(outputSize);
+        const Variable previousCell = weights.Placeholder(cellSize);
         const Variable fromInput = weights.Zeros(L"B", 4 * cellSize) + Times(w, x);
-        const Variable gates = fromInput + Times(h, stabilizers.at(L"Sdh")(outputBefore));
+        const Variable gates = fromInput + Times(h, stabilizers.at(L"Sdh")(previousOutput));
         const auto gate = [&](size_t index, const wchar_t* peephole, const wchar_t* stabilizer, const Variable& cell) {
             Variable sum = Gate(gates, index, cellSize);
             if (options.usePeepholes)
                 sum = sum + ElementTimes(peepholes.at(peephole), stabilizers.at(stabilizer)(cell));
             return Sigmoid(sum);
         };
-        const Variable kept = ElementTimes(gate(2, L"Cf", L"Sdc", cellBefore), cellBefore);
-        const Variable cell = kept + ElementTimes(gate(0, L"Ci", L"Sdc", cellBefore), Tanh(Gate(gates, 1, cellSize)));
+        const Variable kept = ElementTimes(gate(2, L"Cf", L"Sdc", previousCell), previousCell);
+        const Variable cell = kept + ElementTimes(gate(0, L"Ci", L"Sdc", previousCell), Tanh(Gate(gates, 1, cellSize)));
         FunctionPtr output = ElementTimes(gate(3, L"Co", L"Sct", cell), Tanh(cell));
         if (projects)
             output = Times(projection, stabilizers.at(L"Sht")(output));
-        return output->ReplacePlaceholders({{outputBefore, weights.StepBefore(output, L"initialH", outputSize)},
-                                            {cellBefore, weights.StepBefore(cell, L"initialC", cellSize)}});
+        return output->ReplacePlaceholders({{previousOutput, weights.PreviousStep(output, L"initialH", outputSize)},
+                                            {previousCell, weights.PreviousStep(cell, L"initialC", cellSize)}});
     };
 }
 
@@ -109,14 +110,14 @@ Layer GRU(size_t outputSize, const GRUOptions& options)
         const Variable h = weights.Random(L"H", {2 * size, size});
         const Variable hc = weights.Random(L"Hc", {size, size});
 
-        const Variable before = weights.Placeholder(size);
+        const Variable previous = weights.Placeholder(size);
         const Variable fromInput = weights.Zeros(L"B", 3 * size) + Times(w, x);
-        const Variable fromState = Times(h, before);
+        const Variable fromState = Times(h, previous);
         const Variable update = Sigmoid(Gate(fromInput, 0, size) + Gate(fromState, 0, size));
         const Variable reset = Sigmoid(Gate(fromInput, 1, size) + Gate(fromState, 1, size));
-        const Variable candidate = Tanh(Gate(fromInput, 2, size) + Times(hc, ElementTimes(reset, before)));
-        const FunctionPtr output = candidate + ElementTimes(update, before - candidate);
-        return output->ReplacePlaceholders({{before, weights.StepBefore(output, L"initialH", size)}});
+        const Variable candidate = Tanh(Gate(fromInput, 2, size) + Times(hc, ElementTimes(reset, previous)));
+        const FunctionPtr output = candidate + ElementTimes(update, previous - candidate);
+        return output->ReplacePlaceholders({{previous, weights.PreviousStep(output, L"initialH", size)}});
     };
 }
 } // namespace CNTK::Layers

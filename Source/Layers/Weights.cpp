@@ -8,7 +8,7 @@ using namespace CNTK;
 
 namespace lockstep
 {
-ParameterInitializer Completed(ParameterInitializer init, unsigned long seed, int outputRank, int filterRank)
+ParameterInitializer WithSeedAndRanks(ParameterInitializer init, unsigned long seed, int outputRank, int filterRank)
 {
     for (const auto& [key, rank] : {std::pair(L"outputRank", outputRank), std::pair(L"filterRank", filterRank)})
         if (init.Contains(key) && init[key].Value<int>() == SentinelValueForInferParamInitRank)

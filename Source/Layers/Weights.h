@@ -8,11 +8,12 @@
 
 namespace lockstep
 {
-/// `init` with its open ranks filled in, and with `seed` if that is one.
-CNTK::ParameterInitializer Completed(CNTK::ParameterInitializer init, unsigned long seed, int outputRank = 1,
-                                     int filterRank = 0);
+/// Returns `init` with the ranks filled in that it leaves to be inferred. `seed` replaces its seed, unless `seed` asks
+/// for an automatic one.
+CNTK::ParameterInitializer WithSeedAndRanks(CNTK::ParameterInitializer init, unsigned long seed, int outputRank = 1,
+                                            int filterRank = 0);
 
-/// Makes each parameter when it is first asked for. Copies share them.
+/// Makes each parameter of a layer when it is first asked for. Copies of this object share the parameters.
 class LayerWeights
 {
 public:
@@ -23,7 +24,7 @@ public:
     CNTK::Variable Learned(const std::wstring& name, const CNTK::NDShape& shape, const CNTK::Variable& input,
                            double value) const;
 
-    /// A constant of zeros, which an operator updates.
+    /// A constant that starts as zeros and that an operator updates, such as a running mean.
     CNTK::Variable Statistic(const std::wstring& name, const CNTK::NDShape& shape, const CNTK::Variable& input) const;
 
     std::wstring FullName(const std::wstring& name) const;

@@ -10,9 +10,9 @@ namespace CNTK::Layers
 {
 namespace
 {
-// An entry for each axis of the window, and one that leaves the channels alone.
+// Extends a short list to one entry for each axis of the window, and appends `forChannels` for the channel axis.
 template <typename T>
-std::vector<T> SpelledOut(const char* layer, const PerAxis<T>& setting, size_t rank, T forChannels)
+std::vector<T> ForEachAxis(const char* layer, const PerAxis<T>& setting, size_t rank, T forChannels)
 {
     std::vector<T> values = setting.values;
     if (values.empty())
@@ -28,11 +28,12 @@ std::vector<T> SpelledOut(const char* layer, const PerAxis<T>& setting, size_t r
 struct WindowSettings
 {
     WindowSettings(const char* layer, size_t rank, const auto& options)
-        : strides(SpelledOut<size_t>(layer, options.stride, rank, 1)), pad(SpelledOut(layer, options.pad, rank, false)),
-          lower(SpelledOut<size_t>(layer, options.lowerPad, rank, 0)),
-          upper(SpelledOut<size_t>(layer, options.upperPad, rank, 0))
+        : strides(ForEachAxis<size_t>(layer, options.stride, rank, 1)),
+          pad(ForEachAxis(layer, options.pad, rank, false)),
+          lower(ForEachAxis<size_t>(layer, options.lowerPad, rank, 0)),
+          upper(ForEachAxis<size_t>(layer, options.upperPad, rank, 0))
     {
-        // As in BrainScript, `pad` overrides the amounts.
+        // As in BrainScript, `pad` overrides lowerPad and upperPad.
         isAutomatic = std::ranges::count(pad, true) != 0;
         for (size_t axis = 0; isAutomatic && axis < rank; ++axis)
             if (!pad[axis] && lower[axis] + upper[axis] != 0)
@@ -47,19 +48,20 @@ struct WindowSettings
     bool isAutomatic;
 };
 
-Layer Convolving(const char* layer, size_t channels, const NDShape& window, const auto& options, bool transpose,
-                 const NDShape& outputShape)
+Layer ConvolutionLayer(const char* layer, size_t channels, const NDShape& window, const auto& options, bool transpose,
+                       const NDShape& outputShape)
 {
     RequireSizes(layer, "the number of output channels", {channels});
     RequireSizes(layer, "each size of the window", window.Dimensions());
     const size_t rank = window.Rank();
     const WindowSettings settings(layer, rank, options);
-    const NDShape dilation = SpelledOut<size_t>(layer, options.dilation, rank, 1);
+    const NDShape dilation = ForEachAxis<size_t>(layer, options.dilation, rank, 1);
     const NDShape kernelShape = window.AppendShape(transpose ? NDShape{channels, NDShape::InferredDimension}
                                                              : NDShape{NDShape::InferredDimension, channels});
     // BrainScript scales a transposed kernel as if it were a dense layer's matrix.
-    const ParameterInitializer init = transpose ? Completed(options.init, options.seed)
-                                                : Completed(options.init, options.seed, -1, static_cast<int>(rank));
+    const ParameterInitializer init = transpose
+                                          ? WithSeedAndRanks(options.init, options.seed)
+                                          : WithSeedAndRanks(options.init, options.seed, -1, static_cast<int>(rank));
     return [=, weights = LayerWeights(options.name)](const Variable& x) {
         const Variable kernel = weights.Learned(L"W", kernelShape, x, init);
         FunctionPtr result = settings.isAutomatic
@@ -80,7 +82,7 @@ Layer PoolingLayer(const char* layer, PoolingType type, const NDShape& window, c
         return [type](const Variable& x) { return Pooling(x, type, NDShape::Unknown()); };
     WindowSettings settings(layer, window.Rank(), options);
 
-    // The input need not have channels, and Pooling leaves them alone by itself.
+    // The entry for the channels is dropped: the input may have none, and Pooling does not pool them anyway.
     const size_t rank = std::max(window.Rank(), options.stride.values.size());
     settings.strides = settings.strides.SubShape(0, rank);
     return [=](const Variable& x) {
@@ -99,13 +101,13 @@ Layer PoolingLayer(const char* layer, PoolingType type, const NDShape& window, c
 
 Layer Convolution(size_t outputChannels, const NDShape& window, const ConvolutionOptions& options)
 {
-    return Convolving("Convolution", outputChannels, window, options, false, {0});
+    return ConvolutionLayer("Convolution", outputChannels, window, options, false, {0});
 }
 
 Layer ConvolutionTranspose(size_t outputChannels, const NDShape& window, const ConvolutionTransposeOptions& options)
 {
-    return Convolving("ConvolutionTranspose", outputChannels, window, options, true,
-                      options.outputShape.Rank() == 0 ? NDShape{0} : options.outputShape);
+    return ConvolutionLayer("ConvolutionTranspose", outputChannels, window, options, true,
+                            options.outputShape.Rank() == 0 ? NDShape{0} : options.outputShape);
 }
 
 Layer MaxPooling(const NDShape& window, const PoolingOptions& options)

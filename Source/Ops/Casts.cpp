@@ -1,4 +1,4 @@
-// Operators that take or change an operand's shape or element type, and do nothing to its elements.
+// Cast, the constants that have the shape of an operand, and the stand-in for an operator of another runtime.
 #include "Ops/Rules.h"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// The elementwise operators that are one formula each.
+// The elementwise operators that are primitives. Each takes one line in the list at the end of this file.
 #include "Ops/Rules.h"
 
 using namespace lockstep;
@@ -61,7 +61,8 @@ const Definition pass({.name = L"Pass", .operands = {1}, .outputShape = Broadcas
                                            .lower = (lowering),                                                        \
                                            __VA_ARGS__});
 
-// These two macros also define the public function.
+// These two macros also define the public function. Their arguments are the name of that function, the name of the
+// operator, and its lowering.
 #define LOCKSTEP_UNARY(function, opName, ...)                                                                          \
     LOCKSTEP_ELEMENTWISE(function, opName, 1, __VA_ARGS__)                                                             \
     FunctionPtr function(const Variable& operand, const std::wstring& name)                                            \

@@ -1,4 +1,4 @@
-// The elementwise operators that CNTK makes of others. Model files hold these very graphs.
+// The elementwise operators that CNTK composes from others. Model files contain exactly these graphs.
 #include "Ops/Rules.h"
 
 using namespace lockstep;
@@ -7,13 +7,13 @@ namespace CNTK
 {
 namespace
 {
-// `x` where it is not negative, and else `slope * ofNegative`.
+// Gives `x` where `x` is not negative, and `slope * ofNegative` elsewhere.
 FunctionPtr Leaky(const Variable& x, const Variable& zero, const Variable& slope, const Variable& ofNegative)
 {
     return ElementSelect(Less(x, zero), ElementTimes(slope, ofNegative), x);
 }
 
-// `combine` gets two operands of ones and zeros, and a zero.
+// A logical operator. `combine` gets both operands as ones and zeros, and then a constant 0.
 FunctionPtr Logic(const wchar_t* opName, const Operands& operands, const std::wstring& name,
                   FunctionPtr (*combine)(const Variable&, const Variable&, const Variable&))
 {

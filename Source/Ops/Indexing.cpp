@@ -1,4 +1,4 @@
-// Operators that take or give indices.
+// Operators that take or return indices: gather, one-hot and top-k.
 #include "Ops/Rules.h"
 
 using namespace lockstep;

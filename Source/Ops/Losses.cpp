@@ -1,5 +1,5 @@
-// The losses and metrics of classification and regression. CNTK makes those with a result for each sample of other
-// operators. Its primitives of the same names add up over the minibatch, and are mostly found in files.
+// The losses and metrics of classification and regression. Those with a result for each sample are blocks, as in CNTK.
+// The primitives of the same names sum over the minibatch, and mostly occur in model files.
 #include "Ops/Rules.h"
 
 using namespace lockstep;
@@ -40,8 +40,8 @@ ir::Expr LowerCrossEntropy(const Lowered& use)
     return SumOfAll(use.inputs[1] * (LogSumTo(scores, scores.GetType().WithDims({})) - scores));
 }
 
-// A label is missed if `topN` classes come before it. Of equal scores, the first comes first,
-// and every class comes before a score of NaN.
+// A sample is an error if at least `topN` classes rank above its label. Among equal scores the lower index ranks
+// higher, and every class ranks above a score of NaN.
 ir::Expr LowerErrorCount(const Lowered& use)
 {
     const ir::Expr scores = Detached(BroadcastOperand(use, 0));
@@ -81,7 +81,8 @@ Definition MinibatchLoss(const wchar_t* opName, Operator::Arity operands, NDShap
     MinibatchLoss(L"ClassificationError", {2, 3}, ErrorCountShape, LowerErrorCount),
     MinibatchLoss(L"Logistic", {2, 3}, TotalShape, LowerLogistic)};
 
-// Along the first axis CNTK takes a product, which would pair every column of labels with every column of scores.
+// Whether a sample is a single classification. Along the first axis CNTK uses a matrix product, which is right only in
+// that case: otherwise it would pair every column of labels with every column of scores.
 bool IsOneClassification(const char* opName, const Variable& prediction, const Variable& labels)
 {
     if (prediction.Shape().IsUnknown() || labels.Shape().IsUnknown())
@@ -143,7 +144,8 @@ FunctionPtr ClassificationError(const Variable& prediction, const Variable& labe
             return one - TransposeTimes(x[1], Hardmax(x[0]));
         if (axis == Axis(0))
         {
-            const size_t classes = std::min(prediction.Shape()[0], labels.Shape()[0]); // A known size is the less.
+            // A known size is less than an open size.
+            const size_t classes = std::min(prediction.Shape()[0], labels.Shape()[0]);
             if (IsOpen(classes))
                 return NotEqual(Argmax(x[0], axis), Argmax(x[1], axis));
             const Variable answer = Internal::ReduceElements(x[0], L"Argmax", axis, false);

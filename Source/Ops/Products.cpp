@@ -6,7 +6,7 @@ namespace CNTK
 {
 namespace
 {
-// Fills in the inferred dimensions of `left`, and those of the right operand.
+// Returns the shape of a product, and fills in the inferred dimensions of `left` and of the right operand.
 NDShape Contract(const OpUse& use, NDShape& left, int uncontractedRank)
 {
     NDShape right = use.Shape(1);
@@ -69,7 +69,8 @@ NDShape TransposeTimesShape(const OpUse& use)
     return result;
 }
 
-// In row-major terms the operands swap places, which puts the minibatch on the left, where its rows stack up.
+// In the IR's row-major order the operands swap places. That puts the data on the left, where the samples of a
+// minibatch stack up into one matrix.
 ir::Expr LowerProduct(const Lowered& use, size_t outputs, bool transposed)
 {
     const size_t inner = use.Shape(0).TotalSize() / outputs;
@@ -81,7 +82,7 @@ ir::Expr LowerProduct(const Lowered& use, size_t outputs, bool transposed)
     if (!sparse && (outputs == 1 || transposed))
         if (const auto swapped = use.context.Sparse().Product(Reshaped(left, {outputs, inner}), right, true))
             sparse = outputs == 1 || columns == 1 ? *swapped : Transposed(*swapped, {1, 0});
-    // A list of nonzeros is not in steps, so it cannot meet the state of a recurrence.
+    // A sparse product is not ordered by time steps, so it cannot be part of a recurrence.
     if (sparse && !(left.GetType().HasRows() && right.GetType().HasRows() && use.context.IsRecurrent(*sparse)))
         return *sparse;
 

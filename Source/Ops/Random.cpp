@@ -79,7 +79,7 @@ ir::Expr DrawUniform(const Lowered& use, const Numbers& bounds)
     return Literal(use, bounds[0]) + Literal(use, bounds[1] - bounds[0]) * Uniform(use, use.result.dims);
 }
 
-// By the method of Box and Muller.
+// This is the Box-Muller transform.
 ir::Expr DrawNormal(const Lowered& use, const Numbers& arguments)
 {
     const ir::Expr radius = ir::Map(ElementOp::Sqrt, {Literal(use, 2) * Exponential(use, use.result.dims)});

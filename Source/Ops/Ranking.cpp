@@ -15,7 +15,7 @@ size_t SampleCount(const Lowered& use, ir::Expr x)
     return x.GetType().HasRows() ? use.context.RowCount(x.GetType().layout) : 1;
 }
 
-// An operand as a vector of length 1, or of zeros.
+// An operand, flattened and scaled to a norm of 1. A vector of zeros stays zero.
 ir::Expr UnitVector(const Lowered& use, size_t operand)
 {
     const ir::Type common = CommonType(use.inputs[0].GetType(), use.inputs[1].GetType());
@@ -75,7 +75,8 @@ NDShape RankingShape(const OpUse& use)
     return {};
 }
 
-// The minibatch as vectors. In an expression over pairs, Own(x) is x of one sample and x alone is x of the other.
+// The samples of a minibatch as vectors, grouped into queries. An expression that combines Column(x) with x broadcasts
+// to a matrix over all pairs of samples: Column(x) belongs to one sample of the pair, and x to the other.
 class Queries
 {
 public:
@@ -150,8 +151,8 @@ private:
     ir::Expr m_gains;
     ir::Expr m_indices;
     ir::Expr m_isFirst;
-    ir::Expr m_first; // The place of the first sample of the same query.
-    ir::Expr m_ranks; // Within the query, by falling score.
+    ir::Expr m_first; // The index of the first sample of the same query.
+    ir::Expr m_ranks; // Each sample's rank within its query, with the highest score first.
 };
 
 const Definition cosine(

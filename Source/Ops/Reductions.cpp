@@ -71,7 +71,7 @@ ir::Expr MeanTo(ir::Expr x, const ir::Type& type)
     return SumTo(x, type) / (type.layout == x.GetType().layout ? count : count * RowsOf(x));
 }
 
-// The reduced axes are next to each other, so the places count through them.
+// The reduced axes are adjacent, so one running index counts through them.
 ir::Expr ArgmaxTo(ir::Expr x, const ir::Type& type)
 {
     ir::Type indices = x.GetType();
@@ -135,14 +135,14 @@ const Definition reduce({
         },
 });
 
-// Only found in files.
+// This operator occurs only in model files.
 const Definition sumAll({.name = L"SumAll",
                          .operands = {1},
                          .outputShape = [](const OpUse& /*use*/) { return NDShape(); },
                          .lower = [](const Lowered& use) { return SumOfAll(use.inputs[0]); },
                          .adjust = DropDynamicAxes});
 
-// CNTK reshapes to the very shape, which is only possible if that is known.
+// Drops the reduced axes. CNTK does that with a Reshape to the final shape, which works only if `shape` is known.
 FunctionPtr WithoutAxes(const Variable& reduced, const NDShape& shape, Axes axes)
 {
     std::erase_if(axes, [](const Axis& axis) { return !axis.IsStaticAxis(); });

@@ -9,7 +9,7 @@ using CNTK::DictionaryValue;
 
 Variable ScalarLike(const Variable& like, double value)
 {
-    // A constant is converted to the type of the other operands, so a double serves a placeholder of either.
+    // A constant is converted to the type of the other operands, so a double will do if the type of `like` is unknown.
     return CNTK::Constant::Scalar(like.GetDataType() == DataType::Float ? DataType::Float : DataType::Double, value);
 }
 
@@ -66,13 +66,13 @@ size_t BroadcastSize(const OpUse& use, size_t axis, size_t first, size_t second)
     if (first != second && !IsOpen(first) && !IsOpen(second))
         use.Refuse(
             fmt::format("axis {} has the sizes {} and {}, which must be equal unless one is 1", axis, first, second));
-    return std::min(first, second); // A known size is less than a free one, which is less than an inferred one.
+    return std::min(first, second); // Known sizes sort before FreeDimension, which sorts before InferredDimension.
 }
 
 NDShape BroadcastShapeOf(const OpUse& use, size_t count)
 {
-    // An operand without dynamic axes takes its inferred sizes from the others, even if those are 1. For one with
-    // dynamic axes, a 1 says nothing about what its data will be.
+    // An operand without dynamic axes takes its inferred sizes from the other operands, even if their size is 1. An
+    // operand with dynamic axes does not, because its data may turn out to have any size.
     const auto waitsForOthers = [&](size_t operand, size_t axis) {
         return use.Shape(operand)[axis] == NDShape::InferredDimension && use.operands[operand].DynamicAxes().empty();
     };

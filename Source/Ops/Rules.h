@@ -1,4 +1,4 @@
-// What the operators' definitions share.
+// Helpers that the operators' shape rules and lowerings share.
 #pragma once
 
 #include "Base/Errors.h"
@@ -12,7 +12,7 @@ using Operands = std::vector<Variable>;
 
 // Attributes.
 
-/// From keys and values in turn.
+/// Makes a dictionary from alternating keys and values.
 Dictionary AttributesOf(const auto&... keysAndValues)
 {
     Dictionary attributes;
@@ -37,7 +37,7 @@ std::vector<T> ListAttribute(const OpUse& use, const wchar_t* key)
     return items;
 }
 
-/// A constant for the body of a block, in the element type of `like`.
+/// Makes a scalar constant for the body of a block, in the element type of `like`.
 Variable ScalarLike(const Variable& like, double value);
 
 // Axes.
@@ -48,12 +48,14 @@ size_t ExistingAxis(const OpUse& use, const Axis& axis, size_t rank);
 /// Like OpUse::AxisIndex, but the axis may lie beyond the rank.
 size_t AnyAxis(const OpUse& use, const Axis& axis, size_t rank);
 
-/// Makes those of the attributes that exist, and that are static axes or lists of them, count from the first axis.
+/// Rewrites negative static axes in the attributes `keys` as indices from the first axis. An attribute may be one axis
+/// or a list of axes, and may be absent.
 void CountAxesFromFirst(const OpUse& use, Dictionary& attributes, std::initializer_list<const wchar_t*> keys,
                         size_t rank);
 
 // Shapes.
 
+/// A dimension is open if its size is not known yet: it is either still to be inferred, or free.
 constexpr bool IsOpen(size_t dimension)
 {
     return dimension == NDShape::InferredDimension || dimension == NDShape::FreeDimension;
@@ -67,13 +69,13 @@ inline bool IsKnown(const NDShape& shape)
 /// Refuses a size from an attribute that is zero, or so large that sums of such sizes could overflow.
 size_t UsableSize(const OpUse& use, size_t size, std::string_view what);
 
-/// With trailing ones up to `rank`.
+/// Appends dimensions of size 1 until the shape has `rank` axes.
 NDShape WithRank(const NDShape& shape, size_t rank);
 
-/// The size to which an axis of both sizes broadcasts.
+/// Returns the size to which the sizes `first` and `second` broadcast, and refuses sizes that do not fit.
 size_t BroadcastSize(const OpUse& use, size_t axis, size_t first, size_t second);
 
-/// The shape to which the first `count` operands broadcast. It fills in their inferred dimensions.
+/// Returns the shape to which the first `count` operands broadcast, and fills in their inferred dimensions.
 NDShape BroadcastShapeOf(const OpUse& use, size_t count);
 
 inline NDShape BroadcastShape(const OpUse& use)
@@ -86,7 +88,7 @@ inline NDShape OperandShape(const OpUse& use)
     return use.Shape(0);
 }
 
-/// For an operator with one result for the whole minibatch.
+/// The Operator::adjust of an operator that has one result for the whole minibatch.
 inline void DropDynamicAxes(const OpUse& /*use*/, size_t /*output*/, OutputTraits& traits)
 {
     traits.dynamicAxes.clear();
@@ -104,7 +106,7 @@ inline ir::Expr Literal(const Lowered& use, double value)
     return use.graph.Add({ir::Literal{value}, {}, use.result.Scalar()});
 }
 
-/// 0, 1, 2, ... through all elements and rows of `type`.
+/// The numbers 0, 1, 2 and so on, running through all elements and rows of `type`.
 inline ir::Expr Arange(const Lowered& use, const ir::Type& type)
 {
     return use.graph.Add({ir::Iota{}, {}, type});
@@ -123,12 +125,13 @@ inline ir::Expr SumOfAll(ir::Expr x)
 /// The number of rows of `x`, as a scalar.
 ir::Expr RowsOf(ir::Expr x);
 
-/// `value`, with the gradient of `surrogate`.
+/// Evaluates to `value`, but is differentiated as if it were `surrogate`.
 ir::Expr WithGradientOf(ir::Expr value, ir::Expr surrogate);
 
-/// log(sum(exp(x))), without overflow.
+/// Reduces `x` to `type` as log(sum(exp(x))), without overflow.
 ir::Expr LogSumTo(ir::Expr x, const ir::Type& type);
 
-/// Of the elements that reduce to one of `type`, the least of the `places` of the largest, or of NaN.
+/// An argmax. For each element of `type`, it returns the entry of `indices` at the largest of the elements of `x` that
+/// reduce to it. A NaN ties with the largest, and the smallest index wins a tie.
 ir::Expr IndexOfLargest(ir::Expr x, ir::Expr indices, const ir::Type& type);
 } // namespace lockstep

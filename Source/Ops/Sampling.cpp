@@ -1,4 +1,4 @@
-// Drawing classes by their weights, and the loss that is built on it.
+// Drawing classes at random by their weights, and the NCE loss, which is built on that.
 #include "Base/Arithmetic.h"
 #include "Ops/Random.h"
 
@@ -24,8 +24,8 @@ ir::Expr Weights(const Lowered& use)
     return Detached(Reshaped(use.inputs[0], {use.Shape(0)[0]}));
 }
 
-// Races of a few, so that a draw does not cost a number for every class: first among groups of groups of classes, by
-// their summed weights, and last among the classes of one group.
+// Each draw is an exponential race, as in LowerSample. So that a draw does not need a random number for every class,
+// the classes form a tree of groups: a group is drawn by its summed weights, and then a class within that group.
 ir::Expr DrawsWithDuplicates(const Lowered& use, ir::Expr weights, size_t draws, uint64_t level = 0)
 {
     constexpr size_t groupSize = 32;
@@ -47,8 +47,8 @@ ir::Expr DrawsWithDuplicates(const Lowered& use, ir::Expr weights, size_t draws,
     return group * Number(group, groupSize) + winners(members);
 }
 
-// A race in which each class arrives after an exponential time, at a rate that is its weight. The winner is a draw,
-// and those that follow it are draws without duplicates.
+// An exponential race: each class arrives after an exponentially distributed time, whose rate is the class's weight.
+// The first class to arrive is a weighted draw, and the first k are k draws without duplicates.
 ir::Expr LowerSample(const Lowered& use)
 {
     const ir::Expr weights = Weights(use);
@@ -62,8 +62,8 @@ ir::Expr LowerSample(const Lowered& use)
     return dense;
 }
 
-// Without duplicates, a class is in unless all of some number of tries miss it. Newton's method finds the number with
-// which the frequencies add up to the draws.
+// The expected number of times that each class is drawn. Without duplicates, a class is included unless each of n tries
+// misses it. Newton's method finds the n for which the frequencies add up to the number of draws.
 ir::Expr LowerInclusionFrequency(const Lowered& use)
 {
     const ir::Expr weights = Converted(Weights(use), DataType::Double);
@@ -116,7 +116,7 @@ void RequireShape(const char* what, const Variable& operand, const NDShape& expe
                              Describe(operand));
 }
 
-// The value of a function of constants.
+// Evaluates a function of constants, and returns its value as a new constant.
 Constant EvaluatedConstant(const Variable& result, const DeviceDescriptor& device, const std::wstring& name)
 {
     std::unordered_map<Variable, ValuePtr> outputs{{result, nullptr}};

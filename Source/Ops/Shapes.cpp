@@ -9,7 +9,8 @@ namespace CNTK
 {
 namespace
 {
-// The size that the one open dimension of `wanted` must have, or 1 if it has none. 0 if nothing fits.
+// Returns the size that the open dimension of `wanted` needs for a total of `size` elements. The result is 1 if
+// `wanted` fits without an open dimension, and 0 if it cannot fit.
 size_t InferredSize(size_t size, const NDShape& wanted)
 {
     for (const size_t dimension : wanted.Dimensions())
@@ -44,7 +45,7 @@ NDShape SqueezeShape(const OpUse& use)
     std::vector<size_t> dimensions = use.Shape(0).Dimensions();
     if (!use.attributes.Contains(L"axisVec"))
     {
-        // A dimension that the data decides stays, even where it turns out to be 1.
+        // A free dimension is kept, even if the data gives it the size 1.
         const NDShape& declared = use.operands[0].Shape();
         for (size_t axis = dimensions.size(); axis-- > 0;)
             if (dimensions[axis] == 1 &&
@@ -63,7 +64,7 @@ NDShape SqueezeShape(const OpUse& use)
     return dimensions;
 }
 
-// For each axis of the result, that of the operand.
+// For each axis of the result, the axis of the operand that it comes from.
 std::vector<size_t> Permutation(const OpUse& use)
 {
     const size_t rank = use.Shape(0).Rank();
@@ -121,7 +122,7 @@ const Definition transpose({.name = L"TransposeAxes",
                                 CountAxesFromFirst(use, attributes, {L"axis1", L"axis2"}, use.Shape(0).Rank());
                             }});
 
-// One of `count` places among the operand's axes. The batch axis stands for the first.
+// Turns `axis` into an index below `count`. A negative axis counts from the end, and the batch axis gives 0.
 size_t AxisPosition(const char* opName, const Variable& operand, const Axis& axis, size_t count)
 {
     if (operand.Shape().IsUnknown())

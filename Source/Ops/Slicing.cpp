@@ -26,7 +26,7 @@ SliceRange RangeOf(const OpUse& use, size_t axis, ptrdiff_t begin, ptrdiff_t end
     if (IsOpen(size) && (begin < 0 || end <= 0))
         return {axis, 0, size, stride};
 
-    // An index before the start wraps around, and so fails the same comparisons.
+    // An index before the start wraps around to a huge number, so the check below refuses it too.
     const size_t from = static_cast<size_t>(begin) + (begin < 0 ? size : 0);
     const size_t to = static_cast<size_t>(end) + (end <= 0 ? size : 0);
     if (from >= to || to > size)

@@ -6,8 +6,8 @@ namespace CNTK
 {
 namespace
 {
-// These work on whole samples, whatever their attributes say. But CNTK holds a value without dynamic axes as a matrix,
-// and takes each column for a sample.
+// The type of a reduction over one sample. The primitives in this file work on whole samples, whatever their attributes
+// say. For a value without dynamic axes, CNTK treats each column as a sample.
 ir::Type PerSample(ir::Expr scores)
 {
     ir::Dims dims = scores.GetType().HasRows() ? ir::Dims() : scores.GetDims();
@@ -34,7 +34,7 @@ ir::Expr LowerLogSoftmax(const Lowered& use)
     return scores - ir::Map(ElementOp::Log, {SumTo(ir::Map(ElementOp::Exp, {scores}), PerSample(scores))});
 }
 
-// 1 for the first largest score, which is never NaN.
+// Gives 1 at the first of the largest scores, unless that score is NaN, and 0 elsewhere.
 ir::Expr LowerHardmax(const Lowered& use)
 {
     const ir::Expr scores = use.inputs[0];
@@ -42,7 +42,7 @@ ir::Expr LowerHardmax(const Lowered& use)
     return IsEqual(indices, IndexOfLargest(scores, indices, PerSample(scores))) * IsEqual(scores, scores);
 }
 
-// The second is only found in files.
+// The primitive LogSoftmax occurs only in model files, since the public function makes a block.
 const Definition softmax({.name = L"Softmax", .operands = {1}, .outputShape = OperandShape, .lower = LowerSoftmax});
 const Definition logSoftmax(
     {.name = L"LogSoftmax", .operands = {1}, .outputShape = OperandShape, .lower = LowerLogSoftmax});

@@ -1,4 +1,4 @@
-// Operators that are declared so that programs build, and that say so when they are called.
+// Operators that are out of scope. They exist so that programs link, and throw when they are called.
 #include "Base/Errors.h"
 #include "Lockstep/SequenceOperators.h"
 

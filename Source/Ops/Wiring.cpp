@@ -1,4 +1,4 @@
-// Operators that compute nothing, but change where a value goes.
+// Operators that only pass a value on: to another name, into a parameter, or to and from the batch axis.
 #include "Ops/Rules.h"
 
 using namespace lockstep;

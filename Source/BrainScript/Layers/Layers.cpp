@@ -9,8 +9,8 @@ namespace
 {
 namespace layers = cntk::Layers;
 
-// Like CNTK, a layer reads its arguments and draws its seeds only when it is first applied: some before its input is
-// evaluated, and some after.
+// Fills in a layer's description from its call. As in CNTK, a layer reads its arguments and draws its seeds when it is
+// first applied: some before its input is evaluated, and some afterwards.
 using Describer = std::function<void(const Call&, LayerDescription&)>;
 
 bool IsGiven(const Call& call, const std::string& name)
@@ -73,7 +73,7 @@ unsigned long SeedFor(const Call& call)
     return IsRandomInit(call) ? Builder::Of(call).NextSeed() : cntk::SentinelValueForAutoSelectRandomSeed;
 }
 
-// The seed is an option of its own.
+// The layer's initializer, without a seed. The seed is a separate option.
 cntk::ParameterInitializer InitOf(const Call& call, const Dimensions& window = {})
 {
     const std::string init = call.String("init");

@@ -1,4 +1,4 @@
-// BrainScript's layers are those of Lockstep/Layers.h. Library/Layers.bs has the ones that need no code of their own.
+// BrainScript's layers call those of Lockstep/Layers.h. Library/Layers.bs has the layers that need no C++ code.
 #pragma once
 
 #include "BrainScript/Library/Node.h"
@@ -9,7 +9,7 @@
 
 namespace lockstep::brainscript
 {
-/// One call of a function such as LinearLayer, in the terms of the C++ function that it becomes.
+/// One call of a function such as LinearLayer, as the arguments of the C++ function that implements it.
 struct LayerDescription
 {
     using Options =
@@ -18,12 +18,12 @@ struct LayerDescription
                      cntk::Layers::BatchNormalizationOptions, cntk::Layers::LayerNormalizationOptions,
                      cntk::Layers::StabilizerOptions, cntk::Layers::LSTMOptions>;
 
-    std::string function; ///< Such as "MaxPooling".
-    Dimensions size;      ///< Of the output, or its channels.
+    std::string function; ///< The name of the C++ function, such as "MaxPooling".
+    Dimensions size;      ///< The output's shape or, for a convolution, its number of channels.
     Dimensions window;
     Options options;
     const Frame* call = nullptr;
-    const Object* value = nullptr; ///< What the call returned, whose bindings name it.
+    const Object* value = nullptr; ///< The value that the call returned. Its bindings give the layer's names.
 
     std::optional<cntk::Layers::Layer> made;
 };

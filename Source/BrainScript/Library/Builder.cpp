@@ -1,5 +1,5 @@
-#include "BrainScript/Library/Families.h"
 #include "BrainScript/Library/Graph.h"
+#include "BrainScript/Library/NodeLibrary.h"
 #include "BrainScript/Library/Scripts.h"
 #include "BrainScript/Text/Words.h"
 
@@ -35,8 +35,10 @@ void AddTag(const Call& call, Node& node)
     node.tags.insert(tag);
 }
 
-// The function that an operator stands for, with its arguments. Empty if there is none.
-std::pair<std::string, std::vector<Value>> Meaning(const std::string& symbol, const std::vector<Value>& operands)
+// The library function that an operator such as `+` calls on nodes, and its arguments. The name is empty if the
+// operator does not apply to nodes.
+std::pair<std::string, std::vector<Value>> FunctionForOperator(const std::string& symbol,
+                                                               const std::vector<Value>& operands)
 {
     static const std::map<std::string, std::string> functions{
         {"+", "Plus"},   {"-", "Minus"},     {".*", "ElementTimes"}, {"*", "Times"},         {"&&", "ElementTimes"},
@@ -99,7 +101,8 @@ Value Builder::Construct(const std::string& type, Record& members, const Frame& 
     return Interpreter::Construct(type, members, site);
 }
 
-// Calls the function that is named like the operation, with the inputs first and its other arguments by name.
+// Implements `new ComputationNode {...}` by calling the function that the member `operation` names. The inputs become
+// its first arguments, and the other members are passed by name.
 Value Builder::NodeFromRecord(Record& members, const Frame& site)
 {
     const Call call(*this, site);
@@ -137,7 +140,7 @@ std::optional<Value> Builder::Operate(const std::string& symbol, const std::vect
         return std::nullopt;
     if (operands.size() == 1 && symbol == "+")
         return operands[0];
-    const auto [function, arguments] = Meaning(symbol, operands);
+    const auto [function, arguments] = FunctionForOperator(symbol, operands);
     if (function.empty())
         return std::nullopt;
 

@@ -1,4 +1,4 @@
-// The interpreter with the standard library, which turns calls into nodes.
+// The interpreter together with the standard library, whose functions make the nodes of a network.
 #pragma once
 
 #include "BrainScript/Language/Interpreter.h"
@@ -14,7 +14,7 @@ public:
 
     static Builder& Of(const Call& call) { return static_cast<Builder&>(call.interpreter); }
 
-    /// CNTK numbers the random parameters in the order in which it evaluates them.
+    /// Returns the seed of the next random parameter. CNTK numbers them in the order in which it evaluates them.
     unsigned long NextSeed();
 
     /// Defines a function that also takes `tag` and `precision`, as all of CNTK's nodes do.
@@ -37,7 +37,7 @@ Node* NodeArgument(const Call& call, const std::string& name);
 std::vector<Node*> PositionalNodes(const Call& call);
 Node* ToNode(const Call& call, const Value& value, const Position& position);
 
-/// A node that is named by the call's path, and has the call's `tag` if there is such an argument.
+/// Makes a node whose name is the call's path. The node gets the call's `tag`, if there is such an argument.
 Node* NewNode(const Call& call, std::string operation, std::vector<Node*> inputs, NodeMaker make,
               Node::Form form = Node::Form::Plain);
 
@@ -47,6 +47,6 @@ cntk::ParameterInitializer InitializerOf(const Call& call,
                                          int outputRank = cntk::SentinelValueForInferParamInitRank,
                                          int filterRank = cntk::SentinelValueForInferParamInitRank);
 
-/// The layers, which Layers/ defines.
+/// Defines the layer functions. The implementation is in BrainScript/Layers.
 void DefineLayers(Builder& builder);
 } // namespace lockstep::brainscript

@@ -1,11 +1,11 @@
 // Losses and metrics. The labels come first, unlike in the C++ API, and a sample counts as one vector.
-#include "BrainScript/Library/Families.h"
+#include "BrainScript/Library/NodeLibrary.h"
 
 namespace lockstep::brainscript
 {
 namespace
 {
-// Unlike BinaryCrossEntropy, it mixes the two probabilities before the logarithm, and adds nothing to them.
+// Unlike BinaryCrossEntropy, this mixes the two probabilities before taking the logarithm, and adds no epsilon.
 cntk::Variable LogisticLoss(Operands& in)
 {
     const cntk::Variable label = AsVector(in[0]);
@@ -32,7 +32,7 @@ Value CrossEntropyNode(const Call& call)
     return NewNode(call, "CrossEntropyWithSoftmax", {labels, scores}, make, Node::Form::Criterion);
 }
 
-// The share of the places at which the labels differ from the highest scores along the axis.
+// The fraction of positions at which the labels differ from the highest scores along `axis`.
 cntk::Variable ErrorsAlong(const cntk::Variable& labels, const cntk::Variable& scores, const cntk::Axis& axis,
                            const std::wstring& name)
 {
@@ -52,7 +52,7 @@ Value ClassificationErrorNode(const Call& call)
         return NewNode(call, "ReduceElements", {labels, scores},
                        [axis](Operands& in) { return ErrorsAlong(in[0], in[1], StaticAxis(axis), in.name); });
     const auto make = [top](Operands& in) {
-        // Dense labels may be soft, and then the highest one is right.
+        // Dense labels may be soft. The class with the highest label then counts as the right one.
         const cntk::Variable right =
             in[0].IsSparse() ? AsVector(in[0]) : cntk::Variable(cntk::Hardmax(AsVector(in[0])));
         return cntk::ClassificationError(AsVector(in[1]), right, top, in.name);

@@ -1,6 +1,6 @@
 // BS.Network: making networks from parts of others.
-#include "BrainScript/Library/Families.h"
 #include "BrainScript/Library/Graph.h"
+#include "BrainScript/Library/NodeLibrary.h"
 
 #include <algorithm>
 #include <cmath>
@@ -21,7 +21,7 @@ std::vector<Node*> NodesOf(const Call& call, const std::string& name)
     return nodes;
 }
 
-// The nodes from `nodes` down to, and with, those that `ends` has.
+// Returns `nodes` and all that they depend on. The search includes the keys of `ends`, but does not go past them.
 std::vector<Node*> NodesBelow(std::vector<Node*> nodes, const NodeMap& ends)
 {
     std::set<Node*> seen(nodes.begin(), nodes.end());
@@ -33,7 +33,7 @@ std::vector<Node*> NodesBelow(std::vector<Node*> nodes, const NodeMap& ends)
     return nodes;
 }
 
-// Adds to `copies` a copy of each of `nodes` that depends on one of its keys, and returns all that it added.
+// Copies each of `nodes` that depends on a key of `copies`. The new copies are added to `copies`, and returned.
 std::vector<Node*> CopyDependents(Interpreter& interpreter, const std::vector<Node*>& nodes, NodeMap& copies)
 {
     std::multimap<Node*, Node*> consumers;
@@ -56,8 +56,8 @@ std::vector<Node*> CopyDependents(Interpreter& interpreter, const std::vector<No
     return added;
 }
 
-// A layer keeps its parameters to itself, so they are found and replaced in what it has made.
-cntk::Variable WithOwnParameters(const cntk::Variable& made, Operands& in, bool freezes, VariableMap& copies)
+// A layer's parameters are not nodes. To copy them, this finds and replaces them in the graph that the layer made.
+cntk::Variable WithCopiedParameters(const cntk::Variable& made, Operands& in, bool freezes, VariableMap& copies)
 {
     VariableMap replacements;
     std::unordered_set<cntk::Variable> operands;
@@ -100,27 +100,27 @@ cntk::Variable WithFrozenStatistics(const cntk::Variable& made, const std::wstri
                                     INFINITY, INFINITY, settings[L"epsilon"].Value<double>(), true, false, name);
 }
 
-struct Excerpt
+struct Subgraph
 {
     std::vector<Node*> inputs;
-    std::map<std::string, Node*> outputs; // A single one has no name.
+    std::map<std::string, Node*> outputs; // A single output has an empty name.
     std::vector<Node*> nodes;
     std::string treatment;
 };
 
-Value Cloned(const Call& call, const Excerpt& excerpt)
+Value Cloned(const Call& call, const Subgraph& subgraph)
 {
     NodeMap copies;
-    for (size_t i = 0; i < excerpt.inputs.size(); ++i)
-        copies[excerpt.inputs[i]] = NodeArgument(call, call.frame.function->positional[i]);
-    const bool shares = excerpt.treatment == "shared";
-    const bool freezes = excerpt.treatment == "constant";
+    for (size_t i = 0; i < subgraph.inputs.size(); ++i)
+        copies[subgraph.inputs[i]] = NodeArgument(call, call.frame.function->positional[i]);
+    const bool shares = subgraph.treatment == "shared";
+    const bool freezes = subgraph.treatment == "constant";
     std::vector<Node*> made;
-    for (Node* node : excerpt.nodes)
+    for (Node* node : subgraph.nodes)
         if (!shares && node->form == Node::Form::Stored && !copies.contains(node))
             *made.emplace_back(copies[node] = call.interpreter.New<Node>()) = *node;
-    std::ranges::copy(CopyDependents(call.interpreter, excerpt.nodes, copies), std::back_inserter(made));
-    call.interpreter.Spend(excerpt.nodes.size(), 0, {}, &call.frame);
+    std::ranges::copy(CopyDependents(call.interpreter, subgraph.nodes, copies), std::back_inserter(made));
+    call.interpreter.Spend(subgraph.nodes.size(), 0, {}, &call.frame);
 
     const auto copyOf = [&](Node* node) { return copies.contains(node) ? copies.at(node) : node; };
     const auto hiddenCopies = std::make_shared<VariableMap>();
@@ -133,47 +133,47 @@ Value Cloned(const Call& call, const Excerpt& excerpt)
         std::ranges::transform(copy->inputs, copy->inputs.begin(), copyOf);
         if (!shares && copy->form != Node::Form::Stored)
             copy->make = [make = copy->make, freezes, hiddenCopies](Operands& in) {
-                const cntk::Variable own = WithOwnParameters(make(in), in, freezes, *hiddenCopies);
+                const cntk::Variable own = WithCopiedParameters(make(in), in, freezes, *hiddenCopies);
                 return freezes ? WithFrozenStatistics(own, in.name) : own;
             };
     }
-    if (excerpt.outputs.contains(""))
-        return copyOf(excerpt.outputs.at(""));
+    if (subgraph.outputs.contains(""))
+        return copyOf(subgraph.outputs.at(""));
     auto* record = call.interpreter.New<Record>();
-    for (const auto& [name, output] : excerpt.outputs)
+    for (const auto& [name, output] : subgraph.outputs)
         record->members[name] = call.interpreter.Ready(copyOf(output));
     return record;
 }
 
 Value CloneFunction(const Call& call)
 {
-    Excerpt excerpt{NodesOf(call, "inputNodes"), {}, {}, call.String("parameters")};
-    if (excerpt.treatment != "learnable" && excerpt.treatment != "constant" && excerpt.treatment != "shared")
+    Subgraph subgraph{NodesOf(call, "inputNodes"), {}, {}, call.String("parameters")};
+    if (subgraph.treatment != "learnable" && subgraph.treatment != "constant" && subgraph.treatment != "shared")
         call.Fail("parameters", "parameters must be 'learnable', 'constant' or 'shared'");
     if (const Record* record = As<Record>(call.Get("outputNodes")))
         for (const auto& [name, member] : record->members)
-            excerpt.outputs[name] = ToNode(call, call.interpreter.Force(member), member->position);
+            subgraph.outputs[name] = ToNode(call, call.interpreter.Force(member), member->position);
     else
-        excerpt.outputs[""] = NodeArgument(call, "outputNodes");
+        subgraph.outputs[""] = NodeArgument(call, "outputNodes");
 
     NodeMap ends;
     std::string parameters;
-    for (size_t i = 0; i < excerpt.inputs.size(); ++i)
+    for (size_t i = 0; i < subgraph.inputs.size(); ++i)
     {
-        ends[excerpt.inputs[i]] = nullptr;
+        ends[subgraph.inputs[i]] = nullptr;
         parameters += fmt::format("{}input_{}", i == 0 ? "" : ", ", i);
     }
-    for (const auto& [name, output] : excerpt.outputs)
-        excerpt.nodes.push_back(output);
-    excerpt.nodes = NodesBelow(excerpt.nodes, ends);
-    for (Node* input : excerpt.inputs)
-        if (std::ranges::count(excerpt.nodes, input) == 0)
+    for (const auto& [name, output] : subgraph.outputs)
+        subgraph.nodes.push_back(output);
+    subgraph.nodes = NodesBelow(subgraph.nodes, ends);
+    for (Node* input : subgraph.inputs)
+        if (std::ranges::count(subgraph.nodes, input) == 0)
             call.Fail("inputNodes", fmt::format("no output depends on the input '{}'", input->name));
     return call.interpreter.Native("ClonedFunction(" + parameters + ")",
-                                   [excerpt](Call& use) { return Cloned(use, excerpt); });
+                                   [subgraph](Call& use) { return Cloned(use, subgraph); });
 }
 
-// What the first of the functions that has an opinion puts in each node's place.
+// Maps each node to its replacement, which comes from the first edit function that returns another node for it.
 NodeMap ReplacementsIn(const Call& call, const Graph& graph)
 {
     NodeMap replacements;
@@ -201,7 +201,7 @@ Value Edit(const Call& call)
         used.insert(node->inputs.begin(), node->inputs.end());
     std::ranges::copy_if(original->nodes, std::back_inserter(roots), [&](Node* node) { return !used.contains(node); });
 
-    // The replacements may be made of nodes of the original, and so be copied in turn.
+    // A replacement may depend on nodes of the original, and then it may have to be copied as well.
     std::vector<Node*> all = roots;
     for (const auto& [old, replacement] : copies)
         all.insert(all.end(), {old, replacement});

@@ -1,5 +1,5 @@
 // Nodes that work element by element, and others whose result has the shape of their input.
-#include "BrainScript/Library/Families.h"
+#include "BrainScript/Library/NodeLibrary.h"
 #include "BrainScript/Text/Words.h"
 
 namespace lockstep::brainscript

@@ -1,6 +1,6 @@
 #include "BrainScript/Library/Graph.h"
 
-#include "BrainScript/Library/Families.h"
+#include "BrainScript/Library/NodeLibrary.h"
 
 #include <fmt/format.h>
 
@@ -17,32 +17,32 @@ std::string AsIdentifier(std::string name)
     return name;
 }
 
-// Tarjan's algorithm: a loop is a strongly connected component.
-class Stager
+// Finds the stages with Tarjan's algorithm: each recurrence is a strongly connected component.
+class StageBuilder
 {
 public:
     std::vector<Stage> stages;
 
     size_t Visit(Node* node)
     {
-        const auto [known, isNew] = m_reach.emplace(node, m_open.size());
+        const auto [known, isNew] = m_stackIndex.emplace(node, m_stack.size());
         if (!isNew)
             return known->second;
-        const size_t place = m_open.size();
-        m_open.push_back(node);
-        size_t reach = SIZE_MAX;
+        const size_t index = m_stack.size();
+        m_stack.push_back(node);
+        size_t lowLink = SIZE_MAX;
         for (Node* input : node->inputs)
-            reach = std::min(reach, Visit(input));
-        if (reach < place)
-            return reach;
+            lowLink = std::min(lowLink, Visit(input));
+        if (lowLink < index)
+            return lowLink;
 
-        const std::vector members(m_open.begin() + static_cast<ptrdiff_t>(place), m_open.end());
-        m_open.resize(place);
-        stages.push_back({{}, reach == place});
+        const std::vector members(m_stack.begin() + static_cast<ptrdiff_t>(index), m_stack.end());
+        m_stack.resize(index);
+        stages.push_back({{}, lowLink == index});
         m_unplaced = {members.begin(), members.end()};
         for (Node* member : members)
         {
-            m_reach[member] = SIZE_MAX;
+            m_stackIndex[member] = SIZE_MAX;
             Place(member);
         }
         return SIZE_MAX;
@@ -63,8 +63,8 @@ private:
         stages.back().nodes.push_back(node);
     }
 
-    std::map<Node*, size_t> m_reach; // A node's place in m_open, or SIZE_MAX once it is in a stage.
-    std::vector<Node*> m_open;
+    std::map<Node*, size_t> m_stackIndex; // A node's index in m_stack, or SIZE_MAX once it is in a stage.
+    std::vector<Node*> m_stack;
     std::set<Node*> m_unplaced;
     std::set<Node*> m_placing;
 };
@@ -82,7 +82,7 @@ Lazy* Node::Member(Interpreter& interpreter, const std::string& member)
     if (member == "name" || member == "operation")
         return interpreter.Ready(member == "name" ? name : operation);
     if (member == "dim")
-        return interpreter.Ready(static_cast<double>(ElementsOf(shape)));
+        return interpreter.Ready(static_cast<double>(ElementCount(shape)));
     if (member != "dims" && member != "inputs")
         return nullptr;
     auto* array = interpreter.New<Array>();
@@ -161,9 +161,9 @@ Graph* GraphOf(Interpreter& interpreter, Record& members)
 
 std::vector<Stage> StagesOf(const Graph& graph)
 {
-    Stager stager;
+    StageBuilder builder;
     for (Node* node : graph.nodes)
-        stager.Visit(node);
-    return stager.stages;
+        builder.Visit(node);
+    return builder.stages;
 }
 } // namespace lockstep::brainscript

@@ -7,7 +7,7 @@
 
 namespace lockstep::brainscript
 {
-/// A role is a `tag`, and with "Nodes" after it a member of a network.
+/// A role of nodes. A node gets it by its `tag`, or by being listed in the network's member `<tag>Nodes`.
 struct Role
 {
     const char* tag;
@@ -29,28 +29,28 @@ struct Graph : Object
     std::map<std::string, Node*> byName;
 };
 
-/// All that the roots depend on, under names that differ.
+/// Collects all nodes that the roots depend on, and makes their names unique.
 Graph* GraphOf(Interpreter& interpreter, std::vector<Node*> roots);
 
-/// Evaluates every member. Those that are nodes become roots, and take the member's name.
+/// Evaluates every member of the record. A member that is a node becomes a root, and gives the node its name.
 Graph* GraphOf(Interpreter& interpreter, Record& members);
 
-/// The model file that the call's `pathName` names.
+/// Loads the model file that the call's `pathName` names.
 Graph* LoadGraph(const Call& call);
 
-/// Either one node, or those of a recurrence with each after its inputs, but for what the delays take.
+/// Either one node, or all nodes of a recurrence. Each node comes after its inputs, except for a delay's first input.
 struct Stage
 {
     std::vector<Node*> nodes;
     bool isLoop = false;
 };
 
-/// Each after those that it needs. This recurses as deep as the graph is.
+/// Returns the stages in topological order. The recursion is as deep as the graph, so this needs a deep stack.
 std::vector<Stage> StagesOf(const Graph& graph);
 
-/// Gives every node its `output`, and returns the Mean and InvStdDev among them.
+/// Gives every node its `output`, and returns the statistics that Mean and InvStdDev nodes need.
 std::vector<Statistic> Realize(const std::vector<Stage>& stages, const BuildOptions& options);
 
-/// Notes the names by role, the operations and the multipliers on the model's root, for NetworkOf.
+/// Stores the roles, the operations and the learning rate multipliers in the model's root, where NetworkOf reads them.
 void Annotate(cntk::Function& model, const Graph& graph);
 } // namespace lockstep::brainscript

@@ -1,5 +1,5 @@
 // Convolution, pooling and batch normalization.
-#include "BrainScript/Library/Families.h"
+#include "BrainScript/Library/NodeLibrary.h"
 #include "BrainScript/Text/Words.h"
 
 #include <algorithm>
@@ -10,7 +10,7 @@ namespace
 {
 // A list with too few entries repeats its last one up to the window's rank.
 template <typename Item>
-std::vector<Item> Stretched(const Call& call, const char* name, std::vector<Item> list, size_t rank)
+std::vector<Item> RepeatLast(const Call& call, const char* name, std::vector<Item> list, size_t rank)
 {
     if (list.empty())
         call.Fail(name, fmt::format("{} cannot be empty", name));
@@ -28,25 +28,25 @@ std::vector<Item> Padded(std::vector<Item> list, size_t rank, Item filler)
 struct Window
 {
     explicit Window(const Call& call)
-        : kernel(Stretched(call, "kernelDims", call.Sizes("kernelDims"), 0)),
-          stride(Stretched(call, "stride", call.Sizes("stride"), kernel.size())),
-          lowerPad(Stretched(call, "lowerPad", call.Sizes("lowerPad"), kernel.size())),
-          upperPad(Stretched(call, "upperPad", call.Sizes("upperPad"), kernel.size())),
-          autoPadding(Stretched(call, "autoPadding", call.Booleans("autoPadding"), kernel.size()))
+        : kernel(RepeatLast(call, "kernelDims", call.Sizes("kernelDims"), 0)),
+          stride(RepeatLast(call, "stride", call.Sizes("stride"), kernel.size())),
+          lowerPad(RepeatLast(call, "lowerPad", call.Sizes("lowerPad"), kernel.size())),
+          upperPad(RepeatLast(call, "upperPad", call.Sizes("upperPad"), kernel.size())),
+          autoPadding(RepeatLast(call, "autoPadding", call.Booleans("autoPadding"), kernel.size()))
     {
         RequireChannelsLast(call);
         const auto pads = [&](size_t axis) {
             return (axis < lowerPad.size() && lowerPad[axis] != 0) || (axis < upperPad.size() && upperPad[axis] != 0);
         };
         for (size_t axis = 0; axis < autoPadding.size(); ++axis)
-            hasOwnPadding = hasOwnPadding || (!autoPadding[axis] && pads(axis));
-        if (hasOwnPadding && std::ranges::count(autoPadding, true) != 0)
+            hasExplicitPadding = hasExplicitPadding || (!autoPadding[axis] && pads(axis));
+        if (hasExplicitPadding && std::ranges::count(autoPadding, true) != 0)
             call.Fail("autoPadding on some axes with lowerPad or upperPad on others is not supported");
     }
 
     Dimensions kernel, stride, lowerPad, upperPad;
     std::vector<bool> autoPadding;
-    bool hasOwnPadding = false;
+    bool hasExplicitPadding = false;
 };
 
 struct ConvolutionSettings
@@ -61,7 +61,7 @@ struct ConvolutionSettings
 
 cntk::Variable Convolved(Operands& in, ConvolutionSettings settings)
 {
-    // The kernel spans the axes that its dimensions leave out.
+    // The kernel spans those axes of the image that kernelDims leaves out.
     Window& window = settings.window;
     const Dimensions image = in.Shape(1);
     for (size_t axis = window.kernel.size(); axis < image.size(); ++axis)
@@ -69,9 +69,9 @@ cntk::Variable Convolved(Operands& in, ConvolutionSettings settings)
     for (size_t axis = window.stride.size(); axis < image.size(); ++axis)
         window.stride.push_back(image[axis]);
 
-    // Whatever their shape, the weights lie in memory kernel by kernel.
-    const size_t taps = std::max<size_t>(ElementsOf(window.kernel), 1);
-    const size_t maps = settings.maps != 0 ? settings.maps : ElementsOf(in.Shape(0)) / taps;
+    // Whatever shape the weights have, they are stored one kernel after another.
+    const size_t taps = std::max<size_t>(ElementCount(window.kernel), 1);
+    const size_t maps = settings.maps != 0 ? settings.maps : ElementCount(in.Shape(0)) / taps;
     Dimensions shape = window.kernel;
     shape.push_back(maps);
     in.Infer(0, in.Shape(0).size() == 2 ? Dimensions{maps, taps} : shape);
@@ -80,7 +80,7 @@ cntk::Variable Convolved(Operands& in, ConvolutionSettings settings)
     const size_t rank = image.size();
     const std::vector<bool> sharing = Padded(settings.sharing, rank, true);
     const Dimensions dilation = Padded<size_t>(settings.dilation, rank, 1);
-    if (window.hasOwnPadding)
+    if (window.hasExplicitPadding)
         return cntk::Internal::Convolution(weights, in[1], window.stride, sharing,
                                            Padded<size_t>(window.lowerPad, rank, 0),
                                            Padded<size_t>(window.upperPad, rank, 0), dilation, settings.isTransposed,
@@ -96,9 +96,9 @@ Value ConvolutionNode(const Call& call, bool isTransposed)
     const Window window(call);
     const size_t rank = window.kernel.size();
     const ConvolutionSettings settings{window,
-                                       ElementsOf(call.Sizes("mapDims")),
-                                       Stretched(call, "sharing", call.Booleans("sharing"), rank),
-                                       Stretched(call, "dilation", call.Sizes("dilation"), rank),
+                                       ElementCount(call.Sizes("mapDims")),
+                                       RepeatLast(call, "sharing", call.Booleans("sharing"), rank),
+                                       RepeatLast(call, "dilation", call.Sizes("dilation"), rank),
                                        isTransposed,
                                        isTransposed && !call.IsNone("outputShape") ? call.Sizes("outputShape")
                                                                                    : Dimensions{0}};
@@ -115,7 +115,7 @@ Value PoolingNode(const Call& call)
     const bool roundsUp = call.Boolean("ceilOutDim");
     const bool countsPadding = call.Boolean("includePad");
     return NewNode(call, "Pooling", {input}, [=, window = Window(call)](Operands& in) {
-        if (window.hasOwnPadding)
+        if (window.hasExplicitPadding)
             return cntk::Pooling(in[0], type, window.kernel, window.stride, window.lowerPad, window.upperPad, roundsUp,
                                  countsPadding, in.name);
         return cntk::Pooling(in[0], type, window.kernel, window.stride, window.autoPadding, roundsUp, countsPadding,
@@ -128,7 +128,7 @@ Value UnpoolingNode(const Call& call)
     Node* values = NodeArgument(call, "unpoolInput");
     Node* pooled = NodeArgument(call, "poolInput");
     const Window window(call);
-    if (window.hasOwnPadding)
+    if (window.hasExplicitPadding)
         call.Fail("lowerPad and upperPad are not supported here: use autoPadding");
     return NewNode(call, "MaxUnpooling", {values, pooled}, [window](Operands& in) {
         return cntk::Unpooling(in[0], in[1], cntk::PoolingType::Max, window.kernel, window.stride, window.autoPadding,
@@ -152,7 +152,7 @@ Value BatchNormalizationNode(const Call& call)
     inputs.push_back(call.IsNone("runCount") ? ConstantNode(call, 0, {1}) : NodeArgument(call, "runCount"));
     RequireChannelsLast(call);
     const bool isSpatial = call.Boolean("spatial");
-    const double memory = call.Number("normalizationTimeConstant");
+    const double timeConstant = call.Number("normalizationTimeConstant");
     const double blend = call.Number("blendTimeConstant");
     const double epsilon = call.Number("epsilon");
     const bool usesCudnn = !call.Boolean("useCntkEngine");
@@ -160,9 +160,9 @@ Value BatchNormalizationNode(const Call& call)
     return NewNode(call, "BatchNormalization", inputs, [=](Operands& in) {
         const Dimensions image = in.Shape(0);
         for (size_t i = 1; i <= 4; ++i)
-            in.Infer(i, {isSpatial && !image.empty() ? image.back() : ElementsOf(image), 1});
-        return cntk::BatchNormalization(in[0], in[1], in[2], in[3], in[4], in[5], isSpatial, memory, blend, epsilon,
-                                        usesCudnn, isUnregularized, in.name);
+            in.Infer(i, {isSpatial && !image.empty() ? image.back() : ElementCount(image), 1});
+        return cntk::BatchNormalization(in[0], in[1], in[2], in[3], in[4], in[5], isSpatial, timeConstant, blend,
+                                        epsilon, usesCudnn, isUnregularized, in.name);
     });
 }
 } // namespace

@@ -1,5 +1,5 @@
 // Inputs, their dynamic axes, and the statistics of the training data.
-#include "BrainScript/Library/Families.h"
+#include "BrainScript/Library/NodeLibrary.h"
 #include "BrainScript/Text/Words.h"
 
 namespace lockstep::brainscript
@@ -15,7 +15,7 @@ struct SequenceAxis : Object
 
 Value InputNode(const Call& call, const Dimensions& shape, bool isSparse)
 {
-    if (ElementsOf(shape) == 0 || ElementsOf(shape) > INT_MAX)
+    if (ElementCount(shape) == 0 || ElementCount(shape) > INT_MAX)
         call.Fail("an input's dimensions must be at least 1, and their product below 2^31");
     const auto* given = As<SequenceAxis>(call.Get("dynamicAxis"));
     const std::wstring axis = Wide(given ? given->name : call.String("dynamicAxis"));

@@ -1,6 +1,6 @@
-// A model file as nodes, for BS.Network.Load.
-#include "BrainScript/Library/Families.h"
+// Turns a model file into nodes, for BS.Network.Load.
 #include "BrainScript/Library/Graph.h"
+#include "BrainScript/Library/NodeLibrary.h"
 #include "BrainScript/Text/Words.h"
 
 #include <algorithm>
@@ -9,7 +9,7 @@ namespace lockstep::brainscript
 {
 namespace
 {
-cntk::Variable Remade(const cntk::Variable& original, Operands& in)
+cntk::Variable Rebuilt(const cntk::Variable& original, Operands& in)
 {
     if (original.IsInput())
         return cntk::InputVariable(original.Shape(), original.IsSparse(), original.GetDataType(), in.name,
@@ -55,7 +55,7 @@ public:
         if (const auto known = m_nodes.find(variable); known != m_nodes.end())
             return known->second;
         Node* node = NewNode(
-            m_call, "LearnableParameter", {}, [variable](Operands& in) { return Remade(variable, in); },
+            m_call, "LearnableParameter", {}, [variable](Operands& in) { return Rebuilt(variable, in); },
             FormOf(variable));
         m_nodes[variable] = node;
         node->name.clear();

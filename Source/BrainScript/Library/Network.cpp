@@ -1,6 +1,6 @@
-// From a description to a network.
-#include "BrainScript/Library/Families.h"
+// Building a network from its description in BrainScript.
 #include "BrainScript/Library/Graph.h"
+#include "BrainScript/Library/NodeLibrary.h"
 
 #include <ranges>
 
@@ -8,7 +8,7 @@ namespace lockstep::brainscript
 {
 namespace
 {
-// Those that the model must have as outputs to keep all the others.
+// The outputs that the model needs so that it contains every node: the tagged nodes, and those that nothing uses.
 std::vector<cntk::Variable> RootsOf(const std::vector<Stage>& stages)
 {
     std::set<const Node*> used;

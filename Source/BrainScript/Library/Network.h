@@ -19,8 +19,8 @@ struct BuildOptions
     cntk::DataType type = cntk::DataType::Float;
     cntk::DeviceDescriptor device = cntk::DeviceDescriptor::CPUDevice();
     int traceLevel = 0;
-    std::vector<std::filesystem::path> includeFolders; ///< Those of the config files.
-    std::function<void(const std::string&)> print;     ///< Takes each line of Print and each warning.
+    std::vector<std::filesystem::path> includeFolders; ///< The folders of the config files.
+    std::function<void(const std::string&)> print;     ///< Receives each line of Print, and each warning.
 
     /// CNTK counts seeds through all the commands of a job. They share this counter, which starts at 1.
     std::shared_ptr<unsigned long> nextSeed = std::make_shared<unsigned long>(1);
@@ -38,18 +38,18 @@ struct Statistic
 /// a value for each sample, and their sum is CNTK's value. A Dropout has the rate 0, for SetAttribute to change.
 struct Network
 {
-    /// Has every root among its outputs. What Save writes of it, LoadNetwork reads back with the roles.
+    /// The outputs include every root. After Save, LoadNetwork reads the model back together with the roles.
     cntk::FunctionPtr model;
 
     std::map<std::string, cntk::Variable> nodes;
     std::map<std::string, std::string> operations; ///< CNTK's name for what each of the nodes does.
     std::vector<cntk::Variable> features, labels, criteria, evaluations, outputs;
 
-    /// Only those other than 1. A parameter with 0 is a constant.
+    /// Only multipliers other than 1 are listed. A parameter whose multiplier is 0 becomes a constant.
     std::unordered_map<cntk::Variable, double> learningRateMultipliers;
     std::vector<Statistic> statistics;
 
-    /// How it was described, inputs before their consumers but for delays. Empty for a model file.
+    /// The nodes of the description, each after its inputs unless it is a delay. This is empty for a model file.
     std::vector<const Node*> description;
     std::shared_ptr<Builder> builder; ///< Owns the description.
 };
@@ -60,12 +60,13 @@ Network BuildNetwork(const SourceText& source, const BuildOptions& options);
 /// `settings` is the block SimpleNetworkBuilder.
 Network BuildSimpleNetwork(const Block& settings, const BuildOptions& options);
 
-/// Finds the names and roles in a model that was loaded or cloned. It has no statistics left to compute.
+/// Finds the names and roles in a model that was loaded or cloned. The result has no statistics left to compute.
 Network NetworkOf(const cntk::FunctionPtr& model);
 Network LoadNetwork(const std::filesystem::path& path, const cntk::DeviceDescriptor& device);
 
-/// Fills in the statistics. `next` gives the inputs of one minibatch after another, and then nothing.
 using Feed = std::unordered_map<cntk::Variable, cntk::ValuePtr>;
+
+/// Computes the network's statistics. `next` returns the inputs of one minibatch per call, and nothing at the end.
 void Precompute(const Network& network, const std::function<std::optional<Feed>()>& next,
                 const cntk::DeviceDescriptor& device);
 } // namespace lockstep::brainscript

@@ -1,5 +1,5 @@
-// A network as BrainScript describes it: nodes that may form cycles, are named late, and leave dimensions open.
-// Only when all is evaluated does each become variables of the public API.
+// A node of a network as BrainScript describes it. Nodes may form cycles, get their names late, and leave dimensions to
+// be inferred. So they become variables of the public API only after the whole description has been evaluated.
 #pragma once
 
 #include "BrainScript/Language/Value.h"
@@ -20,10 +20,10 @@ struct Node : Object
     enum class Form
     {
         Plain,
-        Elementwise, ///< In a loop, its shape follows from whichever inputs are known.
-        Delay,       ///< Its first input may depend on it.
-        Criterion,   ///< In CNTK it is a sum over the minibatch. `output` has the terms.
-        Stored,      ///< A parameter or constant, which is made once a consumer has had its say on `shape`.
+        Elementwise, ///< In a loop, the node's shape follows from whichever inputs are known.
+        Delay,       ///< The first input may depend on the node itself.
+        Criterion,   ///< CNTK sums the node over the minibatch. `output` has one term for each sample.
+        Stored,      ///< A parameter or constant. It is made on first use, so that its user can infer `shape`.
         Input,
     };
 
@@ -31,35 +31,37 @@ struct Node : Object
     Lazy* Member(Interpreter& interpreter, const std::string& member) override;
     std::vector<std::string> MemberNames() const override;
 
-    /// Evaluates the late ones.
+    /// Returns `inputs`, after evaluating `lateInputs` if that is set.
     const std::vector<Node*>& Inputs();
 
-    std::string operation; ///< CNTK's name for it, such as "Times".
+    std::string operation; ///< CNTK's name for the operation, such as "Times".
     std::string name;
     Form form = Form::Plain;
     std::vector<Node*> inputs;
-    std::function<std::vector<Node*>()> lateInputs; ///< A delay's, which are evaluated after everything else.
+    std::function<std::vector<Node*>()> lateInputs; ///< A delay's inputs, which are evaluated after everything else.
     std::set<std::string> tags;
-    const Frame* frame = nullptr; ///< The call that made it, or a stand-in for an operator.
+    const Frame* frame = nullptr; ///< The call that made the node. An operator such as `+` counts as a call.
 
-    /// As far as it is known without the inputs. A loop needs it of whatever takes a delayed value and has weights.
+    /// The output's shape, as far as it is known without looking at the inputs. To infer the shapes in a loop, this
+    /// must be set for nodes that multiply a delayed value with weights.
     Dimensions shape;
 
-    /// Makes the output. In a loop it is also tried on stand-ins, so it must make its parameters only once.
+    /// Makes the output. In a loop it is called several times, so it must take care to make its parameters only once.
     NodeMaker make;
 
-    /// Otherwise inputs on another sequence axis are moved to that of the first, since CNTK compares only lengths.
+    /// The inputs may have different sequence axes. If this is false, all inputs are moved to the first sequence axis
+    /// among them, since CNTK compares only the lengths.
     bool mixesAxes = false;
 
-    // Of a Stored node.
+    // These three are set only for a Stored node.
     double learningRateMultiplier = 1;
-    std::optional<cntk::ParameterInitializer> initializer; ///< None if it has its values from a file or a literal.
+    std::optional<cntk::ParameterInitializer> initializer; ///< Empty if the values come from a file or a literal.
     std::filesystem::path valuesFile;
 
     cntk::Variable output;
 };
 
-/// What a NodeMaker sees.
+/// Gives a NodeMaker the node's inputs as variables. Asking for an input that is a parameter makes the parameter.
 class Operands
 {
 public:
@@ -77,14 +79,14 @@ public:
         return all;
     }
 
-    /// Does not make a parameter, and so may have zeros.
+    /// Returns an input's shape. This does not make a parameter, so 0 may mark a dimension that is not inferred yet.
     virtual Dimensions Shape(size_t index) = 0;
 
-    /// If that input is a parameter with open dimensions, it takes them from `offer`.
-    virtual void Infer(size_t index, const Dimensions& offer) = 0;
+    /// If the input is a parameter with dimensions to be inferred, it takes them from `proposed`.
+    virtual void Infer(size_t index, const Dimensions& proposed) = 0;
 
     const Node* node = nullptr;
-    std::wstring name; ///< For the last function of the output. Without it an Alias is added.
+    std::wstring name; ///< The name that the output must have. If the NodeMaker does not use it, an Alias is added.
     cntk::DataType type = cntk::DataType::Float;
     cntk::DeviceDescriptor device = cntk::DeviceDescriptor::CPUDevice();
 };

@@ -1,5 +1,5 @@
 // Parameters and constants, with CNTK's initial values.
-#include "BrainScript/Library/Families.h"
+#include "BrainScript/Library/NodeLibrary.h"
 #include "BrainScript/Text/Words.h"
 
 #include <fmt/format.h>
@@ -16,7 +16,7 @@ namespace lockstep::brainscript
 {
 namespace
 {
-constexpr size_t MostParameterElements = size_t{1} << 34;
+constexpr size_t MaxParameterElements = size_t{1} << 34;
 
 struct Matrix
 {
@@ -25,7 +25,7 @@ struct Matrix
     std::vector<double> values; // Column by column.
 };
 
-// One row on each line.
+// Reads a matrix that has one row on each line.
 Matrix ReadMatrix(const Call& call, const std::string& argument, std::istream& text)
 {
     Matrix matrix;
@@ -57,21 +57,22 @@ Matrix ReadMatrix(const Call& call, const std::string& argument, std::istream& t
     return matrix;
 }
 
-// The rows are the first axis, and the columns are all the others.
+// Fills in the inferred dimensions of `shape` from a matrix, whose rows are the first axis and whose columns are the
+// rest.
 Dimensions ShapeFor(const Call& call, Dimensions shape, const Matrix& matrix)
 {
     const std::string asked = fmt::format("{}", fmt::join(shape, " x "));
-    if (ElementsOf(shape) == 0)
+    if (ElementCount(shape) == 0)
     {
         shape.resize(std::max<size_t>(shape.size(), matrix.columns == 1 ? 1 : 2));
         shape[0] = shape[0] == 0 ? matrix.rows : shape[0];
         if (const auto open = std::ranges::find(shape, 0); open != shape.end())
         {
             *open = 1;
-            *open = matrix.values.size() / std::max<size_t>(ElementsOf(shape), 1);
+            *open = matrix.values.size() / std::max<size_t>(ElementCount(shape), 1);
         }
     }
-    if (shape[0] != matrix.rows || ElementsOf(shape) != matrix.values.size())
+    if (shape[0] != matrix.rows || ElementCount(shape) != matrix.values.size())
         call.Fail(fmt::format("{} rows of {} numbers do not fit the shape [{}]", matrix.rows, matrix.columns, asked));
     return shape;
 }
@@ -79,17 +80,17 @@ Dimensions ShapeFor(const Call& call, Dimensions shape, const Matrix& matrix)
 cntk::Variable MakeFromInitializer(Operands& in)
 {
     const Node& node = *in.node;
-    if (ElementsOf(node.shape) == 0)
+    if (ElementCount(node.shape) == 0)
         throw std::invalid_argument(
             fmt::format("nothing tells the open dimensions of [{}]", fmt::join(node.shape, " x ")));
-    if (ElementsOf(node.shape) > MostParameterElements)
+    if (ElementCount(node.shape) > MaxParameterElements)
         throw std::invalid_argument("it has more than the limit of 2^34 elements");
     const cntk::ParameterInitializer& initializer =
         node.initializer.value(); // NOLINT(bugprone-unchecked-optional-access)
     if (node.learningRateMultiplier == 0 && initializer.Contains(L"value"))
         return cntk::Constant(node.shape, in.type, initializer[L"value"].Value<double>(), in.device, in.name);
     cntk::Parameter parameter(node.shape, in.type, initializer, in.device, in.name);
-    const cntk::NDArrayViewPtr value = parameter.Value(); // If the initializer does not fit, this is where to say so.
+    const cntk::NDArrayViewPtr value = parameter.Value(); // An initializer that does not fit must throw here.
     if (node.learningRateMultiplier == 0)
         return cntk::Constant(value, in.name);
     return parameter;
@@ -106,7 +107,7 @@ void TakeValues(const Call& call, Node& node, Matrix matrix)
     };
 }
 
-// Without `init`, whichever source of values is given decides.
+// The kind of initialization. Without `init`, it follows from which source of values is given.
 std::string InitKindOf(const Call& call)
 {
     if (std::string init = call.String("init"); !init.empty())
@@ -190,7 +191,7 @@ cntk::ParameterInitializer InitializerOf(const Call& call, unsigned long seed, i
         return cntk::UniformInitializer(init == "uniform" ? 0.05 * scale : scale, seed);
     if (init == "TruncNormal")
         return cntk::TruncatedNormalInitializer(scale, seed);
-    if (init == "gaussian") // Its deviation is 0.2 / sqrt(fan-in).
+    if (init == "gaussian") // The standard deviation is 0.2 / sqrt(fan-in).
         return cntk::HeNormalInitializer(scale * 0.2 / std::numbers::sqrt2, outputRank, filterRank, seed);
     return ranked.at(init)(scale, outputRank, filterRank, seed);
 }

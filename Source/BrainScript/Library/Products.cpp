@@ -1,12 +1,12 @@
 // Products and reductions.
-#include "BrainScript/Library/Families.h"
+#include "BrainScript/Library/NodeLibrary.h"
 #include "BrainScript/Text/Words.h"
 
 namespace lockstep::brainscript
 {
 namespace
 {
-// A matrix may take the first few axes of a tensor as one.
+// Flattens the leading axes of `x` if, together, they have as many elements as the matrix has columns.
 cntk::Variable FlattenedFor(const Dimensions& matrix, const cntk::Variable& x)
 {
     size_t count = 1;
@@ -68,7 +68,7 @@ cntk::Variable KhatriRaoProduct(Operands& in)
     return cntk::Reshape(cntk::ElementTimes(AsVector(in[0]), row), {cntk::NDShape::InferredDimension}, in.name);
 }
 
-// Below the static axes come the whole sample, the whole minibatch and the sequence.
+// Static axes count from 1. The axis 0 means the whole sample, -1 the whole minibatch, and -2 the sequence.
 cntk::Variable Reduced(const cntk::Variable& x, const std::wstring& reduction, int axis, const std::wstring& name)
 {
     if (axis == 0 || (axis == -1 && x.DynamicAxes().empty()))

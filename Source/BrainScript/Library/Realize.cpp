@@ -1,6 +1,6 @@
 // Turns nodes into variables of the public API, and infers what BrainScript leaves open.
-#include "BrainScript/Library/Families.h"
 #include "BrainScript/Library/Graph.h"
+#include "BrainScript/Library/NodeLibrary.h"
 #include "BrainScript/Text/Words.h"
 
 #include <algorithm>
@@ -10,7 +10,7 @@ namespace lockstep::brainscript
 {
 namespace
 {
-// What a delay in a loop is assumed to be given.
+// The assumed shape and dynamic axes of a delay's input, while the loop is not closed yet.
 struct DelayedType
 {
     Dimensions shape; // Empty while it is unknown.
@@ -40,11 +40,11 @@ public:
         if (input.form == Node::Form::Stored)
             MakeStored(input);
         cntk::Variable operand = input.output;
-        if (m_terms.contains(&input) && !m_terms.contains(node))
+        if (m_perSampleCriteria.contains(&input) && !m_perSampleCriteria.contains(node))
             operand = MinibatchTotal(operand);
-        else if (const Node* leader = SequenceLeader();
-                 leader && operand.HasSequenceAxis() && operand.DynamicAxes() != leader->output.DynamicAxes())
-            operand = cntk::ReconcileDynamicAxes(operand, leader->output);
+        else if (const Node* first = FirstSequenceInput();
+                 first && operand.HasSequenceAxis() && operand.DynamicAxes() != first->output.DynamicAxes())
+            operand = cntk::ReconcileDynamicAxes(operand, first->output);
         return m_operands[index] = operand;
     }
 
@@ -54,20 +54,20 @@ public:
         return input.form == Node::Form::Stored ? input.shape : (*this)[index].Shape().Dimensions();
     }
 
-    void Infer(size_t index, const Dimensions& offer) override
+    void Infer(size_t index, const Dimensions& proposed) override
     {
         Node& input = *node->inputs.at(index);
         Dimensions& shape = input.shape;
-        if (input.form != Node::Form::Stored || input.output.IsInitialized() || ElementsOf(shape) != 0 ||
-            ElementsOf(offer) == 0)
+        if (input.form != Node::Form::Stored || input.output.IsInitialized() || ElementCount(shape) != 0 ||
+            ElementCount(proposed) == 0)
             return;
         if (std::ranges::count(shape, 0) == std::ssize(shape))
             shape.clear();
-        if (shape.size() > offer.size())
+        if (shape.size() > proposed.size())
             return;
-        shape.resize(offer.size());
-        for (size_t axis = 0; axis < offer.size(); ++axis)
-            shape[axis] = shape[axis] == 0 ? offer[axis] : shape[axis];
+        shape.resize(proposed.size());
+        for (size_t axis = 0; axis < proposed.size(); ++axis)
+            shape[axis] = shape[axis] == 0 ? proposed[axis] : shape[axis];
     }
 
     void MakeStored(Node& stored) const
@@ -89,17 +89,17 @@ public:
         }
     }
 
-    // A delay's shape follows from the loop that it feeds. So the loop is made on placeholders, again and again, until
-    // they are like what they stand for.
+    // A delay's shape follows from the loop that it feeds. So the loop is built repeatedly, with a placeholder for each
+    // delay's input, until the placeholders have the shapes and axes of those inputs.
     void MakeLoop(const std::vector<Node*>& loop)
     {
-        constexpr size_t mostPasses = 50;
+        constexpr size_t maxPasses = 50;
         std::map<Node*, DelayedType> assumed;
         for (Node* member : loop)
             if (member->form == Node::Form::Delay)
-                assumed[member] = {ElementsOf(member->shape) != 0 ? member->shape : Dimensions(), AxesEntering(loop)};
-        m_trustsScalars = false;
-        for (size_t pass = 0; pass < mostPasses; ++pass)
+                assumed[member] = {ElementCount(member->shape) != 0 ? member->shape : Dimensions(), AxesEntering(loop)};
+        m_guessesFromScalars = false;
+        for (size_t pass = 0; pass < maxPasses; ++pass)
         {
             const Attempt attempt = AttemptLoop(loop, assumed);
             if (Revise(assumed))
@@ -108,7 +108,7 @@ public:
                 return CloseLoop(loop, attempt);
             if (attempt.failure)
                 std::rethrow_exception(attempt.failure);
-            if (std::exchange(m_trustsScalars, true))
+            if (std::exchange(m_guessesFromScalars, true))
                 break;
         }
         const Node& delay = **std::ranges::find(loop, Node::Form::Delay, &Node::form);
@@ -126,28 +126,28 @@ private:
         std::exception_ptr failure;
     };
 
-    const Node* SequenceLeader() const
+    const Node* FirstSequenceInput() const
     {
         for (const Node* input : node->inputs)
             if (!node->mixesAxes && input->output.IsInitialized() && input->output.HasSequenceAxis() &&
-                (!m_terms.contains(input) || m_terms.contains(node)))
+                (!m_perSampleCriteria.contains(input) || m_perSampleCriteria.contains(node)))
                 return input;
         return nullptr;
     }
 
-    // A weighted sum of criteria over the same samples is such a criterion too.
-    bool KeepsTerms(const Node& target) const
+    // A weighted sum of criteria over the same samples keeps one term for each sample, like a single criterion.
+    bool StaysPerSample(const Node& target) const
     {
-        const auto isTerms = [&](const Node* input) { return m_terms.contains(input); };
+        const auto isPerSample = [&](const Node* input) { return m_perSampleCriteria.contains(input); };
         const auto isWeight = [](const Node* input) {
-            return input->form == Node::Form::Stored && ElementsOf(input->shape) == 1;
+            return input->form == Node::Form::Stored && ElementCount(input->shape) == 1;
         };
         const std::string& operation = target.operation;
         const std::vector<Node*>& inputs = target.inputs;
         if (operation == "Plus" || operation == "Minus" || operation == "Pass" || operation == "Negate")
-            return std::ranges::all_of(inputs, isTerms) &&
+            return std::ranges::all_of(inputs, isPerSample) &&
                    inputs.front()->output.DynamicAxes() == inputs.back()->output.DynamicAxes();
-        return (operation == "ElementTimes" || operation == "Times") && std::ranges::any_of(inputs, isTerms) &&
+        return (operation == "ElementTimes" || operation == "Times") && std::ranges::any_of(inputs, isPerSample) &&
                std::ranges::any_of(inputs, isWeight);
     }
 
@@ -158,9 +158,9 @@ private:
         m_operands.assign(Count(), {});
         if (firstOperand.IsInitialized())
             m_operands.front() = firstOperand;
-        const bool keepsTerms = KeepsTerms(target);
-        if (keepsTerms)
-            m_terms.insert(&target);
+        const bool staysPerSample = StaysPerSample(target);
+        if (staysPerSample)
+            m_perSampleCriteria.insert(&target);
         for (size_t i = 0; target.form == Node::Form::Elementwise && i < Count(); ++i)
             for (size_t other = 0; other < Count(); ++other)
                 Infer(i, Shape(other));
@@ -171,7 +171,7 @@ private:
                 statistics.push_back({cntk::Constant(made), (*this)[0], target.operation == "InvStdDev"});
         target.output = name.empty() || made.Name() == name ? made : cntk::Variable(cntk::Alias(made, name));
         if (target.form == Node::Form::Criterion && !made.DynamicAxes().empty())
-            m_terms.insert(&target);
+            m_perSampleCriteria.insert(&target);
     }
 
     static bool IsKnown(const Node* input)
@@ -188,8 +188,8 @@ private:
         return cntk::Axis::DefaultInputVariableDynamicAxes();
     }
 
-    // For a node that cannot be made yet. A scalar operand is broadcast, so it tells the shape only if nothing else
-    // does.
+    // Guesses the shape of a node that cannot be made yet. A scalar operand broadcasts to any shape, so it is used only
+    // as a last resort.
     Dimensions GuessedShape(const Node& target) const
     {
         Dimensions guess = target.shape;
@@ -197,7 +197,7 @@ private:
             if (target.form == Node::Form::Elementwise && IsKnown(input))
                 if (const Dimensions own =
                         input->output.IsInitialized() ? input->output.Shape().Dimensions() : input->shape;
-                    ElementsOf(own) > std::max<size_t>(ElementsOf(guess), m_trustsScalars ? 0 : 1))
+                    ElementCount(own) > std::max<size_t>(ElementCount(guess), m_guessesFromScalars ? 0 : 1))
                     guess = own;
         return guess;
     }
@@ -214,10 +214,10 @@ private:
             {
                 if (const auto delay = assumed.find(member); delay != assumed.end() && !delay->second.shape.empty())
                 {
-                    const cntk::Variable hole =
+                    const cntk::Variable placeholder =
                         cntk::PlaceholderVariable(delay->second.shape, type, L"", delay->second.axes);
-                    attempt.placeholders[hole] = member->inputs.front();
-                    Make(*member, hole);
+                    attempt.placeholders[placeholder] = member->inputs.front();
+                    Make(*member, placeholder);
                 }
                 else if (delay == assumed.end() && std::ranges::all_of(member->inputs, IsKnown))
                     Make(*member);
@@ -232,14 +232,14 @@ private:
             const bool hasSequence = std::ranges::any_of(member->inputs, [](const Node* input) {
                 return input->output.IsInitialized() && input->output.HasSequenceAxis();
             });
-            if (const Dimensions guess = GuessedShape(*member); ElementsOf(guess) != 0)
+            if (const Dimensions guess = GuessedShape(*member); ElementCount(guess) != 0)
                 member->output =
                     cntk::PlaceholderVariable(guess, type, L"", hasSequence ? AxesEntering({member}) : entering);
         }
         return attempt;
     }
 
-    // Returns whether anything has changed.
+    // Updates the assumptions from the last attempt, and returns whether any of them changed.
     static bool Revise(std::map<Node*, DelayedType>& assumed)
     {
         bool hasChanged = false;
@@ -256,8 +256,8 @@ private:
     static void CloseLoop(const std::vector<Node*>& loop, const Attempt& attempt)
     {
         std::unordered_map<cntk::Variable, cntk::Variable> replacements;
-        for (const auto& [hole, input] : attempt.placeholders)
-            replacements[hole] = input->output;
+        for (const auto& [placeholder, input] : attempt.placeholders)
+            replacements[placeholder] = input->output;
         std::vector<cntk::Variable> outputs;
         std::ranges::transform(loop, std::back_inserter(outputs), &Node::output);
         try
@@ -272,8 +272,10 @@ private:
 
     const BuildOptions& m_options;
     std::vector<cntk::Variable> m_operands;
-    std::set<const Node*> m_terms; // Nodes whose value in CNTK is the sum of their output over the minibatch.
-    bool m_trustsScalars = false;
+
+    // Nodes whose value in CNTK is the sum of their output over the minibatch.
+    std::set<const Node*> m_perSampleCriteria;
+    bool m_guessesFromScalars = false;
 };
 } // namespace
 

@@ -1,6 +1,7 @@
-// What a model needs beside its graph to be a network. It is kept in the custom attributes of the root.
-#include "BrainScript/Library/Families.h"
+// The metadata that makes a model a network: roles, operations and learning rate multipliers. It is kept in the custom
+// attributes of the model's root.
 #include "BrainScript/Library/Graph.h"
+#include "BrainScript/Library/NodeLibrary.h"
 #include "BrainScript/Text/Words.h"
 
 #include <algorithm>
@@ -9,8 +10,8 @@ namespace lockstep::brainscript
 {
 namespace
 {
-constexpr const wchar_t* NotesKey = L"brainScript";
-constexpr size_t NotesVersion = 1;
+constexpr const wchar_t* MetadataKey = L"brainScript";
+constexpr size_t MetadataVersion = 1;
 
 // Breadth first, so that a name that occurs twice means the variable that is nearer to the roots.
 std::vector<cntk::Variable> VariablesBelow(std::vector<cntk::Variable> variables)
@@ -31,7 +32,7 @@ std::string OperationOf(const cntk::Variable& variable)
     return variable.IsInput() ? "InputValue" : "LearnableParameter";
 }
 
-// A value for the whole minibatch becomes equal shares, one for each of the samples that it comes from.
+// Splits a value for the whole minibatch into equal shares, one for each sample that it was computed from.
 cntk::Variable PerSample(const cntk::Variable& value)
 {
     if (!value.DynamicAxes().empty())
@@ -60,10 +61,10 @@ void GuessRoles(Network& network)
     }
 }
 
-void ReadNotes(Network& network, const cntk::Dictionary& notes)
+void ReadMetadata(Network& network, const cntk::Dictionary& metadata)
 {
-    if (const size_t version = notes[L"version"].Value<size_t>(); version > NotesVersion)
-        Fail({}, "the model's notes have version {}, but this Lockstep reads only up to {}", version, NotesVersion);
+    if (const size_t version = metadata[L"version"].Value<size_t>(); version > MetadataVersion)
+        Fail({}, "the model's notes have version {}, but this Lockstep reads only up to {}", version, MetadataVersion);
     const auto nodeNamed = [&](const std::wstring& name) {
         const auto found = network.nodes.find(Narrow(name));
         if (found == network.nodes.end())
@@ -73,11 +74,11 @@ void ReadNotes(Network& network, const cntk::Dictionary& notes)
     const std::vector<cntk::DictionaryValue> noNames;
     const cntk::Dictionary noEntries;
     for (const Role& role : Roles)
-        for (const cntk::DictionaryValue& name : notes.GetOrElse(Wide(role.tag), noNames))
+        for (const cntk::DictionaryValue& name : metadata.GetOrElse(Wide(role.tag), noNames))
             (network.*role.variables).push_back(nodeNamed(name.Value<std::wstring>()));
-    for (const auto& [name, multiplier] : notes.GetOrElse(L"learningRateMultipliers", noEntries))
+    for (const auto& [name, multiplier] : metadata.GetOrElse(L"learningRateMultipliers", noEntries))
         network.learningRateMultipliers[nodeNamed(name)] = multiplier.Value<double>();
-    for (const auto& [name, operation] : notes.GetOrElse(L"operations", noEntries))
+    for (const auto& [name, operation] : metadata.GetOrElse(L"operations", noEntries))
         if (network.nodes.contains(Narrow(name)))
             network.operations[Narrow(name)] = Narrow(operation.Value<std::wstring>());
 }
@@ -93,17 +94,17 @@ void Annotate(cntk::Function& model, const Graph& graph)
         if (node->output.IsParameter() && node->learningRateMultiplier != 1)
             multipliers[Wide(name)] = node->learningRateMultiplier;
     }
-    cntk::Dictionary notes;
-    notes.Add(L"version", NotesVersion, L"operations", operations, L"learningRateMultipliers", multipliers);
+    cntk::Dictionary metadata;
+    metadata.Add(L"version", MetadataVersion, L"operations", operations, L"learningRateMultipliers", multipliers);
     for (const Role& role : Roles)
     {
         std::vector<cntk::DictionaryValue> names;
         for (const Node* node : graph.nodes)
             if (node->tags.contains(role.tag) && !node->name.empty())
                 names.emplace_back(Wide(node->name));
-        notes[Wide(role.tag)] = std::move(names);
+        metadata[Wide(role.tag)] = std::move(names);
     }
-    model.RootFunction()->GetCustomAttributes()[NotesKey] = std::move(notes);
+    model.RootFunction()->GetCustomAttributes()[MetadataKey] = std::move(metadata);
 }
 
 Network NetworkOf(const cntk::FunctionPtr& model)
@@ -116,8 +117,8 @@ Network NetworkOf(const cntk::FunctionPtr& model)
             network.operations[name] = OperationOf(variable);
 
     const cntk::Dictionary& attributes = model->RootFunction()->GetCustomAttributes();
-    if (attributes.Contains(NotesKey))
-        ReadNotes(network, attributes[NotesKey].Value<cntk::Dictionary>());
+    if (attributes.Contains(MetadataKey))
+        ReadMetadata(network, attributes[MetadataKey].Value<cntk::Dictionary>());
     else
         GuessRoles(network);
     for (std::vector<cntk::Variable>* role : {&network.criteria, &network.evaluations})

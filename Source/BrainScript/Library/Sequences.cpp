@@ -1,5 +1,5 @@
 // Nodes that work along a sequence.
-#include "BrainScript/Library/Families.h"
+#include "BrainScript/Library/NodeLibrary.h"
 #include "BrainScript/Text/Words.h"
 
 namespace lockstep::brainscript
@@ -40,7 +40,7 @@ Value RnnStackNode(const Call& call)
     Node* node = NewNode(call, "OptimizedRNNStack", {weights, input}, [=](Operands& in) {
         // Each gate of each unit has weights for the layer's input and for the state, and two biases.
         const size_t gates = cell == "lstm" ? 4 : cell == "gru" ? 3 : 1;
-        const size_t inputs = ElementsOf(in.Shape(1)) + (layers - 1) * directions * hidden;
+        const size_t inputs = ElementCount(in.Shape(1)) + (layers - 1) * directions * hidden;
         in.Infer(0, {hidden, directions * gates * (inputs + layers * (hidden + 2))});
         return cntk::OptimizedRNNStack(AsVector(in[1]), in[0], hidden, layers, directions == 2, Wide(cell), in.name);
     });
@@ -48,7 +48,7 @@ Value RnnStackNode(const Call& call)
     return node;
 }
 
-// Its inputs may be on different sequence axes.
+// Defines a node whose inputs may have different sequence axes.
 void DefineMixingNode(Builder& builder, const std::string& signature, const NodeMaker& make)
 {
     builder.DefineNode(signature, [make](Call& call) {
@@ -82,7 +82,7 @@ void DefineSequences(Builder& builder)
     DefineMixingNode(builder, "GatherPacked(indexSequence, sourceData)", [](Operands& in) {
         if (!in[1].DynamicAxes().empty())
             return cntk::Internal::GatherPacked(in[1], in[0], in.name);
-        const bool isOneIndex = ElementsOf(in.Shape(0)) == 1;
+        const bool isOneIndex = ElementCount(in.Shape(0)) == 1;
         return cntk::GatherOp(isOneIndex ? cntk::Variable(cntk::Reshape(in[0], {})) : in[0], in[1], in.name);
     });
     DefinePlainNode(builder, "_Gather(cond, x)",

@@ -1,5 +1,5 @@
 // Nodes that move or pick elements.
-#include "BrainScript/Library/Families.h"
+#include "BrainScript/Library/NodeLibrary.h"
 
 #include <algorithm>
 
@@ -31,7 +31,7 @@ Value LegacyReshapeNode(const Call& call)
     return NewNode(call, "LegacyReshape", {input}, [rows](Operands& in) {
         if (in[0].DynamicAxes().empty())
             return cntk::Reshape(in[0], {rows, cntk::NDShape::InferredDimension}, in.name);
-        if (rows != ElementsOf(in.Shape(0)))
+        if (rows != ElementCount(in.Shape(0)))
             throw std::invalid_argument("moving elements between the steps of a sequence is not supported");
         return cntk::Reshape(in[0], {rows}, in.name);
     });

@@ -1,4 +1,5 @@
-// SimpleNetworkBuilder, as the BrainScript that its settings stand for. Its seeds count from 1 in every network.
+// SimpleNetworkBuilder translates its settings into BrainScript. The seeds of its parameters count from 1 in every
+// network.
 #include "BrainScript/Library/Network.h"
 
 #include <fmt/format.h>
@@ -49,7 +50,7 @@ public:
             Member("InvStdOfFeatures", "InvStdDev (features)");
             x = Member("MVNormalizedFeatures", "(features - MeanOfFeatures) .* InvStdOfFeatures");
         }
-        x = kind == 0 ? FeedForward(x) : kind == 1 ? Recurrent(x) : LongShortTerm(x);
+        x = kind == 0 ? FeedForward(x) : kind == 1 ? Recurrent(x) : Lstm(x);
 
         const size_t last = m_sizes.size() - 2;
         const std::string product = Weights("W", last, m_sizes.back(), m_sizes[last]) + " * " + x;
@@ -88,7 +89,7 @@ private:
         return fmt::format("{} ({})", functions.at(choice), x);
     }
 
-    std::string Dropped(const std::string& x)
+    std::string WithDropout(const std::string& x)
     {
         return m_settings.Flag("addDropoutNodes", false) ? Member("Drop" + x, "Dropout (" + x + ")") : x;
     }
@@ -106,7 +107,7 @@ private:
     {
         const std::string weights = Weights(prefix, layer, m_sizes[layer + 1], m_sizes[layer]);
         const std::string bias = Bias("B", layer, m_sizes[layer + 1], 0);
-        return Dropped(Member(Hidden(layer), Activated(layer, fmt::format("{} * {} + {}", weights, x, bias))));
+        return WithDropout(Member(Hidden(layer), Activated(layer, fmt::format("{} * {} + {}", weights, x, bias))));
     }
 
     std::string FeedForward(std::string x)
@@ -127,7 +128,7 @@ private:
             }
             const std::string u = Weights("U", layer, m_sizes[layer + 1], m_sizes[layer]);
             const std::string w = Weights("W", layer, m_sizes[layer + 1], m_sizes[layer + 1]);
-            x = Dropped(
+            x = WithDropout(
                 Member(Hidden(layer), Activated(0, fmt::format("{} * {} + {} * {}", u, x, w, Past(Hidden(layer))))));
         }
         return x;
@@ -158,18 +159,18 @@ private:
         };
         Member(c, fmt::format("{}{} + {}Tanh ({})", gated('F', "constForgetGateValue", lastC), lastC,
                               gated('I', "constInputGateValue", lastC), sum('C')));
-        return Dropped(Member(Hidden(layer), fmt::format("{}Tanh ({})", gated('O', "constOutputGateValue", c), c)));
+        return WithDropout(Member(Hidden(layer), fmt::format("{}Tanh ({})", gated('O', "constOutputGateValue", c), c)));
     }
 
-    std::string LongShortTerm(std::string x)
+    std::string Lstm(std::string x)
     {
-        // With a lookup table, the input is that many words, which are embedded one by one.
+        // With a lookup table, the input consists of lookupTableOrder words, and each is embedded separately.
         const size_t words = m_settings.Count("lookupTableOrder", 0);
         const size_t first = words > 0 ? 1 : 0;
         if (words > 0)
         {
             const std::string table = Weights("E", 0, m_sizes[1], m_sizes[0] / words);
-            x = Dropped(
+            x = WithDropout(
                 Member("LookupTable", fmt::format("NewReshape ({} * NewReshape ({}, 0:{}), 0)", table, x, words)));
         }
         for (size_t layer = first; layer + 2 < m_sizes.size(); ++layer)
@@ -187,7 +188,7 @@ private:
         names.insert(names.end(), {"ClassificationError", "ErrorPrediction"});
         const std::string metric = names[std::min<size_t>(m_settings.Get("evalCriterion").Choice(names), 3)];
 
-        // The nodes are named like the functions, which `BS.` still finds.
+        // The nodes have the names of the functions and so hide them. The prefix `BS.` still reaches the functions.
         const auto node = [&](const std::string& name, const std::string& function) {
             return Member(name, fmt::format("BS.{} (labels, {})", function, z));
         };

@@ -1,5 +1,5 @@
 // The pass over the training data that Mean and InvStdDev need.
-#include "BrainScript/Library/Families.h"
+#include "BrainScript/Library/NodeLibrary.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@ namespace lockstep::brainscript
 {
 namespace
 {
-constexpr double LeastVariance = 1e-10;
+constexpr double MinVariance = 1e-10;
 
 cntk::Variable SumOverSamples(const cntk::Variable& x)
 {
@@ -16,7 +16,7 @@ cntk::Variable SumOverSamples(const cntk::Variable& x)
                            cntk::Axis::DefaultBatchAxis());
 }
 
-// In double, so that the variance survives the difference of the moments.
+// Sums the first two moments of a variable. It uses double, because the variance is a difference of large numbers.
 struct Moments
 {
     explicit Moments(const cntk::Variable& of)
@@ -42,13 +42,13 @@ struct Moments
         {
             const double mean = sums[i] / sums.back();
             const double variance = sums[result.size() + i] / sums.back() - mean * mean;
-            result[i] = isInverseDeviation ? 1 / std::sqrt(std::max(variance, LeastVariance)) : mean;
+            result[i] = isInverseDeviation ? 1 / std::sqrt(std::max(variance, MinVariance)) : mean;
         }
         return result;
     }
 
     cntk::Variable graph;
-    std::vector<double> sums; // Of the elements, of their squares, and the count.
+    std::vector<double> sums; // The sums of the elements, then those of their squares, then the sample count.
 };
 } // namespace
 

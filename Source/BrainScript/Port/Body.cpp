@@ -4,7 +4,7 @@ namespace lockstep::brainscript::port
 {
 namespace
 {
-// It must not depend on the literals, or calls of one function would come out in different forms.
+// The answer must not depend on the literals, or two calls of one function could be printed in different forms.
 bool IsLong(const Code& code)
 {
     size_t length = 0;
@@ -22,22 +22,22 @@ Body::Body(const Scope& scope, const std::vector<Term*>& results, Identifiers ta
     for (Term* term : m_order)
         JoinLayers(*term);
     size = m_order.size();
-    const bool hasLoops = std::ranges::any_of(m_order, [](const Term* term) { return !term->closing.pieces.empty(); });
+    const bool hasLoops = std::ranges::any_of(m_order, [](const Term* term) { return !term->backEdge.pieces.empty(); });
 
-    // The config's names go before those that are made up.
+    // The config's names are reserved first, so that generated names do not take them.
     for (const Term* term : m_order)
         if (!NameOf(*term).empty() && (hasLoops || term != results[0] || scope.outer == nullptr))
             m_names[term] = identifiers.Like(NameOf(*term));
 
     // The inputs come first, where a reader looks for them.
-    std::vector<std::string> held;
+    std::vector<std::string> temporaries;
     for (Term* term : m_order)
-        if (term->isPinned && !term->isFixed)
-            Use(*term, nullptr, held);
+        if (term->staysAtTopLevel && !term->isInputIndependent)
+            Use(*term, nullptr, temporaries);
     for (Term* result : results)
     {
         const bool isReturned = scope.outer != nullptr && !hasLoops;
-        values.push_back(isReturned ? Expression(*result, held) : Use(*result, nullptr, held));
+        values.push_back(isReturned ? Expression(*result, temporaries) : Use(*result, nullptr, temporaries));
     }
     CloseLoops();
 }
@@ -56,12 +56,12 @@ std::string Body::NameOf(const Term& term) const
     if (m_scope.outer == nullptr && !term.label.empty())
         return term.label;
     for (auto name = term.names.rbegin(); name != term.names.rend(); ++name)
-        if (m_scope.Contains(name->scope) || term.isFixed)
+        if (m_scope.Contains(name->scope) || term.isInputIndependent)
             return name->member;
     return "";
 }
 
-// An activation becomes an option of the layer before it, and layers in a row become a Sequential.
+// An activation becomes an option of the layer before it, and consecutive layers become a Sequential.
 void Body::JoinLayers(Term& term)
 {
     const std::vector<Term*> operands = term.Operands(false);
@@ -88,11 +88,11 @@ void Body::JoinLayers(Term& term)
                 before.Operands(false).back() + ")";
     term.chain = chain;
     term.activation.clear();
-    term.takesLabel = term.isLink = true;
+    term.takesLabel = term.wantsOwnLine = true;
 }
 
-// `held` gets the temporaries that the expression reads.
-Code Body::Expression(Term& term, std::vector<std::string>& held)
+// Adds to `temporaries` the temporary variables that the expression reads.
+Code Body::Expression(Term& term, std::vector<std::string>& temporaries)
 {
     const bool hasLabel = m_scope.outer == nullptr && !term.label.empty() && !term.hasOwnLabel;
     const bool isInfix = !term.infix.pieces.empty() && !hasLabel;
@@ -106,7 +106,7 @@ Code Body::Expression(Term& term, std::vector<std::string>& held)
             code += piece;
             continue;
         }
-        const Code operand = Use(*piece.operand, &term, held);
+        const Code operand = Use(*piece.operand, &term, temporaries);
         const bool isSum = !piece.operand->infix.pieces.empty() && operand.pieces.size() > 1;
         code += isInfix && isRight && isSum ? "(" + operand + ")" : operand;
     }
@@ -118,44 +118,45 @@ Code Body::Expression(Term& term, std::vector<std::string>& held)
     return code + ", " + QuotedWide(term.label) + ")";
 }
 
-Code Body::Use(Term& term, const Term* user, std::vector<std::string>& held)
+Code Body::Use(Term& term, const Term* user, std::vector<std::string>& temporaries)
 {
     if (m_variables.contains(&term))
         return m_variables[&term];
     if (!m_scope.Contains(term.scope))
     {
         const auto argument = m_scope.argumentNames.find(&term);
-        const std::string name = argument != m_scope.argumentNames.end() ? argument->second
-                                 : term.isFixed && !term.names.empty()   ? term.names.back().member
-                                                                         : "x";
+        const std::string name = argument != m_scope.argumentNames.end()          ? argument->second
+                                 : term.isInputIndependent && !term.names.empty() ? term.names.back().member
+                                                                                  : "x";
         return parameters.emplace_back(&term, m_variables[&term] = identifiers.Like(name)).second;
     }
 
-    std::vector<std::string> own;
-    Code value = Expression(term, own);
-    if (!term.closing.pieces.empty())
-        m_open.push_back(&term);
-    if (user == nullptr || m_uses[&term] > 1 || !NameOf(term).empty() || !term.closing.pieces.empty() ||
+    std::vector<std::string> innerTemporaries;
+    Code value = Expression(term, innerTemporaries);
+    if (!term.backEdge.pieces.empty())
+        m_openPlaceholders.push_back(&term);
+    if (user == nullptr || m_uses[&term] > 1 || !NameOf(term).empty() || !term.backEdge.pieces.empty() ||
         term.type != "Variable")
-        return Declare(term, value, own, false);
-    if ((user->isLink && !term.isFixed) || (term.isLink && user->Operands(false).size() > 1) || IsLong(value))
+        return Declare(term, value, innerTemporaries, false);
+    if ((user->wantsOwnLine && !term.isInputIndependent) || (term.wantsOwnLine && user->Operands(false).size() > 1) ||
+        IsLong(value))
     {
-        Code variable = Declare(term, value, own, true);
-        held.push_back(variable.Text());
+        Code variable = Declare(term, value, innerTemporaries, true);
+        temporaries.push_back(variable.Text());
         return variable;
     }
-    held.insert(held.end(), own.begin(), own.end());
+    temporaries.insert(temporaries.end(), innerTemporaries.begin(), innerTemporaries.end());
     return value;
 }
 
-Code Body::Declare(Term& term, const Code& value, const std::vector<std::string>& held, bool isTemporary)
+Code Body::Declare(Term& term, const Code& value, const std::vector<std::string>& temporaries, bool isTemporary)
 {
-    m_spare.insert(m_spare.end(), held.rbegin(), held.rend());
+    m_freeTemporaries.insert(m_freeTemporaries.end(), temporaries.rbegin(), temporaries.rend());
     std::string name;
-    if (isTemporary && !m_spare.empty())
+    if (isTemporary && !m_freeTemporaries.empty())
     {
-        name = m_spare.back();
-        m_spare.pop_back();
+        name = m_freeTemporaries.back();
+        m_freeTemporaries.pop_back();
         statements.pieces[m_declarations[name]].text = "    ";
         statements += "    " + name;
     }
@@ -169,18 +170,18 @@ Code Body::Declare(Term& term, const Code& value, const std::vector<std::string>
     return m_variables[&term] = name;
 }
 
-// A closing may bring in further placeholders, which the next round finds through it.
+// A back edge may use further placeholders, which the next round replaces.
 void Body::CloseLoops()
 {
-    while (!m_open.empty())
+    while (!m_openPlaceholders.empty())
     {
         std::vector<Code> replacements;
-        std::vector<std::string> held;
-        for (const Term* placeholder : std::exchange(m_open, {}))
+        std::vector<std::string> temporaries;
+        for (const Term* placeholder : std::exchange(m_openPlaceholders, {}))
         {
             Term delay;
-            delay.code = placeholder->closing;
-            replacements.push_back("{" + m_variables[placeholder] + ", " + Expression(delay, held) + "}");
+            delay.code = placeholder->backEdge;
+            replacements.push_back("{" + m_variables[placeholder] + ", " + Expression(delay, temporaries) + "}");
         }
         statements += "    Combine({" + Joined(values) + "})->ReplacePlaceholders({" + Joined(replacements) + "});\n";
     }

@@ -213,7 +213,7 @@ std::string AxisText(const cntk::Axis& axis)
                                : fmt::format("Axis({})", QuotedWide(Narrow(axis.Name())));
 }
 
-Code InitializerCode(const cntk::ParameterInitializer& init, bool spellsAll)
+Code InitializerCode(const cntk::ParameterInitializer& init, bool withRanksAndSeed)
 {
     std::string type = Narrow(init[L"initializerType"].Value<std::wstring>());
     if (type == "constant")
@@ -224,15 +224,15 @@ Code InitializerCode(const cntk::ParameterInitializer& init, bool spellsAll)
     type = type == "uniform1" ? "uniform" : type == "TruncNormal" ? "truncatedNormal" : type;
     const double scale = Unrounded(init[L"scale"].Value<double>());
     std::vector<Code> arguments;
-    if (spellsAll || scale != 1 || type == "uniform" || type == "normal")
+    if (withRanksAndSeed || scale != 1 || type == "uniform" || type == "normal")
         arguments.emplace_back(NumberValue(scale, "initValueScale"));
     for (const auto& [key, fallback] : {std::pair(L"outputRank", 1), {L"filterRank", 0}})
-        if (spellsAll && init.Contains(key))
+        if (withRanksAndSeed && init.Contains(key))
         {
             const int rank = init[key].Value<int>();
             arguments.emplace_back(std::to_string(rank == cntk::SentinelValueForInferParamInitRank ? fallback : rank));
         }
-    if (spellsAll)
+    if (withRanksAndSeed)
         arguments.emplace_back(SeedValue(init[L"randomSeed"].Value<size_t>()));
     type[0] = static_cast<char>(std::toupper(type[0]));
     return Called(type + "Initializer", arguments);

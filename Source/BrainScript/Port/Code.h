@@ -1,4 +1,5 @@
-// C++ text in the making. Whatever comes from a config enters it through the functions here, so that it stays text.
+// Fragments of generated C++. Text from a config must pass through the functions here, which escape it so that it
+// cannot become code.
 #pragma once
 
 #include <CNTKLibrary.h>
@@ -18,19 +19,19 @@ struct Piece
         Text,
         Operand,
         Value, ///< A literal, which becomes a parameter if it differs among the calls of a function.
-        Seed,  ///< Likewise, but seeds that keep their distance share a parameter.
+        Seed,  ///< A seed. It is like a Value, but seeds that differ by a constant share one parameter.
     };
 
     Kind kind = Kind::Text;
     std::string text{};
     Term* operand = nullptr;
     std::string type{};
-    std::string hint{};            ///< The name of such a parameter.
-    std::vector<double> numbers{}; ///< To find the config's own name for it.
+    std::string hint{};            ///< The name to use if the literal becomes a parameter.
+    std::vector<double> numbers{}; ///< The literal's value, used to find the config's name for it.
 
-    bool isArgument = false; ///< Of a function of the config. A comment then says which.
+    bool isArgument = false; ///< The piece is an argument of a generated function, and is labelled with its name.
 
-    /// Neighbours with a key are one list of designated initializers, which leaves out the defaults.
+    /// Adjacent pieces with a key form one list of designated initializers, from which defaults are left out.
     std::string key{};
     bool isDefault = false;
 };
@@ -45,7 +46,7 @@ struct Code
 
     Code& operator+=(const Code& other);
 
-    /// There must be no operand left.
+    /// Returns the C++ text. All operands must have been replaced by then.
     std::string Text() const;
 
     std::vector<Piece> pieces;
@@ -54,7 +55,7 @@ struct Code
 Code operator+(Code left, const Code& right);
 Code Joined(const std::vector<Code>& items);
 
-/// `function(items...)`
+/// Returns the call `function(items...)`.
 Code Called(const std::string& function, const std::vector<Code>& items);
 
 /// The C++ function of each elementwise operator in the library's registry, by Function::OpName.
@@ -64,13 +65,13 @@ const std::map<std::string, std::string>& ElementwiseFunctions();
 
 std::string NumberText(double number);
 
-/// The short decimal that a float was made from, if `number` is one.
+/// If `number` is a float that was widened to double, returns the short decimal that the float was made from.
 double Unrounded(double number);
 
 std::string Quoted(std::string_view utf8);
 std::string QuotedWide(std::string_view utf8);
 
-/// For the rest of a line after `//`.
+/// Makes text safe to put in a `//` comment.
 std::string CommentText(std::string_view utf8);
 
 Piece NumberValue(double number, const std::string& hint);
@@ -82,15 +83,15 @@ Piece SeedValue(size_t seed);
 Piece ShapeValue(const cntk::NDShape& shape, const std::string& hint);
 std::string AxisText(const cntk::Axis& axis);
 
-/// A call of the initializer's function. Without `spellsAll` it leaves the ranks and the seed to a layer.
-Code InitializerCode(const cntk::ParameterInitializer& init, bool spellsAll);
+/// Returns the call that makes `init`. Without `withRanksAndSeed`, it leaves those arguments for a layer to fill in.
+Code InitializerCode(const cntk::ParameterInitializer& init, bool withRanksAndSeed);
 
 /// Hands out identifiers that differ from each other and from every word that C++ or the generated code needs.
 class Identifiers
 {
 public:
     std::string Like(std::string_view name);
-    void ReserveThoseIn(const Code& code); ///< The functions that it calls.
+    void ReserveThoseIn(const Code& code); ///< Reserves the names of the functions that `code` calls.
 
 private:
     std::set<std::string> m_taken;

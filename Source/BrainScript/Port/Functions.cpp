@@ -19,19 +19,21 @@ struct Instance
     std::vector<Code> arguments{};
 };
 
-// A function has one result. It cannot close a loop that leaves it, since it is called before the rest is known.
+// Finds the scopes that can become functions, with the result of each. Such a scope has exactly one result, and is not
+// part of a loop that leaves it, because the rest of that loop would not exist yet when the function is called.
 std::map<const Scope*, Term*> ResultsOfScopes(Terms& terms, const std::vector<Term*>& roots)
 {
-    std::map<const Term*, size_t> places;
+    std::map<const Term*, size_t> indices;
     for (const Term& term : terms.all)
-        places.emplace(&term, places.size());
+        indices.emplace(&term, indices.size());
     std::map<const Scope*, std::set<Term*>> exports;
     std::map<const Scope*, size_t> lastImport;
     const auto note = [&](const Scope* user, Term* operand) {
         for (const Scope* scope = operand->scope; !scope->Contains(user); scope = scope->outer)
             exports[scope].insert(operand);
-        for (const Scope* scope = user; !scope->Contains(operand->scope) && !operand->isFixed; scope = scope->outer)
-            lastImport[scope] = std::max(lastImport[scope], places[operand]);
+        for (const Scope* scope = user; !scope->Contains(operand->scope) && !operand->isInputIndependent;
+             scope = scope->outer)
+            lastImport[scope] = std::max(lastImport[scope], indices[operand]);
     };
     for (Term* root : roots)
         note(&terms.top, root);
@@ -41,12 +43,12 @@ std::map<const Scope*, Term*> ResultsOfScopes(Terms& terms, const std::vector<Te
 
     std::map<const Scope*, Term*> results;
     for (const auto& [scope, used] : exports)
-        if (used.size() == 1 && lastImport[scope] <= places[*used.begin()] && (*used.begin())->type == "Variable")
+        if (used.size() == 1 && lastImport[scope] <= indices[*used.begin()] && (*used.begin())->type == "Variable")
             results[scope] = *used.begin();
     return results;
 }
 
-// The innermost scopes come first.
+// Groups the scopes by how many levels of possible functions they contain, innermost first.
 std::map<size_t, std::vector<Scope*>> ByHeight(Terms& terms, const std::map<const Scope*, Term*>& results)
 {
     std::map<const Scope*, size_t> heights;
@@ -80,60 +82,61 @@ bool HasNumbers(const Lazy& lazy, const std::vector<double>& numbers)
     return repeats || (!own.empty() && own == numbers);
 }
 
-// The name of an argument that has, in every call, the value of the literal.
-std::string ParameterName(const std::vector<Instance>& instances, size_t place)
+// Names the parameter for a literal after an argument in the config that has the literal's value in every call.
+std::string ParameterName(const std::vector<Instance>& instances, size_t index)
 {
-    const Piece& first = instances[0].code.pieces[place];
+    const Piece& first = instances[0].code.pieces[index];
     for (size_t call = 0; call < instances[0].scope->calls.size() && first.kind != Piece::Kind::Seed; ++call)
         for (const auto& argument : instances[0].scope->calls[call]->arguments)
             if (std::ranges::all_of(instances, [&](const Instance& instance) {
                     const std::vector<const Frame*>& calls = instance.scope->calls;
                     return call < calls.size() && calls[call]->arguments.contains(argument.first) &&
-                           HasNumbers(*calls[call]->arguments.at(argument.first), instance.code.pieces[place].numbers);
+                           HasNumbers(*calls[call]->arguments.at(argument.first), instance.code.pieces[index].numbers);
                 }))
                 return argument.first;
     return first.hint;
 }
 
 // Literals with the same key can share a parameter.
-std::string SharingKey(const std::vector<Instance>& instances, size_t place)
+std::string SharingKey(const std::vector<Instance>& instances, size_t index)
 {
-    const Piece& first = instances[0].code.pieces[place];
+    const Piece& first = instances[0].code.pieces[index];
     std::string key = first.type;
     for (const Instance& instance : instances)
     {
-        const Piece& piece = instance.code.pieces[place];
+        const Piece& piece = instance.code.pieces[index];
         key += '\1' + (piece.kind == Piece::Kind::Seed ? NumberText(piece.numbers[0] - first.numbers[0]) : piece.text);
     }
     return key;
 }
 
-// Puts parameters in the place of the literals that differ. Returns the body, and adds to the signature and the calls.
+// Replaces the literals that differ between calls by parameters. It returns the body, and adds the parameters to
+// `signature` and their values to each instance's arguments.
 Code Generalized(std::vector<Instance>& instances, std::vector<std::string>& signature)
 {
     Code body = instances[0].code;
     std::vector<std::pair<std::string, std::vector<size_t>>> shared;
-    for (size_t place = 0; place < body.pieces.size(); ++place)
+    for (size_t index = 0; index < body.pieces.size(); ++index)
     {
-        Piece& piece = body.pieces[place];
+        Piece& piece = body.pieces[index];
         bool differs = false;
         for (const Instance& instance : instances)
         {
-            differs = differs || instance.code.pieces[place].text != piece.text;
-            piece.isDefault = piece.isDefault && instance.code.pieces[place].isDefault;
+            differs = differs || instance.code.pieces[index].text != piece.text;
+            piece.isDefault = piece.isDefault && instance.code.pieces[index].isDefault;
         }
         if (!differs)
             continue;
-        const std::string key = SharingKey(instances, place);
+        const std::string key = SharingKey(instances, index);
         const auto group = std::ranges::find(shared, key, [](const auto& entry) { return entry.first; });
-        (group != shared.end() ? *group : shared.emplace_back(key, std::vector<size_t>())).second.push_back(place);
+        (group != shared.end() ? *group : shared.emplace_back(key, std::vector<size_t>())).second.push_back(index);
     }
 
     const auto isSeed = [&](const auto& entry) { return body.pieces[entry.second[0]].kind == Piece::Kind::Seed; };
     std::ranges::stable_partition(shared, std::not_fn(isSeed));
     for (const auto& entry : shared)
     {
-        const auto offset = [&](size_t place) { return isSeed(entry) ? body.pieces[place].numbers[0] : 0; };
+        const auto offset = [&](size_t index) { return isSeed(entry) ? body.pieces[index].numbers[0] : 0; };
         const size_t least = std::ranges::min(entry.second, {}, offset);
         const std::string name = instances[0].identifiers.Like(ParameterName(instances, least));
         signature.push_back(body.pieces[least].type + " " + name);
@@ -146,9 +149,9 @@ Code Generalized(std::vector<Instance>& instances, std::vector<std::string>& sig
             argument.isDefault = false;
             instance.arguments.emplace_back(argument);
         }
-        for (const size_t place : entry.second)
-            body.pieces[place].text =
-                offset(place) == offset(least) ? name : fmt::format("{} + {}", name, offset(place) - offset(least));
+        for (const size_t index : entry.second)
+            body.pieces[index].text =
+                offset(index) == offset(least) ? name : fmt::format("{} + {}", name, offset(index) - offset(least));
     }
     return body;
 }
@@ -172,8 +175,8 @@ std::string DefineFunction(Terms& terms, std::vector<Instance>& instances)
         std::erase_if(call.names, [&](const Term::Name& own) { return instance.scope->Contains(own.scope); });
         call.label = instance.result->label;
         call.scope = instance.scope->outer;
-        call.isFixed = instance.result->isFixed;
-        call.isLink = true;
+        call.isInputIndependent = instance.result->isInputIndependent;
+        call.wantsOwnLine = true;
         *instance.result = call;
     }
     return fmt::format("inline Variable {}({})\n{{\n{}}}\n\n", name, fmt::join(signature, ", "), body.Text());
@@ -186,7 +189,7 @@ std::string ExtractFunctions(Terms& terms, const std::vector<Term*>& roots)
     std::string definitions;
     for (const auto& [height, scopes] : ByHeight(terms, results))
     {
-        std::map<std::string, size_t> places;
+        std::map<std::string, size_t> indices;
         std::vector<std::vector<Instance>> groups;
         for (Scope* scope : scopes)
         {
@@ -195,9 +198,9 @@ std::string ExtractFunctions(Terms& terms, const std::vector<Term*>& roots)
             const Code code = body.statements + "    return " + body.values[0] + ";\n";
             if (body.size < (scope->isLibrary ? 6U : 2U))
                 continue;
-            const size_t place = places.emplace(scope->name + FormOf(code), groups.size()).first->second;
-            groups.resize(places.size());
-            groups[place].push_back({scope, result, code, body.parameters, body.identifiers});
+            const size_t index = indices.emplace(scope->name + FormOf(code), groups.size()).first->second;
+            groups.resize(indices.size());
+            groups[index].push_back({scope, result, code, body.parameters, body.identifiers});
         }
         for (std::vector<Instance>& instances : groups)
             if (instances.size() > 1)

@@ -1,4 +1,4 @@
-// The call of Lockstep/Layers.h that makes a layer again.
+// Prints a layer as the call of Lockstep/Layers.h that makes it.
 #include "BrainScript/Port/Terms.h"
 
 #include <fmt/format.h>
@@ -46,7 +46,7 @@ Piece ValueOf(const layers::PerAxis<T>& setting, const std::string& key, size_t 
     return piece;
 }
 
-// The options must come in the order of their declarations.
+// Writes options as designated initializers, so they must be added in the order of their declarations.
 template <typename Options>
 class OptionWriter
 {

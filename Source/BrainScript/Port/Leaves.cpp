@@ -1,4 +1,4 @@
-// Inputs, parameters and constants.
+// Prints inputs, parameters and constants.
 #include "BrainScript/Port/Terms.h"
 #include "BrainScript/Text/Words.h"
 
@@ -6,7 +6,7 @@ namespace lockstep::brainscript::port
 {
 namespace
 {
-constexpr size_t MostLiteralElements = 1000;
+constexpr size_t MaxLiteralElements = 1000;
 
 bool IsStatistic(const Terms& terms, const cntk::Variable& variable)
 {
@@ -40,10 +40,10 @@ Code ValuesCode(Terms& terms, const cntk::Variable& stored, const Node* own, con
     const std::vector<double> elements = StoredElements(stored);
     if (std::ranges::count(elements, elements[0]) == std::ssize(elements))
         return NumberValue(Unrounded(elements[0]), "initValue");
-    if (elements.size() > MostLiteralElements)
+    if (elements.size() > MaxLiteralElements)
         RefuseNode(within, fmt::format("its {} values come from a model or a literal, and the limit for those is {}: "
                                        "in C++, use Function::Load and Clone",
-                                       elements.size(), MostLiteralElements));
+                                       elements.size(), MaxLiteralElements));
     std::vector<Code> items;
     items.reserve(elements.size());
     for (const double element : elements)
@@ -75,8 +75,8 @@ Term InputTerm(Terms& terms, const cntk::Variable& input, const Node* node)
         arguments.push_back("{" + Joined(axes) + "}");
     }
     term.code = Called("InputVariable", arguments);
-    term.isFixed = false;
-    term.isPinned = term.hasOwnLabel = true;
+    term.isInputIndependent = false;
+    term.staysAtTopLevel = term.hasOwnLabel = true;
     return term;
 }
 
@@ -84,7 +84,7 @@ Term StoredTerm(Terms& terms, const cntk::Variable& stored, const Node* own, con
 {
     std::vector<Code> arguments{ShapeCode(terms, stored, own), ValuesCode(terms, stored, own, within)};
     Term term;
-    term.isPinned = IsStatistic(terms, stored);
+    term.staysAtTopLevel = IsStatistic(terms, stored);
     const std::string name = Narrow(stored.Name());
     const auto multiplier = terms.network.learningRateMultipliers.find(stored);
     const bool hasRate = multiplier != terms.network.learningRateMultipliers.end();
@@ -93,9 +93,9 @@ Term StoredTerm(Terms& terms, const cntk::Variable& stored, const Node* own, con
     if (hasRate || (own != nullptr && std::ranges::count(own->bindings, nullptr, &Object::Binding::frame) != 0))
         arguments.emplace_back(NameValue(name));
     term.code = Called(stored.IsParameter() ? "Learned" : "Fixed", arguments);
-    term.hint = term.isPinned && own != nullptr ? (own->operation == "Mean" ? "mean" : "invStdDev")
-                : stored.IsParameter()          ? "weights"
-                                                : "constant";
+    term.hint = term.staysAtTopLevel && own != nullptr ? (own->operation == "Mean" ? "mean" : "invStdDev")
+                : stored.IsParameter()                 ? "weights"
+                                                       : "constant";
     return term;
 }
 
@@ -103,7 +103,7 @@ std::optional<Code> ScalarCode(const Terms& terms, const cntk::Variable& variabl
 {
     if (!variable.IsConstant() || variable.Shape().TotalSize() != 1 || IsStatistic(terms, variable))
         return std::nullopt;
-    // One that the config names may be shared on purpose, like the count of a batch normalization.
+    // A constant that the config names may be shared on purpose, like the sample count of a batch normalization.
     if (node != nullptr && !node->bindings.empty() && node->frame->position.file &&
         !node->frame->position.file->isLibrary)
         return std::nullopt;

@@ -1,4 +1,4 @@
-// The function that builds a network, after those for its repeated blocks.
+// Prints the function that builds a network, preceded by the functions for its repeated blocks.
 #include "BrainScript/Language/Interpreter.h"
 #include "BrainScript/Port/Body.h"
 #include "BrainScript/Port/Program.h"
@@ -21,7 +21,7 @@ std::string ConstantsText(const Terms& terms, const std::string& users)
     return text.empty() ? text : text + "\n";
 }
 
-// A line such as "h = Block(h, /*seed=*/12);" without its seed, and that seed.
+// Splits a line such as "h = Block(h, /*seed=*/12);" into the text before the seed, and the seed.
 std::pair<std::string, long> SplitAtSeed(const std::string& line)
 {
     const size_t end = line.size() - std::min<size_t>(line.size(), 2);
@@ -32,7 +32,7 @@ std::pair<std::string, long> SplitAtSeed(const std::string& line)
     return {start, std::stol(line.substr(start.size()))};
 }
 
-// A stack of equal blocks becomes a loop.
+// Turns three or more consecutive lines that differ only in evenly spaced seeds into a loop.
 std::string WithLoops(const std::string& text, const std::string& counter)
 {
     std::vector<std::string> lines;
@@ -74,7 +74,7 @@ std::string NetworkText(Terms& terms, size_t scores)
     std::vector<const Statistic*> statistics;
     terms.Finish();
     for (const Term& term : terms.all)
-        terms.globals.ReserveThoseIn(term.code + term.closing);
+        terms.globals.ReserveThoseIn(term.code + term.backEdge);
     for (const Statistic& statistic : terms.network.statistics)
         if (terms.Has(statistic.value))
         {
@@ -112,7 +112,7 @@ PortedNetwork PortNetwork(const Network& network, const std::vector<cntk::Variab
                           const std::vector<cntk::Variable>& others, double dropoutRate, const std::string& space,
                           Program& program)
 {
-    // A role may spread a node's total over the samples, which only the trainer needs.
+    // A criterion may be a wrapper that splits a node's total over the samples. The port takes the node itself.
     NetworkNeeds needs{{scores.front()}, dropoutRate};
     for (const std::vector<cntk::Variable>* nodes : {&scores, &others})
         for (const cntk::Variable& node : *nodes)

@@ -1,4 +1,4 @@
-// The call of the public API that makes a function again.
+// Prints a function of the graph as the call of the public API that makes it.
 #include "BrainScript/Port/Terms.h"
 #include "BrainScript/Text/Words.h"
 
@@ -10,8 +10,9 @@ namespace
 {
 using Attribute = cntk::DictionaryValue;
 
-// By Function::OpName. In a call, $0 is an operand, $* all of them, and $name an attribute. Without brackets it takes
-// the operands alone. A name can follow as one more argument, unless the call starts with a minus.
+// Call patterns by Function::OpName, for operators that are not elementwise primitives. In a pattern, $0 is the first
+// operand, $* is all operands, and $key is an attribute. A pattern without brackets takes just the operands. The node's
+// name may be appended as a last argument, unless the pattern starts with a minus sign.
 const std::map<std::string, std::string>& Patterns()
 {
     static const std::map<std::string, std::string> patterns = [] {
@@ -59,7 +60,7 @@ const std::map<std::string, std::string>& Patterns()
     return patterns;
 }
 
-bool HasAmounts(const cntk::Dictionary& attributes)
+bool HasExplicitPadding(const cntk::Dictionary& attributes)
 {
     const auto isPadded = [&](const wchar_t* key) {
         return std::ranges::any_of(attributes[key].Value<cntk::NDShape>().Dimensions(),
@@ -84,11 +85,11 @@ std::string ReductionPattern(const cntk::Dictionary& attributes)
 std::string WindowPattern(const std::string& op, const cntk::Dictionary& attributes)
 {
     const std::string padding =
-        HasAmounts(attributes) ? "std::vector<size_t>$lowerPad, std::vector<size_t>$upperPad" : "$autoPadding";
+        HasExplicitPadding(attributes) ? "std::vector<size_t>$lowerPad, std::vector<size_t>$upperPad" : "$autoPadding";
     if (op == "Pooling")
         return "Pooling($0, $poolingType, $poolingWindowShape, $strides, " + padding + ", $ceilOutDim, $includePad)";
     const bool isPlain = !attributes[L"transpose"].Value<bool>() && attributes.GetOrElse(L"groups", size_t{1}) == 1;
-    if (isPlain && !HasAmounts(attributes))
+    if (isPlain && !HasExplicitPadding(attributes))
         return "-Convolution($0, $1, $strides, $sharing, $autoPadding, $dilation)";
     return "Internal::Convolution($0, $1, $strides, $sharing, " + padding +
            ", $dilation, $transpose, $outputShape, $groups, 0)";
@@ -102,14 +103,14 @@ std::string TimesPattern(const cntk::Dictionary& attributes)
     return attributes[L"outputRank"] == size_t{1} ? "Times" : "Times($0, $1, $outputRank)";
 }
 
-// The blocks of the two along another axis have no attribute that says so.
+// No attribute gives the axis of a CrossEntropyWithSoftmax or ClassificationError block, so this looks at the body.
 bool ClassifiesAlongFirstAxis(const cntk::FunctionPtr& block)
 {
     return block->BlockRoot()->RootFunction()->Inputs().back().Owner() &&
            block->BlockRoot()->RootFunction()->Inputs().back().Owner()->OpName() == L"TransposeTimes";
 }
 
-// The block does not keep its indices, but the call in the config does.
+// A Sequence::Slice block does not keep its indices, so they are taken from the call in the config.
 std::string StepsPattern(const Node* node)
 {
     std::vector<double> indices;
@@ -122,7 +123,7 @@ std::string StepsPattern(const Node* node)
     return indices.size() == 2 ? fmt::format("Sequence::Slice($0, {})", fmt::join(indices, ", ")) : "";
 }
 
-// Empty for a block that has to be written out.
+// Returns an empty pattern if there is none. The body of a block is then written out.
 std::string PatternOf(const cntk::FunctionPtr& function, const std::string& op, double dropoutRate)
 {
     const cntk::Dictionary& attributes = function->Attributes();
@@ -251,7 +252,7 @@ std::optional<Term> OperatorTerm(const cntk::FunctionPtr& function, const Node* 
         term.infix = operand(operands[0]) + (op == "Plus" ? " + " : " - ") + operand(operands[1]);
     term.hint = op;
     term.hint[0] = static_cast<char>(std::tolower(op[0]));
-    term.isFixed = op != "Dropout" && !op.starts_with("Random");
+    term.isInputIndependent = op != "Dropout" && !op.starts_with("Random");
     return term;
 }
 } // namespace lockstep::brainscript::port

@@ -37,7 +37,7 @@ Scope* CommonScope(Scope* first, const Scope* second)
     return first;
 }
 
-// Null unless it is a member of the network, or of the library's own records.
+// Returns null unless the object is a member of the network or of one of the library's records.
 const Object::Binding* GlobalBinding(const Object& object)
 {
     const auto binding = std::ranges::find(object.bindings, nullptr, &Object::Binding::frame);
@@ -52,10 +52,10 @@ bool Scope::Contains(const Scope* other) const
     return other == this;
 }
 
-std::vector<Term*> Term::Operands(bool withClosing) const
+std::vector<Term*> Term::Operands(bool withBackEdge) const
 {
     std::vector<Term*> operands;
-    for (const Piece& piece : (withClosing ? code + closing : code).pieces)
+    for (const Piece& piece : (withBackEdge ? code + backEdge : code).pieces)
         if (piece.operand != nullptr)
             operands.push_back(piece.operand);
     return operands;
@@ -78,7 +78,7 @@ Terms::Terms(const Network& described, const NetworkNeeds& wanted) : network(des
     }
 }
 
-// A function that another returns, as in `Block {16} (x)`, goes by the name of that one.
+// A function that is returned by another, as in `Block {16} (x)`, takes the name of the function that returned it.
 Scope* Terms::ScopeOf(const Frame* frame)
 {
     if (frame == nullptr)
@@ -119,7 +119,7 @@ std::vector<Term::Name> Terms::NamesOf(const Object& object)
 
 Piece Terms::Named(Piece value, const Frame* call, const std::string& argument)
 {
-    // An argument that only passes on another is followed to that one.
+    // An argument that only passes on an argument of the calling function is followed back to its source.
     std::string name = argument;
     while (call != nullptr && call->arguments.contains(name))
     {
@@ -150,8 +150,8 @@ Piece Terms::Named(Piece value, const Frame* call, const std::string& argument)
 Term* Terms::Add(Term term)
 {
     for (const Term* operand : term.Operands(false))
-        term.isFixed = term.isFixed && operand->isFixed;
-    if (term.isPinned || term.scope == nullptr)
+        term.isInputIndependent = term.isInputIndependent && operand->isInputIndependent;
+    if (term.staysAtTopLevel || term.scope == nullptr)
         term.scope = &top;
     return &all.emplace_back(std::move(term));
 }
@@ -165,9 +165,9 @@ Term* Terms::Of(const cntk::Variable& variable, const Node* consumer)
     Term* term = m_terms[variable] = Make(variable, node, isOutput);
     if (isOutput)
         std::ranges::copy(NamesOf(*node), std::back_inserter(term->names));
-    if (isOutput && term->isFixed && GlobalBinding(*node) != nullptr)
+    if (isOutput && term->isInputIndependent && GlobalBinding(*node) != nullptr)
     {
-        term->isPinned = true;
+        term->staysAtTopLevel = true;
         term->scope = &top;
     }
     return term;
@@ -199,11 +199,11 @@ Term* Terms::Make(const cntk::Variable& variable, const Node* node, bool isOutpu
         Term placeholder;
         placeholder.code = Called("PlaceholderVariable", {ShapeValue(variable.Shape(), "shape"), "Precision", "L\"\""});
         placeholder.hint = function->OpName() == L"PastValue" ? "before" : "after";
-        placeholder.isFixed = false;
+        placeholder.isInputIndependent = false;
         placeholder.scope = scope;
         Term* added = Add(placeholder);
-        m_closings.emplace_back(
-            [=] { added->closing = OperatorTerm(function, node, 0, operand).value_or(Term()).code; });
+        m_pendingBackEdges.emplace_back(
+            [=] { added->backEdge = OperatorTerm(function, node, 0, operand).value_or(Term()).code; });
         return added;
     }
     if (std::optional<Term> term = OperatorTerm(function, node, needs.dropoutRate, operand))
@@ -240,15 +240,15 @@ Term* Terms::MakeLayer(const Node& node, const LayerDescription& layer)
     }
     term.code = term.chain[0] + "(" + input + ")";
     term.scope = ScopeOf(node.frame);
-    term.takesLabel = term.isLink = true;
-    term.isFixed = false;
+    term.takesLabel = term.wantsOwnLine = true;
+    term.isInputIndependent = false;
     return Add(term);
 }
 
 void Terms::Finish()
 {
-    for (; !m_closings.empty(); m_closings.pop_front())
-        m_closings.front()();
+    for (; !m_pendingBackEdges.empty(); m_pendingBackEdges.pop_front())
+        m_pendingBackEdges.front()();
     for (const Node* node : network.description)
         if (const auto term = m_terms.find(node->output); term != m_terms.end() && term->second->names.empty())
             term->second->names = NamesOf(*node);
@@ -262,15 +262,15 @@ void Terms::Finish()
     };
     for (Term& term : all)
     {
-        // A loop is closed where all of it is known.
-        for (const Piece& piece : term.closing.pieces)
-            if (piece.operand != nullptr && !piece.operand->isFixed)
+        // A loop is closed in the innermost scope that contains all of it.
+        for (const Piece& piece : term.backEdge.pieces)
+            if (piece.operand != nullptr && !piece.operand->isInputIndependent)
                 term.scope = CommonScope(term.scope, piece.operand->scope);
-        note(term, term.closing);
+        note(term, term.backEdge);
     }
     for (Term& term : std::views::reverse(all))
     {
-        if (term.isFixed && !term.isPinned && users.contains(&term))
+        if (term.isInputIndependent && !term.staysAtTopLevel && users.contains(&term))
             term.scope = users[&term];
         note(term, term.code);
     }

@@ -1,4 +1,5 @@
-// A network as a graph of C++ expressions. It has no cycle: in a recurrence, a placeholder stands for the delay.
+// A network as a graph of C++ expressions, called terms. The graph has no cycles, because in a recurrence a placeholder
+// stands for the delay.
 #pragma once
 
 #include "BrainScript/Layers/Layers.h"
@@ -9,7 +10,7 @@
 
 namespace lockstep::brainscript::port
 {
-/// One call of a BrainScript function, which becomes a call in C++ if there are others like it.
+/// One call of a BrainScript function. It becomes a call of a C++ function if there are other calls like it.
 struct Scope
 {
     bool Contains(const Scope* other) const;
@@ -17,7 +18,7 @@ struct Scope
     Scope* outer = nullptr; ///< Null for the network itself.
     size_t depth = 0;
     std::string name;
-    std::vector<const Frame*> calls; ///< Whose arguments give names to the parameters.
+    std::vector<const Frame*> calls; ///< The calls whose argument names are used for the C++ parameters.
     std::map<const Term*, std::string> argumentNames;
     bool isLibrary = false;
 };
@@ -30,32 +31,34 @@ struct Term
         const Scope* scope;
     };
 
-    /// Those of `code` and then those of `closing`.
-    std::vector<Term*> Operands(bool withClosing) const;
+    /// Returns the operands of `code`, and then, if asked, those of `backEdge`.
+    std::vector<Term*> Operands(bool withBackEdge) const;
 
     Code code;
-    Code closing;            ///< What replaces a placeholder.
-    std::vector<Name> names; ///< The innermost comes first.
-    std::string hint = "h";  ///< In case it needs a variable and has no name.
+    Code backEdge;           ///< For a placeholder, the delay that replaces it.
+    std::vector<Name> names; ///< The config's names for the term, innermost first.
+    std::string hint = "h";  ///< The variable's name, if the term needs one and has no name.
     std::string label;       ///< The name that the function has at run time.
     Scope* scope = nullptr;
 
     std::string type = "Variable";
-    Code infix;               ///< "a + b", if `code` is "Plus(a, b)".
-    bool takesLabel = false;  ///< As one more argument of the call that `code` ends in.
-    bool hasOwnLabel = false; ///< `code` gives it already.
-    bool isFixed = true;      ///< It depends on no input, so it may move to where it is used.
-    bool isPinned = false;    ///< It is a variable of the network itself.
-    bool isLink = false;      ///< A layer or a function of the config, which reads best on a line of its own.
-    std::vector<Code> chain;  ///< If `code` applies these layers to its last operand.
-    std::string activation;   ///< Its function, if that can be a layer.
-    Code withActivation;      ///< The last layer of `chain`, if it has an option for an activation.
+    Code infix;                     ///< "a + b", if `code` is "Plus(a, b)".
+    bool takesLabel = false;        ///< The label can be appended to the arguments of the call in `code`.
+    bool hasOwnLabel = false;       ///< `code` already contains the label.
+    bool isInputIndependent = true; ///< The term depends on no input, so it may move to the scope that uses it.
+    bool staysAtTopLevel = false;   ///< The term is declared in the function that builds the network.
+
+    /// The term calls a layer or a function of the config, which reads best on its own line.
+    bool wantsOwnLine = false;
+    std::vector<Code> chain; ///< The layers that `code` applies to its last operand, if any.
+    std::string activation;  ///< The term's function, if that can be used as a layer or an activation.
+    Code withActivation;     ///< The last layer of `chain` with an empty option `activation`, if it has that option.
 };
 
 /// What the rest of the program needs to know of the network.
 struct NetworkNeeds
 {
-    std::vector<cntk::Variable> nodes; ///< These keep their names.
+    std::vector<cntk::Variable> nodes; ///< The nodes that must keep their names.
     double dropoutRate = 0;
 };
 
@@ -68,20 +71,22 @@ public:
     Term* Add(Term term);
     bool Has(const cntk::Variable& variable) const { return m_terms.contains(variable); }
 
-    /// `value` as the config's name for it, if the argument is written as one.
+    /// If the config writes the argument as the name of a constant, returns `value` with that name as its text.
     Piece Named(Piece value, const Frame* call, const std::string& argument);
 
     const Network& network;
     const NetworkNeeds& needs;
     Scope top;
     std::deque<Scope> scopes;
-    std::deque<Term> all;                                           ///< Each comes after the operands of its `code`.
-    std::map<std::string, std::pair<std::string, Piece>> constants; ///< By the config's name, with the identifier.
+    std::deque<Term> all; ///< Each term comes after the operands of its `code`.
+
+    /// The identifier and value of each constant, by its name in the config.
+    std::map<std::string, std::pair<std::string, Piece>> constants;
     Identifiers globals;
     std::map<std::string, double> rateMultipliers;
     bool readsMatrices = false;
 
-    /// Makes the closing of each placeholder, and moves each fixed term to the scope that uses it.
+    /// Makes the back edge of each placeholder, and moves each input-independent term to the scope that uses it.
     void Finish();
 
 private:
@@ -95,7 +100,7 @@ private:
     std::map<const LayerDescription*, size_t> m_applications;
     std::map<const LayerDescription*, Term*> m_sharedLayers;
     std::map<const Frame*, Scope*> m_scopeOfFrame;
-    std::deque<std::function<void()>> m_closings;
+    std::deque<std::function<void()>> m_pendingBackEdges;
 };
 
 /// Throws the error that says that a node cannot be ported.
@@ -105,16 +110,18 @@ std::vector<double> StoredElements(const cntk::Variable& stored);
 
 Term InputTerm(Terms& terms, const cntk::Variable& input, const Node* node);
 
-/// `own` is null if it is only a part of the node `within`.
+/// The term of a parameter or constant. `own` is its node, or null if it is only a part of the node `within`.
 Term StoredTerm(Terms& terms, const cntk::Variable& stored, const Node* own, const Node* within);
 
-/// A literal, if `variable` is a constant of one element without a name in the config.
+/// Returns a literal if `variable` is a constant that has one element and no name in the config.
 std::optional<Code> ScalarCode(const Terms& terms, const cntk::Variable& variable, const Node* node);
 
-/// Nothing if the function is a block that has to be written out. `operand` gives the code of one.
+/// Returns the call that makes `function`, or nothing for a block whose body must be written out. `operand` gives the
+/// code of each operand.
 std::optional<Term> OperatorTerm(const cntk::FunctionPtr& function, const Node* node, double dropoutRate,
                                  const std::function<Code(const cntk::Variable&)>& operand);
 
-/// With `hasActivation`, it has the option "activation", for the caller to fill in. It is empty if there is none.
+/// Returns the call that makes a layer. With `hasActivation`, the call has an option `activation` for the caller to
+/// fill in, and the result is empty if the layer has no such option.
 Code LayerCode(Terms& terms, const LayerDescription& layer, bool hasActivation);
 } // namespace lockstep::brainscript::port

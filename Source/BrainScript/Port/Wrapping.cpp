@@ -1,4 +1,4 @@
-// The layout of long lines.
+// Breaks long lines of generated code.
 #include "BrainScript/Port/Code.h"
 
 #include <cstring>
@@ -9,10 +9,10 @@ namespace
 {
 constexpr size_t LineWidth = 120;
 
-// The places of the brackets and commas of a line that are outside its string literals.
+// The indices of the brackets and commas of a line that are outside its string literals.
 std::vector<size_t> Punctuation(std::string_view line)
 {
-    std::vector<size_t> places;
+    std::vector<size_t> indices;
     bool isQuoted = false;
     for (size_t i = 0; i < line.size(); ++i)
     {
@@ -23,23 +23,23 @@ std::vector<size_t> Punctuation(std::string_view line)
         else if (line.substr(i).starts_with("//"))
             break;
         else if (std::string_view("(){},").find(line[i]) != std::string_view::npos)
-            places.push_back(i);
+            indices.push_back(i);
     }
-    return places;
+    return indices;
 }
 
-// How far the item after a comma goes: to the next comma of the same list, or to the list's end.
-size_t EndOfItem(std::string_view line, const std::vector<size_t>& places, size_t comma)
+// Returns where the item after a comma ends: at the next comma of the same list, or at the end of the list.
+size_t EndOfItem(std::string_view line, const std::vector<size_t>& indices, size_t comma)
 {
     int depth = 0;
-    for (size_t i = comma + 1; i < places.size(); ++i)
+    for (size_t i = comma + 1; i < indices.size(); ++i)
     {
-        const char mark = line[places[i]];
+        const char mark = line[indices[i]];
         depth += mark == '(' || mark == '{' ? 1 : mark == ',' ? 0 : -1;
-        if (depth < 0 && line.substr(places[i]).starts_with(")->"))
-            return places[i] + std::strlen(")->ReplacePlaceholders({");
+        if (depth < 0 && line.substr(indices[i]).starts_with(")->"))
+            return indices[i] + std::strlen(")->ReplacePlaceholders({");
         if (mark == ',' && depth <= 0)
-            return places[i] + 1;
+            return indices[i] + 1;
     }
     return line.size();
 }
@@ -53,7 +53,7 @@ std::string WrappedLine(std::string_view line)
     };
 
     const size_t indent = line.find_first_not_of(' ') + 4;
-    const std::vector<size_t> places = Punctuation(line);
+    const std::vector<size_t> indices = Punctuation(line);
     std::string text;
     size_t lineStart = 0;
     size_t done = 0;
@@ -63,12 +63,12 @@ std::string WrappedLine(std::string_view line)
         lineStart = text.size();
         text.append(open.back().column, ' ');
     };
-    for (size_t i = 0; i < places.size(); ++i)
+    for (size_t i = 0; i < indices.size(); ++i)
     {
-        text += line.substr(done, places[i] + 1 - done);
-        done = places[i] + 1;
+        text += line.substr(done, indices[i] + 1 - done);
+        done = indices[i] + 1;
         const size_t column = text.size() - lineStart;
-        const bool overflows = column + EndOfItem(line, places, i) - done > LineWidth;
+        const bool overflows = column + EndOfItem(line, indices, i) - done > LineWidth;
         if (text.back() == '(' || text.back() == '{')
         {
             const bool isSequence = text.ends_with("Sequential({") || text.ends_with("ReplacePlaceholders({");

@@ -1,5 +1,5 @@
-// Batch normalization is elementwise ops and sums on a channels-last image, so it fuses with the activation and the
-// residual sum around it. The variance is taken about the mean, in a pass of its own, and so loses no digits.
+// Batch normalization is lowered to elementwise ops and sums on a channels-last image, so it fuses with the activation
+// and the residual sum around it. The variance is computed in a second pass, around the mean, to keep its precision.
 #include "Base/Errors.h"
 #include "Lockstep/Operators.h"
 #include "Ops/Images/WindowGeometry.h"
@@ -68,7 +68,7 @@ NDShape BatchNormalizationShape(const OpUse& use)
     return shape;
 }
 
-// For each channel.
+// Both members have one element for each channel.
 struct ChannelStatistics
 {
     ir::Expr mean;
@@ -91,7 +91,7 @@ ir::Expr Running(const Lowered& use, Operand operand)
     return Detached(Reshaped(value, operand == RunningCount ? ir::Dims{} : ir::Dims{value.GetType().RowSize()}));
 }
 
-// The weight of this minibatch in the running statistics. The first one sets them.
+// The weight of this minibatch in the running statistics. The first minibatch has the weight 1.
 ir::Expr WeightOfMinibatch(double timeConstant, ir::Expr samples, ir::Expr seen)
 {
     const ir::Expr one = Number(seen, 1);
@@ -99,7 +99,7 @@ ir::Expr WeightOfMinibatch(double timeConstant, ir::Expr samples, ir::Expr seen)
         return samples / (samples + seen);
     if (timeConstant == 0)
         return one;
-    // This is 1 - exp(-samples / memory), which as written would lose its digits when the memory is long.
+    // This equals 1 - exp(-samples / timeConstant), which would lose precision for a long time constant.
     const ir::Expr tangent = ir::Map(ElementOp::Tanh, {samples * Number(seen, 0.5 / timeConstant)});
     return ir::Map(ElementOp::Select, {seen, (tangent + tangent) / (one + tangent), one});
 }
@@ -111,7 +111,7 @@ struct ChannelTotals
     ir::Expr terms;
 };
 
-// The three travel as one.
+// The three totals are concatenated, so that they need only one all-reduce.
 ChannelTotals TotalsOverRanks(const Lowered& use, const ChannelTotals& local)
 {
     const size_t channels = local.sums.GetType().RowSize();
@@ -124,7 +124,7 @@ ChannelTotals TotalsOverRanks(const Lowered& use, const ChannelTotals& local)
     return {Sliced(all, 0, 0, channels), count(0), count(1)};
 }
 
-// Also updates the running statistics.
+// Computes the statistics that training normalizes with, and updates the running statistics.
 ChannelStatistics FromMinibatch(const Lowered& use, const Settings& settings, ir::Expr image)
 {
     const ir::Expr one = Number(image, 1);
@@ -136,7 +136,7 @@ ChannelStatistics FromMinibatch(const Lowered& use, const Settings& settings, ir
     const auto [sums, samples, terms] = TotalsOverRanks(
         use, {SumTo(image, perChannel), localSamples, localSamples * Number(image, static_cast<double>(pixels))});
 
-    // The variance is least about the mean, so no gradient flows to the mean that way.
+    // The variance has its minimum at the mean, so its derivative by the mean is zero, and the mean is detached.
     const ir::Expr mean = sums / terms;
     const ir::Expr halfSquares =
         use.context.OverRanks(SumTo(ir::Map(ElementOp::HalfSquaredDifference, {image, Detached(mean)}), perChannel));

@@ -1,4 +1,5 @@
-// The primitive behind every convolution. A transposed one runs the same geometry from its output to its image.
+// The primitive behind every convolution. A transposed convolution has the same geometry, but computes the image from
+// the output.
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Ops/Images/WindowGeometry.h"
@@ -33,7 +34,7 @@ std::optional<NDShape> GivenOutputShape(const OpUse& use)
     return shape;
 }
 
-// What the kernel's channels, and a stride along them, are taken from when they are left out.
+// The number of channels that the kernel's size and the stride along the channels default to.
 size_t DefaultChannels(const OpUse& use)
 {
     const NDShape image = IsTransposed(use) ? GivenOutputShape(use).value_or(use.Shape(1)) : use.Shape(1);
@@ -45,7 +46,7 @@ size_t MapsOf(const NDShape& kernel, size_t operandRank)
     return kernel.Rank() > operandRank ? kernel.Dimensions().back() : 1;
 }
 
-// The kernel's shape, with as much inferred as the operand tells.
+// The kernel's shape, with those inferred dimensions filled in that follow from the operand.
 NDShape InferredKernel(const OpUse& use)
 {
     NDShape kernel = use.Shape(0);
@@ -66,7 +67,8 @@ NDShape InferredKernel(const OpUse& use)
     return kernel;
 }
 
-// A kernel that spans the image's last axis treats it as channels. One that does not slides along it too.
+// The shapes of a convolution. If the kernel spans the image's last axis, that axis holds the channels. Otherwise the
+// kernel slides along that axis too.
 class Geometry
 {
 public:
@@ -130,7 +132,7 @@ private:
         return CheckedSize(m_use, slides.output, "the output", m_last);
     }
 
-    // CNTK's kernels have no axis for weights that differ from place to place.
+    // Weights must be shared between all positions, because CNTK's kernels have no axis for unshared weights.
     void CheckSharing(const NDShape& places) const
     {
         const std::vector<bool> sharing = FlagsOf(m_use.attributes, L"sharing");
@@ -204,8 +206,8 @@ ir::Expr LowerConvolution(const Lowered& use)
     return ToPlanes(Convolved(convolution, ToChannelsLast(use.inputs[1], window.Each(&ir::WindowAxis::input)), kernel));
 }
 
-// Gives every list an entry for each axis. Where CNTK would pad or dilate channels that the kernel spans, and then
-// refuse, the entries say what happens here instead, so that CNTK can run a saved model.
+// Gives every list among the attributes an entry for each axis. If the kernel spans the channels, Lockstep neither pads
+// nor dilates them, whereas CNTK would try to and then fail. The entries say so, which lets CNTK run the saved model.
 void ExpandAttributeLists(const OpUse& use, Dictionary& attributes)
 {
     const NDShape kernel = InferredKernel(use);

@@ -1,4 +1,4 @@
-// The ways to ask for a convolution.
+// The public functions that make a convolution.
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Lockstep/Operators.h"
@@ -31,7 +31,7 @@ Variable WithAxisOfOne(const Variable& x, size_t index)
     return Reshape(x, {1}, place, place);
 }
 
-// A block that gives the operand and the kernel a single channel.
+// A convolution with a reduction rank of 0: a block that adds a channel axis of size 1 to the operand and the kernel.
 FunctionPtr WithoutChannels(const Variable& kernel, const Variable& operand, NDShape strides,
                             const std::vector<bool>& sharing, std::vector<bool> autoPadding, const NDShape& dilation,
                             bool transpose, const NDShape& outputShape, size_t maxTempMemSizeInSamples,

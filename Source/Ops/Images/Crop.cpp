@@ -1,5 +1,5 @@
-// Without offsets, a crop finds them by following both operands back to an image from which they are computed. It does
-// so in the IR, where blocks are gone and free dimensions have their sizes.
+// Crop. If no offsets are given, they are found by following both operands back to an image that both are computed
+// from. That search runs on the IR, where blocks are inlined and free dimensions have their sizes.
 #include "Base/Errors.h"
 #include "Lockstep/Operators.h"
 #include "Ops/Images/WindowGeometry.h"
@@ -12,7 +12,7 @@ namespace CNTK
 {
 namespace
 {
-// Along one axis, pixel p of an image is centred on pixel p * scale + shift of an earlier one.
+// Along one axis, pixel p of an image is centred on pixel p * scale + shift of an image that it is computed from.
 struct AxisMap
 {
     double scale = 1;
@@ -22,7 +22,7 @@ struct AxisMap
     AxisMap Inverse() const { return {1 / scale, -shift / scale}; }
 };
 
-using PixelMap = std::array<AxisMap, 2>; // By CNTK's axes.
+using PixelMap = std::array<AxisMap, 2>; // For the width and then the height.
 
 PixelMap Across(const ir::Window& window, bool isTransposed)
 {
@@ -55,7 +55,7 @@ bool MovesChannels(const ir::Node& node)
     return transpose && order.size() > 2 && (transpose->order == order || transpose->order == ir::InverseOrder(order));
 }
 
-// Nothing if the operand is not an image whose pixels have places in the result.
+// Maps the pixels of `result` to those of an operand. It returns nothing if their pixels do not correspond.
 std::optional<PixelMap> ToOperand(ir::Expr result, size_t operand)
 {
     const ir::Node& node = result.GetNode();
@@ -81,11 +81,11 @@ std::optional<PixelMap> ToOperand(ir::Expr result, size_t operand)
     return std::nullopt;
 }
 
-// The images from which one is computed, and itself. The latest comes first.
+// Returns `image` and all images that it is computed from, latest first, each with the map to its pixels.
 std::map<ir::NodeId, PixelMap, std::greater<>> Ancestors(ir::Expr image)
 {
     std::map<ir::NodeId, PixelMap, std::greater<>> found{{image.id, PixelMap()}};
-    for (const auto& [id, map] : found) // Operands are older, and so are inserted ahead.
+    for (const auto& [id, map] : found) // An operand has a lower id, so the loop will still reach it.
     {
         const ir::Expr result{image.graph, id};
         for (size_t i = 0; i < result.GetNode().operands.size(); ++i)
@@ -113,7 +113,7 @@ std::array<size_t, 2> OffsetsBetween(const OpUse& use, const PixelMap& input, co
     return offsets;
 }
 
-// The builders fold reshapes and transposes, so an image that is used may itself be no node on the way.
+// Skips conversions, reshapes and channel moves. The IR folds those, so they may be missing among the ancestors.
 ir::NodeId Origin(ir::Expr x)
 {
     while (x.GetNode().As<ir::Convert>() || x.GetNode().As<ir::Reshape>() || MovesChannels(x.GetNode()))

@@ -14,13 +14,13 @@ namespace
 {
 constexpr size_t Inferred = NDShape::InferredDimension;
 
-// Constants take the type of the other operands, so any will do for a placeholder.
+// A constant is converted to the type of the other operands, so any type will do if the operand's is unknown.
 DataType ElementTypeOf(const Variable& operand)
 {
     return operand.GetDataType() == DataType::Double ? DataType::Double : DataType::Float;
 }
 
-// What is known of the shape of an operand that must be an image.
+// The shape of an operand that must be an image. An unknown shape gives three inferred dimensions.
 NDShape ImageShape(const char* opName, const Variable& operand)
 {
     if (operand.Shape().IsUnknown())

@@ -1,4 +1,4 @@
-// Pooling over windows, its reverse, and pooling over regions.
+// Pooling, unpooling, and pooling over regions of interest.
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Lockstep/Operators.h"
@@ -20,7 +20,7 @@ bool IsMax(const OpUse& use)
     return type == static_cast<size_t>(PoolingType::Max);
 }
 
-// The axes that a window leaves alone at the end of an image are its channels.
+// The shapes of a pooling. Trailing axes along which the window does not pool are treated as channels.
 class Geometry
 {
 public:
@@ -35,7 +35,7 @@ public:
         else if (m_sizes.Rank() != 0 && m_sizes.Dimensions().back() == NDShape::InferredDimension)
             m_sizes = m_sizes.SubShape(0, m_sizes.Rank() - 1);
 
-        // As few axes as possible become channels, so that the layout is that of the convolutions around.
+        // As few axes as possible become channels, so that the memory layout matches that of nearby convolutions.
         const size_t wanted = std::min(image.Rank() - 1, ir::Window::MaxRank);
         while (m_rank > wanted && !SpansOpenAxis(m_rank - 1) && Rule(m_rank - 1).LeavesAxisAlone())
             --m_rank;

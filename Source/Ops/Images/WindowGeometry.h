@@ -12,7 +12,8 @@ Dictionary WindowAttributes(const NDShape& strides, const std::vector<bool>& aut
 std::vector<CNTK::DictionaryValue> AsDictionaryValues(const std::vector<bool>& flags);
 std::vector<bool> FlagsOf(const Dictionary& attributes, const wchar_t* key);
 
-/// A list of settings repeats its last entry up to `windowRank`, and has `fallback` beyond.
+/// Reads a list of settings for one axis. A short list repeats its last entry up to `windowRank`, and gives `fallback`
+/// beyond that.
 template <typename T>
 T EntryFor(const std::vector<T>& list, size_t axis, size_t windowRank, T fallback)
 {
@@ -21,10 +22,10 @@ T EntryFor(const std::vector<T>& list, size_t axis, size_t windowRank, T fallbac
     return axis < windowRank && !list.empty() ? list.back() : fallback;
 }
 
-/// Whether the two agree wherever neither is open.
+/// Whether the shapes have the same rank, and the same size on each axis where neither is open.
 bool MayBeEqual(const NDShape& first, const NDShape& second);
 
-/// Refuses 0, and what is so large that the arithmetic of windows could overflow.
+/// Returns `size`, but refuses 0 and sizes so large that the arithmetic of windows could overflow.
 size_t CheckedSize(const OpUse& use, size_t size, const char* what, size_t axis);
 
 /// How a window moves along one axis.
@@ -44,12 +45,12 @@ struct WindowRule
     bool LeavesAxisAlone() const { return size == 1 && stride == 1 && Padding() == 0; }
 };
 
-/// Along one of an operand's `rank` axes. The window has the size 1 where `sizes` has no entry.
+/// Reads the rule for one of an operand's `rank` axes. The window has the size 1 where `sizes` has no entry.
 WindowRule RuleAlong(const OpUse& use, size_t axis, size_t rank, const NDShape& sizes);
 
 ir::WindowAxis Slide(const OpUse& use, const WindowRule& rule, size_t input);
 
-/// The number of places that the window takes. It is open if `input` is.
+/// The number of positions of the window along an axis of size `input`. The result is open if `input` is open.
 size_t OutputSizeAlong(const OpUse& use, const WindowRule& rule, size_t input);
 
 /// Refuses more axes than the IR's windows have.
@@ -58,7 +59,7 @@ void CheckWindowRank(const OpUse& use, size_t rank);
 /// The window along the first `rank` axes of `input`, in the IR's order.
 ir::Window Slide(const OpUse& use, const NDShape& input, size_t rank, const NDShape& sizes);
 
-/// From CNTK's planes of `pixels` to the IR's channels-last images, and back.
+/// Convert between CNTK's images, with a plane of `pixels` for each channel, and the IR's channels-last images.
 ir::Expr ToChannelsLast(ir::Expr planes, const ir::Dims& pixels);
 ir::Expr ToPlanes(ir::Expr image);
 

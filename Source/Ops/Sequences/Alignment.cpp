@@ -29,7 +29,7 @@ ir::Expr Flattened(ir::Expr x)
     return Reshaped(x, {x.GetType().RowSize()});
 }
 
-// The place of each step's largest element.
+// The token of each step, which is the index of its largest element.
 ir::Expr TokensOf(ir::Expr operand)
 {
     const ir::Expr x = Detached(Flattened(operand));
@@ -78,7 +78,7 @@ ir::Expr LowerForwardBackward(const Lowered& use)
     const ir::Expr results = Aligned(use, {CtcOf(use)}, Detached(logProbabilities),
                                      Selected(Converted(begins, DataType::Double), tokens, Number(tokens, -1)));
 
-    // The gradient is that of a cross-entropy with the chances that the labels give each token.
+    // The gradient is that of a cross-entropy whose targets are the tokens' posterior probabilities, given the labels.
     const ir::Expr targets = Sliced(results, 0, 0, classes);
     return WithGradientOf(SumOfAll(Sliced(results, 0, classes, 1)),
                           -SumOfAll(Selected(targets, targets * logProbabilities, Literal(use, 0))));
@@ -95,7 +95,7 @@ ir::Alignment::Edits CostsOf(const OpUse& use)
     return {penalty(L"SubstitutionPenalty"), penalty(L"DeletionPenalty"), penalty(L"InsertionPenalty")};
 }
 
-// With -1 for those that are squashed or ignored.
+// The tokens of an operand, with -1 in place of those that are squashed or ignored.
 ir::Expr KeptTokens(const Lowered& use, size_t operand)
 {
     const ir::Expr tokens = TokensOf(use.inputs[operand]);
@@ -108,7 +108,7 @@ ir::Expr KeptTokens(const Lowered& use, size_t operand)
     return kept;
 }
 
-// A trainer divides by the steps, and so reports the edits for each label.
+// The edits are scaled by steps / labels. A trainer divides by the number of steps, and so reports edits per label.
 ir::Expr LowerEditDistance(const Lowered& use)
 {
     const ir::Expr labels = KeptTokens(use, 1);

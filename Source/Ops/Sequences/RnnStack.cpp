@@ -7,8 +7,9 @@ namespace CNTK
 {
 namespace
 {
-// First come the matrices of all cells, layer by layer and forward before backward, and then their biases in the same
-// order. A cell has one of each for its input and then one for its state, row-major and with the gates stacked.
+// The weights start with the matrices of all cells, layer by layer and forward before backward. The biases follow in
+// the same order. Each cell has a matrix and a bias for its input, and then for its state. The matrices are row-major,
+// with the gates stacked.
 struct RnnStack
 {
     explicit RnnStack(const OpUse& use)
@@ -25,7 +26,7 @@ struct RnnStack
 
     size_t Width() const { return gates * hidden; }
 
-    // In the type of the sizes, so that a double can tell whether it overflows.
+    // This is a template so that the count can first be computed in double, to check that it does not overflow.
     template <typename Size>
     Size WeightCount(Size inputs) const
     {
@@ -87,7 +88,7 @@ ir::Expr Projected(const Lowered& use, ir::Expr x, WeightCursor& matrices, size_
     return Reshaped(sparse ? *sparse : MatrixProduct(row, matrix, {.transposeB = true}), {width});
 }
 
-// What a cell passes from step to step. Without a sequence axis each sample is a first step.
+// A value that a cell passes from step to step. Without a sequence axis, every sample starts from the zero state.
 class CellState
 {
 public:
@@ -111,7 +112,7 @@ private:
     ir::Expr m_previous;
 };
 
-// The gates are input, forget, candidate and output, or for a GRU reset, update and candidate.
+// An LSTM's gates are in the order input, forget, candidate, output. A GRU's are in the order reset, update, candidate.
 ir::Expr RunCell(const Lowered& use, const RnnStack& stack, ir::Expr x, WeightCursor matrices, WeightCursor biases,
                  ptrdiff_t direction)
 {

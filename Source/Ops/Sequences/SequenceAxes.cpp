@@ -45,7 +45,7 @@ ir::Expr LowerReconcile(const Lowered& use)
     const ir::Expr x = use.inputs[0];
     const size_t own = x.GetType().layout;
     const size_t layout = use.inputs[1].GetType().layout;
-    // Sequences of one step each are spread over all steps, which only the minibatch can tell.
+    // A sequence of one step is broadcast over all steps. The lengths are not known until a minibatch is bound.
     if (own != layout && layouts.IsSequence(own) && layouts.IsSequence(layout) && !use.context.IsRecurrent(x))
         return AtEveryStep(x, layout);
     return Broadcast(layouts.Along(x, layout), {use.result.element, x.GetDims(), layout});

@@ -6,7 +6,7 @@ namespace lockstep
 {
 namespace
 {
-// The steps come just before the channels.
+// In the unpacked operand, the axis of the steps comes just before that of the channels.
 WindowRule RuleAlongSteps(const OpUse& use)
 {
     const size_t rank = use.Shape(1).Rank() + 1;

@@ -12,7 +12,7 @@ struct OverSteps
 {
     std::wstring_view name;
     double neutral;
-    ir::Expr (*lower)(ir::Expr x, size_t batch); // Null if it goes by way of the padded form.
+    ir::Expr (*lower)(ir::Expr x, size_t batch); // Null if the reduction has no shortcut.
 };
 
 ir::Expr LogSumOverSteps(ir::Expr x, size_t batch)
@@ -38,7 +38,8 @@ const OverSteps* FindOverSteps(std::wstring_view name)
     return found == ReductionsOverSteps.end() ? nullptr : found;
 }
 
-// Null unless the body pads its operand with the neutral element, and reduces that along the steps.
+// Returns the reduction if the block's body is the expected one, which pads the operand with the neutral element and
+// reduces along the steps. Otherwise it returns null.
 const OverSteps* ReductionInBody(const CNTK::Function& block)
 {
     const FunctionPtr reduce = block.BlockRoot();
@@ -54,7 +55,7 @@ const OverSteps* ReductionInBody(const CNTK::Function& block)
     return isPlain ? reduction : nullptr;
 }
 
-// The padded form would spend arithmetic on padding, and need a plan for each greatest length.
+// The block's body would spend arithmetic on padding, and need a new plan for each maximum length.
 const Definition overSteps(BlockOperator{
     .name = L"Sequence::ReduceElements",
     .hasShortcut = [](const CNTK::Function& block) { return ReductionInBody(block) != nullptr; },

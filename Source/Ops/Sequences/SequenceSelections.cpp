@@ -1,4 +1,4 @@
-// Picking steps by a condition, and putting them back.
+// Gathering the steps of a sequence that meet a condition, and scattering them back.
 #include "Graph/PrimitiveFunction.h"
 #include "Ops/Sequences/Sequences.h"
 
@@ -13,7 +13,8 @@ using LengthFactors = std::pair<size_t, int>;
 constexpr const wchar_t* ScalingAttribute = L"newSequenceAxisLengthScalingFactor";
 constexpr const wchar_t* AdditiveAttribute = L"newSequenceAxisLengthAdditiveFactor";
 
-// Results that promise the same change of length get the same axis, so that they can be combined.
+// The caller may declare the new length as scale * length + added. Results with the same declaration get the same
+// sequence axis, so that they can be combined.
 std::vector<Axis> AxesForDeclaredLength(const OpUse& use, const std::vector<Axis>& axes)
 {
     const size_t scale = use.Attribute<size_t>(ScalingAttribute);
@@ -65,7 +66,7 @@ NDShape PackedShape(const OpUse& use)
     return use.Shape(0);
 }
 
-// The exact doubles behind an index, of which a float would hold only 24 bits.
+// The index operand in double. If it was converted from double, the original is used, since a float holds only 24 bits.
 ir::Expr IndexOperand(const Lowered& use)
 {
     const ir::Expr index = use.inputs[1];
@@ -129,7 +130,7 @@ const Definition scatterPacked({.name = L"ScatterPacked",
                                 .adjust = TakeAxesOf<2>,
                                 .mixesAxes = true});
 
-// For the body of First or Last, the delay that marks the step. Otherwise null.
+// If the block is Sequence::First or Sequence::Last, returns the delay that marks the wanted step. Otherwise null.
 FunctionPtr DelayOfFirstOrLast(const Function& block)
 {
     FunctionPtr function = block.BlockRoot();
@@ -145,7 +146,7 @@ FunctionPtr DelayOfFirstOrLast(const Function& block)
                : nullptr;
 }
 
-// The lengths alone say where the ends are, so there is no condition to compute and to wait for.
+// The first and last steps follow from the lengths, so the plan need not compute a condition and wait for it.
 const Definition firstOrLast(BlockOperator{
     .name = L"Sequence::Slice",
     .hasShortcut = [](const Function& block) { return DelayOfFirstOrLast(block) != nullptr; },

@@ -1,4 +1,4 @@
-// The selections of steps that are made of Where and packed indices.
+// Gather, scatter and slice along a sequence axis, which are composed of Where and the packed indices.
 #include "Ops/Rules.h"
 
 using namespace lockstep;

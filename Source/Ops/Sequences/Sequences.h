@@ -22,7 +22,7 @@ inline void RequireOneNumber(const OpUse& use, size_t operand, std::string_view 
         use.Refuse(fmt::format("{} must be one number for each sample", role));
 }
 
-/// For an operator that leaves one value for each sequence.
+/// Adjusts the traits for an operator that has one result for each sequence.
 inline void DropSequenceAxis(OutputTraits& traits)
 {
     if (traits.dynamicAxes.size() == 2)
@@ -40,15 +40,15 @@ void TakeAxesOf(const OpUse& use, size_t /*output*/, OutputTraits& traits)
     traits.dynamicAxes = use.operands[Operand].DynamicAxes();
 }
 
-/// An operator that makes a sequence axis keeps its result's dynamic axes under this key.
+/// An operator that makes a new sequence axis keeps its result's dynamic axes in this attribute.
 inline constexpr const wchar_t* NewAxesAttribute = L"newDynamicAxes";
 
 void TakeNewAxes(const OpUse& use, size_t output, OutputTraits& traits);
 
-/// The layout that `data` decides, for such an operator.
+/// Returns the layout of the new sequence axis, whose lengths are computed from `data` while the plan runs.
 size_t NewLayout(const Lowered& use, LayoutOrigin origin, ir::Expr data, size_t limit = 0);
 
-/// CNTK's block that reduces each sequence. With `keepsAxis` the result has a last axis of size 1.
+/// Makes CNTK's block that reduces each sequence. With `keepsAxis` the result has a last axis of size 1.
 FunctionPtr ReduceSequences(const Variable& operand, const std::wstring& reduction, bool keepsAxis,
                             const std::wstring& name);
 } // namespace lockstep

@@ -1,4 +1,4 @@
-#include "BrainScript/Library/Families.h"
+#include "BrainScript/Library/NodeLibrary.h"
 
 namespace lockstep::brainscript
 {
@@ -15,7 +15,7 @@ void RequireChannelsLast(const Call& call)
         call.Fail("imageLayout", fmt::format("the imageLayout '{}' is not supported: use 'CHW'", layout));
 }
 
-size_t ElementsOf(const Dimensions& shape)
+size_t ElementCount(const Dimensions& shape)
 {
     size_t count = shape.empty() ? 0 : 1;
     for (const size_t size : shape)

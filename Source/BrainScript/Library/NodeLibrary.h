@@ -1,4 +1,4 @@
-// The native functions of the standard library, by family, and what they share.
+// The functions of the standard library that are written in C++, in groups, and the helpers that they share.
 #pragma once
 
 #include "BrainScript/Library/Builder.h"
@@ -24,8 +24,8 @@ Node* ConstantNode(const Call& call, double value, Dimensions shape);
 /// Throws unless `imageLayout` is the one with the channels last.
 void RequireChannelsLast(const Call& call);
 
-/// 0 while a dimension is open, and for a shape of which nothing is known.
-size_t ElementsOf(const Dimensions& shape);
+/// Returns 0 if the shape is empty or has a dimension that is still to be inferred.
+size_t ElementCount(const Dimensions& shape);
 
 /// BrainScript counts axes from 1.
 inline cntk::Axis StaticAxis(size_t number)
@@ -38,7 +38,7 @@ cntk::NDArrayViewPtr ViewOf(const std::vector<double>& values, const cntk::NDSha
 
 cntk::Variable AsVector(const cntk::Variable& x);
 
-/// One number for each sample, with the shape [1]. The reduction is "Sum", "Max" and so on.
+/// Reduces each sample to one number, with the shape [1]. `reduction` is "Sum", "Max" and so on.
 cntk::Variable ReducedSample(const cntk::Variable& x, const std::wstring& reduction, const std::wstring& name = L"");
 
 /// The sum over all elements of all samples, with the shape [1].
