@@ -1,6 +1,7 @@
 #include "Checkpoints/SavedSequences.h"
 
 #include "Graph/FlatGraph.h"
+#include "Graph/PrimitiveFunction.h"
 #include "Serialization/Entries.h"
 
 namespace lockstep
@@ -16,7 +17,7 @@ std::vector<CarriedState::Path> DelaysOf(const FunctionPtr& graph)
     std::vector<CarriedState::Path> paths;
     for (const Component& component : flat.Order())
         for (const size_t node : component.members)
-            if (flat[node].function->OpName() == L"PastValue")
+            if (HasProperty(flat[node].function, &Operator::carriesState))
                 paths.push_back(flat.PathOf(node));
     return paths;
 }
