@@ -17,6 +17,7 @@ namespace lockstep
 struct Access;
 class BuiltInFunction;
 class Evaluation;
+struct LearnerAdapter;
 class PendingUpdate;
 struct SampleOrigin;
 class Storage;

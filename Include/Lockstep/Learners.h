@@ -172,9 +172,9 @@ protected:
     mutable std::unordered_set<ProgressWriterPtr> m_progressWriters;
 
 private:
-    friend struct lockstep::Access;
+    friend struct lockstep::LearnerAdapter;
 
-    std::shared_ptr<lockstep::PendingUpdate> m_pending; // Made by the first trainer that uses this learner.
+    std::shared_ptr<lockstep::PendingUpdate> m_pending; // The learner's side of the training step.
 };
 
 /// Creates plain stochastic gradient descent, which subtracts r * g from each weight.

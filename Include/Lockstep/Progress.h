@@ -89,10 +89,10 @@ private:
     /// Lets a subclass ask for a training update to be written although the frequency does not call for one.
     virtual bool WantsTrainingUpdate(size_t /*unwrittenSamples*/) const { return false; }
 
-    class Tally;
-    std::unique_ptr<Tally> m_training;
-    std::unique_ptr<Tally> m_test;
-    std::unique_ptr<Tally> m_distributedSync;
+    class Meter;
+    std::unique_ptr<Meter> m_training;
+    std::unique_ptr<Meter> m_test;
+    std::unique_ptr<Meter> m_distributedSync;
 };
 
 /// How a progress printer shows its updates.

@@ -1,6 +1,7 @@
 // The interface that every back end implements.
 #pragma once
 
+#include "Backends/GradientKernels.h"
 #include "Backends/QuantizationCall.h"
 #include "Backends/UpdateCall.h"
 #include "IR/Instruction.h"
@@ -10,16 +11,16 @@
 
 namespace lockstep
 {
-/// One run of an instruction. No tensor is empty but the rows to gather or scatter. Outputs never overlap inputs,
-/// except that a fused op may overwrite an input that nothing after it reads.
+/// The arguments of one run of an instruction. Only the rows to gather or scatter may be an empty tensor. Outputs never
+/// overlap inputs, except that a fused op may overwrite an input that nothing after it reads.
 struct KernelCall
 {
     std::span<void* const> inputs;
     std::span<void* const> outputs;
     ir::RowCounts rows;
-    Workspace* workspace = nullptr; ///< For use until the run ends.
+    Workspace* workspace = nullptr; ///< The kernel may use this memory until the run ends.
 
-    /// In a scan, the number of runs so far. The inputs without rows are the same in all of them.
+    /// In a scan, this is the number of runs so far. Inputs that have no rows are the same in every run of the scan.
     std::optional<size_t> iteration{};
 
     template <typename T>
@@ -35,7 +36,7 @@ struct KernelCall
     }
 };
 
-/// An instruction, made ready for any row counts. One thread runs it at a time.
+/// An instruction that is ready to run with any row counts. Only one thread may run it at a time.
 class Kernel
 {
 public:
@@ -43,6 +44,30 @@ public:
     virtual void Run(const KernelCall& call) = 0;
 };
 
+/// Kernels for ranks that have mapped each other's gradients into their own memory.
+class SharedMemoryKernels
+{
+public:
+    /// The gradients of one whole parameter, in rank order.
+    struct RankGradients
+    {
+        std::span<void* const> ofRank;
+        size_t ownRank = 0;
+    };
+
+    virtual ~SharedMemoryKernels() = default;
+
+    /// Makes one pass over some `elements` of the call. It sums the ranks' gradients, applies the rule, and writes the
+    /// new weights over the other ranks' gradients. Returns the lowest rank with a non-finite gradient. With several
+    /// ranks, the call must need no sum over the parameter.
+    virtual std::optional<size_t> SumAndUpdate(const UpdateCall& call, Range elements,
+                                               const RankGradients& gradients) const = 0;
+
+    /// Copies some `elements` of an array, with all of the rank's threads.
+    virtual void Copy(DataType element, Range elements, const std::byte* from, std::byte* to) const = 0;
+};
+
+/// The kernels of one device. Training reaches every kernel through this class, and so is the same on all devices.
 class Backend
 {
 public:
@@ -53,15 +78,30 @@ public:
     /// The instruction must outlive the kernel.
     virtual std::unique_ptr<Kernel> Prepare(const ir::Instruction& instruction) const = 0;
 
-    /// The matrix is not empty. Unpacking gives the same bits everywhere.
+    /// Quantize a matrix, which must not be empty, and expand it again. Every back end unpacks to the same bits.
     virtual void Pack(const PackCall& call) const = 0;
     virtual void Unpack(const UnpackCall& call) const = 0;
 
-    /// Gives the same bits whatever the thread count and instruction set, so that replicas stay identical.
+    /// Applies an update rule. The bits depend on neither the thread count nor the instruction set, so replicas stay
+    /// equal.
     virtual void Update(const UpdateCall& call) const = 0;
 
     /// target = targetScale * target + source, where `source` may be null.
     virtual void ScaleAndAdd(DataType element, size_t count, double targetScale, void* target,
                              const void* source) const = 0;
+
+    const GradientKernels& Gradients() const { return GradientKernels::Of(Device()); }
+
+    /// Returns null if the device cannot compute in memory that several processes share.
+    virtual const SharedMemoryKernels* SharedMemory() const { return nullptr; }
+
+protected:
+    /// Sets the call's marks in a pass of its own, for a back end whose update does not set them on the way.
+    void MarkNonFinite(const UpdateCall& call) const
+    {
+        if (const NonFiniteMarks& marks = call.marks; marks.ofParameter)
+            Gradients().MarkNonFinite(call.element, call.count, call.gradients, marks.step, marks.ofParameter,
+                                      marks.ofAny);
+    }
 };
 } // namespace lockstep

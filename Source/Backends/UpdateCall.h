@@ -9,8 +9,8 @@
 
 namespace lockstep
 {
-/// For a call that has only a slice of its parameter. The sums that it needs are over all slices, so the caller first
-/// has each slice add its terms to them, one sum after the other.
+/// Marks a call that covers only a slice of its parameter. Clipping by norm and the mean multiplier need sums over the
+/// whole parameter, so the caller first runs every slice with a task that only adds its terms to one of those sums.
 struct UpdateSlice
 {
     enum class Task : uint8_t
@@ -21,9 +21,24 @@ struct UpdateSlice
     };
 
     Task task;
-    double* squares; ///< On the device, like the next.
+    double* squares; ///< This sum and the next are in the memory of the device.
     double* multipliers;
     size_t wholeCount;
+};
+
+/// Where a kernel notes a gradient that is infinite or NaN. Each mark that is still 0 becomes `step`.
+struct NonFiniteMarks
+{
+    uint64_t step = 0;
+    uint64_t* ofParameter = nullptr; ///< In the memory of the device. Null turns the check off.
+    uint64_t* ofAny = nullptr;       ///< The mark that all parameters share.
+
+    void SetOnHost() const
+    {
+        for (uint64_t* mark : {ofParameter, ofAny})
+            if (*mark == 0)
+                *mark = step;
+    }
 };
 
 struct UpdateCall
@@ -34,13 +49,14 @@ struct UpdateCall
     size_t count = 0;
     void* weights = nullptr;
     const void* gradients = nullptr;
-    void* state = nullptr;       ///< StateCount(rule) blocks of `count` elements.
+    void* state = nullptr;       ///< As many blocks as the rule has states, each of `count` elements.
     const void* noise = nullptr; ///< Added to the weights, if given.
 
     /// Whether AdaGrad or RMSProp divides the rate by the mean of its multipliers.
     bool averagesMultipliers = false;
     double* scratch = nullptr; ///< ScratchSize() numbers on the device.
     std::optional<UpdateSlice> slice{};
+    NonFiniteMarks marks{};
 
     bool IsPlain() const
     {
@@ -57,9 +73,9 @@ struct UpdateCall
 
     size_t WholeCount() const { return slice ? slice->wholeCount : count; }
 
-    /// For the host: applies the sums to the coefficients, and returns whether the weights are to move.
-    /// `total(sum)` adds up this call's terms with the coefficients as they are then.
-    bool Settle(const auto& total)
+    /// A back end on the host calls this first. It applies the sums over the parameter to the coefficients, and returns
+    /// false if the task was only to add terms. `total(sum)` adds up this call's terms with the current coefficients.
+    bool ApplySums(const auto& total)
     {
         if (slice && slice->task == UpdateSlice::Task::AddSquares)
         {

@@ -37,7 +37,6 @@ struct Access
     }
 
     static auto& Origin(auto& valueOrData) { return valueOrData.m_origin; }
-    static auto& Pending(auto& learner) { return learner.m_pending; }
 
     static auto& Spans(const auto& schedule) { return schedule.m_schedule; }
 

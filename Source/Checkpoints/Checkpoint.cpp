@@ -3,15 +3,15 @@
 #include "Base/Files.h"
 #include "Checkpoints/CheckpointFiles.h"
 #include "Checkpoints/SavedSequences.h"
-#include "Distributed/Agreement.h"
 #include "Distributed/MergeCoordinator.h"
-#include "Distributed/Reducers/SynchronousReducer.h"
+#include "Distributed/ObjectCollectives.h"
 #include "Progress/ProgressPrinter.h"
 #include "Serialization/Entries.h"
 #include "Serialization/ModelFormat.h"
 #include "Serialization/StoredValues.h"
 #include "Training/Criteria.h"
-#include "Training/PendingUpdate.h"
+#include "Training/LearnerAdapter.h"
+#include "Training/TrainingStep.h"
 
 namespace lockstep
 {
@@ -29,19 +29,15 @@ constexpr const wchar_t* WorkersKey = L"DistributedState";
 constexpr const wchar_t* WorkerInternalKey = L"internal_worker_state";
 constexpr const wchar_t* WorkerExternalKey = L"external_worker_state";
 
-// If the graph has a random operator: in the model's dictionary and, if the ranks step apart, in each worker's.
+// This entry is saved if the graph has a random operator. It is in the model's dictionary and, if the ranks are
+// asynchronous, also in each worker's.
 constexpr Extension Positions{L"lockstep_sample_positions", 1};
 
-// In a worker's dictionary: its constants that are not rank 0's, such as the statistics of batch normalization.
+// This entry of a worker holds its constants that differ from rank 0's, such as the statistics of batch normalization.
 constexpr Extension OwnConstants{L"lockstep_constants", 1};
 
 constexpr const char* Saving = "SaveCheckpoint";
 constexpr const char* Restoring = "RestoreFromCheckpoint";
-
-bool IsDistributed(const CNTK::Trainer& trainer)
-{
-    return dynamic_cast<CNTK::DistributedLearner*>(trainer.ParameterLearners().front().get()) != nullptr;
-}
 
 std::vector<Variable> ConstantsOf(const FunctionPtr& graph)
 {
@@ -49,7 +45,8 @@ std::vector<Variable> ConstantsOf(const FunctionPtr& graph)
     return Writable({constants.begin(), constants.end()});
 }
 
-// A learner may communicate for its state, so none starts unless all went well so far on every rank.
+// A learner may use collectives to gather its state. So the next learner starts only if the last succeeded on every
+// rank.
 ValueList LearnerStates(const ProcessGroup& group, const CNTK::Trainer& trainer)
 {
     ValueList states;
@@ -59,25 +56,13 @@ ValueList LearnerStates(const ProcessGroup& group, const CNTK::Trainer& trainer)
     return states;
 }
 
-std::function<void()> PrepareUndo(const LearnerPtr& learner)
-{
-    if (auto* builtIn = dynamic_cast<TeamLearner*>(learner.get()))
-        return builtIn->PrepareUndo();
-    return [learner, before = learner->CreateCheckpoint()] { learner->RestoreFromCheckpoint(before); };
-}
-
 constexpr size_t DigestLength = 16;
 
 std::string DigestsOf(const std::vector<Variable>& constants)
 {
     std::string digests;
     for (const Variable& constant : constants)
-    {
-        const NDArrayViewPtr value = OnDevice(constant.GetValue(), DeviceDescriptor::CPUDevice());
-        const std::string_view bytes(reinterpret_cast<const char*>(BytesOf(*value)),
-                                     ByteSize(value->GetDataType(), value->Shape()));
-        digests += fmt::format("{:0{}x}", std::hash<std::string_view>()(bytes), DigestLength);
-    }
+        digests += fmt::format("{:0{}x}", DigestOf(*constant.GetValue()), DigestLength);
     return digests;
 }
 
@@ -88,13 +73,14 @@ void AddPositions(Dictionary& host, Replica& replica)
                                   positions->Agreed().readerOffset);
 }
 
-// By rank, on rank 0.
+// On rank 0, returns a dictionary with an entry for each rank.
 Dictionary WorkerStates(const ProcessGroup& group, Replica& replica, const FunctionPtr& graph,
                         const Dictionary& external)
 {
     Dictionary own;
-    own.Add(WorkerInternalKey, Dictionary(), WorkerExternalKey, external); // All ranks have the model's seeds.
-    if (replica.StepsApart())
+    own.Add(WorkerInternalKey, Dictionary(), WorkerExternalKey,
+            external); // CNTK keeps seeds in the first entry. Ours are in the model.
+    if (replica.IsAsynchronous())
         AddPositions(own, replica);
     AddCarriedState(own, replica.Carried()->Save(), graph);
 
@@ -120,34 +106,35 @@ Dictionary WorkerStates(const ProcessGroup& group, Replica& replica, const Funct
     return byRank;
 }
 
-struct OwnPart
+// The parts of a checkpoint that belong to this rank.
+struct RankState
 {
     const Dictionary* external;
     const Dictionary* constants = nullptr;
     const Dictionary* positions = nullptr;
 };
 
-OwnPart OwnPartOf(const Dictionary& state, const ProcessGroup& group, bool isDistributed)
+RankState RankStateOf(const Dictionary& state, const ProcessGroup& group, bool isDistributed)
 {
     const size_t version = VersionOf(state, Version, L"checkpoint", VersionKey);
     const auto& external = Entry<Dictionary>(state, ExternalKey);
     const std::wstring rank = std::to_wstring(group.Rank());
     if (!isDistributed)
         return {&external};
-    if (version == 0) // Its external state is by rank.
+    if (version == 0) // In this version, the external state has an entry for each rank.
         return {&Entry<Dictionary>(external, external.Contains(rank) ? rank : L"0")};
     const auto& workers = Entry<Dictionary>(state, WorkersKey);
     if (group.Rank() == 0 || !workers.Contains(rank))
         return {&external};
 
-    // At another rank count the ranks get other samples, and all start from rank 0's constants.
+    // If the rank count has changed, the ranks get other samples than before, so all start from rank 0's constants.
     const auto& own = Entry<Dictionary>(workers, rank);
     if (workers.Size() != group.Size())
         return {&Entry<Dictionary>(own, WorkerExternalKey)};
     return {&Entry<Dictionary>(own, WorkerExternalKey), OwnConstants.FindIn(own), Positions.FindIn(own)};
 }
 
-// At another rank count the ranks get other sequences, so none has a state to go on from.
+// If the rank count has changed, the ranks get other sequences than before, so no recurrence has a state to go on from.
 CarriedState::Snapshot OwnCarriedState(const Dictionary& state, const ProcessGroup& group, const FunctionPtr& graph)
 {
     const size_t workers = state.Contains(WorkersKey) ? Entry<Dictionary>(state, WorkersKey).Size() : 0;
@@ -166,32 +153,25 @@ std::optional<SamplePositions::Progress> PositionsIn(const Dictionary* saved)
 }
 } // namespace
 
-ProcessGroup CheckpointGroup(const CNTK::Trainer& trainer)
-{
-    if (const auto* builtIn = dynamic_cast<TeamLearner*>(trainer.ParameterLearners().front().get()))
-        return builtIn->Group();
-    return ProcessGroupOf(IsDistributed(trainer) ? CNTK::InitializeDistributed() : nullptr);
-}
-
 void SaveCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std::wstring& path,
                     const Dictionary& external)
 {
-    const ProcessGroup group = CheckpointGroup(trainer);
+    const ProcessGroup group = replica.CheckpointGroup();
     replica.Synchronize();
     MergeCoordinator::Await(group, Saving);
     FunctionPtr graph;
     Dictionary state;
     SucceedTogether(group, Saving, [&] {
         for (const LearnerPtr& learner : trainer.ParameterLearners())
-            if (Access::Pending(*learner)->SampleCount() != 0)
+            if (LearnerAdapter::Of(*learner).SampleCount() != 0)
                 ThrowLogicError(
                     "SaveCheckpoint would lose the gradients that ComputeGradients has accumulated: call Update first");
         graph = CheckpointGraph(trainer);
     });
     state[LearnersKey] = LearnerStates(group, trainer);
     state.Add(VersionKey, Version, ExternalKey, external);
-    state[WorkersKey] = IsDistributed(trainer) ? WorkerStates(group, replica, graph, external) : Dictionary();
-    if (!IsDistributed(trainer))
+    state[WorkersKey] = replica.Distributed() ? WorkerStates(group, replica, graph, external) : Dictionary();
+    if (!replica.Distributed())
         AddCarriedState(state, replica.Carried()->Save(), graph);
 
     SucceedTogether(group, Saving, [&] {
@@ -206,7 +186,7 @@ void SaveCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std::w
 void RestoreCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std::wstring& path,
                        const std::function<void(const Dictionary&)>& accept)
 {
-    const ProcessGroup group = CheckpointGroup(trainer);
+    const ProcessGroup group = replica.CheckpointGroup();
     MergeCoordinator::Await(group, Restoring);
     const std::vector<LearnerPtr>& learners = trainer.ParameterLearners();
     Dictionary model;
@@ -215,10 +195,11 @@ void RestoreCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std
     std::vector<std::function<void()>> undos;
     Dictionary modelBefore;
     for (const LearnerPtr& learner : learners)
-        SucceedTogether(group, Restoring, [&] { undos.push_back(PrepareUndo(learner)); });
+        SucceedTogether(group, Restoring,
+                        [&] { undos.push_back(LearnerAdapter::Of(*learner).GetUpdater().GetReducer().PrepareUndo()); });
     SucceedTogether(group, Restoring, [&] {
         graph = CheckpointGraph(trainer);
-        if (group.HasPeers()) // The model comes last, so only a peer can fail after it.
+        if (group.HasPeers()) // The model is restored last, so it needs an undo only if a peer fails.
             modelBefore = graph->Serialize();
         if (group.Rank() == 0)
             CheckpointFiles(PathOf(path)).Read(model, state);
@@ -231,7 +212,7 @@ void RestoreCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std
     size_t learnersRestored = 0;
     bool isModelRestored = false;
     const auto restore = [&] {
-        const OwnPart own = OwnPartOf(state, group, IsDistributed(trainer));
+        const RankState own = RankStateOf(state, group, replica.Distributed() != nullptr);
         const auto& saved = Entry<ValueList>(state, LearnersKey);
         if (saved.size() != learners.size())
             ThrowRuntimeError("it has {} learners, but the trainer has {}", saved.size(), learners.size());
@@ -262,9 +243,26 @@ void RestoreCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std
 
     const size_t samples = trainer.TotalNumberOfSamplesSeen();
     for (const LearnerPtr& learner : learners)
-        Access::Pending(*learner)->Discard();
+        LearnerAdapter::Of(*learner).Discard();
     replica.Carried()->Restore(carried);
     replica.Resume(positions.value_or(SamplePositions::Progress{samples, 0}));
     ForEachPrinter(trainer.ProgressWriters(), [&](ProgressPrinter& printer) { printer.ResumeAt(samples); });
 }
 } // namespace lockstep
+
+namespace CNTK
+{
+// NOLINTNEXTLINE(performance-unnecessary-value-param): CNTK's signature
+void Trainer::SaveCheckpoint(const std::wstring& filePath, Dictionary externalState)
+{
+    lockstep::SaveCheckpoint(*this, m_step->GetReplica(), filePath, externalState);
+}
+
+Dictionary Trainer::RestoreFromCheckpoint(const std::wstring& filePath)
+{
+    Dictionary externalState;
+    lockstep::RestoreCheckpoint(*this, m_step->GetReplica(), filePath,
+                                [&](const Dictionary& saved) { externalState = saved; });
+    return externalState;
+}
+} // namespace CNTK

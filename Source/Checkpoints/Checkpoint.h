@@ -6,9 +6,7 @@
 
 namespace lockstep
 {
-/// The ranks that take part in a trainer's checkpoints.
-ProcessGroup CheckpointGroup(const CNTK::Trainer& trainer);
-
+/// All ranks call it together, and rank 0 writes the files. `external` is this rank's state outside the trainer.
 void SaveCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std::wstring& path,
                     const CNTK::Dictionary& external);
 

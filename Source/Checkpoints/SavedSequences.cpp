@@ -8,7 +8,8 @@ namespace lockstep
 {
 namespace
 {
-// By the number of the delay: the length of each sequence's state, and their packed rows.
+// For each PastValue, by its number in the graph, this entry holds the length of each sequence's state and the packed
+// rows.
 constexpr Extension CarriedSteps{L"lockstep_carried_state", 1};
 
 std::vector<CarriedState::Path> DelaysOf(const FunctionPtr& graph)

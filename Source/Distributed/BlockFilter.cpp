@@ -1,6 +1,6 @@
 #include "Distributed/BlockFilter.h"
 
-#include "Distributed/Agreement.h"
+#include "Distributed/ReplicaSync.h"
 #include "Runtime/Execution.h"
 
 namespace lockstep

@@ -1,7 +1,7 @@
 // The arithmetic of block momentum: the ranks' changes to the parameters, summed and passed through a momentum.
 #pragma once
 
-#include "Distributed/Communicators/Communicator.h"
+#include "Distributed/ProcessGroup.h"
 #include "Gradients/GradientBuckets.h"
 #include "Serialization/Entries.h"
 

@@ -1,51 +1,55 @@
-// How ranks that take their steps apart, under block momentum, agree on what to do together next.
+// Under block momentum the ranks take different numbers of steps. This lets them agree on what to do together next.
 #pragma once
 
-#include "Distributed/Communicators/Communicator.h"
-#include "Lockstep/Learners.h"
+#include "Distributed/ProcessGroup.h"
 
 namespace lockstep
 {
-/// A rank that needs the others says what for, round after round, until they come. Meanwhile it takes part in every
-/// merge that one of them asks for. All the learners of a group share these rounds, so it does not matter in which
-/// order the ranks reach their merges.
+/// A rank that needs the others announces its intent in an all-gather, round after round, until all ranks announce the
+/// same. Meanwhile it takes part in every merge that another rank asks for. All the learners of a process group share
+/// these rounds, so the order in which the ranks reach their merges does not matter.
 class MergeCoordinator
 {
 public:
+    /// A learner whose ranks merge their models. All ranks call these two functions together.
     class Member
     {
     public:
         virtual ~Member() = default;
-
-        /// All ranks call these together. After the second they have the same counts.
         virtual void Merge() = 0;
-        virtual void LevelCounts() = 0;
+
+        /// Gives all ranks the same counts of samples, minibatches and sweeps.
+        virtual void SynchronizeCounts() = 0;
     };
 
+    /// Returns the group's coordinator, and makes it if there is none.
     static std::shared_ptr<MergeCoordinator> Of(const ProcessGroup& group);
 
-    /// Comes before any other work that the ranks do together, and returns when all have come to some. It does nothing
-    /// unless a member is training. If `counting` is a member, what is due by its counts here becomes due everywhere.
-    static void Await(const ProcessGroup& group, const char* activity, const CNTK::Learner* counting = nullptr);
+    /// Call this before any other collective work. It returns when all ranks have called it, and does nothing unless a
+    /// member is training. If `counting` is given, that member's counts are synchronized, so that what is due here is
+    /// due everywhere.
+    static void Await(const ProcessGroup& group, const char* activity, const Member* counting = nullptr);
 
-    /// The number is the same on all ranks. Joining again does nothing.
-    void Join(Member& member, size_t number);
+    /// `learnerId` must be the same on all ranks. Joining a second time does nothing.
+    void Join(Member& member, size_t learnerId);
     void Leave(const Member& member);
 
-    /// Returns false for an empty step that the other ranks made before they all finished.
+    /// Returns false if the step must be skipped. That is so for an empty step of a rank whose data ended early, if the
+    /// other ranks made that step before training finished.
     bool BeginStep(const Member& member, bool isAtEnd);
 
+    /// Asks the other ranks for a merge, and carries it out.
     void Merge(const ProcessGroup& group, const Member& member);
 
-    /// Returns whether all ranks have come. It gives up if another waits for something else.
-    bool MeetForSummary(const ProcessGroup& group, const Member& member);
+    /// Returns true if all ranks have come for the summary, and false as soon as another rank waits for something else.
+    bool AwaitSummary(const ProcessGroup& group, const Member& member);
 
-    /// Says that this rank's data has ended. Returns true once that of all has and the last block is merged, or false
-    /// if a rank awaits this one, whose program must then get its turn.
+    /// Announces that this rank's data has ended. Returns true once the data of all ranks has ended and the last block
+    /// is merged. Returns false if another rank is in Await, so that this rank's program can make the matching call.
     bool Finish(const ProcessGroup& group, const Member& member);
 
 private:
-    enum class Wish : size_t // NOLINT(performance-enum-size): a Request has no padding
+    enum class Intent : size_t // NOLINT(performance-enum-size): a Request has no padding
     {
         Merge,
         Summary,
@@ -55,35 +59,35 @@ private:
 
     struct Request
     {
-        Wish wish;
+        Intent intent;
         size_t learner;
         size_t steps = 0;
         size_t isGivingUp = 0;
     };
 
-    struct Seat
+    struct Registration
     {
         Member* member;
-        size_t number;
+        size_t learnerId;
         bool hasFinished = false;
-        size_t steps = 0; ///< Since it last finished.
-        size_t stepsBehind = 0;
+        size_t steps = 0;       ///< The steps since the member last finished.
+        size_t stepsBehind = 0; ///< How many empty steps BeginStep still has to skip.
     };
 
-    Seat& SeatOf(const Member& member);
+    Registration& RegistrationOf(const Member& member);
     void AwaitAll(const ProcessGroup& group, const char* activity, const Member* counting);
 
-    /// Says who kept an awaiting rank waiting in the last round.
-    std::string Absence(size_t waitingRank, const std::string& activity) const;
+    /// Says which rank kept `waitingRank` waiting in the last round.
+    std::string DescribeWait(size_t waitingRank, const std::string& activity) const;
 
-    /// One round. `activity` is what an awaiting rank waits to do.
-    void Hold(const ProcessGroup& group, const Request& own, const char* activity = "");
-    bool AnyoneWishes(Wish wish) const;
+    /// Runs one round, and the merges that it asks for. `activity` is what a rank in Await is waiting to do.
+    void Negotiate(const ProcessGroup& group, const Request& own, const char* activity = "");
+    bool AnyRankIntends(Intent intent) const;
     bool AllAgree() const;
 
-    std::vector<Seat> m_seats;
+    std::vector<Registration> m_registrations;
     std::vector<Request> m_requests;
     size_t m_steps = 0;
-    std::string m_lastAbsence;
+    std::string m_lastWait;
 };
 } // namespace lockstep

@@ -1,26 +1,32 @@
 #include "Distributed/NonFiniteCheck.h"
 
-#include "Backends/GradientKernels.h"
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Base/Worker.h"
-#include "Tensor/Gpu.h"
+#include "Runtime/Execution.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace lockstep
 {
-NonFiniteCheck::NonFiniteCheck(std::vector<Parameter> parameters)
-    : m_parameters(std::move(parameters)),
-      m_marks(Storage::Zeros((m_parameters.size() + 1) * sizeof(uint64_t), DeviceOf(m_parameters))),
-      m_signal(Marks() + m_parameters.size())
+namespace
 {
-    if (!IsGpu(m_marks->Device()))
-        return;
-    Gpu& gpu = Gpu::Of(m_marks->Device());
-    const auto lock = gpu.Lock();
-    m_signal = reinterpret_cast<uint64_t*>(gpu.Driver().AllocatePinned(sizeof(uint64_t)));
-    *m_signal = 0;
+bool IsFinite(const Parameter& parameter)
+{
+    const NDArrayViewPtr value = OnDevice(parameter.Value(), DeviceDescriptor::CPUDevice());
+    return WithElementType(parameter.GetDataType(), [&]<typename T> {
+        const std::span weights(value->DataBuffer<T>(), parameter.Shape().TotalSize());
+        return std::ranges::all_of(weights, [](T weight) { return std::isfinite(weight); });
+    });
+}
+} // namespace
+
+NonFiniteCheck::NonFiniteCheck(std::vector<Parameter> parameters, bool isSummedByProgram)
+    : m_parameters(std::move(parameters)), m_isSummedByProgram(isSummedByProgram),
+      m_marks(Storage::Zeros((m_parameters.size() + 1) * sizeof(uint64_t), DeviceOf(m_parameters))),
+      m_anyMark(MarkOf(m_parameters.size()), m_marks->Device()), m_isInspected(m_parameters.size())
+{
 }
 
 NonFiniteCheck::~NonFiniteCheck()
@@ -36,67 +42,72 @@ NonFiniteCheck::~NonFiniteCheck()
     }
 }
 
-void NonFiniteCheck::Inspect(const GradientMap& gradients, size_t step)
+// In a warm-up all ranks have the same gradients, so only rank 0 checks them.
+void NonFiniteCheck::BeginStep(size_t step, const ProcessGroup& group, bool isWarmingUp)
 {
-    const std::optional<GradientMap> dense = Densified(gradients);
-    for (size_t i = 0; i < m_parameters.size(); ++i)
+    m_step = step;
+    m_reportsAlone = isWarmingUp || !group.HasPeers();
+    m_isMuted = (isWarmingUp && group.Rank() != 0) || CurrentWorker().hasReportedNonFinite;
+}
+
+void NonFiniteCheck::InspectParameter(Gradients& gradients, size_t parameter)
+{
+    if (m_isMuted)
+        return;
+    const RowGradient* rows = gradients.RowsOf(parameter);
+    BackendFor(m_marks->Device())
+        .Gradients()
+        .MarkNonFinite(m_parameters[parameter].GetDataType(),
+                       rows ? rows->Listed().count * rows->Listed().width : m_parameters[parameter].Shape().TotalSize(),
+                       rows ? rows->Listed().rows : gradients.Dense(parameter), m_step, MarkOf(parameter),
+                       MarkOf(m_parameters.size()));
+}
+
+void NonFiniteCheck::InspectBucket(GradientBuckets& gradients, size_t bucket)
+{
+    for (const compiler::Bucket::Member& member : gradients.Buckets()[bucket].members)
     {
-        const NDArrayView& gradient = GradientOf(dense ? *dense : gradients, m_parameters[i]);
-        Inspect(i, BytesOf(gradient), gradient.Shape().TotalSize(), step);
+        InspectParameter(gradients, member.gradient);
+        m_isInspected[member.gradient] = true;
     }
-    SendSignal();
 }
 
-void NonFiniteCheck::Inspect(const GradientBuckets& gradients, Range buckets, size_t step)
+void NonFiniteCheck::Inspect(Gradients& gradients)
 {
-    for (const compiler::Bucket& bucket : std::span(gradients.Buckets()).subspan(buckets.begin, buckets.Size()))
-        for (const compiler::Bucket::Member& member : bucket.members)
-            if (const RowGradient* rows = gradients.RowsOf(member.gradient))
-                Inspect(member.gradient, rows->Listed().rows, rows->Listed().count * rows->Listed().width, step);
-            else
-                Inspect(member.gradient, gradients.GradientMemory(member.gradient),
-                        m_parameters[member.gradient].Shape().TotalSize(), step);
-    if (buckets.Size() != 0 && buckets.end == gradients.Buckets().size())
-        SendSignal();
+    for (size_t i = 0; i < m_parameters.size(); ++i)
+        if (!m_isInspected[i])
+            InspectParameter(gradients, i);
+    ForgetBuckets();
+    CollectMarks();
 }
 
-void NonFiniteCheck::Inspect(size_t parameter, const void* elements, size_t count, size_t step)
+NonFiniteMarks NonFiniteCheck::Marks() const
 {
-    if (!CurrentWorker().hasReportedNonFinite)
-        GradientKernels::Of(m_marks->Device())
-            .MarkNonFinite(m_parameters[parameter].GetDataType(), count, elements, step, Marks() + parameter,
-                           Marks() + m_parameters.size());
+    return {m_step, m_isMuted ? nullptr : MarkOf(0), MarkOf(m_parameters.size())};
 }
 
-void NonFiniteCheck::Mark(size_t parameter, size_t step)
+void NonFiniteCheck::CollectMarks()
 {
-    for (uint64_t* mark : {Marks() + parameter, Marks() + m_parameters.size()})
-        if (*mark == 0)
-            *mark = step;
-}
-
-void NonFiniteCheck::ReportAlone(std::optional<size_t> parameter, size_t step)
-{
-    if (!parameter)
+    m_anyMark.Refresh();
+    // If the program sums the gradients, weights that are already non-finite came from another rank, which has warned.
+    // To tell the two cases apart, the finding must be known before this step changes the weights.
+    if (m_isSummedByProgram)
+        m_anyMark.Wait();
+    if (!m_reportsAlone || !HasFinding())
         return;
-    Mark(*parameter, step);
-    if (HasFinding())
-        Report({});
+    if (m_isSummedByProgram && m_step > 1 && !std::ranges::all_of(m_parameters, IsFinite))
+        CurrentWorker().hasReportedNonFinite = true;
+    Report({});
 }
 
-void NonFiniteCheck::SendSignal()
+void NonFiniteCheck::Mark(size_t parameter)
 {
-    if (!IsGpu(m_marks->Device()))
-        return;
-    Gpu& gpu = Gpu::Of(m_marks->Device());
-    const auto lock = gpu.Lock();
-    gpu.Driver().Copy(Stream::Compute, const_cast<uint64_t*>(m_signal), Marks() + m_parameters.size(),
-                      sizeof(uint64_t));
+    NonFiniteMarks{m_step, MarkOf(parameter), MarkOf(m_parameters.size())}.SetOnHost();
 }
 
 bool NonFiniteCheck::HasFinding() const
 {
-    return *m_signal != 0 && !CurrentWorker().hasReportedNonFinite;
+    return m_anyMark.Poll() != 0 && !CurrentWorker().hasReportedNonFinite;
 }
 
 NonFiniteCheck::Finding NonFiniteCheck::Earliest() const
@@ -112,7 +123,8 @@ NonFiniteCheck::Finding NonFiniteCheck::Earliest() const
 
 void NonFiniteCheck::Report(const ProcessGroup& group)
 {
-    // A rank that has given the job's warning already wins with a step of 0, and says nothing.
+    // A rank that has already given the job's warning sends step 0. That counts as the earliest, so no rank warns
+    // again.
     const Finding own = CurrentWorker().hasReportedNonFinite.exchange(true) ? Finding{0, 0} : Earliest();
     std::vector<Finding> all{own};
     if (group.HasPeers())

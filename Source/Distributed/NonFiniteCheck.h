@@ -1,37 +1,52 @@
-// Finds the first gradient that is infinite or NaN, before a sum spreads it, and warns of it once in a job.
+// Finds the first gradient that is infinite or NaN, before a sum over the ranks spreads it, and warns once in a job.
+// It only observes: the update goes on either way.
 #pragma once
 
-#include "Base/Arithmetic.h"
-#include "Distributed/Communicators/Communicator.h"
+#include "Distributed/ProcessGroup.h"
 #include "Gradients/GradientBuckets.h"
+#include "Tensor/PolledWord.h"
 
 namespace lockstep
 {
+/// A rank that is alone, or in a warm-up, warns as soon as it has a finding. Otherwise the reducer sends HasFinding
+/// along with its sample counts, and all ranks call Report once any of them has one.
 class NonFiniteCheck
 {
 public:
-    explicit NonFiniteCheck(std::vector<Parameter> parameters);
+    /// With `isSummedByProgram`, a distributed learner that the program wrote sums the gradients, so every rank warns
+    /// alone.
+    NonFiniteCheck(std::vector<Parameter> parameters, bool isSummedByProgram);
 
-    /// Reports a finding that nobody has asked for, such as one from a GPU's last step.
+    /// Reports a finding that arrived after the last step, as a GPU's may.
     ~NonFiniteCheck();
 
     NonFiniteCheck(const NonFiniteCheck&) = delete;
     NonFiniteCheck& operator=(const NonFiniteCheck&) = delete;
 
-    /// Looks at this rank's own gradients, all or those of some buckets. Steps count from 1.
-    void Inspect(const GradientMap& gradients, size_t step);
-    void Inspect(const GradientBuckets& gradients, Range buckets, size_t step);
+    /// Says which step, from 1, the following calls belong to.
+    void BeginStep(size_t step, const ProcessGroup& group, bool isWarmingUp);
 
-    /// Notes what another pass has found, in gradients on the CPU.
-    void Mark(size_t parameter, size_t step);
+    /// Checks a bucket that is about to be sent during the backward pass. The next Inspect skips it.
+    void InspectBucket(GradientBuckets& gradients, size_t bucket);
 
-    /// Marks and reports it, if there is one.
-    void ReportAlone(std::optional<size_t> parameter, size_t step);
+    /// Makes the next Inspect check everything again, after a backward pass that failed.
+    void ForgetBuckets() { m_isInspected.assign(m_isInspected.size(), false); }
 
-    /// Never waits, so a GPU's finding shows only when the GPU has got that far.
+    /// Checks this rank's gradients in a pass of its own.
+    void Inspect(Gradients& gradients);
+
+    /// Returns the marks with which an update kernel can make the check on its way. Call CollectMarks after that
+    /// update.
+    NonFiniteMarks Marks() const;
+    void CollectMarks();
+
+    /// Notes a finding that was made on the host.
+    void Mark(size_t parameter);
+
+    /// It never waits, so a GPU's finding shows only when the GPU has got that far.
     bool HasFinding() const;
 
-    /// All ranks call it once any has a finding. The earliest step wins, and then the lowest rank.
+    /// All ranks call it together. The rank with the earliest finding warns, and of several the lowest.
     void Report(const ProcessGroup& group);
 
 private:
@@ -41,13 +56,17 @@ private:
         size_t parameter = 0;
     };
 
-    void Inspect(size_t parameter, const void* elements, size_t count, size_t step);
-    void SendSignal();
+    void InspectParameter(Gradients& gradients, size_t parameter);
     Finding Earliest() const;
-    uint64_t* Marks() const { return reinterpret_cast<uint64_t*>(m_marks->Data()); }
+    uint64_t* MarkOf(size_t parameter) const { return reinterpret_cast<uint64_t*>(m_marks->Data()) + parameter; }
 
     std::vector<Parameter> m_parameters;
-    std::shared_ptr<Storage> m_marks; // The first bad step of each parameter, and then of any. 0 is none.
-    volatile uint64_t* m_signal;      // The last mark, where the host can read it.
+    bool m_isSummedByProgram;
+    std::shared_ptr<Storage> m_marks; // The first bad step of each parameter, and then of any parameter. 0 means none.
+    PolledWord m_anyMark;
+    std::vector<bool> m_isInspected;
+    size_t m_step = 0;
+    bool m_reportsAlone = true;
+    bool m_isMuted = false;
 };
 } // namespace lockstep

@@ -12,7 +12,8 @@ SamplePositions::Placement SamplePositions::Place(const SampleOrigin* origin, si
         m_isHandFed = !origin;
     if (!origin && !m_isHandFed)
     {
-        // A reader's empty share, passed as null values, looks like this too, and then no peer is exchanging counts.
+        // This may be a reader's empty share, passed as null values, in which case no peer is exchanging counts. So the
+        // round is put off until this rank knows that the program feeds by hand.
         ++m_roundsOwed;
         return {};
     }
@@ -23,8 +24,9 @@ SamplePositions::Placement SamplePositions::Place(const SampleOrigin* origin, si
         return Exchange(samples, false);
     }
 
-    // A new source starts at 0 again, but its samples must not get the masks of the old one. This goes only by what the
-    // ranks agreed at the last update, because one whose share is empty may not see this minibatch at all.
+    // A new source starts at position 0 again, but its samples must not get the old source's dropout masks. The offset
+    // depends only on what the ranks agreed at the last update, because a rank with an empty share may not see this
+    // minibatch.
     const bool hasRestarted = origin->minibatch.begin + m_agreed.readerOffset < m_agreed.next;
     const size_t offset = hasRestarted ? m_agreed.next : m_agreed.readerOffset;
     m_own.CatchUp({origin->minibatch.end + offset, offset});

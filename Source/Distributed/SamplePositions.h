@@ -1,45 +1,45 @@
-// Numbers the samples of a training run alike at any rank count, for random operators.
+// Gives each sample of a training run the same position at any rank count. Random operators draw their numbers from it.
 #pragma once
 
-#include "Distributed/Communicators/Communicator.h"
+#include "Distributed/ProcessGroup.h"
 #include "Tensor/SampleOrigin.h"
 
 namespace lockstep
 {
-/// Ranks may call ComputeGradients different numbers of times before an update. So counts travel in rounds, and a rank
-/// that has reached its update keeps answering with 0 until all have.
+/// Ranks may call ComputeGradients different numbers of times before an update. So sample counts are exchanged in
+/// rounds, and a rank that has reached its update keeps answering with 0 until all ranks have reached theirs.
 class SamplePositions
 {
 public:
     struct Placement
     {
         size_t minibatchStart;
-        size_t offset; ///< To add to a reader's positions, or else the position of this rank's first sample.
+        size_t offset; ///< What to add to a reader's positions or, without a reader, this rank's first position.
     };
 
     explicit SamplePositions(ProcessGroup group) : m_group(std::move(group)) {}
 
-    /// Communicates only without an `origin`. Lower ranks then come first.
+    /// Places this rank's samples. A reader's `origin` needs no communication. Without one, the ranks exchange their
+    /// counts, and the samples of lower ranks come first.
     Placement Place(const SampleOrigin* origin, size_t samples);
 
-    /// For a rank without samples that knows its peers to be placing some by hand.
+    /// Takes part in one round, on a rank without samples whose peers are known to call Place without an origin.
     void Answer() { Exchange(0, false); }
 
-    /// Before each update.
+    /// Answers rounds until all ranks have called this. It comes before each update.
     void Settle();
 
-    /// While ranks are alone, nothing is exchanged.
-    /// `shift` is added to the positions of values that have none of their own.
+    /// While `isAlone` is set, nothing is exchanged. `shift` is added to the positions of samples that have no origin.
     void SetAlone(bool isAlone, size_t shift = 0)
     {
         m_isAlone = isAlone;
         m_shift = shift;
     }
 
-    /// For the message if a rank is late.
+    /// Sets the step that a timeout's message names.
     void SetStep(size_t step) { m_group.step = step; }
 
-    /// The whole state between two updates.
+    /// All the state between two updates, which a checkpoint saves.
     struct Progress
     {
         size_t next = 0;

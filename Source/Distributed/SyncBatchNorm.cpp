@@ -1,8 +1,8 @@
 #include "Distributed/SyncBatchNorm.h"
 
 #include "Base/Errors.h"
-#include "Distributed/Agreement.h"
 #include "Distributed/MergeCoordinator.h"
+#include "Distributed/ReplicaSync.h"
 
 #include <boost/container_hash/hash.hpp>
 
@@ -19,13 +19,6 @@ const ir::External* SumOverRanksAt(const compiler::Step& step)
     const auto* external = std::get_if<ir::External>(&step.instruction.operation);
     return external && external->role == ir::External::Role::SumOverRanks ? external : nullptr;
 }
-
-void SumNow(const ProcessGroup& group, const DeviceDescriptor& device, void* data, size_t count, ReduceType reduceType)
-{
-    DeviceCollectives& collectives = group.CollectivesFor(device);
-    collectives.StartAllReduce(data, count, reduceType, group.For(Normalizing));
-    collectives.FinishReductions(group.For(Normalizing));
-}
 } // namespace
 
 SyncBatchNorm::SyncBatchNorm(std::vector<Variable> graph, const DeviceDescriptor& device)
@@ -33,7 +26,7 @@ SyncBatchNorm::SyncBatchNorm(std::vector<Variable> graph, const DeviceDescriptor
 {
 }
 
-void SyncBatchNorm::Meet(const Report& own)
+void SyncBatchNorm::ExchangeReports(const Report& own)
 {
     m_leader.reset();
     if (!m_group.HasPeers())
@@ -76,7 +69,7 @@ void SyncBatchNorm::Begin(const Executable& executable, bool isHandFed)
     for (const Executable::Store& store : executable.stores)
         if (store.moment == Executable::Moment::AfterForward)
             m_targets.push_back(static_cast<size_t>(std::ranges::find(m_graph, store.target) - m_graph.begin()));
-    Meet({isHandFed ? State::BusyAndHandFed : State::Busy, m_sums.size(), m_targets.size(), digest});
+    ExchangeReports({isHandFed ? State::BusyAndHandFed : State::Busy, m_sums.size(), m_targets.size(), digest});
 }
 
 void SyncBatchNorm::Run(Invocation& invocation)
@@ -93,8 +86,8 @@ void SyncBatchNorm::Run(Invocation& invocation)
         const KernelCall call = execution.CallOf(steps[i]);
         const ir::Type& type = steps[i].instruction.outputs.front();
         CopyBytes({call.outputs[0], device}, {call.inputs[0], device}, type.RowBytes());
-        if (m_group.HasPeers())
-            SumNow(m_group, device, call.outputs[0], type.RowSize(), ReduceTypeOf(type.element));
+        m_group.AllReduce(device, call.outputs[0], type.RowSize(), ReduceTypeOf(type.element),
+                          m_group.For(Normalizing));
     }
     execution.Run(done, steps.size());
 }
@@ -118,14 +111,14 @@ void SyncBatchNorm::AddZeros(SamplePositions* positions)
         const auto reduceType = static_cast<ReduceType>(sum.reduceType);
         std::byte* zeros = m_zeros.Reserve(sum.count * SizeOf(reduceType));
         ZeroBytes({zeros, m_zeros.Device()}, sum.count * SizeOf(reduceType));
-        SumNow(m_group, m_zeros.Device(), zeros, sum.count, reduceType);
+        m_group.AllReduce(m_zeros.Device(), zeros, sum.count, reduceType, m_group.For(Normalizing));
     }
     End();
 }
 
 void SyncBatchNorm::Assist(SamplePositions* positions)
 {
-    Meet({State::Idle, 0, 0, 0});
+    ExchangeReports({State::Idle, 0, 0, 0});
     AddZeros(positions);
 }
 
@@ -133,7 +126,7 @@ void SyncBatchNorm::Settle(SamplePositions* positions)
 {
     do
     {
-        Meet({State::Settled, 0, 0, 0});
+        ExchangeReports({State::Settled, 0, 0, 0});
         AddZeros(positions);
     } while (std::ranges::count(m_reports, State::Settled, &Report::state) != std::ssize(m_reports));
 }

@@ -1,7 +1,7 @@
 // Synchronized batch normalization: the sums over the ranks in the middle of a pass.
 #pragma once
 
-#include "Distributed/Communicators/Communicator.h"
+#include "Distributed/ProcessGroup.h"
 #include "Distributed/SamplePositions.h"
 #include "Execution/Invocation/Invocation.h"
 
@@ -15,7 +15,7 @@ public:
     /// `graph` is every variable of the trainer, in the same order on all ranks.
     SyncBatchNorm(std::vector<Variable> graph, const DeviceDescriptor& device);
 
-    /// While it has no peers, as in a warm-up, nothing is exchanged.
+    /// Sets the ranks to sum over. A group without peers, as in a warm-up, exchanges nothing.
     void SetGroup(ProcessGroup group) { m_group = std::move(group); }
 
     /// Begins a pass on a rank with samples.
@@ -24,13 +24,13 @@ public:
     /// Runs all the steps of the plan.
     void Run(Invocation& invocation);
 
-    /// Once the running statistics have been stored.
+    /// Ends a pass, after the running statistics have been stored. Ranks without samples get a copy of them.
     void End();
 
-    /// Takes part in one pass of the others. `positions` may be null.
+    /// Takes part in one pass of the other ranks, on a rank without samples. `positions` may be null.
     void Assist(SamplePositions* positions);
 
-    /// Takes part in their passes until all have reached the update.
+    /// Takes part in the other ranks' passes until all ranks have reached the update.
     void Settle(SamplePositions* positions);
 
 private:
@@ -58,15 +58,15 @@ private:
         size_t reduceType;
     };
 
-    void Meet(const Report& own);
+    void ExchangeReports(const Report& own);
     void AddZeros(SamplePositions* positions);
 
     ProcessGroup m_group;
     std::vector<Variable> m_graph;
     std::vector<Report> m_reports;
-    std::optional<size_t> m_leader; // The first rank with samples, if another has none.
+    std::optional<size_t> m_leader; // The first rank with samples. It is set only if some other rank has none.
     std::vector<Sum> m_sums;
-    std::vector<size_t> m_targets; // The running statistics, by their places in the graph.
+    std::vector<size_t> m_targets; // The running statistics, as indices into the graph.
     Workspace m_zeros;
 };
 } // namespace lockstep

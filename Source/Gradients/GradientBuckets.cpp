@@ -1,8 +1,6 @@
 #include "Gradients/GradientBuckets.h"
 
 #include "Base/Arithmetic.h"
-#include "Base/Errors.h"
-#include "Base/Text.h"
 #include "Runtime/Execution.h"
 
 #include <algorithm>
@@ -11,7 +9,7 @@ namespace lockstep
 {
 namespace
 {
-// That of a GPU's own blocks.
+// Each bucket is aligned like a block that a GPU allocates.
 constexpr size_t BucketAlignment = 256;
 } // namespace
 
@@ -47,7 +45,8 @@ void GradientBuckets::MoveTo(std::shared_ptr<Storage> memory)
                                           m_offsets[i] + offset * DataTypeSize(m_buckets[i].element));
 }
 
-// A gradient is written before it is read, so pages that are never used, such as a table's, are never touched.
+// Only the padding between gradients needs zeros, since a gradient is written before it is read. So the pages of a
+// table whose gradient always comes as rows are never touched.
 void GradientBuckets::ZeroGaps() const
 {
     for (size_t i = 0; i < m_buckets.size(); ++i)
@@ -70,14 +69,19 @@ RowGradient& GradientBuckets::ExpectRows(size_t parameter, size_t width)
     return *m_rows[parameter];
 }
 
-void GradientBuckets::MakeDense(size_t parameter)
+void GradientBuckets::CopyRowsToBucket(size_t parameter)
 {
     RowGradient* rows = RowsOf(parameter);
     if (!rows)
         return;
     const NDArrayView& view = *m_views[parameter];
     ZeroBytes({GradientMemory(parameter), Device()}, ByteSize(view.GetDataType(), view.Shape()));
-    GradientKernels::Of(Device()).WriteRows(rows->Merged(), GradientMemory(parameter));
+    BackendFor(Device()).Gradients().WriteRows(rows->Merged(), GradientMemory(parameter));
+}
+
+void GradientBuckets::MakeDense(size_t parameter)
+{
+    CopyRowsToBucket(parameter);
     m_isRows[parameter] = false;
 }
 
@@ -87,16 +91,14 @@ void GradientBuckets::MakeAllDense()
         MakeDense(i);
 }
 
+// The map is filled in every time, because a learner that the program wrote may have changed it.
 GradientMap& GradientBuckets::AsMap()
 {
-    MakeAllDense();
-    return Views();
-}
-
-GradientMap& GradientBuckets::Views()
-{
     for (size_t i = 0; i < m_parameters.size(); ++i)
+    {
+        CopyRowsToBucket(i);
         m_map[m_parameters[i]] = m_views[i];
+    }
     return m_map;
 }
 
@@ -162,45 +164,5 @@ void GradientBuckets::Add(GradientBuckets& other)
         backend.ScaleAndAdd(m_buckets[i].element, m_buckets[i].size, 1, BucketMemory(i), other.BucketMemory(i));
     }
     backend.ScaleAndAdd(DataType::Double, 2, 1, Criteria().Data(), other.Criteria().Data());
-}
-
-DeviceDescriptor DeviceOf(const std::vector<Parameter>& parameters)
-{
-    if (parameters.empty())
-        ThrowInvalidArgument("a learner needs one or more parameters");
-    const DeviceDescriptor device = parameters.front().Value()->Device();
-    for (const Parameter& parameter : parameters)
-        if (parameter.Value()->Device() != device)
-            ThrowInvalidArgument("{} is on {}, but {} is on {}: make them on one device", Describe(parameter),
-                                 Describe(parameter.Value()->Device()), Describe(parameters.front()), Describe(device));
-    return device;
-}
-
-std::optional<GradientMap> Densified(const GradientMap& gradients)
-{
-    const auto isSparse = [](const GradientMap::value_type& entry) { return entry.second && entry.second->IsSparse(); };
-    if (std::ranges::none_of(gradients, isSparse))
-        return std::nullopt;
-    GradientMap dense = gradients;
-    for (auto& entry : dense)
-        if (isSparse(entry))
-        {
-            const NDArrayViewPtr sparse = entry.second;
-            entry.second = std::make_shared<NDArrayView>(sparse->GetDataType(), sparse->Shape(), sparse->Device());
-            entry.second->CopyFrom(*sparse);
-        }
-    return dense;
-}
-
-const NDArrayView& GradientOf(const GradientMap& gradients, const Parameter& parameter)
-{
-    const auto entry = gradients.find(parameter);
-    if (entry == gradients.end() || !entry->second)
-        ThrowInvalidArgument("Update: no gradient was given for {}", Describe(parameter));
-    const NDArrayView& gradient = *entry->second;
-    if (gradient.GetDataType() != parameter.GetDataType() || gradient.Device() != parameter.Value()->Device() ||
-        gradient.Shape().TotalSize() != parameter.Shape().TotalSize())
-        ThrowInvalidArgument("Update: {} is not a gradient for {}", Describe(gradient), Describe(parameter));
-    return gradient;
 }
 } // namespace lockstep

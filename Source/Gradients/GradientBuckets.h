@@ -1,91 +1,80 @@
-// The flat memory of one learner's gradients.
+// One learner's gradients in flat buffers, which the backward pass writes and the ranks exchange.
 #pragma once
 
-#include "Backends/Backend.h"
 #include "Compiler/Buckets.h"
-#include "Gradients/RowGradient.h"
-#include "Lockstep/Variable.h"
+#include "Gradients/Gradients.h"
 
 namespace lockstep
 {
-using CNTK::Parameter;
-using GradientMap = std::unordered_map<Parameter, NDArrayViewPtr>;
-
-class GradientBuckets
+class GradientBuckets final : public Gradients
 {
 public:
-    /// Gradient i of the buckets belongs to parameter i.
+    /// The members of `buckets` are indices into `parameters`.
     GradientBuckets(std::vector<Parameter> parameters, std::vector<compiler::Bucket> buckets);
+
+    const std::byte* Dense(size_t parameter) override { return GradientMemory(parameter); }
+    RowGradient* RowsOf(size_t parameter) const override
+    {
+        return m_isRows[parameter] ? m_rows[parameter].get() : nullptr;
+    }
+    void MakeAllDense() override;
+    GradientMap& AsMap() override;
 
     const std::vector<Parameter>& Parameters() const { return m_parameters; }
     const std::vector<compiler::Bucket>& Buckets() const { return m_buckets; }
+    const DeviceDescriptor& Device() const { return Criteria().Device(); }
     std::byte* BucketMemory(size_t bucket) const { return m_memory->Data() + m_offsets[bucket]; }
     std::byte* GradientMemory(size_t parameter) const { return WritableBytesOf(*m_views[parameter]); }
 
-    /// Of all the buckets, which follow each other in one block.
+    /// Returns the size of all the buckets, which follow each other in one block of memory.
     size_t Bytes() const { return m_offsets.back(); }
 
-    /// From now on uses that many bytes of zeros in `memory`. The gradients so far are lost.
+    /// Moves the buckets into `memory`, which must hold Bytes() zeros. The gradients so far are lost.
     void MoveTo(std::shared_ptr<Storage> memory);
 
-    const DeviceDescriptor& Device() const { return Criteria().Device(); }
-
-    /// Two doubles that travel with the gradients, so that nobody has to wait for a GPU to learn them.
+    /// The sums of the loss and of the metric. They stay on the device beside the gradients, so that a step need not
+    /// wait for the device to read them.
     const Storage& Criteria() const { return *m_criteria; }
     const NDArrayViewPtr& Loss() const { return m_loss; }
     const NDArrayViewPtr& Metric() const { return m_metric; }
 
-    /// Copies in scalars that are not already these. Null stands for 0.
+    /// Copies two scalars into Loss() and Metric(), unless they are those views already. Null stands for 0.
     void SetCriteria(const NDArrayViewPtr& loss, const NDArrayViewPtr& metric);
 
+    /// Returns whether the parameter's gradient may come as a list of rows.
     bool IsTable(size_t parameter) const { return m_rows[parameter] != nullptr; }
 
-    /// Null while the gradient is in its bucket. Otherwise what is there is stale, and nothing touches it.
-    RowGradient* RowsOf(size_t parameter) const { return m_isRows[parameter] ? m_rows[parameter].get() : nullptr; }
-
-    /// Before a table's gradient is written, in one form or the other.
+    /// The backward pass calls these before it writes, to say in which form the gradients of tables will come.
     RowGradient& ExpectRows(size_t parameter, size_t width);
     void ExpectDense() { m_isRows.assign(m_isRows.size(), false); }
 
     /// Moves a gradient that is a list of rows into its bucket.
     void MakeDense(size_t parameter);
-    void MakeAllDense();
 
-    /// In the form that learners take, which is dense. It undoes any changes that a learner made to the map.
-    GradientMap& AsMap();
-
-    /// The same, but the views of gradients that are rows stay stale.
-    GradientMap& Views();
-
-    /// Copies in the gradients that are not already these.
+    /// Copies in a gradient for each parameter.
     void CopyFrom(const GradientMap& gradients);
 
+    /// Sets the gradients, the loss and the metric to zero.
     void Clear();
     void ScaleGradients(double factor);
+
+    /// Adds the gradients, the loss and the metric of `other`, which has the same buckets.
     void Add(GradientBuckets& other);
 
 private:
     void ZeroGaps() const;
+    void CopyRowsToBucket(size_t parameter);
 
     std::vector<Parameter> m_parameters;
     std::vector<compiler::Bucket> m_buckets;
-    std::vector<size_t> m_offsets; // Of each bucket, and then of the end.
+    std::vector<size_t> m_offsets; // Where each bucket starts, and then where the last one ends.
     std::shared_ptr<Storage> m_memory;
     std::shared_ptr<Storage> m_criteria;
     std::vector<NDArrayViewPtr> m_views;
-    std::vector<std::unique_ptr<RowGradient>> m_rows; // For each parameter that is a table.
+    std::vector<std::unique_ptr<RowGradient>> m_rows; // Null for a parameter that is not a table.
     std::vector<bool> m_isRows;
     NDArrayViewPtr m_loss;
     NDArrayViewPtr m_metric;
     GradientMap m_map;
 };
-
-/// Throws unless all are on the same one.
-DeviceDescriptor DeviceOf(const std::vector<Parameter>& parameters);
-
-/// A copy in which the sparse gradients are dense, or nothing if none is sparse.
-std::optional<GradientMap> Densified(const GradientMap& gradients);
-
-/// Throws unless the map has a gradient of the parameter's size, element type and device.
-const NDArrayView& GradientOf(const GradientMap& gradients, const Parameter& parameter);
 } // namespace lockstep

@@ -4,7 +4,6 @@
 #include "Base/Files.h"
 #include "Base/Text.h"
 #include "Base/Worker.h"
-#include "Lockstep/Distributed.h"
 #include "Tensor/Elements.h"
 
 #include <fmt/core.h>
@@ -19,81 +18,15 @@ namespace
 {
 constexpr const char* RecordFolderVariable = "LOCKSTEP_RECORD";
 
-struct RecordedTensors
-{
-    std::vector<CNTK::DictionaryValue> values;
-    std::vector<CNTK::DictionaryValue> hashes;
-
-    void Add(const NDArrayView& view)
-    {
-        NDArrayView dense(view.GetDataType(), view.Shape(), DeviceDescriptor::CPUDevice());
-        dense.CopyFrom(view);
-        hashes.emplace_back(std::hash<std::string_view>()(
-            {reinterpret_cast<const char*>(BytesOf(dense)), ByteSize(dense.GetDataType(), dense.Shape())}));
-        if (CurrentWorker().rank == 0)
-            values.emplace_back(dense);
-    }
-};
-
-// The outermost update that this thread is in.
-class OpenRecord
-{
-public:
-    explicit OpenRecord(const CNTK::Learner& learner) : m_parameters(learner.Parameters()) { Current() = this; }
-    OpenRecord(const OpenRecord&) = delete;
-    OpenRecord& operator=(const OpenRecord&) = delete;
-    ~OpenRecord() { Current() = nullptr; }
-
-    static OpenRecord*& Current()
-    {
-        thread_local OpenRecord* current = nullptr;
-        return current;
-    }
-
-    /// The first offer that covers the parameters is taken.
-    void Offer(const GradientMap& gradients)
-    {
-        const auto isCovered = [&](const Parameter& parameter) {
-            return gradients.contains(parameter) && gradients.at(parameter);
-        };
-        if (m_gradients.hashes.empty() && std::ranges::all_of(m_parameters, isCovered))
-            for (const Parameter& parameter : m_parameters)
-                m_gradients.Add(*gradients.at(parameter));
-    }
-
-    CNTK::Dictionary Tensors() const
-    {
-        std::vector<CNTK::DictionaryValue> names;
-        names.reserve(m_parameters.size());
-        std::vector<CNTK::DictionaryValue> uids;
-        uids.reserve(m_parameters.size());
-        RecordedTensors weights;
-        for (const Parameter& parameter : m_parameters)
-        {
-            // Not by uid, which may depend on what else a rank has made.
-            names.emplace_back(ToWide(fmt::format("parameter {} '{}' {}", names.size(), ToUtf8(parameter.Name()),
-                                                  Describe(parameter.Shape()))));
-            uids.emplace_back(parameter.Uid());
-            weights.Add(*parameter.Value());
-        }
-        CNTK::Dictionary record;
-        record.Add(L"names", names, L"uids", uids, L"gradients", m_gradients.values, L"gradientHashes",
-                   m_gradients.hashes, L"weights", weights.values, L"weightHashes", weights.hashes);
-        return record;
-    }
-
-private:
-    std::vector<Parameter> m_parameters;
-    RecordedTensors m_gradients;
-};
+thread_local UpdateRecord* OutermostRecord = nullptr; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
 } // namespace
 
+/// Writes one worker's records to their files, and keeps to the limits.
 class Recorder
 {
 public:
     bool IsFull() const { return m_isFull; }
 
-    /// `ownSamples` is nothing if the learner may have been given those of all ranks.
     void Write(const CNTK::Learner& learner, CNTK::Dictionary record, std::optional<size_t> ownSamples)
     {
         const std::scoped_lock lock(m_mutex);
@@ -144,7 +77,7 @@ private:
     double m_mostSteps = NumberSetting("LOCKSTEP_RECORD_STEPS").value_or(HUGE_VAL);
     double m_mostBytes = NumberSetting("LOCKSTEP_RECORD_BYTES").value_or(HUGE_VAL);
     std::mutex m_mutex;
-    std::map<std::wstring, Progress> m_learners; // By their first parameters.
+    std::map<std::wstring, Progress> m_learners; // The key is the uid of a learner's first parameter.
     size_t m_updates = 0;
     size_t m_bytes = 0;
     std::atomic<bool> m_isFull = false;
@@ -156,36 +89,62 @@ bool IsRecording()
     return isRecording;
 }
 
-bool WouldOpenRecord()
+void UpdateRecord::Tensors::Add(const NDArrayView& view)
 {
-    return IsRecording() && !OpenRecord::Current();
+    NDArrayView dense(view.GetDataType(), view.Shape(), DeviceDescriptor::CPUDevice());
+    dense.CopyFrom(view);
+    hashes.emplace_back(DigestOf(dense));
+    if (CurrentWorker().rank == 0)
+        values.emplace_back(dense);
 }
 
-bool RecordUpdate(CNTK::Learner& learner, const GradientMap& gradients, size_t samples,
-                  const std::function<bool()>& update)
+UpdateRecord::UpdateRecord(const CNTK::Learner& learner) : m_learner(learner)
 {
-    if (OpenRecord* outer = OpenRecord::Current())
-    {
-        const bool updated = update();
-        if (!CurrentWorker().recorder->IsFull())
-            outer->Offer(gradients);
-        return updated;
-    }
+    if (!IsRecording() || learner.Parameters().empty())
+        return;
     Worker& worker = CurrentWorker();
     std::call_once(worker.recorderIsMade, [&] { worker.recorder = std::make_shared<Recorder>(); });
-    OpenRecord open(learner);
-    if (worker.recorder->IsFull() || learner.Parameters().empty())
-        return update();
+    if (worker.recorder->IsFull())
+        return;
+    if (!OutermostRecord)
+        OutermostRecord = this;
+    m_outermost = OutermostRecord;
+}
 
-    auto* distributed = dynamic_cast<CNTK::DistributedLearner*>(&learner);
-    const bool isWarmingUp = distributed && learner.TotalNumberOfSamplesSeen() < distributed->ParallelizationAfter();
-    if (!update())
-        return false;
-    open.Offer(gradients);
-    CNTK::Dictionary record = open.Tensors();
-    record.Add(L"isWarmingUp", isWarmingUp);
-    worker.recorder->Write(learner, std::move(record),
-                           distributed || Access::Pending(learner) ? std::optional(samples) : std::nullopt);
-    return true;
+UpdateRecord::~UpdateRecord()
+{
+    if (m_outermost == this)
+        OutermostRecord = nullptr;
+}
+
+void UpdateRecord::NoteGradients(const GradientMap& gradients)
+{
+    if (!m_outermost || !m_outermost->m_gradients.hashes.empty())
+        return;
+    const std::vector<Parameter>& parameters = m_outermost->m_learner.Parameters();
+    if (std::ranges::all_of(parameters, [&](const Parameter& p) { return gradients.contains(p) && gradients.at(p); }))
+        for (const Parameter& parameter : parameters)
+            m_outermost->m_gradients.Add(*gradients.at(parameter));
+}
+
+void UpdateRecord::Write(std::optional<size_t> ownSamples, bool isWarmingUp)
+{
+    if (m_outermost != this)
+        return;
+    std::vector<CNTK::DictionaryValue> names;
+    std::vector<CNTK::DictionaryValue> uids;
+    Tensors weights;
+    for (const Parameter& parameter : m_learner.Parameters())
+    {
+        // Runs are matched by these names, because a uid depends on which other variables a rank has made.
+        names.emplace_back(ToWide(
+            fmt::format("parameter {} '{}' {}", names.size(), ToUtf8(parameter.Name()), Describe(parameter.Shape()))));
+        uids.emplace_back(parameter.Uid());
+        weights.Add(*parameter.Value());
+    }
+    CNTK::Dictionary record;
+    record.Add(L"names", names, L"uids", uids, L"gradients", m_gradients.values, L"gradientHashes", m_gradients.hashes,
+               L"weights", weights.values, L"weightHashes", weights.hashes, L"isWarmingUp", isWarmingUp);
+    CurrentWorker().recorder->Write(m_learner, std::move(record), ownSamples);
 }
 } // namespace lockstep

@@ -1,4 +1,5 @@
-// Writes down each update for `lockstep check`, if LOCKSTEP_RECORD names a folder.
+// Records every update for `lockstep check`, if LOCKSTEP_RECORD names a folder. It only observes: an update takes the
+// same path whether or not it is recorded.
 //
 // Update U of rank R, counted from 0, is a Dictionary in the file "R-U". It has the version, the worker count, the
 // learner's step, the rank's own samples, whether the learner is warming up, and for each parameter its name, uid and
@@ -9,34 +10,45 @@
 // Otherwise a ReLU that rounding has tipped over would soon make two sound runs as different as two faulty ones.
 #pragma once
 
-#include "Base/Profile/Span.h"
-#include "Gradients/GradientBuckets.h"
+#include "Gradients/Gradients.h"
 #include "Lockstep/Learners.h"
+
+#include <optional>
 
 namespace lockstep
 {
+/// Returns whether this process records its updates.
 bool IsRecording();
 
-/// Whether updates are recorded and this thread is in none. An Update can then call itself through RecordUpdate.
-bool WouldOpenRecord();
-
-bool RecordUpdate(CNTK::Learner& learner, const GradientMap& gradients, size_t samples,
-                  const std::function<bool()>& update);
-
-/// Calls `update`. If such calls are nested, as for a learner within a learner, they make one record: it has the
-/// samples that the outermost is given, and the gradients of the innermost, by when they have been summed.
-template <typename Update>
-bool Recorded(CNTK::Learner& learner, const GradientMap& gradients, size_t samples, const Update& update)
+/// The record of one update, which is open while this object lives. Updates nest if a program's own learner wraps
+/// another learner. They then share the record of the outermost update.
+class UpdateRecord
 {
-    const Span span(Activity::Update, "update");
-    return IsRecording() ? RecordUpdate(learner, gradients, samples, update) : update();
-}
+public:
+    explicit UpdateRecord(const CNTK::Learner& learner);
+    UpdateRecord(const UpdateRecord&) = delete;
+    UpdateRecord& operator=(const UpdateRecord&) = delete;
+    ~UpdateRecord();
 
-/// Only a record pays for a map of the buckets' views.
-template <typename Update>
-bool Recorded(CNTK::Learner& learner, GradientBuckets& gradients, size_t samples, const Update& update)
-{
-    GradientMap none;
-    return Recorded(learner, IsRecording() ? gradients.Views() : none, samples, update);
-}
+    /// Notes the gradients that the weights have been updated with. Of nested updates the innermost calls this first,
+    /// and its gradients are kept, because they have been summed over the ranks by then.
+    void NoteGradients(const GradientMap& gradients);
+
+    /// Writes the record with the weights as they are now. `ownSamples` is this rank's part of the minibatch. Without
+    /// it, the samples that Function::Backward has seen since the last update are recorded.
+    void Write(std::optional<size_t> ownSamples, bool isWarmingUp);
+
+private:
+    struct Tensors
+    {
+        std::vector<CNTK::DictionaryValue> values;
+        std::vector<CNTK::DictionaryValue> hashes;
+
+        void Add(const NDArrayView& view);
+    };
+
+    const CNTK::Learner& m_learner;
+    UpdateRecord* m_outermost = nullptr; // Null if nothing is recorded.
+    Tensors m_gradients;
+};
 } // namespace lockstep

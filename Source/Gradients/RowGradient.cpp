@@ -1,12 +1,14 @@
 #include "Gradients/RowGradient.h"
 
+#include "Runtime/Execution.h"
+
 #include <bit>
 
 namespace lockstep
 {
 namespace
 {
-// The counts vary from step to step, so there is room to spare.
+// The number of rows varies from step to step, so the memory grows to a power of two.
 std::byte* Grown(std::unique_ptr<Storage>& storage, const DeviceDescriptor& device, size_t kept, size_t needed)
 {
     if (!storage || storage->Bytes() < needed)
@@ -40,7 +42,7 @@ RowList RowGradient::Merged()
     merged.indices = m_mergedIndices.Reserve<double>(std::bit_ceil(merged.count));
     merged.rows = m_mergedRows.Reserve(std::bit_ceil(merged.Bytes()));
     merged.count =
-        GradientKernels::Of(m_scratch.Device()).MergeRows(m_listed, m_size / merged.width, merged, m_scratch);
+        BackendFor(m_scratch.Device()).Gradients().MergeRows(m_listed, m_size / merged.width, merged, m_scratch);
     return merged;
 }
 

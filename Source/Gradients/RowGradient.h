@@ -1,14 +1,14 @@
 // The gradient of a table, such as an embedding, as a list of the rows that a minibatch has used.
 #pragma once
 
-#include "Backends/GradientKernels.h"
+#include "Backends/Backend.h"
 
 namespace lockstep
 {
 class RowGradient
 {
 public:
-    /// For a table of `size` elements.
+    /// `size` is the number of elements in the whole table.
     RowGradient(DataType element, size_t size, const DeviceDescriptor& device)
         : m_element(element), m_size(size), m_mergedIndices(device), m_mergedRows(device), m_scratch(device)
     {
@@ -17,13 +17,13 @@ public:
     /// A row may be listed several times, and then its gradient is the sum.
     const RowList& Listed() const { return m_listed; }
 
-    /// Starts again without rows. Then the width may be 0, for one that is not known.
+    /// Empties the list. The width of a row may be 0 if it is not known and no row will be added.
     void Reset(size_t width) { m_listed = {m_element, width, 0, m_listed.indices, m_listed.rows}; }
 
     /// Lists `count` more rows, which the caller must fill in.
     RowList Extend(size_t count);
 
-    /// The same sums with no row listed twice. It lasts until the next call.
+    /// Returns the same gradient with no row listed twice. The result is valid until the next call.
     RowList Merged();
 
 private:
@@ -37,6 +37,6 @@ private:
     Workspace m_scratch;
 };
 
-/// Both have the same width, and `to` has room.
+/// Copies the indices and the rows. Both lists must have the same width, and `to` must be long enough.
 void CopyRows(const RowList& to, const RowList& from, const DeviceDescriptor& device);
 } // namespace lockstep

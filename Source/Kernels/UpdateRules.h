@@ -1,8 +1,9 @@
 // What each learner does to one weight, written once for every back end.
-// GPU kernels are compiled from this very text, without standard headers.
+// GPU kernels are compiled from the text of this file, as C++17 without standard headers.
 #pragma once
 
 #ifndef LOCKSTEP_WITHOUT_HEADERS
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -15,53 +16,47 @@ using std::fabs;
 using std::sqrt;
 #endif
 
+// X(rule, the members of its UpdateRuleTraits). Each rule also needs a RuleKernel below, or no back end compiles.
+// clang-format off
+#define LOCKSTEP_UPDATE_RULES(X) \
+    X(Sgd,       .name = "SGD",          .stateCount = 0, .ignoresZeroGradients = true) \
+    X(Momentum,  .name = "momentum SGD", .stateCount = 1) \
+    X(Nesterov,  .name = "Nesterov",     .stateCount = 1) \
+    X(AdaGrad,   .name = "AdaGrad",      .stateCount = 1, .ignoresZeroGradients = true) \
+    X(AdaDelta,  .name = "AdaDelta",     .stateCount = 2) \
+    X(FsAdaGrad, .name = "FSAdaGrad",    .stateCount = 2, .counts = StepCount::Samples) \
+    X(Adam,      .name = "Adam",         .stateCount = 2, .counts = StepCount::Updates, .biasedMoments = 2) \
+    X(Adamax,    .name = "Adamax",       .stateCount = 2, .counts = StepCount::Updates, .biasedMoments = 1) \
+    X(RmsProp,   .name = "RMSProp",      .stateCount = 3, .counts = StepCount::Updates)
+// clang-format on
+
 enum class UpdateRule : uint8_t
 {
-    Sgd,
-    Momentum,
-    Nesterov,
-    AdaGrad,
-    AdaDelta,
-    FsAdaGrad,
-    Adam,
-    Adamax,
-    RmsProp,
+#define LOCKSTEP_RULE_NAME(rule, ...) rule,
+    LOCKSTEP_UPDATE_RULES(LOCKSTEP_RULE_NAME)
+#undef LOCKSTEP_RULE_NAME
 };
 
-/// How many numbers a rule remembers for each weight. Their order is that of CNTK's checkpoints.
-constexpr size_t StateCount(UpdateRule rule)
-{
-    switch (rule)
-    {
-    case UpdateRule::Sgd: return 0;
-    case UpdateRule::Momentum:
-    case UpdateRule::Nesterov:
-    case UpdateRule::AdaGrad: return 1;
-    case UpdateRule::RmsProp: return 3;
-    default: return 2;
-    }
-}
-
-/// One minibatch's settings. All have one type, so that a GPU kernel can take them as a list.
+/// The settings of one update. All have the same type, so that a GPU kernel can take them as a list.
 template <typename T>
 struct UpdateCoefficients
 {
     T gradientScale = 1;
-    T rate = 0; ///< With Adam's bias correction.
+    T rate = 0; ///< It includes Adam's bias correction.
     T momentum = 0;
     T gain = 1; ///< The gradient's weight in the momentum term.
     T varianceMomentum = 0;
     T epsilon = 0;
     T targetSpread = 1; ///< What FSAdaGrad scales a gradient's root mean square to.
 
-    // RMSProp's step sizes. `isFirst` is 1 while the state is not yet filled in.
+    // These control RMSProp's step sizes. `isFirst` is 1 in the first update, when the state is still empty.
     T growth = 1;
     T shrinkage = 1;
     T greatestStep = 0;
     T leastStep = 0;
     T isFirst = 0;
 
-    // A negative bound is none.
+    // A negative bound turns that kind of clipping off.
     T elementBound = -1;
     T normBound = -1;
     T l2 = 0;
@@ -76,7 +71,7 @@ struct UpdateCoefficients
                 U(elementBound),     U(normBound),    U(l2),           U(l1)};
     }
 
-    /// Shrinks a gradient whose elements, before any scaling, have this sum of squares.
+    /// Lowers `gradientScale` so that the norm is within `normBound`. The sum is that of the unscaled gradient.
     void ClipNorm(T sumOfSquares)
     {
         const T norm = gradientScale * sqrt(sumOfSquares);
@@ -111,7 +106,7 @@ template <typename T>
     return a < b ? b : a;
 }
 
-/// What the rule sees: scaled, truncated, and with the L2 term.
+/// Returns the gradient as the rule sees it: scaled, clipped, and with the L2 term added.
 template <typename T>
 [[gnu::always_inline]] inline T AdjustedGradient(const UpdateCoefficients<T>& c, const UpdateTensors<T>& t, size_t i)
 {
@@ -120,7 +115,7 @@ template <typename T>
     return (c.elementBound < 0 ? scaled : truncated) + c.l2 * t.weights[i];
 }
 
-/// What AdaGrad or RMSProp multiplies a gradient by. Only with `Advance` does the state move on.
+/// Returns what AdaGrad or RMSProp multiplies a gradient by. The state changes only if `Advance` is set.
 template <UpdateRule Rule, bool Advance, typename T>
 [[gnu::always_inline]] inline T Multiplier(const UpdateCoefficients<T>& c, const UpdateTensors<T>& t, size_t i,
                                            T gradient)
@@ -153,67 +148,128 @@ template <UpdateRule Rule, bool Advance, typename T>
     }
 }
 
-/// Moves the state on, and returns what to subtract from weight `i`.
-template <UpdateRule Rule, typename T>
-[[gnu::always_inline]] inline T Descent(const UpdateCoefficients<T>& c, const UpdateTensors<T>& t, size_t i, T gradient)
+/// Adds the gradient to the running mean of squares in state 0, and returns the new mean.
+template <typename T>
+[[gnu::always_inline]] inline T MeanSquare(const UpdateCoefficients<T>& c, const UpdateTensors<T>& t, size_t i,
+                                           T gradient)
 {
-    if constexpr (Rule == UpdateRule::Sgd)
-    {
-        return c.rate * gradient;
-    }
-    else if constexpr (Rule == UpdateRule::Momentum || Rule == UpdateRule::Nesterov)
-    {
-        // As in CNTK, the velocity includes the rate, so a new rate takes hold gradually.
-        const T push = c.gain * c.rate * gradient;
-        const T velocity = c.momentum * t.State(0, i) + push;
-        t.State(0, i) = velocity;
-        return Rule == UpdateRule::Momentum ? velocity : c.momentum * velocity + push;
-    }
-    else if constexpr (Rule == UpdateRule::AdaGrad || Rule == UpdateRule::RmsProp)
-    {
-        return c.rate * (gradient * Multiplier<Rule, true>(c, t, i, gradient));
-    }
-    else
-    {
-        const T faded = c.varianceMomentum * t.State(0, i);
-        const T spread = Rule == UpdateRule::Adamax ? Greater(faded, fabs(gradient))
-                                                    : faded + (1 - c.varianceMomentum) * gradient * gradient;
-        const T second = t.State(1, i);
-        t.State(0, i) = spread;
-        if constexpr (Rule == UpdateRule::AdaDelta)
-        {
-            const T delta = sqrt(second + c.epsilon) / sqrt(spread + c.epsilon) * gradient;
-            t.State(1, i) = c.varianceMomentum * second + (1 - c.varianceMomentum) * delta * delta;
-            return c.rate * delta;
-        }
-        else if constexpr (Rule == UpdateRule::FsAdaGrad)
-        {
-            const T boost = Lesser(c.targetSpread / sqrt(spread), T(10));
-            const T scaled = gradient * (spread != 0 ? boost : T(1));
-            const T mean = c.momentum * second + c.gain * scaled;
-            t.State(1, i) = c.momentum > 0 ? mean : second;
-            return c.rate * mean;
-        }
-        else
-        {
-            const T mean = c.momentum * second + c.gain * gradient;
-            t.State(1, i) = mean;
-            return c.rate * mean / ((Rule == UpdateRule::Adam ? sqrt(spread) : spread) + c.epsilon);
-        }
-    }
+    return t.State(0, i) = c.varianceMomentum * t.State(0, i) + (1 - c.varianceMomentum) * gradient * gradient;
 }
 
-/// `IsPlain` leaves out truncation, regularization and noise.
+/// Adds the gradient to the running mean in state 1, and returns the new mean.
+template <typename T>
+[[gnu::always_inline]] inline T Mean(const UpdateCoefficients<T>& c, const UpdateTensors<T>& t, size_t i, T gradient)
+{
+    return t.State(1, i) = c.momentum * t.State(1, i) + c.gain * gradient;
+}
+
+/// Each rule specializes this with a function Descent, which advances the state of weight `i` and returns what to
+/// subtract from the weight. The states are in the order of CNTK's checkpoints.
+template <UpdateRule Rule>
+struct RuleKernel;
+
+#define LOCKSTEP_DESCENT                                                                                               \
+    template <typename T>                                                                                              \
+    [[gnu::always_inline]] static T Descent(const UpdateCoefficients<T>& c,                                            \
+                                            [[maybe_unused]] const UpdateTensors<T>& t, [[maybe_unused]] size_t i,     \
+                                            T gradient)
+
+template <>
+struct RuleKernel<UpdateRule::Sgd>
+{
+    LOCKSTEP_DESCENT { return c.rate * gradient; }
+};
+
+template <>
+struct RuleKernel<UpdateRule::Momentum>
+{
+    LOCKSTEP_DESCENT
+    {
+        // As in CNTK, the velocity includes the rate, so a new rate takes hold gradually.
+        return t.State(0, i) = c.momentum * t.State(0, i) + c.gain * c.rate * gradient;
+    }
+};
+
+template <>
+struct RuleKernel<UpdateRule::Nesterov>
+{
+    LOCKSTEP_DESCENT
+    {
+        return c.momentum * RuleKernel<UpdateRule::Momentum>::Descent(c, t, i, gradient) + c.gain * c.rate * gradient;
+    }
+};
+
+template <>
+struct RuleKernel<UpdateRule::AdaGrad>
+{
+    LOCKSTEP_DESCENT { return c.rate * (gradient * Multiplier<UpdateRule::AdaGrad, true>(c, t, i, gradient)); }
+};
+
+template <>
+struct RuleKernel<UpdateRule::AdaDelta>
+{
+    LOCKSTEP_DESCENT
+    {
+        const T squaredDeltas = t.State(1, i);
+        const T delta = sqrt(squaredDeltas + c.epsilon) / sqrt(MeanSquare(c, t, i, gradient) + c.epsilon) * gradient;
+        t.State(1, i) = c.varianceMomentum * squaredDeltas + (1 - c.varianceMomentum) * delta * delta;
+        return c.rate * delta;
+    }
+};
+
+template <>
+struct RuleKernel<UpdateRule::FsAdaGrad>
+{
+    LOCKSTEP_DESCENT
+    {
+        const T before = t.State(1, i);
+        const T squares = MeanSquare(c, t, i, gradient);
+        const T boost = Lesser(c.targetSpread / sqrt(squares), T(10));
+        const T mean = c.momentum * before + c.gain * (gradient * (squares != 0 ? boost : T(1)));
+        t.State(1, i) = c.momentum > 0 ? mean : before;
+        return c.rate * mean;
+    }
+};
+
+template <>
+struct RuleKernel<UpdateRule::Adam>
+{
+    LOCKSTEP_DESCENT
+    {
+        const T squares = MeanSquare(c, t, i, gradient);
+        return c.rate * Mean(c, t, i, gradient) / (sqrt(squares) + c.epsilon);
+    }
+};
+
+template <>
+struct RuleKernel<UpdateRule::Adamax>
+{
+    LOCKSTEP_DESCENT
+    {
+        const T greatest = t.State(0, i) = Greater(c.varianceMomentum * t.State(0, i), fabs(gradient));
+        return c.rate * Mean(c, t, i, gradient) / (greatest + c.epsilon);
+    }
+};
+
+template <>
+struct RuleKernel<UpdateRule::RmsProp>
+{
+    LOCKSTEP_DESCENT { return c.rate * (gradient * Multiplier<UpdateRule::RmsProp, true>(c, t, i, gradient)); }
+};
+
+#undef LOCKSTEP_DESCENT
+
+/// Updates weight `i` and its state. `IsPlain` leaves out clipping by value, regularization and noise.
 template <UpdateRule Rule, bool IsPlain, typename T>
 [[gnu::always_inline]] inline void UpdateWeight(const UpdateCoefficients<T>& c, const UpdateTensors<T>& t, size_t i)
 {
     if constexpr (IsPlain)
     {
-        t.weights[i] -= Descent<Rule>(c, t, i, c.gradientScale * t.gradients[i]);
+        t.weights[i] -= RuleKernel<Rule>::Descent(c, t, i, c.gradientScale * t.gradients[i]);
     }
     else
     {
-        const T moved = t.weights[i] - Descent<Rule>(c, t, i, AdjustedGradient(c, t, i));
+        const T moved = t.weights[i] - RuleKernel<Rule>::Descent(c, t, i, AdjustedGradient(c, t, i));
         const T noisy = t.noise ? moved + t.noise[i] : moved;
         t.weights[i] = noisy - Greater(Lesser(noisy, c.l1), -c.l1);
     }
@@ -237,18 +293,50 @@ template <UpdateSum Sum, typename T>
         return Multiplier<rule, false>(c, t, i, AdjustedGradient(c, t, i));
 }
 
-/// Every back end adds in one order: each lane of a block takes every SumLanes-th term, then come the lanes of each
-/// block, and then the blocks.
+/// Every back end adds these terms in the same order. Each lane of a block adds every SumLanes-th term, then the lanes
+/// of each block are added, and then the blocks.
 constexpr size_t SumLanes = 32;
 constexpr size_t SumBlock = 4096;
 
-/// Calls `body.operator()<rule>()`.
-template <UpdateRule Rule = UpdateRule::Sgd, typename Body>
-void WithUpdateRule(UpdateRule rule, const Body& body)
+#ifndef LOCKSTEP_WITHOUT_HEADERS
+/// What a rule counts, besides its state for each weight.
+enum class StepCount : uint8_t
 {
-    if (rule == Rule)
-        body.template operator()<Rule>();
-    else if constexpr (Rule != UpdateRule::RmsProp)
-        WithUpdateRule<static_cast<UpdateRule>(static_cast<int>(Rule) + 1)>(rule, body);
+    None,
+    Updates,
+    Samples, ///< A running mean of the minibatch sizes, which fades like the mean of squares.
+};
+
+struct UpdateRuleTraits
+{
+    UpdateRule rule;
+    const char* name;
+    size_t stateCount;                 ///< How many numbers the rule remembers for each weight.
+    bool ignoresZeroGradients = false; ///< Whether a gradient of zero changes neither the weight nor its state.
+    StepCount counts = StepCount::None;
+    size_t biasedMoments =
+        0; ///< The rate corrects the mean (1), or the mean and the mean of squares (2), for starting at 0.
+};
+
+#define LOCKSTEP_RULE_TRAITS(id, ...) UpdateRuleTraits{.rule = UpdateRule::id, __VA_ARGS__},
+inline constexpr std::array UpdateRules{LOCKSTEP_UPDATE_RULES(LOCKSTEP_RULE_TRAITS)};
+#undef LOCKSTEP_RULE_TRAITS
+
+constexpr const UpdateRuleTraits& TraitsOf(UpdateRule rule)
+{
+    return UpdateRules.at(static_cast<size_t>(rule));
 }
+
+/// Calls `body.operator()<rule>()`, which turns a rule that is known at run time into a template argument.
+void WithUpdateRule(UpdateRule rule, const auto& body)
+{
+    switch (rule)
+    {
+#define LOCKSTEP_RULE_CASE(rule, ...)                                                                                  \
+    case UpdateRule::rule: return body.template operator()<UpdateRule::rule>();
+        LOCKSTEP_UPDATE_RULES(LOCKSTEP_RULE_CASE)
+#undef LOCKSTEP_RULE_CASE
+    }
+}
+#endif
 } // namespace lockstep

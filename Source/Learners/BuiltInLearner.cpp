@@ -1,5 +1,6 @@
 #include "Learners/BuiltInLearner.h"
 
+#include "Base/Profile/Span.h"
 #include "Gradients/Recorder.h"
 #include "Lockstep/Progress.h"
 #include "Lockstep/Settings.h"
@@ -13,7 +14,7 @@ constexpr const wchar_t* Type = L"Learner";
 constexpr const wchar_t* SamplesKey = L"sample_count";
 constexpr const wchar_t* MinibatchesKey = L"minibatchCount";
 constexpr const wchar_t* SweepsKey = L"sweepCount";
-constexpr const wchar_t* RateKey = L"learnig_rate_schedule"; // CNTK's spelling.
+constexpr const wchar_t* RateKey = L"learnig_rate_schedule"; // CNTK's files have this spelling.
 constexpr const wchar_t* NoiseSeedKey = L"noise_injection_seed";
 constexpr const wchar_t* HasUpdatedKey = L"master_parameter_updated";
 constexpr const wchar_t* StatesKey = L"smoothed_gradients";
@@ -30,8 +31,8 @@ NDShape StateShape(const NDShape& shape, size_t blocks)
 
 BuiltInLearner::BuiltInLearner(const std::vector<Parameter>& parameters, const CNTK::LearningRateSchedule& rate,
                                const CNTK::AdditionalLearningOptions& options, const StateLayout& layout)
-    : Learner(parameters, rate, options), m_state(parameters, layout.perWeight), m_layout(layout),
-      m_noiseSeed(CNTK::Internal::GenerateRandomSeed())
+    : Learner(parameters, rate, options), m_state(parameters, layout.perWeight),
+      m_noiseSeed(CNTK::Internal::GenerateRandomSeed()), m_layout(layout)
 {
     if (parameters.empty() || std::unordered_set(parameters.begin(), parameters.end()).size() != parameters.size())
         ThrowInvalidArgument("a learner needs one or more parameters, each listed once");
@@ -39,33 +40,41 @@ BuiltInLearner::BuiltInLearner(const std::vector<Parameter>& parameters, const C
 
 bool BuiltInLearner::Update(GradientMap& gradientValues, size_t trainingSampleCount, bool sweepEnd)
 {
-    if (!BeginUpdate(trainingSampleCount))
+    if (trainingSampleCount == 0 && LearningRate() != 0)
+        ThrowInvalidArgument("Update: the minibatch has no samples");
+    const Span span(Activity::Update, "update");
+    UpdateRecord record(*this);
+    GivenGradients gradients(m_parameters, gradientValues);
+    CNTK::MinibatchInfo minibatch{false, sweepEnd, trainingSampleCount, nullptr, nullptr};
+    WeightPartition allWeights;
+    if (!Transform(gradients, minibatch, allWeights))
         return false;
-    Recorded(*this, gradientValues, trainingSampleCount, [&] {
-        const std::optional<GradientMap> dense = Densified(gradientValues);
-        Step(dense ? *dense : gradientValues, static_cast<double>(trainingSampleCount));
-        return true;
-    });
-    CountUpdate(trainingSampleCount, sweepEnd);
+    Apply(gradients, minibatch, allWeights, {});
+    record.NoteGradients(gradientValues);
+    record.Write(std::nullopt, false);
     return true;
 }
 
-bool BuiltInLearner::BeginUpdate(size_t samples)
+bool BuiltInLearner::Transform(Gradients& sums, const CNTK::MinibatchInfo& minibatch, WeightPartition& partition)
 {
+    if (minibatch.IsEmpty())
+        return false;
     Report(L"Learning rate", m_learningRateSchedule, m_reportedRate);
     if (LearningRate() == 0)
         return false;
-    if (samples == 0)
-        ThrowInvalidArgument("Update: the minibatch has no samples");
+    PrepareUpdate(sums, static_cast<double>(minibatch.numberOfSamples), partition);
     return true;
 }
 
-void BuiltInLearner::CountUpdate(size_t samples, bool sweepEnd)
+bool BuiltInLearner::Apply(Gradients& sums, CNTK::MinibatchInfo& minibatch, WeightPartition& partition,
+                           const NonFiniteMarks& marks)
 {
+    UpdateWeights(sums, static_cast<double>(minibatch.numberOfSamples), partition, marks);
     m_hasUpdated = true;
-    m_sampleCount += samples;
+    m_sampleCount += minibatch.numberOfSamples;
     ++m_minibatchCount;
-    m_sweepCount += sweepEnd ? 1 : 0;
+    m_sweepCount += minibatch.atEndOfSweep ? 1 : 0;
+    return true;
 }
 
 void BuiltInLearner::Report(const wchar_t* name, const CNTK::TrainingParameterSchedule<double>& schedule,
@@ -88,7 +97,7 @@ void BuiltInLearner::ResetSmoothedGradients()
 
 Dictionary BuiltInLearner::CreateCheckpoint()
 {
-    std::vector<std::shared_ptr<Storage>> whole = m_state.Whole();
+    LearnerState::Whole whole = m_state.Collect();
     Dictionary checkpoint;
     checkpoint.Add(L"version", CurrentVersion(), L"type", Type, SamplesKey, m_sampleCount, MinibatchesKey,
                    m_minibatchCount, SweepsKey, m_sweepCount, RateKey, m_learningRateSchedule.Serialize(), NoiseSeedKey,
@@ -136,7 +145,8 @@ void BuiltInLearner::RestoreFromCheckpoint(const Dictionary& checkpoint)
                           Entry<ValueList>(checkpoint, StatesKey).size());
     std::vector<Place> states;
     states.reserve(m_parameters.size());
-    for (size_t i = 0; i < m_parameters.size(); ++i) // Version 1 goes by uid.
+    for (size_t i = 0; i < m_parameters.size();
+         ++i) // Version 1 has an entry for the uid of each parameter, and no list.
     {
         const NDArrayView& state = SavedState(
             version >= 2 ? Entry<ValueList>(checkpoint, StatesKey)[i] : checkpoint[m_parameters[i].Uid()], i);
@@ -147,7 +157,7 @@ void BuiltInLearner::RestoreFromCheckpoint(const Dictionary& checkpoint)
     const size_t sweeps = version >= 3 ? Entry<size_t>(checkpoint, SweepsKey) : 0;
     const size_t noiseSeed = checkpoint.GetOrElse(NoiseSeedKey, m_noiseSeed);
     const bool hasUpdated = checkpoint.GetOrElse(HasUpdatedKey, m_hasUpdated);
-    // Before it saved this count, CNTK went by the minibatches.
+    // Old versions of CNTK did not save this count, and used the number of minibatches in its place.
     const bool readsCount = m_layout.hasCount && (version >= 3 || checkpoint.Contains(CountKey));
     const double count = readsCount ? Entry<double>(checkpoint, CountKey) : static_cast<double>(minibatches);
     const auto rate = CNTK::LearningRateSchedule::Deserialize(Entry<Dictionary>(checkpoint, RateKey));

@@ -1,18 +1,27 @@
-// What the library's own learners share: counting, reporting, and CNTK's checkpoint layout.
+// The base class of the library's local learners. It counts updates, reports schedules, and saves CNTK's checkpoint
+// layout.
 #pragma once
 
-#include "Learners/LearnerState.h"
+#include "Learners/Optimizer.h"
 #include "Lockstep/Learners.h"
 
 #include <optional>
 
 namespace lockstep
 {
-class BuiltInLearner : public CNTK::Learner
+class BuiltInLearner : public CNTK::Learner, public Optimizer
 {
 public:
     using Learner::Update;
+
+    /// Transforms and applies gradients that the program has computed, or summed, by itself.
     bool Update(GradientMap& gradientValues, size_t trainingSampleCount, bool sweepEnd) final;
+
+    bool Transform(Gradients& sums, const CNTK::MinibatchInfo& minibatch, WeightPartition& partition) final;
+    bool Apply(Gradients& sums, CNTK::MinibatchInfo& minibatch, WeightPartition& partition,
+               const NonFiniteMarks& marks) final;
+    size_t* NoiseSeed() final { return &m_noiseSeed; }
+    bool ResetsToZeros() const final { return true; }
 
     CNTK::Dictionary CreateCheckpoint() override;
 
@@ -23,45 +32,40 @@ public:
     void ResetMomentum() final { m_state.Clear(); }
     void SetNeedToUpdateMasterParameter() final { m_hasUpdated = false; }
 
-    /// What must be the same on all ranks, a line at a time.
-    virtual std::string Description() const = 0;
-
-    /// The seed of the next noise to be drawn.
-    size_t& NoiseSeed() { return m_noiseSeed; }
-
 protected:
-    /// How many numbers a learner remembers for each weight, and whether it has a count besides.
+    /// What a learner remembers between updates.
     struct StateLayout
     {
         size_t perWeight = 0;
         bool hasCount = false;
 
-        /// On a GPU, CNTK saves one more block of scratch for a mean multiplier.
+        /// Whether a checkpoint may have one more block. CNTK on a GPU saves the scratch of a mean multiplier.
         bool mayHaveScratch = false;
     };
 
     BuiltInLearner(const std::vector<Parameter>& parameters, const CNTK::LearningRateSchedule& rate,
                    const CNTK::AdditionalLearningOptions& options, const StateLayout& layout);
 
-    /// What comes before a step, which says whether to make one, and after it.
-    bool BeginUpdate(size_t samples);
-    void CountUpdate(size_t samples, bool sweepEnd);
+    /// Implements Transform for a minibatch that is not empty. It reads every gradient's address, so that a missing or
+    /// misshapen gradient throws before any weight changes.
+    virtual void PrepareUpdate(Gradients& sums, double samples, WeightPartition& partition) = 0;
 
-    /// A bad gradient must be found before any parameter changes.
-    virtual void Step(const GradientMap& gradients, double samples) = 0;
+    /// Implements Apply, apart from the counting.
+    virtual void UpdateWeights(Gradients& sums, double samples, WeightPartition& partition,
+                               const NonFiniteMarks& marks) = 0;
 
-    /// Tells the progress writers the schedule's value, unless that is `reported` already.
+    /// Tells the progress writers the schedule's current value, if that differs from `reported`.
     void Report(const wchar_t* name, const CNTK::TrainingParameterSchedule<double>& schedule,
                 std::optional<double>& reported) const;
 
     LearnerState m_state;
     double m_smoothedCount = 0;
+    size_t m_noiseSeed;
 
 private:
     const NDArrayView& SavedState(const CNTK::DictionaryValue& saved, size_t parameter) const;
 
     StateLayout m_layout;
-    size_t m_noiseSeed;
     bool m_hasUpdated = false;
     std::optional<double> m_reportedRate;
 };

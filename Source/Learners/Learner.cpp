@@ -1,7 +1,6 @@
-// The base classes of learners.
+// The base class of all learners. Update(count) is in Training/Step.cpp, because it belongs to the training step.
 #include "Base/Errors.h"
-#include "Lockstep/Distributed.h"
-#include "Training/PendingUpdate.h"
+#include "Lockstep/Learners.h"
 
 using namespace lockstep;
 
@@ -17,19 +16,6 @@ Learner::Learner(const std::vector<Parameter>& parameters, const LearningRateSch
 }
 
 Learner::~Learner() = default;
-
-bool Learner::Update(size_t localSampleCount)
-{
-    if (!m_pending)
-        ThrowLogicError("Update(count) needs a learner that was given to CreateTrainer: if this one is wrapped in a "
-                        "distributed learner, update that");
-    if (localSampleCount != m_pending->SampleCount())
-        ThrowInvalidArgument(
-            "Update was given {} samples, but ComputeGradients has seen {} on this rank since the last update: "
-            "pass this rank's total, not that of all ranks",
-            localSampleCount, m_pending->SampleCount());
-    return m_pending->Apply(*this);
-}
 
 void Learner::RestoreFromCheckpoint(const Dictionary& /*checkpoint*/)
 {
@@ -54,18 +40,5 @@ void Learner::ResetLearningRate(const LearningRateSchedule& learningRateSchedule
     for (const auto& [end, value] : learningRateSchedule.m_schedule)
         shifted.m_schedule[now + end] = value;
     m_learningRateSchedule = shifted;
-}
-
-DistributedLearner::DistributedLearner(DistributedCommunicatorPtr communicator, LearnerPtr learner,
-                                       size_t distributeAfterSamples)
-    : Learner(learner ? learner->Parameters() : std::vector<Parameter>(),
-              learner ? learner->GetLearningRateSchedule() : 0.0),
-      m_learner(std::move(learner)), m_communicator(std::move(communicator)),
-      m_distributeAfterSamples(distributeAfterSamples)
-{
-    if (!m_learner || !m_communicator)
-        ThrowInvalidArgument("a distributed learner needs a learner and a communicator, but one is null");
-    if (dynamic_cast<DistributedLearner*>(m_learner.get()))
-        ThrowInvalidArgument("the learner is already distributed: wrapping it again would sum the gradients twice");
 }
 } // namespace CNTK

@@ -1,20 +1,40 @@
-// What a learner remembers for each weight: all of it, or this rank's share.
+// What a learner remembers for each weight, such as its momentum.
 #pragma once
 
-#include "Distributed/Reducers/Shards.h"
+#include "Base/Arithmetic.h"
+#include "Gradients/Gradients.h"
+
+#include <span>
 
 namespace lockstep
 {
-/// A whole state is, for each parameter, `blocks` arrays of its size. Nothing is allocated before it is needed, so a
-/// learner that is going to be sharded never holds more than its share.
+/// The whole state is, for each parameter, Blocks() arrays of the parameter's size. A process holds all of it, holds a
+/// shard of it, or works on a whole state in shared memory. Nothing is allocated before it is needed, so a learner that
+/// is going to be sharded never holds more than its shard.
 class LearnerState
 {
 public:
+    /// The state of some consecutive elements of a parameter.
     struct Piece
     {
         size_t parameter;
         Range elements;
-        std::shared_ptr<Storage> memory; ///< `blocks` arrays of the piece's size.
+        std::shared_ptr<Storage> memory{}; ///< Blocks() arrays of the piece's size.
+    };
+
+    using Whole = std::vector<std::shared_ptr<Storage>>;
+
+    /// A division of the weights among several processes.
+    class Sharding
+    {
+    public:
+        virtual ~Sharding() = default;
+
+        /// Returns the pieces that this process updates, without memory.
+        virtual std::vector<Piece> OwnPieces() const = 0;
+
+        /// Assembles the whole state in host memory from every process's pieces. All processes must call it together.
+        virtual Whole Gather(LearnerState& state) const = 0;
     };
 
     LearnerState(std::vector<Parameter> parameters, size_t blocks)
@@ -22,34 +42,35 @@ public:
     {
     }
 
-    /// The weights that this rank updates, ordered by parameter.
+    size_t Blocks() const { return m_blocks; }
+    bool IsSharded() const { return m_sharding != nullptr; }
+
+    /// Returns the pieces that this process holds, ordered by parameter.
     const std::vector<Piece>& Pieces();
 
-    /// From now on keeps this rank's share or, for null, everything. To leave other shards is a collective call.
-    void Divide(const std::shared_ptr<const Shards>& shards);
+    /// From now on holds only this process's shard or, for null, everything. Leaving a sharding calls its Gather.
+    void Shard(const std::shared_ptr<const Sharding>& sharding);
 
-    /// From now on works on `whole`, which the ranks of a host share, and into which it copies its `own` elements of
-    /// each parameter. Any other change of the state first leaves that memory, since a peer may be reading it.
-    void Share(const std::vector<std::shared_ptr<Storage>>& whole, std::span<const Range> own, bool holdsZeros);
+    /// From now on works on `whole`, which several processes share, and copies its `own` elements of each parameter
+    /// there. Assign and Clear first leave that memory, because another process may be reading it.
+    void Share(const Whole& whole, std::span<const Range> own, bool holdsZeros);
 
-    /// The whole state. A sharded one is gathered on every rank's host, which is a collective call.
-    std::vector<std::shared_ptr<Storage>> Whole();
+    /// Returns the whole state. If it is sharded, this calls Sharding::Gather.
+    Whole Collect();
 
-    /// Takes this rank's part of a whole state.
+    /// Copies this process's pieces from a whole state.
     void Assign(const std::vector<Place>& whole);
 
     void Clear();
 
 private:
-    Piece NewPiece(size_t parameter, Range elements) const;
     void Forget();
-    std::vector<std::shared_ptr<Storage>> Gather();
 
     std::vector<Parameter> m_parameters;
     size_t m_blocks;
-    std::shared_ptr<const Shards> m_shards;
+    std::shared_ptr<const Sharding> m_sharding;
     std::vector<Piece> m_pieces;
-    bool m_isAllocated = false; // Until then it is all zeros.
+    bool m_isAllocated = false; // A state that is not allocated counts as all zeros.
     bool m_isShared = false;
 };
 } // namespace lockstep

@@ -2,6 +2,9 @@
 
 #include "Base/Errors.h"
 
+#include <algorithm>
+#include <cmath>
+
 namespace lockstep
 {
 namespace
@@ -17,26 +20,18 @@ std::string DescribeSchedule(std::string_view name, const Schedule& schedule)
     return text + "\n";
 }
 
+// Returns the minibatch size that the schedule's values are given for.
 double MeantFor(const Schedule& schedule, double samples)
 {
     return CNTK::Learner::IsCompatibleMode(schedule) ? samples : static_cast<double>(schedule.GetMinibatchSize());
-}
-
-bool IsAdam(UpdateRule rule)
-{
-    return rule == UpdateRule::Adam || rule == UpdateRule::Adamax;
-}
-
-bool HasCount(UpdateRule rule)
-{
-    return IsAdam(rule) || rule == UpdateRule::FsAdaGrad || rule == UpdateRule::RmsProp;
 }
 } // namespace
 
 RuleLearner::RuleLearner(const std::vector<Parameter>& parameters, const CNTK::LearningRateSchedule& rate,
                          RuleSettings settings, const CNTK::AdditionalLearningOptions& options)
     : BuiltInLearner(parameters, rate, options,
-                     {StateCount(settings.rule), HasCount(settings.rule), settings.averagesMultipliers}),
+                     {TraitsOf(settings.rule).stateCount, TraitsOf(settings.rule).counts != StepCount::None,
+                      settings.averagesMultipliers}),
       m_settings(std::move(settings))
 {
     const double threshold = options.gradientClippingThresholdPerSample;
@@ -53,13 +48,11 @@ RuleLearner::RuleLearner(const std::vector<Parameter>& parameters, const CNTK::L
 
 std::string RuleLearner::Description() const
 {
-    constexpr std::array names{"SGD",       "momentum SGD", "Nesterov", "AdaGrad", "AdaDelta",
-                               "FSAdaGrad", "Adam",         "Adamax",   "RMSProp"};
     const UpdateCoefficients<double>& fixed = m_settings.fixed;
     const CNTK::AdditionalLearningOptions& options = m_additionalOptions;
-    return fmt::format("{} with unit gain {}, epsilon {}, a mean multiplier {} and compatible mode {}\n",
-                       names.at(static_cast<size_t>(m_settings.rule)), m_settings.unitGain, fixed.epsilon,
-                       m_settings.averagesMultipliers, IsCompatibleMode()) +
+    return fmt::format("{}{} with unit gain {}, epsilon {}, a mean multiplier {} and compatible mode {}\n",
+                       Traits().name, options.adamBiasCorrection ? "" : " without bias correction", m_settings.unitGain,
+                       fixed.epsilon, m_settings.averagesMultipliers, IsCompatibleMode()) +
            fmt::format("steps that change by {} or {}, from {} to {}\n", fixed.growth, fixed.shrinkage, fixed.leastStep,
                        fixed.greatestStep) +
            fmt::format("L1 {}, L2 {} and clipping at {} by {}\n", options.l1RegularizationWeight,
@@ -71,15 +64,53 @@ std::string RuleLearner::Description() const
            DescribeSchedule("noise", options.gaussianNoiseInjectionStdDev);
 }
 
+bool RuleLearner::ClipsNorm() const
+{
+    return std::isfinite(m_additionalOptions.gradientClippingThresholdPerSample) &&
+           !m_additionalOptions.gradientClippingWithTruncation;
+}
+
+bool RuleLearner::HasAliasedWeights() const
+{
+    std::vector<std::pair<const std::byte*, size_t>> places;
+    for (const Parameter& parameter : m_parameters)
+        if (const size_t bytes = ByteSize(parameter.GetDataType(), parameter.Shape()); bytes != 0)
+            places.emplace_back(BytesOf(*parameter.Value()), bytes);
+    std::ranges::sort(places);
+    const auto overlap = [](const auto& low, const auto& high) { return low.first + low.second > high.first; };
+    return std::ranges::adjacent_find(places, overlap) != places.end();
+}
+
+// UpdateRows needs the state of a whole table in one block, so a rule with a state qualifies only if that is not
+// sharded.
+bool RuleLearner::SkipsUnusedRows(bool isSharded) const
+{
+    const CNTK::AdditionalLearningOptions& options = m_additionalOptions;
+    return Traits().ignoresZeroGradients && !m_settings.averagesMultipliers &&
+           m_state.Blocks() <= (isSharded ? 0 : 1) && options.l1RegularizationWeight <= 0 &&
+           options.l2RegularizationWeight <= 0 &&
+           GetCurrentTrainingParameterValue(options.gaussianNoiseInjectionStdDev) <= 0;
+}
+
+// A norm or a mean multiplier needs all of a summed gradient first, and every rank would have to draw all of the noise.
+// If only some rows of a table change, sending those rows is cheaper than a pass over the table.
+bool RuleLearner::CanFuseWithSum(const GradientBuckets& gradients) const
+{
+    const bool hasNoise = std::ranges::any_of(Access::Spans(m_additionalOptions.gaussianNoiseInjectionStdDev),
+                                              [](const auto& span) { return span.second > 0; });
+    const bool updatesRows =
+        SkipsUnusedRows(false) && std::ranges::any_of(gradients.Buckets(), &compiler::Bucket::isTable);
+    return !ClipsNorm() && !m_settings.averagesMultipliers && !hasNoise && !updatesRows;
+}
+
 double RuleLearner::MomentumFor(const CNTK::MomentumSchedule& schedule, double samples) const
 {
     return std::pow(GetCurrentTrainingParameterValue(schedule), samples / MeantFor(schedule, samples));
 }
 
-// FSAdaGrad counts the samples that it remembers, and the others count updates.
 double RuleLearner::NextSmoothedCount(double samples) const
 {
-    if (m_settings.rule != UpdateRule::FsAdaGrad)
+    if (Traits().counts != StepCount::Samples)
         return m_smoothedCount + 1;
     const double memory = MomentumFor(m_settings.varianceMomentum, samples);
     return memory * m_smoothedCount + (1 - memory) * samples;
@@ -95,7 +126,7 @@ UpdateCoefficients<double> RuleLearner::CoefficientsFor(double samples) const
     c.gain = m_settings.unitGain ? 1 - c.momentum : 1;
     c.varianceMomentum = MomentumFor(m_settings.varianceMomentum, samples);
 
-    // The options are meant for one sample, so they grow with the samples that a gradient is the sum of.
+    // The options are given for one sample, so they are multiplied by the number of samples that the gradient sums.
     const CNTK::AdditionalLearningOptions& options = m_additionalOptions;
     const double summed = samples / divisor;
     if (std::isfinite(options.gradientClippingThresholdPerSample))
@@ -107,9 +138,9 @@ UpdateCoefficients<double> RuleLearner::CoefficientsFor(double samples) const
     const double count = NextSmoothedCount(samples);
     c.targetSpread = std::sqrt(count);
     c.isFirst = count <= 1 ? 1 : 0;
-    if (IsAdam(m_settings.rule) && options.adamBiasCorrection)
+    if (Traits().biasedMoments >= 1 && options.adamBiasCorrection)
         c.rate /= 1 - std::pow(c.momentum, count);
-    if (m_settings.rule == UpdateRule::Adam && options.adamBiasCorrection)
+    if (Traits().biasedMoments >= 2 && options.adamBiasCorrection)
         c.rate *= std::sqrt(1 - std::pow(c.varianceMomentum, count));
     if (!std::isfinite(c.rate) || !std::isfinite(c.momentum) || c.momentum < 0 || c.momentum > 1)
         ThrowInvalidArgument("Update: a learning rate of {} with a momentum of {} gives no usable step: the rate "

@@ -12,7 +12,7 @@ namespace CNTK
 {
 namespace
 {
-// What the rule remembers, which CNTK leaves out of its checkpoints.
+// This entry holds the constants that the rule's graph assigns to. CNTK leaves them out of its checkpoints.
 constexpr Extension RuleState{L"lockstep_rule_state", 1};
 
 class GraphLearner final : public BuiltInLearner
@@ -75,16 +75,21 @@ public:
     }
 
 private:
-    void Step(const GradientMap& gradients, double /*samples*/) override
+    void PrepareUpdate(Gradients& sums, double /*samples*/, WeightPartition& /*partition*/) override
     {
+        sums.MakeAllDense();
         for (size_t i = 0; i < m_parameters.size(); ++i)
         {
-            const NDArrayView& gradient = GradientOf(gradients, m_parameters[i]);
             NDArrayView& target = *m_gradients[i].Value();
-            CopyBytes({WritableBytesOf(target), target.Device()}, {BytesOf(gradient), gradient.Device()},
+            CopyBytes({WritableBytesOf(target), target.Device()}, {sums.Dense(i), m_parameters[i].Value()->Device()},
                       ByteSize(target.GetDataType(), target.Shape()));
             m_gradients[i].RecordValueUpdate();
         }
+    }
+
+    void UpdateWeights(Gradients& /*sums*/, double /*samples*/, WeightPartition& /*partition*/,
+                       const NonFiniteMarks& /*marks*/) override
+    {
         const ValueMap none;
         const InvocationPool::Lease invocation = m_pool->Bind(none);
         if (invocation->GetExecutable().IsRandom())

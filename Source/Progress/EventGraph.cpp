@@ -40,7 +40,7 @@ size_t IndexOf(const Variable& output, const FunctionPtr& owner)
     return static_cast<size_t>(std::ranges::find(outputs, output) - outputs.begin());
 }
 
-// It works through a list, because a graph may be too deep to recurse into, or have loops.
+// The builder uses a work list instead of recursion, because a graph may be very deep or have loops.
 class GraphBuilder
 {
 public:
@@ -103,7 +103,8 @@ private:
         return {block->BlockRoot()->Outputs().at(IndexOf(output.variable, block)), entry->second + "/"};
     }
 
-    // What another node lists as an input. It adds the node if that is missing.
+    // Returns the name by which other nodes list this variable as an input, and adds the variable's node if it is
+    // missing.
     std::string Reference(Scoped at)
     {
         for (;;)

@@ -105,10 +105,11 @@ std::string ProgressPrinter::Status(const std::string& means) const
     if (m_columns == 0)
         return head + tail;
 
-    // The width does not follow the figures, so that the bar stands still. A line that wraps cannot be erased.
-    constexpr size_t roomForFigures = 62;
+    // The bar's width does not depend on the numbers beside it, so it stands still. The line is cut to the terminal's
+    // width, because a line that wraps cannot be erased.
+    constexpr size_t roomForNumbers = 62;
     constexpr size_t widestBar = 40;
-    const size_t taken = roomForFigures + m_metricName.size();
+    const size_t taken = roomForNumbers + m_metricName.size();
     const size_t width = m_total == 0 || m_columns <= taken ? 0 : std::min(m_columns - taken, widestBar);
     const auto filled = static_cast<size_t>(fraction * static_cast<double>(width));
     const std::string bar =

@@ -1,4 +1,4 @@
-// The ready-made progress writer.
+// The progress writer of CreateProgressPrinter, which shows a bar on a terminal and prints plain lines elsewhere.
 #pragma once
 
 #include "Lockstep/Progress.h"
@@ -13,13 +13,14 @@ public:
     explicit ProgressPrinter(const CNTK::ProgressPrinterOptions& options);
     ~ProgressPrinter() override;
 
-    /// A restored trainer says how far it had come.
+    /// Sets the number of samples that were trained before a checkpoint was restored.
     void ResumeAt(size_t samples);
 
-    /// Unless the program gave one.
+    /// Sets the number of samples that the run will have, unless the program gave one in the options.
     void ExpectTotal(size_t samples);
 
-    /// The trainer reports only this rank's samples, which are taken for one of so many equal shares.
+    /// For a trainer that reports only this rank's samples: they are multiplied by `shares` to estimate those of all
+    /// ranks.
     void SetShares(size_t shares) { m_shares = shares; }
 
     void OnWriteTrainingUpdate(const std::pair<size_t, size_t>& samples, const std::pair<size_t, size_t>& updates,
@@ -41,13 +42,13 @@ private:
     size_t m_shares = 1;
     size_t m_total;
     std::string m_metricName;
-    size_t m_columns; // 0 for plain lines.
+    size_t m_columns; // It is 0 if plain lines are printed.
     std::chrono::duration<double> m_interval;
 
-    size_t m_done = 0;    // As of the last write.
-    size_t m_written = 0; // Since the last summary.
+    size_t m_done = 0;    // The samples of the whole run, as of the last write.
+    size_t m_written = 0; // The samples that were written since the last summary.
     size_t m_doneAtStart = 0;
-    std::optional<Clock::time_point> m_start; // After the first step, which also compiles.
+    std::optional<Clock::time_point> m_start; // The speed leaves out the first step, which also compiles.
     Clock::time_point m_lastWrite;
     bool m_hasMetric = false;
     bool m_isBarOpen = false;

@@ -4,10 +4,10 @@
 
 namespace CNTK
 {
-class ProgressWriter::Tally
+class ProgressWriter::Meter
 {
 public:
-    /// Each figure at the previous write and now.
+    /// Each pair holds a running total at the previous write, and now.
     struct Window
     {
         std::pair<size_t, size_t> samples;
@@ -26,7 +26,7 @@ public:
         size_t milliseconds;
     };
 
-    Tally(size_t frequency, size_t firstUpdates) : m_frequency(frequency), m_firstUpdates(firstUpdates) {}
+    Meter(size_t frequency, size_t firstUpdates) : m_frequency(frequency), m_firstUpdates(firstUpdates) {}
 
     /// Returns whether the frequency asks for a write.
     bool Count(size_t samples)
@@ -45,7 +45,7 @@ public:
             m_window.loss.second = loss->AsScalar<double>();
         if (metric)
             m_window.metric.second = metric->AsScalar<double>();
-        const auto fromNow = [](const auto& figure) { return std::pair(figure.second, figure.second); };
+        const auto fromNow = [](const auto& total) { return std::pair(total.second, total.second); };
         return std::exchange(m_window, {fromNow(m_window.samples), fromNow(m_window.updates), fromNow(m_window.loss),
                                         fromNow(m_window.metric)});
     }
@@ -75,10 +75,10 @@ private:
 ProgressWriter::ProgressWriter(size_t trainingUpdateWriteFrequency, size_t trainingFirstUpdatesToWrite,
                                size_t testUpdateWriteFrequency, size_t testFirstUpdatesToWrite,
                                size_t distributedSyncUpdateWriteFrequency, size_t distributedSyncFirstUpdatesToWrite)
-    : m_training(std::make_unique<Tally>(trainingUpdateWriteFrequency, trainingFirstUpdatesToWrite)),
-      m_test(std::make_unique<Tally>(testUpdateWriteFrequency, testFirstUpdatesToWrite)),
+    : m_training(std::make_unique<Meter>(trainingUpdateWriteFrequency, trainingFirstUpdatesToWrite)),
+      m_test(std::make_unique<Meter>(testUpdateWriteFrequency, testFirstUpdatesToWrite)),
       m_distributedSync(
-          std::make_unique<Tally>(distributedSyncUpdateWriteFrequency, distributedSyncFirstUpdatesToWrite))
+          std::make_unique<Meter>(distributedSyncUpdateWriteFrequency, distributedSyncFirstUpdatesToWrite))
 {
 }
 
@@ -99,7 +99,7 @@ void ProgressWriter::UpdateTraining(size_t numSamples, const ValuePtr& accumulat
 {
     if (m_training->Count(numSamples) || (numSamples != 0 && WantsTrainingUpdate(m_training->UnwrittenSamples())))
     {
-        const Tally::Window window = m_training->CloseWindow(accumulatedLoss, accumulatedMetric);
+        const Meter::Window window = m_training->CloseWindow(accumulatedLoss, accumulatedMetric);
         OnWriteTrainingUpdate(window.samples, window.updates, window.loss, window.metric);
     }
     OnTrainingUpdateEnd();
@@ -109,7 +109,7 @@ void ProgressWriter::UpdateTest(size_t numSamples, const ValuePtr& accumulatedMe
 {
     if (!m_test->Count(numSamples))
         return;
-    const Tally::Window window = m_test->CloseWindow(nullptr, accumulatedMetric);
+    const Meter::Window window = m_test->CloseWindow(nullptr, accumulatedMetric);
     OnWriteTestUpdate(window.samples, window.updates, window.metric);
 }
 
@@ -117,20 +117,20 @@ void ProgressWriter::UpdateDistributedSync(size_t numSamples, const ValuePtr& ac
 {
     if (!m_distributedSync->Count(numSamples))
         return;
-    const Tally::Window window = m_distributedSync->CloseWindow(nullptr, accumulatedMetric);
+    const Meter::Window window = m_distributedSync->CloseWindow(nullptr, accumulatedMetric);
     OnWriteDistributedSyncUpdate(window.samples, window.updates, window.metric);
 }
 
 void ProgressWriter::WriteTrainingSummary(const ValuePtr& accumulatedLoss, const ValuePtr& accumulatedMetric)
 {
-    const Tally::Summary summary = m_training->Summarize(accumulatedLoss, accumulatedMetric);
+    const Meter::Summary summary = m_training->Summarize(accumulatedLoss, accumulatedMetric);
     OnWriteTrainingSummary(summary.samples, summary.updates, summary.number, summary.loss, summary.metric,
                            summary.milliseconds);
 }
 
 void ProgressWriter::WriteTestSummary(const ValuePtr& accumulatedMetric)
 {
-    const Tally::Summary summary = m_test->Summarize(nullptr, accumulatedMetric);
+    const Meter::Summary summary = m_test->Summarize(nullptr, accumulatedMetric);
     OnWriteTestSummary(summary.samples, summary.updates, summary.number, summary.metric, summary.milliseconds);
 }
 } // namespace CNTK

@@ -81,7 +81,7 @@ public:
         static std::atomic<size_t> serial = 0;
         m_path = folder /
                  fmt::format("events.out.tfevents.{:010}.{}.{}.{}", std::time(nullptr), HostName(), getpid(), serial++);
-        std::error_code ignored; // Opening reports it.
+        std::error_code ignored; // If this fails, opening the file reports the error.
         std::filesystem::create_directories(folder, ignored);
         m_stream.open(m_path, std::ios::binary);
         RequireGood();
@@ -115,7 +115,7 @@ TensorBoardFileWriter::~TensorBoardFileWriter() = default;
 
 void TensorBoardFileWriter::WriteEvent(const std::string& event)
 {
-    // A file that has failed is dropped, because a reader stops at a broken record.
+    // After a failed write the file is given up, because TensorBoard stops reading at a broken record.
     std::unique_ptr<File> file = std::move(m_file);
     if (!file)
     {

@@ -13,7 +13,7 @@ namespace lockstep
 {
 namespace
 {
-// Empty if it cannot be told.
+// Returns the file that a process's standard output goes to, or an empty string if that is unknown.
 std::string OutputOf(pid_t process)
 {
     std::error_code ignored;
@@ -30,8 +30,8 @@ pid_t ParentOf(pid_t process)
     return parent;
 }
 
-// mpiexec gives each rank a pseudo-terminal, even when its own output goes to a file. It is the nearest ancestor that
-// writes to somewhere else.
+// mpiexec gives each rank a pseudo-terminal, even when its own output goes to a file. The launcher is
+// taken to be the nearest ancestor whose output differs from this process's.
 bool LauncherHasTerminal()
 {
     const std::string own = OutputOf(getpid());

@@ -4,9 +4,9 @@
 #include "Base/Worker.h"
 #include "Checkpoints/Checkpoint.h"
 #include "Checkpoints/CheckpointFiles.h"
-#include "Distributed/Agreement.h"
+#include "Distributed/Communicators/GroupOfCommunicator.h"
 #include "Distributed/MergeCoordinator.h"
-#include "Distributed/Reducers/SynchronousReducer.h"
+#include "Distributed/ObjectCollectives.h"
 #include "Progress/ProgressPrinter.h"
 #include "Serialization/Entries.h"
 #include "Training/Evaluation.h"
@@ -103,7 +103,8 @@ TrainingSession::TrainingSession(const TrainerPtr& trainer, const MinibatchSourc
         ThrowInvalidArgument("maxNumTrainingSamples is 0: for no limit, pass the largest size_t");
     if (inputVarToStream.empty())
         ThrowInvalidArgument("a training session needs the stream of each input, but inputVarToStream is empty");
-    m_distributed = std::dynamic_pointer_cast<DistributedLearner>(trainer->ParameterLearners().front());
+    if (DistributedLearner* distributed = trainer->m_step->GetReplica().Distributed())
+        m_distributed = {trainer, distributed};
     for (Streams* streams : {&m_validation.m_streams, &m_test.m_streams})
         if (streams->empty())
             *streams = m_streams;
@@ -143,7 +144,7 @@ void TrainingSession::CheckSources() const
 void TrainingSession::Train(const DeviceDescriptor& computeDevice)
 {
     CheckSources();
-    MergeCoordinator::Await(CheckpointGroup(*m_trainer), "a session's Train");
+    MergeCoordinator::Await(m_trainer->m_step->GetReplica().CheckpointGroup(), "a session's Train");
     const bool resumes = m_checkpoints.m_restore && !m_checkpoints.m_fileName.empty();
     m_dueValidation = m_dueCheckpoint = NoneDue;
     if (resumes)
@@ -183,8 +184,7 @@ bool TrainingSession::RunDueActions(const DeviceDescriptor& device)
 {
     // Ranks that step apart learn here that another has found something due, and then agree on the counts.
     if (std::ranges::any_of(m_actions, [&](const PeriodicAction& action) { return action.IsDue(*m_trainer); }))
-        MergeCoordinator::Await(CheckpointGroup(*m_trainer), "a session's checkpoint, summary or validation",
-                                &m_trainer->m_step->GetReplica().Aggregator());
+        m_trainer->m_step->GetReplica().AwaitPeers("a session's checkpoint, summary or validation");
     m_savedBeforeValidation.clear();
     bool goesOn = true;
     for (PeriodicAction& action : m_actions)
@@ -244,9 +244,7 @@ bool TrainingSession::CrossValidate(size_t index, const DeviceDescriptor& device
 
 void TrainingSession::Save(const std::wstring& fileName)
 {
-    for (const LearnerPtr& learner : m_trainer->ParameterLearners())
-        if (auto* builtIn = dynamic_cast<TeamLearner*>(learner.get()))
-            builtIn->CatchUp();
+    m_trainer->m_step->GetReplica().CatchUp();
     Dictionary external;
     external.Add(SourceKey, m_source->GetCheckpointState());
     if (m_validation.m_frequency != 0 && m_actions.back().IsDue(*m_trainer))
@@ -290,7 +288,7 @@ void TrainingSession::RestoreFromCheckpoint(const std::wstring& checkpointFileNa
 void TrainingSession::ResumeIfPossible()
 {
     constexpr const char* activity = "looking for a checkpoint";
-    const ProcessGroup group = CheckpointGroup(*m_trainer);
+    const ProcessGroup group = m_trainer->m_step->GetReplica().CheckpointGroup();
     std::string latest;
     SucceedTogether(group, activity, [&] {
         if (group.Rank() == 0)

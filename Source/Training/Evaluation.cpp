@@ -1,5 +1,6 @@
 #include "Training/Evaluation.h"
 
+#include "Distributed/Communicators/GroupOfCommunicator.h"
 #include "Distributed/MergeCoordinator.h"
 #include "Graph/Traversal.h"
 #include "Lockstep/Workers.h"
@@ -64,12 +65,7 @@ Evaluation::Result Evaluation::Test(const Arguments& arguments, ValueMap& output
         constexpr const char* activity = "TestMinibatch";
         MergeCoordinator::Await(m_group, activity);
         std::array<double, 2> totals{result.sum, static_cast<double>(result.samples)};
-        if (m_group.HasPeers())
-        {
-            m_group.collectives->StartAllReduce(totals.data(), totals.size(), ReduceType::Double,
-                                                m_group.For(activity));
-            m_group.collectives->FinishReductions(m_group.For(activity));
-        }
+        m_group.AllReduce(totals, m_group.For(activity));
         result = {totals[0], static_cast<size_t>(totals[1])};
     }
     if (result.samples == 0)

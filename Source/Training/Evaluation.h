@@ -1,7 +1,7 @@
 // An evaluator's forward pass, and the running sum that its progress writers see.
 #pragma once
 
-#include "Distributed/Communicators/Communicator.h"
+#include "Distributed/ProcessGroup.h"
 #include "Execution/Invocation/InvocationPool.h"
 #include "Lockstep/Trainer.h"
 
@@ -23,10 +23,10 @@ public:
     /// `metric` may be null, and then Test throws.
     Evaluation(CNTK::FunctionPtr metric, const std::unordered_set<CNTK::ProgressWriterPtr>& writers);
 
-    /// What may be fetched. By default, the variables of the metric.
+    /// Sets the variables that a test may fetch. By default they are those of the metric.
     void SetGraph(std::vector<Variable> graph) { m_graph = std::move(graph); }
 
-    /// The ranks of a distributed test. By default, all.
+    /// Sets the ranks of a distributed test. By default they are all the workers.
     void SetGroup(ProcessGroup group) { m_group = std::move(group); }
 
     Result Test(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device, bool distributed);

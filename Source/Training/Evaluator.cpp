@@ -1,3 +1,4 @@
+#include "Distributed/Communicators/GroupOfCommunicator.h"
 #include "Training/Evaluation.h"
 
 using namespace lockstep;

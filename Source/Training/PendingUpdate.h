@@ -1,65 +1,70 @@
-// What a learner has been given by ComputeGradients since its last update.
+// The gradients that trainers have accumulated for one learner since its last update.
 #pragma once
 
-#include "Distributed/NonFiniteCheck.h"
-#include "Lockstep/Learners.h"
 #include "Training/Replica.h"
+#include "Training/Updater.h"
 
 namespace lockstep
 {
-class DataParallelLearner;
-class RuleLearner;
+/// What the minibatches since the last update add up to.
+struct Totals
+{
+    size_t samples = 0;
+    bool sweepEnd = false;
+    bool dataEnd = true;
+    bool endsReader = false; ///< One of them was a reader's last minibatch.
+};
 
+/// It belongs to the learner, because several trainers may use one learner, and Learner::Update(count) names no
+/// trainer.
 class PendingUpdate
 {
 public:
-    PendingUpdate(CNTK::Learner& learner, GradientBuckets gradients);
+    PendingUpdate(const Updater::MakeContext& makeContext, const Updater::MakeReducer& makeReducer)
+        : m_updater(makeContext, makeReducer)
+    {
+    }
 
-    /// Null if the learner is of another kind.
-    DataParallelLearner* DataParallel() const { return m_dataParallel; }
+    Updater& GetUpdater() { return m_updater; }
+    const std::vector<Parameter>& Parameters() { return m_updater.Context().learner.Parameters(); }
 
-    /// Registers a trainer that uses the learner.
+    /// Registers a trainer that uses the learner, and has called Updater::MakeBuckets.
     void Attach(const std::shared_ptr<Replica>& replica);
+    bool HasTrainer() const { return !m_trainers.empty(); }
 
     size_t SampleCount() const { return m_totals.samples; }
-    GradientBuckets& Sums() { return m_sums; }
+    GradientBuckets& Sums() { return m_updater.Context().buckets.value(); }
 
-    /// Where the next minibatch's gradients are to be written, before Commit.
+    /// Returns where the next minibatch's gradients are to be written. Commit then adds them to Sums().
     GradientBuckets& Destination();
     void Commit(Replica& from, const Totals& minibatch);
 
-    /// Replica::Synchronize for every trainer.
+    /// Makes the ranks' replicas equal, if this is the learner's first step or that of one of its trainers.
     void Synchronize();
 
-    /// The communication that must come before that of the gradients. Apply does it if nobody has.
+    /// Makes the collective calls that must precede the exchange of gradients. Until Take, further calls do nothing.
     void Prepare();
 
-    /// Hands everything to the learner, and starts afresh.
-    bool Apply(CNTK::Learner& learner);
+    /// Prepares the update, returns the totals for it, and starts to accumulate afresh.
+    Totals Take();
 
-    /// Starts afresh without an update.
+    /// Tells the trainers the result of the update. `samples` counts all ranks, and `ownSamples` this one.
+    void ReportUpdate(size_t samples, size_t ownSamples);
+
+    /// Drops what has been accumulated.
     void Discard();
 
 private:
-    struct Contributor
+    struct Attachment
     {
         std::weak_ptr<Replica> replica;
         bool hasContributed;
     };
 
-    void Inspect(const CNTK::Learner& learner);
-    bool UpdateWith(CNTK::Learner& learner, Totals& totals);
-
-    RuleLearner* m_rule; // These three are the learner, or null.
-    TeamLearner* m_group;
-    DataParallelLearner* m_dataParallel;
-    bool m_isDistributed;
-    GradientBuckets m_sums;
-    std::optional<GradientBuckets> m_addend; // Only a program that accumulates pays for it.
-    std::optional<NonFiniteCheck> m_watch;   // Unless the learner has its own.
-    size_t m_steps = 0;
+    Updater m_updater;
+    std::optional<GradientBuckets> m_addend; // It is made only if a program accumulates several minibatches.
     Totals m_totals;
-    std::vector<Contributor> m_contributors;
+    std::vector<Attachment> m_trainers;
     bool m_isPrepared = false;
 };
 } // namespace lockstep

@@ -1,8 +1,8 @@
 #include "Training/Replica.h"
 
-#include "Distributed/Agreement.h"
+#include "Distributed/Communicators/GroupOfCommunicator.h"
 #include "Distributed/MergeCoordinator.h"
-#include "Distributed/Reducers/SynchronousReducer.h"
+#include "Distributed/ReplicaSync.h"
 #include "Execution/Invocation/CarriedState.h"
 #include "Graph/PrimitiveFunction.h"
 
@@ -10,45 +10,64 @@
 
 namespace lockstep
 {
-Replica::Replica(const std::vector<Variable>& graph, const std::vector<CNTK::LearnerPtr>& learners)
-    : m_aggregator(learners.front().get()), m_lastLearner(learners.back().get()),
-      m_randomFunctions(RandomFunctionsOf(graph)), m_carried(std::make_shared<CarriedState>()),
-      m_previousCriteria(2 * sizeof(double), DeviceOf(learners.front()->Parameters()))
+Replica::Replica(const std::vector<Variable>& graph, std::vector<Updater*> updaters)
+    : m_updaters(std::move(updaters)), m_aggregator(m_updaters.front()), m_randomFunctions(RandomFunctionsOf(graph)),
+      m_carried(std::make_shared<CarriedState>()),
+      m_previousCriteria(2 * sizeof(double), DeviceOf(m_aggregator->Context().learner.Parameters()))
 {
     for (const Variable& variable : graph)
         if (variable.IsParameter())
             m_parameters.emplace_back(variable);
     m_description = DescribeParameters(m_parameters) + fmt::format("{} random operators\n", m_randomFunctions.size());
-    for (const CNTK::LearnerPtr& learner : learners)
+    bool synchronizesBatchNorm = false;
+    for (Updater* updater : m_updaters)
     {
-        if (auto* distributed = dynamic_cast<CNTK::DistributedLearner*>(learner.get());
-            distributed && distributed->IsMetricAggregator())
+        const ReducerContext& context = updater->Context();
+        if (context.distributed && context.distributed->IsMetricAggregator())
         {
-            m_aggregator = distributed;
+            m_aggregator = updater;
             m_isAggregatorChosen = true;
         }
-        if (auto* builtIn = dynamic_cast<TeamLearner*>(learner.get()))
-        {
-            m_builtIns.push_back(builtIn);
-            m_group = builtIn->Group();
-            m_description += builtIn->Description();
-        }
+        if (!updater->HasGroup())
+            continue;
+        m_grouped.push_back(updater);
+        m_group = context.group;
+        m_description += updater->Description();
+        synchronizesBatchNorm = synchronizesBatchNorm || context.options.synchronizeBatchNormalization;
     }
-    m_stepsApart = m_builtIns.size() == learners.size() && std::ranges::all_of(m_builtIns, &TeamLearner::StepsApart);
+    m_isAsynchronous =
+        std::ranges::all_of(m_updaters, [](Updater* updater) { return updater->GetReducer().IsAsynchronous(); });
     if (!m_randomFunctions.empty())
         m_positions.emplace(m_group);
-    if (m_group.HasPeers() && std::ranges::any_of(m_builtIns, &TeamLearner::SharesStatistics))
+    if (m_group.HasPeers() && synchronizesBatchNorm)
     {
         m_statistics.emplace(graph, m_previousCriteria.Device());
         m_description += "synchronized batch normalization\n";
     }
 }
 
+ProcessGroup Replica::CheckpointGroup() const
+{
+    if (m_updaters.front()->HasGroup())
+        return m_updaters.front()->Context().group;
+    return ProcessGroupOf(Distributed() ? CNTK::InitializeDistributed() : nullptr);
+}
+
+void Replica::CatchUp()
+{
+    for (Updater* updater : m_grouped)
+        if (updater->GetReducer().IsAsynchronous())
+        {
+            Synchronize();
+            updater->GetReducer().CatchUp();
+        }
+}
+
 SyncBatchNorm* Replica::Statistics()
 {
     if (!m_statistics)
         return nullptr;
-    m_statistics->SetGroup(m_builtIns.front()->IsWarmingUp() ? ProcessGroup() : m_group.In(m_builtIns.front()->Step()));
+    m_statistics->SetGroup(IsWarmingUp() ? ProcessGroup() : m_group.In(Step()));
     return &*m_statistics;
 }
 
@@ -56,26 +75,27 @@ SamplePositions* Replica::Positions()
 {
     if (!m_positions)
         return nullptr;
-    // Ranks that never compare their counts would otherwise draw the same numbers for different samples.
+    // Asynchronous ranks never exchange their counts. Each gets a range of positions, or they would all draw the same
+    // numbers.
     constexpr size_t positionsPerRank = size_t{1} << 40;
-    const bool isWarmingUp = !m_builtIns.empty() && m_builtIns.front()->IsWarmingUp();
-    m_positions->SetAlone(isWarmingUp || m_stepsApart,
-                          m_stepsApart && !isWarmingUp ? m_group.Rank() * positionsPerRank : 0);
-    m_positions->SetStep(m_builtIns.empty() ? 0 : m_builtIns.front()->Step());
+    const bool isWarmingUp = IsWarmingUp();
+    m_positions->SetAlone(isWarmingUp || m_isAsynchronous,
+                          m_isAsynchronous && !isWarmingUp ? m_group.Rank() * positionsPerRank : 0);
+    m_positions->SetStep(Step());
     return &*m_positions;
 }
 
 bool Replica::EndsTraining(const SampleOrigin* origin, bool isPassedAsStreams) const
 {
-    // An empty share that is passed as null values has lost its origin.
+    // A rank that passes its empty share as null values cannot tell that the minibatch was the last.
     return origin && origin->isLast && !m_isInSession &&
            (isPassedAsStreams || origin->minibatch.Size() >= m_group.Size());
 }
 
 void Replica::PrepareUpdate()
 {
-    m_group.step = m_builtIns.empty() ? 0 : m_builtIns.front()->Step();
-    if (!m_stepsApart)
+    m_group.step = Step();
+    if (!m_isAsynchronous)
         MergeCoordinator::Await(m_group, "the exchange of gradients");
     if (SyncBatchNorm* statistics = Statistics())
         statistics->Settle(Positions());
@@ -89,11 +109,11 @@ void Replica::Resume(const SamplePositions::Progress& positions)
         m_positions->Resume(positions);
 }
 
-void Replica::NoteUpdate(const CNTK::Learner& learner, size_t samples, size_t ownSamples, const GradientBuckets& sums)
+void Replica::NoteUpdate(const Updater& updater, size_t samples, size_t ownSamples, const GradientBuckets& sums)
 {
-    if (&learner == m_aggregator || !m_isAggregatorChosen)
+    if (&updater == m_aggregator || !m_isAggregatorChosen)
         Report(samples, sums);
-    if (&learner == m_lastLearner && m_progress)
+    if (&updater == m_updaters.back() && m_progress)
         m_progress->Add(m_previousSamples, ownSamples, m_previousCriteria);
 }
 
@@ -114,7 +134,7 @@ void Replica::Synchronize()
 {
     if (m_isSynchronized || !m_group.HasPeers())
         return;
-    m_group.step = m_builtIns.front()->Step();
+    m_group.step = Step();
     MergeCoordinator::Await(m_group, "the first step");
     RequireSameDescription(m_group, m_description);
     BroadcastParameters(m_group, m_parameters);
@@ -126,7 +146,7 @@ void Replica::Synchronize()
         function->ChangeAttribute(SeedAttribute, seed);
     }
     m_isSynchronized = true;
-    for (TeamLearner* learner : m_builtIns)
-        learner->NoteSynchronized();
+    for (Updater* updater : m_grouped)
+        updater->Connect();
 }
 } // namespace lockstep

@@ -1,82 +1,92 @@
-// One rank's copy of what a trainer trains: the state that the trainer and its learners share.
+// One rank's copy of what a trainer trains, and the trainer's state that the ranks keep in step.
 #pragma once
 
 #include "Distributed/SyncBatchNorm.h"
-#include "Gradients/GradientBuckets.h"
 #include "Progress/TrainingProgress.h"
+#include "Training/Updater.h"
 
 #include <optional>
 
 namespace lockstep
 {
 class CarriedState;
-class TeamLearner;
 class PrimitiveFunction;
-
-struct Totals
-{
-    size_t samples = 0;
-    bool sweepEnd = false;
-    bool dataEnd = true;
-    bool endsReader = false;
-};
 
 class Replica
 {
 public:
-    /// `graph` is every variable of the model, the loss and the metric.
-    Replica(const std::vector<CNTK::Variable>& graph, const std::vector<CNTK::LearnerPtr>& learners);
+    /// `graph` holds every variable of the model, the loss and the metric. The updaters are those of the trainer's
+    /// learners.
+    Replica(const std::vector<CNTK::Variable>& graph, std::vector<Updater*> updaters);
 
-    /// The learner whose figures the trainer reports.
-    CNTK::Learner& Aggregator() const { return *m_aggregator; }
+    const DeviceDescriptor& Device() const { return m_previousCriteria.Device(); }
 
-    /// Empty if nobody needs the sums.
+    /// Returns the trainer's first learner if its learners are distributed, and else null.
+    CNTK::DistributedLearner* Distributed() const { return m_updaters.front()->Context().distributed; }
+
+    /// Returns the ranks that take part in the trainer's checkpoints.
+    ProcessGroup CheckpointGroup() const;
+
+    /// Returns the updater of the learner whose loss, metric and counts the trainer reports.
+    Updater& Aggregator() const { return *m_aggregator; }
+
+    /// Returns the running sums for the progress writers, which exist only if something needs them.
     std::optional<TrainingProgress>& Progress() { return m_progress; }
 
-    /// The first call checks that the ranks agree, and gives them rank 0's parameters and seeds.
+    /// The first call checks that all ranks train the same model, and gives them rank 0's parameters and seeds.
     void Synchronize();
 
-    /// The communication that comes before each update.
+    /// Makes the collective calls that come before each update.
     void PrepareUpdate();
 
-    /// Whether every learner lets the ranks take their steps without each other.
-    bool StepsApart() const { return m_stepsApart; }
+    /// Returns whether all the learners let the ranks take their steps without waiting for each other.
+    bool IsAsynchronous() const { return m_isAsynchronous; }
 
-    /// Whether a session trains it, which always ends with an empty minibatch.
+    /// Makes the replicas and the counts of asynchronous learners equal. All ranks must call it.
+    void CatchUp();
+
+    /// Waits until all ranks are ready for collective work, and gives them the same counts, so that what is due on one
+    /// rank is due on all. It does nothing unless an asynchronous learner is training.
+    void AwaitPeers(const char* activity) const { m_aggregator->GetReducer().AwaitPeers(CheckpointGroup(), activity); }
+
+    /// A session sets this while it trains, because it always ends with an empty minibatch.
     bool& IsInSession() { return m_isInSession; }
 
-    /// Whether all ranks can tell that a minibatch is their reader's last, and no empty one is sure to follow.
+    /// Returns whether all ranks can tell that a minibatch is their reader's last, and no empty one is sure to follow.
     bool EndsTraining(const SampleOrigin* origin, bool isPassedAsStreams) const;
 
-    /// Null unless the graph has a random operator.
+    /// Returns null unless the graph has a random operator.
     SamplePositions* Positions();
 
-    /// Null unless batch normalization is synchronized and there are several ranks.
+    /// Returns null unless batch normalization is synchronized and there are several ranks.
     SyncBatchNorm* Statistics();
 
-    /// What the next minibatch's truncated sequences go on from.
+    /// Returns the state of the recurrences, from which the next minibatch's truncated sequences go on.
     const std::shared_ptr<CarriedState>& Carried() const { return m_carried; }
 
-    /// After a checkpoint has been restored.
+    /// Takes the sample positions of a checkpoint that has been restored.
     void Resume(const SamplePositions::Progress& positions);
 
-    /// Keeps what the trainer reports. The criteria stay on the device until they are asked for.
+    /// Keeps the sample count, the loss and the metric for the trainer to report. The last two stay on the device.
     void Report(size_t samples, const GradientBuckets& sums);
 
-    /// Reports a learner's update. That of the last learner completes a step.
-    void NoteUpdate(const CNTK::Learner& learner, size_t samples, size_t ownSamples, const GradientBuckets& sums);
+    /// Reports a learner's update. The update of the trainer's last learner completes a step.
+    void NoteUpdate(const Updater& updater, size_t samples, size_t ownSamples, const GradientBuckets& sums);
     size_t PreviousSamples() const { return m_previousSamples; }
 
-    /// The sums of the loss and of the metric.
+    /// Returns the sums of the loss and of the metric, for which it waits for the device.
     std::array<double, 2> PreviousCriteria() const;
 
 private:
+    size_t Step() const { return m_grouped.empty() ? 0 : m_grouped.front()->GetReducer().Step(); }
+    bool IsWarmingUp() const { return !m_grouped.empty() && m_grouped.front()->Context().IsWarmingUp(); }
+
+    std::vector<Updater*> m_updaters;
+    std::vector<Updater*> m_grouped; // Those that belong to the library's distributed learners.
     ProcessGroup m_group;
-    CNTK::Learner* m_aggregator;
-    const CNTK::Learner* m_lastLearner;
-    std::vector<TeamLearner*> m_builtIns;
+    Updater* m_aggregator;
     bool m_isInSession = false;
-    bool m_stepsApart = false;
+    bool m_isAsynchronous = false;
     bool m_isAggregatorChosen = false;
     std::optional<TrainingProgress> m_progress;
     std::vector<Parameter> m_parameters;

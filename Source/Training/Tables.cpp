@@ -9,10 +9,11 @@ namespace lockstep
 {
 namespace
 {
-// Below this, a dense gradient costs no more than a list of rows.
+// For a parameter below this size, a dense gradient costs no more than a list of rows.
 constexpr size_t SmallestTableBytes = size_t{64} << 10;
 
-// A table costs the ranks one more exchange in each step, so a narrow input is taken at its word.
+// An input that is declared dense may still be fed sparse values. That is expected only from this width on, because
+// each table costs the ranks one more exchange in every step.
 constexpr size_t NarrowestUndeclared = 4096;
 
 bool MayBeSparse(const Variable& variable)

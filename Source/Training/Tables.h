@@ -5,7 +5,7 @@
 
 namespace lockstep
 {
-/// Indices into the request's leaves. It needs no data, so that all ranks agree. `graph` is every variable, and
-/// `hasPlan` whether the request can be compiled without data.
+/// Returns the tables as indices into the request's leaves. It needs no data, so all ranks get the same answer. `graph`
+/// holds every variable, and `hasPlan` says whether the request can be compiled without data.
 std::vector<size_t> TablesOf(Request request, const std::vector<Variable>& graph, bool hasPlan);
 } // namespace lockstep

@@ -1,14 +1,14 @@
+// The public Trainer. Its SaveCheckpoint and RestoreFromCheckpoint are in Checkpoints/Checkpoint.cpp.
 #include "Lockstep/Trainer.h"
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Checkpoints/Checkpoint.h"
-#include "Distributed/Reducers/SynchronousReducer.h"
 #include "Graph/Traversal.h"
 #include "Lockstep/Distributed.h"
 #include "Progress/ProgressPrinter.h"
 #include "Training/Criteria.h"
 #include "Training/Evaluation.h"
+#include "Training/LearnerAdapter.h"
 #include "Training/TrainingStep.h"
 
 #include <algorithm>
@@ -19,22 +19,24 @@ namespace CNTK
 {
 namespace
 {
-void CheckLearners(const std::vector<LearnerPtr>& learners, const std::vector<Variable>& graph)
+std::vector<PendingUpdate*> CheckedLearners(const std::vector<LearnerPtr>& learners, const std::vector<Variable>& graph)
 {
     if (learners.empty() || std::ranges::count(learners, nullptr) != 0)
         ThrowInvalidArgument("CreateTrainer needs one or more learners, and none may be null");
-    const auto isDistributed = [](const LearnerPtr& learner) {
-        return dynamic_cast<DistributedLearner*>(learner.get()) != nullptr;
-    };
-    if (std::ranges::any_of(learners, isDistributed) && !std::ranges::all_of(learners, isDistributed))
-        ThrowInvalidArgument(
-            "CreateTrainer: some learners are distributed and some are not, so the ranks would drift apart");
-    const auto warmUpOf = [&](const LearnerPtr& learner) {
-        return isDistributed(learner) ? static_cast<DistributedLearner&>(*learner).ParallelizationAfter() : 0;
-    };
-    if (std::ranges::adjacent_find(learners, std::not_equal_to(), warmUpOf) != learners.end())
-        ThrowInvalidArgument(
-            "CreateTrainer: the learners differ in distributeAfterSamples, but share their minibatches");
+    std::vector<PendingUpdate*> adapted;
+    adapted.reserve(learners.size());
+    for (const LearnerPtr& learner : learners)
+    {
+        adapted.push_back(&LearnerAdapter::Of(*learner));
+        DistributedLearner* first = adapted.front()->GetUpdater().Context().distributed;
+        DistributedLearner* last = adapted.back()->GetUpdater().Context().distributed;
+        if ((first == nullptr) != (last == nullptr))
+            ThrowInvalidArgument(
+                "CreateTrainer: some learners are distributed and some are not, so the ranks would drift apart");
+        if (first && last && first->ParallelizationAfter() != last->ParallelizationAfter())
+            ThrowInvalidArgument(
+                "CreateTrainer: the learners differ in distributeAfterSamples, but share their minibatches");
+    }
 
     std::unordered_set<Parameter> covered;
     for (const LearnerPtr& learner : learners)
@@ -44,6 +46,7 @@ void CheckLearners(const std::vector<LearnerPtr>& learners, const std::vector<Va
             if (!covered.insert(parameter).second)
                 ThrowInvalidArgument("CreateTrainer: {} has two learners", Describe(parameter));
     }
+    return adapted;
 }
 
 double Average(const Replica& replica, size_t criterion)
@@ -69,28 +72,28 @@ Trainer::Trainer(const FunctionPtr& model, const FunctionPtr& lossFunction, cons
     std::vector<Variable> roots = model ? model->Outputs() : std::vector<Variable>();
     roots.insert(roots.end(), sums.begin(), sums.end());
     std::vector<Variable> graph = Dependencies(roots);
-    CheckLearners(m_learners, graph);
-    if (const auto distributed = std::dynamic_pointer_cast<DistributedLearner>(m_learners.front()))
+    const std::vector<PendingUpdate*> learners = CheckedLearners(m_learners, graph);
+    if (DistributedLearner* distributed = learners.front()->GetUpdater().Context().distributed)
     {
         SetCommunicator(distributed->GetCommunicator());
-        if (m_learners.size() == 1)
+        if (learners.size() == 1)
             distributed->SetAsMetricAggregator();
     }
-    m_evaluation->SetGraph(graph);
-    m_step = std::make_unique<TrainingStep>(std::move(sums), SamplesOfLoss(lossFunction), std::move(graph), m_learners);
+    m_step = std::make_unique<TrainingStep>(std::move(sums), SamplesOfLoss(lossFunction), graph, learners);
+    m_evaluation->SetGraph(std::move(graph));
 
-    // Block momentum and a program's own distributed learner communicate in a summary, even on a rank without writers.
-    const Learner* aggregator = &m_step->GetReplica().Aggregator();
-    const auto* builtIn = dynamic_cast<const TeamLearner*>(aggregator);
-    if (!progressWriters.empty() ||
-        (builtIn ? builtIn->StepsApart() : dynamic_cast<const DistributedLearner*>(aggregator) != nullptr))
-        m_step->GetReplica().Progress().emplace(m_progressWriters, evaluationFunction != nullptr,
-                                                DeviceOf(m_learners.front()->Parameters()));
-    if (builtIn)
-        m_evaluation->SetGroup(builtIn->Group());
-    if (builtIn && builtIn->StepsApart())
+    // Block momentum, and a distributed learner that the program wrote, communicate in a summary. So they need the
+    // running sums even on a rank that has no writers.
+    Replica& replica = m_step->GetReplica();
+    Updater& aggregator = replica.Aggregator();
+    const bool isAsynchronous = aggregator.GetReducer().IsAsynchronous();
+    if (!progressWriters.empty() || isAsynchronous || (replica.Distributed() && !aggregator.HasGroup()))
+        replica.Progress().emplace(m_progressWriters, evaluationFunction != nullptr, replica.Device());
+    if (aggregator.HasGroup())
+        m_evaluation->SetGroup(aggregator.Context().group);
+    if (isAsynchronous)
         ForEachPrinter(m_progressWriters,
-                       [&](ProgressPrinter& printer) { printer.SetShares(builtIn->Group().Size()); });
+                       [&](ProgressPrinter& printer) { printer.SetShares(aggregator.Context().group.Size()); });
     for (const LearnerPtr& learner : m_learners)
         learner->AddProgressWriters(progressWriters);
 }
@@ -124,15 +127,13 @@ bool Trainer::TrainMinibatch(const ValueMap& arguments, bool isSweepEndInArgumen
 
 void Trainer::ComputeGradients(const MinibatchMap& arguments, const DeviceDescriptor& computeDevice)
 {
-    ValueMap none;
-    m_step->ComputeGradients(arguments, none, computeDevice, false);
+    m_step->ComputeGradients(arguments, computeDevice);
 }
 
 void Trainer::ComputeGradients(const ValueMap& arguments, bool isSweepEndInArguments,
                                const DeviceDescriptor& computeDevice)
 {
-    ValueMap none;
-    m_step->ComputeGradients({arguments, isSweepEndInArguments}, none, computeDevice, false);
+    m_step->ComputeGradients({arguments, isSweepEndInArguments}, computeDevice);
 }
 
 double Trainer::PreviousMinibatchLossAverage() const
@@ -154,7 +155,7 @@ size_t Trainer::PreviousMinibatchSampleCount() const
 
 size_t Trainer::TotalNumberOfUnitsSeen(DataUnit unit) const
 {
-    const Learner& learner = m_step->GetReplica().Aggregator();
+    const Learner& learner = m_step->GetReplica().Aggregator().Context().learner;
     switch (unit)
     {
     case DataUnit::Sweep: return learner.TotalNumberOfSweepsSeen();
@@ -168,20 +169,7 @@ void Trainer::SummarizeTrainingProgress()
 {
     Replica& replica = m_step->GetReplica();
     if (std::optional<TrainingProgress>& progress = replica.Progress())
-        progress->Summarize(dynamic_cast<DistributedLearner*>(&replica.Aggregator()));
-}
-
-// NOLINTNEXTLINE(performance-unnecessary-value-param): CNTK's signature
-void Trainer::SaveCheckpoint(const std::wstring& filePath, Dictionary externalState)
-{
-    lockstep::SaveCheckpoint(*this, m_step->GetReplica(), filePath, externalState);
-}
-
-Dictionary Trainer::RestoreFromCheckpoint(const std::wstring& filePath)
-{
-    Dictionary externalState;
-    RestoreCheckpoint(*this, m_step->GetReplica(), filePath, [&](const Dictionary& saved) { externalState = saved; });
-    return externalState;
+        progress->Summarize(replica.Aggregator().Context().distributed);
 }
 
 TrainerPtr CreateTrainer(const FunctionPtr& model, const FunctionPtr& lossFunction,

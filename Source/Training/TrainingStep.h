@@ -1,45 +1,34 @@
-// A trainer's forward and backward pass, which writes into its learners' buckets.
+// One training step: gradients, reduce, transform, apply, publish.
 #pragma once
 
-#include "Execution/Invocation/InvocationPool.h"
-#include "Lockstep/Learners.h"
-#include "Training/Replica.h"
-
-#include <deque>
+#include "Training/BackwardPass.h"
 
 namespace lockstep
 {
-class DataParallelLearner;
-
+/// A trainer's implementation.
 class TrainingStep
 {
 public:
-    /// `sums` is the loss, and then the metric if there is one. `graph` is every variable of them and of the model.
-    /// A minibatch has as many samples as `counted`.
-    TrainingStep(std::vector<Variable> sums, Variable counted, std::vector<Variable> graph,
-                 std::vector<CNTK::LearnerPtr> learners);
+    /// The first three arguments are those of BackwardPass. The learners must outlive this object.
+    TrainingStep(std::vector<Variable> sums, Variable counted, const std::vector<Variable>& graph,
+                 const std::vector<PendingUpdate*>& learners);
 
-    /// With `updateFollows`, buckets leave for the other ranks as the backward pass completes them.
-    void ComputeGradients(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device,
-                          bool updateFollows);
-
-    /// Both halves of a step.
+    /// Runs a whole step. Returns whether any learner goes on.
     bool Train(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device);
 
+    /// Runs only the first part of a step. The program calls Learner::Update(count) for the rest.
+    void ComputeGradients(const Arguments& arguments, const DeviceDescriptor& device);
+
     Replica& GetReplica() const { return *m_replica; }
+    const std::vector<PendingUpdate*>& Learners() const { return m_learners; }
 
 private:
-    InvocationPool& PoolFor(const ValueMap& outputs);
-    std::vector<compiler::Gradient> PlannedGradients();
-    void MakeBuckets();
-    void BindGradients(Invocation& invocation);
-    void Run(Invocation& invocation, DataParallelLearner* sendEarly);
-
-    Request m_request;
-    std::vector<Variable> m_graph;
-    std::vector<CNTK::LearnerPtr> m_learners;
-    DeviceDescriptor m_device;
+    std::vector<PendingUpdate*> m_learners;
     std::shared_ptr<Replica> m_replica;
-    std::deque<InvocationPool> m_pools; // One for each set of outputs to fetch.
+    BackwardPass m_backward;
 };
+
+/// Runs the rest of a step for one learner, with this rank's gradients. `minibatch` comes back with the counts, the
+/// loss and the metric that the update was made for. Returns false if no rank had data, or if learning has stopped.
+bool RunUpdate(Updater& updater, Gradients& gradients, CNTK::MinibatchInfo& minibatch);
 } // namespace lockstep

@@ -9,6 +9,7 @@ import tempfile
 import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 SUITE, PROGRAM, *MPIEXEC = sys.argv[1:]
@@ -33,9 +34,14 @@ def free_port():
 
 def start(commands, stuck=0):
     """Runs (command line, environment) pairs at once. When only `stuck` are still running, they are killed."""
-    with tempfile.TemporaryFile("a+") as stdout, tempfile.TemporaryFile("a+") as stderr:
+    with ExitStack() as stack:
+        stdout, stderr = (stack.enter_context(tempfile.TemporaryFile("a+")) for _ in range(2))
         streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
-        processes = [subprocess.Popen(line, env=ENVIRONMENT | settings, **streams) for line, settings in commands]
+        processes = []
+        for line, settings in commands:
+            # Two mpiexec that start together would race to create Open MPI's session folder.
+            folder = {"OMPI_MCA_orte_tmpdir_base": stack.enter_context(tempfile.TemporaryDirectory())}
+            processes.append(subprocess.Popen(line, env=ENVIRONMENT | folder | settings, **streams))
         deadline = time.monotonic() + 90
         while (statuses := [p.poll() for p in processes]).count(None) > stuck and time.monotonic() < deadline:
             time.sleep(0.02)

@@ -4,7 +4,9 @@
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
 #include <set>
+#include <sstream>
 
 using namespace CNTK;
 
@@ -54,9 +56,39 @@ ValuePtr Share(size_t step, size_t first, size_t stride)
     return Value::CreateBatch({2}, numbers, Cpu);
 }
 
+// The shared-memory update keeps the gradients in a System V segment.
+bool HasSharedSegment()
+{
+    std::ostringstream maps;
+    maps << std::ifstream("/proc/self/maps").rdbuf();
+    return maps.str().find("/SYSV") != std::string::npos;
+}
+
+// Trains a table that is large enough for its gradient to be a list of rows.
+void TrainEmbedding(bool shards)
+{
+    constexpr size_t words = 5000;
+    const Variable word = InputVariable({words}, true, DataType::Double, L"word", {Axis::DefaultBatchAxis()});
+    const Parameter table({4, words}, DataType::Double, UniformInitializer(1, 5), Cpu, L"table");
+    const FunctionPtr loss = ReduceSum(Square(Times(table, word)), Axis(0));
+    const TrainerPtr trainer =
+        CreateTrainer(loss, loss, {DataParallelDistributedLearner(SGDLearner({table}, 0.1), {.shardUpdate = shards})});
+    for (size_t step = 0; step < 6; ++step)
+    {
+        std::vector<size_t> share;
+        for (size_t sample = WorkerRank(); sample < MinibatchSize; sample += WorkerCount())
+            share.push_back((step + sample % 5) * 400);
+        trainer->TrainMinibatch(Feed{{word, Value::CreateBatch<double>(words, share, Cpu)}}, false, Cpu);
+    }
+    if (BytesSentByWorker() > 2 * table.Shape().TotalSize() * sizeof(double))
+        throw std::runtime_error("the whole table was sent, and not only its rows");
+}
+
 void Train(const std::set<std::string>& traits)
 {
     const auto has = [&](const char* trait) { return traits.contains(trait); };
+    if (has("embedding"))
+        return TrainEmbedding(has("sharded"));
     const size_t rank = has("never-joins") ? 0 : WorkerRank();
     const size_t workers = has("never-joins") ? 1 : WorkerCount();
 
@@ -113,6 +145,8 @@ void Train(const std::set<std::string>& traits)
         if (step == 0 && rank == 0 && has("endless"))
             (void)std::fputs("training\n", stderr);
     }
+    if (has("needs-shared-memory") && workers > 1 && !HasSharedSegment())
+        throw std::runtime_error("the update was not made in shared memory");
     const auto* result = weights.Value()->DataBuffer<double>();
     std::printf("rank %zu of %zu from step %zu: %a %a %a %a\n", rank, workers, firstStep, result[0], result[1],
                 result[2], result[3]);

@@ -109,6 +109,12 @@ class Check(LauncherTest):
                 self.assert_ends(job, 0, "agree in all 6 steps")
                 self.assertRegex(job.stdout, r"in gradients: \S+e-1\d, in parameter.*\n.*difference in weights: ")
 
+    def test_the_default_paths_are_the_ones_checked(self) -> None:
+        for traits in ("needs-shared-memory", "needs-shared-memory warms-up", "embedding", "embedding sharded"):
+            with self.subTest(traits):
+                self.assert_ends(self.check("workers=2 tolerance=1e-12", traits), 0, "agree in all 6 steps")
+        self.assert_ends(self.check("workers=2", "needs-shared-memory own-learner"), 1, "not made in shared memory")
+
     def test_faults_are_found(self) -> None:
         unpartitioned = ("part at step 1", "on 7 samples, but 2 workers on 14", "does not partition its data")
         for traits, fragments in {

@@ -171,7 +171,7 @@ inline void CheckUpdates(const Backend& backend,
                          const std::function<void(const std::function<void(const Backend&)>&)>& forEachPeer)
 {
     constexpr size_t count = 30011;
-    for (int variant = 0; variant < 2 * (static_cast<int>(UpdateRule::RmsProp) + 1); ++variant)
+    for (size_t variant = 0; variant < 2 * UpdateRules.size(); ++variant)
         for (const DataType element : {DataType::Float, DataType::Double})
         {
             const auto rule = static_cast<UpdateRule>(variant / 2);
@@ -183,7 +183,7 @@ inline void CheckUpdates(const Backend& backend,
                 };
                 const NDArrayViewPtr weights = random(1);
                 const NDArrayViewPtr noise = random(9);
-                NDArrayView state(element, {3 * count}, on.Device());
+                NDArrayView state(element, {std::max<size_t>(TraitsOf(rule).stateCount, 1) * count}, on.Device());
                 Workspace scratch(on.Device());
                 for (size_t step = 0; step < 3; ++step)
                 {

@@ -77,6 +77,40 @@ struct Noisy
 
 BOOST_AUTO_TEST_SUITE(TrainingTests)
 
+BOOST_AUTO_TEST_CASE(AdamCanGoWithoutBiasCorrection)
+{
+    const auto stepOf = [](bool corrects) {
+        AdditionalLearningOptions options;
+        options.adamBiasCorrection = corrects;
+        return 1 -
+               Descend([&](const Parameter& p) { return AdamLearner({p}, 0.4, 0.5, true, 0.96, 0, false, options); },
+                       {2});
+    };
+    // The means are 0.5 * 2 and 0.04 * 4, and the rate for one of the 4 samples is 0.1.
+    BOOST_TEST(stepOf(false) == 0.1 * 1 / 0.4, boost::test_tools::tolerance(1e-12));
+    BOOST_TEST(stepOf(true) == 0.1, boost::test_tools::tolerance(1e-12));
+}
+
+BOOST_AUTO_TEST_CASE(ResetMomentumKeepsTheStepCountAndSetSweepCountMovesSchedules)
+{
+    const Parameter weight({1}, 1.0);
+    const LearnerPtr local = AdamLearner({weight}, LearningRateSchedule(std::vector{0.5, 0.25, 0.125}), 0.5);
+    const LearnerPtr learner = DataParallelDistributedLearner(local);
+    const DictionaryValue emptyState = local->CreateCheckpoint()[L"smoothed_gradients"];
+    std::unordered_map<Parameter, NDArrayViewPtr> gradients{{weight, ViewOf(DataType::Double, {1}, {2})}};
+    learner->Update(gradients, 4, false);
+    BOOST_TEST((local->CreateCheckpoint()[L"smoothed_gradients"] != emptyState));
+
+    learner->ResetMomentum();
+    BOOST_TEST((local->CreateCheckpoint()[L"smoothed_gradients"] == emptyState));
+    BOOST_TEST(local->CreateCheckpoint()[L"smoothed_count"].Value<double>() == 1);
+
+    BOOST_TEST(learner->LearningRate() == 0.5);
+    learner->SetSweepCount(2);
+    BOOST_TEST(learner->LearningRate() == 0.125);
+    BOOST_TEST(learner->TotalNumberOfSweepsSeen() == 2);
+}
+
 BOOST_AUTO_TEST_CASE(AdamFollowsCntksFormula, *boost::unit_test::tolerance(1e-12))
 {
     const auto adam = [](bool adamax) {

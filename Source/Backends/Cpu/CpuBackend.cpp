@@ -6,11 +6,13 @@
 #include "Backends/Cpu/Quantization.h"
 #include "Backends/Cpu/Updates.h"
 
+#include <algorithm>
+
 namespace lockstep
 {
 namespace
 {
-class Cpu final : public Backend
+class Cpu final : public Backend, public SharedMemoryKernels
 {
 public:
     DeviceDescriptor Device() const override { return DeviceDescriptor::CPUDevice(); }
@@ -39,6 +41,25 @@ public:
                     sums[i] = scale * sums[i] + (terms ? terms[i] : T{0});
             });
         });
+    }
+
+    const SharedMemoryKernels* SharedMemory() const override { return this; }
+
+    std::optional<size_t> SumAndUpdate(const UpdateCall& call, Range elements,
+                                       const RankGradients& gradients) const override
+    {
+        return cpu::SumAndUpdate(call, elements, gradients);
+    }
+
+    void Copy(DataType element, Range elements, const std::byte* from, std::byte* to) const override
+    {
+        const size_t width = DataTypeSize(element);
+        if (elements.Size() != 0)
+            cpu::ParallelFor(cpu::TaskCount(elements.Size() / 4), elements.Size(), Storage::Alignment,
+                             [&](size_t /*task*/, Range part) {
+                                 const size_t offset = (elements.begin + part.begin) * width;
+                                 std::copy_n(from + offset, part.Size() * width, to + offset);
+                             });
     }
 };
 } // namespace

@@ -19,10 +19,10 @@ namespace lockstep::cpu::HWY_NAMESPACE
 {
 namespace
 {
-// The stages of a pass follow each other on this many elements, which stay in the first-level cache.
+// A pass does all its stages on this many elements at a time, so that they stay in the first-level cache.
 constexpr size_t TileSize = 256;
 
-// The gradients of a tile, as the ranks have them.
+// Every rank's gradients for one tile.
 template <typename T>
 struct TileTerms
 {
@@ -76,6 +76,7 @@ struct UpdateLoop
     void Run() const
     {
         const UpdateCoefficients<T> coefficients = call.coefficients.As<T>();
+        constexpr size_t stateCount = TraitsOf(Rule).stateCount;
         const UpdateTensors<T> whole = call.Tensors<T>();
         // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): written first
         alignas(Storage::Alignment) std::array<T, TileSize> sums;
@@ -84,7 +85,7 @@ struct UpdateLoop
             const size_t size = std::min(TileSize, range.end - first);
             const TileTerms<T> terms{gradients, {first, first + size}};
             const UpdateTensors<T> tile{whole.weights + first, terms.Sum(sums.data(), culprit),
-                                        StateCount(Rule) == 0 ? nullptr : whole.state + first,
+                                        stateCount == 0 ? nullptr : whole.state + first,
                                         HasNoise ? whole.noise + first : nullptr, whole.count};
 #pragma omp simd if (!HasNoise) // Drawing the noise takes far longer than this.
             for (size_t i = 0; i < size; ++i)
@@ -172,7 +173,7 @@ std::optional<size_t> SumAndUpdate(const UpdateCall& call, Range elements, const
 {
     RequireReal(call.element);
     UpdateCall settled = call;
-    if (!settled.Settle([&](UpdateSum sum) { return Total(settled, sum); }))
+    if (!settled.ApplySums([&](UpdateSum sum) { return Total(settled, sum); }))
         return std::nullopt;
     std::atomic<size_t> lowest = SIZE_MAX;
     ParallelFor(TaskCount(elements.Size()), elements.Size(), Storage::Alignment, [&](size_t /*task*/, Range part) {
@@ -184,15 +185,11 @@ std::optional<size_t> SumAndUpdate(const UpdateCall& call, Range elements, const
     return lowest == SIZE_MAX ? std::nullopt : std::optional(lowest.load());
 }
 
-bool UpdateAndCheck(const UpdateCall& call)
-{
-    const std::array own{const_cast<void*>(call.gradients)};
-    return !SumAndUpdate(call, {0, call.count}, {own});
-}
-
 void Update(const UpdateCall& call)
 {
-    UpdateAndCheck(call);
+    const std::array own{const_cast<void*>(call.gradients)};
+    if (SumAndUpdate(call, {0, call.count}, {own}) && call.marks.ofParameter)
+        call.marks.SetOnHost();
 }
 } // namespace lockstep::cpu
 #endif

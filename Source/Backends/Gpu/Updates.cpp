@@ -10,12 +10,12 @@ namespace lockstep
 {
 namespace
 {
-// The numbers after the thread count.
+// These are the numeric arguments of a kernel that follow the thread count.
 struct Settings
 {
     uint64_t count;
     uint64_t clipsNorm;
-    uint64_t multiplierCount; // 0 unless their mean is taken.
+    uint64_t multiplierCount; // It is 0 unless the rate is divided by the mean multiplier.
     UpdateCoefficients<double> coefficients;
 };
 using Words = std::array<uint64_t, sizeof(Settings) / sizeof(uint64_t)>;
@@ -76,6 +76,7 @@ inline void Element(const Arguments& a, Index i)
 
 void GpuBackend::Update(const UpdateCall& call) const
 {
+    MarkNonFinite(call);
     const auto lock = m_gpu.Lock();
     const std::optional<UpdateSlice>& slice = call.slice;
     double* const squares = slice ? slice->squares : call.scratch;

@@ -78,11 +78,12 @@ public:
     void Update(const UpdateCall& call) const override
     {
         std::vector<double> weights = Widen(call.element, call.weights, call.count);
-        std::vector<double> state = Widen(call.element, call.state, call.count * StateCount(call.rule));
+        std::vector<double> state = Widen(call.element, call.state, call.count * TraitsOf(call.rule).stateCount);
         const std::vector<double> gradients = Widen(call.element, call.gradients, call.count);
         const std::vector<double> noise = Widen(call.element, call.noise, call.noise ? call.count : 0);
         const UpdateTensors<double> tensors{weights.data(), gradients.data(), state.data(),
                                             call.noise ? noise.data() : nullptr, call.count};
+        MarkNonFinite(call);
         UpdateCall settled = call;
         const UpdateCoefficients<double>& coefficients = settled.coefficients;
         const auto total = [&]<UpdateSum Sum> {
@@ -91,7 +92,7 @@ public:
                 sum += UpdateTerm<Sum>(coefficients, tensors, i);
             return sum;
         };
-        if (!settled.Settle([&](UpdateSum sum) {
+        if (!settled.ApplySums([&](UpdateSum sum) {
                 if (sum == UpdateSum::Squares)
                     return total.operator()<UpdateSum::Squares>();
                 return sum == UpdateSum::AdaGradMultipliers ? total.operator()<UpdateSum::AdaGradMultipliers>()

@@ -2,10 +2,8 @@
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Distributed/Agreement.h"
 #include "Distributed/Communicators/Concatenation.h"
-#include "Distributed/Communicators/CustomCommunicator.h"
-#include "Distributed/Communicators/QuantizedCommunicator.h"
+#include "Distributed/ObjectCollectives.h"
 
 #include <algorithm>
 
@@ -28,15 +26,17 @@ NDArrayViewPtr DenseCopyOf(const NDArrayView& view)
     return copy;
 }
 
-// NCCL neither compares the ranks' calls nor tells who is late, so the hosts meet first.
-void CompareGpuCalls(const ProcessGroup& group, const Views& views, const char* call)
+// A device's collectives, such as NCCL, neither compare the ranks' calls nor tell who is late. So the hosts compare
+// first.
+void CompareDeviceCalls(const ProcessGroup& group, const Views& views, const char* call)
 {
-    if (std::ranges::none_of(views, [](const NDArrayViewPtr& view) { return IsGpu(view->Device()); }))
+    if (std::ranges::all_of(views,
+                            [](const NDArrayViewPtr& view) { return view->Device() == DeviceDescriptor::CPUDevice(); }))
         return;
     std::string description;
     for (const NDArrayViewPtr& view : views)
         description += fmt::format("{} {}s on a {}\n", view->Shape().TotalSize(), DataTypeName(view->GetDataType()),
-                                   IsGpu(view->Device()) ? "GPU" : "CPU");
+                                   ToUtf8(DeviceKindName(view->Device().Type())));
     RequireSameLines(group, description, call, fmt::format("the ranks pass different values to {}", call));
 }
 } // namespace
@@ -70,13 +70,13 @@ CNTK::DistributedCommunicatorPtr Communicator::SubGroup(const WorkerSet& subGrou
 
 void Communicator::Sum(const Views& values, const char* call)
 {
-    // All are checked before the transport takes hold of any.
+    // Every view is checked for being writable before the first reduction starts.
     std::vector<std::byte*> memory(values.size());
     std::ranges::transform(values, memory.begin(), [](const NDArrayViewPtr& view) { return WritableBytesOf(*view); });
     const ProcessGroup group{m_collectives, m_timeout};
     if (!group.HasPeers())
         return;
-    CompareGpuCalls(group, values, call);
+    CompareDeviceCalls(group, values, call);
     for (size_t i = 0; i < values.size(); ++i)
     {
         DeviceCollectives& collectives = group.CollectivesFor(values[i]->Device());
@@ -131,8 +131,9 @@ void Communicator::Concatenate(const Views& input, Views& output, const WorkerSe
     if (std::ranges::any_of(input, &NDArrayView::IsSparse))
         ThrowInvalidArgument("Concatenate: every input must be dense");
     const ProcessGroup group{m_collectives, m_timeout};
-    CompareGpuCalls(group, input, "Concatenate");
-    const Views parts(input.begin(), input.end()); // The two may be one vector.
+    CompareDeviceCalls(group, input, "Concatenate");
+    const Views parts(input.begin(),
+                      input.end()); // This is a copy, because `input` and `output` may be the same vector.
     output.resize(parts.size());
     for (size_t i = 0; i < parts.size(); ++i)
     {
@@ -171,22 +172,5 @@ void Communicator::Gather(const CNTK::Dictionary& input, std::vector<CNTK::Dicti
 void Communicator::Barrier()
 {
     m_collectives->Barrier({m_timeout, "Barrier"});
-}
-
-size_t PlaceIn(const CNTK::DistributedCommunicator& communicator)
-{
-    return static_cast<size_t>(std::ranges::count_if(communicator.Workers(), [&](const auto& worker) {
-        return worker.m_globalRank < communicator.CurrentWorker().m_globalRank;
-    }));
-}
-
-ProcessGroup ProcessGroupOf(const CNTK::DistributedCommunicatorPtr& communicator)
-{
-    if (!communicator)
-        return {};
-    if (const auto* quantized = dynamic_cast<const QuantizedCommunicator*>(communicator.get()))
-        return ProcessGroupOf(quantized->Exact());
-    const auto* builtIn = dynamic_cast<const Communicator*>(communicator.get());
-    return {builtIn ? builtIn->GetCollectives() : CollectivesOver(communicator), DefaultTimeout()};
 }
 } // namespace lockstep

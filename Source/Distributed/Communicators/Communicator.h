@@ -1,21 +1,20 @@
-// The public face of a job's collectives.
+// The library's DistributedCommunicator, through which a program calls the job's collectives.
 #pragma once
 
-#include "Collectives/Gpu/GpuCollectives.h"
 #include "Collectives/Job.h"
-#include "Lockstep/Workers.h"
+#include "Distributed/Communicators/GroupOfCommunicator.h"
 
 namespace lockstep
 {
-class Communicator final : public CNTK::DistributedCommunicator
+class Communicator final : public CNTK::DistributedCommunicator, public LibraryCommunicator
 {
 public:
     using WorkerSet = std::unordered_set<CNTK::DistributedWorkerDescriptor>;
 
-    /// Of all the workers.
+    /// Makes the communicator of all the workers.
     explicit Communicator(const Job& job);
 
-    /// `members` are in rank order, and this worker is one of them.
+    /// Makes the communicator of a subgroup. `members` must be in rank order, and include this worker.
     Communicator(const Communicator& parent, const std::vector<CNTK::DistributedWorkerDescriptor>& members);
 
     const WorkerSet& Workers() const override { return m_workers; }
@@ -33,7 +32,7 @@ public:
                 const WorkerSet& sendToWorkers) override;
     void Barrier() override;
 
-    const std::shared_ptr<Collectives>& GetCollectives() const { return m_collectives; }
+    ProcessGroup Group() const override { return {m_collectives, DefaultTimeout()}; }
 
 private:
     void Sum(const std::vector<NDArrayViewPtr>& values, const char* call);
@@ -44,31 +43,4 @@ private:
     WorkerSet m_workers;
     CNTK::DistributedWorkerDescriptor m_current;
 };
-
-/// The ranks that train a model together, and how long they wait for each other.
-struct ProcessGroup
-{
-    std::shared_ptr<Collectives> collectives;
-    Seconds timeout{};
-
-    /// The training step that waits belong to, from 1, or else 0.
-    size_t step = 0;
-
-    bool HasPeers() const { return collectives && collectives->Size() > 1; }
-    size_t Rank() const { return collectives ? collectives->Rank() : 0; }
-    size_t Size() const { return collectives ? collectives->Size() : 1; }
-    ProcessGroup In(size_t otherStep) const { return {collectives, timeout, otherStep}; }
-    WaitContext For(const char* activity) const { return {timeout, activity, step}; }
-    WaitContext For(const char* activity, size_t inStep) const { return {timeout, activity, inStep}; }
-    DeviceCollectives& CollectivesFor(const DeviceDescriptor& device) const
-    {
-        return lockstep::CollectivesFor(*collectives, device, For("connecting the GPUs"));
-    }
-};
-
-/// Empty for null.
-ProcessGroup ProcessGroupOf(const CNTK::DistributedCommunicatorPtr& communicator);
-
-/// This worker's place among the communicator's, which in a subgroup is not its rank.
-size_t PlaceIn(const CNTK::DistributedCommunicator& communicator);
 } // namespace lockstep

@@ -13,9 +13,9 @@ namespace
 using CNTK::MaskKind;
 
 constexpr const wchar_t* DataOfPart = L"data";
-constexpr const wchar_t* MaskOfPart = L"mask"; // A digit for each step.
+constexpr const wchar_t* MaskOfPart = L"mask"; // It has one digit, a MaskKind, for each step.
 
-// Of sample x steps x sequences.
+// Returns the shape of a sample, given a shape whose last two axes are the steps and the sequences.
 NDShape SampleOfPart(const NDShape& shape)
 {
     return shape.SubShape(0, shape.Rank() - std::min<size_t>(2, shape.Rank()));

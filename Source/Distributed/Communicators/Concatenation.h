@@ -6,9 +6,9 @@
 
 namespace lockstep
 {
-/// In a form that can travel. Null gives an empty dictionary.
+/// Turns one worker's minibatch into a dictionary that can be sent. Null gives an empty dictionary.
 CNTK::Dictionary PartOfMinibatch(const CNTK::ValuePtr& value);
 
-/// Joins them along their last axis. Null if all are empty.
+/// Joins the workers' parts along their last axis. Returns null if all are empty.
 CNTK::ValuePtr JoinMinibatch(const std::vector<CNTK::Dictionary>& parts, const CNTK::DeviceDescriptor& device);
 } // namespace lockstep

@@ -7,7 +7,7 @@ namespace lockstep
 {
 namespace
 {
-// Into the views that `to` has, or else into new ones.
+// Copies into the views that `to` has, and makes those that it lacks. A view that `from` lacks counts as zeros.
 void CopyViews(QuantizedSum::Views& to, const QuantizedSum::Views& from, size_t count)
 {
     if (!to.empty() && to.size() != count)
@@ -32,7 +32,7 @@ void QuantizedCommunicator::QuantizedAggregate(const Views& inValues, const View
                                                const Views& stripeResidues, Views& outputs, Views& newResidues,
                                                Views& newStripeResidues, const WorkerSet& sendToWorkers)
 {
-    m_sum.Check(ProcessGroupOf(m_exact), inValues, residues, stripeResidues);
+    m_sum.Check(Group(), inValues, residues, stripeResidues);
     CopyViews(outputs, inValues, inValues.size());
     CopyViews(newResidues, residues, inValues.size());
     CopyViews(newStripeResidues, stripeResidues, inValues.size());
@@ -42,7 +42,7 @@ void QuantizedCommunicator::QuantizedAggregate(const Views& inValues, const View
 void QuantizedCommunicator::QuantizedAggregateInPlace(Views& values, Views& residues, Views& stripeResidues,
                                                       const WorkerSet& /*sendToWorkers*/)
 {
-    const ProcessGroup group = ProcessGroupOf(m_exact);
+    const ProcessGroup group = Group();
     m_sum.Check(group, values, residues, stripeResidues);
     if (group.HasPeers())
         m_sum.Run(group, values, residues, stripeResidues, group.For("QuantizedAggregate"));

@@ -1,23 +1,25 @@
-// The job's communicator, with quantized sums besides.
+// The communicator of QuantizedMPICommunicator. It adds quantized sums to an exact communicator, which does everything
+// else.
 #pragma once
 
+#include "Distributed/Communicators/GroupOfCommunicator.h"
 #include "Distributed/Communicators/QuantizedSum.h"
 #include "Lockstep/Distributed.h"
 
 namespace lockstep
 {
-class QuantizedCommunicator final : public CNTK::QuantizedDistributedCommunicator
+class QuantizedCommunicator final : public CNTK::QuantizedDistributedCommunicator, public LibraryCommunicator
 {
 public:
     using Views = QuantizedSum::Views;
-    using WorkerSet = Communicator::WorkerSet;
+    using WorkerSet = std::unordered_set<CNTK::DistributedWorkerDescriptor>;
 
     QuantizedCommunicator(CNTK::DistributedCommunicatorPtr exact, const Quantization& quantization)
         : m_exact(std::move(exact)), m_sum(quantization)
     {
     }
 
-    const CNTK::DistributedCommunicatorPtr& Exact() const { return m_exact; }
+    ProcessGroup Group() const override { return ProcessGroupOf(m_exact); }
     const Quantization& Settings() const { return m_sum.Settings(); }
 
     void QuantizedAggregate(const Views& inValues, const Views& residues, const Views& stripeResidues, Views& outputs,

@@ -1,19 +1,22 @@
 // A sum over the ranks in which only a few bits of each element travel.
 #pragma once
 
-#include "Backends/QuantizationCall.h"
+#include "Backends/Backend.h"
 #include "Base/Arithmetic.h"
-#include "Distributed/Communicators/Communicator.h"
+#include "Distributed/ProcessGroup.h"
 
 namespace lockstep
 {
 struct Quantization
 {
     size_t bits;
-    bool splitsAtZero;
-    bool roundsOwnStripe;
+    bool splitsAtZero;    ///< Whether one bit is the sign, or else the side of the column's mean.
+    bool roundsOwnStripe; ///< Whether a rank also rounds its term of the stripe that it sums, which does not travel.
 };
 
+/// Each value is a matrix whose columns are dealt into one stripe for each rank. An all-to-all brings every rank the
+/// rounded terms of its stripe. The rank sums them and rounds the sums, and an all-gather brings those to all ranks.
+/// What either rounding loses is kept as a residual, and added in the next call.
 class QuantizedSum
 {
 public:
@@ -23,10 +26,10 @@ public:
 
     const Quantization& Settings() const { return m_settings; }
 
-    /// Throws unless elements of this type can be quantized so.
+    /// Throws if elements of this type have fewer bits than the quantization keeps.
     void RequireWidth(DataType element) const;
 
-    /// Throws if Run cannot take these.
+    /// Throws if the arguments are not fit for Run.
     void Check(const ProcessGroup& group, const Views& values, const Views& residues,
                const Views& stripeResidues) const;
 
@@ -40,16 +43,17 @@ private:
     {
         PackedLayout whole;
         Range stripe;
-        size_t offset; ///< In a rank's block.
+        size_t offset; ///< Where the stripe starts in the block that goes to one rank.
     };
 
     Matrix MatrixOf(const ProcessGroup& group, const NDArrayView& value) const;
 
-    /// Returns the bytes of a rank's block, which has its stripe of each matrix.
+    /// Lays out the block that goes to one rank, which holds that rank's stripe of every matrix. Returns its size in
+    /// bytes.
     size_t Arrange(const ProcessGroup& group, const Views& values);
 
     Quantization m_settings;
     std::vector<Matrix> m_matrices;
-    std::shared_ptr<Storage> m_blocks; // Those that leave, and then those that arrive.
+    std::shared_ptr<Storage> m_blocks; // The blocks that are sent, and then the blocks that are received.
 };
 } // namespace lockstep

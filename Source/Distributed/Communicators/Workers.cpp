@@ -1,3 +1,4 @@
+// The public functions that join a job and ask about it, and the defaults of DistributedCommunicator.
 #include "Lockstep/Workers.h"
 
 #include "Base/Errors.h"

@@ -1,60 +1,131 @@
 #include "Distributed/Reducers/AllReducer.h"
 
-#include "Backends/GradientKernels.h"
+#include "Base/Errors.h"
+#include "Distributed/Reducers/SharedMemoryReducer.h"
+#include "Runtime/Execution.h"
+
+#include <cmath>
 
 namespace lockstep
 {
-void GradientExchange::SendNextBucket(GradientBuckets& gradients, const Shards* shards, const ProcessGroup& group,
-                                      const WaitContext& wait)
+AllReducer::AllReducer(ReducerContext& context, const CNTK::DataParallelOptions& options) : SynchronousReducer(context)
 {
+    if (std::isnan(options.timeout.count()) || options.timeout.count() < 0)
+        ThrowInvalidArgument("DataParallelOptions: the timeout is {} s, but must not be negative",
+                             options.timeout.count());
+    if (options.timeout.count() != 0)
+        context.group.collectives->ExpectTimeout(context.group.timeout = options.timeout);
+    context.options = options;
+    context.options.shardUpdate =
+        options.shardUpdate && context.group.HasPeers() && context.optimizer->ShardableState();
+}
+
+std::vector<compiler::Bucket> AllReducer::PlanBuckets(std::span<const compiler::Gradient> gradients,
+                                                      std::span<const size_t> tables)
+{
+    if (!m_context.options.shardUpdate)
+        return Reducer::PlanBuckets(gradients, tables);
+    std::vector<compiler::Bucket> buckets = compiler::CutIntoBuckets(gradients, m_context.group.Size(), tables);
+    m_shards = std::make_shared<Shards>(m_context.group, m_context.learner.Parameters(), buckets);
+    PlaceState(
+        *m_context.optimizer->ShardableState()); // A restore before the first step then keeps only this rank's shard.
+    return buckets;
+}
+
+std::unique_ptr<Reducer> AllReducer::Connect()
+{
+    if (std::exchange(m_hasTriedSharedMemory, true) || Compresses())
+        return nullptr;
+    return SharedMemoryReducer::TryFor(m_context, m_shards);
+}
+
+// Averaging by workers scales the gradients before they are sent, for which it needs all ranks' counts.
+bool AllReducer::CanOverlap() const
+{
+    return m_context.group.HasPeers() && !m_context.IsWarmingUp() &&
+           m_context.options.averaging == CNTK::GradientAveraging::BySamples;
+}
+
+SynchronousReducer::StepCounts AllReducer::Sum(GradientBuckets& buckets, const CNTK::MinibatchInfo& minibatch)
+{
+    const bool byWorkers = m_context.options.averaging == CNTK::GradientAveraging::ByWorkers;
+    StepCounts counts = byWorkers ? WeighRanksEqually(buckets, minibatch) : StepCounts();
+    while (m_bucketsSent < buckets.Buckets().size())
+        SendNextBucket();
+    Group()
+        .CollectivesFor(buckets.Device())
+        .StartAllReduce(buckets.Criteria().Data(), 2, ReduceType::Double, GradientWait());
+    if (!byWorkers)
+        counts = SumCounts(minibatch);
+    FinishBuckets();
+    return counts;
+}
+
+void AllReducer::SendNextBucket()
+{
+    GradientBuckets& buckets = m_context.buckets.value();
     const size_t index = m_bucketsSent++;
-    const compiler::Bucket& bucket = gradients.Buckets()[index];
+    const compiler::Bucket& bucket = buckets.Buckets()[index];
     if (const size_t table = bucket.members.front().gradient; bucket.isTable)
     {
-        if (m_rows.TryToSum(gradients.RowsOf(table), bucket.size, m_compresses, group, gradients.Device(), wait))
+        if (m_rows.TryToSum(buckets.RowsOf(table), bucket.size, Compresses(), Group(), buckets.Device(),
+                            GradientWait()))
             return;
-        gradients.MakeDense(table);
+        buckets.MakeDense(table);
     }
 
-    DeviceCollectives& collectives = group.CollectivesFor(gradients.Device());
-    std::byte* wire = gradients.BucketMemory(index);
-    const ReduceType reduceType = m_compresses ? ReduceType::BFloat16 : ReduceTypeOf(bucket.element);
-    if (m_compresses)
+    DeviceCollectives& collectives = Group().CollectivesFor(buckets.Device());
+    std::byte* wire = buckets.BucketMemory(index);
+    const ReduceType type = Compresses() ? ReduceType::BFloat16 : ReduceTypeOf(bucket.element);
+    if (Compresses())
     {
         while (m_compressed.size() <= index)
-            m_compressed.emplace_back(gradients.Device());
-        GradientKernels::Of(gradients.Device())
+            m_compressed.emplace_back(buckets.Device());
+        BackendFor(buckets.Device())
+            .Gradients()
             .Compress(bucket.element, bucket.size, wire, m_compressed[index].Reserve<uint16_t>(bucket.size));
         wire = m_compressed[index].Data();
     }
-    if (!shards)
-        return collectives.StartAllReduce(wire, bucket.size, reduceType, wait);
-    for (const Shards::Segment& segment : shards->SegmentsOf(index))
-        collectives.StartReduceScatter(wire + segment.elements.begin * SizeOf(reduceType), segment.elements.Size(),
-                                       reduceType, wait);
+    if (!m_shards)
+        return collectives.StartAllReduce(wire, bucket.size, type, GradientWait());
+    for (const Shards::Segment& segment : m_shards->SegmentsOf(index))
+        collectives.StartReduceScatter(wire + segment.elements.begin * SizeOf(type), segment.elements.Size(), type,
+                                       GradientWait());
 }
 
-void GradientExchange::Finish(const GradientBuckets& gradients, const Shards* shards, const ProcessGroup& group,
-                              const WaitContext& wait)
+void AllReducer::FinishBuckets()
 {
+    const GradientBuckets& buckets = m_context.buckets.value();
     const size_t sent = std::exchange(m_bucketsSent, 0);
-    group.CollectivesFor(gradients.Device()).FinishReductions(wait);
-    for (size_t index = 0; m_compresses && index < sent; ++index)
+    Group().CollectivesFor(buckets.Device()).FinishReductions(GradientWait());
+    for (size_t index = 0; Compresses() && index < sent; ++index)
     {
-        const compiler::Bucket& bucket = gradients.Buckets()[index];
-        if (gradients.RowsOf(bucket.members.front().gradient))
+        const compiler::Bucket& bucket = buckets.Buckets()[index];
+        if (buckets.RowsOf(bucket.members.front().gradient))
             continue;
         const auto expand = [&](Range elements) {
-            GradientKernels::Of(gradients.Device())
+            BackendFor(buckets.Device())
+                .Gradients()
                 .Expand(bucket.element, elements.Size(),
                         reinterpret_cast<const uint16_t*>(m_compressed[index].Data()) + elements.begin,
-                        gradients.BucketMemory(index) + elements.begin * DataTypeSize(bucket.element));
+                        buckets.BucketMemory(index) + elements.begin * DataTypeSize(bucket.element));
         };
-        if (!shards)
+        if (!m_shards)
             expand({0, bucket.size});
         else
-            for (const Shards::Segment& segment : shards->SegmentsOf(index))
+            for (const Shards::Segment& segment : m_shards->SegmentsOf(index))
                 expand(segment.slice);
+    }
+}
+
+void AllReducer::AbandonBuckets() noexcept
+{
+    try
+    {
+        FinishBuckets();
+    }
+    catch (const std::exception&) // NOLINT(bugprone-empty-catch): the next exchange reports that the job has failed
+    {
     }
 }
 } // namespace lockstep

@@ -1,32 +1,39 @@
-// Sums buckets of gradients over the ranks: whole, only each rank's slices or only the rows in use, and as they are
-// or as bfloat16.
+// The data-parallel learner's usual reducer, which sums the buckets with collectives.
 #pragma once
 
 #include "Distributed/Reducers/RowExchange.h"
-#include "Distributed/Reducers/Shards.h"
+#include "Distributed/Reducers/SynchronousReducer.h"
 
 namespace lockstep
 {
-class GradientExchange
+/// A bucket is all-reduced or, for a sharded update, reduce-scattered. It travels as it is or as bfloat16. Of a table,
+/// only the rows in use travel, if that is cheaper.
+class AllReducer final : public SynchronousReducer
 {
 public:
-    explicit GradientExchange(bool compresses) : m_compresses(compresses) {}
+    AllReducer(ReducerContext& context, const CNTK::DataParallelOptions& options);
 
-    size_t BucketsSent() const { return m_bucketsSent; }
+    std::vector<compiler::Bucket> PlanBuckets(std::span<const compiler::Gradient> gradients,
+                                              std::span<const size_t> tables) override;
 
-    /// Starts the sum of the first bucket that is not under way. Without `shards`, every rank gets all of it.
-    /// For a table, it first waits for the others, to agree on the cheaper way.
-    void SendNextBucket(GradientBuckets& gradients, const Shards* shards, const ProcessGroup& group,
-                        const WaitContext& wait);
+    /// Returns a SharedMemoryReducer if the ranks can use one.
+    std::unique_ptr<Reducer> Connect() override;
 
-    /// Waits for every sum on the gradients' device.
-    void Finish(const GradientBuckets& gradients, const Shards* shards, const ProcessGroup& group,
-                const WaitContext& wait);
+    bool CanOverlap() const override;
+    void SendNextBucket() override;
+    void AbandonBuckets() noexcept override;
 
 private:
-    bool m_compresses;
-    std::vector<Workspace> m_compressed; // For each bucket.
+    StepCounts Sum(GradientBuckets& buckets, const CNTK::MinibatchInfo& minibatch) override;
+
+    /// Waits for every reduction on the buckets' device, and expands what came back as bfloat16.
+    void FinishBuckets();
+
+    bool Compresses() const { return m_context.options.compression == CNTK::GradientCompression::BFloat16; }
+
+    std::vector<Workspace> m_compressed; // One for each bucket.
     RowExchange m_rows;
     size_t m_bucketsSent = 0;
+    bool m_hasTriedSharedMemory = false;
 };
 } // namespace lockstep

@@ -1,7 +1,8 @@
-// Block momentum's state in CNTK's layout, which has room for rank 0's local learner only, and the others' beside it.
-#include "Distributed/Agreement.h"
+// Block momentum's checkpoints. CNTK's layout has room only for rank 0's local learner, so the others go in an extra
+// entry.
+#include "Distributed/ObjectCollectives.h"
 #include "Distributed/Reducers/BlockMomentumReducer.h"
-#include "Learners/BuiltInLearner.h"
+#include "Serialization/Entries.h"
 
 namespace lockstep
 {
@@ -13,27 +14,26 @@ constexpr const wchar_t* VelocitiesKey = L"blockLevelSmoothedGradient";
 constexpr const wchar_t* BaseLearnerKey = L"localLearners";
 constexpr const wchar_t* LocalStatesKey = L"smoothed_gradients";
 
-// A list by rank of its counts, and of the entries of its local learner that may not be rank 0's.
+// This entry lists, for each rank, its counts and those entries of its local learner that may differ from rank 0's.
 constexpr Extension BlockWorkers{L"lockstep_workers", 1};
 } // namespace
 
-void BlockMomentumLearner::CatchUp()
+void BlockMomentumReducer::CatchUp()
 {
-    Join();
     MergeCoordinator::Await(m_group, SavingBlocks);
     Merge();
 }
 
-Dictionary BlockMomentumLearner::CreateCheckpoint()
+Dictionary BlockMomentumReducer::CreateCheckpoint()
 {
     CatchUp();
     Dictionary checkpoint;
     Dictionary own;
     SucceedTogether(m_group, SavingBlocks, [&] {
-        checkpoint.Add(BlockBaseKey, TeamLearner::CreateCheckpoint(), L"localTotalNumSamplesSeen",
-                       m_learner->TotalNumberOfSamplesSeen(), VelocitiesKey, m_filter.SavedVelocities());
+        checkpoint.Add(BlockBaseKey, Reducer::CreateCheckpoint(), L"localTotalNumSamplesSeen",
+                       m_context.localLearner.TotalNumberOfSamplesSeen(), VelocitiesKey, m_filter.SavedVelocities());
         const auto& local = Entry<Dictionary>(Entry<Dictionary>(checkpoint, BlockBaseKey), BaseLearnerKey);
-        const bool statesAgree = m_settings.resetsLocalMomentum && dynamic_cast<BuiltInLearner*>(m_learner.get());
+        const bool statesAgree = m_settings.resetsLocalMomentum && m_context.optimizer->ResetsToZeros();
         Dictionary entries;
         for (const std::wstring& key : local.Keys())
             if (m_group.Rank() != 0 && !(statesAgree && key == LocalStatesKey))
@@ -46,14 +46,14 @@ Dictionary BlockMomentumLearner::CreateCheckpoint()
     return checkpoint;
 }
 
-void BlockMomentumLearner::RestoreFromCheckpoint(const Dictionary& checkpoint)
+void BlockMomentumReducer::RestoreFromCheckpoint(const Dictionary& checkpoint)
 {
     if (!checkpoint.Contains(VelocitiesKey))
         ThrowRuntimeError("the learner uses block momentum, but the checkpoint is that of another kind of learner");
     BlockFilter filter = m_filter.WithVelocities(Entry<ValueList>(checkpoint, VelocitiesKey));
     Dictionary base = Entry<Dictionary>(checkpoint, BlockBaseKey);
 
-    // At another rank count all start from rank 0's.
+    // If the rank count has changed, every rank starts from rank 0's local learner.
     std::optional<Counts> counts;
     if (const Dictionary* workers = BlockWorkers.FindIn(checkpoint))
     {
@@ -68,22 +68,22 @@ void BlockMomentumLearner::RestoreFromCheckpoint(const Dictionary& checkpoint)
         }
     }
 
-    TeamLearner::RestoreFromCheckpoint(base);
+    Reducer::RestoreFromCheckpoint(base);
     m_filter = std::move(filter);
-    m_own = counts.value_or(Counts{.minibatches = m_minibatchCount, .sweeps = m_sweepCount});
-    m_own.agreed = m_reportedSamples = m_sampleCount;
-    m_hasSharedNoiseSeed = true;
+    m_own = counts.value_or(Counts{.minibatches = m_context.minibatches, .sweeps = m_context.sweeps});
+    m_own.agreed = m_reportedSamples = m_context.samples;
+    m_context.hasSharedNoiseSeed = true;
 }
 
-std::function<void()> BlockMomentumLearner::PrepareUndo()
+std::function<void()> BlockMomentumReducer::PrepareUndo()
 {
-    return [this, base = TeamLearner::CreateCheckpoint(), filter = m_filter, own = m_own, reported = m_reportedSamples,
-            hasSharedSeed = m_hasSharedNoiseSeed] {
-        TeamLearner::RestoreFromCheckpoint(base);
+    return [this, base = Reducer::CreateCheckpoint(), filter = m_filter, own = m_own, reported = m_reportedSamples,
+            hasSharedSeed = m_context.hasSharedNoiseSeed] {
+        Reducer::RestoreFromCheckpoint(base);
         m_filter = filter;
         m_own = own;
         m_reportedSamples = reported;
-        m_hasSharedNoiseSeed = hasSharedSeed;
+        m_context.hasSharedNoiseSeed = hasSharedSeed;
     };
 }
 } // namespace lockstep

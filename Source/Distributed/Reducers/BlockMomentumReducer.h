@@ -1,52 +1,65 @@
-// Lets every rank train alone on its part of a block of samples, and then merges their changes.
+// The reducer of block momentum. Every rank trains alone on its part of a block of samples, and then the ranks merge
+// their changes to the weights.
 #pragma once
 
 #include "Distributed/BlockFilter.h"
 #include "Distributed/MergeCoordinator.h"
-#include "Distributed/Reducers/SynchronousReducer.h"
+#include "Distributed/Reducers/Reducer.h"
 
 namespace lockstep
 {
 struct BlockSettings
 {
     size_t samples;
-    std::optional<double> timeConstant; ///< By default, that of a momentum of 1 - 1 / ranks for a block.
+    std::optional<double> timeConstant; ///< The default gives a whole block a momentum of 1 - 1 / ranks.
     bool isNesterov;
     bool resetsLocalMomentum;
     double rate;
 };
 
-/// Between meetings, the count of samples is the last agreed one plus this rank's own since.
-class BlockMomentumLearner final : public TeamLearner, public MergeCoordinator::Member
+/// Reduce leaves the gradients alone, and Publish merges at the end of a block. Between merges, the learner's sample
+/// count is the last count that all ranks agreed on, plus this rank's own samples since.
+class BlockMomentumReducer final : public Reducer, public MergeCoordinator::Member
 {
 public:
-    BlockMomentumLearner(CNTK::DistributedCommunicatorPtr communicator, CNTK::LearnerPtr learner,
-                         size_t distributeAfterSamples, const BlockSettings& settings);
-    ~BlockMomentumLearner() override;
+    BlockMomentumReducer(ReducerContext& context, const BlockSettings& settings);
+    ~BlockMomentumReducer() override;
 
-    using DistributedLearner::Update;
-    bool Update(GradientMap& gradientValues, CNTK::MinibatchInfo& minibatch) override;
-    size_t MinibatchSizeScaleFactor() override { return m_group.Size(); }
-    void DoAggregateMetricsIfNeeded(NDArrayViewPtr& loss, NDArrayViewPtr& metric) override;
+    /// No gradient comes as rows.
+    std::vector<compiler::Bucket> PlanBuckets(std::span<const compiler::Gradient> gradients,
+                                              std::span<const size_t> /*tables*/) override
+    {
+        return compiler::CutIntoBuckets(gradients);
+    }
+
+    std::string Description() const override;
+    std::unique_ptr<Reducer> Connect() override;
 
     size_t Step() const override { return m_own.minibatches + 1; }
-    bool StepsApart() const override { return true; }
-    void OnSynchronized() override;
-    void EndData() override;
+    Gradients& Reduce(Gradients& local, CNTK::MinibatchInfo& minibatch) override;
+    bool Publish(bool updated, const CNTK::MinibatchInfo& minibatch) override;
 
-    // These are in BlockMomentumCheckpoint.cpp.
+    bool IsAsynchronous() const override { return true; }
+    void EndData() override;
+    void AwaitPeers(const ProcessGroup& group, const char* activity) override
+    {
+        MergeCoordinator::Await(group, activity, this);
+    }
+    void AggregateMetrics(NDArrayViewPtr& loss, NDArrayViewPtr& metric) override;
+
+    // These four are in BlockMomentumCheckpoint.cpp.
     void CatchUp() override;
     CNTK::Dictionary CreateCheckpoint() override;
     void RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint) override;
     std::function<void()> PrepareUndo() override;
 
 private:
-    /// What a rank counts for itself.
+    /// What each rank counts for itself, and sends to the others before a merge.
     struct Counts
     {
-        size_t agreed = 0; ///< The samples of all ranks at the last sum, and those of the warm-up since.
-        size_t unsummed = 0;
-        size_t shown = 0; ///< TotalNumberOfSamplesSeen, as it travels.
+        size_t agreed = 0;   ///< The samples of all ranks at the last sum, plus those of the warm-up since.
+        size_t unsummed = 0; ///< This rank's samples since the last sum, without those of the warm-up.
+        size_t shown = 0;    ///< The learner's TotalNumberOfSamplesSeen when the counts were sent.
         size_t inBlock = 0;
         size_t sinceSummary = 0;
         size_t minibatches = 0;
@@ -54,26 +67,26 @@ private:
         size_t nonFiniteFindings = 0;
     };
 
-    std::string DescribeMethod() const override;
-    void Join();
     void Merge() override;
-    void LevelCounts() override;
+    void SynchronizeCounts() override;
+    void BeginStep(const CNTK::MinibatchInfo& minibatch);
+    void CountLocalStep(size_t samples);
 
-    bool Advance(GradientMap& gradientValues, const CNTK::MinibatchInfo& minibatch);
-    void TakeLocalStep(GradientMap& gradients, const CNTK::MinibatchInfo& minibatch);
-
-    /// Every rank's.
+    /// Returns every rank's counts.
     std::vector<Counts> GatherCounts();
 
     /// Brings all ranks to the true count of samples. Returns the sums of `inBlock` and `sinceSummary`.
     Counts SumCounts();
 
+    ProcessGroup& m_group;
     BlockSettings m_settings;
     double m_timeConstant;
-    std::shared_ptr<MergeCoordinator> m_meetings;
+    std::shared_ptr<MergeCoordinator> m_coordinator;
     BlockFilter m_filter;
     Counts m_own;
     size_t m_emptySteps = 0;
     size_t m_reportedSamples = 0;
+    bool m_isAtEnd = false;   // Whether this rank's data ends with the current step.
+    bool m_isSkipped = false; // Whether the other ranks made the current step before training finished.
 };
 } // namespace lockstep

@@ -1,5 +1,7 @@
 #include "Distributed/Reducers/RowExchange.h"
 
+#include "Runtime/Execution.h"
+
 #include <algorithm>
 #include <bit>
 
@@ -9,15 +11,16 @@ bool RowExchange::TryToSum(RowGradient* own, size_t tableSize, bool compresses, 
                            const DeviceDescriptor& device, const WaitContext& wait)
 {
     const RowList merged = own ? own->Merged() : RowList();
-    group.collectives->AllGatherInto(m_offers, Offer{own ? merged.count : SIZE_MAX, merged.width}, wait);
-    const Offer longest = std::ranges::max(m_offers, {}, &Offer::count);
-    const auto hasOtherWidth = [&](const Offer& offer) { return offer.count != 0 && offer.width != longest.width; };
-    if (!own || longest.count == SIZE_MAX || std::ranges::any_of(m_offers, hasOtherWidth))
+    group.collectives->AllGatherInto(m_sizes, ListSize{own ? merged.count : SIZE_MAX, merged.width}, wait);
+    const ListSize longest = std::ranges::max(m_sizes, {}, &ListSize::count);
+    const auto hasOtherWidth = [&](const ListSize& size) { return size.count != 0 && size.width != longest.width; };
+    if (!own || longest.count == SIZE_MAX || std::ranges::any_of(m_sizes, hasOtherWidth))
         return false;
     if (longest.count == 0)
         return true;
 
-    // A rank sends its rows to each of the N - 1 others, but only 2 (N - 1) / N of a whole table.
+    // A rank sends its rows to each of the N - 1 other ranks, whereas an all-reduce sends 2 (N - 1) / N times the
+    // table.
     const size_t elementBytes = compresses ? sizeof(uint16_t) : DataTypeSize(merged.element);
     if (group.Size() * longest.count * (longest.width * elementBytes + sizeof(double)) >= 2 * tableSize * elementBytes)
         return false;
@@ -44,9 +47,9 @@ bool RowExchange::TryToSum(RowGradient* own, size_t tableSize, bool compresses, 
     const size_t size = share.count * share.width;
     auto* wire = (m_compressed ? *m_compressed : m_compressed.emplace(device))
                      .Reserve<uint16_t>(std::bit_ceil(group.Size() * size));
-    GradientKernels::Of(device).Compress(all.element, size, share.rows, wire + group.Rank() * size);
+    BackendFor(device).Gradients().Compress(all.element, size, share.rows, wire + group.Rank() * size);
     gather(wire, size * sizeof(uint16_t));
-    GradientKernels::Of(device).Expand(all.element, group.Size() * size, wire, all.rows);
+    BackendFor(device).Gradients().Expand(all.element, group.Size() * size, wire, all.rows);
     return true;
 }
 } // namespace lockstep

@@ -1,7 +1,7 @@
 // Sums a table's gradient over the ranks by giving every rank the rows that the others have used.
 #pragma once
 
-#include "Distributed/Communicators/Communicator.h"
+#include "Distributed/ProcessGroup.h"
 #include "Gradients/RowGradient.h"
 
 #include <optional>
@@ -11,19 +11,20 @@ namespace lockstep
 class RowExchange
 {
 public:
-    /// `own` is null if this rank's gradient is dense. Returns false on all ranks, and changes nothing, if any rank's
-    /// is, or if a sum of all `tableSize` elements would send less.
+    /// Replaces `own` with the rows of all ranks. `own` is null if this rank's gradient is dense. If any rank's
+    /// gradient is dense, or an all-reduce of `tableSize` elements would send less, this changes nothing and returns
+    /// false on all ranks.
     bool TryToSum(RowGradient* own, size_t tableSize, bool compresses, const ProcessGroup& group,
                   const DeviceDescriptor& device, const WaitContext& wait);
 
 private:
-    struct Offer
+    struct ListSize
     {
         size_t count; ///< SIZE_MAX for a dense gradient.
         size_t width;
     };
 
-    std::vector<Offer> m_offers;
+    std::vector<ListSize> m_sizes;
     std::optional<Workspace> m_compressed;
 };
 } // namespace lockstep

@@ -1,12 +1,14 @@
 #include "Distributed/Reducers/Shards.h"
 
+#include "Distributed/ObjectCollectives.h"
+
 #include <algorithm>
 
 namespace lockstep
 {
 namespace
 {
-// From here on, two more collective calls cost less than a copy.
+// A parameter of this size gets a segment of its own, because two more collective calls then cost less than a copy.
 constexpr size_t LargeParameterBytes = size_t{256} << 10;
 } // namespace
 
@@ -61,24 +63,31 @@ void Shards::AddSegment(const compiler::Bucket& bucket, Range elements)
 void Shards::GatherGradients(const GradientBuckets& sums, const WaitContext& wait) const
 {
     for (size_t bucket = 0; bucket < m_segments.size(); ++bucket)
+    {
+        if (sums.RowsOf(sums.Buckets()[bucket].members.front().gradient))
+            continue; // Every rank has all the rows.
+        const size_t width = DataTypeSize(sums.Buckets()[bucket].element);
         for (const Segment& segment : m_segments[bucket])
-        {
-            const size_t width = DataTypeSize(sums.Buckets()[bucket].element);
-            const std::span all(sums.BucketMemory(bucket) + segment.elements.begin * width,
-                                segment.elements.Size() * width);
-            const size_t share = segment.slice.Size() * width;
-            m_group.CollectivesFor(sums.Device()).AllGather(all.subspan(m_group.Rank() * share, share), all, wait);
-        }
+            GatherSlices(segment, sums.BucketMemory(bucket) + segment.elements.begin * width, sums.Device(), width,
+                         wait);
+    }
+}
+
+void Shards::GatherSlices(const Segment& segment, std::byte* start, const DeviceDescriptor& device, size_t width,
+                          const WaitContext& wait) const
+{
+    const std::span all(start, segment.elements.Size() * width);
+    const size_t share = segment.slice.Size() * width;
+    m_group.CollectivesFor(device).AllGather(all.subspan(m_group.Rank() * share, share), all, wait);
 }
 
 void Shards::GatherWeights(const GradientBuckets& spent, const WaitContext& wait)
 {
     const DeviceDescriptor& device = spent.Device();
-    DeviceCollectives& collectives = m_group.CollectivesFor(device);
     for (size_t bucket = 0; bucket < m_segments.size(); ++bucket)
     {
         if (spent.RowsOf(spent.Buckets()[bucket].members.front().gradient))
-            continue; // Every rank has updated those few rows.
+            continue; // The gradient came as rows, and every rank has updated all of those.
         const size_t width = DataTypeSize(spent.Buckets()[bucket].element);
         const auto inBucket = [&](size_t offset) { return spent.BucketMemory(bucket) + offset * width; };
         const auto weightsOf = [&](const Piece& piece) {
@@ -86,24 +95,79 @@ void Shards::GatherWeights(const GradientBuckets& spent, const WaitContext& wait
         };
         for (const Segment& segment : m_segments[bucket])
         {
-            const auto gatherAt = [&](std::byte* start) {
-                const std::span all(start, segment.elements.Size() * width);
-                const size_t share = segment.slice.Size() * width;
-                collectives.AllGather(all.subspan(m_group.Rank() * share, share), all, wait);
-            };
             if (segment.whole)
             {
-                gatherAt(weightsOf(*segment.whole));
+                GatherSlices(segment, weightsOf(*segment.whole), device, width, wait);
                 continue;
             }
             for (const Piece& piece : segment.own)
                 CopyBytes({inBucket(piece.offset), device}, {weightsOf(piece), device}, piece.elements.Size() * width);
-            gatherAt(inBucket(segment.elements.begin));
+            GatherSlices(segment, inBucket(segment.elements.begin), device, width, wait);
             for (const Piece& piece : segment.others)
                 CopyBytes({weightsOf(piece), device}, {inBucket(piece.offset), device}, piece.elements.Size() * width);
         }
     }
     for (Parameter& parameter : m_parameters)
         parameter.RecordValueUpdate();
+}
+
+std::vector<LearnerState::Piece> Shards::OwnPieces() const
+{
+    std::vector<LearnerState::Piece> pieces;
+    for (const std::vector<Segment>& segments : m_segments)
+        for (const Segment& segment : segments)
+            for (const Piece& piece : segment.own)
+                pieces.push_back({piece.parameter, piece.elements});
+    return pieces;
+}
+
+LearnerState::Whole Shards::Gather(LearnerState& state) const
+{
+    constexpr const char* activity = "CreateCheckpoint of a sharded learner";
+    const size_t blocks = state.Blocks();
+    const auto widthOf = [&](size_t parameter) { return DataTypeSize(m_parameters[parameter].GetDataType()); };
+    const auto segmentWidth = [&](const Segment& segment) {
+        return widthOf((segment.own.empty() ? segment.others : segment.own).front().parameter);
+    };
+    LearnerState::Whole whole;
+    const auto inWhole = [&](size_t parameter, size_t block, Range elements) {
+        return whole[parameter]->Data() +
+               (block * m_parameters[parameter].Shape().TotalSize() + elements.begin) * widthOf(parameter);
+    };
+
+    // Everything that can fail on a single rank, such as an allocation, is done before the exchange starts.
+    Workspace buffer;
+    SucceedTogether(m_group, activity, [&] {
+        for (const Parameter& parameter : m_parameters)
+            whole.push_back(std::make_shared<Storage>(blocks * ByteSize(parameter.GetDataType(), parameter.Shape())));
+        for (size_t bucket = 0; blocks != 0 && bucket < m_segments.size(); ++bucket)
+            for (const Segment& segment : m_segments[bucket])
+                buffer.Reserve(segment.elements.Size() * segmentWidth(segment));
+        for (const auto& [parameter, elements, memory] : state.Pieces())
+        {
+            const size_t bytes = elements.Size() * widthOf(parameter);
+            for (size_t block = 0; block < blocks; ++block)
+                CopyBytes({inWhole(parameter, block, elements)}, {memory->Data() + block * bytes, memory->Device()},
+                          bytes);
+        }
+    });
+
+    const auto gather = [&](const Segment& segment, size_t block) {
+        const size_t width = segmentWidth(segment);
+        const std::span all(buffer.Data(), segment.elements.Size() * width);
+        const auto inBuffer = [&](size_t offset) { return all.data() + (offset - segment.elements.begin) * width; };
+        const std::span own(inBuffer(segment.slice.begin), segment.slice.Size() * width);
+        std::ranges::fill(own, std::byte{0});
+        for (const auto& [parameter, elements, offset] : segment.own)
+            std::copy_n(inWhole(parameter, block, elements), elements.Size() * width, inBuffer(offset));
+        m_group.collectives->AllGather(own, all, m_group.For(activity));
+        for (const auto& [parameter, elements, offset] : segment.others)
+            std::copy_n(inBuffer(offset), elements.Size() * width, inWhole(parameter, block, elements));
+    };
+    for (size_t bucket = 0; bucket < m_segments.size(); ++bucket)
+        for (const Segment& segment : m_segments[bucket])
+            for (size_t block = 0; block < blocks; ++block)
+                gather(segment, block);
+    return whole;
 }
 } // namespace lockstep

@@ -1,8 +1,7 @@
 #include "Distributed/Reducers/SharedMemoryReducer.h"
 
-#include "Backends/Cpu/Parallel.h"
-#include "Backends/Cpu/Updates.h"
 #include "Collectives/SharedMemory/Region.h"
+#include "Runtime/Execution.h"
 
 #include <malloc.h>
 
@@ -10,51 +9,42 @@
 
 namespace lockstep
 {
-namespace
+std::unique_ptr<Reducer> SharedMemoryReducer::TryFor(ReducerContext& context, std::shared_ptr<Shards> shards)
 {
-void CopyElements(const UpdateCall& call, Range elements)
-{
-    const size_t width = DataTypeSize(call.element);
-    if (elements.Size() == 0)
-        return;
-    cpu::ParallelFor(cpu::TaskCount(elements.Size() / 4), elements.Size(), Storage::Alignment,
-                     [&](size_t /*task*/, Range part) {
-                         const size_t offset = (elements.begin + part.begin) * width;
-                         std::copy_n(static_cast<const std::byte*>(call.gradients) + offset, part.Size() * width,
-                                     static_cast<std::byte*>(call.weights) + offset);
-                     });
-}
-} // namespace
-
-std::unique_ptr<SharedUpdate> SharedUpdate::TryFor(const ProcessGroup& group, GradientBuckets& gradients,
-                                                   size_t stateBlocks)
-{
-    std::shared_ptr<std::byte> memory =
-        ShareRegion(*group.collectives, (group.Size() + stateBlocks) * gradients.Bytes(),
-                    group.For("sharing the memory of the gradients"));
-    return memory ? std::make_unique<SharedUpdate>(group, gradients, stateBlocks, std::move(memory)) : nullptr;
+    const GradientBuckets& buckets = context.buckets.value();
+    const LearnerState* state = context.optimizer->ShardableState();
+    if (!state || !context.optimizer->CanFuseWithSum(buckets) || !BackendFor(buckets.Device()).SharedMemory())
+        return nullptr;
+    const std::shared_ptr<std::byte> memory =
+        ShareRegion(*context.group.collectives, (context.group.Size() + state->Blocks()) * buckets.Bytes(),
+                    context.group.In(context.minibatches + 1).For("sharing the memory of the gradients"));
+    return memory ? std::make_unique<SharedMemoryReducer>(context, std::move(shards), memory, state->Blocks())
+                  : nullptr;
 }
 
-SharedUpdate::SharedUpdate(ProcessGroup group, GradientBuckets& gradients, size_t stateBlocks,
-                           std::shared_ptr<std::byte> memory)
-    : m_group(std::move(group)), m_memory(std::move(memory))
+SharedMemoryReducer::SharedMemoryReducer(ReducerContext& context, std::shared_ptr<Shards> shards,
+                                         const std::shared_ptr<std::byte>& memory, size_t stateBlocks)
+    : SynchronousReducer(context, std::move(shards)),
+      m_kernels(*BackendFor(context.buckets.value().Device()).SharedMemory())
 {
+    const ProcessGroup& group = context.group;
+    GradientBuckets& gradients = context.buckets.value();
     const size_t bytes = gradients.Bytes();
     const auto partOf = [&](size_t offset, size_t size) {
         const auto part = std::make_shared<std::pair<Storage, std::shared_ptr<std::byte>>>(
-            Storage({m_memory.get() + offset}, size), m_memory);
+            Storage({memory.get() + offset}, size), memory);
         return std::shared_ptr<Storage>(part, &part->first);
     };
-    const std::shared_ptr<Storage> buckets = partOf(m_group.Rank() * bytes, bytes);
+    const std::shared_ptr<Storage> buckets = partOf(group.Rank() * bytes, bytes);
     PreferHugePages({buckets->Data(), bytes});
     gradients.MoveTo(buckets);
-    malloc_trim(0); // The heap keeps what has been freed so far, and the buckets and the state will not reuse it.
+    malloc_trim(0); // Otherwise the heap would keep the memory of the old buckets, which nothing is going to reuse.
 
     const size_t count = gradients.Parameters().size();
     m_own.reserve(count);
     m_state.reserve(count);
-    m_gradients.reserve(count * m_group.Size());
-    const Range slice = PartOf(bytes, m_group.Rank(), m_group.Size(), Storage::Alignment);
+    m_gradients.reserve(count * group.Size());
+    const Range slice = PartOf(bytes, group.Rank(), group.Size(), Storage::Alignment);
     for (size_t i = 0; i < count; ++i)
     {
         const Parameter& parameter = gradients.Parameters()[i];
@@ -64,43 +54,100 @@ SharedUpdate::SharedUpdate(ProcessGroup group, GradientBuckets& gradients, size_
         const auto within = [&](size_t place) { return std::clamp(place, offset, offset + size) - offset; };
         const Range own{within(slice.begin), within(slice.end)};
         m_own.push_back({own.begin / width, own.end / width});
-        m_bytesSentInStep += size - own.Size() + (m_group.Size() - 1) * own.Size();
+        m_bytesSentInStep += size - own.Size() + (group.Size() - 1) * own.Size();
 
-        m_state.push_back(partOf(m_group.Size() * bytes + stateBlocks * offset, stateBlocks * size));
+        m_state.push_back(partOf(group.Size() * bytes + stateBlocks * offset, stateBlocks * size));
         for (size_t block = 0; block < stateBlocks; ++block)
             PreferHugePages({m_state.back()->Data() + block * size + own.begin, own.Size()});
-        for (size_t rank = 0; rank < m_group.Size(); ++rank)
-            m_gradients.push_back(m_memory.get() + rank * bytes + offset);
+        for (size_t rank = 0; rank < group.Size(); ++rank)
+            m_gradients.push_back(memory.get() + rank * bytes + offset);
     }
 }
 
-void SharedUpdate::UpdateOwnSlice(std::span<const UpdateCall> calls)
+std::span<void* const> SharedMemoryReducer::GradientsOf(size_t parameter) const
 {
+    return std::span(m_gradients).subspan(parameter * m_context.group.Size(), m_context.group.Size());
+}
+
+SynchronousReducer::StepCounts SharedMemoryReducer::Sum(GradientBuckets& buckets, const CNTK::MinibatchInfo& minibatch)
+{
+    if (m_context.options.averaging == CNTK::GradientAveraging::ByWorkers)
+        WeighRanksEqually(buckets, minibatch);
+    buckets.MakeAllDense();
     m_finding = {};
-    for (size_t i = 0; i < calls.size(); ++i)
+
+    // The loss and the metric are in host memory here, so they travel in one message with the counts.
+    struct
     {
-        if (m_own[i].Size() == 0)
-            continue;
-        const std::span ofRank = std::span(m_gradients).subspan(i * m_group.Size(), m_group.Size());
-        if (const std::optional<size_t> rank = cpu::SumAndUpdate(calls[i], m_own[i], {ofRank, m_group.Rank()}))
-            m_finding = std::min(m_finding, Finding{*rank, i});
-    }
-    m_group.collectives->CountSent(m_bytesSentInStep);
+        StepCounts counts;
+        std::array<double, 2> criteria;
+    } sums{OwnCounts(minibatch), {}};
+    CopyBytes({sums.criteria.data()}, buckets.Criteria().Start(), sizeof sums.criteria);
+    m_context.group.AllReduce(buckets.Device(), &sums, sizeof sums / sizeof(double), ReduceType::Double,
+                              GradientWait());
+    CopyBytes(buckets.Criteria().Start(), {sums.criteria.data()}, sizeof sums.criteria);
+    return sums.counts;
 }
 
-void SharedUpdate::CollectWeights(std::span<const UpdateCall> calls, NonFiniteCheck& watch, const WaitContext& wait)
+// The update never stores the sums, so they are made again here, in the same order. The barrier keeps the other ranks
+// from overwriting their gradients with weights meanwhile.
+const GradientMap& SharedMemoryReducer::WholeSums(Gradients& sums)
 {
-    m_group.collectives->AllGatherInto(m_findings, m_finding, wait);
-    for (size_t i = 0; i < calls.size(); ++i)
+    if (m_wasWarmUp)
+        return sums.AsMap();
+    const Backend& backend = BackendFor(m_context.buckets.value().Device());
+    const std::vector<Parameter>& parameters = m_context.learner.Parameters();
+    for (size_t i = 0; i < parameters.size(); ++i)
     {
-        CopyElements(calls[i], {0, m_own[i].begin});
-        CopyElements(calls[i], {m_own[i].end, calls[i].count});
+        const DataType element = parameters[i].GetDataType();
+        const auto sum = std::make_shared<NDArrayView>(0.0, element, parameters[i].Shape(), backend.Device());
+        for (const void* term : GradientsOf(i))
+            backend.ScaleAndAdd(element, sum->Shape().TotalSize(), 1, WritableBytesOf(*sum), term);
+        m_recordedSums[parameters[i]] = sum;
+    }
+    m_context.group.collectives->Barrier(WeightWait());
+    return m_recordedSums;
+}
+
+void SharedMemoryReducer::PlaceState(LearnerState& state)
+{
+    if (m_wasWarmUp)
+        return SynchronousReducer::PlaceState(state);
+    state.Share(m_state, m_own, std::exchange(m_isStateZero, false));
+}
+
+void SharedMemoryReducer::Run(const Backend& backend, const UpdateCall& call, size_t parameter)
+{
+    if (m_wasWarmUp)
+        return backend.Update(call);
+    if (m_own[parameter].Size() == 0)
+        return;
+    if (const std::optional<size_t> rank =
+            m_kernels.SumAndUpdate(call, m_own[parameter], {GradientsOf(parameter), m_context.group.Rank()}))
+        m_finding = std::min(m_finding, Finding{*rank, parameter});
+}
+
+bool SharedMemoryReducer::Publish(bool updated, const CNTK::MinibatchInfo& minibatch)
+{
+    if (m_wasWarmUp || !updated)
+        return SynchronousReducer::Publish(updated, minibatch);
+    const ProcessGroup& group = m_context.group;
+    group.collectives->CountSent(m_bytesSentInStep);
+    group.collectives->AllGatherInto(m_findings, m_finding, WeightWait());
+
+    const GradientBuckets& buckets = m_context.buckets.value();
+    for (size_t i = 0; i < m_own.size(); ++i)
+    {
+        NDArrayView& weights = *buckets.Parameters()[i].Value();
+        for (const Range others : {Range{0, m_own[i].begin}, Range{m_own[i].end, weights.Shape().TotalSize()}})
+            m_kernels.Copy(weights.GetDataType(), others, buckets.GradientMemory(i), WritableBytesOf(weights));
     }
 
     const Finding first = std::ranges::min(m_findings);
-    if (first.rank == m_group.Rank())
-        watch.Mark(first.parameter, wait.step);
-    if (first.rank < m_group.Size())
-        watch.Report(m_group.In(wait.step));
+    if (first.rank == group.Rank())
+        m_context.check.Mark(first.parameter);
+    if (first.rank < group.Size())
+        m_context.check.Report(group.In(m_reducedStep));
+    return true;
 }
 } // namespace lockstep

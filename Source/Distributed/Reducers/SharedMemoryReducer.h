@@ -1,44 +1,42 @@
-// The sum and the update in one pass, for ranks that are all on one host.
+// The data-parallel reducer for ranks that are all on one host. It sums the gradients inside the update's own pass.
 #pragma once
 
-#include "Distributed/Communicators/Communicator.h"
-#include "Distributed/NonFiniteCheck.h"
+#include "Distributed/Reducers/SynchronousReducer.h"
 
 namespace lockstep
 {
-/// Every rank's buckets, and one copy of the learner's state, are in memory that all the ranks see. Each rank owns a
-/// slice of the weights. In a step:
+/// Every rank's buckets, and one copy of the learner's state, are in memory that all the ranks map. Each rank owns a
+/// slice of the weights. A step has three parts:
 ///
-/// 1. The ranks meet, which says that their gradients are complete.
-/// 2. Each sums its slice straight from all the buckets, updates it, and leaves the new weights in the others' buckets.
-/// 3. They meet again, and each copies the other slices' weights from its own buckets.
+/// 1. Sum adds up only the counts, the loss and the metric. That is also a barrier, after which all gradients are
+/// complete.
+/// 2. Run sums this rank's slice straight from all ranks' buckets, updates it, and writes the new weights into the
+/// other
+///    ranks' buckets.
+/// 3. Publish has a second barrier. Each rank then copies the weights of the other slices from its own buckets.
 ///
-/// Only between the two meetings does a rank touch another's buckets or write the state. So at any other time each can
-/// read the whole state without the others.
-class SharedUpdate
+/// A rank touches another rank's buckets, or writes the state, only between the two barriers. So at any other time a
+/// rank can read the whole state by itself. During the warm-up the ranks update as if they had no shared memory.
+class SharedMemoryReducer final : public SynchronousReducer
 {
 public:
-    /// All ranks call it together, before `gradients` hold anything. It moves them into the shared memory, or returns
-    /// null on all ranks if there is none. The learner remembers `stateBlocks` numbers for each weight.
-    static std::unique_ptr<SharedUpdate> TryFor(const ProcessGroup& group, GradientBuckets& gradients,
-                                                size_t stateBlocks);
+    /// All ranks call it together, before the buckets hold anything. It returns null on all ranks if the device, the
+    /// learner or the placement of the ranks rules shared memory out. `shards` may be null, and is used only in the
+    /// warm-up.
+    static std::unique_ptr<Reducer> TryFor(ReducerContext& context, std::shared_ptr<Shards> shards);
 
-    SharedUpdate(ProcessGroup group, GradientBuckets& gradients, size_t stateBlocks, std::shared_ptr<std::byte> memory);
+    /// Moves the buckets into `memory`, which has room for every rank's buckets and for the state.
+    SharedMemoryReducer(ReducerContext& context, std::shared_ptr<Shards> shards,
+                        const std::shared_ptr<std::byte>& memory, size_t stateBlocks);
 
-    /// For each parameter, its whole state and the elements that this rank owns.
-    const std::vector<std::shared_ptr<Storage>>& State() const { return m_state; }
-    const std::vector<Range>& OwnElements() const { return m_own; }
-
-    /// True only the first time, when the state is still all zeros.
-    bool TakeFreshState() { return std::exchange(m_isStateFresh, false); }
-
-    /// Step 2, with a call for all of each parameter.
-    void UpdateOwnSlice(std::span<const UpdateCall> calls);
-
-    /// Step 3. It also reports a non-finite gradient that any rank has met.
-    void CollectWeights(std::span<const UpdateCall> calls, NonFiniteCheck& watch, const WaitContext& wait);
+    bool KeepsLocalGradients() const override { return !m_context.IsWarmingUp(); }
+    const GradientMap& WholeSums(Gradients& sums) override;
+    void PlaceState(LearnerState& state) override;
+    void Run(const Backend& backend, const UpdateCall& call, size_t parameter) override;
+    bool Publish(bool updated, const CNTK::MinibatchInfo& minibatch) override;
 
 private:
+    /// A non-finite gradient, which the rank that sums a slice may find in any rank's bucket.
     struct Finding
     {
         size_t rank = SIZE_MAX;
@@ -47,14 +45,17 @@ private:
         auto operator<=>(const Finding&) const = default;
     };
 
-    ProcessGroup m_group;
-    std::shared_ptr<std::byte> m_memory;
-    std::vector<std::shared_ptr<Storage>> m_state;
-    std::vector<Range> m_own;
-    std::vector<void*> m_gradients; // For each parameter, those of each rank.
+    StepCounts Sum(GradientBuckets& buckets, const CNTK::MinibatchInfo& minibatch) override;
+    std::span<void* const> GradientsOf(size_t parameter) const;
+
+    const SharedMemoryKernels& m_kernels;
+    LearnerState::Whole m_state;
+    std::vector<Range> m_own;       // For each parameter, the elements that this rank updates.
+    std::vector<void*> m_gradients; // For each parameter, the gradient of each rank.
     size_t m_bytesSentInStep = 0;
     Finding m_finding;
     std::vector<Finding> m_findings;
-    bool m_isStateFresh = true;
+    bool m_isStateZero = true;
+    GradientMap m_recordedSums;
 };
 } // namespace lockstep

@@ -1,6 +1,9 @@
-// The steps before distributeAfterSamples, in which every rank is meant to have the whole minibatch.
+// The steps before distributeAfterSamples, in which every rank is meant to have the whole minibatch, and nothing is
+// summed.
 #include "Base/Worker.h"
 #include "Distributed/Reducers/SynchronousReducer.h"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 
@@ -15,55 +18,46 @@ struct WarmUpStep
     size_t endsSweep;
     size_t endsData;
 };
-
-std::span<std::byte> SpanOf(NDArrayView& view)
-{
-    return {WritableBytesOf(view), ByteSize(view.GetDataType(), view.Shape())};
-}
-
-size_t DigestOfGradients(const std::vector<Parameter>& parameters, const GradientMap& gradients)
-{
-    size_t digest = 0;
-    for (const Parameter& parameter : parameters)
-    {
-        const NDArrayViewPtr onHost = OnDevice(gradients.at(parameter), DeviceDescriptor::CPUDevice());
-        const std::span bytes = SpanOf(*onHost);
-        digest = 31 * digest + std::hash<std::string_view>()({reinterpret_cast<char*>(bytes.data()), bytes.size()});
-    }
-    return digest;
-}
 } // namespace
 
-void TeamLearner::ShareWarmUp(GradientBuckets& gradients, CNTK::MinibatchInfo& minibatch)
+// The ranks compare hashes of their gradients. Only if those differ do gradients travel: all ranks then take the
+// gradients, the loss and the metric of the first rank that has samples.
+SynchronousReducer::StepCounts SynchronousReducer::ShareWarmUp(GradientBuckets& buckets,
+                                                               const CNTK::MinibatchInfo& minibatch)
 {
-    const GradientMap& dense = gradients.AsMap();
-    const WarmUpStep own{minibatch.numberOfSamples, minibatch.IsEmpty() ? 0 : DigestOfGradients(m_parameters, dense),
-                         minibatch.atEndOfSweep, minibatch.atEndOfData};
+    buckets.MakeAllDense();
+    const GradientMap& dense = buckets.AsMap();
+    WarmUpStep own{minibatch.numberOfSamples, 0, minibatch.atEndOfSweep, minibatch.atEndOfData};
+    if (!minibatch.IsEmpty())
+        for (const Parameter& parameter : buckets.Parameters())
+            own.digest = 31 * own.digest + DigestOf(*dense.at(parameter));
     std::vector<WarmUpStep> steps;
-    m_group.collectives->AllGatherInto(steps, own, Exchanging());
-    minibatch.atEndOfSweep = std::ranges::any_of(steps, &WarmUpStep::endsSweep);
-    minibatch.atEndOfData = std::ranges::all_of(steps, &WarmUpStep::endsData);
+    m_context.group.collectives->AllGatherInto(steps, own, GradientWait());
+
     const auto leader = std::ranges::find_if(steps, &WarmUpStep::samples);
     const auto differs = [&](const WarmUpStep& step) {
         return step.samples != leader->samples || step.digest != leader->digest;
     };
-    if (leader == steps.end() || std::ranges::none_of(steps, differs))
-        return;
-
-    const auto root = static_cast<size_t>(leader - steps.begin());
-    const auto isDropped = [&](const WarmUpStep& step) { return step.samples != 0 && differs(step); };
-    if (std::ranges::any_of(steps, isDropped) && !std::exchange(m_hasWarnedOfWarmUp, true) && m_group.Rank() == 0)
-        Log(CNTK::TraceLevel::Warning,
-            fmt::format("the ranks' gradients differ in step {}, before distributeAfterSamples, so all take those of "
-                        "rank {}: until then, give every rank the whole minibatch",
-                        Step(), root));
-    DeviceCollectives& collectives = m_group.In(Step()).CollectivesFor(gradients.Device());
-    for (const Parameter& parameter : m_parameters)
-        collectives.Broadcast(SpanOf(*dense.at(parameter)), root, Exchanging());
-    gradients.SetCriteria(minibatch.trainingLossValue, minibatch.evalCriterionValue);
-    collectives.Broadcast({gradients.Criteria().Data(), gradients.Criteria().Bytes()}, root, Exchanging());
-    m_figures = {static_cast<double>(leader->samples), 1, minibatch.atEndOfSweep ? 1.0 : 0.0,
-                 minibatch.atEndOfData ? 0.0 : 1.0, 0};
-    ReportSums(gradients, minibatch);
+    if (leader != steps.end() && std::ranges::any_of(steps, differs))
+    {
+        const auto root = static_cast<size_t>(leader - steps.begin());
+        const auto isDropped = [&](const WarmUpStep& step) { return step.samples != 0 && differs(step); };
+        if (std::ranges::any_of(steps, isDropped) && !std::exchange(m_context.hasWarnedOfWarmUp, true) &&
+            m_context.group.Rank() == 0)
+            Log(CNTK::TraceLevel::Warning,
+                fmt::format(
+                    "the ranks' gradients differ in step {}, before distributeAfterSamples, so all take those of "
+                    "rank {}: until then, give every rank the whole minibatch",
+                    Step(), root));
+        DeviceCollectives& collectives = Group().CollectivesFor(buckets.Device());
+        for (const Parameter& parameter : buckets.Parameters())
+            collectives.Broadcast(
+                {WritableBytesOf(*dense.at(parameter)), ByteSize(parameter.GetDataType(), parameter.Shape())}, root,
+                GradientWait());
+        collectives.Broadcast({buckets.Criteria().Data(), buckets.Criteria().Bytes()}, root, GradientWait());
+    }
+    return {leader == steps.end() ? 0 : static_cast<double>(leader->samples), 1,
+            std::ranges::any_of(steps, &WarmUpStep::endsSweep) ? 1.0 : 0.0,
+            std::ranges::all_of(steps, &WarmUpStep::endsData) ? 0.0 : 1.0, 0};
 }
 } // namespace lockstep

@@ -1,7 +1,6 @@
-#include "Distributed/Communicators/CustomCommunicator.h"
+#include "Distributed/Communicators/GroupOfCommunicator.h"
 
-#include "Backends/GradientKernels.h"
-#include "Distributed/Communicators/Communicator.h"
+#include "Runtime/Execution.h"
 
 #include <algorithm>
 
@@ -9,10 +8,10 @@ namespace lockstep
 {
 namespace
 {
-class OwnCollectives final : public Collectives
+class CustomCollectives final : public Collectives
 {
 public:
-    explicit OwnCollectives(CNTK::DistributedCommunicatorPtr communicator)
+    explicit CustomCollectives(CNTK::DistributedCommunicatorPtr communicator)
         : Collectives(PlaceIn(*communicator), communicator->Workers().size()), m_communicator(std::move(communicator))
     {
     }
@@ -26,9 +25,10 @@ public:
             return Sum(reinterpret_cast<double*>(sum.data), count);
         auto* compressed = reinterpret_cast<uint16_t*>(sum.data);
         std::vector<float> numbers(count);
-        CpuGradientKernels().Expand(DataType::Float, count, compressed, numbers.data());
+        const GradientKernels& kernels = BackendFor(DeviceDescriptor::CPUDevice()).Gradients();
+        kernels.Expand(DataType::Float, count, compressed, numbers.data());
         Sum(numbers.data(), count);
-        CpuGradientKernels().Compress(DataType::Float, count, numbers.data(), compressed);
+        kernels.Compress(DataType::Float, count, numbers.data(), compressed);
     }
 
     void FinishReductions(const WaitContext& /*wait*/) override {}
@@ -79,8 +79,19 @@ private:
 };
 } // namespace
 
-std::shared_ptr<Collectives> CollectivesOver(CNTK::DistributedCommunicatorPtr communicator)
+size_t PlaceIn(const CNTK::DistributedCommunicator& communicator)
 {
-    return std::make_shared<OwnCollectives>(std::move(communicator));
+    return static_cast<size_t>(std::ranges::count_if(communicator.Workers(), [&](const auto& worker) {
+        return worker.m_globalRank < communicator.CurrentWorker().m_globalRank;
+    }));
+}
+
+ProcessGroup ProcessGroupOf(const CNTK::DistributedCommunicatorPtr& communicator)
+{
+    if (!communicator)
+        return {};
+    if (const auto* library = dynamic_cast<const LibraryCommunicator*>(communicator.get()))
+        return library->Group();
+    return {std::make_shared<CustomCollectives>(communicator), DefaultTimeout()};
 }
 } // namespace lockstep

@@ -1,8 +1,6 @@
-#include "Distributed/Agreement.h"
+#include "Distributed/ObjectCollectives.h"
 
 #include "Base/Errors.h"
-#include "Base/Text.h"
-#include "Graph/VariableFields.h"
 
 #include <algorithm>
 #include <sstream>
@@ -48,16 +46,6 @@ std::vector<CNTK::Dictionary> GatherDictionaries(const ProcessGroup& group, cons
 }
 } // namespace
 
-std::string DescribeParameters(const std::vector<Parameter>& parameters)
-{
-    std::string text;
-    for (size_t i = 0; i < parameters.size(); ++i)
-        text += fmt::format("parameter {} '{}' {} of {} on a {}\n", i, ToUtf8(parameters[i].Name()),
-                            Describe(parameters[i].Shape()), DataTypeName(parameters[i].GetDataType()),
-                            IsGpu(parameters[i].Value()->Device()) ? "GPU" : "CPU");
-    return text;
-}
-
 void RequireSameLines(const ProcessGroup& group, const std::string& lines, const char* activity,
                       std::string_view complaint)
 {
@@ -90,26 +78,6 @@ void RequireSameLines(const ProcessGroup& group, const std::string& lines, const
     while (firstLine == otherLine && std::getline(first, firstLine))
         std::getline(other, otherLine);
     ThrowRuntimeError("{}: rank 0 has {}, but rank {} has {}", complaint, firstLine, rank, otherLine);
-}
-
-void RequireSameDescription(const ProcessGroup& group, const std::string& description)
-{
-    RequireSameLines(group, description, "the comparison of models before the first update",
-                     "the ranks do not train the same model");
-}
-
-void BroadcastValue(const ProcessGroup& group, const CNTK::Variable& stored, size_t root, const char* activity)
-{
-    NDArrayView& value = *stored.GetValue();
-    group.CollectivesFor(value.Device())
-        .Broadcast({WritableBytesOf(value), ByteSize(value.GetDataType(), value.Shape())}, root, group.For(activity));
-    ++Access::Fields(stored).timeStamp;
-}
-
-void BroadcastParameters(const ProcessGroup& group, const std::vector<Parameter>& parameters)
-{
-    for (const Parameter& parameter : parameters)
-        BroadcastValue(group, parameter, 0, "the broadcast of the initial parameters");
 }
 
 void Broadcast(const ProcessGroup& group, std::string& text, size_t root, const char* activity)

@@ -1,0 +1,122 @@
+// The strategy by which a learner's gradients are combined over the ranks. Training/TrainingStep.cpp calls it.
+#pragma once
+
+#include "Distributed/NonFiniteCheck.h"
+#include "Learners/Optimizer.h"
+
+namespace lockstep
+{
+/// What the training step and the reducer know about one learner. It outlives the reducer, which may be replaced.
+struct ReducerContext
+{
+    CNTK::Learner& learner;                ///< The learner that the program holds.
+    CNTK::DistributedLearner* distributed; ///< The same learner, or null if it is not distributed.
+    CNTK::Learner& localLearner; ///< The learner that a distributed learner of the library wraps, or else `learner`.
+    std::shared_ptr<Optimizer> optimizer; ///< The update of `localLearner`.
+
+    // These four are members of `learner`. A reducer advances the counts only for a distributed learner of the library.
+    size_t& samples;
+    size_t& minibatches;
+    size_t& sweeps;
+    const std::unordered_set<CNTK::ProgressWriterPtr>& writers;
+
+    ProcessGroup group; ///< It has collectives only for a distributed learner of the library.
+    size_t warmUpSamples;
+    NonFiniteCheck check;
+    CNTK::DataParallelOptions options{};
+    std::optional<GradientBuckets> buckets{};
+    size_t learnerId = 0; ///< The same on all ranks, from 1, once they are connected.
+    bool hasSharedNoiseSeed = false;
+    bool hasWarnedOfWarmUp = false;
+
+    /// During the warm-up, every rank trains on the whole minibatch.
+    bool IsWarmingUp() const { return samples < warmUpSamples; }
+};
+
+/// The defaults are those of a reducer that exchanges nothing. As a WeightPartition, a reducer also says which of the
+/// weights this rank updates.
+class Reducer : public WeightPartition
+{
+public:
+    explicit Reducer(ReducerContext& context) : m_context(context) {}
+
+    // Setting up.
+
+    /// Lays out the buckets. The gradients that `tables` lists could come as rows, if the reducer can send rows.
+    virtual std::vector<compiler::Bucket> PlanBuckets(std::span<const compiler::Gradient> gradients,
+                                                      std::span<const size_t> tables)
+    {
+        return compiler::CutIntoBuckets(gradients, 1, tables);
+    }
+
+    /// Names the method and its settings, which must be the same on all ranks.
+    virtual std::string Description() const { return {}; }
+
+    /// All ranks call it together, once their replicas are equal. It may return a better reducer to take this one's
+    /// place.
+    virtual std::unique_ptr<Reducer> Connect() { return nullptr; }
+
+    // One step, in order.
+
+    /// Returns the number of the next update, from 1.
+    virtual size_t Step() const { return m_context.minibatches + 1; }
+
+    /// Returns whether buckets may be sent while the backward pass is still running.
+    virtual bool CanOverlap() const { return false; }
+
+    /// Starts to reduce the first bucket that has not been sent. Reduce sends the rest.
+    virtual void SendNextBucket() {}
+
+    /// Waits for the buckets that were sent, if the backward pass fails and no Reduce follows.
+    virtual void AbandonBuckets() noexcept {}
+
+    /// Returns whether this rank's own gradients are still there after Reduce.
+    virtual bool KeepsLocalGradients() const { return true; }
+
+    /// Returns the gradients to update with, and puts the counts, the loss and the metric that go with them in
+    /// `minibatch`.
+    virtual Gradients& Reduce(Gradients& local, CNTK::MinibatchInfo& minibatch) = 0;
+
+    /// Returns the summed gradients for the recorder, even if the update itself never has all of them on this rank.
+    /// All ranks call it together, after Reduce.
+    virtual const GradientMap& WholeSums(Gradients& sums) { return sums.AsMap(); }
+
+    /// Gives every rank the new weights. It takes whether the weights were updated, and returns whether training goes
+    /// on.
+    virtual bool Publish(bool updated, const CNTK::MinibatchInfo& /*minibatch*/) { return updated; }
+
+    // For a reducer whose ranks take their steps without waiting for each other, and so may take different numbers of
+    // them.
+
+    virtual bool IsAsynchronous() const { return false; }
+
+    /// Ends training after a reader's last minibatch, which the program need not follow with an empty one.
+    virtual void EndData() {}
+
+    /// Makes the replicas and the counts equal. All ranks must call it.
+    virtual void CatchUp() {}
+
+    /// Waits until all ranks are ready for collective work, and gives them the same counts.
+    virtual void AwaitPeers(const ProcessGroup& group, const char* activity);
+
+    /// Implements DistributedLearner::DoAggregateMetricsIfNeeded.
+    virtual void AggregateMetrics(NDArrayViewPtr& /*loss*/, NDArrayViewPtr& /*metric*/) {}
+
+    // Checkpoints of a distributed learner of the library, in CNTK's layout.
+
+    virtual CNTK::Dictionary CreateCheckpoint();
+    virtual void RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint);
+
+    /// Returns a function that undoes a later restore. Unlike CreateCheckpoint, it never changes the learner.
+    virtual std::function<void()> PrepareUndo();
+
+    /// Drops the rounding errors that the reducer carries from step to step.
+    virtual void ResetResiduals() {}
+
+protected:
+    /// The first call gives every rank the noise seed of rank 0.
+    void ShareNoiseSeed(size_t step);
+
+    ReducerContext& m_context;
+};
+} // namespace lockstep

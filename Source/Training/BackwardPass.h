@@ -1,0 +1,40 @@
+// The first part of a training step: a trainer's forward and backward pass, which writes into its learners' buckets.
+#pragma once
+
+#include "Execution/Invocation/InvocationPool.h"
+#include "Training/PendingUpdate.h"
+
+#include <deque>
+
+namespace lockstep
+{
+class BackwardPass
+{
+public:
+    /// `sums` holds the loss, and then the metric if there is one. A minibatch has as many samples as `counted` has.
+    /// `graph` holds every variable of the sums and of the model. It lays out the buckets of learners that have none
+    /// yet.
+    BackwardPass(std::vector<Variable> sums, Variable counted, std::vector<Variable> graph, Replica& replica,
+                 std::vector<PendingUpdate*> learners);
+
+    /// Adds the minibatch's gradients to each learner's pending update. With `updateFollows`, a bucket may be sent to
+    /// the other ranks as soon as the pass has finished it.
+    void Run(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device, bool updateFollows);
+
+private:
+    void MakeBuckets();
+    std::vector<compiler::Gradient> PlannedGradients();
+    InvocationPool& PoolFor(const ValueMap& outputs);
+    void BindGradients(Invocation& invocation);
+
+    /// Runs the plan. Unless `overlapped` is null, it sends that learner's buckets on the way.
+    void RunPlan(Invocation& invocation, PendingUpdate* overlapped);
+
+    Request m_request;
+    std::vector<Variable> m_graph;
+    Replica& m_replica;
+    std::vector<PendingUpdate*> m_learners;
+    DeviceDescriptor m_device;
+    std::deque<InvocationPool> m_pools; // One for each set of outputs to fetch.
+};
+} // namespace lockstep

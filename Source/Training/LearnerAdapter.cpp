@@ -1,0 +1,99 @@
+#include "Training/LearnerAdapter.h"
+
+#include "Base/Errors.h"
+#include "Distributed/Communicators/GroupOfCommunicator.h"
+#include "Distributed/Reducers/LocalReducer.h"
+
+namespace lockstep
+{
+namespace
+{
+CNTK::DistributedLearner* AsDistributed(CNTK::Learner* learner)
+{
+    return dynamic_cast<CNTK::DistributedLearner*>(learner);
+}
+
+// A learner that the program wrote does all of its work in Update, which the step calls in place of Apply. A
+// distributed one is called even without samples, because it takes part in the other ranks' sums.
+class ProgramsOptimizer final : public Optimizer
+{
+public:
+    explicit ProgramsOptimizer(CNTK::Learner& learner) : m_learner(learner), m_distributed(AsDistributed(&learner)) {}
+
+    bool Transform(Gradients& sums, const CNTK::MinibatchInfo& minibatch, WeightPartition& /*partition*/) override
+    {
+        if (!m_distributed && minibatch.IsEmpty())
+            return false;
+        sums.MakeAllDense();
+        return true;
+    }
+
+    bool Apply(Gradients& sums, CNTK::MinibatchInfo& minibatch, WeightPartition& /*partition*/,
+               const NonFiniteMarks& /*marks*/) override
+    {
+        return m_distributed ? m_distributed->Update(sums.AsMap(), minibatch)
+                             : m_learner.Update(sums.AsMap(), minibatch.numberOfSamples, minibatch.atEndOfSweep);
+    }
+
+    std::string Description() const override
+    {
+        return fmt::format("a learner of its own with the rate {}\n", m_learner.LearningRate());
+    }
+
+private:
+    CNTK::Learner& m_learner;
+    CNTK::DistributedLearner* m_distributed;
+};
+
+// The library's learners are optimizers themselves. The pointer does not own those, since they own the context.
+std::shared_ptr<Optimizer> OptimizerOf(CNTK::Learner& learner)
+{
+    if (auto* builtIn = dynamic_cast<Optimizer*>(&learner))
+        return {std::shared_ptr<void>(), builtIn};
+    return std::make_shared<ProgramsOptimizer>(learner);
+}
+} // namespace
+
+PendingUpdate& LearnerAdapter::Of(CNTK::Learner& learner)
+{
+    // A copy of a program's own learner starts with the original's pointer, and needs a state of its own.
+    if (learner.m_pending && &learner.m_pending->GetUpdater().Context().learner == &learner)
+        return *learner.m_pending;
+    return Make(learner, learner, [](ReducerContext& context) { return std::make_unique<LocalReducer>(context); });
+}
+
+PendingUpdate& LearnerAdapter::Make(CNTK::Learner& learner, CNTK::Learner& local,
+                                    const Updater::MakeReducer& makeReducer)
+{
+    CNTK::DistributedLearner* const distributed = AsDistributed(&learner);
+    const bool isLibrarys = distributed && &local != &learner;
+    const auto makeContext = [&] {
+        return ReducerContext{.learner = learner,
+                              .distributed = distributed,
+                              .localLearner = local,
+                              .optimizer = OptimizerOf(local),
+                              .samples = learner.m_sampleCount,
+                              .minibatches = learner.m_minibatchCount,
+                              .sweeps = learner.m_sweepCount,
+                              .writers = learner.m_progressWriters,
+                              .group = ProcessGroupOf(isLibrarys ? distributed->GetCommunicator() : nullptr),
+                              .warmUpSamples = isLibrarys ? distributed->ParallelizationAfter() : 0,
+                              .check = {learner.Parameters(), distributed && !isLibrarys}};
+    };
+    return *(learner.m_pending = std::make_shared<PendingUpdate>(makeContext, makeReducer));
+}
+} // namespace lockstep
+
+CNTK::DistributedLearner::DistributedLearner(DistributedCommunicatorPtr communicator, LearnerPtr learner,
+                                             size_t distributeAfterSamples)
+    : Learner(learner ? learner->Parameters() : std::vector<Parameter>(),
+              learner ? learner->GetLearningRateSchedule() : 0.0),
+      m_learner(std::move(learner)), m_communicator(std::move(communicator)),
+      m_distributeAfterSamples(distributeAfterSamples)
+{
+    if (!m_learner || !m_communicator)
+        lockstep::ThrowInvalidArgument("a distributed learner needs a learner and a communicator, but one is null");
+    if (lockstep::AsDistributed(m_learner.get()))
+        lockstep::ThrowInvalidArgument(
+            "the learner is already distributed: wrapping it again would sum the gradients twice");
+}

@@ -1,0 +1,62 @@
+#include "Training/Updater.h"
+
+#include "Distributed/MergeCoordinator.h"
+#include "Distributed/ReplicaSync.h"
+
+#include <fmt/core.h>
+
+namespace lockstep
+{
+GradientBuckets& Updater::MakeBuckets(std::span<const compiler::Gradient> gradients, std::span<const size_t> tables)
+{
+    if (!m_context.buckets)
+        return m_context.buckets.emplace(m_context.learner.Parameters(), m_reducer->PlanBuckets(gradients, tables));
+    return *m_context.buckets;
+}
+
+std::string Updater::Description() const
+{
+    return fmt::format("{} after {} samples\n", m_reducer->Description(), m_context.warmUpSamples) +
+           m_context.optimizer->Description() + DescribeParameters(m_context.learner.Parameters());
+}
+
+void Updater::Connect()
+{
+    m_context.learnerId = m_context.group.collectives->NextLearnerId();
+    if (std::unique_ptr<Reducer> better = m_reducer->Connect())
+        m_reducer = std::move(better);
+}
+
+void Updater::Synchronize()
+{
+    if (m_context.learnerId != 0 || !m_context.group.HasPeers())
+        return;
+    const ProcessGroup group = m_context.group.In(m_reducer->Step());
+    const std::vector<Parameter>& parameters = m_context.learner.Parameters();
+    MergeCoordinator::Await(group, "the first step");
+    RequireSameDescription(group, Description());
+    BroadcastParameters(group, parameters);
+    if (!m_reducer->IsAsynchronous()) // Block momentum uses the program's gradients where they are.
+    {
+        std::vector<compiler::Gradient> gradients;
+        gradients.reserve(parameters.size());
+        for (const Parameter& parameter : parameters)
+            gradients.push_back({{parameter.GetDataType(), {parameter.Shape().TotalSize()}}, 0});
+        MakeBuckets(gradients, {});
+    }
+    Connect();
+}
+
+void Updater::SendBucket(size_t index)
+{
+    m_context.check.BeginStep(m_reducer->Step(), m_context.group, m_context.IsWarmingUp());
+    m_context.check.InspectBucket(m_context.buckets.value(), index);
+    m_reducer->SendNextBucket();
+}
+
+void Updater::AbandonBuckets() noexcept
+{
+    m_context.check.ForgetBuckets();
+    m_reducer->AbandonBuckets();
+}
+} // namespace lockstep

@@ -1,0 +1,54 @@
+// Everything that the training step uses to update one learner's parameters.
+#pragma once
+
+#include "Distributed/Reducers/Reducer.h"
+
+#include <functional>
+
+namespace lockstep
+{
+/// It owns the learner's reducer and the context that the reducer works on: the optimizer, the buckets and the
+/// observers.
+class Updater
+{
+public:
+    using MakeContext = std::function<ReducerContext()>;
+    using MakeReducer = std::function<std::unique_ptr<Reducer>(ReducerContext&)>;
+
+    Updater(const MakeContext& makeContext, const MakeReducer& makeReducer)
+        : m_context(makeContext()), m_reducer(makeReducer(m_context))
+    {
+    }
+
+    ReducerContext& Context() { return m_context; }
+    Reducer& GetReducer() const { return *m_reducer; }
+
+    /// Returns whether the learner is one of the library's distributed learners.
+    bool HasGroup() const { return m_context.group.collectives != nullptr; }
+
+    /// The first call lays out the buckets, and later calls return the same ones. The caller proposes the order in
+    /// which the gradients become ready and which of them are tables. The reducer may change the layout, for example to
+    /// shard it.
+    GradientBuckets& MakeBuckets(std::span<const compiler::Gradient> gradients, std::span<const size_t> tables);
+
+    /// Returns the settings and the parameters that must be the same on all ranks, as lines of text.
+    std::string Description() const;
+
+    /// Lets the reducer set itself up. All ranks call it together, once they have compared their models and have rank
+    /// 0's parameters.
+    void Connect();
+
+    /// Compares the models, broadcasts the parameters and connects, unless a trainer has already done so.
+    void Synchronize();
+
+    /// Checks a bucket that the backward pass has finished, and starts to reduce it. Buckets must be sent in order.
+    void SendBucket(size_t index);
+
+    /// Takes back the buckets that were sent, if the backward pass fails.
+    void AbandonBuckets() noexcept;
+
+private:
+    ReducerContext m_context;
+    std::unique_ptr<Reducer> m_reducer;
+};
+} // namespace lockstep
