@@ -17,12 +17,13 @@ namespace lockstep
 struct Access;
 class BuiltInFunction;
 class Evaluation;
+struct FunctionImpl;
 struct LearnerAdapter;
 class PendingUpdate;
 struct SampleOrigin;
 class Storage;
 class TrainingStep;
-struct VariableFields;
+struct VariableImpl;
 } // namespace lockstep
 
 namespace CNTK

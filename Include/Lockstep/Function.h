@@ -3,12 +3,6 @@
 
 #include "Lockstep/Value.h"
 
-namespace lockstep
-{
-struct Anchor;
-struct Loop;
-} // namespace lockstep
-
 namespace CNTK
 {
 /// Holds what a call of Function::Forward keeps for the matching Backward.
@@ -138,13 +132,13 @@ public:
     virtual const std::wstring& OpName() const;
 
     /// Returns the name that the program gave this function, which may be empty and need not be unique.
-    const std::wstring& Name() const { return m_name; }
+    const std::wstring& Name() const;
 
     /// Returns the identifier that was generated for this function, or loaded with it.
-    const std::wstring& Uid() const { return m_uid; }
+    const std::wstring& Uid() const;
 
     /// Returns the operator's settings, such as an axis or a dropout rate.
-    const Dictionary& Attributes() const { return m_attributes; }
+    const Dictionary& Attributes() const;
 
     /// Describes the operator, arguments and outputs. With `doNotInferOutputs`, outputs not yet inferred show as
     /// "Unknown".
@@ -154,7 +148,7 @@ public:
     FunctionPtr RootFunction() const;
 
     /// Returns whether this is a whole graph.
-    bool IsComposite() const { return m_rootFunction != nullptr; }
+    bool IsComposite() const;
 
     /// Returns whether this is a single node, which may be a block or a user-defined function.
     bool IsPrimitive() const { return !IsComposite(); }
@@ -356,21 +350,13 @@ protected:
     std::vector<Variable>& RawOutputs() const;
 
 private:
-    friend struct lockstep::Access;
+    friend struct lockstep::FunctionImpl;
     friend class lockstep::BuiltInFunction;
 
     Function(std::vector<Variable> inputs, Dictionary attributes, FunctionPtr rootFunction, std::wstring name,
              const std::wstring& uidPrefix);
 
-    std::vector<Variable> m_inputs;
-    mutable std::vector<Variable> m_outputs; // Empty until they are first asked for.
-    mutable bool m_isInferring = false;
-    Dictionary m_attributes;
-    FunctionPtr m_rootFunction;
-    std::wstring m_name;
-    std::wstring m_uid;
-    mutable std::weak_ptr<lockstep::Anchor> m_anchor;
-    std::weak_ptr<lockstep::Loop> m_loop;
+    std::unique_ptr<lockstep::FunctionImpl> m_impl;
 };
 
 /// Returns the whole graph that ends in `rootFunction`. A composite is returned as it is, without taking `name`.

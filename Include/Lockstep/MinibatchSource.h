@@ -144,9 +144,14 @@ public:
 protected:
     MinibatchSource() = default;
 
-private:
-    friend struct lockstep::Access;
+    /// Chooses the share that the overloads of GetNextMinibatch without a worker count and a rank return.
+    void SetDefaultShare(size_t numberOfWorkers, size_t workerRank)
+    {
+        m_defaultWorkerCount = numberOfWorkers;
+        m_defaultWorkerRank = workerRank;
+    }
 
+private:
     size_t m_defaultWorkerCount = 1;
     size_t m_defaultWorkerRank = 0;
 };

@@ -125,6 +125,9 @@ public:
         return span == m_schedule.end() ? m_schedule.rbegin()->second : span->second;
     }
 
+    /// Returns all of the values, each under the count of samples or sweeps at which it ends.
+    const std::map<size_t, T>& Spans() const { return m_schedule; }
+
     /// Returns whether an epoch is a sweep, not a number of samples.
     bool IsSweepBased() const { return m_epochSize == FullDataSweep; }
 
@@ -156,7 +159,6 @@ protected:
 
 private:
     friend class Learner;
-    friend struct lockstep::Access;
 
     static size_t SizeOf(UnitType unit) { return unit == UnitType::Sample ? 1 : IgnoredMinibatchSize; }
 

@@ -60,7 +60,7 @@ public:
     bool NeedsGradient() const;
 
     /// Returns false for an empty handle.
-    bool IsInitialized() const { return m_fields != nullptr; }
+    bool IsInitialized() const { return m_impl != nullptr; }
 
     /// Returns whether the program feeds this variable with each minibatch.
     bool IsInput() const { return Kind() == VariableKind::Input; }
@@ -97,7 +97,7 @@ public:
     std::wstring AsString() const;
 
     /// Returns a hash that is equal for all handles to one variable.
-    size_t GetHashValue() const { return std::hash<const void*>()(m_fields.get()); }
+    size_t GetHashValue() const { return std::hash<const void*>()(m_impl.get()); }
 
     friend bool operator==(const Variable& first, const Variable& second);
 
@@ -122,18 +122,16 @@ protected:
     void RecordValueUpdate();
 
 private:
-    friend struct lockstep::Access;
+    friend struct lockstep::VariableImpl;
 
-    lockstep::VariableFields& Fields() const;
-
-    std::shared_ptr<lockstep::VariableFields> m_fields;
+    std::shared_ptr<lockstep::VariableImpl> m_impl;
     FunctionPtr m_owner;
 };
 
 /// Returns whether both handles refer to the same variable. Values are not compared.
 inline bool operator==(const Variable& first, const Variable& second)
 {
-    return first.m_fields == second.m_fields;
+    return first.m_impl == second.m_impl;
 }
 
 /// Returns whether the handles refer to different variables.

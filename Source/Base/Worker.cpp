@@ -2,11 +2,11 @@
 
 #include "Base/Cores.h"
 #include "Base/Environment.h"
-#include "Base/Profile/Profile.h"
 
 #include <fmt/core.h>
 #include <omp.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 
@@ -38,9 +38,7 @@ void Worker::Inherit(Worker& parent, size_t ownRank, size_t workers)
         this->*flag = (parent.*flag).load();
     traceLevel = parent.traceLevel.load();
     mixedPrecision = parent.mixedPrecision.load();
-    const std::scoped_lock lock(parent.deviceMutex, parent.profileMutex);
-    profile = parent.profile ? parent.profile->CloneSettings() : nullptr;
-    hasChosenProfile = parent.hasChosenProfile;
+    const std::scoped_lock lock(parent.deviceMutex);
     defaultDevice = parent.defaultDevice;
     excludedDevices = parent.excludedDevices;
 }

@@ -43,9 +43,16 @@ bool HasFailed()
            HaveGpuCollectivesFailed(*job->collectives);
 }
 
+// The profile belongs to the process's own job, so a serial worker leaves it alone.
+void CollectProcessProfile()
+{
+    if (!HasAdoptedJob())
+        CollectProfile();
+}
+
 void Disconnect(const Job& job)
 {
-    CollectProfile();
+    CollectProcessProfile();
     CloseGpuCollectives(*job.collectives, job.collectives->HasFailed());
     job.collectives->Leave();
     job.network->Leave();
@@ -229,7 +236,9 @@ std::unique_ptr<Job> Connect(DistributedBackend option)
     ChooseTransports(*job, backend, all, wait);
     std::vector<ProfileInfo> infos(all.size());
     std::ranges::transform(all, infos.begin(), &RankInfo::profile);
-    ShareProfile(*job, infos, wait);
+    // A rank that exits with a failure must not wait for the others.
+    if (ShareProfile(*job->collectives, *job->network, infos, wait))
+        on_exit([](int status, void* /*unused*/) { status == 0 ? CollectProcessProfile() : void(); }, nullptr);
     ConnectedJob() = job.get();
     return job;
 }

@@ -18,7 +18,8 @@ namespace
 // A profile that is spread over several files, which CollectProfile must merge.
 struct ScatteredProfile
 {
-    Job* job;
+    Collectives& ranks;
+    LinkCollectives& network;
     std::shared_ptr<Profile> profile;
     std::vector<size_t> senders; // For each file other than rank 0's, the lowest rank that writes to it.
     pid_t process = getpid();
@@ -61,7 +62,7 @@ int64_t MeasureClock(Collectives& ranks, const WaitContext& wait)
 
 void SendFile(ScatteredProfile& scattered, size_t sender, const WaitContext& wait)
 {
-    LinkCollectives pair(*scattered.job->network, {0, sender});
+    LinkCollectives pair(scattered.network, {0, sender});
     TraceFile* file = scattered.profile->Flush();
     std::string events = file && pair.Rank() == 1 ? file->Events() : "";
     size_t bytes = events.size();
@@ -78,31 +79,30 @@ ProfileInfo ProfileInfo::Own()
     return {CurrentTimeBase().run, CurrentProfile() != nullptr};
 }
 
-void ShareProfile(Job& job, std::span<const ProfileInfo> infos, const WaitContext& wait)
+bool ShareProfile(Collectives& ranks, LinkCollectives& network, std::span<const ProfileInfo> infos,
+                  const WaitContext& wait)
 {
     const bool areAllProfiled = std::ranges::all_of(infos, &ProfileInfo::isProfiled);
-    SetTimeBase({infos[0].run, areAllProfiled ? MeasureClock(*job.network, wait) : 0, true});
+    SetTimeBase({infos[0].run, areAllProfiled ? MeasureClock(network, wait) : 0, true});
     if (!areAllProfiled)
-        return;
+        return false;
 
-    ScatteredProfile scattered{&job, CurrentProfile(), {}};
+    ScatteredProfile scattered{ranks, network, CurrentProfile(), {}};
     const TraceFile* own = scattered.profile ? scattered.profile->Flush() : nullptr;
     std::vector<uint32_t> files;
-    job.network->AllGatherInto(files, own ? own->Identity() : 0, wait);
+    network.AllGatherInto(files, own ? own->Identity() : 0, wait);
     for (auto file = files.begin() + 1; file != files.end(); ++file)
         if (std::ranges::find(files, *file) == file)
             scattered.senders.push_back(static_cast<size_t>(file - files.begin()));
     if (scattered.senders.empty())
-        return;
+        return false;
     ProfileToCollect() = new ScatteredProfile(std::move(scattered));
-
-    // Collect only on a successful exit, because a rank that fails must not wait for the others.
-    on_exit([](int status, void* /*unused*/) { status == 0 ? CollectProfile() : void(); }, nullptr);
+    return true;
 }
 
 void CollectProfile() noexcept
 {
-    const std::unique_ptr<ScatteredProfile> scattered(HasAdoptedJob() ? nullptr : ProfileToCollect().exchange(nullptr));
+    const std::unique_ptr<ScatteredProfile> scattered(ProfileToCollect().exchange(nullptr));
     if (!scattered || scattered->process != getpid())
         return;
     FinishProfile();
@@ -111,7 +111,7 @@ void CollectProfile() noexcept
         // Rank 0 may have long work to do alone after training, so the usual default timeout does not apply here.
         const WaitContext wait{IsSet("LOCKSTEP_TIMEOUT") ? DefaultTimeout() : Seconds(std::chrono::days(7)),
                                "collecting the profile at the end of the job"};
-        Collectives& ranks = *scattered->job->collectives;
+        Collectives& ranks = scattered->ranks;
         ranks.Barrier(wait);
         for (const size_t sender : scattered->senders)
             if (ranks.Rank() == 0 || ranks.Rank() == sender)

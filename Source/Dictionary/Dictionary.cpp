@@ -16,7 +16,7 @@ namespace CNTK
 {
 namespace content
 {
-// A view cannot be copied or compared by itself.
+// Gives a view the deep copy and the comparison by elements that a dictionary needs.
 struct HeldView
 {
     explicit HeldView(NDArrayViewPtr shared) : view(std::move(shared)) {}

@@ -3,7 +3,7 @@
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Distributed/ObjectCollectives.h"
-#include "Graph/VariableFields.h"
+#include "Graph/Variable.h"
 
 namespace lockstep
 {
@@ -28,7 +28,7 @@ void BroadcastValue(const ProcessGroup& group, const CNTK::Variable& stored, siz
     NDArrayView& value = *stored.GetValue();
     group.CollectivesFor(value.Device())
         .Broadcast({WritableBytesOf(value), ByteSize(value.GetDataType(), value.Shape())}, root, group.For(activity));
-    ++Access::Fields(stored).timeStamp;
+    RecordValueUpdate(stored);
 }
 
 void BroadcastParameters(const ProcessGroup& group, const std::vector<Parameter>& parameters)

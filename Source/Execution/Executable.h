@@ -1,9 +1,9 @@
-// A part of the public graph, lowered and compiled.
+// An executable: the compiled plan for a part of a graph, together with what is needed to bind data to that plan.
 #pragma once
 
 #include "Compiler/Plan.h"
 #include "Graph/LayoutContext.h"
-#include "Graph/VariableFields.h"
+#include "Graph/Variable.h"
 #include "Tensor/SequenceLayout.h"
 
 #include <boost/container/small_vector.hpp>
@@ -14,6 +14,7 @@ namespace lockstep
 {
 class PrimitiveFunction;
 
+/// What a caller wants computed from a graph.
 struct Request
 {
     enum class Mode : uint8_t
@@ -24,38 +25,38 @@ struct Request
     };
 
     Mode mode = Mode::Inference;
-    std::vector<Variable> sums; ///< Added up over the minibatch, they are the plan's first outputs, as doubles.
+    std::vector<Variable> sums; ///< Their sums over the minibatch are the plan's first outputs, as doubles.
     std::vector<Variable> outputs;
     std::vector<Variable> roots;
-    std::vector<Variable> leaves;    ///< What to differentiate by.
+    std::vector<Variable> leaves;    ///< The variables whose gradients are wanted.
     std::vector<Variable> counted{}; ///< Variables of which only the number of samples is wanted.
-    bool sharesStatistics = false;   ///< The caller then answers the plan's sums over the ranks.
-    std::vector<size_t> tables{};    ///< The leaves whose gradients the caller can take as lists of rows.
+    bool sharesStatistics = false;   ///< If set, the caller all-reduces the batch statistics.
+    std::vector<size_t> tables{};    ///< Indices of leaves whose gradients may be sparse lists of rows.
 
-    /// All of the above.
+    /// Every variable that the request names.
     std::vector<Variable> Variables() const;
 };
 
 /// The two forms of ir::Nonzeros.
 enum class Sparsity : uint8_t
 {
-    OneToAColumn,
+    OnePerColumn,
     Any,
 };
 
-/// What a plan must know of the data beforehand.
+/// The properties of the data that a plan is specialized for.
 struct Sizes // NOLINT(bugprone-exception-escape): a move of a small_vector never needs more room
 {
     std::unordered_map<Variable, NDShape> shapes; ///< Of the inputs with free dimensions.
 
-    /// The sample count for each set of dynamic axes. Empty if the plan serves any.
+    /// The sample count for each set of dynamic axes. It is empty if the plan works for every count.
     std::vector<std::pair<std::vector<Axis>, size_t>> rows;
 
     /// The inputs whose values are sparse.
     boost::container::small_vector<std::pair<Variable, Sparsity>, 8> sparse;
 
-    std::vector<size_t> answers; ///< To an executable's questions.
-    bool continues = false;      ///< Whether a sequence goes on from the previous minibatch.
+    std::vector<size_t> queriedSizes; ///< The results of the executable's size queries.
+    bool continues = false;           ///< Whether a sequence continues from the previous minibatch.
 
     size_t RowsAlong(const std::vector<Axis>& axes) const
     {
@@ -81,7 +82,7 @@ struct Executable
             Positions,
             State,
 
-            // The ir::Nonzeros of the argument that they follow.
+            // The three parts of a sparse argument's ir::Nonzeros. Their slots directly follow the argument's.
             Places,
             Values,
             Owners,
@@ -100,17 +101,18 @@ struct Executable
         std::vector<Axis> axes{};
         size_t fixedRows = 0;
         size_t source = ir::NoLayout;
-        size_t limit = 0;                   ///< The greatest of the lengths.
-        DataType element = DataType::Float; ///< Of the counts.
+        size_t limit = 0;                   ///< The longest that a sequence may be.
+        DataType element = DataType::Float; ///< The element type of the counts.
     };
 
-    /// A size of a layout that has become a static dimension.
-    struct Question
+    /// A size of a layout, such as its longest length, that an operator turns into a static dimension. Lowering needs
+    /// that size, so the plan is specialized for it.
+    struct SizeQuery
     {
         size_t layout;
         size_t (SequenceLayout::*measure)() const;
 
-        bool operator==(const Question&) const = default;
+        bool operator==(const SizeQuery&) const = default;
     };
 
     /// The last steps of a PastValue's operand, which are kept from one minibatch to the next.
@@ -121,11 +123,12 @@ struct Executable
         ir::Type operand;
         size_t offset = 1;
         size_t after = ir::NoLayout;  ///< The layout of the output.
-        size_t before = ir::NoLayout; ///< That of the input, if a sequence goes on.
+        size_t before = ir::NoLayout; ///< The layout of the input, if a sequence continues.
         size_t output = 0;
         size_t slot = 0;
     };
 
+    /// When a new value is stored. A pass is the forward steps and, if there are any, the backward steps.
     enum class Moment : uint8_t
     {
         AfterForward,
@@ -140,32 +143,34 @@ struct Executable
         Moment moment;
     };
 
-    /// A use of a program's own function.
+    /// One use of a user function.
     struct Call
     {
         CNTK::FunctionPtr function;
         std::vector<ir::Type> operands;
         std::vector<ir::Type> outputs;
-        size_t stepLayout = ir::NoLayout; ///< If it is made for each step.
+        size_t stepLayout = ir::NoLayout; ///< Set if a recurrence calls the function once for each step.
     };
 
-    /// Without `optimize` the plan follows the graph to the letter.
-    explicit Executable(Request what, bool optimize = true, const Sizes& sizes = {});
-
+    /// Whether the plan has random operators, and so needs the positions of its samples.
     bool IsRandom() const;
 
-    /// Whether the last question has no answer yet. The plan then does nothing but make the layout that has it.
-    bool IsProbe() const { return questions.size() > answers.size(); }
+    /// A probe is an executable whose last size query has no result yet. Its plan only computes the queried layout, and
+    /// the request is then compiled again with that size.
+    bool IsProbe() const { return sizeQueries.size() > queriedSizes.size(); }
 
-    /// Whether an attribute has changed since.
+    /// Whether the seed or rate of a random operator has changed since the plan was compiled.
     bool IsOutdated() const;
 
     Request request;
-    std::unordered_map<Variable, ir::Type> types; ///< Of the request's variables.
+    std::unordered_map<Variable, ir::Type> types; ///< The IR types of the request's variables.
     std::vector<Layout> layouts;
-    std::map<std::pair<size_t, size_t>, std::string> ties; ///< Layouts that an operator needs to have the same lengths.
-    std::vector<Question> questions;
-    std::vector<size_t> answers;
+
+    /// Pairs of layouts that must have the same lengths, each with the name of the operator that needs this.
+    std::map<std::pair<size_t, size_t>, std::string> equalLengths;
+
+    std::vector<SizeQuery> sizeQueries;
+    std::vector<size_t> queriedSizes;
     std::vector<Carry> carries;
     std::vector<Input> inputs;
     std::vector<Store> stores;

@@ -28,8 +28,8 @@ GradientBuckets::GradientBuckets(std::vector<Parameter> parameters, std::vector<
                 std::make_unique<RowGradient>(bucket.element, m_parameters[first].Shape().TotalSize(), device);
     }
     m_criteria = Storage::Zeros(2 * sizeof(double), device);
-    m_loss = Access::Make<NDArrayView>(DataType::Double, NDShape(), m_criteria, size_t{0});
-    m_metric = Access::Make<NDArrayView>(DataType::Double, NDShape(), m_criteria, sizeof(double));
+    m_loss = ViewOfStorage(DataType::Double, NDShape(), m_criteria);
+    m_metric = ViewOfStorage(DataType::Double, NDShape(), m_criteria, sizeof(double));
     MoveTo(std::make_shared<Storage>(Bytes(), device));
     ZeroGaps();
 }
@@ -40,9 +40,8 @@ void GradientBuckets::MoveTo(std::shared_ptr<Storage> memory)
     m_map.clear();
     for (size_t i = 0; i < m_buckets.size(); ++i)
         for (const auto [gradient, offset] : m_buckets[i].members)
-            m_views[gradient] =
-                Access::Make<NDArrayView>(m_buckets[i].element, m_parameters[gradient].Shape(), m_memory,
-                                          m_offsets[i] + offset * DataTypeSize(m_buckets[i].element));
+            m_views[gradient] = ViewOfStorage(m_buckets[i].element, m_parameters[gradient].Shape(), m_memory,
+                                              m_offsets[i] + offset * DataTypeSize(m_buckets[i].element));
 }
 
 // Only the padding between gradients needs zeros, since a gradient is written before it is read. So the pages of a

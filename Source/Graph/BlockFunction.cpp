@@ -34,14 +34,6 @@ std::vector<Variable> OperandsOf(const FunctionPtr& body, const BlockFunction::A
     return operands;
 }
 
-void MakeLike(const Variable& placeholder, const Variable& operand)
-{
-    VariableFields& fields = Access::Fields(placeholder);
-    fields.TakeTypeOf(Access::Fields(operand));
-    fields.outerUid = OutermostUid(operand);
-    fields.firmness = std::max(fields.firmness, Firmness::BlockOperand);
-}
-
 const BlockFunction& BlockOf(const CNTK::Function& function)
 {
     if (!function.IsBlock())
@@ -53,7 +45,7 @@ const BlockFunction& BlockOf(const CNTK::Function& function)
 Variable PlaceholderFor(const Variable& operand)
 {
     Variable placeholder = CNTK::PlaceholderVariable(operand.Name());
-    MakeLike(placeholder, operand);
+    MatchOperand(placeholder, operand);
     return placeholder;
 }
 
@@ -67,7 +59,7 @@ BlockFunction::BlockFunction(const FunctionPtr& body, const Arguments& arguments
     for (const FunctionPtr& function : FunctionsOf(body->Outputs()))
     {
         const auto* inner = dynamic_cast<const BlockFunction*>(function.get());
-        m_size += 1 + Access::Operands(*function).size() + (inner ? inner->m_size : 0);
+        m_size += 1 + FunctionImpl::Of(*function).operands.size() + (inner ? inner->m_size : 0);
         m_depth = std::max(m_depth, 1 + (inner ? inner->m_depth : 0));
     }
     if (m_depth > GreatestDepth)
@@ -94,19 +86,20 @@ void BlockFunction::InferOutputs(std::vector<Variable>& outputs)
 {
     const Arguments mapping = Mapping();
     for (const auto& [placeholder, operand] : mapping)
-        MakeLike(placeholder, operand);
+        MatchOperand(placeholder, operand);
     InferAgain(m_body);
     for (const auto& [placeholder, operand] : mapping)
     {
         LearnShape(operand, placeholder.Shape());
         if (IsStored(operand) && operand.GetDataType() == DataType::Unknown)
-            Access::Fields(operand).dataType = m_body->Outputs().front().GetDataType();
+            TypeOf(operand).dataType = m_body->Outputs().front().GetDataType();
     }
     for (const Variable& inner : m_body->Outputs())
-        outputs.push_back(NewVariableLike(CNTK::VariableKind::Output, inner, Name()));
+        outputs.push_back(NewVariable(CNTK::VariableKind::Output, TypeOf(inner), Name()));
 }
 
-// As in CNTK, a parameter or constant that fills a hole moves inside, which decides its place among a graph's leaves.
+// As in CNTK, a parameter or constant that replaces a placeholder moves into the body. That decides its position among
+// the graph's leaves.
 void BlockFunction::OnPlaceholdersReplaced(const VariableMap& replacements, std::unordered_set<Variable>& /*replaced*/)
 {
     VariableMap moving;
@@ -123,7 +116,7 @@ void BlockFunction::OnPlaceholdersReplaced(const VariableMap& replacements, std:
         return;
     m_body->ReplacePlaceholders(moving);
     std::erase_if(m_placeholders, [&](const Variable& placeholder) { return moving.contains(placeholder); });
-    Access::Operands(static_cast<Function&>(*this)) = OperandsOf(m_body, staying, OpName());
+    Impl().operands = OperandsOf(m_body, staying, OpName());
 }
 
 FunctionPtr BlockFunction::Clone(const std::vector<Variable>& clonedInputs)
@@ -168,7 +161,7 @@ std::vector<std::pair<Variable, Variable>> Function::BlockArgumentsMapping() con
 FunctionPtr AsBlock(FunctionPtr&& composite, const BlockFunction::Arguments& argumentsMap, Dictionary&& attributes,
                     const std::wstring& blockOpName, const std::wstring& blockName)
 {
-    // The program may use its placeholders again, so the block gets its own.
+    // The caller may reuse its placeholders, so the block gets new ones.
     CheckArguments(composite, argumentsMap, blockOpName);
     const std::vector<Variable> used = composite->Placeholders();
     VariableMap replacements;

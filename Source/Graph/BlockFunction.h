@@ -1,4 +1,4 @@
-// A graph wrapped as one primitive.
+// A block: a whole graph, its body, that appears as one function in the graph around it.
 #pragma once
 
 #include "Graph/BuiltInFunction.h"
@@ -6,16 +6,17 @@
 
 namespace lockstep
 {
-/// Its operands are the parameters and constants of its body, and then one for each of the body's placeholders.
+/// A block's operands are the body's parameters and constants, followed by one operand for each placeholder of the
+/// body.
 class BlockFunction final : public BuiltInFunction
 {
 public:
     using Arguments = std::vector<std::pair<Variable, Variable>>;
 
-    /// Deep enough for any model, and shallow enough to recurse over.
+    /// The limit on nested blocks. Real models stay far below it, and it keeps recursion from overflowing the stack.
     static constexpr size_t GreatestDepth = 100;
 
-    /// The placeholders must be the block's alone: it keeps them like their operands.
+    /// No other graph may use the placeholders, because the block changes their types to match their operands.
     BlockFunction(const FunctionPtr& body, const Arguments& arguments, CNTK::Dictionary attributes,
                   const std::wstring& opName, const std::wstring& name, const BlockOperator* op = nullptr);
 
@@ -25,10 +26,10 @@ public:
     /// The block's definition, if its shortcut can be lowered instead of its body. Otherwise null.
     const BlockOperator* Shortcut() const;
 
-    /// Each placeholder with its operand.
+    /// Pairs each placeholder of the body with the operand that it stands for.
     Arguments Mapping() const;
 
-    /// The number of functions and operands inside, at any depth.
+    /// The number of functions and operands in the body, including those of nested blocks.
     size_t Size() const { return m_size; }
 
     FunctionPtr Clone(const std::vector<Variable>& clonedInputs) override;

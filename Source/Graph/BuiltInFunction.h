@@ -1,8 +1,10 @@
-// The base of the library's own functions. They only describe: Lowering turns them into something that runs.
+// The base class of operators, blocks and composites. They only describe a computation, which the Execution layer
+// compiles and runs.
 #pragma once
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
+#include "Graph/FunctionImpl.h"
 #include "Graph/Traversal.h"
 
 namespace lockstep
@@ -26,7 +28,8 @@ protected:
     {
     }
 
-    const std::vector<Variable>& Operands() const { return m_inputs; }
+    FunctionImpl& Impl() const { return *m_impl; }
+    const std::vector<Variable>& Operands() const { return m_impl->operands; }
 
 private:
     CNTK::BackPropStatePtr Forward(const std::vector<CNTK::ValuePtr>& /*operands*/,
@@ -40,6 +43,7 @@ private:
     std::wstring m_opName;
 };
 
+/// Whether `function` is a subclass of Function that the user wrote.
 inline bool IsUserFunction(const CNTK::Function& function)
 {
     return dynamic_cast<const BuiltInFunction*>(&function) == nullptr;

@@ -68,7 +68,8 @@ std::vector<Variable> OutputsToCopy(const std::vector<Variable>& roots, const Va
     return outputs;
 }
 
-// `standIns` has the originals that were used before they were copied, each with the placeholder that took its place.
+// In a recurrence, some outputs are used before they are copied. `standIns` maps each of them to the placeholder that
+// was used instead, and this replaces those placeholders with the copies.
 void CloseLoops(const std::vector<Variable>& outputs, const VariableMap& standIns, VariableMap& copies)
 {
     VariableMap replacements;
@@ -94,7 +95,7 @@ void CloseLoops(const std::vector<Variable>& outputs, const VariableMap& standIn
         return;
     for (const Variable& original : outputs)
         if (lacksAxes(original))
-            Access::Fields(copies.at(original)).dynamicAxes = original.DynamicAxes();
+            TypeOf(copies.at(original)).dynamicAxes = original.DynamicAxes();
     InferAgain(all);
 }
 
@@ -127,14 +128,7 @@ Variable CopyLeaf(const Variable& leaf, ParameterCloningMethod method)
 {
     if (IsStored(leaf) && method == ParameterCloningMethod::Freeze)
         return CNTK::Constant(leaf.GetValue()->DeepClone(), leaf.Name());
-    Variable copy = NewVariableLike(leaf.Kind(), leaf, leaf.Name());
-    VariableFields& from = Access::Fields(leaf);
-    VariableFields& to = Access::Fields(copy);
-    const std::scoped_lock lock(from.valueMutex);
-    to.value = from.value ? from.value->DeepClone() : nullptr;
-    to.initializer = from.initializer;
-    to.device = from.device;
-    return copy;
+    return CopyOfLeaf(leaf);
 }
 
 FunctionPtr CloneGraph(const CNTK::Function& composite, ParameterCloningMethod method, const VariableMap& replacements,
@@ -158,7 +152,8 @@ FunctionPtr CloneGraph(const CNTK::Function& composite, ParameterCloningMethod m
             copies.emplace(variable, CopyLeaf(variable, method));
     }
 
-    // A replacement that is made of parts of the original must be made of their copies, which come first.
+    // A replacement may depend on parts of the original graph, and must then depend on their copies instead. A
+    // placeholder takes its place until those copies exist.
     VariableMap waiting;
     for (const Variable& variable : replaced)
     {
@@ -166,7 +161,7 @@ FunctionPtr CloneGraph(const CNTK::Function& composite, ParameterCloningMethod m
         copies[variable] = replacement;
         if (std::ranges::any_of(Dependencies({replacement}),
                                 [&](const Variable& part) { return copied.contains(part); }))
-            waiting.emplace(copies[variable] = NewVariableLike(CNTK::VariableKind::Placeholder, replacement, L""),
+            waiting.emplace(copies[variable] = NewVariable(CNTK::VariableKind::Placeholder, TypeOf(replacement), L""),
                             replacement);
     }
     FunctionPtr clone = CopyGraph(composite, copies, flatten);

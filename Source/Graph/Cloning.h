@@ -5,7 +5,7 @@
 
 namespace lockstep
 {
-/// A copy of a composite, in which each key of `copies` has become its value and all other leaves are shared.
-/// The outputs that it copies are added to `copies`.
+/// Copies a composite. Each key of `copies` is replaced by its value, and all other leaves are shared with the
+/// original. Every copied output is added to `copies`. With `flatten`, blocks are replaced by their bodies.
 FunctionPtr CopyGraph(const CNTK::Function& composite, VariableMap& copies, bool flatten = false);
 } // namespace lockstep

@@ -5,7 +5,7 @@ namespace lockstep
 CompositeFunction::CompositeFunction(const FunctionPtr& root, const std::wstring& name)
     : BuiltInFunction({}, {}, root->RootFunction(), name, L"CompositeFunctionOpName", L"CompositeFunction")
 {
-    RawOutputs(); // So that a mistake shows where it is made, and threads later only read.
+    RawOutputs(); // Inferring now reports a mistake where it is made, and leaves threads nothing to write.
 }
 } // namespace lockstep
 

@@ -66,8 +66,7 @@ FlatGraph::Value FlatGraph::Find(const Variable& variable, Scope* scope)
         const FunctionPtr function = at.Owner();
         if (!function)
             ThrowInvalidArgument("{} belongs to no function: take it from Outputs()", Describe(at));
-        const std::vector<Variable>& outputs = Access::Outputs(*function);
-        const auto output = static_cast<size_t>(std::ranges::find(outputs, at) - outputs.begin());
+        const size_t output = OutputIndex(at);
         if (!function->IsBlock() || static_cast<const BlockFunction&>(*function).Shortcut())
         {
             const auto [known, isNew] = scope->nodes.try_emplace(function.get(), m_nodes.size());

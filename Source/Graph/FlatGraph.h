@@ -1,4 +1,4 @@
-// A graph with its blocks opened, in which a recurrence shows whichever blocks it passes through.
+// A view of a graph with its blocks inlined, so that a recurrence is a plain cycle even if it passes through blocks.
 #pragma once
 
 #include "Base/Components.h"
@@ -33,7 +33,7 @@ public:
         size_t output = 0;
     };
 
-    /// An operator, a program's own function, or a block that has a shortcut.
+    /// An operator, a user function, or a block that is lowered by a shortcut instead of through its body.
     struct Node
     {
         FunctionPtr function;
@@ -44,18 +44,20 @@ public:
     /// Throws if a loop has no delay.
     explicit FlatGraph(const std::vector<Variable>& roots);
 
-    /// One of the roots, or an operand of a node in `scope`.
+    /// Finds the leaf or node output behind `variable`, which is one of the roots or an operand of a node in `scope`.
     Value Find(const Variable& variable, Scope* scope = nullptr);
 
     const Node& operator[](size_t node) const { return m_nodes[node]; }
 
-    /// Within a loop, only a delay comes before an operand of its own, and that is the first.
+    /// The nodes in topological order, with each recurrence as one component. Within a recurrence, a node follows its
+    /// operands, except that a delay may precede its first operand.
     const std::vector<Component>& Order() const { return m_order; }
 
-    /// Tells this use of a function from every other: the function, and then the blocks around it.
+    /// Identifies one use of a function. The path is the function, followed by the blocks around it from the inside
+    /// out.
     std::vector<const CNTK::Function*> PathOf(size_t node) const;
 
-    /// For errors.
+    /// These name nodes in error messages.
     std::string NameOf(size_t node) const;
     std::string NamesOf(const std::vector<size_t>& nodes) const;
 

@@ -1,7 +1,10 @@
 // Making and inspecting functions.
+#include "Base/Errors.h"
+#include "Base/Text.h"
 #include "Base/Worker.h"
+#include "Graph/FunctionImpl.h"
 #include "Graph/Loops.h"
-#include "Graph/PrimitiveFunction.h"
+#include "Graph/Traversal.h"
 
 #include <algorithm>
 
@@ -24,11 +27,6 @@ std::vector<Kind> Distinct(const std::vector<Variable>& variables, bool (*wanted
     return found;
 }
 
-bool IsOwn(const Variable& output)
-{
-    return output.IsOutput() && !output.Owner();
-}
-
 std::wstring Listed(const std::vector<Variable>& variables)
 {
     std::wstring text;
@@ -42,11 +40,12 @@ const int Function::MaxNumOutputs;
 
 Function::Function(std::vector<Variable> inputs, Dictionary attributes, FunctionPtr rootFunction, std::wstring name,
                    const std::wstring& uidPrefix)
-    : m_inputs(std::move(inputs)), m_attributes(std::move(attributes)), m_rootFunction(std::move(rootFunction)),
-      m_name(std::move(name)), m_uid(CurrentWorker().NewUid(uidPrefix))
+    : m_impl(std::make_unique<FunctionImpl>(FunctionImpl{*this, std::move(inputs), std::move(attributes),
+                                                         std::move(rootFunction), std::move(name),
+                                                         CurrentWorker().NewUid(uidPrefix)}))
 {
-    for (const Variable& input : m_inputs)
-        if (IsOwn(input))
+    for (const Variable& input : m_impl->operands)
+        if (IsOwnerlessOutput(input))
             ThrowInvalidArgument("{} belongs to no function: take it from Outputs()", Describe(input));
 }
 
@@ -63,17 +62,18 @@ Function::~Function()
 {
     // Letting each function destroy its operands' owners would overflow the stack in a very deep graph.
     static thread_local std::vector<Variable>* doomed = nullptr;
-    m_outputs.clear();
+    std::vector<Variable>& operands = m_impl->operands;
+    m_impl->cachedOutputs.clear();
     if (doomed)
     {
-        std::ranges::move(m_inputs, std::back_inserter(*doomed));
+        std::ranges::move(operands, std::back_inserter(*doomed));
         return;
     }
-    doomed = &m_inputs;
-    while (!m_inputs.empty())
+    doomed = &operands;
+    while (!operands.empty())
     {
-        const Variable last = std::move(m_inputs.back());
-        m_inputs.pop_back();
+        const Variable last = std::move(operands.back());
+        operands.pop_back();
     }
     doomed = nullptr;
 }
@@ -84,9 +84,29 @@ const std::wstring& Function::OpName() const
     return name;
 }
 
+const std::wstring& Function::Name() const
+{
+    return m_impl->name;
+}
+
+const std::wstring& Function::Uid() const
+{
+    return m_impl->uid;
+}
+
+const Dictionary& Function::Attributes() const
+{
+    return m_impl->attributes;
+}
+
+bool Function::IsComposite() const
+{
+    return m_impl->root != nullptr;
+}
+
 FunctionPtr Function::RootFunction() const
 {
-    return m_rootFunction ? m_rootFunction : HandleOf(*this);
+    return m_impl->root ? m_impl->root : HandleOf(*this);
 }
 
 std::vector<Variable> Function::Inputs(bool pythonOperandOrder) const
@@ -101,10 +121,10 @@ std::vector<Variable> Function::Inputs(bool pythonOperandOrder) const
         const auto* builtIn = dynamic_cast<const BuiltInFunction*>(this);
         return builtIn && builtIn->SwapsOperandsInPython();
     };
-    std::vector<Variable> operands = m_inputs;
+    std::vector<Variable> operands = m_impl->operands;
     for (Variable& operand : operands)
-        if (!m_loop.expired() && operand.Owner())
-            Access::Owner(operand) = HandleOf(*operand.Owner());
+        if (!m_impl->loop.expired() && operand.Owner())
+            SetOwner(operand, HandleOf(*operand.Owner()));
     if (pythonOperandOrder && operands.size() == 2 && isSwapped())
         std::swap(operands[0], operands[1]);
     return operands;
@@ -132,33 +152,15 @@ std::vector<Constant> Function::Constants() const
 
 std::vector<Variable>& Function::RawOutputs() const
 {
-    if (m_rootFunction)
-        return m_rootFunction->RawOutputs();
-    if (!m_outputs.empty())
-        return m_outputs;
-    if (m_isInferring)
-        ThrowLogicError("InferOutputs of {} asked for the outputs that it is to make", ToUtf8(OpName()));
-
-    std::vector<Variable> outputs;
-    {
-        m_isInferring = true;
-        const std::shared_ptr<bool> reset(&m_isInferring, [](bool* flag) { *flag = false; });
-        const_cast<Function*>(this)->InferOutputs(outputs);
-    }
-    if (outputs.empty())
-        ThrowLogicError("InferOutputs of {} must add an OutputVariable", ToUtf8(OpName()));
-    for (size_t i = 0; i < outputs.size(); ++i)
-        if (IsOwn(outputs[i]))
-            Access::Fields(outputs[i]).uid = m_uid + L"_Output_" + std::to_wstring(i);
-    return m_outputs = std::move(outputs);
+    return m_impl->Outputs();
 }
 
 std::vector<Variable> Function::Outputs() const
 {
     std::vector<Variable> outputs = RawOutputs();
     for (Variable& output : outputs)
-        if (IsOwn(output))
-            Access::Owner(output) = RootFunction();
+        if (IsOwnerlessOutput(output))
+            SetOwner(output, RootFunction());
     return outputs;
 }
 
@@ -172,28 +174,28 @@ Variable Function::Output() const
 
 std::wstring Function::AsString(bool doNotInferOutputs) const
 {
-    const std::wstring kind = IsComposite() ? L"Composite(" + m_rootFunction->OpName() + L")" : OpName();
-    const bool isUnknown = doNotInferOutputs && IsPrimitive() && m_outputs.empty();
+    const std::wstring kind = IsComposite() ? L"Composite(" + m_impl->root->OpName() + L")" : OpName();
+    const bool isUnknown = doNotInferOutputs && IsPrimitive() && m_impl->cachedOutputs.empty();
     return kind + L": " + Listed(Arguments()) + L" -> " + (isUnknown ? L"Unknown" : Listed(RawOutputs()));
 }
 
 void Function::SetName(const std::wstring& name)
 {
-    if (!m_name.empty() && !Internal::IsRenamingFunctionsAllowed())
-        ThrowInvalidArgument("SetName: the function is already named '{}': use Alias", ToUtf8(m_name));
-    m_name = name;
+    if (!m_impl->name.empty() && !Internal::IsRenamingFunctionsAllowed())
+        ThrowInvalidArgument("SetName: the function is already named '{}': use Alias", ToUtf8(m_impl->name));
+    m_impl->name = name;
 }
 
 Dictionary& Function::GetCustomAttributes()
 {
-    if (!m_attributes.Contains(CustomAttributes))
+    if (!m_impl->attributes.Contains(CustomAttributes))
         ResetCustomAttributes();
-    return m_attributes[CustomAttributes].Value<Dictionary>();
+    return m_impl->attributes[CustomAttributes].Value<Dictionary>();
 }
 
 void Function::ResetCustomAttributes()
 {
-    m_attributes[CustomAttributes] = Dictionary();
+    m_impl->attributes[CustomAttributes] = Dictionary();
 }
 
 size_t Function::CurrentVersion() const

@@ -9,7 +9,7 @@
 
 using namespace CNTK;
 
-// The keys and type names are CNTK's, which model files store.
+// The keys and type names must stay CNTK's, because model files store them.
 namespace lockstep
 {
 namespace

@@ -6,7 +6,7 @@
 
 namespace lockstep
 {
-/// Gives the initializer the worker's next seed, if it asks for one.
+/// If the initializer's seed is to be chosen automatically, sets it to the worker's next seed.
 CNTK::ParameterInitializer WithSeed(CNTK::ParameterInitializer initializer);
 
 void Initialize(NDArrayView& view, const CNTK::ParameterInitializer& initializer);

@@ -1,42 +1,47 @@
 #include "Graph/Loops.h"
 
 #include "Base/Components.h"
+#include "Graph/FunctionImpl.h"
+
+#include <mutex>
 
 namespace lockstep
 {
-// Its members point to each other directly, not through handles, and it cuts those pointers when it goes.
-struct Loop
+// Owns the functions of one recurrence. They point to each other directly rather than through handles, so only pointers
+// from outside the loop keep this object alive. Its destructor breaks the cycle.
+struct LoopOwner
 {
-    ~Loop()
+    ~LoopOwner()
     {
         for (const FunctionPtr& member : members)
-            for (Variable& operand : Access::Operands(*member))
-                Access::Owner(operand) = nullptr;
+            for (Variable& operand : FunctionImpl::Of(*member).operands)
+                SetOwner(operand, nullptr);
     }
 
     std::vector<FunctionPtr> members;
 };
 
-// What the handles of one function share.
-struct Anchor
+// What a pointer from HandleOf keeps alive. All such pointers to one function share this object.
+struct FunctionHandle
 {
     FunctionPtr function;
-    std::shared_ptr<Loop> loop;
+    std::shared_ptr<LoopOwner> loop;
 };
 
 namespace
 {
-std::mutex anchorMutex;
+std::mutex handleMutex;
 } // namespace
 
 FunctionPtr HandleOf(const CNTK::Function& function)
 {
-    const std::scoped_lock lock(anchorMutex);
-    std::shared_ptr<Anchor> anchor = Access::AnchorOf(function).lock();
-    if (!anchor)
-        Access::AnchorOf(function) = anchor = std::make_shared<Anchor>(Anchor{
-            std::const_pointer_cast<CNTK::Function>(function.shared_from_this()), Access::LoopOf(function).lock()});
-    return {anchor, anchor->function.get()};
+    const std::scoped_lock lock(handleMutex);
+    FunctionImpl& impl = FunctionImpl::Of(function);
+    std::shared_ptr<FunctionHandle> handle = impl.handle.lock();
+    if (!handle)
+        impl.handle = handle =
+            std::make_shared<FunctionHandle>(FunctionHandle{impl.self.shared_from_this(), impl.loop.lock()});
+    return {handle, handle->function.get()};
 }
 
 std::vector<std::vector<FunctionPtr>> LoopsAmong(const std::vector<FunctionPtr>& functions)
@@ -46,7 +51,7 @@ std::vector<std::vector<FunctionPtr>> LoopsAmong(const std::vector<FunctionPtr>&
         places.emplace(functions[i], i);
     Edges uses(functions.size());
     for (size_t i = 0; i < functions.size(); ++i)
-        for (const Variable& operand : Access::Operands(*functions[i]))
+        for (const Variable& operand : FunctionImpl::Of(*functions[i]).operands)
             if (const auto place = places.find(operand.Owner()); place != places.end())
                 uses[i].push_back(place->second);
 
@@ -62,21 +67,22 @@ std::vector<std::vector<FunctionPtr>> LoopsAmong(const std::vector<FunctionPtr>&
     return loops;
 }
 
-void OwnTogether(const std::vector<FunctionPtr>& members)
+void CreateLoopOwner(const std::vector<FunctionPtr>& members)
 {
-    const auto loop = std::make_shared<Loop>();
+    const auto loop = std::make_shared<LoopOwner>();
     const std::unordered_set<FunctionPtr> isMember(members.begin(), members.end());
     for (const FunctionPtr& member : members)
     {
-        // A loop only ever grows, so the new one has all that an earlier one had.
-        if (const std::shared_ptr<Loop> earlier = Access::LoopOf(*member).lock())
+        FunctionImpl& impl = FunctionImpl::Of(*member);
+        // A loop only ever grows, so the new owner takes over every member of an earlier owner.
+        if (const std::shared_ptr<LoopOwner> earlier = impl.loop.lock())
             earlier->members.clear();
         const FunctionPtr handle = HandleOf(*member);
-        Access::LoopOf(*member) = Access::AnchorOf(*member).lock()->loop = loop;
+        impl.loop = impl.handle.lock()->loop = loop;
         loop->members.push_back(member->shared_from_this());
-        for (Variable& operand : Access::Operands(*member))
+        for (Variable& operand : impl.operands)
             if (isMember.contains(operand.Owner()))
-                Access::Owner(operand) = operand.Owner()->shared_from_this();
+                SetOwner(operand, operand.Owner()->shared_from_this());
     }
 }
 } // namespace lockstep

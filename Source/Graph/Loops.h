@@ -1,17 +1,18 @@
-// Who owns the functions of a recurrence. They hold each other, so counting their references would never free them.
+// Ownership of recurrences. The functions of a loop point to each other, so reference counting alone would never free
+// them.
 #pragma once
 
 #include "Graph/Traversal.h"
 
 namespace lockstep
 {
-/// The pointer to a single function that the library hands out. It also keeps the recurrence alive that the function
-/// is part of, or later becomes part of.
+/// Returns the kind of pointer to a function that the library hands out, called a handle. A handle also keeps alive the
+/// recurrence that the function belongs to, or joins later.
 FunctionPtr HandleOf(const CNTK::Function& function);
 
-/// The groups of `functions` in which each depends on all the others.
+/// The recurrences among `functions`, that is, the strongly connected components that contain a cycle.
 std::vector<std::vector<FunctionPtr>> LoopsAmong(const std::vector<FunctionPtr>& functions);
 
-/// From now on the members live until no handle to any of them is left.
-void OwnTogether(const std::vector<FunctionPtr>& members);
+/// Gives the members of a recurrence one owner, which frees them all when the last handle to any of them is gone.
+void CreateLoopOwner(const std::vector<FunctionPtr>& members);
 } // namespace lockstep

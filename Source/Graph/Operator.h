@@ -2,7 +2,7 @@
 // The definitions themselves, and the registry that finds them by name, are in Ops.
 #pragma once
 
-#include "Graph/VariableFields.h"
+#include "Graph/Variable.h"
 #include "IR/Sparse.h"
 #include "Lockstep/Function.h"
 

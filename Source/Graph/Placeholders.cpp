@@ -1,4 +1,4 @@
-// Filling the holes of a graph, and inferring what follows.
+// Replacing placeholders, and inferring the shapes and types that depend on them.
 #include "Graph/BuiltInFunction.h"
 #include "Graph/FlatGraph.h"
 #include "Graph/Loops.h"
@@ -9,7 +9,7 @@ namespace lockstep
 {
 namespace
 {
-// A Combine owns no variable, so it is not among the functions of its outputs.
+// The root is added by hand, because a Combine owns no variable, and a walk from its outputs would miss it.
 std::vector<FunctionPtr> FunctionsWithRoot(const FunctionPtr& graph)
 {
     const FunctionPtr root = graph->RootFunction();
@@ -20,31 +20,31 @@ std::vector<FunctionPtr> FunctionsWithRoot(const FunctionPtr& graph)
 }
 
 // `guess` is Never outside a recurrence. Returns whether an output has changed.
-bool InferAgain(CNTK::Function& function, Guess guess)
+bool InferAgain(CNTK::Function& function, ShapeGuess guess)
 {
-    std::vector<Variable>& outputs = Access::Outputs(function);
+    std::vector<Variable>& outputs = FunctionImpl::Of(function).Outputs();
     std::vector<Variable> inferred;
-    Access::InferOutputs(function, inferred);
+    FunctionImpl::Of(function).InferOutputs(inferred);
     if (inferred.size() != outputs.size())
         ThrowLogicError("InferOutputs of {} gave {} outputs, and now gives {}", ToUtf8(function.OpName()),
                         outputs.size(), inferred.size());
     bool hasChanged = false;
     for (size_t i = 0; i < outputs.size(); ++i)
     {
-        if (!outputs[i].IsOutput() || outputs[i].Owner())
+        if (!IsOwnerlessOutput(outputs[i]))
         {
             outputs[i] = inferred[i];
             continue;
         }
-        VariableFields& own = Access::Fields(outputs[i]);
-        VariableFields& next = Access::Fields(inferred[i]);
-        if (guess != Guess::Never && next.shape.IsUnknown())
+        VariableType& own = TypeOf(outputs[i]);
+        VariableType& next = TypeOf(inferred[i]);
+        if (guess != ShapeGuess::Never && next.shape.IsUnknown())
         {
-            next.shape = own.declaredShape;
+            next.shape = DeclaredShapeOf(outputs[i]);
             next.guess = guess;
         }
-        hasChanged = hasChanged || !own.HasTypeOf(next);
-        own.TakeTypeOf(next);
+        hasChanged = hasChanged || own != next;
+        own = next;
     }
     return hasChanged;
 }
@@ -53,26 +53,27 @@ bool InferAgain(CNTK::Function& function, Guess guess)
 bool TypeAsConstant(const std::vector<FunctionPtr>& loop)
 {
     const auto isTyped = [](const Variable& variable) { return variable.GetDataType() != DataType::Unknown; };
-    if (std::ranges::all_of(loop, [&](const FunctionPtr& function) { return isTyped(Access::Outputs(*function)[0]); }))
+    if (std::ranges::all_of(
+            loop, [&](const FunctionPtr& function) { return isTyped(FunctionImpl::Of(*function).Outputs()[0]); }))
         return false;
     for (const FunctionPtr& function : loop)
-        for (const Variable& operand : Access::Operands(*function))
+        for (const Variable& operand : FunctionImpl::Of(*function).operands)
             if (!isTyped(operand) && std::ranges::count(loop, operand.Owner()) == 0)
                 return false;
     for (const FunctionPtr& function : loop)
-        for (const Variable& output : Access::Outputs(*function))
-            Access::Fields(output).firmness = Firmness::Constant;
+        for (const Variable& output : FunctionImpl::Of(*function).Outputs())
+            TypeOf(output).typePriority = TypePriority::Constant;
     return true;
 }
 
-// A type may have to go round a loop more than once.
+// Repeats inference until nothing changes, because a type may have to travel around a loop more than once.
 void InferUntilSettled(const std::vector<FunctionPtr>& functions, const std::unordered_set<FunctionPtr>& looping)
 {
     constexpr size_t mostPasses = 64;
     const auto isUnknown = [](const FunctionPtr& function) {
-        return Access::Outputs(*function)[0].Shape().IsUnknown();
+        return FunctionImpl::Of(*function).Outputs()[0].Shape().IsUnknown();
     };
-    for (const Guess guess : {Guess::FromTensors, Guess::FromScalars})
+    for (const ShapeGuess guess : {ShapeGuess::FromTensors, ShapeGuess::FromScalars})
     {
         for (size_t pass = 0;; ++pass)
         {
@@ -80,7 +81,7 @@ void InferUntilSettled(const std::vector<FunctionPtr>& functions, const std::uno
             for (const FunctionPtr& function : functions)
             {
                 const bool loops = looping.contains(function);
-                if (InferAgain(*function, loops ? guess : Guess::Never) && loops)
+                if (InferAgain(*function, loops ? guess : ShapeGuess::Never) && loops)
                     changed = function;
             }
             if (!changed)
@@ -108,18 +109,19 @@ void InferAgain(const FunctionPtr& root)
     }
     catch (const std::invalid_argument&)
     {
-        // A loop keeps passing round the axes and the type that it had before its operands changed.
+        // A loop feeds back the axes and element type that it had before its operands changed, which may conflict with
+        // the new ones. So forget them, and try once more.
         if (looping.empty())
             throw;
         for (const FunctionPtr& function : looping)
-            for (const Variable& output : Access::Outputs(*function))
+            for (const Variable& output : FunctionImpl::Of(*function).Outputs())
             {
-                Access::Fields(output).dynamicAxes = Axis::UnknownDynamicAxes();
-                Access::Fields(output).dataType = DataType::Unknown;
+                TypeOf(output).dynamicAxes = Axis::UnknownDynamicAxes();
+                TypeOf(output).dataType = DataType::Unknown;
             }
         InferUntilSettled(functions, looping);
         for (const FunctionPtr& function : looping)
-            if (const Variable& output = Access::Outputs(*function)[0];
+            if (const Variable& output = FunctionImpl::Of(*function).Outputs()[0];
                 output.Shape().IsUnknown() || output.DynamicAxes() == Axis::UnknownDynamicAxes())
                 throw;
     }
@@ -137,13 +139,13 @@ FunctionPtr Function::ReplacePlaceholders(const VariableMap& placeholderReplacem
 {
     const FunctionPtr self = IsComposite() ? shared_from_this() : RootFunction();
     const std::vector<FunctionPtr> functions = FunctionsWithRoot(self);
-    std::vector<std::pair<Variable*, Variable>> holes;
+    std::vector<std::pair<Variable*, Variable>> slots;
     std::unordered_set<Variable> replaced;
     for (const FunctionPtr& function : functions)
-        for (Variable& operand : function->m_inputs)
+        for (Variable& operand : function->m_impl->operands)
             if (operand.IsPlaceholder() && placeholderReplacements.contains(operand))
             {
-                holes.emplace_back(&operand, operand);
+                slots.emplace_back(&operand, operand);
                 replaced.insert(operand);
             }
     for (const auto& [placeholder, replacement] : placeholderReplacements)
@@ -154,31 +156,32 @@ FunctionPtr Function::ReplacePlaceholders(const VariableMap& placeholderReplacem
         if (replacement.Shape().IsUnknown())
             LearnShape(replacement, placeholder.Shape());
         if (replacement.IsOutput() && !placeholder.Shape().IsUnknown())
-            Access::Fields(replacement).declaredShape = placeholder.Shape();
+            DeclaredShapeOf(replacement) = placeholder.Shape();
     }
 
     std::vector<std::vector<FunctionPtr>> loops;
     try
     {
-        for (const auto& [operand, placeholder] : holes)
+        for (const auto& [operand, placeholder] : slots)
             *operand = placeholderReplacements.at(placeholder);
         loops = LoopsAmong(FunctionsWithRoot(self));
         if (!loops.empty())
-            FlatGraph(self->Outputs()).Order(); // Refuses one without a delay.
+            FlatGraph(self->Outputs()).Order(); // Throws if a loop has no delay.
         InferAgain(self);
     }
     catch (...)
     {
-        for (const auto& [operand, placeholder] : holes)
+        for (const auto& [operand, placeholder] : slots)
             *operand = placeholder;
         InferAgain(self);
         throw;
     }
-    // Blocks rebuild their operands when they are told, and a program's own function may throw.
-    std::ranges::for_each(loops, OwnTogether);
+    // The loops get their owners both before and after the callbacks. A user function's callback may throw, and a
+    // block's callback rebuilds the block's operands.
+    std::ranges::for_each(loops, CreateLoopOwner);
     for (const FunctionPtr& function : functions)
         function->OnPlaceholdersReplaced(placeholderReplacements, replaced);
-    std::ranges::for_each(loops, OwnTogether);
+    std::ranges::for_each(loops, CreateLoopOwner);
     return self;
 }
 

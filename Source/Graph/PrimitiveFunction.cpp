@@ -12,12 +12,12 @@ bool HasUnknownAxes(const Variable& variable)
     return variable.DynamicAxes() == Axis::UnknownDynamicAxes();
 }
 
-Firmness FirmnessOf(const std::vector<Variable>& operands)
+TypePriority TypePriorityOf(const std::vector<Variable>& operands)
 {
-    Firmness firmness = operands.empty() ? Firmness::Firm : Firmness::Constant;
+    TypePriority priority = operands.empty() ? TypePriority::Fixed : TypePriority::Constant;
     for (const Variable& operand : operands)
-        firmness = std::max(firmness, Access::Fields(operand).firmness);
-    return firmness;
+        priority = std::max(priority, TypeOf(operand).typePriority);
+    return priority;
 }
 
 DataType CommonElementType(const OpUse& use)
@@ -25,16 +25,16 @@ DataType CommonElementType(const OpUse& use)
     std::vector<Variable> typed = use.operands; // A parameter without a type takes that of the others.
     std::erase_if(
         typed, [](const Variable& operand) { return IsStored(operand) && operand.GetDataType() == DataType::Unknown; });
-    const Firmness firmness = FirmnessOf(typed);
+    const TypePriority priority = TypePriorityOf(typed);
     DataType type = DataType::Unknown;
     for (const Variable& operand : typed)
     {
         const DataType own = operand.GetDataType();
-        if (Access::Fields(operand).firmness != firmness || own == DataType::Unknown)
+        if (TypeOf(operand).typePriority != priority || own == DataType::Unknown)
             continue;
         if (type == DataType::Unknown)
             type = own;
-        else if (own != type && firmness == Firmness::Firm)
+        else if (own != type && priority == TypePriority::Fixed)
             use.Refuse("one operand is Float and another is Double");
     }
     return type;
@@ -57,22 +57,22 @@ std::vector<Axis> CommonDynamicAxes(const OpUse& use)
     return axes.empty() && std::ranges::any_of(use.operands, HasUnknownAxes) ? Axis::UnknownDynamicAxes() : axes;
 }
 
-Guess GuessOf(const std::vector<Variable>& operands)
+ShapeGuess GuessOf(const std::vector<Variable>& operands)
 {
-    std::optional<Guess> guess;
+    std::optional<ShapeGuess> guess;
     for (const Variable& operand : operands)
         if (operand.Shape().IsUnknown())
-            guess = std::min(guess.value_or(Guess::FromScalars), Access::Fields(operand).guess);
-    return guess.value_or(Guess::Never);
+            guess = std::min(guess.value_or(ShapeGuess::FromScalars), TypeOf(operand).guess);
+    return guess.value_or(ShapeGuess::Never);
 }
 
 // Inside a recurrence that is not closed yet, an operator that broadcasts is assumed to have a known operand's shape.
 // A scalar is the last resort, and a delay's scalar initial state says nothing about the shape.
-NDShape GuessedShape(const Operator& op, const std::vector<NDShape>& shapes, Guess guess)
+NDShape GuessedShape(const Operator& op, const std::vector<NDShape>& shapes, ShapeGuess guess)
 {
     for (const NDShape& shape : shapes)
-        if (guess != Guess::Never && (op.elementwiseFunction || op.isDelay) && !shape.IsUnknown() &&
-            ((guess == Guess::FromScalars && !op.isDelay) || !HaveSameExtents(shape, NDShape())))
+        if (guess != ShapeGuess::Never && (op.elementwiseFunction || op.isDelay) && !shape.IsUnknown() &&
+            ((guess == ShapeGuess::FromScalars && !op.isDelay) || !HaveSameExtents(shape, NDShape())))
             return shape;
     return NDShape::Unknown();
 }
@@ -85,7 +85,7 @@ void CompleteStoredOperands(const Operator& op, const std::vector<Variable>& ope
         if (!IsStored(operands[i]))
             continue;
         if (operands[i].GetDataType() == DataType::Unknown)
-            Access::Fields(operands[i]).dataType = element;
+            TypeOf(operands[i]).dataType = element;
         if (op.infersOperandRank && operands[i].Shape().IsUnknown())
             LearnShape(operands[i], operands[1 - i].Shape());
     }
@@ -120,14 +120,14 @@ void PrimitiveFunction::InferOutputs(std::vector<Variable>& outputs)
     CompleteStoredOperands(op, Operands(), traits.front().element);
     std::ranges::transform(Operands(), std::back_inserter(shapes), &Variable::Shape);
 
-    const Guess guess = GuessOf(Operands());
+    const ShapeGuess guess = GuessOf(Operands());
     NDShape shape = GuessedShape(op, shapes, guess);
     try
     {
         if (std::ranges::none_of(shapes, &NDShape::IsUnknown))
         {
             if (op.normalize)
-                op.normalize(use, Access::Attributes(*this));
+                op.normalize(use, Impl().attributes);
             const NDShape inferred = op.outputShape(use);
             for (size_t i = 0; op.adjust && i < traits.size(); ++i)
                 op.adjust(use, i, traits[i]);
@@ -151,9 +151,9 @@ void PrimitiveFunction::InferOutputs(std::vector<Variable>& outputs)
         outputs.push_back(CNTK::OutputVariable(output.droppedAxes == 0 ? shape : shape.SubShape(output.droppedAxes),
                                                output.element, output.dynamicAxes, output.needsGradient,
                                                hasSuffix ? Name() + op.secondOutputSuffix : Name()));
-        Access::Fields(outputs.back()).guess = shape.IsUnknown() ? guess : Guess::Never;
-        Access::Fields(outputs.back()).isSparse = output.isSparse;
-        Access::Fields(outputs.back()).firmness = op.fixesElementType ? Firmness::Firm : FirmnessOf(Operands());
+        TypeOf(outputs.back()).guess = shape.IsUnknown() ? guess : ShapeGuess::Never;
+        TypeOf(outputs.back()).isSparse = output.isSparse;
+        TypeOf(outputs.back()).typePriority = op.fixesElementType ? TypePriority::Fixed : TypePriorityOf(Operands());
     }
 }
 
@@ -166,7 +166,7 @@ void PrimitiveFunction::ChangeAttribute(const std::wstring& key, const CNTK::Dic
     Dictionary changed = Attributes();
     changed[key] = value;
     std::make_shared<PrimitiveFunction>(m_operator, Operands(), std::move(changed), Name())->Outputs();
-    Access::Attributes(*this)[key] = value;
+    Impl().attributes[key] = value;
     ++m_revision;
 }
 

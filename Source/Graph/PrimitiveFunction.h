@@ -4,6 +4,8 @@
 #include "Graph/BuiltInFunction.h"
 #include "Graph/Operator.h"
 
+#include <atomic>
+
 namespace lockstep
 {
 class PrimitiveFunction final : public BuiltInFunction

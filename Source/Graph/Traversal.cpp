@@ -2,12 +2,13 @@
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
+#include "Graph/FunctionImpl.h"
 
 #include <algorithm>
 
 namespace lockstep
 {
-std::vector<Variable> Dependencies(const std::vector<Variable>& roots, const Walk& walk)
+std::vector<Variable> Dependencies(const std::vector<Variable>& roots, const TraversalOptions& options)
 {
     struct Visit
     {
@@ -21,7 +22,7 @@ std::vector<Variable> Dependencies(const std::vector<Variable>& roots, const Wal
     };
 
     const auto isLeaf = [&](const Variable& variable) {
-        return !variable.IsOutput() || (walk.stopAt && walk.stopAt->contains(variable));
+        return !variable.IsOutput() || (options.stopAt && options.stopAt->contains(variable));
     };
 
     std::vector<Variable> ordered;
@@ -44,7 +45,7 @@ std::vector<Variable> Dependencies(const std::vector<Variable>& roots, const Wal
                 continue;
             if (!variable.Owner())
                 ThrowInvalidArgument("{} belongs to no function: take it from Outputs()", Describe(variable));
-            push(variable.Owner()->Inputs(walk.pythonOrder));
+            push(variable.Owner()->Inputs(options.pythonOrder));
         }
     }
     return ordered;
@@ -70,6 +71,12 @@ std::vector<FunctionPtr> NestedFunctionsOf(const std::vector<Variable>& roots)
         functions.push_back(std::move(function));
     }
     return functions;
+}
+
+size_t OutputIndex(const Variable& output)
+{
+    const std::vector<Variable>& outputs = FunctionImpl::Of(*output.Owner()).Outputs();
+    return static_cast<size_t>(std::ranges::find(outputs, output) - outputs.begin());
 }
 
 void RequireInGraph(const std::vector<Variable>& variables, const std::vector<Variable>& graph)
@@ -114,7 +121,7 @@ void Function::PreorderTraverseFunctions(const FunctionPtr& rootFunction,
             stack.push_back(operands[i].Owner());
         if (traverseInsideBlockFunction && function->IsBlock())
             stack.push_back(function->BlockRoot());
-        stack.push_back(function->m_rootFunction);
+        stack.push_back(function->m_impl->root);
     }
 }
 

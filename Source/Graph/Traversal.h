@@ -1,7 +1,7 @@
-// Walking a graph. These use a stack of their own, because an unrolled network can be deeper than the call stack.
+// Traversing a graph. The traversal keeps an explicit stack, because an unrolled network can be too deep for recursion.
 #pragma once
 
-#include "Graph/VariableFields.h"
+#include "Graph/Variable.h"
 #include "Lockstep/Function.h"
 
 namespace lockstep
@@ -9,26 +9,29 @@ namespace lockstep
 using CNTK::FunctionPtr;
 using VariableMap = std::unordered_map<Variable, Variable>;
 
-struct Walk
+struct TraversalOptions
 {
-    const VariableMap* stopAt = nullptr; ///< Its keys count as leaves.
+    const VariableMap* stopAt = nullptr; ///< The keys of this map are treated as leaves.
     bool pythonOrder = false;
 };
 
-/// Everything that `roots` depend on, and they themselves, without what is inside blocks. Each comes once, after its
-/// operands, from left to right, except where the walk comes back round a recurrence.
-std::vector<Variable> Dependencies(const std::vector<Variable>& roots, const Walk& walk = {});
+/// Lists `roots` and every variable that they depend on, without looking inside blocks. The order is depth first and
+/// left to right. Each variable comes once, and after its operands, except where a recurrence closes.
+std::vector<Variable> Dependencies(const std::vector<Variable>& roots, const TraversalOptions& options = {});
 
 /// The functions that compute `roots`, in the same order.
 std::vector<FunctionPtr> FunctionsOf(const std::vector<Variable>& roots);
 
-/// The same, with the functions inside each block before it.
+/// Like FunctionsOf, but each block is preceded by the functions of its body.
 std::vector<FunctionPtr> NestedFunctionsOf(const std::vector<Variable>& roots);
 
-/// Throws unless each of `variables` is one of `graph`.
+/// The position of `output` among the outputs of its owner.
+size_t OutputIndex(const Variable& output);
+
+/// Throws unless `graph` contains all of `variables`.
 void RequireInGraph(const std::vector<Variable>& variables, const std::vector<Variable>& graph);
 
-/// In an order that is the same in every run.
+/// These sort by uid, which gives the same order in every run.
 std::vector<Variable> Sorted(std::vector<Variable> variables);
 std::vector<Variable> SortedKeys(const std::unordered_map<Variable, CNTK::ValuePtr>& values);
 } // namespace lockstep

@@ -1,4 +1,4 @@
-// What a program registers, so that its own functions can be made by name.
+// The registries from which user functions are created by name, for example when a model is loaded.
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Lockstep/Function.h"
@@ -32,7 +32,7 @@ public:
             ThrowInvalidArgument("the user function '{}' is already registered", ToUtf8(opName));
     }
 
-    /// An empty entry if there is none.
+    /// Returns an empty entry if the name is not registered.
     static Entry Find(const std::wstring& opName)
     {
         const std::scoped_lock lock(Instance().m_mutex);
@@ -67,7 +67,7 @@ void Function::RegisterNativeUserFunction(const std::wstring& uniqueOpId, const 
                                           const std::wstring& factoryMethodName)
 {
     const std::string file = ToUtf8(moduleName) + (moduleName.ends_with(L".so") ? "" : ".so");
-    void* library = dlopen(file.c_str(), RTLD_NOW); // Never closed: its functions may live until the program ends.
+    void* library = dlopen(file.c_str(), RTLD_NOW); // Never closed, since its functions may live until exit.
     void* symbol = library ? dlsym(library, ToUtf8(factoryMethodName).c_str()) : nullptr;
     if (!symbol)
         ThrowRuntimeError("cannot register the user function '{}': {}", ToUtf8(uniqueOpId), dlerror());

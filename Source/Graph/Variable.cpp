@@ -1,64 +1,96 @@
+#include "Graph/Variable.h"
+
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Base/Worker.h"
 #include "Graph/Initializers.h"
-#include "Graph/VariableFields.h"
 #include "Lockstep/Function.h"
 
 #include <algorithm>
+#include <array>
+#include <atomic>
+#include <mutex>
 
-using namespace lockstep;
-
-VariableFields::VariableFields(CNTK::VariableKind kind, NDShape shape, DataType dataType, std::wstring name,
-                               std::wstring uid)
-    : kind(kind), shape(std::move(shape)), dataType(dataType), name(std::move(name)), uid(std::move(uid))
+namespace lockstep
 {
-    const bool isRoundedByCast = dataType == DataType::Float16 && kind == CNTK::VariableKind::Output;
-    if ((dataType != DataType::Unknown || kind == CNTK::VariableKind::Input) && !isRoundedByCast)
-        RequireReal(dataType);
-    if (std::ranges::count(this->shape.Dimensions(), size_t{0}) != 0)
-        ThrowInvalidArgument("a variable cannot have the shape {}: every dimension must be at least 1",
-                             Describe(this->shape));
+// The state that all copies of one Variable share.
+struct VariableImpl
+{
+    static VariableImpl& Of(const Variable& variable)
+    {
+        if (!variable.m_impl)
+            ThrowLogicError("a default-constructed Variable was used before anything was assigned to it");
+        return *variable.m_impl;
+    }
+
+    static VariableImpl& Create(Variable& variable) { return *(variable.m_impl = std::make_shared<VariableImpl>()); }
+    static void SetOwner(Variable& output, CNTK::FunctionPtr owner) { output.m_owner = std::move(owner); }
+
+    CNTK::VariableKind kind = CNTK::VariableKind::Input;
+    VariableType type;
+    std::wstring name;
+    std::wstring uid;
+    NDShape declaredShape = NDShape::Unknown();
+    std::wstring outerUid; // Empty unless this is a block's placeholder.
+
+    // A parameter or constant has a value, or an initializer that makes the value on first use.
+    std::mutex valueMutex;
+    NDArrayViewPtr value;
+    CNTK::ParameterInitializer initializer;
+    DeviceDescriptor device = DeviceDescriptor::CPUDevice();
+    std::atomic<size_t> timeStamp = 0;
+};
+
+namespace
+{
+VariableType StoredType(CNTK::VariableKind kind, const NDShape& shape, DataType dataType)
+{
+    const bool isParameter = kind == CNTK::VariableKind::Parameter;
+    return {shape, dataType, {}, false, isParameter, isParameter ? TypePriority::Fixed : TypePriority::Constant};
+}
+} // namespace
+
+VariableType& TypeOf(const Variable& variable)
+{
+    return VariableImpl::Of(variable).type;
 }
 
-void VariableFields::TakeTypeOf(const VariableFields& other)
+NDShape& DeclaredShapeOf(const Variable& output)
 {
-    shape = other.shape;
-    dataType = other.dataType;
-    dynamicAxes = other.dynamicAxes;
-    isSparse = other.isSparse;
-    needsGradient = other.needsGradient;
-    firmness = other.firmness;
-    guess = other.guess;
+    return VariableImpl::Of(output).declaredShape;
 }
 
-bool VariableFields::HasTypeOf(const VariableFields& other) const
-{
-    return shape == other.shape && dataType == other.dataType && dynamicAxes == other.dynamicAxes &&
-           isSparse == other.isSparse && needsGradient == other.needsGradient && firmness == other.firmness &&
-           guess == other.guess;
-}
-
-Variable lockstep::NewVariable(CNTK::VariableKind kind, const NDShape& shape, DataType dataType,
-                               const std::wstring& name)
+Variable NewVariable(CNTK::VariableKind kind, const VariableType& type, const std::wstring& name)
 {
     Variable variable;
-    const bool isOutput = kind == CNTK::VariableKind::Output; // Its function will give it a uid.
-    const auto& fields = Access::FieldsPointer(variable) = std::make_shared<VariableFields>(
-        kind, shape, dataType, name, isOutput ? L"" : CurrentWorker().NewUid(VariableKindName(kind)));
-    fields->needsGradient = kind == CNTK::VariableKind::Parameter;
-    fields->firmness = kind == CNTK::VariableKind::Constant ? Firmness::Constant : Firmness::Firm;
+    VariableImpl& impl = VariableImpl::Create(variable);
+    impl.kind = kind;
+    impl.type = type;
+    impl.name = name;
+    if (kind != CNTK::VariableKind::Output) // An output gets its uid from its function.
+        impl.uid = CurrentWorker().NewUid(VariableKindName(kind));
+    const bool isRoundedByCast = type.dataType == DataType::Float16 && kind == CNTK::VariableKind::Output;
+    if ((type.dataType != DataType::Unknown || kind == CNTK::VariableKind::Input) && !isRoundedByCast)
+        RequireReal(type.dataType);
+    if (std::ranges::count(type.shape.Dimensions(), size_t{0}) != 0)
+        ThrowInvalidArgument("a variable cannot have the shape {}: every dimension must be at least 1",
+                             Describe(type.shape));
     return variable;
 }
 
-Variable lockstep::NewVariableLike(CNTK::VariableKind kind, const Variable& model, const std::wstring& name)
+Variable CopyOfLeaf(const Variable& leaf)
 {
-    Variable variable = NewVariable(kind, model.Shape(), model.GetDataType(), name);
-    Access::Fields(variable).TakeTypeOf(Access::Fields(model));
-    return variable;
+    VariableImpl& from = VariableImpl::Of(leaf);
+    Variable copy = NewVariable(from.kind, from.type, from.name);
+    VariableImpl& to = VariableImpl::Of(copy);
+    const std::scoped_lock lock(from.valueMutex);
+    to.value = from.value ? from.value->DeepClone() : nullptr;
+    to.initializer = from.initializer;
+    to.device = from.device;
+    return copy;
 }
 
-void lockstep::LearnShape(const Variable& variable, NDShape shape)
+void LearnShape(const Variable& variable, NDShape shape)
 {
     const NDShape& known = variable.Shape();
     if (variable.IsOutput() || !(known.HasInferredDimension() || known.IsUnknown()) || shape.IsUnknown())
@@ -71,8 +103,46 @@ void lockstep::LearnShape(const Variable& variable, NDShape shape)
             shape[axis] = NDShape::InferredDimension;
     }
     if (shape != known)
-        Access::Fields(variable).shape = std::move(shape);
+        TypeOf(variable).shape = std::move(shape);
 }
+
+void MatchOperand(const Variable& placeholder, const Variable& operand)
+{
+    VariableImpl& impl = VariableImpl::Of(placeholder);
+    impl.type = TypeOf(operand);
+    impl.type.typePriority = std::max(impl.type.typePriority, TypePriority::BlockOperand);
+    impl.outerUid = OutermostUid(operand);
+}
+
+const std::wstring& OutermostUid(const Variable& variable)
+{
+    const VariableImpl& impl = VariableImpl::Of(variable);
+    return impl.outerUid.empty() ? impl.uid : impl.outerUid;
+}
+
+void SetUid(const Variable& variable, std::wstring uid)
+{
+    VariableImpl::Of(variable).uid = std::move(uid);
+}
+
+void SetOwner(Variable& output, CNTK::FunctionPtr owner)
+{
+    VariableImpl::SetOwner(output, std::move(owner));
+}
+
+bool HasReadOnlyValue(const Variable& variable)
+{
+    const NDArrayViewPtr& value = VariableImpl::Of(variable).value;
+    return value && value->IsReadOnly();
+}
+
+void RecordValueUpdate(const Variable& stored)
+{
+    ++VariableImpl::Of(stored).timeStamp;
+}
+} // namespace lockstep
+
+using namespace lockstep;
 
 namespace CNTK
 {
@@ -97,16 +167,16 @@ Variable::Variable(VariableKind kind, const NDArrayViewPtr& value, const std::ws
         ThrowNotSupportedYet("a sparse parameter or constant");
     if (kind == VariableKind::Parameter && value->IsReadOnly())
         ThrowInvalidArgument("a Parameter cannot be made from a read-only view: pass a DeepClone(false) of it");
-    *this = NewVariable(kind, value->Shape(), value->GetDataType(), name);
-    m_fields->value = value;
+    *this = NewVariable(kind, StoredType(kind, value->Shape(), value->GetDataType()), name);
+    m_impl->value = value;
 }
 
 Variable::Variable(VariableKind kind, const NDShape& shape, DataType dataType, const ParameterInitializer& initializer,
                    const DeviceDescriptor& device, const std::wstring& name)
-    : Variable(NewVariable(kind, shape, dataType, name))
+    : Variable(NewVariable(kind, StoredType(kind, shape, dataType), name))
 {
-    m_fields->initializer = WithSeed(initializer);
-    m_fields->device = device;
+    m_impl->initializer = WithSeed(initializer);
+    m_impl->device = device;
 }
 
 Variable::Variable(VariableKind expected, const Variable& variable) : Variable(variable)
@@ -120,51 +190,44 @@ Variable::operator FunctionPtr() const
     return m_owner ? AsComposite(m_owner, m_owner->Name()) : Combine({*this});
 }
 
-VariableFields& Variable::Fields() const
-{
-    if (!m_fields)
-        ThrowLogicError("a default-constructed Variable was used before anything was assigned to it");
-    return *m_fields;
-}
-
 const NDShape& Variable::Shape() const
 {
-    return Fields().shape;
+    return TypeOf(*this).shape;
 }
 
 const std::vector<Axis>& Variable::DynamicAxes() const
 {
-    return Fields().dynamicAxes;
+    return TypeOf(*this).dynamicAxes;
 }
 
 VariableKind Variable::Kind() const
 {
-    return Fields().kind;
+    return VariableImpl::Of(*this).kind;
 }
 
 DataType Variable::GetDataType() const
 {
-    return Fields().dataType;
+    return TypeOf(*this).dataType;
 }
 
 const std::wstring& Variable::Name() const
 {
-    return Fields().name;
+    return VariableImpl::Of(*this).name;
 }
 
 const std::wstring& Variable::Uid() const
 {
-    return Fields().uid;
+    return VariableImpl::Of(*this).uid;
 }
 
 bool Variable::IsSparse() const
 {
-    return Fields().isSparse;
+    return TypeOf(*this).isSparse;
 }
 
 bool Variable::NeedsGradient() const
 {
-    return Fields().needsGradient;
+    return TypeOf(*this).needsGradient;
 }
 
 bool Variable::HasBatchAxis() const
@@ -176,17 +239,17 @@ NDArrayViewPtr Variable::GetValue() const
 {
     if (!IsParameter() && !IsConstant())
         ThrowLogicError("{} has no value: only parameters and constants do", Describe(*this));
-    const std::scoped_lock lock(m_fields->valueMutex);
-    if (!m_fields->value)
+    const std::scoped_lock lock(m_impl->valueMutex);
+    if (!m_impl->value)
     {
         if (Shape().HasUnboundDimension() || Shape().IsUnknown() || GetDataType() == DataType::Unknown)
             ThrowLogicError("{} has no value until an operator has inferred its dimensions and element type",
                             Describe(*this));
         auto value = std::make_shared<NDArrayView>(GetDataType(), Shape(), DeviceDescriptor::CPUDevice());
-        Initialize(*value, m_fields->initializer);
-        m_fields->value = OnDevice(value, m_fields->device);
+        Initialize(*value, m_impl->initializer);
+        m_impl->value = OnDevice(value, m_impl->device);
     }
-    return m_fields->value;
+    return m_impl->value;
 }
 
 void Variable::SetValue(const NDArrayViewPtr& value)
@@ -200,12 +263,12 @@ void Variable::SetValue(const NDArrayViewPtr& value)
 
 void Variable::RecordValueUpdate()
 {
-    ++Fields().timeStamp;
+    lockstep::RecordValueUpdate(*this);
 }
 
 size_t Variable::CurrentValueTimeStamp() const
 {
-    return Fields().timeStamp;
+    return VariableImpl::Of(*this).timeStamp;
 }
 
 std::wstring Variable::AsString() const
@@ -229,29 +292,19 @@ Variable InputVariable(const NDShape& shape, bool isSparse, DataType dataType, b
         ThrowInvalidArgument("InputVariable '{}': the dynamic axes must be none, the batch axis, or a sequence axis "
                              "and then the batch axis",
                              ToUtf8(name));
-    Variable input = NewVariable(VariableKind::Input, shape, dataType, name);
-    VariableFields& fields = Access::Fields(input);
-    fields.dynamicAxes = dynamicAxes;
-    fields.isSparse = isSparse;
-    fields.needsGradient = needsGradient;
-    return input;
+    return NewVariable(VariableKind::Input, {shape, dataType, dynamicAxes, isSparse, needsGradient}, name);
 }
 
 Variable PlaceholderVariable(const NDShape& shape, DataType dataType, const std::wstring& name,
                              const std::vector<Axis>& dynamicAxes)
 {
-    Variable placeholder = NewVariable(VariableKind::Placeholder, shape, dataType, name);
-    Access::Fields(placeholder).dynamicAxes = dynamicAxes;
-    return placeholder;
+    return NewVariable(VariableKind::Placeholder, {shape, dataType, dynamicAxes}, name);
 }
 
 Variable OutputVariable(const NDShape& shape, DataType dataType, const std::vector<Axis>& dynamicAxes,
                         bool needsGradient, const std::wstring& name)
 {
-    Variable output = NewVariable(VariableKind::Output, shape, dataType, name);
-    Access::Fields(output).dynamicAxes = dynamicAxes;
-    Access::Fields(output).needsGradient = needsGradient;
-    return output;
+    return NewVariable(VariableKind::Output, {shape, dataType, dynamicAxes, false, needsGradient}, name);
 }
 
 Constant Constant::CloneAs(DataType dataType) const

@@ -110,8 +110,8 @@ Dictionary BuiltInLearner::CreateCheckpoint()
     {
         const std::shared_ptr<Storage> memory =
             m_layout.perWeight == 0 ? Storage::Zeros(sizeof(double)) : std::move(whole[i]);
-        states.emplace_back(*Access::Make<NDArrayView>(
-            m_parameters[i].GetDataType(), StateShape(m_parameters[i].Shape(), m_layout.perWeight), memory, size_t{0}));
+        states.emplace_back(*ViewOfStorage(m_parameters[i].GetDataType(),
+                                           StateShape(m_parameters[i].Shape(), m_layout.perWeight), memory));
     }
     return checkpoint;
 }

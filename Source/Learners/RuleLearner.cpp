@@ -15,7 +15,7 @@ std::string DescribeSchedule(std::string_view name, const Schedule& schedule)
 {
     std::string text = fmt::format("a {} for minibatches of {}, by {}, of", name, schedule.GetMinibatchSize(),
                                    schedule.IsSweepBased() ? "sweeps" : "samples");
-    for (const auto& [end, value] : Access::Spans(schedule))
+    for (const auto& [end, value] : schedule.Spans())
         text += fmt::format(" {} (until {})", value, end);
     return text + "\n";
 }
@@ -96,7 +96,7 @@ bool RuleLearner::SkipsUnusedRows(bool isSharded) const
 // If only some rows of a table change, sending those rows is cheaper than a pass over the table.
 bool RuleLearner::CanFuseWithSum(const GradientBuckets& gradients) const
 {
-    const bool hasNoise = std::ranges::any_of(Access::Spans(m_additionalOptions.gaussianNoiseInjectionStdDev),
+    const bool hasNoise = std::ranges::any_of(m_additionalOptions.gaussianNoiseInjectionStdDev.Spans(),
                                               [](const auto& span) { return span.second > 0; });
     const bool updatesRows =
         SkipsUnusedRows(false) && std::ranges::any_of(gradients.Buckets(), &compiler::Bucket::isTable);

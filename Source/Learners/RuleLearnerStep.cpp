@@ -155,7 +155,7 @@ const std::byte* RuleLearner::DrawNoise(size_t parameter, double deviation)
         const auto buffer = std::make_shared<Storage>(bytes);
         m_noise.reserve(m_parameters.size());
         for (const Parameter& each : m_parameters)
-            m_noise.push_back(Access::Make<NDArrayView>(each.GetDataType(), each.Shape(), buffer, size_t{0}));
+            m_noise.push_back(ViewOfStorage(each.GetDataType(), each.Shape(), buffer));
     }
     NDArrayView& noise = *m_noise[parameter];
     FillNormal(noise, 0, deviation, m_noiseSeed, HUGE_VAL);

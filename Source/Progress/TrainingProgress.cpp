@@ -11,7 +11,7 @@ TrainingProgress::TrainingProgress(const std::unordered_set<CNTK::ProgressWriter
 {
     const auto sum = [&](size_t index) {
         return std::make_shared<CNTK::Value>(
-            Access::Make<NDArrayView>(DataType::Double, NDShape(), m_sums, index * sizeof(double)));
+            ViewOfStorage(DataType::Double, NDShape(), m_sums, index * sizeof(double)));
     };
     m_loss = sum(0);
     m_metric = hasMetric ? sum(1) : nullptr;

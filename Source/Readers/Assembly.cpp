@@ -28,8 +28,7 @@ struct StreamView
 NDArrayViewPtr GatherDense(const StreamView& from, const Share& share, size_t steps, StoragePool& pool)
 {
     const NDShape shape = from.format.shape.AppendShape({steps, share.pieces.size()});
-    auto view =
-        Access::Make<NDArrayView>(DataType::Float, shape, pool.Take(ByteSize(DataType::Float, shape)), size_t{0});
+    auto view = ViewOfStorage(DataType::Float, shape, pool.Take(ByteSize(DataType::Float, shape)));
     auto* next = view->WritableDataBuffer<float>();
     const size_t padded = from.dimension * steps;
     for (const Piece& piece : share.pieces)

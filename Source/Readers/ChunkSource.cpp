@@ -1,10 +1,10 @@
 #include "Readers/ChunkSource.h"
 
-#include "Base/Access.h"
 #include "Base/Errors.h"
 #include "Base/Profile/Span.h"
 #include "Base/Worker.h"
 #include "Readers/Assembly.h"
+#include "Values/Origins.h"
 
 namespace lockstep
 {
@@ -70,7 +70,7 @@ const ChunkSource::Minibatch& ChunkSource::GetNextMinibatch(size_t minibatchSize
         if (!part.data || part.data->Device() == device)
             continue;
         part.data = std::make_shared<CNTK::Value>(part.data->Data()->DeepClone(device), part.data->Mask());
-        Access::Origin(*part.data) = Access::Origin(part);
+        SetOrigin(part, OriginOf(part));
     }
     m_current = std::move(minibatch);
     m_state = std::move(next);
@@ -119,9 +119,7 @@ ChunkSource::Delivery ChunkSource::Assemble(const Order& order)
     {
         CNTK::MinibatchData& part = delivery.minibatch[stream] =
             AssembleStream(m_file->streams[stream.m_id], stream.m_id, share, m_pools[stream.m_id]);
-        Access::Origin(part) = origin;
-        if (part.data)
-            Access::Origin(*part.data) = origin;
+        SetOrigin(part, origin);
     }
     return delivery;
 }

@@ -16,6 +16,8 @@ public:
     /// The id of a stream is its index in the file.
     ChunkSource(std::unique_ptr<DataFile> file, const CNTK::MinibatchSourceConfig& config);
 
+    using MinibatchSource::SetDefaultShare;
+
     const std::unordered_set<CNTK::StreamInformation>& StreamInfos() override { return m_streams; }
     bool IsInfinite() override { return m_timeline.IsEndless(); }
     CNTK::Dictionary GetCheckpointState() const override;

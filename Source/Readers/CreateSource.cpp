@@ -1,5 +1,4 @@
 // Creates the built-in minibatch source: checks its configuration, opens the files and joins them.
-#include "Base/Access.h"
 #include "Base/Errors.h"
 #include "Base/Worker.h"
 #include "Collectives/Job.h"
@@ -102,7 +101,7 @@ MinibatchSourcePtr CNTKTextFormatReader(const std::wstring& fileName, const std:
 
     const Collectives& ranks = *JoinJob().collectives;
     MinibatchSourcePtr source = CreateCompositeMinibatchSource(config);
-    Access::SetDefaultShare(*source, ranks.Size(), ranks.Rank());
+    static_cast<ChunkSource&>(*source).SetDefaultShare(ranks.Size(), ranks.Rank());
     return source;
 }
 } // namespace CNTK

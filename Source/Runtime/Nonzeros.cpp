@@ -4,7 +4,7 @@
 
 namespace lockstep
 {
-bool HasOneToAColumn(const NDArrayView& sparse)
+bool HasOnePerColumn(const NDArrayView& sparse)
 {
     const std::span starts = ColumnsOnHost(sparse).starts;
     return std::ranges::adjacent_find(starts, [](int start, int end) { return end - start > 1; }) == starts.end();

@@ -14,7 +14,7 @@ enum class NonzeroPart : uint8_t
 };
 
 /// Whether every column has at most one nonzero.
-bool HasOneToAColumn(const NDArrayView& sparse);
+bool HasOnePerColumn(const NDArrayView& sparse);
 
 /// Writes one part to the host memory `packed`, for samples of `sampleSize` elements. With `byColumn`, there is one
 /// entry for each column of each row. Otherwise there is one for each element that the view stores, and elements in the

@@ -1,6 +1,7 @@
 #include "Runtime/StepNames.h"
 
 #include "Base/Profile/Profile.h"
+#include "Base/Profile/Span.h"
 #include "Tensor/Gpu.h"
 
 #include <boost/core/demangle.hpp>

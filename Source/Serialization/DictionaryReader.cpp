@@ -1,6 +1,7 @@
 #include "Base/Errors.h"
 #include "Base/Files.h"
 #include "Base/Text.h"
+#include "Dictionary/SharedView.h"
 #include "Serialization/DictionaryFormat.h"
 #include "Tensor/Elements.h"
 
@@ -20,7 +21,7 @@ namespace lockstep
 {
 namespace
 {
-// Nothing if the stream cannot seek.
+// Returns nothing if the stream cannot seek.
 std::optional<size_t> LengthLeft(std::istream& stream)
 {
     const std::streamoff start = stream.tellg();
@@ -31,7 +32,7 @@ std::optional<size_t> LengthLeft(std::istream& stream)
     return std::nullopt;
 }
 
-// A stream whose length is known, so that a size that it claims can be checked before anything is allocated.
+// A stream of known length, so that sizes in the data can be checked before anything is allocated.
 class Source
 {
 public:
@@ -67,7 +68,7 @@ private:
     size_t m_left;
 };
 
-// Every writer puts the version first, which tells a foreign file by its first two bytes.
+// Every writer puts the version first, so the first two bytes reveal a file in another format.
 void CheckSignature(std::string_view start)
 {
     if (start.starts_with("\x08\x01") || start.starts_with("\x08\x02"))
@@ -91,7 +92,7 @@ bool IsLarge(std::string_view start)
     return start.starts_with(std::string_view(reinterpret_cast<const char*>(&LargeFileMark), sizeof LargeFileMark));
 }
 
-// For a pipe, which has no length until it has been read.
+// Reads everything that is left. A pipe needs this, since its length is unknown until it has been read.
 std::string RestOf(std::istream& stream)
 {
     std::string bytes;
@@ -108,7 +109,7 @@ std::string RestOf(std::istream& stream)
     return bytes;
 }
 
-// It empties the tensors of the message as it goes, so that the elements are not held twice.
+// Turns a message into a dictionary. It empties the message's tensors as it goes, so that no elements are held twice.
 class Decoder
 {
 public:
@@ -139,7 +140,7 @@ public:
         case Type::Axis: return Decode(message.axis());
         case Type::Vector: return Decode(*message.mutable_list());
         case Type::Dictionary: return Decode(*message.mutable_dictionary());
-        case Type::NDArrayView: return Access::Sharing<DictionaryValue>(Decode(*message.mutable_tensor()));
+        case Type::NDArrayView: return SharedView(Decode(*message.mutable_tensor()));
         default: ThrowRuntimeError("it is corrupt: a value has the unknown type {}", message.type());
         }
     }
@@ -184,7 +185,7 @@ private:
             ThrowRuntimeError("it is corrupt: a tensor of {} has {} elements", Describe(shape),
                               given.size() / DataTypeSize(type));
 
-        auto view = Access::Make<NDArrayView>(type, shape, std::make_shared<Storage>(bytes), size_t{0});
+        auto view = ViewOfStorage(type, shape, std::make_shared<Storage>(bytes));
         if (follows)
             m_rest->Read(WritableBytesOf(*view), bytes);
         else

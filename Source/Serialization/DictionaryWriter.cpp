@@ -16,7 +16,7 @@ namespace lockstep
 {
 namespace
 {
-// Makes the message without the tensors' elements, whose place depends on the size of the whole.
+// Builds the message without the tensors' elements. The total size decides later whether they go inside it or after it.
 class Encoder
 {
 public:
@@ -116,7 +116,7 @@ void WriteStored(std::ostream& stream, const T& content, size_t largeFrom)
     if (outline >= INT_MAX)
         ThrowInvalidArgument("a dictionary cannot be saved with 2 GiB of things that are not tensors");
 
-    // The elements also lengthen the size of each message around them.
+    // A tensor's elements also lengthen the size field of each message that encloses them.
     constexpr size_t growth = 4 * (3 * GreatestNesting + 8);
     size_t total = outline;
     for (const auto& [view, tensor] : encoder.tensors)

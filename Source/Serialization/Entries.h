@@ -26,7 +26,7 @@ const T& Entry(const Dictionary& saved, const std::wstring& key)
     }
 }
 
-/// Throws if it is above `newest`. Without the key it is 0.
+/// Returns the saved version, or 0 if there is none. Throws if the version is above `newest`.
 inline size_t VersionOf(const Dictionary& saved, size_t newest, std::wstring_view what, const wchar_t* key = L"version")
 {
     const size_t version = saved.Contains(key) ? Entry<size_t>(saved, key) : 0;
@@ -36,7 +36,7 @@ inline size_t VersionOf(const Dictionary& saved, size_t newest, std::wstring_vie
     return version;
 }
 
-/// VersionOf, for one of CNTK's dictionaries that name their type.
+/// Like VersionOf, but also throws unless the dictionary's "type" entry is `type`.
 inline size_t VersionOfType(const Dictionary& saved, size_t newest, const std::wstring& type)
 {
     if (saved.GetOrElse(L"type", std::wstring()) != type)
@@ -44,7 +44,7 @@ inline size_t VersionOfType(const Dictionary& saved, size_t newest, const std::w
     return VersionOf(saved, newest, type);
 }
 
-/// Something that Lockstep adds to CNTK's format, where CNTK ignores it: a dictionary with a version.
+/// A versioned dictionary that Lockstep adds to CNTK's format, under a key that CNTK ignores.
 struct Extension
 {
     const wchar_t* key;
@@ -57,7 +57,7 @@ struct Extension
         return added;
     }
 
-    /// Null if it is absent.
+    /// Returns null if `host` lacks this extension.
     const Dictionary* FindIn(const Dictionary& host) const
     {
         if (!host.Contains(key))

@@ -8,7 +8,7 @@
 
 namespace lockstep
 {
-// What CNTK 2.7 writes, and the highest that can be read.
+// The versions that CNTK 2.7 writes, which are also the highest that this library reads.
 constexpr size_t CompositeVersion = 3;
 constexpr size_t PrimitiveVersion = 24;
 constexpr size_t VariableVersion = 1;
@@ -24,7 +24,7 @@ constexpr std::wstring_view OutputInfix = L"_Output_";
 enum class Values : uint8_t
 {
     Copied,
-    Shared, ///< For a dictionary that does not outlive the call.
+    Shared, ///< No copy is made. Use this only for a temporary dictionary.
 };
 
 CNTK::Dictionary WriteModel(const CNTK::Function& composite, Values values);
@@ -32,10 +32,11 @@ CNTK::Dictionary WriteModel(const CNTK::Function& composite, Values values);
 enum class UserFunctions : uint8_t
 {
     Registered,
-    StandIns, ///< They cannot run, and their outputs' shapes are unknown.
+    StandIns, ///< Substitutes for inspection, which cannot run and have outputs of unknown shape.
 };
 
-/// Time and memory stay in proportion to the size of the dictionary, whatever it claims.
+/// Builds the graph that `model` describes. Even for a damaged model, time and memory stay in proportion to the size of
+/// the dictionary.
 FunctionPtr ReadModel(const CNTK::Dictionary& model, const DeviceDescriptor& device, Values values,
                       UserFunctions userFunctions = UserFunctions::Registered);
 } // namespace lockstep

@@ -49,7 +49,7 @@ private:
     size_t m_outputCount;
 };
 
-// Each output of a function has a copy of its names.
+// Names are limited because each output of a function copies the function's name and uid.
 void CheckLength(const std::wstring& name)
 {
     constexpr size_t longest = 1024;
@@ -132,9 +132,9 @@ Variable ReadLeaf(const Dictionary& entry, const DeviceDescriptor& device, Value
         leaf = PlaceholderVariable(shape, type, NameOf(entry), axes);
     else
         leaf = ReadStoredLeaf(entry, kind, type, device, values);
-    Access::Fields(leaf).uid = entry[L"uid"].Value<std::wstring>();
+    SetUid(leaf, entry[L"uid"].Value<std::wstring>());
     if (leaf.IsParameter())
-        Access::Fields(leaf).needsGradient = needsGradient;
+        TypeOf(leaf).needsGradient = needsGradient;
     CheckLimits(leaf);
     return leaf;
 }
@@ -168,7 +168,7 @@ FunctionPtr ReadOperator(const Dictionary& entry, std::vector<Variable> operands
     if (attributes.Contains(SeedAttribute))
         attributes[SeedAttribute].Value<size_t>();
 
-    // The count of the samples behind the running statistics came with version 4.
+    // Before version 4, batch normalization had no operand that counts the samples in the running statistics.
     if (opName == L"BatchNormalization" && operands.size() == 5)
         operands.push_back(CNTK::Constant::Scalar(0.0F, device));
     return std::make_shared<PrimitiveFunction>(op, std::move(operands), std::move(attributes), NameOf(entry));
@@ -177,7 +177,7 @@ FunctionPtr ReadOperator(const Dictionary& entry, std::vector<Variable> operands
 FunctionPtr ReadUserFunction(const Dictionary& entry, const std::vector<Variable>& operands,
                              UserFunctions userFunctions, size_t outputsUsed)
 {
-    // One that was written in Python has other keys.
+    // A user function that was written in Python is saved under other keys.
     const bool isNative = entry.GetOrElse(L"native", false);
     const auto& saved = entry[L"user_defined_state"].Value<Dictionary>();
     const auto& opName = saved[isNative ? L"op" : L"op_name"].Value<std::wstring>();

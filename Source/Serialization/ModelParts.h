@@ -1,4 +1,4 @@
-// Reading the single entries of a model. Whatever is wrong with one is an exception.
+// Reading the individual entries of a saved model. Each function throws if its entry is invalid.
 #pragma once
 
 #include "Graph/Operator.h"
@@ -6,12 +6,13 @@
 
 namespace lockstep
 {
-/// Throws unless the entry has this type, names within the limit, and a version up to `newest`, which it returns.
+/// Returns the entry's version. Throws if the entry has another type, an overlong name, or a version above `newest`.
 size_t CheckEntry(const CNTK::Dictionary& entry, std::wstring_view type, size_t newest);
 
 std::wstring NameOf(const CNTK::Dictionary& entry);
 
-/// Every function that uses a variable copies its shape and axes, so their sizes are limited.
+/// Throws if the variable has too many axes, or an overlong axis name. Every function that uses the variable copies
+/// them, so a small file could otherwise exhaust memory.
 void CheckLimits(const Variable& variable);
 
 Variable ReadLeaf(const CNTK::Dictionary& entry, const DeviceDescriptor& device, Values values);
@@ -23,7 +24,7 @@ const Operator& OperatorOfEntry(const CNTK::Dictionary& entry);
 FunctionPtr ReadOperator(const CNTK::Dictionary& entry, std::vector<Variable> operands, const CNTK::Dictionary& model,
                          const DeviceDescriptor& device);
 
-/// A stand-in has `outputsUsed` outputs.
+/// With UserFunctions::StandIns, the result has `outputsUsed` outputs.
 FunctionPtr ReadUserFunction(const CNTK::Dictionary& entry, const std::vector<Variable>& operands,
                              UserFunctions userFunctions, size_t outputsUsed);
 } // namespace lockstep

@@ -1,4 +1,4 @@
-// Wires the entries of a model together.
+// Builds a graph from the entries of a saved model.
 #include "Graph/BlockFunction.h"
 #include "Ops/Registry.h"
 #include "Serialization/ModelParts.h"
@@ -15,8 +15,8 @@ using List = std::vector<CNTK::DictionaryValue>;
 
 constexpr const wchar_t* BodyKey = L"block_function_composite";
 
-// Adds to an error which entry it is about.
-decltype(auto) About(const Dictionary& entry, const auto& action)
+// Runs `action`, and prefixes an error that it throws with the entry's uid.
+decltype(auto) WithEntryContext(const Dictionary& entry, const auto& action)
 {
     try
     {
@@ -41,15 +41,16 @@ public:
                               model.Contains(L"Learners") ? ": load the file without .ckp" : "");
         CheckEntry(model, L"CompositeFunction", CompositeVersion);
         for (const CNTK::DictionaryValue& value : model[L"inputs"].Value<List>())
-            About(value.Value<Dictionary>(), [&] { AddLeaf(ReadLeaf(value.Value<Dictionary>(), device, values)); });
+            WithEntryContext(value.Value<Dictionary>(),
+                             [&] { AddLeaf(ReadLeaf(value.Value<Dictionary>(), device, values)); });
         for (const CNTK::DictionaryValue& value : model[L"primitive_functions"].Value<List>())
-            About(value.Value<Dictionary>(), [&] { AddNode(value.Value<Dictionary>()); });
+            WithEntryContext(value.Value<Dictionary>(), [&] { AddNode(value.Value<Dictionary>()); });
     }
 
     FunctionPtr Read() &&
     {
         for (Node* node : InOrderOfUse())
-            About(*node->entry, [&] { Make(*node); });
+            WithEntryContext(*node->entry, [&] { Make(*node); });
         return Composite(m_model);
     }
 
@@ -139,7 +140,7 @@ private:
                 stack.pop_back();
                 continue;
             }
-            About(*node->entry, [&] {
+            WithEntryContext(*node->entry, [&] {
                 for (Node* used : UsedBy(*node->entry))
                     if (!used->isEntered)
                         stack.push_back(used);
@@ -148,11 +149,12 @@ private:
         return order;
     }
 
-    // For a recurrence, which Composite closes. Only what enters the loop may make its type firm.
+    // Adds a placeholder for an output that a recurrence uses before it exists. Composite replaces it later. Its type
+    // priority is the lowest, so that only the values that enter the loop decide the element type.
     void AddStandIn(const std::wstring& uid)
     {
         const Variable& standIn = m_leaves.try_emplace(uid, CNTK::PlaceholderVariable()).first->second;
-        Access::Fields(standIn).firmness = Firmness::Constant;
+        TypeOf(standIn).typePriority = TypePriority::Constant;
         m_standIns.emplace(standIn, uid);
     }
 
@@ -196,7 +198,7 @@ private:
         FunctionPtr composite = AsComposite(RootOf(entry).function, NameOf(entry));
         if (!m_standIns.empty())
             CloseLoops(*composite);
-        Access::Uid(*composite) = entry[L"uid"].Value<std::wstring>();
+        FunctionImpl::Of(*composite).uid = entry[L"uid"].Value<std::wstring>();
         return composite;
     }
 
@@ -231,7 +233,7 @@ private:
         node.function = IsUser(entry)    ? ReadUserFunction(entry, operands, m_userFunctions, node.outputsUsed)
                         : IsBlock(entry) ? MakeBlock(entry, operands)
                                          : ReadOperator(entry, operands, m_model, m_device);
-        Access::Uid(*node.function) = entry[L"uid"].Value<std::wstring>();
+        FunctionImpl::Of(*node.function).uid = entry[L"uid"].Value<std::wstring>();
         node.outputs = node.function->Outputs();
         std::ranges::for_each(node.outputs, CheckLimits);
     }
@@ -241,8 +243,10 @@ private:
     UserFunctions m_userFunctions;
     std::unordered_map<std::wstring, Variable> m_leaves;
     std::unordered_map<std::wstring, Node> m_nodes;
-    std::unordered_map<Variable, CNTK::DictionaryValue> m_standIns; // Each with the uid that it stands in for.
-    size_t m_workLeft = 50000; // Each block infers its body again, which a small file could make take for ever.
+    std::unordered_map<Variable, CNTK::DictionaryValue> m_standIns; // Maps to the uid of the real output.
+
+    // Each block infers its body again. Without this budget, a small file could make loading take forever.
+    size_t m_workLeft = 50000;
 };
 } // namespace
 

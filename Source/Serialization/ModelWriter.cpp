@@ -1,3 +1,4 @@
+#include "Dictionary/SharedView.h"
 #include "Graph/BlockFunction.h"
 #include "Graph/CompositeFunction.h"
 #include "Serialization/ModelFormat.h"
@@ -69,7 +70,7 @@ private:
         entry[L"inputs"] = std::move(operands);
         m_functionEntries.emplace_back(std::move(entry));
 
-        const std::vector<Variable>& outputs = Access::Outputs(function);
+        const std::vector<Variable> outputs = function.Outputs();
         for (size_t i = 0; i < outputs.size(); ++i)
             m_variables.emplace(outputs[i], uid + std::wstring(OutputInfix) + std::to_wstring(i));
         return uid;
@@ -104,10 +105,11 @@ private:
 
     static Dictionary UserEntry(const CNTK::Function& function, const std::wstring& uid)
     {
+        const FunctionImpl& impl = FunctionImpl::Of(function);
         Dictionary native;
         native.Add(L"type", L"NativeUserDefinedFunction", L"version", UserFunctionVersion, L"op", function.OpName(),
-                   L"module", Access::ModuleName(function), L"deserialize_method",
-                   Access::DeserializeMethodName(function), L"user_defined_state", function.Serialize());
+                   L"module", impl.ModuleName(), L"deserialize_method", impl.DeserializeMethodName(),
+                   L"user_defined_state", function.Serialize());
         Dictionary entry = Header(L"UserDefinedFunction", UserFunctionVersion, uid, function.Name());
         entry.Add(L"native", true, L"user_defined_state", native);
         return entry;
@@ -121,9 +123,7 @@ private:
 
     std::wstring UidOfOutput(const Variable& output)
     {
-        const std::vector<Variable>& outputs = Access::Outputs(*output.Owner());
-        return UidOf(*output.Owner()) + std::wstring(OutputInfix) +
-               std::to_wstring(std::ranges::find(outputs, output) - outputs.begin());
+        return UidOf(*output.Owner()) + std::wstring(OutputInfix) + std::to_wstring(OutputIndex(output));
     }
 
     std::wstring UidOf(const Variable& variable)
@@ -139,10 +139,9 @@ private:
                   List(variable.DynamicAxes().begin(), variable.DynamicAxes().end()), L"is_sparse", variable.IsSparse(),
                   L"needs_gradient", variable.NeedsGradient());
         if (IsStored(variable))
-            entry[L"value"] =
-                m_values == Values::Copied
-                    ? DictionaryValue(*variable.GetValue())
-                    : Access::Sharing<DictionaryValue>(OnDevice(variable.GetValue(), DeviceDescriptor::CPUDevice()));
+            entry[L"value"] = m_values == Values::Copied
+                                  ? DictionaryValue(*variable.GetValue())
+                                  : SharedView(OnDevice(variable.GetValue(), DeviceDescriptor::CPUDevice()));
         m_leafEntries.emplace_back(std::move(entry));
         return uid;
     }

@@ -39,7 +39,7 @@ void RequireSameLeaves(const std::vector<Variable>& own, const std::vector<Varia
     }
 }
 
-// Nothing is known of what follows a stand-in.
+// An output that depends on a stand-in for a user function has an unknown shape, which matches any shape.
 void RequireSameOutputs(const std::vector<Variable>& own, const std::vector<Variable>& saved)
 {
     const auto isOpen = [](const Variable& output) {
@@ -51,12 +51,6 @@ void RequireSameOutputs(const std::vector<Variable>& own, const std::vector<Vari
     if (!saved.front().Shape().IsUnknown() && !std::ranges::equal(own, saved, fit))
         ThrowInvalidArgument("the saved model is another one: its {} outputs begin with {}, and these {} with {}",
                              saved.size(), Describe(saved.front()), own.size(), Describe(own.front()));
-}
-
-bool IsReadOnly(const Variable& leaf)
-{
-    const NDArrayViewPtr& value = Access::Fields(leaf).value;
-    return value && value->IsReadOnly();
 }
 } // namespace
 
@@ -71,11 +65,11 @@ void Function::RestoreFromCheckpoint(const Dictionary& dictionary)
     RequireSameLeaves(leaves, savedLeaves);
     RequireSameOutputs(Outputs(), saved->Outputs());
     for (size_t i = 0; i < leaves.size(); ++i)
-        if (IsReadOnly(leaves[i]) &&
+        if (HasReadOnlyValue(leaves[i]) &&
             !Internal::AreEqual(*leaves[i].GetValue(), *savedLeaves[i].GetValue()->AsShape(leaves[i].Shape())))
             ThrowInvalidArgument("{} is read-only, and the saved model has another value for it", Describe(leaves[i]));
 
-    // Before its data has settled every shape, a graph takes them from the saved one.
+    // A graph whose inferred dimensions no minibatch has fixed yet takes them from the saved graph.
     if (std::ranges::any_of(leaves, [](const Variable& leaf) { return leaf.Shape().HasInferredDimension(); }))
     {
         for (size_t i = 0; i < leaves.size(); ++i)
@@ -83,13 +77,13 @@ void Function::RestoreFromCheckpoint(const Dictionary& dictionary)
         InferAgain(shared_from_this());
     }
     for (size_t i = 0; i < leaves.size(); ++i)
-        if (IsStored(leaves[i]) && !IsReadOnly(leaves[i]))
+        if (IsStored(leaves[i]) && !HasReadOnlyValue(leaves[i]))
         {
             leaves[i].GetValue()->CopyFrom(*savedLeaves[i].GetValue());
-            ++Access::Fields(leaves[i]).timeStamp;
+            RecordValueUpdate(leaves[i]);
         }
 
-    // Weights may well be restored into a graph with other dropout, which then keeps its own seeds.
+    // Weights may be restored into a graph with a different number of random operators. That graph keeps its seeds.
     const auto random = RandomFunctionsOf(Outputs());
     const auto savedRandom = RandomFunctionsOf(saved->Outputs());
     for (size_t i = 0; random.size() == savedRandom.size() && i < random.size(); ++i)

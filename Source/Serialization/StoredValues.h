@@ -5,7 +5,7 @@
 
 namespace lockstep
 {
-/// Those of the parameters and constants whose values can change.
+/// Keeps only the parameters and constants whose values are dense and writable.
 std::vector<CNTK::Variable> Writable(std::vector<CNTK::Variable> variables);
 
 void StoreValue(CNTK::Dictionary& saved, const std::vector<CNTK::Variable>& variables, size_t index);

@@ -44,6 +44,13 @@ inline std::byte* WritableBytesOf(NDArrayView& view)
     return static_cast<std::byte*>(Access::Elements(view, true));
 }
 
+/// A dense view that begins `byteOffset` bytes into `storage`, and keeps the storage alive.
+inline NDArrayViewPtr ViewOfStorage(DataType type, const NDShape& shape, std::shared_ptr<Storage> storage,
+                                    size_t byteOffset = 0)
+{
+    return Access::Make<NDArrayView>(type, shape, std::move(storage), byteOffset);
+}
+
 /// The three arrays of a matrix in compressed sparse column (CSC) format.
 struct SparseColumns
 {

@@ -214,7 +214,7 @@ NDArrayViewPtr NDArrayView::DeepClone(const DeviceDescriptor& device, bool readO
 
 NDArrayViewPtr NDArrayView::Alias(bool readOnly) const
 {
-    auto alias = Access::Make<NDArrayView>(m_dataType, m_shape, m_elements, m_byteOffset);
+    auto alias = ViewOfStorage(m_dataType, m_shape, m_elements, m_byteOffset);
     alias->TakeStorageOf(*this);
     alias->m_readOnly = m_readOnly || readOnly;
     return alias;

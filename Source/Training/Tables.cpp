@@ -1,5 +1,6 @@
 #include "Training/Tables.h"
 
+#include "Execution/Lowering/Lowering.h"
 #include "Graph/PrimitiveFunction.h"
 #include "Graph/Traversal.h"
 
@@ -55,7 +56,7 @@ std::vector<size_t> TablesOf(Request request, const std::vector<Variable>& graph
         (sizes.sparse.empty() && std::ranges::none_of(NestedFunctionsOf(request.Variables()), PicksByIndex)))
         return {};
     request.tables = tables;
-    const Executable trial(request, true, sizes);
+    const Executable trial = CompileRequest(request, true, sizes);
     std::erase_if(tables, [&](size_t leaf) {
         return std::ranges::count(trial.plan.rowParts, leaf, &compiler::RowPart::leaf) == 0;
     });

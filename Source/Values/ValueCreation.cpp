@@ -12,7 +12,7 @@ namespace CNTK
 {
 namespace
 {
-// Null if it would say nothing.
+// Returns null if no mask is needed, because all sequences have the same length and begin here.
 NDMaskPtr MaskOf(const std::vector<size_t>& lengths, const std::vector<bool>& startFlags)
 {
     if (!startFlags.empty() && startFlags.size() != lengths.size())

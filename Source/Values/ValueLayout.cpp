@@ -2,7 +2,7 @@
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Tensor/SampleOrigin.h"
+#include "Values/Origins.h"
 
 #include <algorithm>
 #include <numeric>
@@ -33,7 +33,7 @@ NDShape SampleShape(const Variable& variable, const CNTK::Value& value)
             shape[axis] = 1;
         }
 
-    if (!Access::Origin(value) || (open.size() > 1 && value.Shape().Rank() == shape.Rank() + 2))
+    if (!OriginOf(value) || (open.size() > 1 && value.Shape().Rank() == shape.Rank() + 2))
         for (const size_t axis : open)
             shape[axis] = axis < value.Shape().Rank() ? value.Shape()[axis] : 1;
     else if (open.size() == 1)
@@ -52,7 +52,7 @@ void ReadLayout(const Variable& variable, const NDShape& sampleShape, const CNTK
     };
     const std::span<const size_t> sample = sampleShape.Dimensions();
     const std::span<const size_t> dimensions = value.Shape().Dimensions();
-    const bool isFromReader = Access::Origin(value) != nullptr;
+    const bool isFromReader = OriginOf(value) != nullptr;
     if (isFromReader)
     {
         if (const size_t size = ReadSampleSize(value); size != sampleShape.TotalSize())
@@ -86,6 +86,6 @@ void ReadLayout(const Variable& variable, const NDShape& sampleShape, const CNTK
         refuse("only a sequence can be masked");
     layout.Assign(steps, sequences, value.Mask().get());
     if (isFromReader)
-        layout.SetPredecessors(Access::Origin(value)->predecessors);
+        layout.SetPredecessors(OriginOf(value)->predecessors);
 }
 } // namespace lockstep

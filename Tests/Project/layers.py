@@ -1,24 +1,81 @@
-"""layers.py ROOT LAYER...: a layer includes only itself and those before it, and Include/ nothing but itself."""
+"""Checks the includes of Source/ and Include/.
 
+- Every folder of Source/ that has C++ files is one of the layers.
+- A layer includes only itself, the layers before it and the public headers.
+- A public header includes only other public headers and the standard library.
+- There is no include cycle between files, between modules (X.h and X.cpp count as one), or between folders.
+"""
+
+import argparse
 import re
 import sys
+from collections.abc import Callable, Iterator
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 
-root = Path(sys.argv[1])
-layers = sys.argv[2:]
-faults = []
-for path in [*root.glob("Source/**/*"), *root.glob("Include/**/*")]:
-    if path.suffix not in (".cpp", ".h"):
-        continue
-    top, layer, *_ = path.relative_to(root).parts
-    allowed = ["Lockstep", *layers[: layers.index(layer) + 1]] if top == "Source" else ["Lockstep"]
+# Each file, relative to the root, with the files of the project that it includes.
+Includes = dict[Path, list[Path]]
+
+
+def include_lines(path: Path) -> list[tuple[str, str]]:
+    """The opening delimiter and the name of each include."""
     # A raw string may hold a program to be generated, with includes of its own.
     text = re.sub(r'R"(\w*)\(.*?\)\1"', "", path.read_text(), flags=re.DOTALL)
-    faults += [
-        f"{path} includes {name}" for name in re.findall(r'#include "(.*)"', text) if name.split("/")[0] not in allowed
-    ]
-    if top == "Include":
-        faults += [
-            f"{path} includes {name}, which is not standard" for name in re.findall(r"#include <(.*[./].*)>", text)
-        ]
-sys.exit("\n".join(faults) or 0)
+    return re.findall(r'^\s*#\s*include\s*(["<])([^">]+)', text, flags=re.MULTILINE)
+
+
+def cycles(kind: str, includes: Includes, group_of: Callable[[Path], Path]) -> Iterator[str]:
+    """Describes the cycles among groups of files, each with the includes that form it."""
+    edges: dict[Path, dict[Path, str]] = {}
+    for path, included in includes.items():
+        for other in included:
+            if group_of(path) != group_of(other):
+                edges.setdefault(group_of(path), {}).setdefault(group_of(other), f"{path} includes {other}")
+    while True:
+        try:
+            return TopologicalSorter(edges).prepare()
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+        # Removing the reported edges lets the next round find another cycle.
+        steps = [edges[group].pop(following) for group, following in pairwise(cycle)]
+        yield f"a cycle of {kind}: " + ", and ".join(steps)
+
+
+def faults(root: Path, layers: list[str]) -> Iterator[str]:
+    files = [path for top in ("Include", "Source") for path in (root / top).rglob("*") if path.suffix in (".cpp", ".h")]
+    includes: Includes = {path.relative_to(root): [] for path in sorted(files)}
+    by_name = {"/".join(path.parts[1:]): path for path in includes}
+    for path, included in includes.items():
+        top, layer = path.parts[:2]
+        if top == "Source" and layer not in layers:
+            yield f"{path} is in no layer: add its folder to LOCKSTEP_LAYERS"
+            continue
+        allowed = layers[: layers.index(layer) + 1] if top == "Source" else []
+        for delimiter, name in include_lines(root / path):
+            other = by_name.get(name)
+            if other and (other.parts[0] == "Include" or other.parts[1] in allowed):
+                included.append(other)
+            elif other:
+                yield f"{path} includes {name}, which is in a later layer"
+            elif delimiter == '"':
+                yield f"{path} includes {name}, which is not a path from Source/ or Include/"
+            elif top == "Include" and re.search(r"[./]", name):
+                yield f"{path} includes {name}, which is not standard"
+
+    yield from cycles("files", includes, lambda path: path)
+    yield from cycles("modules", includes, lambda path: path.with_suffix(""))
+    yield from cycles("folders", includes, lambda path: path.parent)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("root", type=Path)
+    parser.add_argument("layers", nargs="+", help="the folders of Source/, from the lowest to the highest")
+    arguments = parser.parse_args()
+    found = list(faults(arguments.root, arguments.layers))
+    sys.exit("\n".join(found) or 0)
+
+
+if __name__ == "__main__":
+    main()

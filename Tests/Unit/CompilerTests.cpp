@@ -1,7 +1,7 @@
 // What plans look like: fusion, layouts, buffers and buckets.
 #include "Cells.h"
 #include "Compiler/Buckets.h"
-#include "Execution/Executable.h"
+#include "Execution/Lowering/Lowering.h"
 #include "Support.h"
 
 using namespace lockstep;
@@ -11,13 +11,14 @@ namespace
 {
 compiler::Plan InferencePlan(const FunctionPtr& function)
 {
-    return Executable({Request::Mode::Inference, {}, {function->Output()}, {}, {}}).plan;
+    return CompileRequest({Request::Mode::Inference, {}, {function->Output()}, {}, {}}).plan;
 }
 
 compiler::Plan TrainingPlan(const FunctionPtr& loss)
 {
     const std::vector<Parameter> parameters = loss->Parameters();
-    return Executable({Request::Mode::Training, {loss->Output()}, {}, {}, {parameters.begin(), parameters.end()}}).plan;
+    return CompileRequest({Request::Mode::Training, {loss->Output()}, {}, {}, {parameters.begin(), parameters.end()}})
+        .plan;
 }
 
 template <typename Operation>

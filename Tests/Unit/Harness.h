@@ -3,6 +3,7 @@
 
 #include "Backends/Reference/ReferenceBackend.h"
 #include "Execution/Invocation/Invocation.h"
+#include "Execution/Lowering/Lowering.h"
 #include "OperatorTable.h"
 
 namespace support
@@ -88,12 +89,12 @@ private:
         const Request request{Request::Mode::Backpropagation, {}, {m_output}, {m_output}, Differentiable()};
         for (Sizes sizes = RowsOfFeed();;)
         {
-            auto executable = std::make_shared<const Executable>(request, optimize, sizes);
+            auto executable = std::make_shared<const Executable>(CompileRequest(request, optimize, sizes));
             if (!executable->IsProbe())
                 return executable;
             Invocation probe(executable, backend);
             probe.Bind(m_leaves.GetFeed());
-            sizes.answers.push_back(probe.Answer());
+            sizes.queriedSizes.push_back(probe.RunProbe());
         }
     }
 

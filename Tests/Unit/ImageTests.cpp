@@ -1,6 +1,6 @@
 // What the operator table and the conformance probes leave out: open dimensions, stored attributes, refusals, and
 // batch normalization where CNTK has no recorded numbers.
-#include "Execution/Executable.h"
+#include "Execution/Lowering/Lowering.h"
 #include "Support.h"
 
 using namespace support;
@@ -234,7 +234,8 @@ BOOST_AUTO_TEST_CASE(AResidualNetworkMakesFewPassesOverItsImages)
             x = ReLU(layer(ReLU(layer(x))) + x);
         const FunctionPtr loss = Pooling(x, Average, {6, 6});
         const std::vector<Parameter> parameters = loss->Parameters();
-        const Executable executable({Request::Mode::Training, {loss}, {}, {}, {parameters.begin(), parameters.end()}});
+        const Executable executable =
+            CompileRequest({Request::Mode::Training, {loss}, {}, {}, {parameters.begin(), parameters.end()}});
 
         // The numbers of transposes, of fused passes over images, and of images that those passes write.
         std::array<size_t, 3> counts{};

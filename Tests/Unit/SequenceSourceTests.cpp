@@ -1,7 +1,7 @@
 // Properties of sources over seeded random files of ragged sequences.
-#include "Base/Access.h"
 #include "Support.h"
 #include "Tensor/SampleOrigin.h"
+#include "Values/Origins.h"
 
 #include <map>
 #include <numeric>
@@ -100,7 +100,7 @@ Batch Read(MinibatchSource& source, size_t size, size_t workers = 1, size_t rank
         return {{}, {}, false, true};
     MinibatchData dense = minibatch.at(source.StreamInfo(L"d"));
     const MinibatchData& sparse = minibatch.at(source.StreamInfo(L"s"));
-    const lockstep::SampleOrigin& origin = *lockstep::Access::Origin(dense);
+    const lockstep::SampleOrigin& origin = *lockstep::OriginOf(dense);
     Batch batch{{}, origin.predecessors, dense.sweepEnd, false, origin.isLast};
     size_t samples = 0;
     for (size_t i = 0; i < dense.numberOfSequences; ++i)

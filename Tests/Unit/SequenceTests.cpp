@@ -1,6 +1,7 @@
 // Recurrences as graphs, as plans, and from one minibatch to the next. The operator table checks their gradients.
 #include "Cells.h"
 #include "Execution/Invocation/InvocationPool.h"
+#include "Execution/Lowering/Lowering.h"
 #include "UserFunction.h"
 
 using namespace support;
@@ -290,7 +291,8 @@ BOOST_AUTO_TEST_CASE(AProgramsOwnFunctionMayDropTheSequenceAxis)
 
 BOOST_AUTO_TEST_CASE(OnlyTheProductsOfTheStateStayInTheScans)
 {
-    const lockstep::Executable executable(Training(Sequence::Last(Lstm(SeededWeights, 3, Steps({2})))));
+    const lockstep::Executable executable =
+        CompileRequest(Training(Sequence::Last(Lstm(SeededWeights, 3, Steps({2})))));
     const lockstep::compiler::Plan& plan = executable.plan;
     const auto products = [&](lockstep::Range steps) {
         return std::ranges::count_if(std::span(plan.steps).subspan(steps.begin, steps.Size()), [](const auto& step) {

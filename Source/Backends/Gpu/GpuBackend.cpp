@@ -1,6 +1,6 @@
 #include "Backends/Gpu/GpuBackend.h"
 
-#include "Backends/Gpu/Kernels.h"
+#include "Backends/Gpu/Sources.h"
 #include "Base/Arithmetic.h"
 
 #include <fmt/core.h>
@@ -80,12 +80,6 @@ void GpuBackend::ForEach(GpuCompute::Function function, size_t count, std::span<
     std::ranges::copy(more, numbers.begin() + 1);
     Compute().Launch(function, {std::min(CeilDivide(count, GpuBlockThreads), gpu::MostBlocks), pointers,
                                 std::span(numbers).first(1 + more.size())});
-}
-
-std::unique_ptr<Kernel> GpuBackend::Prepare(const ir::Instruction& instruction) const
-{
-    const auto lock = m_gpu.Lock();
-    return instruction.Visit([&](const auto& operation) { return gpu::MakeKernel(operation, {*this, instruction}); });
 }
 
 void GpuBackend::ScaleAndAdd(DataType element, size_t count, double targetScale, void* target, const void* source) const

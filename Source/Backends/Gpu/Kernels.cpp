@@ -88,3 +88,12 @@ inline void Element(const Arguments& arguments, Index i)
     });
 }
 } // namespace lockstep::gpu
+
+namespace lockstep
+{
+std::unique_ptr<Kernel> GpuBackend::Prepare(const ir::Instruction& instruction) const
+{
+    const auto lock = m_gpu.Lock();
+    return instruction.Visit([&](const auto& operation) { return gpu::MakeKernel(operation, {*this, instruction}); });
+}
+} // namespace lockstep

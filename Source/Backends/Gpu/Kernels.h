@@ -6,9 +6,6 @@
 
 namespace lockstep::gpu
 {
-/// The largest grid that is launched. A kernel with more work than this loops over it.
-constexpr size_t MostBlocks = size_t{1} << 16;
-
 /// The instruction to make a kernel for, and the back end that will run it.
 struct Target
 {

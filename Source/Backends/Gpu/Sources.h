@@ -7,6 +7,9 @@
 
 namespace lockstep::gpu
 {
+/// The largest grid that is launched. A kernel with more work than this loops over it.
+constexpr size_t MostBlocks = size_t{1} << 16;
+
 const char* TypeName(DataType element);
 
 /// The text that every kernel begins with. It defines the element type `T`, `Index`, `Arguments` with the given numbers

@@ -1,11 +1,12 @@
 // The profile's summary table, which shows where the time of a training step goes. All times are in nanoseconds.
 #pragma once
 
-#include "Base/Profile/Span.h"
+#include "Base/Profile/Activity.h"
 
 #include <array>
 #include <map>
 #include <string>
+#include <string_view>
 
 namespace lockstep
 {

@@ -4,13 +4,17 @@
 #include "Base/Profile/Breakdown.h"
 #include "Base/Profile/TraceFile.h"
 
+#include <atomic>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
 
 namespace lockstep
 {
+struct Worker;
+
 /// Returns nanoseconds since 1970. The wall clock is read only once, so the result never jumps when that is adjusted.
 int64_t ProfileClock();
 
@@ -97,4 +101,7 @@ std::shared_ptr<Profile> EnabledProfile();
 
 /// Finishes the calling worker's profile, if it has one, and stops profiling.
 void FinishProfile() noexcept;
+
+/// Gives a new serial worker a profile with the settings of its parent's.
+void InheritProfile(Worker& worker, Worker& parent);
 } // namespace lockstep

@@ -3,6 +3,7 @@
 #include "Base/Errors.h"
 #include "Base/Files.h"
 #include "Base/Profile/Profile.h"
+#include "Base/Profile/Span.h"
 #include "Base/Worker.h"
 
 #include <unistd.h>
@@ -76,6 +77,13 @@ void SetTimeBase(const ProfileTimeBase& base)
 {
     const std::scoped_lock lock(ThisProcess().mutex);
     ThisProcess().base = base;
+}
+
+void InheritProfile(Worker& worker, Worker& parent)
+{
+    const std::scoped_lock lock(parent.profileMutex);
+    worker.profile = parent.profile ? parent.profile->CloneSettings() : nullptr;
+    worker.hasChosenProfile = parent.hasChosenProfile;
 }
 
 std::shared_ptr<Profile> CurrentProfile()

@@ -1,6 +1,8 @@
 // Marking a piece of work, so that it appears in the profile.
 #pragma once
 
+#include "Base/Profile/Activity.h"
+
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -10,17 +12,6 @@ namespace lockstep
 {
 class Profile;
 struct SpanTimer;
-
-/// The kind of work in a span, which decides where the summary table counts its time.
-enum class Activity : uint8_t
-{
-    Compute,       ///< Running the graph. The first word of the span's name is the operator.
-    Communication, ///< The worker is exchanging data or waiting for other ranks.
-    Background,    ///< Another thread is exchanging data, which overlaps with the worker's own work.
-    Update,        ///< Updating parameters. The first such span to end after any computing ends the step.
-    Reading,
-    Other,
-};
 
 /// Becomes true, and stays true, once any worker of the process is profiled. Until then a Span costs only one branch.
 inline std::atomic<bool> MayBeProfiling = false; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)

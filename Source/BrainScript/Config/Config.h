@@ -3,6 +3,7 @@
 #pragma once
 
 #include "BrainScript/Text/Error.h"
+#include "BrainScript/Text/Source.h"
 
 #include <optional>
 

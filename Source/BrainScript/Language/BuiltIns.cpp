@@ -1,5 +1,5 @@
 // BrainScript's built-in functions on numbers, strings and arrays.
-#include "BrainScript/Language/Context.h"
+#include "BrainScript/Language/Interpreter.h"
 #include "BrainScript/Text/Words.h"
 
 #include <fmt/core.h>

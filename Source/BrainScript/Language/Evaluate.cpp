@@ -1,5 +1,5 @@
 // Evaluates each kind of expression, except for operators, which are in Operators.cpp.
-#include "BrainScript/Language/Context.h"
+#include "BrainScript/Language/Interpreter.h"
 #include "BrainScript/Text/Words.h"
 
 #include <fmt/core.h>

@@ -1,5 +1,5 @@
 // The interpreter's lazy values, calls, limits and errors. Expressions are evaluated in Evaluate.cpp.
-#include "BrainScript/Language/Context.h"
+#include "BrainScript/Language/Interpreter.h"
 #include "BrainScript/Text/Error.h"
 #include "BrainScript/Text/Words.h"
 

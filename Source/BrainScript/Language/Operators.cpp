@@ -1,5 +1,5 @@
 // Operators on numbers, strings, booleans, functions and arrays. Operators on nodes go to Interpreter::Operate.
-#include "BrainScript/Language/Context.h"
+#include "BrainScript/Language/Interpreter.h"
 
 #include <fmt/core.h>
 

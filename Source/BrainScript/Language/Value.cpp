@@ -1,4 +1,4 @@
-#include "BrainScript/Language/Interpreter.h"
+#include "BrainScript/Language/Value.h"
 
 #include <fmt/core.h>
 

@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <variant>
 
 namespace lockstep::brainscript
@@ -49,6 +50,12 @@ Type* As(const Value& value)
 }
 
 const char* KindOf(const Value& value);
+
+/// Returns the value as an int if it is a whole number in range, and otherwise nothing.
+std::optional<int> WholeNumberOf(const Value& value);
+
+/// Formats a value as `Print` shows it.
+std::string Shown(const Value& value);
 
 /// A value that is computed when Interpreter::Force first asks for it.
 struct Lazy

@@ -1,6 +1,5 @@
-#include "BrainScript/Library/Graph.h"
-#include "BrainScript/Library/NodeLibrary.h"
-#include "BrainScript/Library/Scripts.h"
+#include "BrainScript/Library/Builder.h"
+
 #include "BrainScript/Text/Words.h"
 
 #include <algorithm>
@@ -9,15 +8,6 @@ namespace lockstep::brainscript
 {
 namespace
 {
-constexpr std::array UnsupportedNodes{
-    "ClassBasedCrossEntropyWithSoftmax(labels, input, weights, classScores, tag = '')",
-    "EnvironmentInput(propertyName, tag = '')",
-    "GMMLogLikelihood(prior, means, deviations, input, tag = '')",
-    "LatticeSequenceWithSoftmax(labels, scores, likelihoods, lattice, symbols, phones, states, transitions, tag = '')",
-    "QuantizedTimes(left, right, bitSmoothingA = 1, bitSmoothingB = 1, outputRank = 1, tag = '')",
-    "Shift(input, fromOffset, boundaryValue, boundaryMode = -1, dim = -1, tag = '')",
-};
-
 const char* PrecisionName(cntk::DataType type)
 {
     return type == cntk::DataType::Double ? "double" : "float";
@@ -61,13 +51,6 @@ Builder::Builder(const BuildOptions& given) : Interpreter(given.includeFolders),
     Globals().members["traceLevel"] = Ready(static_cast<double>(options.traceLevel));
     const bool isOnGpu = options.device.Type() == cntk::DeviceKind::GPU;
     Globals().members["deviceId"] = Ready(isOnGpu ? static_cast<double>(options.device.Id()) : -1.0);
-    for (const auto define : {DefineInputs, DefineParameters, DefineElementwise, DefineProducts, DefineShapes,
-                              DefineImages, DefineSequences, DefineCriteria, DefineEditing, DefineLayers})
-        define(*this);
-    for (const char* signature : UnsupportedNodes)
-        Define(signature, [](Call& call) -> Value { call.Fail(call.frame.function->name + " is not supported"); });
-    for (const Script& script : LibraryScripts())
-        DefineAll({script.name, script.text, true});
 }
 
 unsigned long Builder::NextSeed()
@@ -92,8 +75,6 @@ void Builder::Print(const std::string& line)
 
 Value Builder::Construct(const std::string& type, Record& members, const Frame& site)
 {
-    if (type == "ComputationNetwork")
-        return GraphOf(*this, members);
     if (type == "ComputationNode")
         return NodeFromRecord(members, site);
     if (Lazy* dimensions = members.Member(*this, "dims"); dimensions && type == "TensorShape")

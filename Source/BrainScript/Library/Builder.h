@@ -1,4 +1,4 @@
-// The interpreter together with the standard library, whose functions make the nodes of a network.
+// The interpreter as the standard library sees it, with the helpers that make the nodes of a network.
 #pragma once
 
 #include "BrainScript/Language/Interpreter.h"
@@ -40,6 +40,8 @@ Node* ToNode(const Call& call, const Value& value, const Position& position);
 /// Makes a node whose name is the call's path. The node gets the call's `tag`, if there is such an argument.
 Node* NewNode(const Call& call, std::string operation, std::vector<Node*> inputs, NodeMaker make,
               Node::Form form = Node::Form::Plain);
+
+Node* ConstantNode(const Call& call, double value, Dimensions shape);
 
 /// The random initializer that the call's `init` and `initValueScale` stand for.
 cntk::ParameterInitializer InitializerOf(const Call& call,

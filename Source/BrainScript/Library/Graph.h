@@ -3,21 +3,8 @@
 
 #include "BrainScript/Library/Builder.h"
 
-#include <array>
-
 namespace lockstep::brainscript
 {
-/// A role of nodes. A node gets it by its `tag`, or by being listed in the network's member `<tag>Nodes`.
-struct Role
-{
-    const char* tag;
-    std::vector<cntk::Variable> Network::* variables;
-};
-
-constexpr std::array Roles{Role{"criterion", &Network::criteria}, Role{"evaluation", &Network::evaluations},
-                           Role{"feature", &Network::features}, Role{"label", &Network::labels},
-                           Role{"output", &Network::outputs}};
-
 /// A network as a BrainScript value. Its members are its nodes.
 struct Graph : Object
 {

@@ -5,6 +5,7 @@
 
 #include <CNTKLibrary.h>
 
+#include <array>
 #include <functional>
 #include <map>
 #include <optional>
@@ -53,6 +54,17 @@ struct Network
     std::vector<const Node*> description;
     std::shared_ptr<Builder> builder; ///< Owns the description.
 };
+
+/// A role of nodes. A node gets it by its `tag`, or by being listed in the network's member `<tag>Nodes`.
+struct Role
+{
+    const char* tag;
+    std::vector<cntk::Variable> Network::* variables;
+};
+
+inline constexpr std::array Roles{Role{"criterion", &Network::criteria}, Role{"evaluation", &Network::evaluations},
+                                  Role{"feature", &Network::features}, Role{"label", &Network::labels},
+                                  Role{"output", &Network::outputs}};
 
 /// `source` is the value of BrainScriptNetworkBuilder with its brackets: `{ ... }`, `[ ... ]` or `( ... )`.
 Network BuildNetwork(const SourceText& source, const BuildOptions& options);

@@ -19,8 +19,6 @@ void DefineEditing(Builder& builder);
 void DefinePlainNode(Builder& builder, const std::string& signature, const NodeMaker& make,
                      Node::Form form = Node::Form::Plain);
 
-Node* ConstantNode(const Call& call, double value, Dimensions shape);
-
 /// Throws unless `imageLayout` is the one with the channels last.
 void RequireChannelsLast(const Call& call);
 

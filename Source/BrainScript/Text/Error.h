@@ -1,11 +1,12 @@
 // Errors and warnings that show a location in a config, in the style of a compiler.
 #pragma once
 
-#include "BrainScript/Text/Source.h"
+#include "BrainScript/Text/Position.h"
 
 #include <fmt/core.h>
 
 #include <stdexcept>
+#include <vector>
 
 namespace lockstep::brainscript
 {

@@ -1,36 +1,15 @@
 // Text that keeps the file and offset of every character, so that errors can point to where it was written.
 #pragma once
 
+#include "BrainScript/Text/Position.h"
+
 #include <filesystem>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace lockstep::brainscript
 {
-struct SourceFile
-{
-    std::string name; ///< A path, or words such as "command line".
-    std::string text;
-    bool isLibrary = false; ///< Set for built-in BrainScript. Errors point at the user's call instead.
-};
-
-struct Position
-{
-    std::shared_ptr<const SourceFile> file; ///< Null if the location is unknown.
-    size_t offset = 0;
-
-    size_t Line() const;
-    size_t Column() const;
-
-    /// Returns "file:line:column".
-    std::string Where() const;
-
-    /// Returns the source line and a caret under the column, as two indented lines.
-    std::string Excerpt() const;
-};
-
 /// A text that may have been assembled from several places, for example by `include` or by replacing a `$variable$`.
 class SourceText
 {

@@ -1,5 +1,6 @@
 // RunWorkers, which runs the workers of the serial back end as threads that take turns.
 #include "Base/Errors.h"
+#include "Base/Profile/Profile.h"
 #include "Base/Worker.h"
 #include "Collectives/Abort.h"
 #include "Collectives/BackendChoice.h"
@@ -47,7 +48,10 @@ SerialScheduler::Failure RunSerially(size_t count, const std::function<void()>& 
     Worker& caller = CurrentWorker();
     std::deque<Worker> workers;
     for (size_t rank = 0; rank < count; ++rank)
+    {
         workers.emplace_back().Inherit(caller, rank, count);
+        InheritProfile(workers.back(), caller);
+    }
 
     const auto scheduler = std::make_shared<SerialScheduler>(count);
     std::vector<std::jthread> threads;

@@ -1,17 +1,17 @@
-// The two forms in which programs pass a minibatch, behind one view.
+// One view of the two forms in which programs pass a minibatch: a map of Values, or a map of a reader's streams.
 #pragma once
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
+#include "Graph/FunctionImpl.h"
 #include "Lockstep/MinibatchSource.h"
-#include "Tensor/SampleOrigin.h"
+#include "Values/Origins.h"
 #include "Values/ValueLayout.h"
 
 #include <algorithm>
 
 namespace lockstep
 {
-using ValueMap = std::unordered_map<Variable, ValuePtr>;
 using MinibatchMap = std::unordered_map<Variable, CNTK::MinibatchData>;
 
 class Arguments
@@ -28,12 +28,12 @@ public:
         for (const auto& [variable, stream] : streams)
         {
             m_sweepEnd = m_sweepEnd || stream.sweepEnd;
-            Note(Access::Origin(stream).get());
+            Note(OriginOf(stream).get());
             Note(stream.data);
         }
     }
 
-    /// Null if the variable has no value. Among a model's few inputs, comparing is quicker than hashing.
+    /// Returns null if the variable has no value. A model has few inputs, so a linear search is faster than hashing.
     const CNTK::Value* Find(const Variable& variable) const
     {
         if (m_values)
@@ -53,7 +53,7 @@ public:
         return *value;
     }
 
-    /// Whether this is a share without samples.
+    /// Whether this rank's share of the minibatch has no samples.
     bool IsEmpty() const { return m_isEmpty; }
     bool HasNoEntries() const { return m_values ? m_values->empty() : m_streams->empty(); }
     bool HasStreams() const { return m_streams != nullptr; }
@@ -68,10 +68,10 @@ private:
         if (!value)
             return;
         m_isEmpty = m_isEmpty && value->Shape().TotalSize() == 0;
-        Note(Access::Origin(*value).get());
+        Note(OriginOf(*value).get());
     }
 
-    // Of several readers, all ranks must pick the same one, whatever the order of their maps.
+    // If the values come from several readers, all ranks must pick the same reader, whatever the order of their maps.
     void Note(const SampleOrigin* origin)
     {
         if (origin && (!m_origin || origin->minibatch.begin < m_origin->minibatch.begin))

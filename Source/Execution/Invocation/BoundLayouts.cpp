@@ -10,8 +10,8 @@ namespace lockstep
 {
 namespace
 {
-// Adds to an error what it is about.
-void Concerning(const auto& describe, const auto& action)
+// Runs `action`, and prefixes an error that it throws with the result of `describe`.
+void WithErrorContext(const auto& describe, const auto& action)
 {
     try
     {
@@ -31,14 +31,14 @@ BoundLayouts::BoundLayouts(const Executable& executable, Execution& execution, c
     m_single.Assign(1, 1, nullptr);
 }
 
-void BoundLayouts::Forget()
+void BoundLayouts::Clear()
 {
     std::ranges::fill(m_sources, nullptr);
     m_isKnown.assign(m_layouts.size(), false);
     m_starts.clear();
 }
 
-void BoundLayouts::Feed(size_t layout, const Variable& argument, const SequenceLayout& lengths)
+void BoundLayouts::SetFromArgument(size_t layout, const Variable& argument, const SequenceLayout& lengths)
 {
     if (!m_sources[layout])
     {
@@ -57,7 +57,7 @@ SequenceLayout& BoundLayouts::SetState(size_t layout)
 void BoundLayouts::Require(size_t layout, const Variable& variable, const SequenceLayout& lengths) const
 {
     const SequenceLayout& known = m_layouts[layout];
-    Concerning(
+    WithErrorContext(
         [&] {
             return fmt::format("{} has {} samples in {} sequences, but {} has {} in {}", Describe(variable),
                                lengths.Rows(), lengths.Sequences(), NameOf(layout), known.Rows(), known.Sequences());
@@ -96,39 +96,40 @@ void BoundLayouts::Derive(size_t layout, const void* data)
     const SequenceLayout& source = m_layouts[rule.source];
     m_values.resize(source.Rows());
     CopyBytes({m_values.data()}, {data, m_device}, m_values.size() * sizeof(double));
-    Concerning([&] { return rule.name; },
-               [&] {
-                   if (rule.origin == LayoutOrigin::Counts)
-                       return m_layouts[layout].AssignRepeats(source, m_values,
-                                                              rule.element == DataType::Float ? 0x1p-23 : 0x1p-52);
-                   m_lengths.clear();
-                   for (const double length : m_values)
-                   {
-                       if (std::isnan(length) || length < 0 || length >= static_cast<double>(rule.limit + 1))
-                           ThrowInvalidArgument("the length of sequence {} is {}, but must be from 0 to {}",
-                                                m_lengths.size(), length, rule.limit);
-                       m_lengths.push_back(static_cast<size_t>(length));
-                   }
-                   m_layouts[layout].AssignLengths(m_lengths);
-               });
+    WithErrorContext([&] { return rule.name; },
+                     [&] {
+                         if (rule.origin == LayoutOrigin::Counts)
+                             return m_layouts[layout].AssignRepeats(
+                                 source, m_values, rule.element == DataType::Float ? 0x1p-23 : 0x1p-52);
+                         m_lengths.clear();
+                         for (const double length : m_values)
+                         {
+                             if (std::isnan(length) || length < 0 || length >= static_cast<double>(rule.limit + 1))
+                                 ThrowInvalidArgument("the length of sequence {} is {}, but must be from 0 to {}",
+                                                      m_lengths.size(), length, rule.limit);
+                             m_lengths.push_back(static_cast<size_t>(length));
+                         }
+                         m_layouts[layout].AssignLengths(m_lengths);
+                     });
     Publish(layout);
     BindPositionsOf(layout);
 }
 
-// Checks the fits that could not be checked without this layout.
+// Checks the constraints on lengths that had to wait until this layout was known.
 void BoundLayouts::Check(size_t layout) const
 {
-    for (const auto& tie : m_executable.ties)
+    for (const auto& constraint : m_executable.equalLengths)
     {
-        const size_t first = tie.first.first;
-        const size_t second = tie.first.second;
+        const size_t first = constraint.first.first;
+        const size_t second = constraint.first.second;
         if ((first == layout || second == layout) && Knows(first) && Knows(second))
-            Concerning([&] { return fmt::format("{} joins {} and {}", tie.second, NameOf(first), NameOf(second)); },
-                       [&] { m_layouts[first].RequireLengthsOf(m_layouts[second]); });
+            WithErrorContext(
+                [&] { return fmt::format("{} joins {} and {}", constraint.second, NameOf(first), NameOf(second)); },
+                [&] { m_layouts[first].RequireLengthsOf(m_layouts[second]); });
     }
-    for (size_t i = 0; i < m_executable.answers.size(); ++i)
-        if (const auto& [asked, measure] = m_executable.questions[i];
-            asked == layout && (m_layouts[layout].*measure)() != m_executable.answers[i])
+    for (size_t i = 0; i < m_executable.queriedSizes.size(); ++i)
+        if (const auto& [asked, measure] = m_executable.sizeQueries[i];
+            asked == layout && (m_layouts[layout].*measure)() != m_executable.queriedSizes[i])
             ThrowNotSupportedYet(
                 fmt::format("a shape that depends on random lengths, such as those of {},", NameOf(layout)));
 }
@@ -144,7 +145,7 @@ void BoundLayouts::Publish(size_t layout)
         if (std::ranges::count(needed, layout) == 0 ||
             !std::ranges::all_of(needed, [&](size_t other) { return Knows(other); }))
             continue;
-        Concerning(
+        WithErrorContext(
             [&] {
                 return needed[1] == ir::NoLayout
                            ? NameOf(needed[0])
@@ -217,7 +218,8 @@ void BoundLayouts::BindPositionsOf(size_t layout)
         const SequenceLayout& rows = Of(input.type);
         m_values.assign(rows.Rows(), static_cast<double>(m_minibatchStart));
 
-        // A derived sequence can outgrow the positions that its source takes up, so its steps lie far apart.
+        // A derived sequence can be longer than its source, and would then reuse the next sequence's positions. A large
+        // stride between its steps avoids that.
         const size_t stride = layout == ir::NoLayout || m_sources[layout] ? 1 : 0x9E3779B97F4A7;
         for (size_t sequence = 0; input.type.HasRows() && sequence < rows.Sequences(); ++sequence)
         {

@@ -6,25 +6,25 @@
 
 namespace lockstep
 {
-/// Most are known once the arguments are. Those that depend on the data become known while the plan runs.
+/// Most layouts are known once the arguments are bound. Derived layouts become known while the plan runs.
 class BoundLayouts
 {
 public:
-    /// It only keeps `execution`, which may yet have to be constructed.
+    /// The constructor only stores a reference to `execution`, so that object need not be constructed yet.
     BoundLayouts(const Executable& executable, Execution& execution, const DeviceDescriptor& device);
 
     std::span<const SequenceLayout> All() const { return m_layouts; }
     const SequenceLayout& Of(const ir::Type& type) const { return type.HasRows() ? m_layouts[type.layout] : m_single; }
     bool Knows(size_t layout) const { return layout == ir::NoLayout || m_isKnown[layout]; }
 
-    /// A minibatch is bound by Forget, then Feed for each argument, then SetState for each state and each list of
-    /// nonzeros, and then Finish.
-    void Forget();
-    void Feed(size_t layout, const Variable& argument, const SequenceLayout& lengths);
+    /// To bind a minibatch, call Clear, then SetFromArgument for each argument, then SetState for each carried state
+    /// and each list of nonzeros, and then Finish.
+    void Clear();
+    void SetFromArgument(size_t layout, const Variable& argument, const SequenceLayout& lengths);
     SequenceLayout& SetState(size_t layout);
     void Finish();
 
-    /// Throws unless a value for `variable` has the lengths of a layout that is known.
+    /// Throws unless `lengths`, which belong to a value for `variable`, equal those of a layout that is already known.
     void Require(size_t layout, const Variable& variable, const SequenceLayout& lengths) const;
 
     /// Makes a layout from the doubles that the plan has computed for it.
@@ -32,7 +32,7 @@ public:
 
     size_t SequenceCount() const;
 
-    /// Each sequence counts with its greatest length in any argument.
+    /// The sum of the sequences' lengths, where each sequence counts with its greatest length in any argument.
     size_t SampleCount() const;
 
     /// See Invocation::BindPositions.
@@ -52,7 +52,7 @@ private:
     std::vector<SequenceLayout> m_layouts;
     std::vector<const Variable*> m_sources; // The argument that set each layout; null if the graph did.
     std::vector<bool> m_isKnown;
-    SequenceLayout m_single;               // Of a value without dynamic axes.
+    SequenceLayout m_single;               // The layout of a value without dynamic axes.
     std::map<size_t, Workspace> m_staging; // By input slot.
     std::vector<double> m_values;
     std::vector<size_t> m_lengths;

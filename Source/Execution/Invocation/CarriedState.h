@@ -1,11 +1,13 @@
-// The last steps that each PastValue has seen, from which the next minibatch's sequences may go on.
+// The recurrent state for truncated sequences: the last steps that each PastValue has seen, from which the sequences of
+// the next minibatch may continue.
 #pragma once
 
 #include "Execution/Invocation/BoundLayouts.h"
 
 namespace lockstep
 {
-/// It belongs to one function, trainer or evaluator, so that they do not disturb each other. Threads may share it.
+/// Each function, trainer and evaluator has a separate state, so that they do not disturb each other. It is
+/// thread-safe.
 class CarriedState
 {
 public:
@@ -14,13 +16,13 @@ public:
     struct Steps
     {
         std::vector<size_t> lengths;
-        NDArrayViewPtr rows; ///< On the host. They are packed along its last axis.
+        NDArrayViewPtr rows; ///< On the host, with the packed rows along the last axis.
     };
 
     using Snapshot = std::map<Path, Steps>;
 
-    /// Sets the layouts of the state before and after this minibatch, and copies the former into `staging` if it is
-    /// used.
+    /// Sets the layouts of the state before and after this minibatch. If the plan reads the earlier state, this copies
+    /// it into `staging`.
     void Load(const Executable::Carry& carry, BoundLayouts& layouts, Workspace& staging);
 
     void Store(const Executable::Carry& carry, const SequenceLayout& layout, const Place& rows);

@@ -1,4 +1,4 @@
-// Forward, Backward and their relatives.
+// Function's methods that run a graph: Forward, Backward, Evaluate and Gradients.
 #include "Base/Worker.h"
 #include "Execution/Invocation/InvocationPool.h"
 #include "Graph/CompositeFunction.h"
@@ -9,7 +9,8 @@ namespace lockstep
 {
 namespace
 {
-// Its base keeps the function, and so the pool that the invocation returns to, alive.
+// An invocation that has run its forward steps and waits for Backward. The base class keeps the function alive, and
+// with it the pool that the invocation returns to.
 class PausedInvocation final : public CNTK::BackPropState
 {
 public:
@@ -147,7 +148,7 @@ BackPropStatePtr Function::Forward(const ValueMap& arguments, ValueMap& outputs,
         return static_cast<CompositeFunction*>(this)->Runner().Forward(
             arguments, outputs, computeDevice, outputsToRetainBackwardStateFor, inputsToExcludeGradientsFor);
     std::vector<ValuePtr> operands;
-    for (const Variable& operand : IsUserFunction(*this) ? m_inputs : std::vector<Variable>())
+    for (const Variable& operand : IsUserFunction(*this) ? m_impl->operands : std::vector<Variable>())
     {
         if (!IsStored(operand) && !arguments.contains(operand))
             ThrowInvalidArgument("no value was given for {}, which the result depends on", Describe(operand));

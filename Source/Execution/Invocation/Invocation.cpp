@@ -45,7 +45,7 @@ void Invocation::Call(const ir::External& external, const KernelCall& call, std:
         m_userCalls.Call(external, call, time);
 }
 
-// Constant::Scalar puts its value on the CPU by default, so a constant may be anywhere.
+// A constant on another device is copied, because Constant::Scalar puts its value on the CPU by default.
 void Invocation::BindStoredValue(size_t slot)
 {
     const auto& [source, variable, type, shape] = m_executable->inputs[slot];
@@ -65,7 +65,7 @@ void Invocation::BindStoredValue(size_t slot)
 
 void Invocation::Bind(const Arguments& arguments)
 {
-    m_layouts.Forget();
+    m_layouts.Clear();
     for (size_t slot = 0; slot < m_slots.size(); ++slot)
     {
         const Executable::Input& input = m_executable->inputs[slot];
@@ -84,42 +84,42 @@ void Invocation::Bind(const Arguments& arguments)
     m_layouts.Finish();
 }
 
-size_t Invocation::Answer()
+size_t Invocation::RunProbe()
 {
     BindPositions(0, 0);
     m_execution.Run(0, m_executable->plan.steps.size());
-    const auto [layout, measure] = m_executable->questions.back();
-    const size_t answer = (m_layouts.All()[layout].*measure)();
-    if (answer == 0)
+    const auto [layout, measure] = m_executable->sizeQueries.back();
+    const size_t size = (m_layouts.All()[layout].*measure)();
+    if (size == 0)
         ThrowInvalidArgument("{} has no steps in this minibatch, so they cannot become a static axis",
                              m_executable->layouts[layout].name);
-    return answer;
+    return size;
 }
 
 void Invocation::BindValue(size_t slot, const CNTK::Value& value)
 {
     const auto& [source, variable, type, shape] = m_executable->inputs[slot];
-    ReadLayout(variable, shape, value, m_candidate);
-    if (source == Source::Argument && m_candidate.Rows() == 0)
+    ReadLayout(variable, shape, value, m_valueLayout);
+    if (source == Source::Argument && m_valueLayout.Rows() == 0)
         ThrowInvalidArgument("the value for {} has no samples", Describe(variable));
     if (type.HasRows() && source == Source::Argument)
-        m_layouts.Feed(type.layout, variable, m_candidate);
+        m_layouts.SetFromArgument(type.layout, variable, m_valueLayout);
     else if (type.HasRows())
-        m_layouts.Require(type.layout, variable, m_candidate);
+        m_layouts.Require(type.layout, variable, m_valueLayout);
     const auto isPart = [&](size_t next) {
         return next < m_slots.size() && m_executable->inputs[next].source >= Source::Places;
     };
     for (size_t next = slot + 1; isPart(next); ++next)
         BindNonzeros(next, type, *value.Data());
-    if (!m_slots[slot].isRead || m_candidate.Rows() == 0)
+    if (!m_slots[slot].isRead || m_valueLayout.Rows() == 0)
         return;
 
-    // A copy protects a paused pass from what the caller does next, and gives a GPU's graph a fixed address.
+    // Copying protects the data from changes between Forward and Backward, and gives a CUDA graph a fixed address.
     const NDArrayView& view = *(m_slots[slot].held = OnDevice(value.Data(), m_device));
     const bool mustCopy = IsGpu(m_device) || m_executable->request.mode == Request::Mode::Backpropagation;
-    m_execution.BindInput(slot, !mustCopy && IsPacked(view, m_candidate, type)
+    m_execution.BindInput(slot, !mustCopy && IsPacked(view, m_valueLayout, type)
                                     ? BytesOf(view)
-                                    : Pack(view, m_candidate, type, m_slots[slot].staging));
+                                    : Pack(view, m_valueLayout, type, m_slots[slot].staging));
 }
 
 void Invocation::BindNonzeros(size_t slot, const ir::Type& sample, const NDArrayView& sparse)
@@ -131,14 +131,14 @@ void Invocation::BindNonzeros(size_t slot, const ir::Type& sample, const NDArray
     if (!m_slots[slot].isRead)
         return;
 
-    // The count of nonzeros varies from one minibatch to the next, so there is room to spare.
+    // The number of nonzeros varies between minibatches, so rounding the size up avoids frequent reallocation.
     const size_t bytes = BytesFor(type);
     std::byte* staged = m_slots[slot].staging.Reserve(std::bit_ceil(bytes));
     std::byte* packed = IsGpu(m_device) ? m_onHost.Reserve(bytes) : staged;
     const NonzeroPart part = source == Source::Places   ? NonzeroPart::Places
                              : source == Source::Values ? NonzeroPart::Values
                                                         : NonzeroPart::Owners;
-    PackNonzeros(sparse, m_candidate, sample.RowSize(), byColumn, part, type.element, packed);
+    PackNonzeros(sparse, m_valueLayout, sample.RowSize(), byColumn, part, type.element, packed);
     CopyBytes({staged, m_device}, {packed}, bytes);
     m_execution.BindInput(slot, staged);
 }
@@ -176,7 +176,7 @@ void Invocation::BindRootGradients(const ValueMap& gradients)
     }
 }
 
-void Invocation::Deliver(const Variable& variable, const void* packed, ValuePtr& destination) const
+void Invocation::CopyResult(const Variable& variable, const void* packed, ValuePtr& destination) const
 {
     const ir::Type& type = m_executable->types.at(variable);
     const ValuePtr value = Unpacked(variable, type, LayoutOf(type), {packed, m_device});
@@ -210,7 +210,7 @@ void Invocation::FetchOutputs(ValueMap& outputs) const
 {
     const Request& request = m_executable->request;
     for (size_t i = 0; i < request.outputs.size(); ++i)
-        Deliver(request.outputs[i], m_execution.Output(request.sums.size() + i), outputs.at(request.outputs[i]));
+        CopyResult(request.outputs[i], m_execution.Output(request.sums.size() + i), outputs.at(request.outputs[i]));
 }
 
 void Invocation::Store(Executable::Moment moment)
@@ -225,7 +225,7 @@ void Invocation::Store(Executable::Moment moment)
         NDArrayView& target = *store.target.GetValue();
         CopyBytes({WritableBytesOf(target), target.Device()}, {m_execution.Output(store.output), m_device},
                   ByteSize(target.GetDataType(), target.Shape()));
-        ++Access::Fields(store.target).timeStamp;
+        RecordValueUpdate(store.target);
     }
 }
 
@@ -245,6 +245,6 @@ void Invocation::RunBackward(ValueMap& gradients)
     m_execution.Run(plan.forwardSteps, plan.steps.size());
     for (size_t i = 0; i < leaves.size(); ++i)
         if (const auto wanted = gradients.find(leaves[i]); wanted != gradients.end())
-            Deliver(leaves[i], memoryOf(i), wanted->second);
+            CopyResult(leaves[i], memoryOf(i), wanted->second);
 }
 } // namespace lockstep

@@ -18,24 +18,26 @@ public:
     const DeviceDescriptor& Device() const { return m_device; }
     Execution& GetExecution() { return m_execution; }
 
-    /// Checks and binds a minibatch, which is held until the next one or Release.
+    /// Checks and binds a minibatch. The invocation keeps the data alive until the next Bind or Release.
     void Bind(const Arguments& arguments);
     void Release();
 
-    /// Runs a probe, and returns the answer to its question.
-    size_t Answer();
+    /// Runs an executable that is a probe, and returns the size that it queries.
+    size_t RunProbe();
 
-    /// The samples of the bound minibatch. Each sequence counts with its greatest length in any layout.
+    /// The number of samples in the bound minibatch. Each sequence counts with its greatest length in any argument.
     size_t SampleCount() const { return m_layouts.SampleCount(); }
     size_t SequenceCount() const { return m_layouts.SequenceCount(); }
 
-    /// Of the request's first counted variable. Where the lengths depend on the data, only after the forward steps.
+    /// The number of samples of the request's first counted variable. If its lengths depend on the data, the result is
+    /// valid only after the forward steps.
     size_t CountedRows() const { return LayoutOf(*m_counted).Rows(); }
 
     size_t SizeOf(const ir::Type& type) const { return LayoutOf(type).Rows() * type.RowSize(); }
 
-    /// For random operators. Sequence i begins at `offset + starts[i]` or, without starts, the first begins at `offset`
-    /// and the others follow it. A value without dynamic axes gets `minibatchStart`.
+    /// Sets the sample positions from which random operators derive their numbers.
+    /// Sequence i begins at `offset + starts[i]`. Without `starts`, the first sequence begins at `offset` and the
+    /// others follow it. A value without dynamic axes gets `minibatchStart`.
     void BindPositions(size_t minibatchStart, size_t offset, std::span<const size_t> starts = {})
     {
         m_layouts.SetPositions(minibatchStart, offset, starts);
@@ -44,7 +46,7 @@ public:
     /// Roots that are not given have a gradient of zero.
     void BindRootGradients(const ValueMap& gradients);
 
-    /// Where the double is that a sum of the request went to.
+    /// The location of one of the request's sums, which is a double.
     Place Sum(size_t index) const { return {m_execution.Output(index), m_device}; }
 
     /// Throws if FetchOutputs would.
@@ -53,11 +55,11 @@ public:
     /// Fills in the requested outputs that are keys of `outputs`.
     void FetchOutputs(ValueMap& outputs) const;
 
-    /// Runs the steps after the pause, and fills in the gradients of the leaves that are keys of `gradients`.
+    /// Runs the backward steps, and fills in the gradients of the leaves that are keys of `gradients`.
     void RunBackward(ValueMap& gradients);
 
-    /// Gives parameters, constants and the carried state the new values that are due at `moment`. Fetch the outputs
-    /// first.
+    /// Writes the new values that are due at `moment` to parameters, constants and the carried state. Call FetchOutputs
+    /// first, because an output may share their memory.
     void Store(Executable::Moment moment);
 
 private:
@@ -76,7 +78,7 @@ private:
     void BindValue(size_t slot, const CNTK::Value& value);
     void BindNonzeros(size_t slot, const ir::Type& sample, const NDArrayView& sparse);
     void CheckStorage(const Variable& variable, const ValuePtr& destination) const;
-    void Deliver(const Variable& variable, const void* packed, ValuePtr& destination) const;
+    void CopyResult(const Variable& variable, const void* packed, ValuePtr& destination) const;
 
     std::shared_ptr<const Executable> m_executable;
     DeviceDescriptor m_device;
@@ -86,7 +88,7 @@ private:
     Execution m_execution;
     std::vector<Slot> m_slots;
     std::vector<Workspace> m_gradients;
-    SequenceLayout m_candidate;
+    SequenceLayout m_valueLayout;
     Workspace m_onHost;
     const ir::Type* m_counted = nullptr;
 };

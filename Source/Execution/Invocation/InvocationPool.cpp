@@ -1,6 +1,7 @@
 #include "Execution/Invocation/InvocationPool.h"
 
 #include "Base/Profile/Span.h"
+#include "Execution/Lowering/Lowering.h"
 #include "Graph/PrimitiveFunction.h"
 #include "Runtime/Nonzeros.h"
 
@@ -39,8 +40,9 @@ InvocationPool::InvocationPool(Request request, const DeviceDescriptor& device, 
     }
 }
 
-// As in CNTK, the first minibatch settles them for good, and with them those of the parameters.
-void InvocationPool::SettleInferredDimensions(const Arguments& arguments)
+// As in CNTK, the first minibatch permanently fixes the inferred dimensions of the inputs, and through them those of
+// the parameters.
+void InvocationPool::FixInferredDimensions(const Arguments& arguments)
 {
     static std::mutex mutex; // Other pools may have the same inputs.
     const std::scoped_lock lock(mutex);
@@ -64,8 +66,8 @@ Sizes InvocationPool::SizesOf(const Arguments& arguments) const
     for (const Variable& input : m_dataInputs)
         if (const CNTK::Value* value = arguments.Find(input); value && value->IsSparse() && input.Shape().Rank() != 0)
         {
-            const bool isByColumn = value->Shape()[0] == input.Shape()[0] && HasOneToAColumn(*value->Data());
-            sizes.sparse.emplace_back(input, isByColumn ? Sparsity::OneToAColumn : Sparsity::Any);
+            const bool isByColumn = value->Shape()[0] == input.Shape()[0] && HasOnePerColumn(*value->Data());
+            sizes.sparse.emplace_back(input, isByColumn ? Sparsity::OnePerColumn : Sparsity::Any);
         }
     for (const Variable& input : m_batchInputs)
     {
@@ -89,20 +91,22 @@ Sizes InvocationPool::SizesOf(const Arguments& arguments) const
     return sizes;
 }
 
-InvocationPool::Form& InvocationPool::FormFor(const Sizes& sizes)
+InvocationPool::Specialization& InvocationPool::SpecializationFor(const Sizes& sizes)
 {
-    constexpr size_t mostForms = 256;
-    constexpr size_t mostFormsWithArenas = 8;
-    m_forms.remove_if([](const Form& form) { return form.executable->IsOutdated(); });
-    if (const auto known = std::ranges::find(m_forms, sizes, &Form::sizes); known != m_forms.end())
-        m_forms.splice(m_forms.begin(), m_forms, known);
+    constexpr size_t mostSpecializations = 256;
+    constexpr size_t mostWithArenas = 8;
+    m_specializations.remove_if([](const Specialization& entry) { return entry.executable->IsOutdated(); });
+    if (const auto known = std::ranges::find(m_specializations, sizes, &Specialization::sizes);
+        known != m_specializations.end())
+        m_specializations.splice(m_specializations.begin(), m_specializations, known);
     else
-        m_forms.push_front({sizes, std::make_shared<const Executable>(m_request, true, sizes), {}});
-    if (m_forms.size() > mostForms)
-        m_forms.pop_back();
-    if (m_forms.size() > mostFormsWithArenas)
-        std::next(m_forms.begin(), mostFormsWithArenas)->idle.clear();
-    return m_forms.front();
+        m_specializations.push_front(
+            {sizes, std::make_shared<const Executable>(CompileRequest(m_request, true, sizes)), {}});
+    if (m_specializations.size() > mostSpecializations)
+        m_specializations.pop_back();
+    if (m_specializations.size() > mostWithArenas)
+        std::next(m_specializations.begin(), mostWithArenas)->idle.clear();
+    return m_specializations.front();
 }
 
 std::shared_ptr<const Executable> InvocationPool::OnlyExecutable()
@@ -110,7 +114,7 @@ std::shared_ptr<const Executable> InvocationPool::OnlyExecutable()
     const std::scoped_lock lock(m_mutex);
     if (!m_openInputs.empty() || !m_batchInputs.empty())
         return nullptr;
-    const std::shared_ptr<const Executable>& executable = FormFor({}).executable;
+    const std::shared_ptr<const Executable>& executable = SpecializationFor({}).executable;
     return executable->IsProbe() ? nullptr : executable;
 }
 
@@ -119,26 +123,26 @@ InvocationPool::Lease InvocationPool::Bind(const Arguments& arguments)
     const Span span(Activity::Other, "binding the minibatch");
     std::unique_lock lock(m_mutex);
     if (m_hasInferredDimensions)
-        SettleInferredDimensions(arguments);
+        FixInferredDimensions(arguments);
     Sizes sizes = SizesOf(arguments);
     lock.unlock();
     for (;;)
     {
-        Lease invocation = Lend(sizes, arguments);
+        Lease invocation = Acquire(sizes, arguments);
         if (!invocation->GetExecutable().IsProbe())
             return invocation;
-        sizes.answers.push_back(invocation->Answer());
+        sizes.queriedSizes.push_back(invocation->RunProbe());
     }
 }
 
-InvocationPool::Lease InvocationPool::Lend(const Sizes& sizes, const Arguments& arguments)
+InvocationPool::Lease InvocationPool::Acquire(const Sizes& sizes, const Arguments& arguments)
 {
     std::unique_lock lock(m_mutex);
-    Form& form = FormFor(sizes);
-    if (form.idle.empty())
-        form.idle.push_back(std::make_unique<Invocation>(form.executable, BackendFor(m_device), m_state));
-    Lease invocation(form.idle.back().release(), {this});
-    form.idle.pop_back();
+    Specialization& entry = SpecializationFor(sizes);
+    if (entry.idle.empty())
+        entry.idle.push_back(std::make_unique<Invocation>(entry.executable, BackendFor(m_device), m_state));
+    Lease invocation(entry.idle.back().release(), {this});
+    entry.idle.pop_back();
     lock.unlock();
     invocation->Bind(arguments);
     return invocation;
@@ -149,9 +153,9 @@ void InvocationPool::Return::operator()(Invocation* invocation) const
     std::unique_ptr<Invocation> finished(invocation);
     finished->Release();
     const std::scoped_lock lock(pool->m_mutex);
-    for (Form& form : pool->m_forms)
-        if (form.executable.get() == &invocation->GetExecutable())
-            return form.idle.push_back(std::move(finished));
+    for (Specialization& entry : pool->m_specializations)
+        if (entry.executable.get() == &invocation->GetExecutable())
+            return entry.idle.push_back(std::move(finished));
 }
 
 void PositionCounter::Bind(Invocation& invocation, const SampleOrigin* origin)
@@ -164,10 +168,11 @@ void PositionCounter::Bind(Invocation& invocation, const SampleOrigin* origin)
         const size_t first = std::exchange(m_next, m_next + invocation.SampleCount());
         return invocation.BindPositions(first, first);
     }
-    // A source that starts over moves on by a fixed stride, which ranks agree on whatever shares they have seen.
+    // When a source starts over, positions jump ahead by a fixed stride. All ranks then agree, whichever shares they
+    // have seen.
     constexpr size_t restartStride = size_t{1} << 32;
     if (origin->minibatch.begin < std::exchange(m_readerEnd, origin->minibatch.end))
-        m_readerOffset = (m_readerOffset + restartStride) % (size_t{1} << 52); // Positions travel as doubles.
+        m_readerOffset = (m_readerOffset + restartStride) % (size_t{1} << 52); // A double must hold positions exactly.
     invocation.BindPositions(m_readerOffset + origin->minibatch.begin, m_readerOffset, origin->positions);
 }
 } // namespace lockstep

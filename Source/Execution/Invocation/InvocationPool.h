@@ -1,4 +1,4 @@
-// The compiled forms of one request, and the idle invocations of each.
+// A cache of the executables that were compiled for one request, and of their idle invocations.
 #pragma once
 
 #include "Execution/Invocation/Invocation.h"
@@ -7,9 +7,9 @@
 
 namespace lockstep
 {
-/// There is one form, unless the graph has free dimensions or is tied to a minibatch size. Then the most recent are
-/// kept. Sequences that go on from an earlier minibatch have a form of their own, and so do sparse values. Safe to use
-/// from several threads.
+/// Most requests need only one executable. A graph with free dimensions, or one that depends on the minibatch size,
+/// needs a specialization for each set of sizes, and the pool keeps those that were used most recently. Sparse values,
+/// and sequences that continue from an earlier minibatch, also need separate specializations. The pool is thread-safe.
 class InvocationPool
 {
 public:
@@ -19,7 +19,7 @@ public:
         void operator()(Invocation* invocation) const;
     };
 
-    /// An invocation for its holder alone. It must not outlive the pool.
+    /// Exclusive use of an invocation, which returns to the pool afterwards. A lease must not outlive the pool.
     using Lease = std::unique_ptr<Invocation, Return>;
 
     /// Pools that serve the same caller share a `state`.
@@ -29,38 +29,39 @@ public:
     const Request& GetRequest() const { return m_request; }
     const DeviceDescriptor& Device() const { return m_device; }
 
-    /// Null if the plan depends on the sizes of the data.
+    /// Returns the executable that serves every minibatch size, or null if the plan depends on the sizes of the data.
     std::shared_ptr<const Executable> OnlyExecutable();
 
-    /// Checks and binds a minibatch. For sizes that it has just seen, it allocates nothing.
+    /// Leases an invocation, and binds the minibatch to it. This allocates nothing for sizes that were used recently.
     Lease Bind(const Arguments& arguments);
 
 private:
-    struct Form // NOLINT(bugprone-exception-escape): as for Sizes
+    struct Specialization // NOLINT(bugprone-exception-escape): as for Sizes
     {
         Sizes sizes;
         std::shared_ptr<const Executable> executable;
         std::vector<std::unique_ptr<Invocation>> idle;
     };
 
-    void SettleInferredDimensions(const Arguments& arguments);
+    void FixInferredDimensions(const Arguments& arguments);
     Sizes SizesOf(const Arguments& arguments) const;
-    Form& FormFor(const Sizes& sizes);
-    Lease Lend(const Sizes& sizes, const Arguments& arguments);
+    Specialization& SpecializationFor(const Sizes& sizes);
+    Lease Acquire(const Sizes& sizes, const Arguments& arguments);
 
     Request m_request;
     DeviceDescriptor m_device;
-    std::vector<Variable> m_dataInputs;     // Those that take no gradient here, and so can stay sparse.
-    std::vector<Variable> m_openInputs;     // With dimensions that only the data settles.
-    std::vector<Variable> m_batchInputs;    // If the graph is tied to a minibatch size, where to find it.
-    std::vector<Variable> m_sequenceInputs; // If the graph has a PastValue.
+    std::vector<Variable> m_dataInputs;     // Inputs that get no gradient here, and so can stay sparse.
+    std::vector<Variable> m_openInputs;     // Inputs with dimensions that only the data determines.
+    std::vector<Variable> m_batchInputs;    // Inputs that give the minibatch size, if the plan depends on it.
+    std::vector<Variable> m_sequenceInputs; // Inputs with a sequence axis, if the graph has a PastValue.
     std::shared_ptr<CarriedState> m_state;
     bool m_hasInferredDimensions = false;
     std::mutex m_mutex;
-    std::list<Form> m_forms; // The most recent first.
+    std::list<Specialization> m_specializations; // The most recent first.
 };
 
-/// Gives each run outside a trainer new random numbers. A reader's samples get the same ones at any rank count.
+/// Assigns sample positions outside a trainer, so that each run draws new random numbers. A reader's samples get the
+/// same positions, and so the same numbers, with any number of ranks.
 class PositionCounter
 {
 public:

@@ -55,12 +55,12 @@ void UserCalls::Call(const ir::External& external, const KernelCall& call, std::
         const Variable output = use.function->Outputs()[i];
         if (!state.outputs[output])
             ThrowLogicError("Forward of {} gave no value for {}", ToUtf8(use.function->OpName()), Describe(output));
-        return Take(use, output, use.outputs[i], state.outputs[output], call);
+        return CopyResult(use, output, use.outputs[i], state.outputs[output], call);
     }
     case Role::OperandGradient:
     {
         const Variable operand = use.function->Inputs()[i];
-        return Take(use, operand, use.operands[i], state.operandGradients[operand], call);
+        return CopyResult(use, operand, use.operands[i], state.operandGradients[operand], call);
     }
     }
     ZeroBytes({call.outputs[0], m_device}, tokens * ir::Type().RowBytes());
@@ -81,7 +81,7 @@ void UserCalls::Forward(const Executable::Call& use, State& state, const KernelC
         if (m_executable.request.mode != Request::Mode::Inference)
             retained.insert(output);
     }
-    state.backProp = Access::Forward(*use.function, values, state.outputs, m_device, retained);
+    state.backProp = FunctionImpl::Of(*use.function).Forward(values, state.outputs, m_device, retained);
 }
 
 void UserCalls::Backward(const Executable::Call& use, State& state) const
@@ -105,12 +105,12 @@ void UserCalls::Backward(const Executable::Call& use, State& state) const
     use.function->Backward(state.backProp, given, state.operandGradients);
 }
 
-void UserCalls::Take(const Executable::Call& use, const Variable& variable, const ir::Type& type, const ValuePtr& value,
-                     const KernelCall& call) const
+void UserCalls::CopyResult(const Executable::Call& use, const Variable& variable, const ir::Type& type,
+                           const ValuePtr& value, const KernelCall& call) const
 {
     const SequenceLayout& expected = LayoutOf(type);
     const size_t bytes = expected.Rows() * type.RowBytes();
-    const bool addsUp = m_time.value_or(0) != 0 && !type.HasRows(); // A weight's gradient, over the steps.
+    const bool addsUp = m_time.value_or(0) != 0 && !type.HasRows(); // A weight's gradient sums over the steps.
     if (!value || bytes == 0)
         return ZeroBytes({call.outputs[0], m_device}, addsUp ? 0 : bytes);
     const NDShape shape = PaddedShape(variable, type, expected);

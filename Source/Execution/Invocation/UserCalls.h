@@ -1,4 +1,4 @@
-// Calls a program's own functions from inside a plan.
+// Calls user functions, which are subclasses of Function, from inside a running plan.
 #pragma once
 
 #include "Execution/Invocation/Arguments.h"
@@ -7,7 +7,7 @@
 
 namespace lockstep
 {
-/// They get copies, which they may keep, and what they give back is checked.
+/// A user function receives copies of the data, which it may keep. The shapes and types of its results are checked.
 class UserCalls
 {
 public:
@@ -16,7 +16,7 @@ public:
     /// With a `time`, the function sees that step of each sequence, as a sequence of one step.
     void Call(const ir::External& external, const KernelCall& call, std::optional<size_t> time);
 
-    /// Lets go of what the functions have returned.
+    /// Releases the values and states that the functions have returned.
     void Release();
 
 private:
@@ -31,8 +31,8 @@ private:
     const SequenceLayout& LayoutOf(const ir::Type& type) const;
     void Forward(const Executable::Call& use, State& state, const KernelCall& call) const;
     void Backward(const Executable::Call& use, State& state) const;
-    void Take(const Executable::Call& use, const Variable& variable, const ir::Type& type, const ValuePtr& value,
-              const KernelCall& call) const;
+    void CopyResult(const Executable::Call& use, const Variable& variable, const ir::Type& type, const ValuePtr& value,
+                    const KernelCall& call) const;
 
     const Executable& m_executable;
     const Backend& m_backend;

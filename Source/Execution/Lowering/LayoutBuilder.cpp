@@ -6,7 +6,7 @@
 
 namespace lockstep
 {
-size_t LayoutBuilder::Fed(const std::vector<Axis>& axes, size_t fixedRows)
+size_t LayoutBuilder::ArgumentLayout(const std::vector<Axis>& axes, size_t fixedRows)
 {
     std::vector<Executable::Layout>& layouts = m_executable.layouts;
     for (size_t i = 0; i < layouts.size(); ++i)
@@ -19,12 +19,12 @@ size_t LayoutBuilder::Fed(const std::vector<Axis>& axes, size_t fixedRows)
 
 size_t LayoutBuilder::Of(const std::vector<Axis>& axes)
 {
-    return axes.empty() ? ir::NoLayout : Fed(axes, m_sizes.RowsAlong(axes));
+    return axes.empty() ? ir::NoLayout : ArgumentLayout(axes, m_sizes.RowsAlong(axes));
 }
 
 size_t LayoutBuilder::Batch(size_t rows)
 {
-    return Fed({Axis::DefaultBatchAxis()}, rows);
+    return ArgumentLayout({Axis::DefaultBatchAxis()}, rows);
 }
 
 size_t LayoutBuilder::BatchOf(size_t layout)
@@ -48,7 +48,7 @@ size_t LayoutBuilder::Derived(LayoutOrigin origin, ir::Expr data, const std::vec
     const ir::Type& type = data.GetType();
     layouts.push_back({origin, m_operator, axes, 0, type.layout, limit, type.element});
     const ir::External call{known->second, ir::External::Role::Lengths, 0};
-    m_makers.push_back(data.graph->Add({call, {Converted(data, DataType::Double).id}, {}}).id);
+    m_layoutCalls.push_back(data.graph->Add({call, {Converted(data, DataType::Double).id}, {}}).id);
     return known->second;
 }
 
@@ -67,23 +67,23 @@ size_t LayoutBuilder::ForNonzeros()
 size_t LayoutBuilder::Rows(size_t layout)
 {
     const size_t fixedRows = m_executable.layouts.at(layout).fixedRows;
-    return fixedRows != 0 ? fixedRows : Ask({layout, &SequenceLayout::Rows});
+    return fixedRows != 0 ? fixedRows : QuerySize({layout, &SequenceLayout::Rows});
 }
 
 size_t LayoutBuilder::Steps(size_t layout)
 {
-    return Ask({layout, &SequenceLayout::Steps});
+    return QuerySize({layout, &SequenceLayout::Steps});
 }
 
-size_t LayoutBuilder::Ask(const Executable::Question& question)
+size_t LayoutBuilder::QuerySize(const Executable::SizeQuery& query)
 {
-    std::vector<Executable::Question>& asked = m_executable.questions;
-    const auto index = static_cast<size_t>(std::ranges::find(asked, question) - asked.begin());
+    std::vector<Executable::SizeQuery>& asked = m_executable.sizeQueries;
+    const auto index = static_cast<size_t>(std::ranges::find(asked, query) - asked.begin());
     if (index == asked.size())
-        asked.push_back(question);
-    if (index == m_sizes.answers.size())
+        asked.push_back(query);
+    if (index == m_sizes.queriedSizes.size())
         throw SizeIsUnknown();
-    return m_sizes.answers[index];
+    return m_sizes.queriedSizes[index];
 }
 
 ir::Expr LayoutBuilder::Along(ir::Expr x, size_t layout)
@@ -97,7 +97,7 @@ ir::Expr LayoutBuilder::Along(ir::Expr x, size_t layout)
     const size_t otherRows = m_executable.layouts.at(layout).fixedRows;
     if (ownRows != 0 && otherRows != 0 && ownRows != otherRows)
         ThrowInvalidArgument("{}: one has a batch of {} and another of {}", m_operator, otherRows, ownRows);
-    m_executable.ties.try_emplace({type.layout, layout}, m_operator);
+    m_executable.equalLengths.try_emplace({type.layout, layout}, m_operator);
     return Regrouped(x, {type.element, type.dims, layout});
 }
 } // namespace lockstep

@@ -9,18 +9,20 @@ namespace lockstep
 class LayoutBuilder final : public LayoutContext
 {
 public:
-    /// Ends the lowering. What has been lowered so far can answer the last of the executable's questions.
+    /// Thrown to stop lowering at a size query without a result. The part that has been lowered becomes a probe.
     struct SizeIsUnknown
     {
     };
 
     LayoutBuilder(Executable& executable, const Sizes& sizes) : m_executable(executable), m_sizes(sizes) {}
 
-    /// Names the operator that is being lowered, for errors.
+    /// Names the operator that is being lowered, for error messages.
     void SetOperator(std::string name) { m_operator = std::move(name); }
 
-    /// That of the inputs with these axes.
+    /// Returns the layout of the inputs with these dynamic axes.
     size_t Of(const std::vector<Axis>& axes);
+
+    /// Returns the layout of a batch with a fixed number of rows.
     size_t Batch(size_t rows);
 
     size_t BatchOf(size_t layout) override;
@@ -32,22 +34,24 @@ public:
     /// A layout that holds a delay's state. See Executable::Carry.
     size_t ForState();
 
+    /// A layout with one row for each nonzero element of a sparse argument.
     size_t ForNonzeros();
 
     /// The number of rows. Asking ties the plan to that number, so another number needs a new plan.
     size_t Rows(size_t layout);
 
-    /// The calls that make the derived layouts. They must be among the plan's outputs.
-    const std::vector<ir::NodeId>& Makers() const { return m_makers; }
+    /// The calls that compute the derived layouts. They must be outputs of the plan, or they would be dropped as
+    /// unused.
+    const std::vector<ir::NodeId>& LayoutCalls() const { return m_layoutCalls; }
 
 private:
-    size_t Fed(const std::vector<Axis>& axes, size_t fixedRows);
-    size_t Ask(const Executable::Question& question);
+    size_t ArgumentLayout(const std::vector<Axis>& axes, size_t fixedRows);
+    size_t QuerySize(const Executable::SizeQuery& query);
 
     Executable& m_executable;
     const Sizes& m_sizes;
     std::string m_operator;
     std::map<std::tuple<LayoutOrigin, ir::NodeId, size_t, size_t>, size_t> m_derived;
-    std::vector<ir::NodeId> m_makers;
+    std::vector<ir::NodeId> m_layoutCalls;
 };
 } // namespace lockstep

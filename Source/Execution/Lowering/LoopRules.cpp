@@ -27,7 +27,7 @@ NDShape ShapeInLoop(const FlatGraph& graph, const Component& loop, const FlatGra
                 settled[member] = primitive->GetOperator().outputShape(primitive->Use(shapes));
         }
 
-    // A free dimension that meets only ones stays free, and so is 1.
+    // A dimension that is still free has only been broadcast with dimensions of 1, so it is 1.
     std::vector<size_t> dimensions = shapeOf(value).Dimensions();
     std::ranges::replace(dimensions, size_t{NDShape::FreeDimension}, size_t{1});
     settled[value.node] = dimensions;

@@ -1,4 +1,4 @@
-// What lowering must know of a recurrence: the shape that goes round it, and whether it can run step by step.
+// What lowering must know about a recurrence: the shape of its state, and whether it can run step by step.
 #pragma once
 
 #include "Execution/Lowering/LayoutBuilder.h"
@@ -11,7 +11,7 @@ NDShape ShapeInLoop(const FlatGraph& graph, const Component& loop, const FlatGra
                     const std::function<NDShape(const FlatGraph::Value&)>& shapeFromOutside);
 
 /// Throws unless each cycle of `graph` goes in one direction and looks at one step at a time.
-/// `origins` has the node of `flat` that each node of `graph` was made for.
+/// `origins` maps each node of `graph` to the node of `flat` that it was lowered from.
 void CheckRecurrences(const ir::Graph& graph, const LayoutBuilder& layouts, const FlatGraph& flat,
                       const std::vector<size_t>& origins);
 } // namespace lockstep

@@ -10,7 +10,7 @@ namespace lockstep
 {
 namespace
 {
-// A free dimension of a user function's output is that of the first operand which has it free too.
+// A free dimension of a user function's output takes its size from the first operand in which the same axis is free.
 ir::Type UserOutputType(const CNTK::Function& function, const Variable& output, const std::vector<ir::Type>& types,
                         LayoutBuilder& layouts)
 {
@@ -59,7 +59,7 @@ ir::Expr Lowerer::FeedBack(const Value& value)
     return m_feedbacks.emplace_back(value, OpenFeedback(m_program.graph, type)).second;
 }
 
-// That of a sequence which enters the loop.
+// Returns the layout of a sequence with these axes that enters the current loop from outside.
 size_t Lowerer::LoopLayout(const std::vector<Axis>& axes)
 {
     for (const size_t member : m_loop->members)
@@ -132,7 +132,7 @@ std::vector<ir::Expr> Lowerer::LowerCall(const FlatGraph::Node& node)
         operands.push_back(variables[i].NeedsGradient() && seen.insert(variables[i]).second ? value : Detached(value));
     }
 
-    // In a recurrence it is called for each step.
+    // In a recurrence, the function is called once for each step.
     const size_t stepLayout = m_loop ? CommonLayout(operands) : ir::NoLayout;
     Executable::Call call{function, {}, {}, stepLayout};
     for (ir::Expr& operand : operands)
@@ -140,7 +140,7 @@ std::vector<ir::Expr> Lowerer::LowerCall(const FlatGraph::Node& node)
         operand = m_loop ? m_layouts.Along(operand, stepLayout) : operand;
         call.operands.push_back(operand.GetType());
     }
-    const std::vector<Variable>& outputs = Access::Outputs(*function);
+    const std::vector<Variable> outputs = function->Outputs();
     for (const Variable& output : outputs)
     {
         call.outputs.push_back(UserOutputType(*function, output, call.operands, m_layouts));
@@ -178,9 +178,9 @@ std::vector<ir::Expr> Lowerer::LowerOperator(const FlatGraph::Node& node)
         use.Refuse(fmt::format("the result's shape, {}, does not follow from the data", Describe(shape)));
 
     std::vector<ir::Expr> values;
-    for (const Variable& output : Access::Outputs(primitive))
+    for (const Variable& output : primitive.Outputs())
     {
-        ByteSize(DataType::Double, shape); // Not its own type: a cast may pass through Float16.
+        ByteSize(DataType::Double, shape); // Checks for overflow. The real type may be Float16 in a cast.
         ir::Type type{output.GetDataType(), DimsOf(shape), output.DynamicAxes().empty() ? ir::NoLayout : layout};
         type.dims.resize(std::min(type.dims.size(), values.empty() ? SIZE_MAX : output.Shape().Rank()));
         const bool isTraining = m_executable.request.mode != Request::Mode::Inference;

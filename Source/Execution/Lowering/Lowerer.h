@@ -56,16 +56,16 @@ private:
     FlatGraph m_flat;
     LayoutBuilder m_layouts;
     ir::SparseValues m_sparse;
-    std::map<size_t, std::vector<ir::Expr>> m_outputs; // Of the nodes that have been lowered.
-    std::vector<size_t> m_origins;                     // For each node of the IR, the one that it was made for.
+    std::map<size_t, std::vector<ir::Expr>> m_outputs; // The outputs of each node that has been lowered.
+    std::vector<size_t> m_origins;                     // For each IR node, the graph node that it came from.
     size_t m_node = 0;
     size_t m_sumsOverRanks = 0;
     const Component* m_loop = nullptr;
-    std::vector<std::pair<Value, ir::Expr>> m_feedbacks; // Of that loop.
+    std::vector<std::pair<Value, ir::Expr>> m_feedbacks; // The open feedback edges of m_loop.
     std::unordered_map<Variable, ir::Expr> m_leaves;
     std::unordered_map<Variable, ir::Expr> m_updated;
     std::vector<PendingStore> m_stores;
-    std::vector<ir::Expr> m_states; // For each of the executable's carries.
+    std::vector<ir::Expr> m_states; // The next state of each of the executable's carries.
     std::map<size_t, ir::Expr> m_positions;
 };
 } // namespace lockstep

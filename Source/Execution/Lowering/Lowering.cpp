@@ -1,8 +1,10 @@
 #include "Execution/Lowering/Lowering.h"
 
 #include "Base/Text.h"
+#include "Compiler/Passes.h"
 #include "Execution/Lowering/LoopRules.h"
 #include "Execution/Lowering/Lowerer.h"
+#include "Graph/PrimitiveFunction.h"
 
 #include <utility>
 
@@ -26,10 +28,10 @@ compiler::Program Lowerer::Run() &&
     }
     catch (const LayoutBuilder::SizeIsUnknown&)
     {
-        m_origins.resize(m_program.graph.Size(), m_node); // The plan will do nothing but make the layouts so far.
+        m_origins.resize(m_program.graph.Size(), m_node); // The plan becomes a probe.
     }
     CheckRecurrences(m_program.graph, m_layouts, m_flat, m_origins);
-    m_program.outputs.insert(m_program.outputs.end(), m_layouts.Makers().begin(), m_layouts.Makers().end());
+    m_program.outputs.insert(m_program.outputs.end(), m_layouts.LayoutCalls().begin(), m_layouts.LayoutCalls().end());
     m_program.inputCount = m_executable.inputs.size();
     return std::move(m_program);
 }
@@ -54,7 +56,7 @@ void Lowerer::AddResults()
         m_program.outputs.push_back(original(variable).id);
     for (const auto& [target, value, moment] : m_stores)
     {
-        // A copy, because the value may be another target's memory.
+        // The value is copied, because it may live in the memory of another target, which is overwritten too.
         m_executable.stores.push_back({target, m_program.outputs.size(), moment});
         m_program.outputs.push_back(ir::Map(ElementOp::Copy, {value}).id);
     }
@@ -109,7 +111,7 @@ ir::Expr Lowerer::Carry(ir::Expr x, size_t offset, ir::Expr initial)
     using Kind = ir::RowTable::Kind;
     const ir::Type& type = x.GetType();
     if (m_executable.layouts.at(type.layout).origin != LayoutOrigin::Arguments)
-        return initial; // Derived sequences always begin afresh.
+        return initial; // A sequence with a derived layout never continues across minibatches.
     Executable::Carry carry{m_flat.PathOf(m_node), m_flat.NameOf(m_node), type, offset, m_layouts.ForState()};
     const auto rowsOf = [&](ir::Expr source, size_t layout, ir::RowTable table, const std::optional<ir::Expr>& fill) {
         table.source = source.GetType().layout;
@@ -179,8 +181,15 @@ const Lowerer::PendingStore& Lowerer::AddStore(const Variable& operand, ir::Expr
         PendingStore{target, Reshaped(Converted(Detached(value), type.element), type.dims), moment});
 }
 
-compiler::Program Lower(Executable& executable, const Sizes& sizes)
+Executable CompileRequest(Request request, bool optimize, const Sizes& sizes)
 {
-    return Lowerer(executable, sizes).Run();
+    Executable executable;
+    executable.request = std::move(request);
+    executable.queriedSizes = sizes.queriedSizes;
+    for (const auto& function : RandomFunctionsOf(executable.request.Variables()))
+        executable.revisions.emplace_back(function, function->Revision());
+    const bool pauses = executable.request.mode == Request::Mode::Backpropagation;
+    executable.plan = Compile(Lowerer(executable, sizes).Run(), {.optimize = optimize, .pauses = pauses});
+    return executable;
 }
 } // namespace lockstep

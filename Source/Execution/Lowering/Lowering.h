@@ -1,11 +1,11 @@
 // From the public graph to the IR.
 #pragma once
 
-#include "Compiler/Program.h"
 #include "Execution/Executable.h"
 
 namespace lockstep
 {
-/// Lowers the executable's request, and fills in all of it but the plan. Blocks are inlined.
-compiler::Program Lower(Executable& executable, const Sizes& sizes);
+/// Lowers the part of the graph that `request` needs, with its blocks inlined, and compiles it. Without `optimize`, the
+/// plan follows the graph operator by operator.
+Executable CompileRequest(Request request, bool optimize = true, const Sizes& sizes = {});
 } // namespace lockstep

@@ -20,12 +20,12 @@ std::string MarkerBytes(std::string_view marker)
 
 std::string_view Cursor::Take(size_t count)
 {
-    const std::string_view taken = m_bytes.substr(0, Fitting(count, 1));
+    const std::string_view taken = m_bytes.substr(0, CheckedCount(count, 1));
     m_bytes.remove_prefix(count);
     return taken;
 }
 
-size_t Cursor::Fitting(size_t count, size_t bytesEach) const
+size_t Cursor::CheckedCount(size_t count, size_t bytesEach) const
 {
     if (count > m_bytes.size() / bytesEach)
         ThrowRuntimeError("it is truncated or corrupt: at byte {} it needs {} more {}, but has {} bytes", Offset(),
@@ -98,7 +98,7 @@ CNTK::NDArrayViewPtr Cursor::Matrix(CNTK::DataType type)
     const size_t columns = Size();
     if (rows == 0 || columns == 0)
         ThrowRuntimeError("its matrix is empty");
-    const std::string_view elements = Take(Fitting(columns, rows * elementSize) * rows * elementSize);
+    const std::string_view elements = Take(CheckedCount(columns, rows * elementSize) * rows * elementSize);
     Expect("EMAT");
 
     auto matrix =

@@ -28,9 +28,9 @@ public:
     size_t Size() { return Read<uint64_t>(); }
     std::wstring Text();
 
-    /// Refuses a count of more items than the rest of the file could hold.
-    size_t Fitting(size_t count, size_t bytesEach) const;
-    size_t Count(size_t bytesEach) { return Fitting(Size(), bytesEach); }
+    /// Returns `count`, and throws if the rest of the file is too short for that many items.
+    size_t CheckedCount(size_t count, size_t bytesEach) const;
+    size_t Count(size_t bytesEach) { return CheckedCount(Size(), bytesEach); }
 
     std::vector<bool> Flags();
     std::vector<size_t> Sizes();
@@ -38,14 +38,14 @@ public:
     /// The oldest files have the three sizes of an image in place of some shapes.
     CNTK::NDShape Shape(bool mayBeImage = false);
 
-    /// In host memory.
+    /// Reads a matrix into host memory.
     CNTK::NDArrayViewPtr Matrix(CNTK::DataType type);
 
     bool HasMarkerAt(size_t offset, std::string_view marker) const;
     bool Skips(std::string_view marker);
     void Expect(std::string_view marker);
 
-    /// That of the next matrix. Before version 7 nothing else tells the precision.
+    /// Peeks at the element type of the next matrix. Before version 7, a file records its precision nowhere else.
     CNTK::DataType TypeOfNextMatrix() const;
 
     std::string_view Take(size_t count);

@@ -41,7 +41,7 @@ Window ReadWindow(const Fields& fields)
     Cursor& file = fields.file;
     Window window;
     window.kernel = file.Shape();
-    file.Shape(); // The count of maps, which the kernel's value tells too.
+    file.Shape(); // The number of feature maps, which also follows from the kernel's value.
     window.strides = file.Shape();
     window.sharing = file.Flags();
     window.pad = file.Flags();
@@ -181,7 +181,7 @@ Normalization ReadNormalization(const Fields& fields)
         ReadImageLayout(file);
     else
         file.Int();
-    file.Take(fields.version == 19 ? 1 : 8); // The count of samples, which is an input too.
+    file.Take(fields.version == 19 ? 1 : 8); // The sample count, which is also an input.
     settings.epsilon = file.Read<double>();
     file.Flag();
     return settings;

@@ -1,4 +1,4 @@
-// A file has its nodes with their fields, then the inputs of each, and then the nodes of each role.
+// A V1 file lists its nodes with their fields, then each node's inputs, and then the nodes of each role.
 #include "Serialization/V1/Model.h"
 
 #include "Base/Errors.h"
@@ -128,7 +128,7 @@ private:
 
     void ReadRoles()
     {
-        // Two of the sections are defunct, and one has two spellings.
+        // Two of these sections are obsolete, and one has two spellings.
         constexpr std::array sections{
             std::pair{"FeatureNodes", L"feature"},      std::pair{"LabelNodes", L"label"},
             std::pair{"CriterionNodes", L"criterion"},  std::pair{"CriteriaNodes", L"criterion"},
@@ -200,7 +200,7 @@ private:
         std::vector<Node*> delays;
         for (Node* root : roots)
             Make(root, delays);
-        // Making one may add others.
+        // Making a delay's input may append more delays to the list.
         for (size_t done = 0; done < delays.size();)
             Make(delays[done++]->inputs.front(), delays);
 
@@ -225,7 +225,8 @@ private:
         return model;
     }
 
-    // In the form that the `cntk` program saves, so that it can test and refine the model.
+    // Returns the nodes' roles as the `cntk` program saves them, so that the program can test the model and train it
+    // further.
     CNTK::Dictionary Roles() const
     {
         CNTK::Dictionary multipliers;

@@ -5,9 +5,9 @@
 
 namespace lockstep::v1
 {
-/// Only peeks. No V2 file starts like one of these.
+/// Whether the stream starts like a V1 file, which no V2 file does. This consumes nothing.
 bool MayBeModel(std::istream& stream);
 
-/// Takes the rest of the stream. The result combines the network's roots, sorted by name.
+/// Reads the rest of the stream. The result combines the network's roots, sorted by name.
 CNTK::FunctionPtr LoadModel(std::istream& stream, const CNTK::DeviceDescriptor& device);
 } // namespace lockstep::v1

@@ -1,4 +1,4 @@
-// A node of a V1 file, and the readers that say what it becomes.
+// A node of a V1 file, and the readers that convert nodes to variables.
 #pragma once
 
 #include "Lockstep/Operators.h"
@@ -23,7 +23,7 @@ struct Use
     Variable operator[](size_t index) const;
     std::vector<Variable> All() const;
 
-    /// A parameter that nothing has used yet takes the shape itself.
+    /// Reshapes an input. A parameter that nothing has used yet is given the shape directly, without a Reshape.
     Variable Reshaped(size_t index, const NDShape& shape) const;
 
     /// A constant with these elements, on the model's device.
@@ -43,12 +43,12 @@ struct Node
     CNTK::DataType type = CNTK::DataType::Float;
     std::vector<Node*> inputs;
     Maker make;
-    std::optional<NDShape> delayedShape; ///< Only a delay has one. Its first input may depend on it.
+    std::optional<NDShape> delayedShape; ///< Set only for a delay, whose input may depend on the delay.
     double learningRateMultiplier = 1;
     bool isStatistic = false;
 
     Variable variable;
-    Variable standIn; ///< For a delay's first input, until the graph is complete.
+    Variable standIn; ///< A placeholder for a delay's first input, until the graph is complete.
     bool isUsed = false;
 };
 
@@ -60,7 +60,7 @@ struct Fields
     Node& node;
 };
 
-/// Each takes the fields of its operation. The key is CNTK's name for that.
+/// Maps CNTK's name for an operation to the function that reads the fields of such a node.
 using NodeReaders = std::map<std::wstring_view, std::function<Maker(const Fields&)>>;
 void AddPlainNodes(NodeReaders& readers);
 void AddStoredNodes(NodeReaders& readers);
@@ -68,6 +68,6 @@ void AddShapeNodes(NodeReaders& readers);
 void AddSequenceNodes(NodeReaders& readers);
 void AddImageNodes(NodeReaders& readers);
 
-/// V1 counts static axes from 1, and has numbers for the others.
+/// V1 counts static axes from 1, and uses special numbers for the other kinds of axis.
 CNTK::Axis AxisOf(int number);
 } // namespace lockstep::v1

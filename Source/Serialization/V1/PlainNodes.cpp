@@ -145,7 +145,7 @@ void AddPlainNodes(NodeReaders& readers)
     readers[L"RandomSampleInclusionFrequency"] = [](const Fields& fields) {
         return ReadSampling(fields, CNTK::RandomSampleInclusionFrequency);
     };
-    // The rate belongs to the SGD block, and is not saved.
+    // The dropout rate is a setting of the config's SGD block, so the model file lacks it.
     readers[L"Dropout"] = [](const Fields& fields) -> Maker {
         return [seed = ReadSeed(fields)](const Use& use) { return Dropout(use[0], 0, seed, use.name); };
     };

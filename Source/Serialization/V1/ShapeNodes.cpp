@@ -24,7 +24,7 @@ Maker ReadReshape(const Fields& fields)
     };
 }
 
-// It could also regroup the steps of a sequence, which Reshape refuses.
+// CNTK's legacy node could also regroup the steps of a sequence. Reshape refuses that.
 Maker ReadLegacyReshape(const Fields& fields)
 {
     const size_t rows = fields.file.Size();
@@ -55,7 +55,7 @@ Maker ReadSlice(const Fields& fields)
     std::vector<int> begins;
     std::vector<int> ends;
     std::vector<int> strides;
-    for (size_t left = file.Fitting(fields.version >= 22 ? file.Read<uint32_t>() : 1, 16); left > 0; --left)
+    for (size_t left = file.CheckedCount(fields.version >= 22 ? file.Read<uint32_t>() : 1, 16); left > 0; --left)
     {
         const size_t begin = file.Size();
         begins.push_back(static_cast<int>(begin));
@@ -71,7 +71,7 @@ Maker ReadReduction(const Fields& fields)
     Cursor& file = fields.file;
     std::vector<CNTK::Axis> axes;
     bool keepsAxes = true;
-    for (size_t left = file.Fitting(fields.version >= 27 ? file.Read<uint32_t>() : 1, 4); left > 0; --left)
+    for (size_t left = file.CheckedCount(fields.version >= 27 ? file.Read<uint32_t>() : 1, 4); left > 0; --left)
     {
         axes.push_back(AxisOf(file.Int()));
         keepsAxes = keepsAxes && axes.back() != CNTK::Axis::AllStaticAxes() && axes.back() != CNTK::Axis::AllAxes();

@@ -75,7 +75,7 @@ void AddStoredNodes(NodeReaders& readers)
     readers[L"LearnableParameter"] = ReadParameter;
     readers[L"Mean"] = readers[L"InvStdDev"] = ReadStatistic;
 
-    // Inputs refer to it by name alone.
+    // Inputs refer to a dynamic axis only by its name.
     readers[L"DynamicAxis"] = [](const Fields& /*fields*/) -> Maker {
         return
             [](const Use& use) { return InputVariable({1}, use.node.type, use.name, DynamicAxesNamed(use.node.name)); };

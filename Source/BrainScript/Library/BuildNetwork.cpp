@@ -1,6 +1,7 @@
 // Building a network from its description in BrainScript.
 #include "BrainScript/Library/Graph.h"
 #include "BrainScript/Library/NodeLibrary.h"
+#include "BrainScript/Library/Scripts.h"
 
 #include <ranges>
 
@@ -8,6 +9,37 @@ namespace lockstep::brainscript
 {
 namespace
 {
+constexpr std::array UnsupportedNodes{
+    "ClassBasedCrossEntropyWithSoftmax(labels, input, weights, classScores, tag = '')",
+    "EnvironmentInput(propertyName, tag = '')",
+    "GMMLogLikelihood(prior, means, deviations, input, tag = '')",
+    "LatticeSequenceWithSoftmax(labels, scores, likelihoods, lattice, symbols, phones, states, transitions, tag = '')",
+    "QuantizedTimes(left, right, bitSmoothingA = 1, bitSmoothingB = 1, outputRank = 1, tag = '')",
+    "Shift(input, fromOffset, boundaryValue, boundaryMode = -1, dim = -1, tag = '')",
+};
+
+// A builder in which the whole standard library is defined.
+class LibraryBuilder final : public Builder
+{
+public:
+    explicit LibraryBuilder(const BuildOptions& given) : Builder(given)
+    {
+        for (const auto define : {DefineInputs, DefineParameters, DefineElementwise, DefineProducts, DefineShapes,
+                                  DefineImages, DefineSequences, DefineCriteria, DefineEditing, DefineLayers})
+            define(*this);
+        for (const char* signature : UnsupportedNodes)
+            Define(signature, [](Call& call) -> Value { call.Fail(call.frame.function->name + " is not supported"); });
+        for (const Script& script : LibraryScripts())
+            DefineAll({script.name, script.text, true});
+    }
+
+private:
+    Value Construct(const std::string& type, Record& members, const Frame& site) override
+    {
+        return type == "ComputationNetwork" ? GraphOf(*this, members) : Builder::Construct(type, members, site);
+    }
+};
+
 // The outputs that the model needs so that it contains every node: the tagged nodes, and those that nothing uses.
 std::vector<cntk::Variable> RootsOf(const std::vector<Stage>& stages)
 {
@@ -27,7 +59,7 @@ std::vector<cntk::Variable> RootsOf(const std::vector<Stage>& stages)
 
 Network BuildNetwork(const SourceText& source, const BuildOptions& options)
 {
-    const auto builder = std::make_shared<Builder>(options);
+    const auto builder = std::make_shared<LibraryBuilder>(options);
     Graph* graph = nullptr;
     std::vector<Stage> stages;
     Interpreter::WithDeepStack([&] {

@@ -1,0 +1,50 @@
+// The private state of a Function, and the library's way to the protected methods that a subclass overrides.
+#pragma once
+
+#include "Graph/Variable.h"
+#include "Lockstep/Function.h"
+
+namespace lockstep
+{
+using CNTK::FunctionPtr;
+using ValueMap = std::unordered_map<Variable, CNTK::ValuePtr>;
+
+struct FunctionHandle;
+struct LoopOwner;
+
+struct FunctionImpl
+{
+    static FunctionImpl& Of(const CNTK::Function& function) { return *function.m_impl; }
+
+    /// The outputs, which are inferred on the first call. Those that this function computes have no owner here, since
+    /// the function would otherwise keep itself alive.
+    std::vector<Variable>& Outputs();
+
+    void InferOutputs(std::vector<Variable>& inferred) const { self.InferOutputs(inferred); }
+    std::wstring ModuleName() const { return self.ModuleName(); }
+    std::wstring DeserializeMethodName() const { return self.DeserializeMethodName(); }
+
+    CNTK::BackPropStatePtr Forward(const std::vector<CNTK::ValuePtr>& values, ValueMap& results,
+                                   const DeviceDescriptor& device, const std::unordered_set<Variable>& retained) const
+    {
+        return self.Forward(values, results, device, retained);
+    }
+
+    CNTK::Function& self;
+    std::vector<Variable> operands;
+    CNTK::Dictionary attributes;
+    FunctionPtr root; ///< Null unless this is a composite.
+    std::wstring name;
+    std::wstring uid;
+    std::vector<Variable> cachedOutputs{};
+    bool isInferring = false;
+    std::weak_ptr<FunctionHandle> handle{};
+    std::weak_ptr<LoopOwner> loop{};
+};
+
+/// Whether this is an output as the function that computes it stores it.
+inline bool IsOwnerlessOutput(const Variable& variable)
+{
+    return variable.IsOutput() && !variable.Owner();
+}
+} // namespace lockstep
