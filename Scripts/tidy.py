@@ -6,32 +6,16 @@ with the same contents, headers, flags, settings and clang-tidy.
 """
 
 import argparse
-import hashlib
-import json
 import os
 import re
-import shlex
 import shutil
-import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from pathlib import Path
 
+from compilation import ROOT, Check, Command, commands_of, run_checks
+
 TIDY = "clang-tidy-19"
-ROOT = Path(__file__).resolve().parent.parent
 JOINED_TESTS = (("Tests", "Conformance"), ("Tests", "Unit"))
-
-
-@cache
-def digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
-
-
-def command_of(entry: dict[str, str]) -> tuple[str, ...]:
-    """The compiler and its flags, without the source and the object."""
-    words = shlex.split(entry["command"])
-    return tuple(words[: words.index("-o")])
 
 
 def group_of(source: Path) -> Path:
@@ -62,9 +46,9 @@ def joined_text(sources: list[Path], folder: Path, are_tests: bool) -> str:
     return "".join([*(f"#include {name} // NOLINT\n" for name in dict.fromkeys(headers)), *lines])
 
 
-def units(commands: dict[Path, tuple[str, ...]], output: Path) -> dict[Path, tuple[str, ...]]:
+def units(commands: dict[Path, Command], output: Path) -> dict[Path, Command]:
     """Joins the sources that have the same group and flags. The largest come first, so that the cores end together."""
-    groups: dict[tuple[Path, tuple[str, ...]], list[Path]] = {}
+    groups: dict[tuple[Path, Command], list[Path]] = {}
     for source, command in commands.items():
         groups.setdefault((group_of(source), command), []).append(source)
     joined = {}
@@ -85,13 +69,9 @@ def units(commands: dict[Path, tuple[str, ...]], output: Path) -> dict[Path, tup
     return joined
 
 
-def fingerprint(unit: Path, command: tuple[str, ...], version: str) -> str:
-    """Covers all that the result depends on, but not where the checkout is."""
-    rule = subprocess.run([*command, "-M", str(unit)], capture_output=True, text=True, check=True).stdout
-    inputs = [Path(name) for name in shlex.split(rule.replace("\\\n", " "))[1:]]
-    inputs += [folder / ".clang-tidy" for folder in unit.parents if (folder / ".clang-tidy").exists()]
-    parts = [version, *command, *(digest(path) for path in inputs)]
-    return hashlib.sha256("\n".join(parts).replace(str(ROOT), "").encode()).hexdigest()
+def check_of(unit: Path, command: Command) -> Check:
+    settings = tuple(path for folder in unit.parents if (path := folder / ".clang-tidy").exists())
+    return Check((TIDY, "--quiet", str(unit), "--", *command[1:]), (*command, str(unit)), settings)
 
 
 def main() -> int:
@@ -100,38 +80,8 @@ def main() -> int:
     parser.add_argument("sources", type=Path, nargs="+")
     arguments = parser.parse_args()
 
-    entries = {
-        Path(e["file"]).resolve(): e for e in json.loads((arguments.build / "compile_commands.json").read_text())
-    }
-    sources = [source.resolve() for source in arguments.sources]
-    if unbuilt := [str(source) for source in sources if source not in entries]:
-        if any(source.parent.name == "CudaModule" for source in entries):
-            sys.exit(f"no target builds {', '.join(unbuilt)}")
-        print(f"skipped, because this build has no CUDA: {', '.join(unbuilt)}")
-        sources = [source for source in sources if source in entries]
-    version = subprocess.run([TIDY, "--version"], capture_output=True, text=True, check=True).stdout
-    clean = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lockstep" / "tidy"
-    clean.mkdir(parents=True, exist_ok=True)
-
-    commands = units({source: command_of(entries[source]) for source in sources}, arguments.build.resolve() / "tidy")
-
-    def check(unit: Path) -> str:
-        try:
-            marker = clean / fingerprint(unit, commands[unit], version)
-            if marker.exists():
-                return "unchanged"
-            command = [TIDY, "--quiet", str(unit), "--", *commands[unit][1:]]
-            subprocess.run(command, capture_output=True, text=True, check=True)
-        except subprocess.CalledProcessError as error:
-            print(error.stdout + error.stderr, flush=True)
-            return "with findings"
-        marker.touch()
-        return "clean"
-
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(check, commands))
-    print(", ".join(f"{results.count(result)} {result}" for result in ("clean", "unchanged", "with findings")))
-    return 1 if "with findings" in results else 0
+    commands = units(commands_of(arguments.build, arguments.sources), arguments.build.resolve() / "tidy")
+    return run_checks("tidy", [check_of(unit, command) for unit, command in commands.items()])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 # Tests of the project as a whole: its layers, its headers, the demo and the ways to install it.
 lockstep_test(NAME layers
     COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/layers.py ${PROJECT_SOURCE_DIR} ${LOCKSTEP_LAYERS})
+lockstep_test(NAME source-checks ENVIRONMENT CXX=${CMAKE_CXX_COMPILER}
+    COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/source_checks.py)
 
 lockstep_test(NAME environment-variables
     COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/environment.py ${PROJECT_SOURCE_DIR})

@@ -3,7 +3,8 @@
 - Every folder of Source/ that has C++ files is one of the layers.
 - A layer includes only itself, the layers before it and the public headers.
 - A public header includes only other public headers and the standard library.
-- There is no include cycle between files, between modules (X.h and X.cpp count as one), or between folders.
+- There is no include cycle between files, between modules (X.h and X.cpp count as one), or between sibling
+  folders. The files directly in a folder may use its subfolders and be used by them, as an interface and a factory do.
 """
 
 import argparse
@@ -25,21 +26,31 @@ def include_lines(path: Path) -> list[tuple[str, str]]:
     return re.findall(r'^\s*#\s*include\s*(["<])([^">]+)', text, flags=re.MULTILINE)
 
 
-def cycles(kind: str, includes: Includes, group_of: Callable[[Path], Path]) -> Iterator[str]:
-    """Describes the cycles among groups of files, each with the includes that form it."""
+def cycles(kind: str, includes: Includes, groups_of: Callable[[Path, Path], tuple[Path, Path]]) -> Iterator[str]:
+    """Describes the cycles among groups of files, each with its includes. `groups_of` maps both ends of an include."""
     edges: dict[Path, dict[Path, str]] = {}
     for path, included in includes.items():
         for other in included:
-            if group_of(path) != group_of(other):
-                edges.setdefault(group_of(path), {}).setdefault(group_of(other), f"{path} includes {other}")
+            user, used = groups_of(path, other)
+            if user != used:
+                edges.setdefault(user, {}).setdefault(used, f"{path} includes {other}")
     while True:
         try:
-            return TopologicalSorter(edges).prepare()
+            TopologicalSorter(edges).prepare()
+            return
         except CycleError as error:
             cycle = error.args[1][::-1]
         # Removing the reported edges lets the next round find another cycle.
         steps = [edges[group].pop(following) for group, following in pairwise(cycle)]
         yield f"a cycle of {kind}: " + ", and ".join(steps)
+
+
+def sibling_folders(path: Path, other: Path) -> tuple[Path, Path]:
+    """The folders in which two paths part ways. They are equal if one file's folder contains the other file."""
+    for depth, (name, other_name) in enumerate(zip(path.parent.parts, other.parent.parts, strict=False), start=1):
+        if name != other_name:
+            return Path(*path.parts[:depth]), Path(*other.parts[:depth])
+    return Path(), Path()
 
 
 def faults(root: Path, layers: list[str]) -> Iterator[str]:
@@ -63,9 +74,9 @@ def faults(root: Path, layers: list[str]) -> Iterator[str]:
             elif top == "Include" and re.search(r"[./]", name):
                 yield f"{path} includes {name}, which is not standard"
 
-    yield from cycles("files", includes, lambda path: path)
-    yield from cycles("modules", includes, lambda path: path.with_suffix(""))
-    yield from cycles("folders", includes, lambda path: path.parent)
+    yield from cycles("files", includes, lambda path, other: (path, other))
+    yield from cycles("modules", includes, lambda path, other: (path.with_suffix(""), other.with_suffix("")))
+    yield from cycles("folders", includes, sibling_folders)
 
 
 def main() -> None:
