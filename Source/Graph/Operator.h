@@ -108,7 +108,7 @@ struct Lowered : OpUse
     bool isTraining;
 };
 
-/// The definition of a primitive operator. Most definitions set only `name`, `operands`, `outputShape` and `lower`.
+/// The definition of a primitive operator. Most definitions set only `name`, `outputShape` and `lower`.
 struct Operator
 {
     struct Arity
@@ -124,7 +124,7 @@ struct Operator
     /// BrainScript and `lockstep port` offer every operator that sets this.
     const wchar_t* elementwiseFunction = nullptr;
 
-    Arity operands;
+    Arity operands{}; ///< One, unless the definition says otherwise.
 
     /// The shape rule. It checks the operands, and infers the dimensions that they leave open. A dimension of the
     /// result that depends on a free or still inferred dimension is free or inferred as well.

@@ -40,23 +40,17 @@ private:
     std::atomic<size_t> m_revision = 0;
 };
 
-/// Null unless `function` is a primitive. A block or a user function may have a primitive's name, but is not one.
-inline const Operator* OperatorOf(const FunctionPtr& function)
-{
-    const auto* primitive = dynamic_cast<const PrimitiveFunction*>(function.get());
-    return primitive ? &primitive->GetOperator() : nullptr;
-}
-
+/// False for null, and for a block or a user function that has the name of a primitive.
 inline bool IsOperator(const FunctionPtr& function, std::wstring_view name)
 {
-    return OperatorOf(function) && function->OpName() == name;
+    return dynamic_cast<const PrimitiveFunction*>(function.get()) && function->OpName() == name;
 }
 
 /// Whether `function` is a primitive with a property, such as `&Operator::isDelay`.
 inline bool HasProperty(const FunctionPtr& function, bool Operator::* property)
 {
-    const Operator* op = OperatorOf(function);
-    return op && op->*property;
+    const auto* primitive = dynamic_cast<const PrimitiveFunction*>(function.get());
+    return primitive && primitive->GetOperator().*property;
 }
 
 /// Returns the random operators that `roots` depend on, including those inside blocks. The order depends only on the

@@ -44,18 +44,18 @@ ir::Expr LowerEye(const Lowered& use)
 }
 
 const Definition cast({.name = L"Cast",
-                       .operands = {1},
                        .outputShape = OperandShape,
                        .lower = FirstInput,
                        .adjust = TakeNewType,
                        .fixesElementType = true});
 
-const Definition constantLike(
-    {.name = L"ConstantOp", .operands = {1}, .outputShape = ConstantLikeShape, .lower = [](const Lowered& use) {
-         return Literal(use, use.Attribute<double>(L"fillValue"));
-     }});
+const Definition constantLike({.name = L"ConstantOp",
+                               .outputShape = ConstantLikeShape,
+                               .lower = [](const Lowered& use) {
+                                   return Literal(use, use.Attribute<double>(L"fillValue"));
+                               }});
 
-const Definition eyeLike({.name = L"EyeLikeOp", .operands = {1}, .outputShape = EyeShape, .lower = LowerEye});
+const Definition eyeLike({.name = L"EyeLikeOp", .outputShape = EyeShape, .lower = LowerEye});
 
 const Definition proxy({.name = L"CustomProxyOp",
                         .operands = {0, SIZE_MAX},

@@ -47,9 +47,8 @@ ir::Expr LowerClip(const Lowered& use)
 }
 
 // The public Sigmoid applies StableSigmoid, and Alias applies NoOp. These two operators occur only in model files.
-const Definition olderSigmoid(
-    {.name = L"Sigmoid", .operands = {1}, .outputShape = BroadcastShape, .lower = Mapped<ElementOp::Sigmoid>});
-const Definition pass({.name = L"Pass", .operands = {1}, .outputShape = BroadcastShape, .lower = FirstInput});
+const Definition olderSigmoid({.name = L"Sigmoid", .outputShape = BroadcastShape, .lower = Mapped<ElementOp::Sigmoid>});
+const Definition pass({.name = L"Pass", .outputShape = BroadcastShape, .lower = FirstInput});
 } // namespace
 
 // Registers an operator. Further arguments are designated initializers of its properties.

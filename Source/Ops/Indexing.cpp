@@ -80,7 +80,6 @@ const Definition gather({.name = L"Gather",
 const Definition gatherAlongAxis(BlockOperator{.name = L"GatherOp", .swapsOperandsInPython = true});
 
 const Definition oneHot({.name = L"OneHotOp",
-                         .operands = {1},
                          .outputShape = OneHotShape,
                          .lower = LowerOneHot,
                          .normalize =
@@ -90,7 +89,6 @@ const Definition oneHot({.name = L"OneHotOp",
                          .picksByIndex = true});
 
 const Definition topK({.name = L"TopK",
-                       .operands = {1},
                        .outputShape = TopKShape,
                        .lower = LowerTopK,
                        .adjust =

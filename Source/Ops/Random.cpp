@@ -140,7 +140,7 @@ void TakeGivenType(const OpUse& use, size_t /*output*/, OutputTraits& traits)
 }
 
 const Definition dropout(
-    {.name = L"Dropout", .operands = {1}, .outputShape = DropoutShape, .lower = LowerDropout, .normalize = SupplySeed});
+    {.name = L"Dropout", .outputShape = DropoutShape, .lower = LowerDropout, .normalize = SupplySeed});
 
 const Definition distribution({.name = L"RandomDistribution",
                                .operands = {0, 1},

@@ -113,7 +113,6 @@ NDShape ReduceShape(const OpUse& use)
 
 const Definition reduce({
     .name = L"ReduceElements",
-    .operands = {1},
     .outputShape = ReduceShape,
     .lower =
         [](const Lowered& use) {
@@ -137,7 +136,6 @@ const Definition reduce({
 
 // This operator occurs only in model files.
 const Definition sumAll({.name = L"SumAll",
-                         .operands = {1},
                          .outputShape = [](const OpUse& /*use*/) { return NDShape(); },
                          .lower = [](const Lowered& use) { return SumOfAll(use.inputs[0]); },
                          .adjust = DropDynamicAxes});

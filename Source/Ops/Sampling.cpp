@@ -88,7 +88,6 @@ ir::Expr LowerInclusionFrequency(const Lowered& use)
 }
 
 const Definition sample({.name = L"RandomSample",
-                         .operands = {1},
                          .outputShape =
                              [](const OpUse& use) {
                                  const size_t draws = DrawCount(use);
@@ -98,7 +97,6 @@ const Definition sample({.name = L"RandomSample",
                          .normalize = SupplySeed});
 
 const Definition frequency({.name = L"RandomSampleInclusionFrequency",
-                            .operands = {1},
                             .outputShape =
                                 [](const OpUse& use) {
                                     DrawCount(use);

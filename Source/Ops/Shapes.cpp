@@ -105,17 +105,15 @@ ir::Expr LowerTranspose(const Lowered& use)
 }
 
 const Definition reshape({.name = L"Reshape",
-                          .operands = {1},
                           .outputShape = ReshapeShape,
                           .lower = FirstInput,
                           .normalize = [](const OpUse& use, Dictionary& attributes) {
                               CountAxesFromFirst(use, attributes, {L"beginAxis", L"endAxis"}, use.Shape(0).Rank());
                           }});
 
-const Definition squeeze({.name = L"Squeeze", .operands = {1}, .outputShape = SqueezeShape, .lower = FirstInput});
+const Definition squeeze({.name = L"Squeeze", .outputShape = SqueezeShape, .lower = FirstInput});
 
 const Definition transpose({.name = L"TransposeAxes",
-                            .operands = {1},
                             .outputShape = TransposeShape,
                             .lower = LowerTranspose,
                             .normalize = [](const OpUse& use, Dictionary& attributes) {

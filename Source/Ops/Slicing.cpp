@@ -191,14 +191,13 @@ void NormalizeAxes(const OpUse& use, Dictionary& attributes)
     CountAxesFromFirst(use, attributes, {L"axis", L"axisVec"}, HighestRank(use));
 }
 
-const Definition slice(
-    {.name = L"Slice", .operands = {1}, .outputShape = SliceShape, .lower = LowerSlice, .normalize = NormalizeAxes});
+const Definition slice({.name = L"Slice", .outputShape = SliceShape, .lower = LowerSlice, .normalize = NormalizeAxes});
 const Definition splice({.name = L"Splice",
                          .operands = {1, SIZE_MAX},
                          .outputShape = SpliceShape,
                          .lower = LowerSplice,
                          .normalize = NormalizeAxes});
-const Definition pad({.name = L"Pad", .operands = {1}, .outputShape = PadShape, .lower = LowerPad});
+const Definition pad({.name = L"Pad", .outputShape = PadShape, .lower = LowerPad});
 } // namespace
 
 FunctionPtr Internal::Slice(const Variable& operand, const std::vector<Axis>& axis, const std::vector<int>& beginIndex,

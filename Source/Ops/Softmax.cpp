@@ -43,10 +43,9 @@ ir::Expr LowerHardmax(const Lowered& use)
 }
 
 // The primitive LogSoftmax occurs only in model files, since the public function makes a block.
-const Definition softmax({.name = L"Softmax", .operands = {1}, .outputShape = OperandShape, .lower = LowerSoftmax});
-const Definition logSoftmax(
-    {.name = L"LogSoftmax", .operands = {1}, .outputShape = OperandShape, .lower = LowerLogSoftmax});
-const Definition hardmax({.name = L"Hardmax", .operands = {1}, .outputShape = OperandShape, .lower = LowerHardmax});
+const Definition softmax({.name = L"Softmax", .outputShape = OperandShape, .lower = LowerSoftmax});
+const Definition logSoftmax({.name = L"LogSoftmax", .outputShape = OperandShape, .lower = LowerLogSoftmax});
+const Definition hardmax({.name = L"Hardmax", .outputShape = OperandShape, .lower = LowerHardmax});
 } // namespace
 
 FunctionPtr Hardmax(const Variable& operand, const std::wstring& name)

@@ -7,7 +7,7 @@ namespace CNTK
 {
 namespace
 {
-const Definition alias({.name = L"NoOp", .operands = {1}, .outputShape = OperandShape, .lower = FirstInput});
+const Definition alias({.name = L"NoOp", .outputShape = OperandShape, .lower = FirstInput});
 
 NDShape AssignShape(const OpUse& use)
 {
@@ -45,7 +45,6 @@ ir::Expr LowerToBatch(const Lowered& use)
 
 const Definition toBatch({
     .name = L"ToBatchAxis",
-    .operands = {1},
     .outputShape = ToBatchShape,
     .lower = LowerToBatch,
     .adjust = [](const OpUse& /*use*/, size_t /*output*/,
@@ -62,10 +61,9 @@ NDShape UnpackBatchShape(const OpUse& use)
 
 const Definition unpackBatch({
     .name = L"UnpackBatchAxis",
-    .operands = {1},
     .outputShape = UnpackBatchShape,
     .lower = [](const Lowered& use) { return Regrouped(use.inputs[0], use.result); },
-    .adjust = [](const OpUse& /*use*/, size_t /*output*/, OutputTraits& traits) { traits.dynamicAxes.clear(); },
+    .adjust = DropDynamicAxes,
     .fixesBatchSize = true,
     .lastDimension = [](LoweringContext& context, size_t layout) { return context.RowCount(layout); },
 });

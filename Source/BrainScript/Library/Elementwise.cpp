@@ -6,35 +6,18 @@ namespace lockstep::brainscript
 {
 namespace
 {
-struct UnaryNode
-{
-    const char* signature;
-    cntk::FunctionPtr (*apply)(const cntk::Variable&, const std::wstring&);
-};
-
 // BrainScript offers each elementwise operator of the library under the name of its C++ function, unless CNTK calls it
 // something else. The names of the arguments matter too, because the names of inner nodes are made from them.
 std::string SignatureOf(const cntk::Internal::ElementwiseOperator& op)
 {
+    // clang-format off
     static const std::map<std::wstring, std::string> inCntk{
-        {L"Acos", "Acos(x)"},
-        {L"Asin", "Asin(x)"},
-        {L"Asinh", "Asinh(x)"},
-        {L"Atanh", "Atanh(x)"},
-        {L"Cos", "Cosine(x)"},
-        {L"Cosh", "Cosh(x)"},
-        {L"ElementSelect", "If(cond, thenVal, elseVal)"},
-        {L"LogAddExp", "LogPlus(leftMatrix, rightMatrix)"},
-        {L"Negate", "Negate(input)"},
-        {L"Pow", "_Pow(_, y)"},
-        {L"Reciprocal", "Reciprocal(z)"},
-        {L"ReLU", "RectifiedLinear(_)"},
-        {L"Sin", "Sin(z)"},
-        {L"Sinh", "Sinh(x)"},
-        {L"Sqrt", "Sqrt(z)"},
-        {L"StopGradient", "StopGradient(input)"},
-        {L"Tanh", "Tanh(z)"},
-    };
+        {L"Acos", "Acos(x)"}, {L"Asin", "Asin(x)"}, {L"Asinh", "Asinh(x)"}, {L"Atanh", "Atanh(x)"},
+        {L"Cos", "Cosine(x)"}, {L"Cosh", "Cosh(x)"}, {L"ElementSelect", "If(cond, thenVal, elseVal)"},
+        {L"LogAddExp", "LogPlus(leftMatrix, rightMatrix)"}, {L"Negate", "Negate(input)"}, {L"Pow", "_Pow(_, y)"},
+        {L"Reciprocal", "Reciprocal(z)"}, {L"ReLU", "RectifiedLinear(_)"}, {L"Sin", "Sin(z)"}, {L"Sinh", "Sinh(x)"},
+        {L"Sqrt", "Sqrt(z)"}, {L"StopGradient", "StopGradient(input)"}, {L"Tanh", "Tanh(z)"}};
+    // clang-format on
     constexpr std::array arguments{"(_)", "(_, y)", "(_, y, z)"};
     const auto found = inCntk.find(op.functionName);
     return found != inCntk.end() ? found->second : Narrow(op.functionName) + arguments.at(op.operandCount - 1);
@@ -73,17 +56,17 @@ void DefineElementwise(Builder& builder)
         form);
 
     // The remaining nodes are not elementwise primitives of the library.
-    const std::vector<UnaryNode> unary{
-        {"Cast(node)", cntk::Alias},
-        {"Ceil(_)", cntk::Ceil},
-        {"Dropout(_)", DropoutAtRateZero},
-        {"Hardmax(z)", cntk::Hardmax},
-        {"LogSoftmax(z)", LogSoftmaxOfSample},
-        {"Pass(_)", cntk::Alias},
-        {"Round(_)", cntk::Round},
+    const auto defineUnary = [&](const char* signature,
+                                 cntk::FunctionPtr (*apply)(const cntk::Variable&, const std::wstring&)) {
+        DefinePlainNode(builder, signature, [apply](Operands& in) { return apply(in[0], in.name); }, form);
     };
-    for (const UnaryNode& node : unary)
-        DefinePlainNode(builder, node.signature, [node](Operands& in) { return node.apply(in[0], in.name); }, form);
+    defineUnary("Cast(node)", cntk::Alias);
+    defineUnary("Ceil(_)", cntk::Ceil);
+    defineUnary("Dropout(_)", DropoutAtRateZero);
+    defineUnary("Hardmax(z)", cntk::Hardmax);
+    defineUnary("LogSoftmax(z)", LogSoftmaxOfSample);
+    defineUnary("Pass(_)", cntk::Alias);
+    defineUnary("Round(_)", cntk::Round);
     DefinePlainNode(
         builder, "ElementDivide(_, y)", [](Operands& in) { return cntk::ElementDivide(in[0], in[1], in.name); }, form);
     DefinePlainNode(builder, "_Or(_, y)", [](Operands& in) { return cntk::ElementOr(in[0], in[1], in.name); }, form);

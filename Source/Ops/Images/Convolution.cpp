@@ -135,7 +135,7 @@ private:
     // Weights must be shared between all positions, because CNTK's kernels have no axis for unshared weights.
     void CheckSharing(const NDShape& places) const
     {
-        const std::vector<bool> sharing = FlagsOf(m_use.attributes, L"sharing");
+        const std::vector<bool> sharing = ListAttribute<bool>(m_use, L"sharing");
         for (size_t axis = 0; axis <= m_last; ++axis)
             if (!EntryFor(sharing, axis, m_last + 1, true) && places[axis] != 1 && !IsOpen(places[axis]))
                 m_use.Refuse(fmt::format("the kernel takes {} places along axis {}, but has weights for only one: "
@@ -229,7 +229,7 @@ void ExpandAttributeLists(const OpUse& use, Dictionary& attributes)
     NDShape dilation = numbers(L"dilation", 1);
     NDShape lowerPad = numbers(L"lowerPad", 0);
     NDShape upperPad = numbers(L"upperPad", 0);
-    std::vector<bool> autoPadding = filled(FlagsOf(attributes, L"autoPadding"), false);
+    std::vector<bool> autoPadding = filled(ListAttribute<bool>(use, L"autoPadding"), false);
     const size_t spanned = IsOpen(kernel[last]) ? 0 : kernel[last] * Groups(use);
     if (channels == (hasImage ? spanned : MapsOf(kernel, rank)))
     {
@@ -238,8 +238,8 @@ void ExpandAttributeLists(const OpUse& use, Dictionary& attributes)
         dilation[last] = spanned == 1 || autoPadding[last] ? dilation[last] : 1;
     }
     attributes.Add(L"strides", strides, L"dilation", dilation, L"lowerPad", lowerPad, L"upperPad", upperPad,
-                   L"autoPadding", AsDictionaryValues(autoPadding), L"kernelShape", kernel.SubShape(0, rank),
-                   L"sharing", AsDictionaryValues(filled(FlagsOf(attributes, L"sharing"), true)));
+                   L"autoPadding", ListValue(autoPadding), L"kernelShape", kernel.SubShape(0, rank), L"sharing",
+                   ListValue(filled(ListAttribute<bool>(use, L"sharing"), true)));
 }
 
 const Definition convolution({.name = L"Convolution",

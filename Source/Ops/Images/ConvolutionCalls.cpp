@@ -13,9 +13,9 @@ namespace
 Dictionary Attributes(Dictionary window, const std::vector<bool>& sharing, const NDShape& dilation, bool transpose,
                       const NDShape& outputShape, size_t groups, size_t maxTempMemSizeInSamples)
 {
-    window.Add(L"sharing", AsDictionaryValues(sharing), L"dilation", dilation, L"sequential", false, L"transpose",
-               transpose, L"outputShape", outputShape, L"kernelShape", NDShape{0}, L"groups", groups,
-               L"maxTempMemSizeInSamples", maxTempMemSizeInSamples);
+    window.Add(L"sharing", ListValue(sharing), L"dilation", dilation, L"sequential", false, L"transpose", transpose,
+               L"outputShape", outputShape, L"kernelShape", NDShape{0}, L"groups", groups, L"maxTempMemSizeInSamples",
+               maxTempMemSizeInSamples);
     return window;
 }
 

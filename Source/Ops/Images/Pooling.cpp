@@ -149,11 +149,8 @@ ir::Expr LowerRoiPooling(const Lowered& use)
                       {0, 3, 1, 2});
 }
 
-const Definition pooling({.name = L"Pooling",
-                          .operands = {1},
-                          .outputShape = PoolingShape,
-                          .lower = LowerPooling,
-                          .normalize = ExpandGlobalWindow});
+const Definition pooling(
+    {.name = L"Pooling", .outputShape = PoolingShape, .lower = LowerPooling, .normalize = ExpandGlobalWindow});
 const Definition unpooling(
     {.name = L"Unpooling", .operands = {2}, .outputShape = UnpoolingShape, .lower = LowerUnpooling});
 const Definition roiPooling(

@@ -9,26 +9,12 @@
 
 namespace lockstep
 {
-std::vector<CNTK::DictionaryValue> AsDictionaryValues(const std::vector<bool>& flags)
-{
-    return {flags.begin(), flags.end()};
-}
-
-std::vector<bool> FlagsOf(const Dictionary& attributes, const wchar_t* key)
-{
-    const auto& values = attributes[key].Value<std::vector<CNTK::DictionaryValue>>();
-    std::vector<bool> flags(values.size());
-    for (size_t i = 0; i < values.size(); ++i)
-        flags[i] = values[i].Value<bool>();
-    return flags;
-}
-
 Dictionary WindowAttributes(const NDShape& strides, const std::vector<bool>& autoPadding, const NDShape& lowerPad,
                             const NDShape& upperPad)
 {
     Dictionary attributes;
-    attributes.Add(L"strides", strides, L"autoPadding", AsDictionaryValues(autoPadding), L"lowerPad", lowerPad,
-                   L"upperPad", upperPad);
+    attributes.Add(L"strides", strides, L"autoPadding", ListValue(autoPadding), L"lowerPad", lowerPad, L"upperPad",
+                   upperPad);
     return attributes;
 }
 
@@ -60,7 +46,7 @@ WindowRule RuleAlong(const OpUse& use, size_t axis, size_t rank, const NDShape& 
             .dilation = setting(L"dilation", 1),
             .lowerPad = setting(L"lowerPad", 0),
             .upperPad = setting(L"upperPad", 0),
-            .isAutoPadded = EntryFor(FlagsOf(use.attributes, L"autoPadding"), axis, sizes.Rank(), false),
+            .isAutoPadded = EntryFor(ListAttribute<bool>(use, L"autoPadding"), axis, sizes.Rank(), false),
             .roundsUp = use.Attribute(L"ceilOutDim", false)};
 }
 

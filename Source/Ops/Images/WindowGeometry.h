@@ -9,9 +9,6 @@ namespace lockstep
 Dictionary WindowAttributes(const NDShape& strides, const std::vector<bool>& autoPadding, const NDShape& lowerPad = {0},
                             const NDShape& upperPad = {0});
 
-std::vector<CNTK::DictionaryValue> AsDictionaryValues(const std::vector<bool>& flags);
-std::vector<bool> FlagsOf(const Dictionary& attributes, const wchar_t* key);
-
 /// Reads a list of settings for one axis. A short list repeats its last entry up to `windowRank`, and gives `fallback`
 /// beyond that.
 template <typename T>

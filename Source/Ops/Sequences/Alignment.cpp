@@ -117,8 +117,7 @@ ir::Expr LowerEditDistance(const Lowered& use)
     return edits * Converted(RowsOf(labels) / Selected(count, count, Number(count, 1)), use.result.element);
 }
 
-const Definition labelsToGraph(
-    {.name = L"LabelsToGraph", .operands = {1}, .outputShape = OperandShape, .lower = FirstInput});
+const Definition labelsToGraph({.name = L"LabelsToGraph", .outputShape = OperandShape, .lower = FirstInput});
 
 const Definition forwardBackward({.name = L"ForwardBackward",
                                   .operands = {2},

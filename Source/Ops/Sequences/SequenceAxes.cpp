@@ -135,7 +135,6 @@ const Definition reconcile({.name = L"ReconcileDynamicAxis",
 
 const Definition unpackSequence({
     .name = L"UnpackSequenceOp",
-    .operands = {1},
     .outputShape = UnpackedShape,
     .lower = LowerUnpack,
     .adjust = AdjustUnpacked,

@@ -95,7 +95,6 @@ ir::Expr LowerScatterPacked(const Lowered& use)
 }
 
 const Definition where({.name = L"Where",
-                        .operands = {1},
                         .outputShape = WhereShape,
                         .lower = LowerWhere,
                         .adjust = TakeNewAxes,

@@ -88,8 +88,8 @@ Maker ReadConvolution(const Fields& fields)
             shape = kernel.AppendShape({shape[0]});
         }
         Dictionary attributes = window.Attributes();
-        attributes.Add(L"sharing", AsDictionaryValues(window.sharing), L"dilation", dilation, L"transpose",
-                       window.transpose, L"outputShape", window.outputShape, L"maxTempMemSizeInSamples", size_t{0});
+        attributes.Add(L"sharing", ListValue(window.sharing), L"dilation", dilation, L"transpose", window.transpose,
+                       L"outputShape", window.outputShape, L"maxTempMemSizeInSamples", size_t{0});
         return Apply(L"Convolution", {use.Reshaped(0, shape), use[1]}, attributes, use.name);
     };
 }
