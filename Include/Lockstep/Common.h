@@ -22,6 +22,7 @@ struct LearnerAdapter;
 class PendingUpdate;
 struct SampleOrigin;
 class Storage;
+struct TrainingLoop;
 class TrainingStep;
 struct VariableImpl;
 } // namespace lockstep

@@ -141,6 +141,24 @@ public:
     /// Moves the source to a state that GetCheckpointState returned. The base class does nothing.
     virtual void RestoreFromCheckpoint(const Dictionary& /*checkpoint*/) {}
 
+    // A position counts samples from the start of the first sweep, in the unit of minibatch sizes, and over all ranks.
+    // The built-in sources implement the next four functions. A subclass that does not override them throws
+    // std::logic_error.
+
+    /// Returns the number of samples in one sweep over the data. It reads no data.
+    virtual size_t SweepSize() const;
+
+    /// Returns the position of the next sequence that the source will read.
+    virtual size_t Position() const;
+
+    /// Moves to the first sequence that begins at or after `position`. With truncation, the rest of each sequence that
+    /// has been delivered in part is dropped.
+    virtual void Seek(size_t position);
+
+    /// Moves past `count` sequences without parsing them. With truncation it drops partly delivered sequences, like
+    /// Seek.
+    virtual void SkipSequences(size_t count);
+
 protected:
     MinibatchSource() = default;
 

@@ -126,16 +126,14 @@ protected:
     TrainerPtr Trainer() const { return m_trainer; }
 
 private:
-    struct PeriodicAction;
     struct Score;
 
     void CheckSources() const;
     void ResumeIfPossible();
-    bool RunDueActions(const DeviceDescriptor& device);
-    bool TrainOneMinibatch(bool isStopping, const DeviceDescriptor& device);
+    bool TrainOneMinibatch();
     void Save(const std::wstring& fileName);
-    bool CrossValidate(size_t index, const DeviceDescriptor& device);
-    Score Test(const TestConfig& test, size_t maxSamples, const DeviceDescriptor& device);
+    bool CrossValidate(size_t index);
+    Score Test(const TestConfig& test, size_t maxSamples);
 
     TrainerPtr m_trainer;
     MinibatchSourcePtr m_source;
@@ -146,9 +144,10 @@ private:
     CrossValidationConfig m_validation;
     TestConfig m_test;
     DistributedLearnerPtr m_distributed; // Null if the trainer works alone.
-    std::vector<PeriodicAction> m_actions;
+    std::unique_ptr<lockstep::TrainingLoop> m_loop;
+    DeviceDescriptor m_device = DeviceDescriptor::CPUDevice();
     size_t m_dueValidation = SIZE_MAX; // The index of a cross-validation that is to follow the checkpoint.
-    size_t m_dueCheckpoint = SIZE_MAX; // That of a checkpoint that is to follow the next step.
+    size_t m_dueCheckpoint = SIZE_MAX; // The index of a checkpoint that is to follow the next step.
     std::wstring m_savedBeforeValidation;
 };
 

@@ -22,19 +22,7 @@ foreach(script IN LISTS scripts)
 endforeach()
 configure_file(Library/Scripts.cpp.in Scripts.cpp @ONLY)
 
-# So are the helpers that `lockstep port` writes into a program.
-file(GLOB helpers CONFIGURE_DEPENDS Port/Support/*.h.in)
-set(embedded "")
-foreach(helper IN LISTS helpers)
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${helper})
-    cmake_path(GET helper STEM name)
-    file(READ ${helper} text)
-    string(APPEND embedded "{\"${name}\", R\"helper(${text})helper\"},\n")
-endforeach()
-file(CONFIGURE OUTPUT PortSupport.inc CONTENT "@embedded@" @ONLY)
-
 add_library(lockstep_brainscript STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/Scripts.cpp)
-target_include_directories(lockstep_brainscript SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(lockstep_brainscript PUBLIC lockstep_brainscript_parsers Lockstep::Lockstep)
 
 foreach(target lockstep_brainscript_parsers lockstep_brainscript)

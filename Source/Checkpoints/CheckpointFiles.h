@@ -19,9 +19,10 @@ public:
     void Write(const CNTK::Dictionary& model, const CNTK::Dictionary& state) const;
     void Read(CNTK::Dictionary& model, CNTK::Dictionary& state) const;
 
-private:
+    /// Moves the files into place if a kill interrupted Write after the commit. Read and Write call it first.
     void FinishCommit() const;
 
+private:
     std::filesystem::path m_model;
     std::filesystem::path m_state;
     std::filesystem::path m_newModel;

@@ -23,8 +23,14 @@ BlockFilter::BlockFilter(std::vector<Parameter> parameters) : m_parameters(std::
 
 void BlockFilter::EnsureStart()
 {
+    if (!m_hasStart)
+        StartBlock();
+}
+
+void BlockFilter::StartBlock()
+{
     m_tensors.resize(m_parameters.size());
-    for (size_t i = 0; !m_hasStart && i < m_parameters.size(); ++i)
+    for (size_t i = 0; i < m_parameters.size(); ++i)
     {
         const NDArrayViewPtr value = m_parameters[i].Value();
         for (NDArrayViewPtr* tensor : {&m_tensors[i].start, &m_tensors[i].change, &m_tensors[i].velocity})
@@ -35,23 +41,38 @@ void BlockFilter::EnsureStart()
     m_hasStart = true;
 }
 
-void BlockFilter::Merge(const ProcessGroup& group, double momentum, double rate, bool isNesterov)
+// Each term starts on its way while the next is prepared.
+void BlockFilter::AllReduce(const ProcessGroup& group, const std::function<NDArrayView&(size_t parameter)>& prepareTerm)
 {
-    EnsureStart();
     const WaitContext wait = group.For("the merge of a block");
     DeviceCollectives* collectives = group.HasPeers() ? &group.CollectivesFor(DeviceOf(m_parameters)) : nullptr;
     for (size_t i = 0; i < m_parameters.size(); ++i)
-    {
+        if (NDArrayView& term = prepareTerm(i); collectives)
+            collectives->StartAllReduce(WritableBytesOf(term), term.Shape().TotalSize(),
+                                        ReduceTypeOf(term.GetDataType()), wait);
+    if (collectives)
+        collectives->FinishReductions(wait);
+}
+
+void BlockFilter::Average(const ProcessGroup& group, double weight)
+{
+    AllReduce(group, [&](size_t i) -> NDArrayView& {
+        ScaleAndAddViews(*m_parameters[i].Value(), weight, nullptr);
+        return *m_parameters[i].Value();
+    });
+    for (Parameter& parameter : m_parameters)
+        parameter.RecordValueUpdate();
+}
+
+void BlockFilter::Merge(const ProcessGroup& group, double momentum, double rate, bool isNesterov)
+{
+    EnsureStart();
+    AllReduce(group, [&](size_t i) -> NDArrayView& {
         NDArrayView& change = *m_tensors[i].change;
         change.CopyFrom(*m_parameters[i].Value());
         ScaleAndAddViews(change, -1, m_tensors[i].start.get());
-        if (collectives)
-            collectives->StartAllReduce(WritableBytesOf(change), change.Shape().TotalSize(),
-                                        ReduceTypeOf(change.GetDataType()), wait);
-    }
-    if (collectives)
-        collectives->FinishReductions(wait);
-
+        return change;
+    });
     for (size_t i = 0; i < m_parameters.size(); ++i)
     {
         const auto& [start, change, velocity] = m_tensors[i];
@@ -63,19 +84,17 @@ void BlockFilter::Merge(const ProcessGroup& group, double momentum, double rate,
         m_parameters[i].RecordValueUpdate();
     }
     ShareStart(group);
-    m_hasStart = false;
-    EnsureStart();
+    StartBlock();
 }
 
-// A start that each rank took for itself may differ, as after a warm-up on different samples.
+// The ranks may have started from different values, for example after a warm-up on different samples.
 void BlockFilter::ShareStart(const ProcessGroup& group)
 {
     if (std::exchange(m_isStartShared, true))
         return;
     if (group.HasPeers())
         BroadcastParameters(group, m_parameters);
-    m_hasStart = false;
-    EnsureStart();
+    StartBlock();
 }
 
 ValueList BlockFilter::SavedVelocities() const

@@ -41,9 +41,31 @@ void ChunkSource::RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint)
     if (!checkpoint.Contains(PositionKey))
         ThrowInvalidArgument("this is not the state of a built-in minibatch source: it has no minibatchSourcePosition");
     m_prefetcher.Cancel(); // The timeline is its to use otherwise.
-    const Cursor cursor = m_timeline.Seek(checkpoint[PositionKey].Value<size_t>());
+    MoveTo(m_timeline.Seek(checkpoint[PositionKey].Value<size_t>()), checkpoint);
+}
+
+// With truncation, the open sequences are those that `checkpoint` has, if any.
+void ChunkSource::MoveTo(const Cursor& cursor, const CNTK::Dictionary& checkpoint)
+{
     m_state = {cursor,
                m_truncationLength == 0 ? Slots() : Slots::RestoredFrom(checkpoint, m_timeline.GetWindow(), cursor)};
+}
+
+void ChunkSource::Seek(size_t position)
+{
+    if (position == Position() && m_truncationLength == 0)
+        return; // The prefetched minibatch is still the right one.
+    m_prefetcher.Cancel();
+    MoveTo(m_timeline.Seek(position), {});
+}
+
+void ChunkSource::SkipSequences(size_t count)
+{
+    m_prefetcher.Cancel();
+    Cursor cursor = m_state.cursor;
+    for (; count != 0 && m_timeline.LeftAfter(cursor) != 0; --count)
+        cursor = m_timeline.After(cursor);
+    MoveTo(cursor, {});
 }
 
 const ChunkSource::Minibatch& ChunkSource::GetNextMinibatch(size_t minibatchSizeInSequences,

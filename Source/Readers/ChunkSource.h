@@ -22,6 +22,10 @@ public:
     bool IsInfinite() override { return m_timeline.IsEndless(); }
     CNTK::Dictionary GetCheckpointState() const override;
     void RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint) override;
+    size_t SweepSize() const override { return m_timeline.SamplesPerSweep(); }
+    size_t Position() const override { return m_state.cursor.position; }
+    void Seek(size_t position) override;
+    void SkipSequences(size_t count) override;
 
     const std::unordered_map<CNTK::StreamInformation, CNTK::MinibatchData>& GetNextMinibatch(
         size_t minibatchSizeInSequences, size_t minibatchSizeInSamples, size_t numberOfWorkers, size_t workerRank,
@@ -56,6 +60,7 @@ private:
 
     bool IsEnd(const State& state) const { return m_timeline.LeftAfter(state.cursor) == 0 && state.slots.IsEmpty(); }
 
+    void MoveTo(const Cursor& cursor, const CNTK::Dictionary& checkpoint);
     Share Deal(State& state, const ShareRequest& request);
     Delivery Assemble(const Order& order);
     void PassOver(const std::vector<std::string>& faults);

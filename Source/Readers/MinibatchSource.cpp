@@ -30,6 +30,11 @@ const StreamInformation& OnlyMatch(const std::unordered_set<StreamInformation>& 
     ThrowRuntimeError("the source has {} stream for {}: its streams are {}", found.empty() ? "no" : "more than one",
                       wanted, fmt::join(all, ", "));
 }
+
+[[noreturn]] void ThrowNoPositions(const char* function)
+{
+    ThrowLogicError("this minibatch source does not implement {}", function);
+}
 } // namespace
 
 const size_t MinibatchSource::InfinitelyRepeat = SIZE_MAX;
@@ -49,5 +54,25 @@ const StreamInformation& MinibatchSource::StreamInfo(const Variable& variableToM
                stream.m_elementType == variableToMatch.GetDataType() &&
                IsSparseStorageFormat(stream.m_storageFormat) == variableToMatch.IsSparse();
     });
+}
+
+size_t MinibatchSource::SweepSize() const
+{
+    ThrowNoPositions("SweepSize");
+}
+
+size_t MinibatchSource::Position() const
+{
+    ThrowNoPositions("Position");
+}
+
+void MinibatchSource::Seek(size_t /*position*/)
+{
+    ThrowNoPositions("Seek");
+}
+
+void MinibatchSource::SkipSequences(size_t /*count*/)
+{
+    ThrowNoPositions("SkipSequences");
 }
 } // namespace CNTK

@@ -22,6 +22,7 @@ public:
     /// read whole.
     size_t LeftAfter(const Cursor& cursor) const { return m_end - std::min(m_end, cursor.position); }
     size_t SweepSize() const { return m_order.Sweep().sequences; }
+    size_t SamplesPerSweep() const { return m_order.Sweep().position; }
     size_t SweepOf(const Cursor& cursor) const { return cursor.sequences / SweepSize(); }
 
     /// Returns the sequence at the cursor, and moves the window there if necessary.

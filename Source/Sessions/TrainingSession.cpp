@@ -6,9 +6,9 @@
 #include "Checkpoints/CheckpointFiles.h"
 #include "Distributed/Communicators/GroupOfCommunicator.h"
 #include "Distributed/MergeCoordinator.h"
-#include "Distributed/ObjectCollectives.h"
 #include "Progress/ProgressPrinter.h"
 #include "Serialization/Entries.h"
+#include "Sessions/TrainingLoop.h"
 #include "Training/Evaluation.h"
 #include "Training/TrainingStep.h"
 
@@ -24,14 +24,20 @@ constexpr const wchar_t* SourceKey = L"TrainingMinibatchSource";
 constexpr size_t Unlimited = SIZE_MAX / 2;
 constexpr size_t NoneDue = SIZE_MAX;
 
-// A validation comes after the checkpoint of its step, and its callback may change the rate or stop the run. So that
-// checkpoint has this mark, and is saved again without it afterwards.
+// The places of a session's actions in its loop.
+constexpr size_t CheckpointAction = 0;
+constexpr size_t ValidationAction = 2;
+
+// A validation runs after the checkpoint of the same step, and its callback may change the rate or stop the run. That
+// checkpoint therefore records that a validation is due, and is saved again without this entry afterwards.
 constexpr Extension DueValidation{L"lockstep_due_validation", 1};
 
-// Block momentum counts all ranks' samples only when it merges, as for a checkpoint. That can make the next one due.
+// Block momentum adds up the ranks' samples only when it merges, which it does for a checkpoint. The new total can make
+// the next checkpoint due at once.
 constexpr Extension DueCheckpoint{L"lockstep_due_checkpoint", 1};
 
-// This worker's share or, without a learner, the whole minibatch. Empty if the size is 0 or the source has ended.
+// Reads this rank's share, or the whole minibatch if `sharedBy` is null. The result is empty if `size` is 0 or the
+// source has ended.
 MinibatchMap Read(MinibatchSource& source, const Streams& streams, size_t size, const DistributedLearnerPtr& sharedBy,
                   const DeviceDescriptor& device)
 {
@@ -69,19 +75,6 @@ size_t Left(size_t limit, size_t used)
 }
 } // namespace
 
-struct TrainingSession::PeriodicAction
-{
-    size_t frequency;
-    DataUnit unit;
-
-    /// Returns whether to go on.
-    std::function<bool(size_t index, const DeviceDescriptor& device)> run;
-    size_t index = 0;
-    size_t lastCount = 0;
-
-    bool IsDue(const CNTK::Trainer& trainer) const { return trainer.TotalNumberOfUnitsSeen(unit) / frequency != index; }
-};
-
 struct TrainingSession::Score
 {
     double sum = 0;
@@ -95,7 +88,8 @@ TrainingSession::TrainingSession(const TrainerPtr& trainer, const MinibatchSourc
                                  const CheckpointConfig& checkpointing, const CrossValidationConfig& crossValidation,
                                  const TestConfig& test)
     : m_trainer(trainer), m_source(trainingSource), m_sizes(minibatchSizeSchedule), m_streams(inputVarToStream),
-      m_maxSamples(maxNumTrainingSamples), m_checkpoints(checkpointing), m_validation(crossValidation), m_test(test)
+      m_maxSamples(maxNumTrainingSamples), m_checkpoints(checkpointing), m_validation(crossValidation), m_test(test),
+      m_loop(std::make_unique<TrainingLoop>())
 {
     if (!trainer || !trainingSource)
         ThrowInvalidArgument("a training session needs a trainer and a source, but one is null");
@@ -109,26 +103,37 @@ TrainingSession::TrainingSession(const TrainerPtr& trainer, const MinibatchSourc
         if (streams->empty())
             *streams = m_streams;
 
-    const auto checkpoint = [this](size_t index, const DeviceDescriptor& /*device*/) {
+    const auto checkpoint = [this](size_t index) {
         OnCheckpointStart(index);
         Save(m_checkpoints.m_fileName + (m_checkpoints.m_preserveAll ? std::to_wstring(index) : L""));
         OnCheckpointEnd(index);
         return true;
     };
-    const auto summarize = [this](size_t /*index*/, const DeviceDescriptor& /*device*/) {
+    const auto summarize = [this](size_t /*index*/) {
         m_trainer->SummarizeTrainingProgress();
         return true;
     };
-    m_actions = {{m_checkpoints.m_frequency, m_checkpoints.m_frequencyUnit, checkpoint},
-                 {progressFrequency, progressFrequencyUnit, summarize},
-                 {m_validation.m_frequency, m_validation.m_frequencyUnit,
-                  std::bind_front(&TrainingSession::CrossValidate, this)}};
-    std::erase_if(m_actions, [](const PeriodicAction& action) { return action.frequency == 0; });
+    const auto countOf = [this](DataUnit unit) {
+        return [this, unit] { return m_trainer->TotalNumberOfUnitsSeen(unit); };
+    };
+    m_loop->actions = {{m_checkpoints.m_frequency, countOf(m_checkpoints.m_frequencyUnit), checkpoint},
+                       {progressFrequency, countOf(progressFrequencyUnit), summarize},
+                       {m_validation.m_frequency, countOf(m_validation.m_frequencyUnit),
+                        std::bind_front(&TrainingSession::CrossValidate, this)}};
+    m_loop->beforeActions = [this] {
+        // Under block momentum, the other ranks learn here that an action is due, and all agree on the counts.
+        m_trainer->m_step->GetReplica().AwaitPeers("a session's checkpoint, summary or validation");
+        m_savedBeforeValidation.clear();
+    };
+    m_loop->afterActions = [this] {
+        if (!m_savedBeforeValidation.empty())
+            Save(m_savedBeforeValidation);
+    };
 }
 
 TrainingSession::~TrainingSession() = default;
 
-// Now, and not after hours of training.
+// Finds mistakes in the validation and test sources at the start, rather than after hours of training.
 void TrainingSession::CheckSources() const
 {
     CheckSource("training", *m_source, m_streams, m_maxSamples);
@@ -144,6 +149,7 @@ void TrainingSession::CheckSources() const
 void TrainingSession::Train(const DeviceDescriptor& computeDevice)
 {
     CheckSources();
+    m_device = computeDevice;
     MergeCoordinator::Await(m_trainer->m_step->GetReplica().CheckpointGroup(), "a session's Train");
     const bool resumes = m_checkpoints.m_restore && !m_checkpoints.m_fileName.empty();
     m_dueValidation = m_dueCheckpoint = NoneDue;
@@ -154,71 +160,48 @@ void TrainingSession::Train(const DeviceDescriptor& computeDevice)
         ForEachPrinter(m_trainer->ProgressWriters(),
                        [&](ProgressPrinter& printer) { printer.ExpectTotal(m_maxSamples); });
 
-    // A rank that is stopping offers empty minibatches, until no rank has data.
-    bool isStopping = m_dueValidation != NoneDue && !RunDueActions(computeDevice);
-    if (m_dueCheckpoint != NoneDue && m_checkpoints.m_frequency != 0)
-        m_actions.front().index = m_dueCheckpoint;
+    m_loop->isStopping = false;
+    if (m_dueValidation != NoneDue)
+        m_loop->RunDueActions();
+    if (m_dueCheckpoint != NoneDue)
+        m_loop->actions[CheckpointAction].index = m_dueCheckpoint;
     m_trainer->m_step->GetReplica().IsInSession() = true;
-    for (bool isTraining = true; isTraining;)
-    {
-        isTraining = TrainOneMinibatch(isStopping, computeDevice);
-        isStopping = !OnMinibatchEnd() || isStopping;
-        isStopping = !RunDueActions(computeDevice) || isStopping;
-    }
+    m_loop->Run([this] { return TrainOneMinibatch(); });
     m_trainer->m_step->GetReplica().IsInSession() = false;
 
-    const bool hasTrained = m_trainer->TotalNumberOfSamplesSeen() != samplesAtStart;
-    for (PeriodicAction& action : m_actions)
-    {
-        const size_t count = m_trainer->TotalNumberOfUnitsSeen(action.unit);
-        if (hasTrained && count % action.frequency != 0 && count != action.lastCount)
-            action.run(action.index, computeDevice);
-    }
+    if (m_trainer->TotalNumberOfSamplesSeen() != samplesAtStart)
+        m_loop->FinishPeriods();
     if (m_checkpoints.m_frequency != 0 && m_checkpoints.m_preserveAll)
         Save(m_checkpoints.m_fileName);
     if (m_test.m_source)
-        Test(m_test, SIZE_MAX, computeDevice);
+        Test(m_test, SIZE_MAX);
 }
 
-bool TrainingSession::RunDueActions(const DeviceDescriptor& device)
-{
-    // Ranks that step apart learn here that another has found something due, and then agree on the counts.
-    if (std::ranges::any_of(m_actions, [&](const PeriodicAction& action) { return action.IsDue(*m_trainer); }))
-        m_trainer->m_step->GetReplica().AwaitPeers("a session's checkpoint, summary or validation");
-    m_savedBeforeValidation.clear();
-    bool goesOn = true;
-    for (PeriodicAction& action : m_actions)
-    {
-        if (!action.IsDue(*m_trainer))
-            continue;
-        action.lastCount = m_trainer->TotalNumberOfUnitsSeen(action.unit);
-        goesOn = action.run(std::exchange(action.index, action.lastCount / action.frequency), device) && goesOn;
-    }
-    if (!m_savedBeforeValidation.empty())
-        Save(m_savedBeforeValidation);
-    return goesOn;
-}
-
-bool TrainingSession::TrainOneMinibatch(bool isStopping, const DeviceDescriptor& device)
+// A rank that is stopping offers empty minibatches, until no rank has data.
+bool TrainingSession::TrainOneMinibatch()
 {
     const size_t seen = m_trainer->TotalNumberOfSamplesSeen();
     const DistributedLearnerPtr sharedBy =
         m_distributed && seen >= m_distributed->ParallelizationAfter() ? m_distributed : nullptr;
     const size_t size = GetMinibatchSize() * (sharedBy ? sharedBy->MinibatchSizeScaleFactor() : 1);
-    const MinibatchMap minibatch =
-        Read(*m_source, m_streams, std::min(size, isStopping ? 0 : Left(m_maxSamples, seen)), sharedBy, device);
+    const MinibatchMap minibatch = Read(
+        *m_source, m_streams, std::min(size, m_loop->isStopping ? 0 : Left(m_maxSamples, seen)), sharedBy, m_device);
     OnMinibatchStart();
-    return m_trainer->TrainMinibatch(minibatch, device);
+    const bool hasTrained = m_trainer->TrainMinibatch(minibatch, m_device);
+    if (!OnMinibatchEnd())
+        m_loop->isStopping = true;
+    return hasTrained;
 }
 
-TrainingSession::Score TrainingSession::Test(const TestConfig& test, size_t maxSamples, const DeviceDescriptor& device)
+TrainingSession::Score TrainingSession::Test(const TestConfig& test, size_t maxSamples)
 {
     Score score;
     for (ValueMap none;; ++score.minibatches)
     {
         const size_t size = std::min(test.m_sizes[score.samples], Left(maxSamples, score.samples));
-        const auto [sum, samples] = m_trainer->m_evaluation->Test(
-            Read(*test.m_source, test.m_streams, size, m_distributed, device), none, device, m_distributed != nullptr);
+        const auto [sum, samples] =
+            m_trainer->m_evaluation->Test(Read(*test.m_source, test.m_streams, size, m_distributed, m_device), none,
+                                          m_device, m_distributed != nullptr);
         if (samples == 0)
             break;
         score.sum += sum;
@@ -228,14 +211,14 @@ TrainingSession::Score TrainingSession::Test(const TestConfig& test, size_t maxS
     return score;
 }
 
-bool TrainingSession::CrossValidate(size_t index, const DeviceDescriptor& device)
+bool TrainingSession::CrossValidate(size_t index)
 {
     OnCrossValidationStart(index);
     Score score;
     if (const MinibatchSourcePtr& source = m_validation.m_source)
     {
         const Dictionary start = source->GetCheckpointState();
-        score = Test({source, m_validation.m_sizes, m_validation.m_streams}, m_validation.m_maxSamples, device);
+        score = Test({source, m_validation.m_sizes, m_validation.m_streams}, m_validation.m_maxSamples);
         source->RestoreFromCheckpoint(start);
     }
     const double mean = score.samples == 0 ? 0 : score.sum / static_cast<double>(score.samples);
@@ -247,13 +230,13 @@ void TrainingSession::Save(const std::wstring& fileName)
     m_trainer->m_step->GetReplica().CatchUp();
     Dictionary external;
     external.Add(SourceKey, m_source->GetCheckpointState());
-    if (m_validation.m_frequency != 0 && m_actions.back().IsDue(*m_trainer))
+    if (const PeriodicAction& validation = m_loop->actions[ValidationAction]; validation.IsDue())
     {
-        DueValidation.AddTo(external).Add(L"index", m_actions.back().index);
+        DueValidation.AddTo(external).Add(L"index", validation.index);
         m_savedBeforeValidation = fileName;
     }
-    if (m_actions.front().IsDue(*m_trainer))
-        DueCheckpoint.AddTo(external).Add(L"index", m_actions.front().index);
+    if (const PeriodicAction& checkpoint = m_loop->actions[CheckpointAction]; checkpoint.IsDue())
+        DueCheckpoint.AddTo(external).Add(L"index", checkpoint.index);
     m_trainer->SaveCheckpoint(fileName, external);
 }
 
@@ -287,27 +270,17 @@ void TrainingSession::RestoreFromCheckpoint(const std::wstring& checkpointFileNa
 
 void TrainingSession::ResumeIfPossible()
 {
-    constexpr const char* activity = "looking for a checkpoint";
     const ProcessGroup group = m_trainer->m_step->GetReplica().CheckpointGroup();
-    std::string latest;
-    SucceedTogether(group, activity, [&] {
+    const auto find = [&] {
+        return LatestCheckpoint(PathOf(m_checkpoints.m_fileName), m_checkpoints.m_preserveAll).string();
+    };
+    m_loop->Resume(group, find, [&](const std::string& name) {
+        RestoreFromCheckpoint(ToWide(name));
         if (group.Rank() == 0)
-            latest = LatestCheckpoint(PathOf(m_checkpoints.m_fileName), m_checkpoints.m_preserveAll);
+            lockstep::Log(TraceLevel::Warning, fmt::format("resuming from {} after {} samples", name,
+                                                           m_trainer->TotalNumberOfSamplesSeen()));
     });
-    Broadcast(group, latest, 0, activity);
-    if (latest.empty())
-        return;
-
-    RestoreFromCheckpoint(ToWide(latest));
-    if (group.Rank() == 0)
-        Log(TraceLevel::Warning,
-            fmt::format("resuming from {} after {} samples", latest, m_trainer->TotalNumberOfSamplesSeen()));
-    for (PeriodicAction& action : m_actions)
-    {
-        action.index = m_trainer->TotalNumberOfUnitsSeen(action.unit) / action.frequency;
-        action.lastCount = action.index * action.frequency;
-    }
-    if (m_validation.m_frequency != 0 && m_dueValidation != NoneDue)
-        m_actions.back().index = m_dueValidation;
+    if (m_dueValidation != NoneDue)
+        m_loop->actions[ValidationAction].index = m_dueValidation;
 }
 } // namespace CNTK

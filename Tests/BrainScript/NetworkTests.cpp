@@ -94,17 +94,9 @@ BOOST_AUTO_TEST_CASE(NamesRolesAndMultipliersSurviveAFile)
 BOOST_AUTO_TEST_CASE(StatisticsComeFromAllMinibatches)
 {
     const Network network = Built("x = Input {2} ; y = MeanVarNorm (x + 1e4)");
-    std::vector<Numbers> minibatches{{1, 5}, {2, 5, 6, 5}};
-    Precompute(
-        network,
-        [&]() -> std::optional<Feed> {
-            if (minibatches.empty())
-                return std::nullopt;
-            Feed feed = FeedOf(network.nodes.at("x"), minibatches.back());
-            minibatches.pop_back();
-            return feed;
-        },
-        support::Cpu);
+    const support::TemporaryFile file("0 |x 2 5\n0 |x 6 5\n1 |x 1 5\n");
+    cntk::EpochReader reader({{cntk::CTFDeserializer(file.Path(), {{L"x", 2}})}, false}, support::Cpu);
+    ComputeDataStatistics(network.statistics, reader, 2);
     BOOST_TEST(AreClose(Computed(network.nodes.at("y"), {4, 5 + 1e-5}), {std::sqrt(3.0 / 14), 1}));
 }
 

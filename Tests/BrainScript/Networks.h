@@ -8,6 +8,7 @@
 namespace networks
 {
 using namespace lockstep::brainscript;
+using support::Feed;
 using support::Numbers;
 
 inline BuildOptions InDouble()

@@ -43,6 +43,8 @@ class Porting(ConfigTest):
         lines = [f"{s} |image {image} |class {draw.choice(labels)}\n" for s, image in zip(steps, images, strict=True)]
         self.write("train.ctf", "".join(lines))
         self.port("ported.cntk")
+        written = sorted(path.name for path in (self.folder / "program").iterdir())
+        self.assertEqual(written, ["CMakeLists.txt", "Network.h", "Train.cpp"])
         network = self.read("program/Network.h")
         for fragment in (
             "constexpr size_t classes = 3;",
@@ -56,6 +58,17 @@ class Porting(ConfigTest):
         self.assertEqual(network.count(" Convolution("), 1)
         self.build()
         self.assert_trains_like("ported.cntk", [], (1, 2))
+
+        # The statistics, and the rates of single parameters, survive a restart.
+        shutil.rmtree(self.folder / "out")
+        (self.folder / "out/mödel.3").mkdir(parents=True)
+        self.execute(LOCKSTEP, "run", "backend=gloo", "workers=2", "timeout=100", "--", "built/train", status=1)
+        (self.folder / "out/mödel.3").rmdir()
+        log = self.launch(2, "--", "built/train")
+        self.assertEqual(numbers(r"Finished Epoch\[ (\d).*Training", log), [3, 4])
+        resumed = results(log)
+        shutil.rmtree(self.folder / "out")
+        self.assertEqual(resumed, results(self.launch(2, "--", "built/train"))[-len(resumed) :])
 
     def test_block_momentum_and_resuming(self):
         shutil.copytree(CASES / "block-momentum", self.folder, dirs_exist_ok=True)
@@ -79,6 +92,13 @@ class Porting(ConfigTest):
         shutil.rmtree(final.parent)
         self.write("out/model.0", "what cntk saves first")
         self.assertIn("an unfinished job of cntk", self.execute("built/train", status=1))
+
+    def test_adam_and_averaged_models_with_consecutive_shares(self):
+        parallel = "ParallelTrain=[parallelizationMethod=ModelAveragingSGD;distributedMBReading=false]"
+        arguments = [sgd(f"maxEpochs=5;gradUpdateType=Adam;L1RegWeight=0.01;{parallel}"), "parallelTrain=true"]
+        self.port("line.cntk", *arguments)
+        self.build()
+        self.assert_trains_like("line.cntk", arguments, (2,))
 
     def test_schedules_keep_their_units(self):
         for settings, fragments in (

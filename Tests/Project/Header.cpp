@@ -1,6 +1,8 @@
 // Checks that the idioms CNTK programs rely on compile with each C++ standard. This file includes only Lockstep's
 // public headers, on purpose, because such programs also rely on the standard headers that those bring in.
 #include <CNTKLibrary.h>
+#include <Lockstep/EpochSession.h>
+#include <Lockstep/InitialValues.h>
 #include <Lockstep/Layers.h>
 
 using namespace CNTK;

@@ -182,6 +182,15 @@ BOOST_AUTO_TEST_CASE(BadRequestsLoseNoSamples)
                       [&] { Evaluate(-wide, {{wide, source->GetNextMinibatch(2, Cpu).begin()->second.data}}); }));
 }
 
+BOOST_AUTO_TEST_CASE(ASourceWithoutPositionsSaysSo)
+{
+    OwnSource source;
+    BOOST_TEST(Throws<std::logic_error>("SweepSize", [&] { source.SweepSize(); }));
+    BOOST_TEST(Throws<std::logic_error>("Position", [&] { source.Position(); }));
+    BOOST_TEST(Throws<std::logic_error>("Seek", [&] { source.Seek(1); }));
+    BOOST_TEST(Throws<std::logic_error>("SkipSequences", [&] { source.SkipSequences(1); }));
+}
+
 BOOST_AUTO_TEST_CASE(ShufflingStaysWithinAWindowOfChunks)
 {
     const std::vector<lockstep::ChunkSummary> chunkSizes(8, {5, 15, 15});

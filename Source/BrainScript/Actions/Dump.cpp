@@ -1,6 +1,6 @@
 // The actions that need no data: `dumpNode`, and `edit` with a network builder.
+#include "BrainScript/Actions/Context.h"
 #include "BrainScript/Actions/OutputFile.h"
-#include "BrainScript/Actions/Session.h"
 #include "BrainScript/Text/Words.h"
 
 #include <boost/algorithm/string/replace.hpp>
@@ -26,7 +26,7 @@ NodesByName NodesMatching(const Setting& pattern, const NodesByName& nodes)
     return matching;
 }
 
-// One node may be several functions of the library.
+// Looks through variables without a name, because one node may consist of several functions of the library.
 std::vector<std::string> NamedInputsOf(const cntk::Variable& node, const NodesByName& nodes)
 {
     std::vector<std::string> names;
@@ -66,7 +66,7 @@ void DumpStored(const cntk::Variable& node, const Network& network, const DumpCo
         file.Write(" " + std::string(68, '#'));
 }
 
-void DumpNodes(const DumpCommand& command, const JobLog& log, const Session::Pulse& pulse)
+void DumpNodes(const DumpCommand& command, const JobLog& log, const Context::Heartbeat& heartbeat)
 {
     const Network network = LoadNetwork(command.modelPath, cntk::DeviceDescriptor::CPUDevice());
     NodesByName all = network.nodes;
@@ -96,7 +96,7 @@ void DumpNodes(const DumpCommand& command, const JobLog& log, const Session::Pul
             file.Write(fmt::format(" ( {} )", fmt::join(NamedInputsOf(node, all), " , ")));
         else if (command.printsMetadata)
             file.Write(fmt::format(" [ {} ]", fmt::join(node.Shape().Dimensions(), " x ")));
-        pulse();
+        heartbeat();
     }
     file.Write(command.printsMetadata ? "\n" : "");
     file.Commit();
@@ -104,20 +104,20 @@ void DumpNodes(const DumpCommand& command, const JobLog& log, const Session::Pul
 }
 } // namespace
 
-void Run(const DumpCommand& command, const Session& session)
+void Run(const DumpCommand& command, const Context& context)
 {
-    session.RunOnMain([&](const Session::Pulse& pulse) { DumpNodes(command, session.log, pulse); });
+    context.RunOnMain([&](const Context::Heartbeat& heartbeat) { DumpNodes(command, context.log, heartbeat); });
 }
 
-void Run(const SaveCommand& command, const Session& session)
+void Run(const SaveCommand& command, const Context& context)
 {
     const std::string path = command.modelPath;
-    session.RunOnMain([&](const Session::Pulse& /*pulse*/) {
+    context.RunOnMain([&](const Context::Heartbeat& /*heartbeat*/) {
         if (command.keepsExisting && exists(command.modelPath))
-            return session.log.Line("'{}' exists, and is kept unless makeMode=false.", path);
-        const Network network = BuildWithoutData(command.network, session);
+            return context.log.Line("'{}' exists, and is kept unless makeMode=false.", path);
+        const Network network = BuildWithoutData(command.network, context);
         network.model->Save(Wide(path));
-        session.log.Line("Model with {} nodes saved as '{}'.", network.nodes.size(), path);
+        context.log.Line("Model with {} nodes saved as '{}'.", network.nodes.size(), path);
     });
 }
 } // namespace lockstep::brainscript

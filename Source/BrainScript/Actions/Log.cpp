@@ -25,7 +25,7 @@ std::string LogPath(const Block& config, const Setting& given, size_t rank, bool
     return hasRank ? fmt::format("{}rank{}", path, rank) : path;
 }
 
-// Serial workers share the standard error, and rank 0 comes first.
+// Serial workers share one standard error, so only the first to open its log, which is rank 0, redirects it.
 std::atomic<bool> isStandardErrorTaken;
 } // namespace
 
@@ -36,8 +36,8 @@ JobLog::JobLog(const Block& config, size_t rank, bool mayOpenFile)
     if (!mayOpenFile || !given || given->Text().empty() || given->Text() == "-")
         return;
     const std::filesystem::path path = LogPath(config, *given, rank, m_hasTimestamps);
-    std::error_code showsInOpening;
-    create_directories(path.parent_path(), showsInOpening);
+    std::error_code reportedByFopen;
+    create_directories(path.parent_path(), reportedByFopen);
     m_file.reset(std::fopen(path.c_str(), config.Flag("appendLogFile", false) ? "ae" : "we"));
     if (!m_file)
         given->Refuse(fmt::format("names '{}', which cannot be written: {}", path.string(), std::strerror(errno)));

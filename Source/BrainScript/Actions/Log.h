@@ -1,4 +1,4 @@
-// A worker's log. Without a file, only rank 0 has one.
+// A worker's log. Unless the config names a log file, only rank 0 writes anything.
 #pragma once
 
 #include "BrainScript/Config/Config.h"
@@ -10,7 +10,8 @@ namespace lockstep::brainscript
 class JobLog
 {
 public:
-    /// Opens the file that `stderr` names. The library's own messages go there too, for as long as this lasts.
+    /// Opens the file that the setting `stderr` names. While the log exists, the process's standard error goes to that
+    /// file too, and with it the library's own messages.
     JobLog(const Block& config, size_t rank, bool mayOpenFile);
     JobLog(const JobLog&) = delete;
     JobLog& operator=(const JobLog&) = delete;
@@ -35,6 +36,6 @@ private:
 
     bool m_isMain, m_hasTimestamps;
     std::unique_ptr<std::FILE, int (*)(std::FILE*)> m_file{nullptr, std::fclose};
-    int m_console = -1; // The standard error, while the file stands in for it.
+    int m_console = -1; // The original standard error, while it is redirected to the file.
 };
 } // namespace lockstep::brainscript

@@ -11,10 +11,10 @@ OutputFile::OutputFile(std::filesystem::path path) : m_path(std::move(path))
 {
     if (m_path == "-")
         return;
-    std::error_code showsInOpening;
-    create_directories(m_path.parent_path(), showsInOpening);
+    std::error_code reportedByFopen;
+    create_directories(m_path.parent_path(), reportedByFopen);
     // A device, a pipe or a link must not be replaced.
-    if (const auto old = symlink_status(m_path, showsInOpening); !exists(old) || is_regular_file(old))
+    if (const auto old = symlink_status(m_path, reportedByFopen); !exists(old) || is_regular_file(old))
         m_temporary = fmt::format("{}.{}.tmp", m_path.string(), getpid());
     m_file = std::fopen((m_temporary.empty() ? m_path : m_temporary).c_str(), "we");
     if (!m_file)

@@ -1,7 +1,7 @@
 #include "BrainScript/Actions/Program.h"
 
+#include "BrainScript/Actions/Context.h"
 #include "BrainScript/Actions/OutputFile.h"
-#include "BrainScript/Actions/Session.h"
 #include "BrainScript/Text/Words.h"
 
 #include <fmt/format.h>
@@ -29,7 +29,8 @@ std::string ReportOf(const std::exception& error)
     return fmt::format("EXCEPTION occurred{}{}", dynamic_cast<const Error*>(&error) ? ".\n" : ": ", error.what());
 }
 
-// A worker has one default device, so `auto` is settled before any command names another.
+// `auto` means the worker's default device, which each command replaces with its own. All devices are therefore chosen
+// before the first command runs.
 std::vector<cntk::DeviceDescriptor> DevicesOf(const JobSettings& job)
 {
     std::vector<cntk::DeviceDescriptor> devices;
@@ -43,8 +44,8 @@ std::vector<cntk::DeviceDescriptor> DevicesOf(const JobSettings& job)
     return devices;
 }
 
-// Under `lockstep check`, only the train commands run. They start afresh, and write only into its folder.
-void MakeRehearsal(JobSettings& job, const std::filesystem::path& scratch)
+// Under `lockstep check`, only the train commands run. They start afresh, and write only into the check's folder.
+void PrepareForCheck(JobSettings& job, const std::filesystem::path& scratch)
 {
     std::erase_if(job.commands,
                   [](const Command& command) { return !std::holds_alternative<TrainCommand>(command.settings); });
@@ -60,31 +61,32 @@ void MakeRehearsal(JobSettings& job, const std::filesystem::path& scratch)
     job.doneFile.clear();
 }
 
-void RunCommands(const JobSettings& job, Session& session)
+void RunCommands(const JobSettings& job, Context& context)
 {
-    const JobLog& log = session.log;
+    const JobLog& log = context.log;
     for (const std::string& warning : job.warnings)
         log.Line("{}", warning);
     if (job.threads != 0)
         cntk::SetMaxNumCPUThreads(job.threads);
-    session.options.type = job.type;
-    session.options.includeFolders = job.includeFolders;
-    session.options.print = [&](const std::string& line) { log.Line("{}", line); };
+    context.options.type = job.type;
+    context.options.includeFolders = job.includeFolders;
+    context.options.print = [&](const std::string& line) { log.Line("{}", line); };
 
     const std::vector<cntk::DeviceDescriptor> devices = DevicesOf(job);
     for (size_t i = 0; i < job.commands.size(); ++i)
     {
         const Command& command = job.commands[i];
-        cntk::DeviceDescriptor::TrySetDefaultDevice(session.options.device = devices[i]);
-        session.options.traceLevel = command.traceLevel;
+        cntk::DeviceDescriptor::TrySetDefaultDevice(context.options.device = devices[i]);
+        context.options.traceLevel = command.traceLevel;
         log.Line("");
         log.Line("# {} command ({} action)", command.name, command.action);
-        std::visit([&](const auto& settings) { Run(settings, session); }, command.settings);
-        *session.options.nextSeed = session.FromMain(*session.options.nextSeed); // Only it may have built a network.
+        std::visit([&](const auto& settings) { Run(settings, context); }, command.settings);
+        // In some actions only rank 0 builds a network, which uses up seeds.
+        *context.options.nextSeed = context.FromMain(*context.options.nextSeed);
         if (command.traceLevel > 0)
             log.Line("Action \"{}\" complete.", command.action);
     }
-    if (!job.doneFile.empty() && session.IsMain())
+    if (!job.doneFile.empty() && context.IsMain())
     {
         OutputFile done(job.doneFile);
         done.Write("Successfully finished\n");
@@ -103,11 +105,11 @@ void RunWorker(const ConfigText& text, const std::vector<std::string>& arguments
     try
     {
         log.Line("cntk {}", fmt::join(arguments, " "));
-        Session session{log, communicator, cntk::WorkerRank(), cntk::WorkerCount(), {}};
-        JobSettings job = ReadJob(config, text.folders, session.workers > 1 || scratch);
+        Context context{log, communicator, cntk::WorkerRank(), cntk::WorkerCount(), {}};
+        JobSettings job = ReadJob(config, text.folders, context.workers > 1 || scratch);
         if (scratch)
-            MakeRehearsal(job, scratch);
-        RunCommands(job, session);
+            PrepareForCheck(job, scratch);
+        RunCommands(job, context);
     }
     catch (const std::exception& error)
     {

@@ -1,5 +1,7 @@
 // The actions `test` and `cv`.
-#include "BrainScript/Actions/Tally.h"
+#include "BrainScript/Actions/ConfigReader.h"
+#include "BrainScript/Actions/Context.h"
+#include "BrainScript/Text/Words.h"
 
 #include <thread>
 
@@ -7,79 +9,63 @@ namespace lockstep::brainscript
 {
 namespace
 {
-std::string WithPerplexities(const Scores& scores, const Network& network)
-{
-    const std::vector<std::string> entropies{"CrossEntropyWithSoftmax", "CrossEntropy",
-                                             "ClassBasedCrossEntropyWithSoftmax", "NCEBasedCrossEntropyWithSoftmax"};
-    std::string text;
-    for (const Score& score : scores)
-    {
-        text += (text.empty() ? "" : "; ") + score.Text();
-        const auto node = network.nodes.find(score.name);
-        if (node != network.nodes.end() && std::ranges::count(entropies, OperationOf(node->second, network)) != 0)
-            text += fmt::format("; perplexity = {:.8f}", std::exp(score.Average()));
-    }
-    return text;
-}
-
-Scores TestNetwork(const Network& network, const TestCommand& command, EpochReader& reader, const Session& session)
+cntk::CriterionTotals TestNetwork(const Network& network, const TestCommand& command, ConfigReader& reader,
+                                  const Context& context)
 {
     std::vector<cntk::Variable> criteria = network.evaluations;
     criteria.insert(criteria.end(), network.criteria.begin(), network.criteria.end());
-    const std::vector<cntk::Variable> nodes = NodesNamed(command.pass.nodes, network, criteria, session.log);
+    const std::vector<cntk::Variable> nodes = NodesNamed(command.pass.nodes, network, criteria, context.log);
     if (nodes.empty())
         throw std::runtime_error("the network has no evaluation or criterion node: name some with evalNodeNames");
     for (const Setting& name : command.pass.nodes)
         if (network.nodes.contains(name.Text()) && network.nodes.at(name.Text()).Shape().TotalSize() != 1)
             name.Refuse(fmt::format("has '{}', which gives more than one number for a sample", name.Text()));
-    Tally tally(nodes);
-    return Evaluate(network, tally, reader, command.pass.minibatchSize, command.pass.epochSize, command.progress,
-                    session);
+
+    cntk::CriterionAccumulator accumulator(nodes);
+    cntk::CriterionTotals shown;
+    const auto show = [&](const cntk::CriterionTotals& totals) {
+        context.log.Line("Minibatch[{}-{}]: {}", shown.minibatches + 1, totals.minibatches, totals.Since(shown).Text());
+        shown = totals;
+    };
+    cntk::CriterionTotals totals =
+        accumulator.Evaluate(reader, command.pass.minibatchSize, command.pass.epochSize, [&](size_t minibatches) {
+            if (command.progress.isShown && command.progress.IsDue(minibatches))
+                show(accumulator.Totals(true));
+        });
+    if (command.progress.isShown && shown.minibatches != totals.minibatches)
+        show(totals);
+    LogFinalResults(totals, network, context.log);
+    return totals;
 }
 } // namespace
 
-Scores Evaluate(const Network& network, Tally& tally, EpochReader& reader, size_t minibatchSize, size_t epochSize,
-                const ProgressSettings& progress, const Session& session)
+void LogFinalResults(const cntk::CriterionTotals& totals, const Network& network, const JobLog& log)
 {
-    tally.Clear();
-    reader.Begin(tally.Graph()->Arguments(), 0, epochSize);
-    size_t minibatches = 0;
-    size_t minibatchesShown = 0;
-    Scores shown;
-    const auto show = [&] {
-        const Scores scores = tally.Read(session, true);
-        session.log.Line("Minibatch[{}-{}]: {}", minibatchesShown + 1, minibatches, TextOf(ScoresSince(shown, scores)));
-        minibatchesShown = minibatches;
-        shown = scores;
-    };
-    while (const std::optional<Minibatch> minibatch = reader.Next(minibatchSize, {session.workers, session.rank}))
+    const std::vector<std::string> entropies{"CrossEntropyWithSoftmax", "CrossEntropy",
+                                             "ClassBasedCrossEntropyWithSoftmax", "NCEBasedCrossEntropyWithSoftmax"};
+    std::string text;
+    for (const cntk::CriterionTotal& total : totals.criteria)
     {
-        Feed outputs{{tally.Graph()->Output(), nullptr}};
-        if (SamplesIn(*minibatch) != 0)
-            tally.Graph()->Evaluate(FeedOf(*minibatch), outputs, session.options.device);
-        tally.Add(outputs.begin()->second);
-        if (progress.IsDue(++minibatches) && progress.isShown)
-            show();
+        text += (text.empty() ? "" : "; ") + total.Text();
+        const auto node = network.nodes.find(Narrow(total.name));
+        if (node != network.nodes.end() && std::ranges::count(entropies, OperationOf(node->second, network)) != 0)
+            text += fmt::format("; perplexity = {:.8f}", std::exp(total.Average()));
     }
-    if (progress.isShown && minibatchesShown != minibatches)
-        show();
-    Scores scores = tally.Read(session, true);
-    session.log.Line("Final Results: Minibatch[1-{}]: {}", minibatches, WithPerplexities(scores, network));
-    return scores;
+    log.Line("Final Results: Minibatch[1-{}]: {}", totals.minibatches, text);
 }
 
-void Run(const TestCommand& command, const Session& session)
+void Run(const TestCommand& command, const Context& context)
 {
-    const Network network = NetworkFor(command.pass, session);
-    EpochReader reader(command.pass.reader, session.options.device);
-    TestNetwork(network, command, reader, session);
+    const Network network = NetworkFor(command.pass, context);
+    ConfigReader reader(command.pass.reader, context.options.device);
+    TestNetwork(network, command, reader, context);
 }
 
-void Run(const CrossValidationCommand& command, const Session& session)
+void Run(const CrossValidationCommand& command, const Context& context)
 {
     const std::string last = command.test.pass.modelPath;
-    const auto exists = [&](const std::string& path) { return session.FromMain(std::filesystem::exists(path)) != 0; };
-    EpochReader reader(command.test.pass.reader, session.options.device);
+    const auto exists = [&](const std::string& path) { return context.FromMain(std::filesystem::exists(path)) != 0; };
+    ConfigReader reader(command.test.pass.reader, context.options.device);
     std::vector<std::pair<double, std::string>> best;
     bool hasTestedLast = false;
     for (size_t epoch = command.firstEpoch; epoch <= command.lastEpoch; epoch += command.step)
@@ -87,25 +73,26 @@ void Run(const CrossValidationCommand& command, const Session& session)
         std::string path = fmt::format("{}.{}", last, epoch);
         if (!exists(path))
         {
-            session.log.Line("Model {} does not exist.", path);
+            context.log.Line("Model {} does not exist.", path);
             if (hasTestedLast || !exists(last))
                 continue;
             path = last;
             hasTestedLast = true;
         }
-        session.log.Line("Model {} -->", path);
-        const Scores scores = TestNetwork(LoadNetwork(path, session.options.device), command.test, reader, session);
-        best.resize(scores.size(), {HUGE_VAL, path});
-        for (size_t i = 0; i < scores.size(); ++i)
-            if (scores[i].Average() < best[i].first)
-                best[i] = {scores[i].Average(), path};
+        context.log.Line("Model {} -->", path);
+        const std::vector<cntk::CriterionTotal> totals =
+            TestNetwork(LoadNetwork(path, context.options.device), command.test, reader, context).criteria;
+        best.resize(totals.size(), {HUGE_VAL, path});
+        for (size_t i = 0; i < totals.size(); ++i)
+            if (totals[i].Average() < best[i].first)
+                best[i] = {totals[i].Average(), path};
         std::this_thread::sleep_for(std::chrono::seconds(command.pauseSeconds));
     }
     if (best.empty())
         throw std::runtime_error(fmt::format("there is no model to test: '{}' has none of these epochs", last));
-    session.log.Line("Best models:");
-    session.log.Line("------------");
+    context.log.Line("Best models:");
+    context.log.Line("------------");
     for (size_t i = 0; i < best.size(); ++i)
-        session.log.Line("Based on Err[{}]: Best model = {} with min err {:.8g}", i, best[i].second, best[i].first);
+        context.log.Line("Based on Err[{}]: Best model = {} with min err {:.8g}", i, best[i].second, best[i].first);
 }
 } // namespace lockstep::brainscript

@@ -1,5 +1,7 @@
-// The action `train`: the loop over epochs.
+// The action `train`: an EpochSession with a config's network, CNTK's log and AutoAdjust.
 #include "BrainScript/Actions/AutoAdjust.h"
+#include "BrainScript/Actions/ConfigReader.h"
+#include "BrainScript/Actions/SessionOptions.h"
 #include "BrainScript/Actions/TrainingLog.h"
 #include "BrainScript/Text/Words.h"
 
@@ -11,327 +13,356 @@ namespace
 {
 using RateMethod = AutoAdjustSettings::Rate;
 
-class TrainingRun
+/// What an epoch's schedules say about every batch normalization. Where a value is absent, the nodes keep their own.
+struct TimeConstants
+{
+    static TimeConstants Of(const SgdSettings& sgd, size_t epoch)
+    {
+        // CNTK sets the nodes whenever a schedule changes, and assumes that the schedule starts from 0.
+        const auto valueIn = [epoch](const PerEpoch<double>& schedule) -> std::optional<double> {
+            for (size_t earlier = 0; earlier <= std::min(epoch, schedule.values.size()); ++earlier)
+                if (schedule[earlier] != 0)
+                    return schedule[epoch];
+            return std::nullopt;
+        };
+        return {valueIn(sgd.normalizationTimeConstants), valueIn(sgd.blendTimeConstants)};
+    }
+
+    bool operator==(const TimeConstants&) const = default;
+
+    std::optional<double> normalization, blend;
+};
+
+void SetEverywhere(cntk::DictionaryValue& value, const std::wstring& key, double number)
+{
+    if (value.ValueType() == cntk::DictionaryValue::Type::Vector)
+        for (cntk::DictionaryValue& item : value.Value<std::vector<cntk::DictionaryValue>>())
+            SetEverywhere(item, key, number);
+    if (value.ValueType() != cntk::DictionaryValue::Type::Dictionary)
+        return;
+    for (auto& [name, entry] : value.Value<cntk::Dictionary>())
+        if (name == key && entry.ValueType() == cntk::DictionaryValue::Type::Double)
+            entry = number;
+        else
+            SetEverywhere(entry, key, number);
+}
+
+// These attributes cannot be set in place, so the model is edited in its serialized form.
+Network WithTimeConstants(Network network, const TimeConstants& constants, const cntk::DeviceDescriptor& device)
+{
+    if (constants == TimeConstants())
+        return network;
+    cntk::DictionaryValue model = network.model->Serialize();
+    if (constants.normalization)
+        SetEverywhere(model, L"normalizationTimeConstant", *constants.normalization);
+    if (constants.blend)
+        SetEverywhere(model, L"blendTimeConstant", *constants.blend);
+    return NetworkOf(cntk::Function::Deserialize(model.Value<cntk::Dictionary>(), device));
+}
+
+bool UsesOperator(const std::vector<cntk::Variable>& roots, const std::wstring& name)
+{
+    bool isUsed = false;
+    for (const cntk::Variable& root : roots)
+        if (root.IsOutput())
+            root.Owner()->PreorderTraverse(
+                [&](const cntk::FunctionPtr& function) { isUsed = isUsed || function->OpName() == name; }, true);
+    return isUsed;
+}
+
+[[noreturn]] void RefuseNaN()
+{
+    throw std::runtime_error("The training criterion is not a number (NAN): check the data, and the learning rate");
+}
+
+class ConfigSession final : public cntk::EpochSession
 {
 public:
-    TrainingRun(const TrainCommand& command, const Session& session)
-        : m_command(command), m_sgd(command.sgd), m_session(session), m_log(session.log), m_files(m_sgd),
-          m_adjuster(m_sgd.adjust)
+    ConfigSession(const TrainCommand& command, const Context& context)
+        : EpochSession(SessionOptionsOf(command, context.workers), context.options.device), m_command(command),
+          m_sgd(command.sgd), m_context(context), m_log(context.log)
     {
-    }
-
-    void Run()
-    {
-        const std::optional<size_t> latest = m_command.resumes && m_session.IsMain() ? m_files.Latest() : std::nullopt;
-        const size_t modelsMade = m_session.FromMain(latest ? *latest + 1 : 0);
-        if (modelsMade == m_sgd.epochs + 1)
-        {
-            m_log.Line("Final model exists: {}", m_sgd.modelPath.string());
-            return m_log.Line("No further training is necessary.");
-        }
-        EpochReader reader(m_command.reader, m_session.options.device);
-        std::optional<EpochReader> validation;
-        if (m_command.validation)
-            validation.emplace(*m_command.validation, m_session.options.device);
-        if (modelsMade == 0)
-            Start(reader);
-        else
-            Resume(modelsMade - 1);
-        CheckSettingsAgainstNetwork();
-
-        TrainingLog progress(m_command, *m_trainee, m_session);
-        while (m_done < m_sgd.epochs && ChooseRate(reader))
-        {
-            const EpochPlan plan{m_done, m_state.rate, ChooseMinibatchSize(reader), std::nullopt};
-            SuitTraineeToEpoch();
-            progress.BeginEpoch(plan, m_sgd.epochSize != 0 ? m_sgd.epochSize : reader.SweepSize().value_or(0));
-            Scores scores =
-                m_trainee->Train(reader, plan, [&](size_t count) { progress.AfterMinibatch(count, *m_trainee); });
-            m_state.samplesSeen += scores.front().samples;
-            progress.EndEpoch(scores, m_state);
-            if (validation)
-            {
-                const Scores validated = Evaluate(m_trainee->GetNetwork(), m_trainee->GetTally(), *validation,
-                                                  m_sgd.minibatchSizes[m_done], 0, {}, m_session);
-                progress.Validated(validated);
-                NoteBest(validated);
-                scores = m_sgd.adjust.followsValidation ? validated : scores;
-            }
-            if (!Conclude(scores[m_sgd.adjust.followsEvaluation && scores.size() > 1 ? 1 : 0].Average()))
-                break;
-        }
-        OnMain([&] { CopyBestModels(); });
-    }
-
-private:
-    void OnMain(const std::function<void()>& work) const
-    {
-        m_session.RunOnMain([&](const Session::Pulse& /*pulse*/) { work(); });
-    }
-
-    void SaveModel(const std::string& path) const { m_trainee->GetNetwork().model->Save(Wide(path)); }
-
-    void Adopt(Network network)
-    {
-        m_trainee.reset();
-        m_trainee = std::make_unique<Trainee>(std::move(network), m_sgd, TrainingSetup::Of(m_sgd, m_done), m_session);
-    }
-
-    void SuitTraineeToEpoch()
-    {
-        if (m_trainee->Setup() == TrainingSetup::Of(m_sgd, m_done))
-            return;
-        const LearnerStates states = m_trainee->Save();
-        Adopt(m_trainee->GetNetwork());
-        m_trainee->Restore(states);
-    }
-
-    // The first searches compare what they find with these.
-    void BeginState()
-    {
-        m_state.minibatchSize = m_sgd.minibatchSizes[m_done];
-        m_state.rate = 0.5 / static_cast<double>(m_state.minibatchSize);
-    }
-
-    void Start(EpochReader& reader)
-    {
-        const Network network = Build(m_command.network, m_session.options);
-        if (!network.statistics.empty())
-            PrecomputeStatistics(network, reader);
-        Adopt(network);
-        BeginState();
-        OnMain([&] {
-            std::filesystem::remove(m_files.Checkpoint(0));
-            SaveModel(m_files.Model(0));
-        });
-    }
-
-    void PrecomputeStatistics(const Network& network, EpochReader& reader) const
-    {
-        m_log.Line("Precomputing --> {} PreCompute nodes found.", network.statistics.size());
-        std::vector<cntk::Variable> operands;
-        operands.reserve(network.statistics.size());
-        for (const Statistic& statistic : network.statistics)
-            operands.push_back(statistic.of);
-        const std::vector<cntk::Variable> inputs = Combine(WithoutRepeats(operands))->Arguments();
-        bool isInPass = false;
-        const auto next = [&]() -> std::optional<Feed> {
-            if (!isInPass)
-                reader.Begin(inputs, 0, m_sgd.precomputesOnAllData ? 0 : m_sgd.epochSize);
-            const std::optional<Minibatch> minibatch = reader.Next(m_sgd.minibatchSizes[0], {});
-            isInPass = minibatch.has_value();
-            return minibatch ? std::optional(FeedOf(*minibatch)) : std::nullopt;
-        };
-        Precompute(network, next, m_session.options.device);
-        m_log.Line("Precomputing --> Completed.");
-    }
-
-    /// Takes the model and the learners' states from the files of the epochs done. It gives the rest of a checkpoint.
-    std::optional<TrainingState> Reload()
-    {
-        Adopt(LoadNetwork(m_files.Model(m_done), m_session.options.device));
-        try
-        {
-            const std::optional<EpochCheckpoint> checkpoint = m_files.LoadCheckpoint(m_done);
-            if (!checkpoint)
-                return std::nullopt;
-            m_trainee->Restore(checkpoint->learners);
-            return checkpoint->state;
-        }
-        catch (const std::exception& error)
-        {
-            throw std::runtime_error(
-                fmt::format("the checkpoint '{}' cannot be restored: {}. Remove it to go on from the model alone",
-                            m_files.Checkpoint(m_done), error.what()));
-        }
-    }
-
-    void Resume(size_t epochsDone)
-    {
-        m_done = epochsDone;
-        m_log.Line("Starting from checkpoint. Loading network from '{}'.", m_files.Model(m_done));
-        BeginState();
-        if (const std::optional<TrainingState> state = Reload())
-        {
-            m_state = *state;
-            m_recentRates[m_done % m_sgd.adjust.ratesRemembered] = m_state.rate;
-            return;
-        }
-        if (m_done != 0)
-            m_log.Warn({}, fmt::format("'{}' is missing or in CNTK's format, so the momentum starts from 0",
-                                       m_files.Checkpoint(m_done)));
-        if (m_sgd.adjust.rate == RateMethod::AdjustAfterEpoch && m_done >= m_sgd.epochsWithRate)
-            throw std::runtime_error(fmt::format(
-                "without a checkpoint, AdjustAfterEpoch needs a learning rate for epoch {} in the list", m_done + 1));
-    }
-
-    void CheckSettingsAgainstNetwork() const
-    {
-        const cntk::FunctionPtr& graph = m_trainee->GetTally().Graph();
-        if (std::ranges::max(m_sgd.dropoutRates.values) != 0 && PrimitivesNamed(L"Dropout", graph).empty())
-            m_log.Warn({}, "dropoutRate has no effect, because the network has no Dropout node");
-        if (m_sgd.subminibatches && !PrimitivesNamed(L"BatchNormalization", graph).empty())
-            m_sgd.subminibatches->Refuse("is not supported, and would change the statistics of batch normalization");
-        if (m_sgd.subminibatches)
-            m_log.Warn(m_sgd.subminibatches->Where(),
-                       "a minibatch is not divided: the result is the same, but it needs more memory");
-    }
-
-    Trial TrialOn(EpochReader& reader)
-    {
-        return [this, &reader](double rate, size_t size) {
-            SuitTraineeToEpoch();
-            const EpochPlan plan{m_done, rate, size, SamplesOfTrial(m_sgd, m_done)};
-            const Scores scores = m_trainee->Train(reader, plan, [](size_t /*count*/) {});
-            m_log.Line(" Finished Mini-Epoch[{}]: {}; learningRatePerSample = {:.8g}; minibatchSize = {}", m_done + 1,
-                       TextOf(scores), rate, size);
-            Reload();
-            return scores.front().Average();
-        };
-    }
-
-    /// False if it has become too small to go on.
-    bool ChooseRate(EpochReader& reader)
-    {
-        if (m_sgd.adjust.rate == RateMethod::Scheduled || m_done < m_sgd.epochsWithRate)
-        {
-            m_state.rate = m_sgd.rates[m_done];
-        }
-        else if (m_sgd.adjust.rate == RateMethod::SearchBeforeEpoch)
-        {
-            double largest = 0;
-            for (const auto& [slot, rate] : m_recentRates)
-                largest = std::max(largest, rate);
-            const double rate = SearchRate(m_sgd, m_done, largest, m_state.previousCriterion, TrialOn(reader), m_log);
-            m_rateChange = rate / m_state.rate;
-            m_recentRates[m_done % m_sgd.adjust.ratesRemembered] = m_state.rate = rate;
-        }
-        if (m_state.rate >= m_sgd.leastRate)
-            return true;
-        m_log.Line("Learn Rate Per Sample for Epoch[{}] = {:.8g} is less than minLearningRatePerSample {:.8g}. "
-                   "Training complete.",
-                   m_done + 1, m_state.rate, m_sgd.leastRate);
-        if (m_sgd.adjust.rate != RateMethod::Scheduled)
-            OnMain([&] { SaveModel(m_sgd.modelPath); });
-        return false;
-    }
-
-    size_t ChooseMinibatchSize(EpochReader& reader)
-    {
-        if (!m_sgd.adjust.adjustsMinibatch || m_done < m_sgd.minibatchSizes.values.size())
-            return m_sgd.minibatchSizes[m_done];
-        const size_t size = SearchMinibatchSize(m_sgd, m_done, m_state, m_rateChange, TrialOn(reader), m_log);
-        if (size != std::exchange(m_state.minibatchSize, size))
-            m_log.Line("Minibatch size adapted to {}.", size);
-        return size;
-    }
-
-    /// Judges the epoch that has just been trained, and saves it or takes it back. False if training is to end.
-    bool Conclude(double criterion)
-    {
-        const size_t interval = m_sgd.adjust.interval;
-        const bool endsInterval = ++m_done % interval == 0;
-        std::vector<double>& criteria = m_state.criteria;
-        criteria.push_back(criterion);
-        const double mean = std::reduce(criteria.begin(), criteria.end()) / static_cast<double>(criteria.size());
-        if (endsInterval)
-            criteria.clear();
-
-        const bool adjusts =
-            m_sgd.adjust.rate == RateMethod::AdjustAfterEpoch && m_done > m_sgd.epochsWithRate && endsInterval;
-        if (!adjusts && std::isnan(mean))
-            TrainingLog::RefuseNaN();
-        const bool rollsBack = adjusts && m_adjuster.NeedsRollback(m_state.previousCriterion, mean);
-        if (rollsBack)
-        {
-            m_done -= interval;
-            if (const std::pair attempt(m_done, m_state.rate); std::exchange(m_lastRollback, attempt) == attempt)
-                throw std::runtime_error(fmt::format(
-                    "AdjustAfterEpoch would repeat epoch {} for ever at the rate {:.8g}: lower learnRateDecreaseFactor "
-                    "or the listed rate, or set loadBestModel = false",
-                    m_done + 1, m_state.rate));
-            m_log.Line("Loading (rolling back to) previous model with best training-criterion value: {}.",
-                       m_files.Model(m_done));
-            m_state = Reload().value_or(TrainingState{0, m_state.rate, HUGE_VAL, m_state.minibatchSize, {}});
-            m_session.communicator->Barrier(); // Rank 0 will replace the checkpoint that all are reading.
-        }
-        if (adjusts && !m_adjuster.Adjust(mean, m_state, m_log))
-        {
-            m_unsavedEpoch = m_done;
-            OnMain([&] { SaveModel(m_sgd.modelPath); });
-            m_log.Line("Finished training and saved final model");
-            return false;
-        }
-        if (endsInterval && !rollsBack)
-            m_state.previousCriterion = mean;
-        m_session.communicator->Barrier();
-        OnMain([&] { Save(rollsBack); });
-        return true;
-    }
-
-    // The checkpoint comes first, so that the latest model has one whenever the job dies.
-    void Save(bool hasRolledBack) const
-    {
-        const size_t interval = m_sgd.adjust.interval;
-        for (size_t undone = m_done + interval - 1; hasRolledBack && undone > m_done; --undone)
-        {
-            std::filesystem::remove(m_files.Model(undone));
-            std::filesystem::remove(m_files.Checkpoint(undone));
-        }
-        m_files.SaveCheckpoint(m_done, m_state, m_trainee->Save());
-        if (hasRolledBack)
-            return;
-        if (m_command.progress.isShown)
-            m_log.Line("SGD: Saving checkpoint model '{}'", m_files.Model(m_done));
-        SaveModel(m_files.Model(m_done));
-        if (m_sgd.keepsCheckpoints)
-            return;
-        const bool mayRollBack = m_sgd.adjust.rate == RateMethod::AdjustAfterEpoch && m_sgd.adjust.rollsBack;
-        if (!mayRollBack || (m_done - 1) % interval != 0)
-            std::filesystem::remove(m_files.Checkpoint(m_done - 1));
-        if (mayRollBack && m_done % interval == 0)
-            std::filesystem::remove(m_files.Checkpoint(m_done - interval));
-    }
-
-    void NoteBest(const Scores& scores)
-    {
-        for (const Score& score : m_sgd.savesBestModels ? scores : Scores())
-            if (!m_state.best.contains(score.name) || score.Average() < m_state.best[score.name].score)
-                m_state.best[score.name] = {score.Average(), m_done + 1};
     }
 
     void CopyBestModels() const
     {
         for (const auto& [name, best] : m_state.best)
         {
-            const std::string own = m_files.Model(best.epochsDone);
+            const std::string own = PathAfter(best.epochsDone);
             const bool isKept = best.epochsDone != m_unsavedEpoch && std::filesystem::exists(own);
             const std::string from = isKept ? own : m_sgd.modelPath.string();
-            const std::string to = m_sgd.modelPath.string() + "_" + name;
+            const std::string to = m_sgd.modelPath.string() + "_" + Narrow(name);
             cntk::Function::Load(Wide(from), cntk::DeviceDescriptor::CPUDevice())->Save(Wide(to));
-            m_log.Line("Best epoch for criterion '{}' is {} and model {} copied to {}", name, best.epochsDone, from,
-                       to);
+            m_log.Line("Best epoch for criterion '{}' is {} and model {} copied to {}", Narrow(name), best.epochsDone,
+                       from, to);
         }
+    }
+
+private:
+    std::string PathAfter(size_t epochsDone) const { return Narrow(ModelPath(epochsDone)); }
+
+    // Starting and resuming.
+
+    void OnAlreadyTrained() override
+    {
+        m_log.Line("Final model exists: {}", m_sgd.modelPath.string());
+        m_log.Line("No further training is necessary.");
+    }
+
+    std::unique_ptr<cntk::EpochReader> OpenTrainingReader() override
+    {
+        return std::make_unique<ConfigReader>(m_command.reader, m_context.options.device);
+    }
+
+    std::unique_ptr<cntk::EpochReader> OpenValidationReader() override
+    {
+        const std::optional<ReaderSettings>& reader = m_command.validation;
+        return reader ? std::make_unique<ConfigReader>(*reader, m_context.options.device) : nullptr;
+    }
+
+    cntk::TrainableModel UseNetwork(Network network)
+    {
+        m_timeConstants = TimeConstants::Of(m_sgd, EpochsDone());
+        m_network = WithTimeConstants(std::move(network), m_timeConstants, m_context.options.device);
+        return TrainableModelOf(m_network, m_sgd);
+    }
+
+    // The statistics are computed here, because UseNetwork may copy the constants that hold them.
+    cntk::TrainableModel CreateModel() override
+    {
+        const Network network = Build(m_command.network, m_context.options);
+        if (!network.statistics.empty())
+        {
+            m_log.Line("Precomputing --> {} PreCompute nodes found.", network.statistics.size());
+            ComputeDataStatistics(network.statistics, TrainingReader(), m_sgd.minibatchSizes[0],
+                                  m_sgd.precomputesOnAllData ? 0 : m_sgd.epochSize);
+            m_log.Line("Precomputing --> Completed.");
+        }
+        return UseNetwork(network);
+    }
+
+    cntk::TrainableModel LoadModel() override
+    {
+        if (!m_progress) // A later load only undoes some training.
+            m_log.Line("Starting from checkpoint. Loading network from '{}'.", PathAfter(EpochsDone()));
+        return UseNetwork(NetworkOf(ReadSavedModel()));
+    }
+
+    void OnSaveCheckpoint(cntk::Dictionary& checkpoint) override { m_state.AddTo(checkpoint); }
+
+    void OnRestoreCheckpoint(const cntk::Dictionary& checkpoint) override
+    {
+        m_state = TrainingState::ReadFrom(checkpoint);
+        m_hasRestored = true;
+    }
+
+    void OnTrainingStart(bool isResumed) override
+    {
+        if (m_hasRestored)
+            m_recentRates[EpochsDone() % m_sgd.adjust.ratesRemembered] = m_state.rate;
+        else
+            StartWithoutCheckpoint(isResumed);
+
+        const std::vector<cntk::Variable>& criteria = Model().criteria;
+        if (std::ranges::max(m_sgd.dropoutRates.values) != 0 && !UsesOperator(criteria, L"Dropout"))
+            m_log.Warn({}, "dropoutRate has no effect, because the network has no Dropout node");
+        if (m_sgd.subminibatches && UsesOperator(criteria, L"BatchNormalization"))
+            m_sgd.subminibatches->Refuse("is not supported, and would change the statistics of batch normalization");
+        if (m_sgd.subminibatches)
+            m_log.Warn(m_sgd.subminibatches->Where(),
+                       "a minibatch is not divided: the result is the same, but it needs more memory");
+        m_progress = std::make_unique<TrainingLog>(m_command, m_network, criteria, TrainedParameters(), m_context);
+    }
+
+    void StartWithoutCheckpoint(bool isResumed)
+    {
+        // The first searches compare what they find with these.
+        const size_t done = EpochsDone();
+        m_state.minibatchSize = m_sgd.minibatchSizes[done];
+        m_state.rate = 0.5 / static_cast<double>(m_state.minibatchSize);
+        if (done != 0)
+            m_log.Warn({}, fmt::format("'{}.ckp' is missing or in CNTK's format, so the momentum starts from 0",
+                                       PathAfter(done)));
+        if (isResumed && m_sgd.adjust.rate == RateMethod::AdjustAfterEpoch && done >= m_sgd.epochsWithRate)
+            throw std::runtime_error(fmt::format(
+                "without a checkpoint, AdjustAfterEpoch needs a learning rate for epoch {} in the list", done + 1));
+    }
+
+    // Before an epoch.
+
+    bool OnEpochStart(cntk::EpochPlan& plan) override
+    {
+        ChooseRate();
+        if (m_state.rate < m_sgd.minRate)
+        {
+            m_log.Line("Learn Rate Per Sample for Epoch[{}] = {:.8g} is less than minLearningRatePerSample {:.8g}. "
+                       "Training complete.",
+                       EpochsDone() + 1, m_state.rate, m_sgd.minRate);
+            if (m_sgd.adjust.rate != RateMethod::Scheduled)
+                SaveFinalModel();
+            return false;
+        }
+        plan = {m_state.rate, ChooseMinibatchSize()};
+        ApplyTimeConstants();
+
+        // Like CNTK's, the log shows a percentage of a sweep only once the reader has been to the end of a sweep.
+        const cntk::EpochReader& reader = TrainingReader();
+        const bool showsSweep = reader.Position() >= reader.SweepSize() || m_command.reader.truncationLength != 0;
+        m_progress->BeginEpoch(EpochsDone(), plan,
+                               m_sgd.epochSize == 0 && showsSweep ? reader.SweepSize() : m_sgd.epochSize);
+        return true;
+    }
+
+    void ApplyTimeConstants()
+    {
+        if (m_timeConstants != TimeConstants::Of(m_sgd, EpochsDone()))
+            ReplaceModel(UseNetwork(m_network));
+    }
+
+    double RunTrial(double rate, size_t size)
+    {
+        ApplyTimeConstants();
+        const cntk::CriterionTotals totals = TryPlan({rate, size}, SamplesOfTrial(m_sgd, EpochsDone()));
+        m_log.Line(" Finished Mini-Epoch[{}]: {}; learningRatePerSample = {:.8g}; minibatchSize = {}", EpochsDone() + 1,
+                   totals.Text(), rate, size);
+        return totals.criteria.front().Average();
+    }
+
+    void ChooseRate()
+    {
+        const size_t epoch = EpochsDone();
+        if (m_sgd.adjust.rate == RateMethod::Scheduled || epoch < m_sgd.epochsWithRate)
+        {
+            m_state.rate = m_sgd.rates[epoch];
+        }
+        else if (m_sgd.adjust.rate == RateMethod::SearchBeforeEpoch)
+        {
+            double largest = 0;
+            for (const auto& [slot, rate] : m_recentRates)
+                largest = std::max(largest, rate);
+            const double rate = SearchRate(m_sgd, epoch, largest, m_state.previousCriterion,
+                                           std::bind_front(&ConfigSession::RunTrial, this), m_log);
+            m_rateChange = rate / m_state.rate;
+            m_recentRates[epoch % m_sgd.adjust.ratesRemembered] = m_state.rate = rate;
+        }
+    }
+
+    size_t ChooseMinibatchSize()
+    {
+        const size_t epoch = EpochsDone();
+        if (!m_sgd.adjust.adjustsMinibatch || epoch < m_sgd.minibatchSizes.values.size())
+            return m_sgd.minibatchSizes[epoch];
+        const size_t size = SearchMinibatchSize(m_sgd, epoch, m_state, m_rateChange,
+                                                std::bind_front(&ConfigSession::RunTrial, this), m_log);
+        if (size != std::exchange(m_state.minibatchSize, size))
+            m_log.Line("Minibatch size adapted to {}.", size);
+        return size;
+    }
+
+    // During and after an epoch.
+
+    void OnMinibatchEnd(size_t minibatches) override
+    {
+        if (m_progress->CountMinibatchForPlot())
+            m_progress->PlotMinibatches(TotalsSoFar());
+        if (!m_command.progress.IsDue(minibatches))
+            return;
+        const cntk::CriterionTotals totals = TotalsSoFar();
+        m_progress->LogMinibatches(totals);
+        // AdjustAfterEpoch may still undo the epoch.
+        if (std::isnan(totals.criteria.front().sum) && m_sgd.adjust.rate != RateMethod::AdjustAfterEpoch)
+            RefuseNaN();
+    }
+
+    double CriterionToFollow(const cntk::CriterionTotals& totals) const
+    {
+        return totals.criteria[m_sgd.adjust.followsEvaluation && totals.criteria.size() > 1 ? 1 : 0].Average();
+    }
+
+    void OnEpochTrained(const cntk::CriterionTotals& totals) override
+    {
+        m_state.samplesSeen += totals.criteria.front().samples;
+        m_state.criteria.push_back(CriterionToFollow(totals));
+        m_progress->EndEpoch(totals, m_state.samplesSeen);
+    }
+
+    void OnEpochValidated(const cntk::CriterionTotals& totals) override
+    {
+        LogFinalResults(totals, m_network, m_log);
+        m_progress->Validated(totals);
+        if (m_sgd.adjust.followsValidation)
+            m_state.criteria.back() = CriterionToFollow(totals);
+        if (!m_sgd.savesBestModels)
+            return;
+        for (const cntk::CriterionTotal& total : totals.criteria)
+            if (!m_state.best.contains(total.name) || total.Average() < m_state.best[total.name].average)
+                m_state.best[total.name] = {total.Average(), EpochsDone()};
+    }
+
+    bool OnEpochEnd(const cntk::CriterionTotals& /*trainingTotals*/) override
+    {
+        const bool endsInterval = EpochsDone() % m_sgd.adjust.interval == 0;
+        std::vector<double>& criteria = m_state.criteria;
+        const double mean = std::reduce(criteria.begin(), criteria.end()) / static_cast<double>(criteria.size());
+        if (endsInterval)
+            criteria.clear();
+
+        const bool adjusts =
+            m_sgd.adjust.rate == RateMethod::AdjustAfterEpoch && EpochsDone() > m_sgd.epochsWithRate && endsInterval;
+        if (!adjusts && std::isnan(mean))
+            RefuseNaN();
+        const bool rollsBack =
+            adjusts && m_sgd.adjust.rollsBack && (std::isnan(mean) || mean > m_state.previousCriterion);
+        if (rollsBack)
+            UndoInterval();
+        if (adjusts && !AdjustRate(m_sgd.adjust, mean, m_state, m_log))
+        {
+            m_unsavedEpoch = EpochsDone();
+            SaveFinalModel();
+            m_log.Line("Finished training and saved final model");
+            return false;
+        }
+        if (endsInterval && !rollsBack)
+            m_state.previousCriterion = mean;
+        if (!rollsBack && m_command.progress.isShown && m_context.IsMain())
+            m_log.Line("SGD: Saving checkpoint model '{}'", PathAfter(EpochsDone()));
+        return true;
+    }
+
+    void UndoInterval()
+    {
+        const size_t target = EpochsDone() - m_sgd.adjust.interval;
+        if (const std::pair attempt(target, m_state.rate); std::exchange(m_lastRollback, attempt) == attempt)
+            throw std::runtime_error(fmt::format(
+                "AdjustAfterEpoch would repeat epoch {} for ever at the rate {:.8g}: lower learnRateDecreaseFactor "
+                "or the listed rate, or set loadBestModel = false",
+                target + 1, m_state.rate));
+        m_log.Line("Loading (rolling back to) previous model with best training-criterion value: {}.",
+                   PathAfter(target));
+        if (!RollBack())
+            m_state = {0, m_state.rate, HUGE_VAL, m_state.minibatchSize, {}};
     }
 
     const TrainCommand& m_command;
     const SgdSettings& m_sgd;
-    const Session& m_session;
+    const Context& m_context;
     const JobLog& m_log;
-    EpochFiles m_files;
-    RateAdjuster m_adjuster;
-    std::unique_ptr<Trainee> m_trainee;
-    size_t m_done = 0;
+    Network m_network;
+    TimeConstants m_timeConstants;           // Those that have been applied to m_network.
+    std::unique_ptr<TrainingLog> m_progress; // Null until training starts.
     TrainingState m_state;
-    std::optional<std::pair<size_t, double>> m_lastRollback; // To which epoch, and from which rate.
-    std::optional<size_t> m_unsavedEpoch;                    // AdjustAfterEpoch saved it only as the final model.
+    bool m_hasRestored = false;
+    std::optional<std::pair<size_t, double>> m_lastRollback; // The epoch that it returned to, and the rate that failed.
+    std::optional<size_t> m_unsavedEpoch; // An epoch that AdjustAfterEpoch saved only as the final model.
     std::map<size_t, double> m_recentRates;
     double m_rateChange = 1;
 };
 } // namespace
 
-void Run(const TrainCommand& command, const Session& session)
+void Run(const TrainCommand& command, const Context& context)
 {
-    TrainingRun(command, session).Run();
+    ConfigSession session(command, context);
+    session.Train();
+    context.RunOnMain([&](const Context::Heartbeat& /*heartbeat*/) { session.CopyBestModels(); });
 }
 } // namespace lockstep::brainscript

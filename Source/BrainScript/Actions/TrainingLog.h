@@ -1,7 +1,9 @@
-// What a train command tells its log and TensorBoard.
+// What a train command writes to its log and to TensorBoard.
 #pragma once
 
-#include "BrainScript/Actions/EpochFiles.h"
+#include "BrainScript/Actions/Context.h"
+
+#include <Lockstep/EpochSession.h>
 
 #include <chrono>
 
@@ -10,30 +12,34 @@ namespace lockstep::brainscript
 class TrainingLog
 {
 public:
-    TrainingLog(const TrainCommand& command, const Trainee& trainee, const Session& session);
+    /// Logs what will be trained, and how.
+    TrainingLog(const TrainCommand& command, const Network& network, const std::vector<cntk::Variable>& criteria,
+                const std::vector<cntk::Parameter>& parameters, const Context& context);
 
-    /// `epochSize` is 0 while it is not known.
-    void BeginEpoch(const EpochPlan& plan, size_t epochSize);
+    /// With an `epochSize` of 0, the lines for minibatches do not show how much of the epoch is done.
+    void BeginEpoch(size_t epoch, const cntk::EpochPlan& plan, size_t epochSize);
 
-    /// Throws if the criterion is not a number, unless AdjustAfterEpoch may take the epoch back.
-    void AfterMinibatch(size_t count, Trainee& trainee);
+    /// Counts a minibatch, and returns whether PlotMinibatches is due.
+    bool CountMinibatchForPlot();
 
-    [[noreturn]] static void RefuseNaN();
+    /// These take the totals so far in the epoch, and show what has been added since their last call.
+    void PlotMinibatches(const cntk::CriterionTotals& totals);
+    void LogMinibatches(const cntk::CriterionTotals& totals);
 
-    void EndEpoch(const Scores& scores, const TrainingState& state);
-    void Validated(const Scores& scores);
+    void EndEpoch(const cntk::CriterionTotals& totals, size_t samplesSeen);
+    void Validated(const cntk::CriterionTotals& totals);
 
 private:
     using Clock = std::chrono::steady_clock;
 
-    void Plot(const std::string& prefix, const Scores& scores, size_t step);
+    void Plot(const std::wstring& prefix, const cntk::CriterionTotals& totals, size_t step);
 
     const TrainCommand& m_command;
     const JobLog& m_log;
     std::unique_ptr<cntk::Internal::TensorBoardFileWriter> m_board;
-    EpochPlan m_plan;
-    size_t m_epochSize = 0, m_minibatchesShown = 0, m_minibatchesInAll = 0;
-    Scores m_shown, m_plotted;
+    cntk::EpochPlan m_plan{};
+    size_t m_epoch = 0, m_epochSize = 0, m_minibatchesInAll = 0;
+    cntk::CriterionTotals m_shown, m_plotted; // The totals of the epoch when they were last logged, and last plotted.
     Clock::time_point m_epochStart, m_lastShown;
 };
 } // namespace lockstep::brainscript

@@ -1,7 +1,7 @@
 // The action `write`: the values of nodes as text.
-#include "BrainScript/Actions/EpochReader.h"
+#include "BrainScript/Actions/ConfigReader.h"
+#include "BrainScript/Actions/Context.h"
 #include "BrainScript/Actions/OutputFile.h"
-#include "BrainScript/Actions/Session.h"
 #include "BrainScript/Text/Words.h"
 
 #include <boost/algorithm/string/replace.hpp>
@@ -38,7 +38,7 @@ public:
     {
         const std::vector<cntk::NDArrayViewPtr> sequences =
             value->UnpackVariableValue(m_node, cntk::DeviceDescriptor::CPUDevice());
-        // CNTK takes what has no samples for a matrix, and that for a sequence of its columns.
+        // CNTK writes a value without dynamic axes as a matrix, whose columns are the steps of one sequence.
         const size_t rank = m_node.Shape().Rank();
         m_dimensions =
             value->Shape().SubShape(0, m_node.DynamicAxes().empty() ? std::min<size_t>(rank, 1) : rank).Dimensions();
@@ -94,7 +94,7 @@ private:
         std::snprintf(m_text.data() + end, length + 1, format.c_str(), value);
     }
 
-    // The last of the greatest.
+    // Prints the row with the highest score. Of equal scores, the last wins.
     void PrintCategory(size_t step)
     {
         const double* scores = m_values.data() + step * m_rows;
@@ -166,25 +166,25 @@ private:
     const std::vector<std::string>& m_labels;
     OutputFile m_file;
 
-    // Of the sequence that is being written.
+    // These describe the sequence that is being written.
     std::vector<size_t> m_dimensions;
     std::vector<double> m_values;
     size_t m_minibatch = 0, m_sequence = 0, m_rows = 0, m_steps = 0;
     std::string m_text;
 };
 
-void WriteNodes(const WriteCommand& command, const Session& session, const Session::Pulse& pulse)
+void WriteNodes(const WriteCommand& command, const Context& context, const Context::Heartbeat& heartbeat)
 {
-    const Network network = NetworkFor(command.pass, session);
-    const std::vector<cntk::Variable> nodes = NodesNamed(command.pass.nodes, network, network.outputs, session.log);
+    const Network network = NetworkFor(command.pass, context);
+    const std::vector<cntk::Variable> nodes = NodesNamed(command.pass.nodes, network, network.outputs, context.log);
     if (nodes.empty())
         throw std::runtime_error("the network has no output node: name some with outputNodeNames");
     const std::optional<Setting>& labelFile = command.format.labelFile;
     const std::vector<std::string> labels = labelFile ? LabelsIn(*labelFile) : std::vector<std::string>();
     const std::vector<std::string> noLabels;
     const cntk::FunctionPtr graph = Combine(nodes);
-    EpochReader reader(command.pass.reader, session.options.device);
-    reader.Begin(graph->Arguments(), 0, command.pass.epochSize);
+    ConfigReader reader(command.pass.reader, context.options.device);
+    reader.BeginEpoch(graph->Arguments(), 0, command.pass.epochSize);
 
     std::list<NodeWriter> writers;
     for (const cntk::Variable& node : nodes)
@@ -193,35 +193,34 @@ void WriteNodes(const WriteCommand& command, const Session& session, const Sessi
         const bool fits = command.format.type != OutputFormat::Type::Category || labels.size() == shape[0] ||
                           (!shape.HasUnboundDimension() && labels.size() == shape.TotalSize());
         if (labelFile && !fits)
-            session.log.Warn(labelFile->Where(), fmt::format("these {} labels do not fit '{}', so it gets indices",
+            context.log.Warn(labelFile->Where(), fmt::format("these {} labels do not fit '{}', so it gets indices",
                                                              labels.size(), Narrow(node.Name())));
         writers.emplace_back(node, command, fits ? labels : noLabels);
     }
 
     size_t samples = 0;
-    for (size_t count = 0; const std::optional<Minibatch> minibatch = reader.Next(command.pass.minibatchSize, {});
-         ++count)
+    for (size_t count = 0; const cntk::EpochMinibatch* minibatch = reader.Next(command.pass.minibatchSize); ++count)
     {
-        Feed outputs;
+        std::unordered_map<cntk::Variable, cntk::ValuePtr> outputs;
         for (const cntk::Variable& node : nodes)
             outputs[node] = nullptr;
-        graph->Evaluate(FeedOf(*minibatch), outputs, session.options.device);
+        graph->Evaluate(minibatch->Values(), outputs, context.options.device);
         auto node = nodes.begin();
         for (NodeWriter& writer : writers)
             writer.Add(outputs[*node++], count);
         if (command.outputPath == "-")
             std::putchar('\n');
-        samples += SamplesIn(*minibatch);
-        pulse();
+        samples += minibatch->Samples();
+        heartbeat();
     }
     std::ranges::for_each(writers, &NodeWriter::Finish);
-    session.log.Line("Written to {}*", command.outputPath.string());
-    session.log.Line("Total Samples Evaluated = {}", samples);
+    context.log.Line("Written to {}*", command.outputPath.string());
+    context.log.Line("Total Samples Evaluated = {}", samples);
 }
 } // namespace
 
-void Run(const WriteCommand& command, const Session& session)
+void Run(const WriteCommand& command, const Context& context)
 {
-    session.RunOnMain([&](const Session::Pulse& pulse) { WriteNodes(command, session, pulse); });
+    context.RunOnMain([&](const Context::Heartbeat& heartbeat) { WriteNodes(command, context, heartbeat); });
 }
 } // namespace lockstep::brainscript

@@ -84,7 +84,7 @@ CrossValidationCommand ReadCrossValidation(const Block& command)
             command.Count("sleepTimeBetweenRuns", 0)};
 }
 
-// It becomes part of a format for printf.
+// The text is checked because it becomes part of a format for printf.
 std::string PrecisionOf(const Block& format)
 {
     std::string text = format.Text("precisionFormat");

@@ -7,7 +7,7 @@
 
 namespace lockstep::brainscript
 {
-/// At most one is set.
+/// A command's network builder. At most one of the two is set.
 struct NetworkSettings
 {
     bool IsGiven() const { return script || simple; }
@@ -16,13 +16,13 @@ struct NetworkSettings
     std::optional<Block> simple;
 };
 
-/// After which minibatches a line is logged.
+/// Says after which minibatches a line is logged: the `first` few, and then every `interval`.
 struct ProgressSettings
 {
     bool IsDue(size_t minibatch) const { return minibatch <= first || (interval != 0 && minibatch % interval == 0); }
 
     size_t interval = 0, first = 0;
-    bool isShown = false;
+    bool isShown = false; ///< The lines appear only with a traceLevel above 0.
 };
 
 struct TrainCommand
@@ -43,7 +43,7 @@ struct PassSettings
     ReaderSettings reader;
     size_t minibatchSize = 0;
     size_t epochSize = 0;
-    std::vector<Setting> nodes; ///< Empty for the network's own choice.
+    std::vector<Setting> nodes; ///< If this is empty, the network's own lists of nodes apply.
 };
 
 struct TestCommand
@@ -100,7 +100,7 @@ struct SaveCommand
 struct Command
 {
     std::string name, action;
-    std::optional<int> deviceId; ///< -1 is the CPU, and nothing is `auto`.
+    std::optional<int> deviceId; ///< -1 is the CPU, and an absent value means `auto`.
     int traceLevel = 0;
     std::variant<TrainCommand, TestCommand, CrossValidationCommand, WriteCommand, DumpCommand, SaveCommand> settings;
 };
@@ -112,13 +112,22 @@ struct JobSettings
     size_t threads = 0;
     bool isParallel = false;
     std::filesystem::path doneFile;
-    std::vector<Command> commands; ///< Those of `command=`, in order.
+    std::vector<Command> commands; ///< The commands that `command=` lists, in order.
     std::vector<std::string> warnings;
 };
 
-/// `hasPeers` is the default of `parallelTrain`.
+/// Reads and checks every command. `hasPeers` is the default of `parallelTrain`.
 JobSettings ReadJob(const Block& config, const std::vector<std::filesystem::path>& includeFolders, bool hasPeers);
 
-/// The network must be given. `print` also gets the warnings about SimpleNetworkBuilder's settings.
+/// Builds a network for which IsGiven is true. `options.print` also gets the warnings about SimpleNetworkBuilder's
+/// settings.
 Network Build(const NetworkSettings& network, const BuildOptions& options);
+
+/// Returns the criterion that an SGD block trains, followed by its evaluation nodes.
+std::vector<cntk::Variable> CriteriaOf(const Network& network, const SgdSettings& sgd);
+
+/// Returns ": did you mean ...?" with the name of a similar node, or an empty string.
+std::string SuggestNode(const std::string& name, const Network& network);
+
+std::vector<cntk::Variable> WithoutRepeats(const std::vector<cntk::Variable>& nodes);
 } // namespace lockstep::brainscript

@@ -35,7 +35,7 @@ std::vector<Block> StreamBlocks(const Block& parent)
     return blocks;
 }
 
-// Only these count as read, because the others may be misspelt settings.
+// Only blocks are looked at, so that a misspelt setting beside them still gets its warning.
 Block OnlyBlockWith(const Block& parent, const std::string& key)
 {
     std::vector<Block> blocks;

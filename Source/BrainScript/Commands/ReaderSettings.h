@@ -51,14 +51,14 @@ struct FileSettings
 
     Format format = Format::Text;
     std::filesystem::path path;
-    std::vector<cntk::StreamConfiguration> streams; ///< Of a binary file, only those that are renamed.
+    std::vector<cntk::StreamConfiguration> streams; ///< For a binary file, only the renamed streams.
     std::optional<size_t> chunkBytes;               ///< The deserializer's "chunkSizeInBytes".
 
     std::string imageStream, labelStream;
     size_t labelCount = 0;
     std::vector<TransformSettings> transforms;
     bool isGrey = false;      ///< The deserializer's "grayscale".
-    bool isMultiView = false; ///< Its "multiViewCrop".
+    bool isMultiView = false; ///< The deserializer's "multiViewCrop".
 };
 
 /// A stream feeds the input of the same name.
@@ -77,6 +77,6 @@ struct ReaderSettings
 
 ReaderSettings ReadReader(const Block& reader, bool randomizesByDefault);
 
-/// Without a limit on samples or sweeps.
+/// The result has no limit on samples or sweeps.
 cntk::MinibatchSourceConfig SourceConfigOf(const ReaderSettings& reader);
 } // namespace lockstep::brainscript

@@ -6,7 +6,7 @@ namespace lockstep::brainscript
 {
 namespace
 {
-constexpr size_t MostEpochs = 1'000'000'000;
+constexpr size_t MaxEpochs = 1'000'000'000;
 
 double NumberWithin(const Setting& setting, double least, double beyond)
 {
@@ -40,7 +40,7 @@ PerEpoch<double> NumbersOf(const std::optional<Setting>& setting, double otherwi
     return ScheduleOf(setting, otherwise, [&](const Setting& item) { return NumberWithin(item, 0, beyond); });
 }
 
-// The index of the one that is given, with its value.
+// Of several settings that exclude each other, returns the index and the value of the one that is given.
 std::pair<size_t, std::optional<Setting>> OneOf(const Block& block, const std::vector<std::string>& names)
 {
     std::pair<size_t, std::optional<Setting>> given;
@@ -57,8 +57,8 @@ std::pair<size_t, std::optional<Setting>> OneOf(const Block& block, const std::v
     return given;
 }
 
-// CNTK keeps rates and momenta in floats. With truncation it takes a minibatch's size for that of each of its slots,
-// though for the rate only once it has read one.
+// CNTK keeps rates and momenta in floats. With truncation it also multiplies the minibatch size by the number of
+// parallel sequences (slots). For the rate it uses the previous epoch's number, which in the first epoch is 1.
 void ReadSchedules(const Block& sgd, size_t truncationLength, SgdSettings& settings)
 {
     const PerEpoch<size_t>& sizes = settings.minibatchSizes;
@@ -121,8 +121,8 @@ RuleSettings ReadRule(const Block& sgd)
     read("rms_gamma", rule.rmsGamma, 1);
     read("rms_wgt_inc", rule.rmsIncrease);
     read("rms_wgt_dec", rule.rmsDecrease, 1);
-    read("rms_wgt_max", rule.rmsMost);
-    read("rms_wgt_min", rule.rmsLeast);
+    read("rms_wgt_max", rule.rmsMax);
+    read("rms_wgt_min", rule.rmsMin);
     read("adam_meanMomentum", rule.adamMomentum, 1);
     read("adam_varMomentum", rule.adamVarianceMomentum, 1);
     read("adam_epsilon", rule.adamEpsilon);
@@ -166,11 +166,11 @@ AutoAdjustSettings ReadAutoAdjust(const Block& sgd, const PerEpoch<size_t>& size
     adjust.followsValidation = block.Flag("useCVSetControlLRIfCVExists", adjust.followsValidation);
     adjust.followsEvaluation = block.Flag("useEvalCriterionControlLR", adjust.followsEvaluation);
     adjust.ratesRemembered = block.Count("numPrevLearnRates", adjust.ratesRemembered, 1);
-    adjust.thoroughEpochs = block.Count("numBestSearchEpoch", adjust.thoroughEpochs);
+    adjust.bestSearchEpochs = block.Count("numBestSearchEpoch", adjust.bestSearchEpochs);
 
     adjust.adjustsMinibatch = block.Flag("autoAdjustMinibatch", adjust.adjustsMinibatch);
     adjust.tuningFrequency = block.Count("minibatchSizeTuningFrequency", adjust.tuningFrequency, 1);
-    adjust.largestMinibatch = block.Count("minibatchSizeTuningMax", adjust.largestMinibatch, 1);
+    adjust.maxMinibatchSize = block.Count("minibatchSizeTuningMax", adjust.maxMinibatchSize, 1);
     adjust.marginPercent = block.Number("minibatchSearchCriterionErrorMargin", adjust.marginPercent);
 
     const std::optional<Setting> samples = block.Find("numSamples4Search");
@@ -192,7 +192,7 @@ void ReadDataParallel(const Block& block, size_t elementBits, ParallelSettings& 
             item.Refuse(fmt::format("is {}, but must be a power of two from 1 to {}", bits, elementBits));
         return bits == elementBits ? 0 : bits;
     });
-    parallel.splitsAtZero = block.Flag("useZeroThresholdFor1BitQuantization", true);
+    parallel.zeroThresholdFor1Bit = block.Flag("useZeroThresholdFor1BitQuantization", true);
     if (block.Flag("useBufferedAsyncGradientAggregation", false))
         block.Get("useBufferedAsyncGradientAggregation").Refuse("delays the gradients, which is not supported");
 }
@@ -206,7 +206,7 @@ void ReadMerging(const Block& block, ParallelSettings& parallel)
         parallel.blockSize = size->Count(1);
         parallel.isBlockPerWorker = form != 0;
     }
-    if (parallel.method != ParallelSettings::Method::BlockMomentum)
+    if (parallel.method != cntk::ParallelMethod::BlockMomentum)
         return;
     const auto [form, momentum] = OneOf(block, {"blockMomentumPerSync", "blockMomentumAsTimeConstant"});
     if (momentum)
@@ -219,7 +219,7 @@ void ReadMerging(const Block& block, ParallelSettings& parallel)
 
 ParallelSettings ReadParallel(const Block& block, size_t elementBits)
 {
-    using Method = ParallelSettings::Method;
+    using Method = cntk::ParallelMethod;
     ParallelSettings parallel;
     const std::vector<std::string> methods{"None", "DataParallelSGD", "ModelAveragingSGD", "BlockMomentumSGD",
                                            "DataParallelASGD"};
@@ -229,7 +229,7 @@ ParallelSettings ReadParallel(const Block& block, size_t elementBits)
         method->Refuse("is DataParallelASGD, which is not supported: BlockMomentumSGD also needs little bandwidth");
     parallel.method = static_cast<Method>(index);
     parallel.firstEpoch = block.Count("parallelizationStartEpoch", 1, 1) - 1;
-    parallel.readsShares = block.Flag("distributedMBReading", true);
+    parallel.distributedReading = block.Flag("distributedMBReading", true);
     parallel.blockSize = parallel.method == Method::BlockMomentum ? 120000 : 40000;
     if (block.Flag("useFp16AllReduce", false))
         block.Get("useFp16AllReduce").Refuse("is not supported");
@@ -266,8 +266,8 @@ SgdSettings ReadSgd(const Block& sgd, size_t truncationLength, size_t elementBit
 {
     SgdSettings settings;
     settings.epochs = sgd.Get("maxEpochs").Count();
-    if (settings.epochs > MostEpochs)
-        sgd.Get("maxEpochs").Refuse(fmt::format("is beyond the limit of {}", MostEpochs));
+    if (settings.epochs > MaxEpochs)
+        sgd.Get("maxEpochs").Refuse(fmt::format("is beyond the limit of {}", MaxEpochs));
     settings.epochSize = sgd.Count("epochSize", 0);
     settings.minibatchSizes = CountsOf(sgd.Find("minibatchSize"), 256);
     if (const size_t largest = std::ranges::max(settings.minibatchSizes.values);
@@ -275,7 +275,7 @@ SgdSettings ReadSgd(const Block& sgd, size_t truncationLength, size_t elementBit
         sgd.Get("epochSize").Refuse(fmt::format("is less than the minibatch size of {}", largest));
     settings.adjust = ReadAutoAdjust(sgd, settings.minibatchSizes);
     ReadSchedules(sgd, truncationLength, settings);
-    settings.leastRate = static_cast<float>(sgd.Number("minLearningRatePerSample", 1e-9));
+    settings.minRate = static_cast<float>(sgd.Number("minLearningRatePerSample", 1e-9));
     settings.rule = ReadRule(sgd);
 
     const auto number = [](const Setting& item) { return item.Number(); };
@@ -283,7 +283,7 @@ SgdSettings ReadSgd(const Block& sgd, size_t truncationLength, size_t elementBit
     settings.normalizationTimeConstants = ScheduleOf(sgd.Find("batchNormalizationTimeConstant"), 0.0, number);
     settings.blendTimeConstants = ScheduleOf(sgd.Find("batchNormalizationBlendTimeConstant"), 0.0, number);
 
-    // The flag parallelTrain has the same name.
+    // Names ignore case, so the lookup must skip the top-level flag parallelTrain.
     if (const std::optional<Block> parallel = isParallel ? sgd.FindBlock("ParallelTrain") : std::nullopt)
         settings.parallel = ReadParallel(*parallel, elementBits);
 

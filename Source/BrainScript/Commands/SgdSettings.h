@@ -3,12 +3,14 @@
 
 #include "BrainScript/Config/Config.h"
 
+#include <Lockstep/EpochSession.h>
+
 #include <algorithm>
 #include <cmath>
 
 namespace lockstep::brainscript
 {
-/// Epochs count from 0, and the last value holds for ever.
+/// A value for each epoch. Epochs count from 0, and the last value holds from then on.
 template <typename T>
 struct PerEpoch
 {
@@ -21,25 +23,25 @@ struct RuleSettings
 {
     enum class Kind
     {
-        Momentum, ///< With unit gain, like the next and FsAdaGrad.
+        Momentum, ///< This, Nesterov and FsAdaGrad have unit gain.
         Nesterov,
         AdaGrad,
         RmsProp,
         FsAdaGrad,
-        Adam, ///< Unlike AdamLearner, it keeps the bias correction of the first step.
+        Adam, ///< Unlike AdamLearner, it applies the first step's bias correction in every step.
     };
 
     Kind kind = Kind::Momentum;
     bool averagesMultipliers = true;
     double varianceTimeConstant = 720000;
-    double rmsGamma = 0.99, rmsIncrease = 1.2, rmsDecrease = 0.75, rmsMost = 10, rmsLeast = 0.1;
+    double rmsGamma = 0.99, rmsIncrease = 1.2, rmsDecrease = 0.75, rmsMax = 10, rmsMin = 0.1;
     double adamMomentum = 0.9, adamVarianceMomentum = 0.999, adamEpsilon = 1e-8; ///< For a minibatch of any size.
 
-    // As in AdditionalLearningOptions.
+    // These have the meanings of AdditionalLearningOptions.
     double l1 = 0, l2 = 0, noise = 0;
     double clippingThreshold = HUGE_VAL;
     bool clipsByTruncation = true;
-    bool regularizesBatchNormalization = true; ///< Whether L1 and L2 apply to its scale and bias.
+    bool regularizesBatchNormalization = true; ///< Whether L1 and L2 apply to the scale and bias.
 };
 
 struct AutoAdjustSettings
@@ -51,40 +53,32 @@ struct AutoAdjustSettings
         AdjustAfterEpoch,
     };
 
-    Rate rate = Rate::Scheduled; ///< It applies after the epochs that have a rate of their own.
+    Rate rate = Rate::Scheduled; ///< The method for the epochs after those whose rate the config lists.
     double reduceIfGainBelow = 0, increaseIfGainAbove = HUGE_VAL;
     double decreaseFactor = 0.618, increaseFactor = 1.382;
     size_t interval = 1;
     bool keepsReducing = false, rollsBack = true, followsValidation = true, followsEvaluation = false;
-    size_t ratesRemembered = 5, thoroughEpochs = 1;
+    size_t ratesRemembered = 5, bestSearchEpochs = 1;
     PerEpoch<size_t> searchSamples;
 
-    bool adjustsMinibatch = false; ///< It applies after the epochs that have a size of their own.
-    size_t tuningFrequency = 1, largestMinibatch = 1048576;
+    bool adjustsMinibatch = false; ///< For the epochs after those whose size the config lists.
+    size_t tuningFrequency = 1, maxMinibatchSize = 1048576;
     double marginPercent = 1;
 };
 
 struct ParallelSettings
 {
-    enum class Method
-    {
-        None, ///< Every worker trains on all the data.
-        DataParallel,
-        ModelAveraging,
-        BlockMomentum,
-    };
-
     size_t BlockPerWorker(size_t workers) const { return isBlockPerWorker ? blockSize : blockSize / workers; }
 
-    /// The momentum of one block.
+    /// Returns the momentum for one block, whichever way the config gives it.
     double BlockMomentum(size_t workers) const;
 
-    Method method = Method::None;
+    cntk::ParallelMethod method = cntk::ParallelMethod::None;
     size_t firstEpoch = 0;
-    bool readsShares = true; ///< Or else each worker takes a consecutive part of the whole minibatch.
+    bool distributedReading = true; ///< If false, each worker takes a consecutive part of each minibatch.
 
     PerEpoch<size_t> gradientBits{{0}}; ///< 0 stands for exact sums.
-    bool splitsAtZero = true;
+    bool zeroThresholdFor1Bit = true;
 
     size_t blockSize = 0;
     bool isBlockPerWorker = true;
@@ -97,14 +91,14 @@ struct SgdSettings
 {
     size_t epochs = 0;
     size_t epochSize = 0;            ///< 0 is a sweep. No minibatch crosses the end of an epoch or of a sweep.
-    PerEpoch<size_t> minibatchSizes; ///< Over all workers.
+    PerEpoch<size_t> minibatchSizes; ///< On all workers together.
     PerEpoch<double> rates;          ///< For one sample. Empty if a search finds them all.
-    size_t epochsWithRate = 0;       ///< How many the config lists.
-    double leastRate = 0;            ///< Training ends before an epoch with less.
+    size_t epochsWithRate = 0;       ///< How many rates the config lists.
+    double minRate = 0;              ///< Training ends before an epoch with a lower rate.
     PerEpoch<double> momenta;        ///< For one sample.
     RuleSettings rule;
 
-    /// Until the first that is not 0, the nodes keep their own.
+    /// The nodes keep their own time constants until the schedule first has a value other than 0.
     PerEpoch<double> dropoutRates, normalizationTimeConstants, blendTimeConstants;
 
     AutoAdjustSettings adjust;
@@ -118,6 +112,7 @@ struct SgdSettings
     size_t tensorBoardInterval = 0;
 };
 
-/// `truncationLength` is the reader's, and `elementBits` the precision's. ParallelTrain is read only if `isParallel`.
+/// `truncationLength` comes from the reader, and `elementBits` is the size of a float or a double. The ParallelTrain
+/// block is read only if `isParallel`.
 SgdSettings ReadSgd(const Block& sgd, size_t truncationLength, size_t elementBits, bool isParallel);
 } // namespace lockstep::brainscript

@@ -4,6 +4,7 @@
 #include "BrainScript/Config/Config.h"
 
 #include <CNTKLibrary.h>
+#include <Lockstep/Epochs.h>
 
 #include <array>
 #include <functional>
@@ -28,12 +29,7 @@ struct BuildOptions
 };
 
 /// A Mean or InvStdDev node: a constant that a pass over the training data fills in.
-struct Statistic
-{
-    cntk::Constant value;
-    cntk::Variable of;
-    bool isInverseDeviation;
-};
+using Statistic = cntk::DataStatistic;
 
 /// Each variable has its node's name. Inputs have a sequence axis and a batch axis. A criterion or evaluation node has
 /// a value for each sample, and their sum is CNTK's value. A Dropout has the rate 0, for SetAttribute to change.
@@ -75,10 +71,4 @@ Network BuildSimpleNetwork(const Block& settings, const BuildOptions& options);
 /// Finds the names and roles in a model that was loaded or cloned. The result has no statistics left to compute.
 Network NetworkOf(const cntk::FunctionPtr& model);
 Network LoadNetwork(const std::filesystem::path& path, const cntk::DeviceDescriptor& device);
-
-using Feed = std::unordered_map<cntk::Variable, cntk::ValuePtr>;
-
-/// Computes the network's statistics. `next` returns the inputs of one minibatch per call, and nothing at the end.
-void Precompute(const Network& network, const std::function<std::optional<Feed>()>& next,
-                const cntk::DeviceDescriptor& device);
 } // namespace lockstep::brainscript

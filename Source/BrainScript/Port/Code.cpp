@@ -101,9 +101,10 @@ bool IsReservedWord(const std::string& word)
         " Function FunctionPtr FutureValue GRU Hardmax InputVariable Internal LSTM Layer LayerNormalization"
         " LayerStack Layers Learned Linear LogSoftmax Matrix MaxPooling NDShape Network Parameter PastValue PerAxis"
         " Pooling Precision ReadMatrix Reshape Scalar Sequence Sequential Slice Softmax Softplus Splice Square"
-        " Stabilizer Sum Times Transpose Unpooling Value Variable Epochs Totals At BeginEpoch Evaluate GroupsOf"
-        " IsTrained NodesNamed Precompute Report Scaled SetDropoutRate EachEpoch EpochSpans Deserializer"
-        " DeviceDescriptor Checkpoint Statistic Merger Learners Trainer Learner Minibatch Run Mean ElementDivide"
+        " Stabilizer Sum Times Transpose Unpooling Value Variable CriterionAccumulator CriterionTotal"
+        " CriterionTotals DataStatistic EachEpoch EpochMinibatch EpochPlan EpochReader EpochSession EpochSessionOptions"
+        " EpochSpans MergePolicy MinibatchShare ParallelMethod ParallelOptions TrainableModel Deserializer"
+        " DeviceDescriptor Learners Trainer Learner Run Mean ElementDivide"
         " ReduceSum ReduceMean ReduceMax ReduceMin ReduceLogSum SquaredError CrossEntropyWithSoftmax"
         " ClassificationError TransposeTimes CosineDistance OptimizedRNNStack ROIPooling LambdaRank ";
     const bool mayBeMacro = word.find('_') != std::string::npos && std::isupper(word[0]) != 0 &&

@@ -1,4 +1,4 @@
-// The update rule and its schedules.
+// The statements for a train command's learner and its schedules.
 #include "BrainScript/Port/Program.h"
 
 #include <fmt/format.h>
@@ -10,7 +10,8 @@ namespace
 using RuleKind = RuleSettings::Kind;
 using Conversion = std::function<double(double)>;
 
-// The config has floats, so a number that it gave may come back a little off.
+// Returns the shortest decimal between the two bounds. The settings keep floats, so converting one back to the config's
+// unit gives a number that is slightly off.
 std::string ShortestNear(double number, double least, double most)
 {
     for (int digits = 1; digits < 9; ++digits)
@@ -20,10 +21,10 @@ std::string ShortestNear(double number, double least, double most)
     return NumberText(number);
 }
 
-// One number, or pairs of a count of epochs and their number. `convert` takes a value for one sample to another unit.
+// Returns one number, or the schedule's EpochSpans. `convert` takes a value for one sample to the unit that is shown.
 std::string SpansText(const PerEpoch<double>& schedule, size_t epochs, const Conversion& convert)
 {
-    constexpr double rounding = 1.2e-7; // Of two operations on floats.
+    constexpr double rounding = 1.2e-7; // The error of two operations on floats.
     std::vector<std::pair<size_t, std::string>> spans;
     for (size_t epoch = 0; epoch < std::clamp<size_t>(epochs, 1, schedule.values.size()); ++epoch)
     {
@@ -41,7 +42,8 @@ std::string SpansText(const PerEpoch<double>& schedule, size_t epochs, const Con
     return spans.size() == 1 ? spans[0].second : fmt::format("EpochSpans{{{}}}, EachEpoch", fmt::join(items, ", "));
 }
 
-// The config gave a schedule in whichever unit has the roundest numbers. Each form is its spans, and the text around.
+// Chooses the unit in which the schedule has the shortest text, which is most likely the one that the config used. Each
+// form is the text of the values, and a statement with {} in their place.
 std::string RoundestOf(const std::vector<std::pair<std::string, std::string>>& forms)
 {
     const auto& [spans, statement] =
@@ -77,9 +79,10 @@ std::string Shown(double number)
     return NumberText(Unrounded(number));
 }
 
-std::string RuleCall(const RuleSettings& rule, const std::string& rate, const std::string& options)
+std::string RuleCall(const RuleSettings& rule)
 {
-    const std::string start = "(parameters, " + rate;
+    const std::string start = "(parameters, epochRate";
+    const std::string options = ", learnerOptions";
     const std::string momentum = start + ", momentum, /*unitGain=*/true";
     switch (rule.kind)
     {
@@ -91,7 +94,7 @@ std::string RuleCall(const RuleSettings& rule, const std::string& rate, const st
         return fmt::format("RMSPropLearner{}, /*gamma=*/{}, /*inc=*/{}, /*dec=*/{}, /*max=*/{}, /*min=*/{}, "
                            "/*needAveMultiplier=*/{}{})",
                            start, Shown(rule.rmsGamma), Shown(rule.rmsIncrease), Shown(rule.rmsDecrease),
-                           Shown(rule.rmsMost), Shown(rule.rmsLeast), rule.averagesMultipliers, options);
+                           Shown(rule.rmsMax), Shown(rule.rmsMin), rule.averagesMultipliers, options);
     case RuleKind::FsAdaGrad:
         return fmt::format("FSAdaGradLearner{}, MomentumAsTimeConstantSchedule({:#}){})", momentum,
                            rule.varianceTimeConstant, options);
@@ -107,55 +110,34 @@ std::string RuleCall(const RuleSettings& rule, const std::string& rate, const st
 std::string OptionStatements(const RuleSettings& rule)
 {
     std::string text;
-    const auto set = [&](const char* key, const std::string& value, bool differs) {
-        text += differs ? fmt::format("    options.{} = {};\n", key, value) : "";
+    const auto set = [&](const std::string& key, const std::string& value, bool differs) {
+        text += SetOption("learnerOptions." + key, value, differs);
     };
-    set("l1RegularizationWeight", Shown(rule.l1) + (rule.kind == RuleKind::Adam ? " / firstStep" : ""), rule.l1 != 0);
+    const bool isAdam = rule.kind == RuleKind::Adam;
+    if (isAdam)
+        text += "    // BrainScript's Adam applies the bias correction of the first step in every step.\n" +
+                SetOption("learningRateScale", fmt::format("std::sqrt(1 - {}) / (1 - {})",
+                                                           Shown(rule.adamVarianceMomentum), Shown(rule.adamMomentum)));
+    set("adamBiasCorrection", "false", isAdam);
+    set("l1RegularizationWeight", Shown(rule.l1) + (isAdam ? " / options.learningRateScale" : ""), rule.l1 != 0);
     set("l2RegularizationWeight", Shown(rule.l2), rule.l2 != 0);
     set("gaussianNoiseInjectionStdDev", Shown(rule.noise), rule.noise != 0);
     set("gradientClippingThresholdPerSample", Shown(rule.clippingThreshold), std::isfinite(rule.clippingThreshold));
     set("gradientClippingWithTruncation", "false", std::isfinite(rule.clippingThreshold) && !rule.clipsByTruncation);
-    return text.empty() ? text : "    AdditionalLearningOptions options;\n" + text;
+    return text + SetOption("regularizeBatchNormalization", "false", !rule.regularizesBatchNormalization);
 }
 } // namespace
 
-std::string PortLearners(const SgdSettings& sgd, const std::map<std::string, double>& rateMultipliers, Program& program)
+std::string PortLearners(const SgdSettings& sgd)
 {
     const RuleSettings& rule = sgd.rule;
-    std::string text = RateStatement(sgd);
-    if (rule.kind != RuleKind::AdaGrad && rule.kind != RuleKind::RmsProp && rule.kind != RuleKind::Adam)
-        text += MomentumStatement(sgd);
-    if (rule.kind == RuleKind::Adam)
-        text += fmt::format(
-            "    // BrainScript's Adam corrects every step for the bias of the first. See BeginEpoch below.\n"
-            "    const double firstStep = std::sqrt(1 - {}) / (1 - {});\n",
-            Shown(rule.adamVarianceMomentum), Shown(rule.adamMomentum));
-    const std::string options = OptionStatements(rule);
-    text += options;
-
-    const bool sparesNormalization = !rule.regularizesBatchNormalization && (rule.l1 != 0 || rule.l2 != 0);
-    const std::string rate = rule.kind == RuleKind::Adam ? "Scaled(rate, firstStep)" : "rate";
-    if (rateMultipliers.empty() && !sparesNormalization)
-        return text + fmt::format("    const std::vector<Parameter> parameters = criterion->Parameters();\n"
-                                  "    const std::vector<LearnerPtr> learners{{{}}};\n",
-                                  RuleCall(rule, rate, options.empty() ? "" : ", options"));
-
-    program.helpers.insert(Helper::Groups);
-    std::vector<std::string> entries;
-    entries.reserve(rateMultipliers.size());
-    for (const auto& [name, multiplier] : rateMultipliers)
-        entries.push_back(fmt::format("{{{}, {}}}", QuotedWide(name), Shown(multiplier)));
-    text += fmt::format("    const std::map<std::wstring, double> rateMultipliers{{{}}};\n"
-                        "    std::vector<LearnerPtr> learners;\n"
-                        "    for (const auto& [group, parameters] : GroupsOf(criterion, rateMultipliers))\n    {{\n",
-                        fmt::join(entries, ", "));
-    if (sparesNormalization)
-        text += "        AdditionalLearningOptions own = options;\n        if (group.isNormalization)\n"
-                "            own.l1RegularizationWeight = own.l2RegularizationWeight = 0;\n";
-    return text + fmt::format("        learners.push_back({});\n    }}\n",
-                              RuleCall(rule, "Scaled(" + rate + ", group.rateMultiplier)",
-                                       sparesNormalization ? ", own"
-                                       : options.empty()   ? ""
-                                                           : ", options"));
+    const bool hasMomentum =
+        rule.kind != RuleKind::AdaGrad && rule.kind != RuleKind::RmsProp && rule.kind != RuleKind::Adam;
+    return RateStatement(sgd) + (hasMomentum ? MomentumStatement(sgd) : "") + SetOption("learningRates", "rate") +
+           OptionStatements(rule) +
+           SetOption("createLearner",
+                     fmt::format("[{}](const auto& parameters, const auto& epochRate, const auto& learnerOptions) {{\n"
+                                 "        return {};\n    }}",
+                                 hasMomentum ? "&" : "", RuleCall(rule)));
 }
 } // namespace lockstep::brainscript::port

@@ -23,7 +23,7 @@ Code ShapeCode(Terms& terms, const cntk::Variable& variable, const Node* node)
     return terms.Named(ShapeValue(shape, "shape"), node->frame, "dims");
 }
 
-Code ValuesCode(Terms& terms, const cntk::Variable& stored, const Node* own, const Node* within)
+Code ValuesCode(const cntk::Variable& stored, const Node* own, const Node* within)
 {
     if (own != nullptr && own->initializer)
     {
@@ -32,7 +32,6 @@ Code ValuesCode(Terms& terms, const cntk::Variable& stored, const Node* own, con
     }
     if (own != nullptr && !own->valuesFile.empty())
     {
-        terms.readsMatrices = true;
         Piece path = NameValue(own->valuesFile.string());
         path.hint = "path";
         return Called("ReadMatrix", {path});
@@ -82,7 +81,7 @@ Term InputTerm(Terms& terms, const cntk::Variable& input, const Node* node)
 
 Term StoredTerm(Terms& terms, const cntk::Variable& stored, const Node* own, const Node* within)
 {
-    std::vector<Code> arguments{ShapeCode(terms, stored, own), ValuesCode(terms, stored, own, within)};
+    std::vector<Code> arguments{ShapeCode(terms, stored, own), "Precision", ValuesCode(stored, own, within)};
     Term term;
     term.staysAtTopLevel = IsStatistic(terms, stored);
     const std::string name = Narrow(stored.Name());
@@ -109,7 +108,7 @@ std::optional<Code> ScalarCode(const Terms& terms, const cntk::Variable& variabl
         return std::nullopt;
     const Piece value = NumberValue(Unrounded(StoredElements(variable)[0]), "value");
     if (variable.Shape().Rank() == 0)
-        return Called("Scalar", {value});
-    return Called("Fixed", {ShapeValue(variable.Shape(), "shape"), value});
+        return Called("Constant::Scalar", {"Precision", value});
+    return Called("Fixed", {ShapeValue(variable.Shape(), "shape"), "Precision", value});
 }
 } // namespace lockstep::brainscript::port

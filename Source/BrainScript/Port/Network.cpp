@@ -54,7 +54,7 @@ std::string WithLoops(const std::string& text, const std::string& counter)
     return fmt::format("{}", fmt::join(folded, "\n"));
 }
 
-std::string NetworkText(Terms& terms, size_t scores)
+std::string NetworkText(Terms& terms, size_t criteria)
 {
     std::vector<Term*> roots;
     for (const cntk::Variable& node : terms.needs.nodes)
@@ -71,10 +71,8 @@ std::string NetworkText(Terms& terms, size_t scores)
         term->label = name;
         roots.push_back(term);
     }
+    const auto named = std::ssize(roots);
     std::vector<const Statistic*> statistics;
-    terms.Finish();
-    for (const Term& term : terms.all)
-        terms.globals.ReserveThoseIn(term.code + term.backEdge);
     for (const Statistic& statistic : terms.network.statistics)
         if (terms.Has(statistic.value))
         {
@@ -83,48 +81,57 @@ std::string NetworkText(Terms& terms, size_t scores)
                     fmt::format("cannot port the node '{}': it is a statistic of '{}', which is not an input",
                                 Narrow(statistic.value.Name()), Narrow(statistic.of.Name())));
             statistics.push_back(&statistic);
-            roots.push_back(terms.Of(statistic.value, nullptr));
+            roots.insert(roots.end(), {terms.Of(statistic.value, nullptr), terms.Of(statistic.of, nullptr)});
         }
+    terms.Finish();
+    for (const Term& term : terms.all)
+        terms.globals.ReserveThoseIn(term.code + term.backEdge);
 
     const std::string counter = terms.globals.Like("block");
     const std::string functions = ExtractFunctions(terms, roots);
     const Body body(terms.top, roots, terms.globals);
-    const auto named = body.values.begin() + std::ssize(terms.needs.nodes);
-    std::vector<Code> members{
-        ".model = Combine({" + Joined({body.values.begin(), named}) + "})",
-        ".scores = {" + Joined({body.values.begin(), body.values.begin() + static_cast<ptrdiff_t>(scores)}) + "}"};
+    auto value = body.values.begin();
+    std::vector<Code> members{".model = Combine({" + Joined({value, value + named}) + "})",
+                              ".criteria = {" + Joined({value, value + static_cast<ptrdiff_t>(criteria)}) + "}"};
+    const auto addList = [&](const char* member, const std::vector<Code>& entries) {
+        if (!entries.empty())
+            members.push_back(fmt::format(".{} = {{", member) + Joined(entries) + "}");
+    };
     std::vector<Code> entries;
-    entries.reserve(statistics.size());
-    for (size_t i = 0; i < statistics.size(); ++i)
-        entries.push_back("{" +
-                          Joined({named[static_cast<ptrdiff_t>(i)], QuotedWide(Narrow(statistics[i]->of.Name())),
-                                  statistics[i]->isInverseDeviation ? "Statistic::InvStdDev" : "Statistic::Mean"}) +
-                          "}");
-    if (!entries.empty())
-        members.push_back(".statistics = {" + Joined(entries) + "}");
-    const std::string text = fmt::format("{}inline Network BuildNetwork()\n{{\n{}    return {{{}}};\n}}\n", functions,
-                                         body.statements.Text(), Joined(members).Text());
+    value += named;
+    for (const Statistic* statistic : statistics)
+    {
+        entries.push_back(
+            "{" +
+            Joined({value[0], value[1], fmt::format("/*isInverseDeviation=*/{}", statistic->isInverseDeviation)}) +
+            "}");
+        value += 2;
+    }
+    addList("statistics", std::exchange(entries, {}));
+    for (const auto& [name, multiplier] : terms.rateMultipliers)
+        entries.emplace_back(fmt::format("{{{}, {}}}", QuotedWide(name), NumberText(Unrounded(multiplier))));
+    addList("learningRateMultipliers", entries);
+    const std::string text = fmt::format("{}inline TrainableModel BuildNetwork()\n{{\n{}    return {{{}}};\n}}\n",
+                                         functions, body.statements.Text(), Joined(members).Text());
     return ConstantsText(terms, text) + WithLoops(text, counter);
 }
 } // namespace
 
-PortedNetwork PortNetwork(const Network& network, const std::vector<cntk::Variable>& scores,
-                          const std::vector<cntk::Variable>& others, double dropoutRate, const std::string& space,
-                          Program& program)
+std::string PortNetwork(const Network& network, const std::vector<cntk::Variable>& criteria,
+                        const std::vector<cntk::Variable>& others, double dropoutRate, const std::string& space,
+                        Program& program)
 {
     // A criterion may be a wrapper that splits a node's total over the samples. The port takes the node itself.
-    NetworkNeeds needs{{scores.front()}, dropoutRate};
-    for (const std::vector<cntk::Variable>* nodes : {&scores, &others})
+    NetworkNeeds needs{{criteria.front()}, dropoutRate};
+    for (const std::vector<cntk::Variable>* nodes : {&criteria, &others})
         for (const cntk::Variable& node : *nodes)
             if (std::ranges::count(needs.nodes, node.Name(), &cntk::Variable::Name) == 0)
                 needs.nodes.push_back(network.nodes.at(Narrow(node.Name())));
     Terms terms(network, needs);
     std::string text;
-    Interpreter::WithDeepStack([&] { text = NetworkText(terms, scores.size()); });
+    Interpreter::WithDeepStack([&] { text = NetworkText(terms, criteria.size()); });
 
     program.networks += fmt::format("\nnamespace {0}\n{{\n{1}}} // namespace {0}\n", space, text);
-    if (terms.readsMatrices)
-        program.helpers.insert(Helper::ReadMatrix);
-    return {space + "::BuildNetwork()", terms.rateMultipliers};
+    return space + "::BuildNetwork";
 }
 } // namespace lockstep::brainscript::port

@@ -147,7 +147,8 @@ std::string PatternOf(const cntk::FunctionPtr& function, const std::string& op, 
     if (op == "TransposeTimes" || (op == "Crop" && attributes.Size() == 0))
         return op;
     if (op == "Logistic")
-        return operands == 3 ? "WeightedBinaryCrossEntropy" : "WeightedBinaryCrossEntropy($0, $1, Scalar(1))";
+        return operands == 3 ? "WeightedBinaryCrossEntropy"
+                             : "WeightedBinaryCrossEntropy($0, $1, Constant::Scalar(Precision, 1))";
     if (op == "Dropout")
         return fmt::format("-Dropout($0, {})", NumberText(dropoutRate));
     if (op == "Times")

@@ -32,6 +32,9 @@ constexpr const char* MainFile = R"(// Ported from: {origin}
 //     mpiexec -n 4 train
 #include "Network.h"
 
+#include <cstdio>
+#include <filesystem>
+
 namespace
 {{
 {readers}{commands}void Run()
@@ -59,7 +62,15 @@ constexpr const char* NetworkFile =
     R"(// The seeds are those that BrainScript gives the parameters. Any others would do as well.
 #pragma once
 
-#include "Support.h"
+#include <CNTKLibrary.h>
+#include <Lockstep/EpochSession.h>
+#include <Lockstep/InitialValues.h>
+#include <Lockstep/Layers.h>
+
+using namespace cntk;
+using namespace cntk::Layers;
+
+constexpr DataType Precision = DataType::{};
 )";
 
 class JobPorter
@@ -72,7 +83,7 @@ public:
         m_options.print = m_print;
     }
 
-    // The statements of Run.
+    // Returns the statements of the generated function Run.
     std::string PortCommands()
     {
         std::string calls = m_job.threads == 0 ? "" : fmt::format("    SetMaxNumCPUThreads({});\n", m_job.threads);
@@ -116,13 +127,14 @@ private:
                     if (network.nodes.contains(node.Text()))
                         tested.push_back(network.nodes.at(node.Text()));
         if (!train.sgd.tensorBoardFolder.empty())
-            m_print("warning: tensorBoardLogDir is left out: give the trainer a TensorBoardFileWriter");
+            m_print(
+                "warning: tensorBoardLogDir is left out: write to a TensorBoardFileWriter in the session's callbacks");
         return PortTraining(train, name, network, tested, program);
     }
 
     const Network& NetworkOfModel(const std::filesystem::path& path)
     {
-        // The model of an epoch has a number after the path.
+        // A test may name the model of one epoch, which has a number after the train command's path.
         for (const std::filesystem::path& trained : {path, path.parent_path() / path.stem()})
             if (m_networks.contains(trained))
                 return m_networks.at(trained);
@@ -147,9 +159,12 @@ private:
                 if (const std::string quoted = QuotedWide(Narrow(node.Name())); std::ranges::count(names, quoted) == 0)
                     names.push_back(quoted);
         return fmt::format("    const FunctionPtr model = Function::Load({});\n"
-                           "    Totals totals(NodesNamed(model, {{{}}}));\n"
-                           "    Report(\"Final Results: %s\", Evaluate(totals, {}, /*minibatchSize=*/{}{}).c_str());\n",
-                           QuotedWide(pass.modelPath.string()), fmt::join(names, ", "),
+                           "    CriterionAccumulator criteria({{model->FindByName({})}});\n"
+                           "    EpochReader reader({});\n"
+                           "    const CriterionTotals totals = criteria.Evaluate(reader, /*minibatchSize=*/{}{});\n"
+                           "    if (WorkerRank() == 0)\n"
+                           "        std::printf(\"Final Results: %s\\n\", totals.Text().c_str());\n",
+                           QuotedWide(pass.modelPath.string()), fmt::join(names, "), model->FindByName("),
                            PortReader(pass.reader, name + "Reader", program), pass.minibatchSize,
                            pass.epochSize == 0 ? "" : fmt::format(", /*epochSize=*/{}", pass.epochSize));
     }
@@ -196,7 +211,7 @@ std::vector<std::filesystem::path> Port(const std::vector<std::string>& argument
 {
     const std::filesystem::path target = std::filesystem::absolute(folder).lexically_normal();
     const std::filesystem::path start = std::filesystem::current_path();
-    const ConfigText text = ReadConfig(arguments); // It follows currentDirectory.
+    const ConfigText text = ReadConfig(arguments); // This changes to the folder currentDirectory.
     const Block config(text.text);
     const JobSettings job = ReadJob(config, text.folders, true);
     std::ranges::for_each(job.warnings, print);
@@ -212,10 +227,11 @@ std::vector<std::filesystem::path> Port(const std::vector<std::string>& argument
         fmt::format(port::MainFile, fmt::arg("origin", port::CommentText(fmt::format("{}", fmt::join(arguments, " ")))),
                     fmt::arg("readers", program.readers), fmt::arg("commands", program.commands),
                     fmt::arg("calls", calls), fmt::arg("folder", changeOfFolder));
+    const std::string networkFile =
+        fmt::format(port::NetworkFile, job.type == cntk::DataType::Float ? "Float" : "Double");
     return port::WriteFiles({{"CMakeLists.txt", port::BuildFile},
                              {"Train.cpp", port::Wrapped(main)},
-                             {"Network.h", port::Wrapped(port::NetworkFile + program.networks)},
-                             {"Support.h", port::SupportHeader(job.type, program.helpers)}},
+                             {"Network.h", port::Wrapped(networkFile + program.networks)}},
                             target, overwrites);
 }
 } // namespace lockstep::brainscript

@@ -8,8 +8,8 @@
 
 namespace lockstep::brainscript
 {
-/// `arguments` are those of `cntk`. Unless it `overwrites`, it writes nothing if a file is there with other contents.
-/// `print` gets each warning. Returns the files of the program.
+/// Writes a program into `folder`, and returns the paths of its files. `arguments` are those of `cntk`, and `print`
+/// gets each warning. Without `overwrites`, nothing is written if one of the files exists with other contents.
 std::vector<std::filesystem::path> Port(const std::vector<std::string>& arguments, const std::filesystem::path& folder,
                                         bool overwrites, const std::function<void(const std::string&)>& print);
 } // namespace lockstep::brainscript

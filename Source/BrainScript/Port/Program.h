@@ -6,49 +6,38 @@
 
 namespace lockstep::brainscript::port
 {
-/// The pieces of Support.h that not every program needs.
-enum class Helper
-{
-    ReadMatrix,
-    Statistics,
-    Dropout,
-    Groups,
-    Merger,
-};
-
 struct Program
 {
-    Identifiers functions; ///< Of Train.cpp.
-    std::string readers;   ///< Their definitions.
+    Identifiers functions; ///< The names of the functions and namespaces that have been written.
+    std::string readers;   ///< The definitions of the readers' functions.
     std::map<std::string, std::string> readerByBody;
     std::string commands;
     std::string networks;
-    std::set<Helper> helpers;
 };
 
-struct PortedNetwork
-{
-    std::string call; ///< The expression that makes it.
-    std::map<std::string, double> rateMultipliers;
-};
+/// Adds a function that builds the network, in the namespace `space`, and returns the function's qualified name. The
+/// first of `criteria` is the loss. The criteria and the `others` keep their names.
+std::string PortNetwork(const Network& network, const std::vector<cntk::Variable>& criteria,
+                        const std::vector<cntk::Variable>& others, double dropoutRate, const std::string& space,
+                        Program& program);
 
-/// The first of `scores` is the criterion. Those and `others` keep their names.
-PortedNetwork PortNetwork(const Network& network, const std::vector<cntk::Variable>& scores,
-                          const std::vector<cntk::Variable>& others, double dropoutRate, const std::string& space,
-                          Program& program);
-
-/// Returns the call of a function that gives the reader's MinibatchSourceConfig.
+/// Adds a function that returns the reader's MinibatchSourceConfig, unless an equal one exists, and returns its call.
 std::string PortReader(const ReaderSettings& reader, const std::string& name, Program& program);
 
-/// The statements that make `learners` from `parameters`.
-std::string PortLearners(const SgdSettings& sgd, const std::map<std::string, double>& rateMultipliers,
-                         Program& program);
+/// Returns the statements that put the schedules and the learner into the session's `options`.
+std::string PortLearners(const SgdSettings& sgd);
 
-/// The body of the command's function.
+/// Returns the body of the command's function. `tested` are the nodes that the job's test commands name.
 std::string PortTraining(const TrainCommand& command, const std::string& name, const Network& network,
                          const std::vector<cntk::Variable>& tested, Program& program);
 
-/// A list with a value for each epoch, up to the last change.
+/// Returns the statement that sets a member of the session's `options`, or nothing unless `isNeeded`.
+inline std::string SetOption(const std::string& member, const std::string& value, bool isNeeded = true)
+{
+    return isNeeded ? "    options." + member + " = " + value + ";\n" : "";
+}
+
+/// Returns a braced list with the value of each epoch, up to the last change.
 template <typename T>
 std::string EpochList(std::vector<T> values, size_t epochs)
 {
@@ -61,6 +50,4 @@ std::string EpochList(std::vector<T> values, size_t epochs)
         items.emplace_back(NumberText(Unrounded(static_cast<double>(value))));
     return "{" + Joined(items).Text() + "}";
 }
-
-std::string SupportHeader(cntk::DataType type, const std::set<Helper>& helpers);
 } // namespace lockstep::brainscript::port

@@ -8,7 +8,7 @@ namespace lockstep::brainscript::port
 {
 namespace
 {
-// A call without those last arguments that equal their defaults.
+// Writes a call, and leaves out the trailing arguments that equal their defaults.
 std::string Shortened(const std::string& function, std::vector<std::string> arguments,
                       const std::vector<std::string>& defaults)
 {

@@ -84,7 +84,6 @@ public:
     std::map<std::string, std::pair<std::string, Piece>> constants;
     Identifiers globals;
     std::map<std::string, double> rateMultipliers;
-    bool readsMatrices = false;
 
     /// Makes the back edge of each placeholder, and moves each input-independent term to the scope that uses it.
     void Finish();

@@ -1,4 +1,4 @@
-#include "BrainScript/Actions/Session.h"
+#include "BrainScript/Actions/Context.h"
 
 #include "BrainScript/Text/Words.h"
 
@@ -6,58 +6,44 @@
 
 namespace lockstep::brainscript
 {
-std::vector<double> Session::SumOverWorkers(std::vector<double> terms) const
+size_t Context::FromMain(size_t value) const
 {
-    if (workers > 1)
-        communicator->AggregateInPlace({std::make_shared<cntk::NDArrayView>(cntk::NDShape{terms.size()}, terms)},
-                                       communicator->Workers());
-    return terms;
+    std::vector<double> sum{IsMain() ? static_cast<double>(value) : 0};
+    communicator->AggregateInPlace({std::make_shared<cntk::NDArrayView>(cntk::NDShape{1}, sum)},
+                                   communicator->Workers());
+    return static_cast<size_t>(sum[0]);
 }
 
-size_t Session::FromMain(size_t value) const
-{
-    return static_cast<size_t>(SumOverWorkers({IsMain() ? static_cast<double>(value) : 0})[0]);
-}
-
-void Session::RunOnMain(const std::function<void(const Pulse&)>& work) const
+void Context::RunOnMain(const std::function<void(const Heartbeat&)>& work) const
 {
     using Clock = std::chrono::steady_clock;
-    constexpr size_t goesOn = 1;
+    constexpr size_t isWorking = 1;
     Clock::time_point last = Clock::now();
     if (IsMain())
         work([&] {
             if (Clock::now() - last < std::chrono::seconds(1))
                 return;
-            FromMain(goesOn);
+            FromMain(isWorking);
             last = Clock::now();
         });
-    while (FromMain(0) == goesOn)
+    while (FromMain(0) == isWorking)
     {
     }
 }
 
-Network BuildWithoutData(const NetworkSettings& settings, const Session& session)
+Network BuildWithoutData(const NetworkSettings& settings, const Context& context)
 {
-    Network network = Build(settings, session.options);
+    Network network = Build(settings, context.options);
     if (!network.statistics.empty())
         throw std::runtime_error("the network has Mean or InvStdDev nodes, which only the action train computes: "
                                  "build them there, and load its model here");
     return network;
 }
 
-Network NetworkFor(const PassSettings& pass, const Session& session)
+Network NetworkFor(const PassSettings& pass, const Context& context)
 {
-    return pass.network.IsGiven() ? BuildWithoutData(pass.network, session)
-                                  : LoadNetwork(pass.modelPath, session.options.device);
-}
-
-std::string SuggestNode(const std::string& name, const Network& network)
-{
-    std::vector<std::string> names;
-    names.reserve(network.nodes.size());
-    for (const auto& node : network.nodes)
-        names.push_back(node.first);
-    return DidYouMean(name, names);
+    return pass.network.IsGiven() ? BuildWithoutData(pass.network, context)
+                                  : LoadNetwork(pass.modelPath, context.options.device);
 }
 
 std::vector<cntk::Variable> NodesNamed(const std::vector<Setting>& names, const Network& network,
@@ -78,15 +64,6 @@ std::string OperationOf(const cntk::Variable& node, const Network& network)
     if (const auto known = network.operations.find(Narrow(node.Name())); known != network.operations.end())
         return known->second;
     return node.IsOutput() ? Narrow(node.Owner()->OpName()) : node.IsInput() ? "InputValue" : "LearnableParameter";
-}
-
-std::vector<cntk::Variable> WithoutRepeats(const std::vector<cntk::Variable>& nodes)
-{
-    std::vector<cntk::Variable> distinct;
-    for (const cntk::Variable& node : nodes)
-        if (std::ranges::count(distinct, node) == 0)
-            distinct.push_back(node);
-    return distinct;
 }
 
 std::vector<double> ElementsOf(const cntk::NDArrayView& view)

@@ -1,0 +1,53 @@
+// The actions, and what they share on one worker: its log, its place in the job, and helpers for networks.
+#pragma once
+
+#include "BrainScript/Actions/Log.h"
+#include "BrainScript/Commands/Commands.h"
+
+#include <Lockstep/Epochs.h>
+
+namespace lockstep::brainscript
+{
+struct Context
+{
+    bool IsMain() const { return rank == 0; }
+
+    /// Returns rank 0's `value` on every worker. Every worker must call it.
+    size_t FromMain(size_t value) const;
+
+    /// Runs `work` on rank 0 while the other workers wait. Long work must call the heartbeat now and then, which keeps
+    /// their wait from timing out.
+    using Heartbeat = std::function<void()>;
+    void RunOnMain(const std::function<void(const Heartbeat&)>& work) const;
+
+    const JobLog& log;
+    cntk::DistributedCommunicatorPtr communicator;
+    size_t rank, workers;
+    BuildOptions options;
+};
+
+void Run(const TrainCommand& command, const Context& context);
+void Run(const TestCommand& command, const Context& context);
+void Run(const CrossValidationCommand& command, const Context& context);
+void Run(const WriteCommand& command, const Context& context);
+void Run(const DumpCommand& command, const Context& context);
+void Run(const SaveCommand& command, const Context& context);
+
+/// Builds a network for an action that cannot compute Mean and InvStdDev nodes, and refuses one that has any.
+Network BuildWithoutData(const NetworkSettings& settings, const Context& context);
+
+/// Builds the command's network if it has one, and otherwise loads its model.
+Network NetworkFor(const PassSettings& pass, const Context& context);
+
+/// Returns the nodes with these names, or `otherwise` if there are none. As in CNTK, an unknown name is only a warning.
+std::vector<cntk::Variable> NodesNamed(const std::vector<Setting>& names, const Network& network,
+                                       const std::vector<cntk::Variable>& otherwise, const JobLog& log);
+
+/// Returns CNTK's name for the operation that computes a node.
+std::string OperationOf(const cntk::Variable& node, const Network& network);
+
+/// Logs the line "Final Results" of a test or a validation.
+void LogFinalResults(const cntk::CriterionTotals& totals, const Network& network, const JobLog& log);
+
+std::vector<double> ElementsOf(const cntk::NDArrayView& view);
+} // namespace lockstep::brainscript

@@ -1,0 +1,107 @@
+// Divides a minibatch source into epochs.
+#include "Lockstep/Epochs.h"
+#include "Lockstep/Workers.h"
+
+#include <algorithm>
+
+namespace CNTK
+{
+size_t EpochMinibatch::Samples() const
+{
+    size_t samples = 0;
+    for (const auto& [input, stream] : inputs)
+        samples = std::max(samples, stream.numberOfSamples);
+    return samples;
+}
+
+std::unordered_map<Variable, ValuePtr> EpochMinibatch::Values() const
+{
+    std::unordered_map<Variable, ValuePtr> values;
+    for (const auto& [input, stream] : inputs)
+        values[input] = stream.data;
+    return values;
+}
+
+EpochReader::EpochReader(const MinibatchSourceConfig& config, const DeviceDescriptor& device)
+    : m_config(config), m_device(device)
+{
+    m_config.maxSamples = m_config.maxSweeps = MinibatchSource::InfinitelyRepeat;
+    m_source = CreateCompositeMinibatchSource(m_config);
+}
+
+StreamInformation EpochReader::StreamFor(const Variable& input, MinibatchSource& source) const
+{
+    return source.StreamInfo(input.Name());
+}
+
+void EpochReader::BeginEpoch(const std::vector<Variable>& inputs, size_t epoch, size_t epochSize)
+{
+    const size_t size = epochSize != 0 ? epochSize : SweepSize();
+    m_end = (epoch + 1) * size;
+    if (m_config.truncationLength != 0)
+    {
+        // A truncating source delivers the rest of its open sequences without starting new ones only at its own end.
+        m_config.maxSamples = m_end;
+        m_source.reset();
+        m_source = CreateCompositeMinibatchSource(m_config);
+    }
+    m_source->Seek(epoch * size);
+    m_inputs.clear();
+    for (const Variable& input : inputs)
+        m_inputs.emplace_back(input, StreamFor(input, *m_source));
+}
+
+size_t EpochReader::LimitSize(size_t size)
+{
+    const size_t position = Position();
+    if (position >= m_end)
+        return 0;
+    if (m_end - position < size)
+    {
+        // Moves the end of the epoch past the sequence that crosses it. Doing this in BeginEpoch would load the epoch's
+        // last chunks twice.
+        m_source->Seek(m_end);
+        m_end = Position();
+        m_source->Seek(position);
+    }
+    return std::min({size, m_end - position, SweepSize() - position % SweepSize()});
+}
+
+EpochReader::Streams EpochReader::ReadConsecutiveShare(size_t size)
+{
+    const size_t start = Position();
+    Streams streams = m_source->GetNextMinibatch(0, size, 1, 0, m_device);
+    const size_t end = Position();
+    const size_t sequences = streams.begin()->second.numberOfSequences;
+    const size_t first = sequences * WorkerRank() / WorkerCount();
+    const size_t count = sequences * (WorkerRank() + 1) / WorkerCount() - first;
+    m_source->Seek(start);
+    m_source->SkipSequences(first);
+    if (count != 0)
+        streams = m_source->GetNextMinibatch(count, 0, 1, 0, m_device);
+    else
+        for (auto& [stream, data] : streams)
+            data = MinibatchData();
+    m_source->Seek(end);
+    return streams;
+}
+
+const EpochMinibatch* EpochReader::Next(size_t size, MinibatchShare share)
+{
+    m_minibatch.inputs.clear(); // This lets the source reuse the buffers.
+    const bool isTruncated = m_config.truncationLength != 0;
+    const size_t limit = isTruncated ? size : LimitSize(size);
+    if (limit == 0 && size != 0)
+        return nullptr;
+    const bool isShared = share != MinibatchShare::Whole;
+    const Streams streams =
+        share == MinibatchShare::Consecutive && !isTruncated
+            ? ReadConsecutiveShare(limit)
+            : m_source->GetNextMinibatch(0, limit, isShared ? WorkerCount() : 1, isShared ? WorkerRank() : 0, m_device);
+    if (streams.empty())
+        return nullptr;
+    for (const auto& [input, stream] : m_inputs)
+        (m_minibatch.inputs[input] = streams.at(stream)).sweepEnd = false;
+    return &m_minibatch;
+}
+} // namespace CNTK

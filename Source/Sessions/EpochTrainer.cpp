@@ -1,0 +1,170 @@
+#include "Sessions/EpochTrainer.h"
+
+#include "Lockstep/Distributed.h"
+#include "Lockstep/Operators.h"
+#include "Lockstep/Trainer.h"
+
+namespace lockstep
+{
+namespace
+{
+using CNTK::ParallelMethod;
+
+constexpr const wchar_t* EpochLearnersKey = L"learners";
+constexpr const wchar_t* BlockVelocitiesKey = L"blockVelocities";
+
+// Returns the primitives with this OpName, including those inside blocks.
+std::vector<CNTK::FunctionPtr> PrimitivesNamed(const std::wstring& operation, const CNTK::FunctionPtr& graph)
+{
+    std::vector<CNTK::FunctionPtr> found;
+    graph->PreorderTraverse(
+        [&](const CNTK::FunctionPtr& function) {
+            if (function->OpName() == operation && !function->IsBlock())
+                found.push_back(function);
+        },
+        true);
+    return found;
+}
+
+std::unordered_set<Parameter> BatchNormalizationParameters(const CNTK::FunctionPtr& graph)
+{
+    std::unordered_set<Parameter> parameters;
+    for (const CNTK::FunctionPtr& normalization : PrimitivesNamed(L"BatchNormalization", graph->CloneFlattened()))
+    {
+        const std::vector<CNTK::Variable> operands = normalization->Inputs();
+        for (const Parameter& parameter : CNTK::Combine({operands[1], operands[2]})->Parameters())
+            parameters.insert(parameter);
+    }
+    return parameters;
+}
+} // namespace
+
+ParallelMode ParallelMode::Of(const CNTK::ParallelOptions& options, size_t epoch)
+{
+    const ParallelMethod method = epoch >= options.firstEpoch ? options.method : ParallelMethod::None;
+    return {method, method == ParallelMethod::DataParallel ? ValueForEpoch(options.gradientBits, epoch) : 0};
+}
+
+EpochTrainer::EpochTrainer(CNTK::TrainableModel model, const CNTK::EpochSessionOptions& options,
+                           const ParallelMode& mode, const ProcessGroup& group)
+    : m_model(std::move(model)), m_options(options), m_mode(mode), m_accumulator(m_model.criteria)
+{
+    CreateLearners();
+    std::vector<CNTK::LearnerPtr> learners = m_learners;
+    if (mode.method == ParallelMethod::DataParallel)
+        for (CNTK::LearnerPtr& learner : learners)
+            learner = m_distributed.emplace_back(
+                mode.gradientBits == 0 ? CNTK::DataParallelDistributedLearner(learner)
+                                       : CreateQuantizedDataParallelDistributedLearner(
+                                             CNTK::QuantizedMPICommunicator(options.parallel.zeroThresholdFor1Bit, true,
+                                                                            mode.gradientBits),
+                                             learner, 0));
+    else if (mode.method != ParallelMethod::None)
+        m_merger.emplace(options.parallel, m_learners, Parameters(), group);
+    m_trainer = CreateTrainer(m_accumulator.Graph(), CNTK::Combine({m_model.criteria.front()}), learners);
+}
+
+// Makes one learner for each combination of a rate multiplier and whether regularization applies.
+void EpochTrainer::CreateLearners()
+{
+    const CNTK::FunctionPtr loss = CNTK::Combine({m_model.criteria.front()});
+    const std::unordered_set<Parameter> unregularized =
+        m_options.regularizeBatchNormalization ? std::unordered_set<Parameter>() : BatchNormalizationParameters(loss);
+    std::map<std::pair<double, bool>, std::vector<Parameter>> groups;
+    for (const Parameter& parameter : loss->Parameters())
+    {
+        const auto own = m_model.learningRateMultipliers.find(parameter.Name());
+        const double multiplier = own == m_model.learningRateMultipliers.end() ? 1 : own->second;
+        if (multiplier != 0)
+            groups[{multiplier, !unregularized.contains(parameter)}].push_back(parameter);
+    }
+    if (groups.empty())
+        ThrowRuntimeError("there is nothing to train: the criterion depends on no learnable parameter");
+    for (const auto& [kind, parameters] : groups)
+    {
+        const auto [multiplier, isRegularized] = kind;
+        CNTK::AdditionalLearningOptions options = m_options.learnerOptions;
+        if (!isRegularized)
+            options.l1RegularizationWeight = options.l2RegularizationWeight = 0;
+        m_rateMultipliers.push_back(multiplier);
+        m_learners.push_back(m_options.createLearner(parameters, m_options.learningRates, options));
+    }
+}
+
+std::vector<Parameter> EpochTrainer::Parameters() const
+{
+    std::vector<Parameter> parameters;
+    for (const CNTK::LearnerPtr& learner : m_learners)
+        parameters.insert(parameters.end(), learner->Parameters().begin(), learner->Parameters().end());
+    return parameters;
+}
+
+void EpochTrainer::BeginEpoch(CNTK::EpochReader& reader, size_t epoch, const CNTK::EpochPlan& plan)
+{
+    if (!m_options.dropoutRates.empty())
+        for (const CNTK::FunctionPtr& dropout : PrimitivesNamed(L"Dropout", m_accumulator.Graph()))
+            if (const DictionaryValue rate = ValueForEpoch(m_options.dropoutRates, epoch);
+                dropout->Attributes()[L"dropoutRate"] != rate)
+                dropout->SetAttribute(L"dropoutRate", rate);
+    for (size_t i = 0; i < m_learners.size(); ++i)
+    {
+        m_learners[i]->SetSweepCount(epoch);
+        m_learners[i]->SetLearningRateSchedule({plan.learningRate * m_rateMultipliers[i] * m_options.learningRateScale,
+                                                m_options.learningRates.GetMinibatchSize()});
+    }
+    // The checkpoint does not hold the residuals, so an epoch must not depend on those of the previous epoch.
+    std::ranges::for_each(m_distributed, &CNTK::DistributedLearner::ResetQuantizationResiduals);
+    if (m_merger)
+        m_merger->BeginEpoch();
+    m_accumulator.Clear();
+    m_minibatchSize = plan.minibatchSize;
+    m_minibatches = 0;
+    reader.BeginEpoch(m_accumulator.Graph()->Arguments(), epoch, m_options.epochSize);
+}
+
+bool EpochTrainer::TrainMinibatch(CNTK::EpochReader& reader)
+{
+    // Exact sums do not depend on which rank has which sample, so they use the faster, balanced shares.
+    const bool isConsecutive = m_options.parallel.consecutiveShares && (m_merger || m_mode.gradientBits != 0);
+    const CNTK::MinibatchShare share = m_mode.method == ParallelMethod::None ? CNTK::MinibatchShare::Whole
+                                       : isConsecutive                       ? CNTK::MinibatchShare::Consecutive
+                                                                             : CNTK::MinibatchShare::Balanced;
+    const CNTK::EpochMinibatch* minibatch = reader.Next(m_minibatchSize, share);
+    if (!minibatch)
+        return false;
+    std::unordered_map<CNTK::Variable, CNTK::ValuePtr> outputs{{m_accumulator.Graph()->Output(), nullptr}};
+    m_trainer->TrainMinibatch(minibatch->inputs, outputs, reader.Device());
+    m_accumulator.Add(outputs.begin()->second);
+    if (m_merger)
+        m_merger->AfterMinibatch(minibatch->Samples());
+    ++m_minibatches;
+    return true;
+}
+
+CNTK::CriterionTotals EpochTrainer::EndEpoch()
+{
+    if (m_merger)
+        m_merger->EndEpoch();
+    return m_accumulator.Totals(m_mode.method != ParallelMethod::None);
+}
+
+Dictionary EpochTrainer::SaveState() const
+{
+    Dictionary state;
+    state.Add(EpochLearnersKey, ValueList(), BlockVelocitiesKey, m_merger ? m_merger->SavedVelocities() : ValueList());
+    for (const CNTK::LearnerPtr& learner : m_learners)
+        state[EpochLearnersKey].Value<ValueList>().emplace_back(learner->CreateCheckpoint());
+    return state;
+}
+
+void EpochTrainer::RestoreState(const Dictionary& state)
+{
+    const auto& saved = Entry<ValueList>(state, EpochLearnersKey);
+    if (saved.size() != m_learners.size())
+        ThrowRuntimeError("it has {} groups of parameters, but the config makes {}", saved.size(), m_learners.size());
+    for (size_t i = 0; i < saved.size(); ++i)
+        m_learners[i]->RestoreFromCheckpoint(saved[i].Value<Dictionary>());
+    if (m_merger)
+        m_merger->RestoreVelocities(Entry<ValueList>(state, BlockVelocitiesKey));
+}
+} // namespace lockstep
