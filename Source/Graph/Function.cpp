@@ -2,6 +2,7 @@
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Base/Worker.h"
+#include "Graph/BuiltInFunction.h"
 #include "Graph/FunctionImpl.h"
 #include "Graph/Loops.h"
 #include "Graph/Traversal.h"
