@@ -33,7 +33,7 @@ target_link_libraries(lockstep_internals INTERFACE
     JPEG::JPEG PNG::PNG PkgConfig::Exif PkgConfig::Zip pugixml::pugixml
     protobuf::libprotobuf-lite ${LOCKSTEP_ONEDNN_LIBRARY} ${LOCKSTEP_GLOO_LIBRARY} ${CMAKE_DL_LIBS})
 
-# A layer includes only those before it. Tests/Layers checks this against the list.
+# A layer includes only those before it. Tests/Project/layers.py checks this against the list.
 set(LOCKSTEP_LAYERS Base Tensor Kernels IR Dictionary Graph Ops Values Backends Collectives Compiler Runtime Execution
     Serialization Readers
     Gradients Learners Distributed Progress Training Checkpoints Sessions

@@ -5,6 +5,7 @@
 - A public header includes only other public headers and the standard library.
 - There is no include cycle between files, between modules (X.h and X.cpp count as one), or between sibling
   folders. The files directly in a folder may use its subfolders and be used by them, as an interface and a factory do.
+- The training layers reach kernels only through Backend, never ask for a GPU, and downcast learners in one file only.
 """
 
 import argparse
@@ -17,6 +18,15 @@ from pathlib import Path
 
 # Each file, relative to the root, with the files of the project that it includes.
 Includes = dict[Path, list[Path]]
+
+
+TRAINING_LAYERS = ("Gradients", "Learners", "Distributed", "Training", "Checkpoints", "Sessions")
+# A pattern that the training layers must not contain, what it means, and the one file that is exempt.
+TRAINING_RULES = (
+    (r'#include "Backends/(?!Backend\.h)|GradientKernels::Of', "reaches kernels without Backend", ""),
+    (r"\bIsGpu\b|DeviceKind::GPU", "asks whether a device is a GPU", ""),
+    (r"(dynamic|static)(_pointer)?_cast<[^>]*(Learner|Optimizer|Reducer)\b", "downcasts a learner", "LearnerAdapter"),
+)
 
 
 def include_lines(path: Path) -> list[tuple[str, str]]:
@@ -62,6 +72,9 @@ def faults(root: Path, layers: list[str]) -> Iterator[str]:
         if top == "Source" and layer not in layers:
             yield f"{path} is in no layer: add its folder to LOCKSTEP_LAYERS"
             continue
+        for pattern, meaning, exempt in TRAINING_RULES if layer in TRAINING_LAYERS else ():
+            if path.stem != exempt and re.search(pattern, (root / path).read_text()):
+                yield f"{path} {meaning}"
         allowed = layers[: layers.index(layer) + 1] if top == "Source" else []
         for delimiter, name in include_lines(root / path):
             other = by_name.get(name)

@@ -64,6 +64,16 @@ class LayerTest(TreeTest):
         self.expect_fault("includes fmt/core.h, which is not standard")
         self.expect_fault("Other.h includes Low/Interface.h")
 
+    def test_the_rules_of_the_training_layers(self) -> None:
+        layers = (HERE / "layers.py", self.root, "Low", "High", "Backends", "Training")
+        self.write("Source/Backends/Backend.h")
+        self.write("Source/Backends/Cpu/Updates.h")
+        self.write("Source/Training/LearnerAdapter.cpp", "Backends/Backend.h", code="dynamic_cast<RuleLearner*>(x);")
+        self.expect(0, "", *layers)
+        self.write("Source/Training/Step.cpp", "Backends/Cpu/Updates.h", code="IsGpu(x); dynamic_cast<Learner*>(x);")
+        for words in ("reaches kernels without Backend", "asks whether a device is a GPU", "downcasts a learner"):
+            self.expect(1, f"Step.cpp {words}", *layers)
+
     def test_a_cycle_of_files(self) -> None:
         self.write("Include/Lockstep/Api.h", "Lockstep/Other.h")
         self.write("Include/Lockstep/Other.h", "Lockstep/Api.h")
