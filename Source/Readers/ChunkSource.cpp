@@ -19,7 +19,7 @@ ChunkSource::ChunkSource(std::unique_ptr<DataFile> file, const CNTK::MinibatchSo
                                                                : m_file->decodesEachTime),
       m_traceLevel(config.traceLevel), m_timeline(*m_file, config),
       m_decoder(m_timeline.GetWindow(), config.randomizationSeed), m_pools(m_file->streams.size()),
-      m_prefetcher([this](const Order& order) { return Assemble(order); })
+      m_prefetcher([this](const BatchRequest& batch) { return Assemble(batch); })
 {
     for (const StreamFormat& stream : m_file->streams)
         m_streams.insert({stream.name, m_streams.size(),
@@ -40,11 +40,11 @@ void ChunkSource::RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint)
 {
     if (!checkpoint.Contains(PositionKey))
         ThrowInvalidArgument("this is not the state of a built-in minibatch source: it has no minibatchSourcePosition");
-    m_prefetcher.Cancel(); // The timeline is its to use otherwise.
+    m_prefetcher.Cancel(); // The prefetch thread must not use the timeline during the seek.
     MoveTo(m_timeline.Seek(checkpoint[PositionKey].Value<size_t>()), checkpoint);
 }
 
-// With truncation, the open sequences are those that `checkpoint` has, if any.
+// Moves to the cursor. With truncation, the open sequences are restored from `checkpoint` if it has any.
 void ChunkSource::MoveTo(const Cursor& cursor, const CNTK::Dictionary& checkpoint)
 {
     m_state = {cursor,
@@ -86,7 +86,7 @@ const ChunkSource::Minibatch& ChunkSource::GetNextMinibatch(size_t minibatchSize
                                workerRank};
     const size_t threads = m_isMultithreaded ? CurrentWorker().Threads() : 1;
     auto [minibatch, next, faults] = m_prefetcher.Get({m_state, request, threads});
-    PassOver(faults);
+    ReportSkipped(faults);
     for (auto& [stream, part] : minibatch)
     {
         if (!part.data || part.data->Device() == device)
@@ -101,7 +101,8 @@ const ChunkSource::Minibatch& ChunkSource::GetNextMinibatch(size_t minibatchSize
     return m_current;
 }
 
-void ChunkSource::PassOver(const std::vector<std::string>& faults)
+// Counts the sequences that decoding has skipped against maxErrors, and warns about each of them once.
+void ChunkSource::ReportSkipped(const std::vector<std::string>& faults)
 {
     for (const std::string& fault : faults)
     {
@@ -121,28 +122,29 @@ Share ChunkSource::Deal(State& state, const ShareRequest& request)
                                    : state.slots.Deal(m_timeline, state.cursor, request, m_truncationLength);
 }
 
-ChunkSource::Delivery ChunkSource::Assemble(const Order& order)
+ChunkSource::BatchResult ChunkSource::Assemble(const BatchRequest& batch)
 {
-    Delivery delivery{{}, order.state, {}};
+    BatchResult result{{}, batch.state, {}};
     Share share;
-    // To a lone worker's trainer, a minibatch that has lost all its sequences would mean the end of the data.
+    // With a single worker, the trainer would take an empty minibatch for the end of the data. So if every sequence was
+    // faulty, another minibatch is dealt.
     do
     {
         const bool hasEndedSweep = share.sweepEnd;
-        share = Deal(delivery.next, order.request);
+        share = Deal(result.next, batch.request);
         share.sweepEnd = share.sweepEnd || hasEndedSweep;
-        std::ranges::move(m_decoder.Decode(share, order.threads), std::back_inserter(delivery.faults));
-    } while (share.pieces.empty() && order.request.workers == 1 && !IsEnd(delivery.next) &&
-             delivery.faults.size() <= std::min(m_maxErrors, m_timeline.SweepSize()));
+        std::ranges::move(m_decoder.Decode(share, batch.threads), std::back_inserter(result.faults));
+    } while (share.pieces.empty() && batch.request.workers == 1 && !IsEnd(result.next) &&
+             result.faults.size() <= std::min(m_maxErrors, m_timeline.SequencesPerSweep()));
 
-    share.origin.isLast = IsEnd(delivery.next);
+    share.origin.isLast = IsEnd(result.next);
     const auto origin = std::make_shared<const SampleOrigin>(std::move(share.origin));
     for (const CNTK::StreamInformation& stream : m_streams)
     {
-        CNTK::MinibatchData& part = delivery.minibatch[stream] =
+        CNTK::MinibatchData& part = result.minibatch[stream] =
             AssembleStream(m_file->streams[stream.m_id], stream.m_id, share, m_pools[stream.m_id]);
         SetOrigin(part, origin);
     }
-    return delivery;
+    return result;
 }
 } // namespace lockstep

@@ -1,4 +1,5 @@
-// The minibatch source over a data file. Its whole state is a position and, with truncation, the open sequences.
+// The built-in minibatch source, which reads any DataFile. Its whole state is a position in the sample order and, with
+// truncation, the sequences that are still open.
 #pragma once
 
 #include "Readers/Decoder.h"
@@ -42,16 +43,17 @@ private:
         bool operator==(const State&) const = default;
     };
 
-    struct Order
+    // Everything that the next minibatch depends on. A prefetched minibatch is used only if this matches.
+    struct BatchRequest
     {
         State state;
         ShareRequest request;
         size_t threads = 1;
 
-        bool operator==(const Order&) const = default;
+        bool operator==(const BatchRequest&) const = default;
     };
 
-    struct Delivery
+    struct BatchResult
     {
         Minibatch minibatch;
         State next;
@@ -62,8 +64,8 @@ private:
 
     void MoveTo(const Cursor& cursor, const CNTK::Dictionary& checkpoint);
     Share Deal(State& state, const ShareRequest& request);
-    Delivery Assemble(const Order& order);
-    void PassOver(const std::vector<std::string>& faults);
+    BatchResult Assemble(const BatchRequest& batch);
+    void ReportSkipped(const std::vector<std::string>& faults);
 
     std::unique_ptr<DataFile> m_file;
     std::unordered_set<CNTK::StreamInformation> m_streams;
@@ -72,14 +74,14 @@ private:
     bool m_isMultithreaded;
     CNTK::TraceLevel m_traceLevel;
 
-    // These three are the prefetcher's, unless it has been cancelled.
+    // The prefetch thread uses these three. Any other code must call m_prefetcher.Cancel() before it changes them.
     Timeline m_timeline;
     Decoder m_decoder;
     std::vector<StoragePool> m_pools;
 
     State m_state;
-    std::set<std::string> m_faults; // Those that only decoding has found.
+    std::set<std::string> m_faults; // The faults that were found while decoding, rather than when the file was opened.
     Minibatch m_current;
-    Prefetcher<Order, Delivery> m_prefetcher;
+    Prefetcher<BatchRequest, BatchResult> m_prefetcher;
 };
 } // namespace lockstep

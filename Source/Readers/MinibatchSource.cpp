@@ -1,4 +1,4 @@
-// The base class of sources.
+// The members of the MinibatchSource base class, which user-defined sources inherit too.
 #include "Lockstep/MinibatchSource.h"
 
 #include "Base/Errors.h"

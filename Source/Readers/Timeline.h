@@ -21,9 +21,9 @@ public:
     /// The number of positions between the cursor and the limit. As in CNTK, a sequence that begins before the limit is
     /// read whole.
     size_t LeftAfter(const Cursor& cursor) const { return m_end - std::min(m_end, cursor.position); }
-    size_t SweepSize() const { return m_order.Sweep().sequences; }
+    size_t SequencesPerSweep() const { return m_order.Sweep().sequences; }
     size_t SamplesPerSweep() const { return m_order.Sweep().position; }
-    size_t SweepOf(const Cursor& cursor) const { return cursor.sequences / SweepSize(); }
+    size_t SweepOf(const Cursor& cursor) const { return cursor.sequences / SequencesPerSweep(); }
 
     /// Returns the sequence at the cursor, and moves the window there if necessary.
     Sequence At(const Cursor& cursor);
