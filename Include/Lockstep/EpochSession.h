@@ -44,6 +44,7 @@ struct TrainableModel
     std::vector<DataStatistic> statistics{};
 
     /// Factors of the learning rate, by the parameter's name. The default is 1, and 0 leaves a parameter untrained.
+    /// An entry applies to every parameter that has the name.
     std::map<std::wstring, double> learningRateMultipliers{};
 };
 

@@ -59,7 +59,7 @@ public:
 
     /// Makes one pass over some `elements` of the call. It sums the ranks' gradients, applies the rule, and writes the
     /// new weights over the other ranks' gradients. Returns the lowest rank with a non-finite gradient. With several
-    /// ranks, the call must need no sum over the parameter.
+    /// ranks, the call must neither clip by norm nor average multipliers, because those need the whole gradient.
     virtual std::optional<size_t> SumAndUpdate(const UpdateCall& call, Range elements,
                                                const RankGradients& gradients) const = 0;
 
@@ -96,7 +96,8 @@ public:
     virtual const SharedMemoryKernels* SharedMemory() const { return nullptr; }
 
 protected:
-    /// Sets the call's marks in a pass of its own, for a back end whose update does not set them on the way.
+    /// Looks for non-finite gradients in a separate pass, and notes them in `call.marks`. A back end calls this if its
+    /// update kernel does not check the gradients itself.
     void MarkNonFinite(const UpdateCall& call) const
     {
         if (const NonFiniteMarks& marks = call.marks; marks.ofParameter)

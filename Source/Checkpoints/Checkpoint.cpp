@@ -78,8 +78,9 @@ Dictionary WorkerStates(const ProcessGroup& group, Replica& replica, const Funct
                         const Dictionary& external)
 {
     Dictionary own;
-    own.Add(WorkerInternalKey, Dictionary(), WorkerExternalKey,
-            external); // CNTK keeps seeds in the first entry. Ours are in the model.
+
+    // CNTK keeps its seeds in the internal entry, which stays empty here because Lockstep's seeds are in the model.
+    own.Add(WorkerInternalKey, Dictionary(), WorkerExternalKey, external);
     if (replica.IsAsynchronous())
         AddPositions(own, replica);
     AddCarriedState(own, replica.Carried()->Save(), graph);

@@ -31,7 +31,7 @@ fs::file_time_type CheckpointFiles::WrittenAt() const
     return fs::last_write_time(fs::exists(m_committedState) && fs::exists(m_newModel) ? m_newModel : m_model);
 }
 
-// Each sync keeps a power failure from making a later step last without the one before.
+// The folder is synced between the renames, so that a power failure cannot keep a later rename and lose an earlier one.
 void CheckpointFiles::FinishCommit() const
 {
     if (!fs::exists(m_committedState))

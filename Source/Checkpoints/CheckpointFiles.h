@@ -30,7 +30,8 @@ private:
     std::filesystem::path m_committedState;
 };
 
-/// `name` if that checkpoint exists, or else `name` with the highest number that does. Empty if there is none.
-/// With `prefersNewer` the numbered one also wins if it was written later, as when a finished run is extended.
+/// Returns `name` if that checkpoint exists, or else `name` with the highest number appended that does exist. The
+/// result is empty if there is no checkpoint. With `prefersNewer`, the numbered checkpoint also wins if it was written
+/// later, as when a finished run is extended.
 std::filesystem::path LatestCheckpoint(const std::filesystem::path& name, bool prefersNewer);
 } // namespace lockstep

@@ -41,7 +41,7 @@ void BlockFilter::StartBlock()
     m_hasStart = true;
 }
 
-// Each term starts on its way while the next is prepared.
+// The all-reduce of each parameter's term starts at once, and runs while the next term is prepared.
 void BlockFilter::AllReduce(const ProcessGroup& group, const std::function<NDArrayView&(size_t parameter)>& prepareTerm)
 {
     const WaitContext wait = group.For("the merge of a block");

@@ -26,16 +26,16 @@ public:
     static std::shared_ptr<MergeCoordinator> Of(const ProcessGroup& group);
 
     /// Call this before any other collective work. It returns when all ranks have called it, and does nothing unless a
-    /// member is training. If `counting` is given, that member's counts are synchronized, so that what is due here is
-    /// due everywhere.
+    /// member is training. If `counting` is given, all ranks get the same counts for that member, so that they agree on
+    /// whether a checkpoint or a validation is due.
     static void Await(const ProcessGroup& group, const char* activity, const Member* counting = nullptr);
 
     /// `learnerId` must be the same on all ranks. Joining a second time does nothing.
     void Join(Member& member, size_t learnerId);
     void Leave(const Member& member);
 
-    /// Returns false if the step must be skipped. That is so for an empty step of a rank whose data ended early, if the
-    /// other ranks made that step before training finished.
+    /// Returns false if the step must be skipped. In a loop of a fixed length, a rank whose data ended early makes its
+    /// remaining, empty steps after the last merge, when the other ranks have already finished theirs.
     bool BeginStep(const Member& member, bool isAtEnd);
 
     /// Asks the other ranks for a merge, and carries it out.

@@ -43,10 +43,12 @@ public:
     /// Notes a finding that was made on the host.
     void Mark(size_t parameter);
 
-    /// It never waits, so a GPU's finding shows only when the GPU has got that far.
+    /// Returns whether a non-finite gradient has been found and not yet reported. This never waits, so a GPU's finding
+    /// shows only when the GPU has got that far.
     bool HasFinding() const;
 
-    /// All ranks call it together. The rank with the earliest finding warns, and of several the lowest.
+    /// Prints the warning on the rank with the earliest finding, or on the lowest such rank. All ranks of the group
+    /// must call this together.
     void Report(const ProcessGroup& group);
 
 private:

@@ -17,10 +17,11 @@ struct ProcessGroup
     bool HasPeers() const { return collectives && collectives->Size() > 1; }
     size_t Rank() const { return collectives ? collectives->Rank() : 0; }
     size_t Size() const { return collectives ? collectives->Size() : 1; }
+    /// Returns a copy of this group whose messages name `otherStep` as the training step.
     ProcessGroup In(size_t otherStep) const { return {collectives, timeout, otherStep}; }
 
-    /// Returns what a collective call needs to wait. `activity` names the call in messages, and must match on all
-    /// ranks.
+    /// Returns the timeout and the labels for one collective call. `activity` names the call in messages, and must
+    /// match on all ranks.
     WaitContext For(const char* activity) const { return {timeout, activity, step}; }
 
     /// Returns the collectives for a device's memory. All ranks must make the first call for a GPU together.
@@ -40,7 +41,7 @@ struct ProcessGroup
         onDevice.FinishReductions(wait);
     }
 
-    /// The same for doubles in host memory.
+    /// Replaces doubles in host memory with their sums over the ranks.
     void AllReduce(std::span<double> sums, const WaitContext& wait) const
     {
         AllReduce(DeviceDescriptor::CPUDevice(), sums.data(), sums.size(), ReduceType::Double, wait);

@@ -13,7 +13,7 @@ SamplePositions::Placement SamplePositions::Place(const SampleOrigin* origin, si
     if (!origin && !m_isHandFed)
     {
         // This may be a reader's empty share, passed as null values, in which case no peer is exchanging counts. So the
-        // round is put off until this rank knows that the program feeds by hand.
+        // round is put off until this rank knows that the program's samples do not come from a reader.
         ++m_roundsOwed;
         return {};
     }

@@ -18,7 +18,7 @@ public:
     /// Sets the ranks to sum over. A group without peers, as in a warm-up, exchanges nothing.
     void SetGroup(ProcessGroup group) { m_group = std::move(group); }
 
-    /// Begins a pass on a rank with samples.
+    /// Begins a pass on a rank with samples. `isHandFed` says that the samples do not come from a reader.
     void Begin(const Executable& executable, bool isHandFed);
 
     /// Runs all the steps of the plan.

@@ -314,8 +314,9 @@ struct UpdateRuleTraits
     size_t stateCount;                 ///< How many numbers the rule remembers for each weight.
     bool ignoresZeroGradients = false; ///< Whether a gradient of zero changes neither the weight nor its state.
     StepCount counts = StepCount::None;
-    size_t biasedMoments =
-        0; ///< The rate corrects the mean (1), or the mean and the mean of squares (2), for starting at 0.
+
+    /// How many moments get Adam's bias correction: none, the mean, or the mean and the mean of squares.
+    size_t biasedMoments = 0;
 };
 
 #define LOCKSTEP_RULE_TRAITS(id, ...) UpdateRuleTraits{.rule = UpdateRule::id, __VA_ARGS__},

@@ -145,9 +145,9 @@ void BuiltInLearner::RestoreFromCheckpoint(const Dictionary& checkpoint)
                           Entry<ValueList>(checkpoint, StatesKey).size());
     std::vector<Place> states;
     states.reserve(m_parameters.size());
-    for (size_t i = 0; i < m_parameters.size();
-         ++i) // Version 1 has an entry for the uid of each parameter, and no list.
+    for (size_t i = 0; i < m_parameters.size(); ++i)
     {
+        // Version 1 has no list of states, but an entry under the uid of each parameter.
         const NDArrayView& state = SavedState(
             version >= 2 ? Entry<ValueList>(checkpoint, StatesKey)[i] : checkpoint[m_parameters[i].Uid()], i);
         states.push_back({BytesOf(state), state.Device()});

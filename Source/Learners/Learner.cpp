@@ -1,4 +1,4 @@
-// The base class of all learners. Update(count) is in Training/Step.cpp, because it belongs to the training step.
+// The base class of all learners. Update(count) is in Training/TrainingStep.cpp, because it runs a training step.
 #include "Base/Errors.h"
 #include "Lockstep/Learners.h"
 

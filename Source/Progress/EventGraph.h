@@ -7,6 +7,6 @@
 
 namespace lockstep
 {
-/// A node for each primitive and each leaf. A block becomes a scope that can be opened.
+/// Returns a graph with a node for each primitive and each leaf. A block becomes a scope that can be opened.
 tensorboard::Graph EventGraphOf(const CNTK::FunctionPtr& model);
 } // namespace lockstep

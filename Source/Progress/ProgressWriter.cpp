@@ -7,7 +7,7 @@ namespace CNTK
 class ProgressWriter::Meter
 {
 public:
-    /// Each pair holds a running total at the previous write, and now.
+    /// Each pair holds the value of a running total at the previous write, and its current value.
     struct Window
     {
         std::pair<size_t, size_t> samples;

@@ -40,7 +40,8 @@ void EpochReader::BeginEpoch(const std::vector<Variable>& inputs, size_t epoch, 
     m_end = (epoch + 1) * size;
     if (m_config.truncationLength != 0)
     {
-        // A truncating source delivers the rest of its open sequences without starting new ones only at its own end.
+        // At the end of an epoch, the open sequences must be finished without starting new ones. A truncating source
+        // does that only when it ends, so each epoch gets a source that ends with it.
         m_config.maxSamples = m_end;
         m_source.reset();
         m_source = CreateCompositeMinibatchSource(m_config);

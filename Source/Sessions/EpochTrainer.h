@@ -45,7 +45,7 @@ public:
     /// Merges the last block, if the ranks train separately, and returns the totals of the epoch.
     CNTK::CriterionTotals EndEpoch();
 
-    /// The states of this rank's learners and of the block momentum. Neither function communicates.
+    /// These save and restore the states of this rank's learners and of the block momentum. Neither communicates.
     Dictionary SaveState() const;
     void RestoreState(const Dictionary& state);
 

@@ -45,7 +45,8 @@ private:
     CNTK::DistributedLearner* m_distributed;
 };
 
-// The library's learners are optimizers themselves. The pointer does not own those, since they own the context.
+// The library's local learners implement Optimizer themselves. The pointer to such a learner must not own it, because
+// the learner may own the context that holds the pointer.
 std::shared_ptr<Optimizer> OptimizerOf(CNTK::Learner& learner)
 {
     if (auto* builtIn = dynamic_cast<Optimizer*>(&learner))

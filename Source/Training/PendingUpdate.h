@@ -15,8 +15,8 @@ struct Totals
     bool endsReader = false; ///< One of them was a reader's last minibatch.
 };
 
-/// It belongs to the learner, because several trainers may use one learner, and Learner::Update(count) names no
-/// trainer.
+/// The learner owns this object, because several trainers may use one learner, and Learner::Update(count) is not told
+/// which trainer computed the gradients.
 class PendingUpdate
 {
 public:

@@ -49,10 +49,12 @@ public:
     /// rank is due on all. It does nothing unless an asynchronous learner is training.
     void AwaitPeers(const char* activity) const { m_aggregator->GetReducer().AwaitPeers(CheckpointGroup(), activity); }
 
-    /// A session sets this while it trains, because it always ends with an empty minibatch.
+    /// A TrainingSession sets this flag while it trains. A session always ends with an empty minibatch, so its reader's
+    /// last minibatch need not end the training.
     bool& IsInSession() { return m_isInSession; }
 
-    /// Returns whether all ranks can tell that a minibatch is their reader's last, and no empty one is sure to follow.
+    /// Returns whether this minibatch must end the training of an asynchronous learner. That is so if all ranks can
+    /// tell that it is their reader's last, and no session is going to follow it with an empty minibatch.
     bool EndsTraining(const SampleOrigin* origin, bool isPassedAsStreams) const;
 
     /// Returns null unless the graph has a random operator.

@@ -7,8 +7,8 @@
 
 namespace lockstep
 {
-/// It owns the learner's reducer and the context that the reducer works on: the optimizer, the buckets and the
-/// observers.
+/// An Updater owns the learner's reducer and the context that the reducer works on: the optimizer, the buckets and the
+/// check for non-finite gradients.
 class Updater
 {
 public:

@@ -31,7 +31,8 @@ struct TileTerms
 
     T* Of(size_t rank) const { return static_cast<T*>(gradients.ofRank[rank]) + tile.begin; }
 
-    // Returns the sums, which may be in `buffer`, and lowers `culprit` to a rank with a non-finite term.
+    // Returns the sums over the ranks, which may be in `buffer`. If a rank below `culprit` has a non-finite gradient,
+    // `culprit` becomes that rank.
     HWY_NOINLINE const T* Sum(T* buffer, size_t& culprit) const
     {
         const size_t ranks = gradients.ofRank.size();

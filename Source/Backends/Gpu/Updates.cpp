@@ -1,4 +1,4 @@
-// The update rules as kernels. Their sums stay on the device, so that an update never waits for it.
+// The update rules as GPU kernels. Their sums stay on the device, so that an update never makes the host wait.
 #include "Backends/Gpu/GpuBackend.h"
 #include "Backends/Gpu/Sources.h"
 

@@ -143,7 +143,7 @@ private:
 
     cntk::TrainableModel LoadModel() override
     {
-        if (!m_progress) // A later load only undoes some training.
+        if (!m_progress) // Once training has started, a load is a rollback or ends a trial, and not a resume.
             m_log.Line("Starting from checkpoint. Loading network from '{}'.", PathAfter(EpochsDone()));
         return UseNetwork(NetworkOf(ReadSavedModel()));
     }
@@ -176,7 +176,7 @@ private:
 
     void StartWithoutCheckpoint(bool isResumed)
     {
-        // The first searches compare what they find with these.
+        // The first searches for a rate and a minibatch size take these as the previous values.
         const size_t done = EpochsDone();
         m_state.minibatchSize = m_sgd.minibatchSizes[done];
         m_state.rate = 0.5 / static_cast<double>(m_state.minibatchSize);

@@ -27,8 +27,9 @@ std::vector<compiler::Bucket> AllReducer::PlanBuckets(std::span<const compiler::
         return Reducer::PlanBuckets(gradients, tables);
     std::vector<compiler::Bucket> buckets = compiler::CutIntoBuckets(gradients, m_context.group.Size(), tables);
     m_shards = std::make_shared<Shards>(m_context.group, m_context.learner.Parameters(), buckets);
-    PlaceState(
-        *m_context.optimizer->ShardableState()); // A restore before the first step then keeps only this rank's shard.
+
+    // The state is sharded now, so that a restore before the first step allocates only this rank's shard.
+    PlaceState(*m_context.optimizer->ShardableState());
     return buckets;
 }
 

@@ -81,7 +81,7 @@ void BlockMomentumReducer::CountLocalStep(size_t samples)
     m_context.minibatches = std::max(m_context.minibatches, ++m_own.minibatches);
 }
 
-// It ignores whether the local learner has stopped, because a rank that stopped by itself would leave the others
+// Publish ignores whether the local learner has stopped, because a rank that stopped by itself would leave the others
 // waiting.
 bool BlockMomentumReducer::Publish(bool /*updated*/, const CNTK::MinibatchInfo& minibatch)
 {

@@ -25,7 +25,7 @@ public:
     BlockMomentumReducer(ReducerContext& context, const BlockSettings& settings);
     ~BlockMomentumReducer() override;
 
-    /// No gradient comes as rows.
+    /// The list of tables is ignored, so every gradient is dense.
     std::vector<compiler::Bucket> PlanBuckets(std::span<const compiler::Gradient> gradients,
                                               std::span<const size_t> /*tables*/) override
     {
@@ -87,6 +87,6 @@ private:
     size_t m_emptySteps = 0;
     size_t m_reportedSamples = 0;
     bool m_isAtEnd = false;   // Whether this rank's data ends with the current step.
-    bool m_isSkipped = false; // Whether the other ranks made the current step before training finished.
+    bool m_isSkipped = false; // Whether this is an empty step that comes after the last merge.
 };
 } // namespace lockstep

@@ -34,8 +34,9 @@ private:
     StepCounts Sum(GradientBuckets& buckets, const CNTK::MinibatchInfo& minibatch) override;
 
     CNTK::QuantizedDistributedCommunicatorPtr m_communicator;
-    std::optional<QuantizedSum>
-        m_sum; // It stands in for the library's communicator, so that a timeout can name the step.
+
+    // If the communicator is the library's, this does its work instead, so that a timeout can name the step.
+    std::optional<QuantizedSum> m_sum;
     Residuals m_residuals;
     QuantizedSum::Views m_views;
 };

@@ -81,12 +81,12 @@ public:
     /// All ranks call it together, after Reduce.
     virtual const GradientMap& WholeSums(Gradients& sums) { return sums.AsMap(); }
 
-    /// Gives every rank the new weights. It takes whether the weights were updated, and returns whether training goes
+    /// Gives every rank the new weights. `updated` says whether the weights have changed. Returns whether training goes
     /// on.
     virtual bool Publish(bool updated, const CNTK::MinibatchInfo& /*minibatch*/) { return updated; }
 
-    // For a reducer whose ranks take their steps without waiting for each other, and so may take different numbers of
-    // them.
+    // These serve an asynchronous reducer. Its ranks take their steps without waiting for each other, and so may take
+    // different numbers of steps.
 
     virtual bool IsAsynchronous() const { return false; }
 

@@ -9,10 +9,9 @@ namespace lockstep
 /// slice of the weights. A step has three parts:
 ///
 /// 1. Sum adds up only the counts, the loss and the metric. That is also a barrier, after which all gradients are
-/// complete.
+///    complete.
 /// 2. Run sums this rank's slice straight from all ranks' buckets, updates it, and writes the new weights into the
-/// other
-///    ranks' buckets.
+///    other ranks' buckets.
 /// 3. Publish has a second barrier. Each rank then copies the weights of the other slices from its own buckets.
 ///
 /// A rank touches another rank's buckets, or writes the state, only between the two barriers. So at any other time a
