@@ -81,6 +81,11 @@ void BackwardPass::Run(const Arguments& arguments, ValueMap& outputs, const Devi
                              Describe(m_device), Describe(device));
     m_replica.Synchronize();
 
+    // A replica whose last learner has no peers connects none of its learners. Connecting may move a learner's buckets,
+    // so it must be done before the pass writes to them.
+    for (PendingUpdate* learner : m_learners)
+        learner->GetUpdater().Synchronize();
+
     // The arguments and the outputs are checked before anything is sent or accumulated.
     const InvocationPool::Lease invocation = arguments.IsEmpty() ? nullptr : PoolFor(outputs).Bind(arguments);
     if (invocation)

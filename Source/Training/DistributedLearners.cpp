@@ -28,6 +28,11 @@ public:
     bool Update(GradientMap& gradientValues, MinibatchInfo& minibatch) override
     {
         m_update.Synchronize();
+
+        // A missing or misshapen gradient must throw before the reducer counts the minibatch.
+        if (!minibatch.IsEmpty())
+            for (const Parameter& parameter : m_parameters)
+                GradientOf(gradientValues, parameter);
         GivenGradients gradients(m_parameters, gradientValues);
         return RunUpdate(m_update.GetUpdater(), gradients, minibatch);
     }

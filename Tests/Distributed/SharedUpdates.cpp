@@ -147,3 +147,32 @@ BOOST_AUTO_TEST_CASE(AParameterWithoutAGradientStays)
         trainer->TrainMinibatch({{x, BatchOf(x, Numbers(64, 1))}}, false, device);
     BOOST_TEST(NumbersOf(stopped.Value()) == Numbers(640, 2));
 }
+
+// The trainer's last learner has no peers, so the trainer itself has nothing to synchronize at its first step.
+BOOST_AUTO_TEST_CASE(ALearnerOfOneRankMayFollowOneOfAllRanks)
+{
+    const DeviceDescriptor device = DeviceDescriptor::UseDefaultDevice();
+    const Parameter common({64}, 0.0F, device);
+    const Parameter own({64}, 0.0F, device);
+    const Variable x = InputVariable({64}, DataType::Float, {Axis::DefaultBatchAxis()});
+    const FunctionPtr loss = ReduceSum(ElementTimes(common + own, x), Axis(0));
+    const DistributedCommunicatorPtr all = InitializeDistributed();
+    const LearningRateSchedule rate = TrainingParameterPerSampleSchedule(1.0);
+    const std::vector<LearnerPtr> learners{
+        CreateDataParallelDistributedLearner(all, SGDLearner({common}, rate), 0),
+        CreateDataParallelDistributedLearner(all->SubGroup({all->CurrentWorker()}), SGDLearner({own}, rate), 0)};
+    CreateTrainer(loss, loss, learners)->TrainMinibatch({{x, BatchOf(x, Numbers(64, 1))}}, false, device);
+    BOOST_TEST(NumbersOf(common.Value()) == Numbers(64, -static_cast<double>(WorkerCount())));
+    BOOST_TEST(NumbersOf(own.Value()) == Numbers(64, -1));
+}
+
+BOOST_AUTO_TEST_CASE(AnUpdateThatLacksAGradientIsNotCounted)
+{
+    const Parameter weights({4}, 0.0F, DeviceDescriptor::UseDefaultDevice());
+    const DistributedLearnerPtr learner = DataParallelDistributedLearner(SGDLearner({weights}, 1.0));
+    std::unordered_map<Parameter, NDArrayViewPtr> none;
+    BOOST_TEST(Throws("no gradient was given", [&] { learner->Update(none, 3, true); }));
+    BOOST_TEST(learner->TotalNumberOfSamplesSeen() == 0U);
+    BOOST_TEST(learner->TotalNumberOfMinibatchesSeen() == 0U);
+    BOOST_TEST(learner->TotalNumberOfSweepsSeen() == 0U);
+}
