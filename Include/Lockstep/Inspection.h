@@ -16,7 +16,7 @@ struct ElementwiseOperator
 {
     std::wstring opName;       ///< What Function::OpName returns for it, such as "LogPlus".
     std::wstring functionName; ///< The function of namespace CNTK that applies it, such as "LogAddExp".
-    size_t operandCount;
+    size_t operandCount;       ///< How many operands that function takes.
 
     /// Does the same as that function.
     std::function<FunctionPtr(const std::vector<Variable>& operands, const std::wstring& name)> apply;

@@ -192,6 +192,9 @@ private:
 
     bool OnEpochStart(cntk::EpochPlan& plan) override
     {
+        // The searches below move the reader back, for example after a pass that computed statistics.
+        const cntk::EpochReader& reader = TrainingReader();
+        const size_t positionBefore = reader.Position();
         ChooseRate();
         if (m_state.rate < m_sgd.minRate)
         {
@@ -206,8 +209,8 @@ private:
         ApplyTimeConstants();
 
         // Like CNTK's, the log shows a percentage of a sweep only once the reader has been to the end of a sweep.
-        const cntk::EpochReader& reader = TrainingReader();
-        const bool showsSweep = reader.Position() >= reader.SweepSize() || m_command.reader.truncationLength != 0;
+        const bool showsSweep =
+            std::max(positionBefore, reader.Position()) >= reader.SweepSize() || m_command.reader.truncationLength != 0;
         m_progress->BeginEpoch(EpochsDone(), plan,
                                m_sgd.epochSize == 0 && showsSweep ? reader.SweepSize() : m_sgd.epochSize);
         return true;
