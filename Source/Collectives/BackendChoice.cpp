@@ -4,7 +4,7 @@
 #include "Base/Errors.h"
 #include "Base/Worker.h"
 #include "Collectives/Mpi/MpiLifetime.h"
-#include "Tensor/GpuLoader.h"
+#include "Tensor/Gpu.h"
 
 #include <fmt/format.h>
 

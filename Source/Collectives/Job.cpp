@@ -14,7 +14,7 @@
 #include "Collectives/Serial/SerialScheduler.h"
 #include "Collectives/SharedMemory/Setup.h"
 #include "Collectives/SharedProfile.h"
-#include "Tensor/GpuLoader.h"
+#include "Tensor/Gpu.h"
 
 #include <sys/stat.h>
 

@@ -1,7 +1,5 @@
 #include "Graph/BlockFunction.h"
 
-#include "Graph/Cloning.h"
-
 #include <algorithm>
 
 namespace lockstep

@@ -51,4 +51,8 @@ inline bool IsUserFunction(const CNTK::Function& function)
 
 /// Infers the outputs of every function that `root` depends on again, after leaves have changed.
 void InferAgain(const FunctionPtr& root);
+
+/// Copies a composite. Each key of `copies` is replaced by its value, and all other leaves are shared with the
+/// original. Every copied output is added to `copies`. With `flatten`, blocks are replaced by their bodies.
+FunctionPtr CopyGraph(const CNTK::Function& composite, VariableMap& copies, bool flatten = false);
 } // namespace lockstep

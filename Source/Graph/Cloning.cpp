@@ -1,4 +1,4 @@
-#include "Graph/Cloning.h"
+// Copying graphs.
 
 #include "Graph/BuiltInFunction.h"
 

@@ -4,7 +4,6 @@
 #include "Base/Worker.h"
 #include "Graph/BuiltInFunction.h"
 #include "Graph/FunctionImpl.h"
-#include "Graph/Loops.h"
 #include "Graph/Traversal.h"
 
 #include <algorithm>

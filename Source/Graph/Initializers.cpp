@@ -1,8 +1,9 @@
-#include "Graph/Initializers.h"
+// Running a ParameterInitializer.
+#include "Graph/Variable.h"
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Tensor/RandomViews.h"
+#include "Tensor/Elements.h"
 
 #include <cmath>
 #include <map>

@@ -1,4 +1,5 @@
-#include "Graph/Loops.h"
+// Ownership of recurrences. The functions of a loop point to each other, so reference counting alone would never free
+// them.
 
 #include "Base/Components.h"
 #include "Graph/FunctionImpl.h"

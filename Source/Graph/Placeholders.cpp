@@ -1,7 +1,7 @@
 // Replacing placeholders, and inferring the shapes and types that depend on them.
 #include "Graph/BuiltInFunction.h"
 #include "Graph/FlatGraph.h"
-#include "Graph/Loops.h"
+#include "Graph/FunctionImpl.h"
 
 #include <algorithm>
 

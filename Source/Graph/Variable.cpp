@@ -3,7 +3,6 @@
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Base/Worker.h"
-#include "Graph/Initializers.h"
 #include "Lockstep/Function.h"
 
 #include <algorithm>

@@ -1,6 +1,7 @@
-#include "Ops/Random.h"
+// What the random operators share.
+#include "Ops/Rules.h"
 
-#include "Tensor/RandomViews.h"
+#include "Tensor/Elements.h"
 
 #include <algorithm>
 #include <cmath>

@@ -134,4 +134,16 @@ ir::Expr LogSumTo(ir::Expr x, const ir::Type& type);
 /// An argmax. For each element of `type`, it returns the entry of `indices` at the largest of the elements of `x` that
 /// reduce to it. A NaN ties with the largest, and the smallest index wins a tie.
 ir::Expr IndexOfLargest(ir::Expr x, ir::Expr indices, const ir::Type& type);
+
+/// Adds the attributes of a random operator: the seed, which may be the next automatic one, and CNTK's offset.
+Dictionary Seeded(Dictionary attributes, unsigned long seed);
+
+/// The Operator::normalize of a random operator. It adds a seed if a model file was too old to have one.
+void SupplySeed(const OpUse& use, Dictionary& attributes);
+
+/// Uniform random numbers in [0, 1), with `dims` for each row of the result. Different streams are independent.
+ir::Expr Uniform(const Lowered& use, const ir::Dims& dims, uint64_t stream = 0);
+
+/// Exponentially distributed random numbers with a mean of 1. None of them is 0 or infinite.
+ir::Expr Exponential(const Lowered& use, const ir::Dims& dims, uint64_t stream = 0);
 } // namespace lockstep

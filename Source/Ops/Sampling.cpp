@@ -1,6 +1,6 @@
 // Drawing classes at random by their weights, and the NCE loss, which is built on that.
 #include "Base/Arithmetic.h"
-#include "Ops/Random.h"
+#include "Ops/Rules.h"
 
 using namespace lockstep;
 

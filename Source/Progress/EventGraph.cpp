@@ -1,6 +1,7 @@
 #include "Progress/EventGraph.h"
 
 #include "Base/Text.h"
+#include "Graph/Traversal.h"
 
 #include <fmt/core.h>
 
@@ -32,12 +33,6 @@ void DescribeOutputs(Node& node, const std::vector<Variable>& outputs)
     auto& type = *node.add_attributes();
     type.set_key("dtype");
     type.mutable_value()->set_element_type(element == CNTK::DataType::Float ? 1 : 2);
-}
-
-size_t IndexOf(const Variable& output, const FunctionPtr& owner)
-{
-    const std::vector<Variable> outputs = owner->Outputs();
-    return static_cast<size_t>(std::ranges::find(outputs, output) - outputs.begin());
 }
 
 // The builder uses a work list instead of recursion, because a graph may be very deep or have loops.
@@ -100,7 +95,7 @@ private:
             for (const auto& [inner, outer] : block->BlockArgumentsMapping())
                 m_arguments.emplace(inner, Scoped{outer, output.scope});
         }
-        return {block->BlockRoot()->Outputs().at(IndexOf(output.variable, block)), entry->second + "/"};
+        return {block->BlockRoot()->Outputs().at(OutputIndex(output.variable)), entry->second + "/"};
     }
 
     // Returns the name by which other nodes list this variable as an input, and adds the variable's node if it is
@@ -132,7 +127,7 @@ private:
             entry->second = NewName(at.scope, owner->Name(), owner->Uid());
             m_unconnected.push_back({&AddNode(entry->second, owner->OpName(), owner->Outputs()), owner, at.scope});
         }
-        const size_t index = IndexOf(variable, owner);
+        const size_t index = OutputIndex(variable);
         return index == 0 ? entry->second : fmt::format("{}:{}", entry->second, index);
     }
 

@@ -4,7 +4,6 @@
 #include "Collectives/Job.h"
 #include "Readers/ChunkSource.h"
 #include "Readers/Formats.h"
-#include "Readers/JoinedFile.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-// Opens the file that a deserializer describes, in any of the supported formats.
+// Opens the file that a deserializer describes, in any of the supported formats, and joins files.
 #pragma once
 
 #include "Lockstep/MinibatchSource.h"
@@ -12,4 +12,9 @@ std::unique_ptr<DataFile> OpenDataFile(const CNTK::Deserializer& deserializer, c
 std::unique_ptr<DataFile> OpenCtf(const CNTK::Deserializer& deserializer, const OpenOptions& options);
 std::unique_ptr<DataFile> OpenCbf(const CNTK::Deserializer& deserializer, const OpenOptions& options);
 std::unique_ptr<DataFile> OpenImages(const CNTK::Deserializer& deserializer, const OpenOptions& options);
+
+/// Joins two files by sequence id. The result has the order and the chunks of the first file, and the streams of both.
+/// A sequence that only one of the files has is left out, with a warning.
+std::unique_ptr<DataFile> JoinFiles(std::unique_ptr<DataFile> first, std::unique_ptr<DataFile> second,
+                                    const OpenOptions& options);
 } // namespace lockstep

@@ -1,4 +1,5 @@
-#include "Readers/JoinedFile.h"
+// Joins two data files by sequence id, so that they can be read as one.
+#include "Readers/Formats.h"
 
 #include "Base/Errors.h"
 #include "Base/Text.h"

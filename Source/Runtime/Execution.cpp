@@ -3,7 +3,6 @@
 #include "Backends/Cpu/CpuBackend.h"
 #include "Base/Arithmetic.h"
 #include "Base/Profile/Span.h"
-#include "Runtime/StepNames.h"
 
 #include <bit>
 #include <utility>

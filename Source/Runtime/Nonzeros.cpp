@@ -1,4 +1,5 @@
-#include "Runtime/Nonzeros.h"
+// Converts a sparse view into the inputs that ir::Nonzeros describes.
+#include "Runtime/Packing.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-// Converts between the padded tensors of the public API and the packed rows that plans use.
+// Converts between the padded or sparse tensors of the public API and the packed rows that plans use.
 #pragma once
 
 #include "IR/Type.h"
@@ -15,4 +15,21 @@ const void* Pack(const NDArrayView& padded, const SequenceLayout& layout, const 
 
 /// Copies packed rows into a view on the same device. The view's padding is left unchanged.
 void Unpack(const void* packed, const SequenceLayout& layout, const ir::Type& type, NDArrayView& padded);
+
+/// The inputs that ir::Nonzeros describes.
+enum class NonzeroPart : uint8_t
+{
+    Places,
+    Values,
+    Owners,
+};
+
+/// Whether every column has at most one nonzero.
+bool HasOnePerColumn(const NDArrayView& sparse);
+
+/// Writes one part to the host memory `packed`, for samples of `sampleSize` elements. With `byColumn`, there is one
+/// entry for each column of each row. Otherwise there is one for each element that the view stores, and elements in the
+/// view's padding get the place -1.
+void PackNonzeros(const NDArrayView& sparse, const SequenceLayout& layout, size_t sampleSize, bool byColumn,
+                  NonzeroPart part, DataType element, void* packed);
 } // namespace lockstep

@@ -1,4 +1,5 @@
-#include "Runtime/StepNames.h"
+// Names the steps of a plan for the profile.
+#include "Runtime/Execution.h"
 
 #include "Base/Profile/Profile.h"
 #include "Base/Profile/Span.h"

@@ -4,7 +4,7 @@
 #include "Base/Launch.h"
 #include "Base/Text.h"
 #include "Base/Worker.h"
-#include "Tensor/GpuLoader.h"
+#include "Tensor/Gpu.h"
 #include "Tensor/Storage.h"
 
 #include <algorithm>

@@ -2,7 +2,6 @@
 
 #include "Base/Arithmetic.h"
 #include "Base/Errors.h"
-#include "Tensor/GpuLoader.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,4 +1,4 @@
-// The caching allocator of one GPU, and copies to and from its memory.
+// Finding and opening GPUs, the caching allocator of each, and copies to and from its memory.
 #pragma once
 
 #include "Tensor/GpuDriver.h"
@@ -85,4 +85,19 @@ private:
     std::array<PinnedBuffer, 2> m_uploads; // The host fills the first while the GPU reads from the second.
     std::byte* m_downloads;
 };
+
+/// Returns the GPUs that this process can use. It does not throw: if there are none, the list gives the reason.
+const GpuList& AvailableGpus();
+
+/// Returns the description of GPU `id`. Throws, with the cause, if there is no such GPU.
+const GpuInfo& RequireGpu(unsigned id);
+
+std::unique_ptr<GpuDriver> OpenGpu(unsigned id);
+
+/// Takes the GPU's advisory lock, which this process then holds until it exits. Returns false if another process holds
+/// it.
+bool TryLockGpu(unsigned id);
+
+/// Returns whether any process, including this one, holds the GPU's lock.
+bool IsGpuLocked(unsigned id);
 } // namespace lockstep

@@ -1,4 +1,5 @@
-#include "Tensor/GpuLoader.h"
+// Loads the GPU module on first use, so that the same build runs on a machine without CUDA.
+#include "Tensor/Gpu.h"
 
 #include "Base/Environment.h"
 #include "Base/Errors.h"

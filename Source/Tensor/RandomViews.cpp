@@ -1,4 +1,6 @@
-#include "Tensor/RandomViews.h"
+// Filling tensors on the CPU with random numbers. To get CNTK's values, they are drawn as doubles from Boost's
+// distributions over mt19937_64.
+#include "Tensor/Elements.h"
 
 #include "Base/Errors.h"
 #include "Lockstep/Settings.h"

@@ -1,7 +1,6 @@
 #include "Tools/Check.h"
 
 #include "Tools/ErrorLog.h"
-#include "Tools/Supervisor.h"
 
 #include <fmt/core.h>
 

@@ -2,7 +2,6 @@
 
 #include "Lockstep/DataFiles.h"
 #include "Tools/Inspect.h"
-#include "Tools/Table.h"
 
 #include <boost/locale/encoding_utf.hpp>
 #include <fmt/format.h>

@@ -27,4 +27,9 @@ std::string Summary(const CNTK::FunctionPtr& model);
 
 /// Returns a drawing of the model in Graphviz's DOT language.
 std::string ToGraphviz(const CNTK::FunctionPtr& model);
+
+using Row = std::vector<std::string>;
+
+/// Returns the title, one line for each row, and a blank line. No row may have more columns than the first.
+std::string Table(std::string_view title, const std::vector<Row>& rows);
 } // namespace lockstep::tools

@@ -2,7 +2,7 @@
 
 #include "BrainScript/Text/Words.h"
 #include "Tools/Check.h"
-#include "Tools/Supervisor.h"
+#include "Tools/Launch.h"
 
 #include <algorithm>
 #include <iostream>

@@ -1,7 +1,9 @@
-// The description of a job to start, as the user gave it on the command line.
+// The description of a job to start, as the user gave it on the command line, and the functions that run it.
 #pragma once
 
 #include "Tools/Children.h"
+
+#include <functional>
 
 namespace lockstep::tools
 {
@@ -44,4 +46,18 @@ Launch LaunchFrom(const Keys& keys, size_t workers);
 /// Returns the child processes to start for one attempt: one for each worker, a single one for all serial workers, or
 /// mpiexec or srun.
 std::vector<Command> CommandsOf(const Launch& launch);
+
+struct Outcome
+{
+    int status = 0;
+    bool wasInterrupted = false; ///< Whether a signal, such as Ctrl-C, ended the job.
+    bool hasJoined = false;      ///< Whether the program's workers connected to each other.
+};
+
+/// Runs the job once. `shouldStop` is polled, and if it returns true, the job is ended and counts as a success.
+/// Call this and RunWithRestarts inside RunInReaper.
+Outcome RunOnce(const Launch& launch, const std::function<bool()>& shouldStop = {});
+
+/// Runs the job, and restarts it after a failure up to `launch.restarts` times. Returns the last exit status.
+int RunWithRestarts(Launch launch);
 } // namespace lockstep::tools

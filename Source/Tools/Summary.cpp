@@ -1,5 +1,4 @@
 #include "Tools/Inspect.h"
-#include "Tools/Table.h"
 
 #include <fmt/format.h>
 

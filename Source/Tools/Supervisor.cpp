@@ -1,4 +1,5 @@
-#include "Tools/Supervisor.h"
+// Running a job until it ends, stopping all workers when one fails, and restarting it.
+#include "Tools/Launch.h"
 
 #include "Tools/Agent.h"
 #include "Tools/ErrorLog.h"

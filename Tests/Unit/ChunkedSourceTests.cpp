@@ -3,7 +3,6 @@
 #include "Readers/ChunkSource.h"
 #include "Readers/Formats.h"
 #include "Readers/IndexCache.h"
-#include "Readers/JoinedFile.h"
 #include "Support.h"
 
 #include <fcntl.h>

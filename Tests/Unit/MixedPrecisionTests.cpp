@@ -1,5 +1,5 @@
 // Products and convolutions in bfloat16, on the default device, against the reference back end on rounded operands.
-#include "Backends/Cpu/Bf16.h"
+#include "Backends/Cpu/Kernels.h"
 #include "Backends/Reference/ReferenceBackend.h"
 #include "Runtime/Execution.h"
 #include "Support.h"

@@ -1,4 +1,4 @@
-#include "Backends/Cpu/Bf16.h"
+// Mixed precision: products and convolutions of operands rounded to bfloat16, with sums and results in float.
 
 #include "Backends/Cpu/Kernels.h"
 #include "Backends/Cpu/OneDnn/Kernels.h"

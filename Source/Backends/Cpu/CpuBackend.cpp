@@ -1,10 +1,7 @@
 #include "Backends/Cpu/CpuBackend.h"
 
-#include "Backends/Cpu/Bf16.h"
 #include "Backends/Cpu/Kernels.h"
 #include "Backends/Cpu/Parallel.h"
-#include "Backends/Cpu/Quantization.h"
-#include "Backends/Cpu/Updates.h"
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // Highway includes this file once for each instruction set.
-#include "Backends/Cpu/ElementLoops.h"
+#include "Backends/Cpu/Simd.h"
 
 #include <algorithm>
 #include <cmath>

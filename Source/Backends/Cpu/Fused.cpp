@@ -1,5 +1,4 @@
 // Runs a fused program a tile at a time, so that its intermediate values never leave the first-level cache.
-#include "Backends/Cpu/ElementLoops.h"
 #include "Backends/Cpu/FusedInput.h"
 #include "Backends/Cpu/Kernels.h"
 #include "Backends/Cpu/Parallel.h"

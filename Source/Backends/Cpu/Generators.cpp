@@ -19,17 +19,14 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Random& random, const ir::Instructi
     return KernelFrom(instruction,
                       [&type, seed = random.seed, size = type.RowSize()]<typename T>(const KernelCall& call) {
                           const size_t rows = type.Rows(call.rows);
-                          ParallelFor(TaskCount(rows * size), rows, 1, [&](size_t /*task*/, Range range) {
-                              for (size_t row = range.begin; row < range.end; ++row)
+                          ParallelForEach(TaskCount(rows * size), rows, [&](size_t row) {
+                              const auto position = static_cast<uint64_t>(call.Input<double>(0)[row]);
+                              T* result = call.Output<T>() + row * size;
+                              for (size_t first = 0; first < size; first += 4)
                               {
-                                  const auto position = static_cast<uint64_t>(call.Input<double>(0)[row]);
-                                  T* result = call.Output<T>() + row * size;
-                                  for (size_t first = 0; first < size; first += 4)
-                                  {
-                                      const philox4x32_ctr_t words = RandomBlock(seed, position, first / 4);
-                                      for (size_t i = 0; i < 4 && first + i < size; ++i)
-                                          result[first + i] = UnitInterval(words.v[i]);
-                                  }
+                                  const philox4x32_ctr_t words = RandomBlock(seed, position, first / 4);
+                                  for (size_t i = 0; i < 4 && first + i < size; ++i)
+                                      result[first + i] = UnitInterval(words.v[i]);
                               }
                           });
                       });

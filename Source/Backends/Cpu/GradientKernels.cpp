@@ -97,10 +97,7 @@ public:
 private:
     static void ForEachRow(size_t rows, size_t elements, const auto& body)
     {
-        cpu::ParallelFor(cpu::TaskCount(elements / 4), rows, 1, [&](size_t /*task*/, Range range) {
-            for (size_t row = range.begin; row < range.end; ++row)
-                body(row);
-        });
+        cpu::ParallelForEach(cpu::TaskCount(elements / 4), rows, body);
     }
 
     static void InParallel(DataType element, size_t count, const auto& body)

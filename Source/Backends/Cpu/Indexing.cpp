@@ -66,15 +66,12 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Gather& /*gather*/, const ir::Instr
         const Entries entries(instruction, instruction.inputs[0], call);
         const size_t width = instruction.inputs[0].dims[2];
         const size_t picks = instruction.inputs[1].Size(call.rows);
-        ParallelFor(TaskCount(picks * width), picks, 1, [&](size_t /*task*/, Range range) {
-            for (size_t pick = range.begin; pick < range.end; ++pick)
-            {
-                T* result = call.Output<T>() + pick * width;
-                if (const size_t entry = entries[pick]; entry == NoEntry)
-                    std::fill_n(result, width, T{0});
-                else
-                    std::copy_n(call.Input<T>(0) + entry * width, width, result);
-            }
+        ParallelForEach(TaskCount(picks * width), picks, [&](size_t pick) {
+            T* result = call.Output<T>() + pick * width;
+            if (const size_t entry = entries[pick]; entry == NoEntry)
+                std::fill_n(result, width, T{0});
+            else
+                std::copy_n(call.Input<T>(0) + entry * width, width, result);
         });
     });
 }

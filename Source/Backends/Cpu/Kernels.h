@@ -1,7 +1,8 @@
-// The CPU kernel for each operation.
+// The CPU kernels: one for each operation, and those for mixed precision, quantization and the update rules.
 #pragma once
 
 #include "Backends/Backend.h"
+#include "Lockstep/Settings.h"
 
 namespace lockstep::cpu
 {
@@ -43,4 +44,22 @@ std::unique_ptr<Kernel> KernelFrom(const ir::Instruction& instruction, Body body
     };
     return std::make_unique<Adapter>(instruction.outputs[0].element, std::move(body));
 }
+
+/// Whether this processor can compute in the given precision.
+bool Supports(CNTK::MixedPrecision precision);
+
+/// Returns a kernel in mixed precision, or null if the instruction should be computed without. If that is because the
+/// processor lacks support, it logs a warning once.
+std::unique_ptr<Kernel> MakeBf16Kernel(const ir::Instruction& instruction);
+
+void Pack(const PackCall& call);
+void Unpack(const UnpackCall& call);
+
+using RankGradients = SharedMemoryKernels::RankGradients;
+
+/// Implements Backend::Update. The check for non-finite gradients is part of the same pass.
+void Update(const UpdateCall& call);
+
+/// Implements SharedMemoryKernels::SumAndUpdate.
+std::optional<size_t> SumAndUpdate(const UpdateCall& call, Range elements, const RankGradients& gradients);
 } // namespace lockstep::cpu

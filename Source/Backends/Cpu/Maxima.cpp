@@ -127,22 +127,19 @@ std::unique_ptr<Kernel> MakeKernel(const ir::RegionPool& pool, const ir::Instruc
     return KernelFrom(instruction, [&pool, &instruction]<typename T>(const KernelCall& call) {
         const size_t channels = instruction.inputs[0].dims.back();
         const size_t size = instruction.outputs[0].Size(call.rows);
-        ParallelFor(TaskCount(size), size / channels, 1, [&](size_t /*task*/, Range range) {
-            for (size_t bin = range.begin; bin < range.end; ++bin)
-            {
-                T* maxima = call.Output<T>() + bin * channels;
-                bool isEmpty = true;
-                ForEachPixelOfBin(pool, instruction, call.Input<T>(1), bin, [&](size_t pixel) {
-                    const T* values = call.Input<T>(0) + pixel * channels;
-                    if (std::exchange(isEmpty, false))
-                        std::copy_n(values, channels, maxima);
-                    else
-                        std::transform(maxima, maxima + channels, values, maxima,
-                                       [](T largest, T value) { return value > largest ? value : largest; });
-                });
-                if (isEmpty)
-                    std::fill_n(maxima, channels, T{0});
-            }
+        ParallelForEach(TaskCount(size), size / channels, [&](size_t bin) {
+            T* maxima = call.Output<T>() + bin * channels;
+            bool isEmpty = true;
+            ForEachPixelOfBin(pool, instruction, call.Input<T>(1), bin, [&](size_t pixel) {
+                const T* values = call.Input<T>(0) + pixel * channels;
+                if (std::exchange(isEmpty, false))
+                    std::copy_n(values, channels, maxima);
+                else
+                    std::transform(maxima, maxima + channels, values, maxima,
+                                   [](T largest, T value) { return value > largest ? value : largest; });
+            });
+            if (isEmpty)
+                std::fill_n(maxima, channels, T{0});
         });
     });
 }

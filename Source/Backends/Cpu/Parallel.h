@@ -69,4 +69,13 @@ void ParallelFor(size_t tasks, size_t count, size_t unit, const auto& body)
     for (size_t task = 0; task < tasks; ++task)
         run(task);
 }
+
+/// Calls `body(index)` for every index below `count`. Each of the `tasks` takes consecutive indices.
+void ParallelForEach(size_t tasks, size_t count, const auto& body)
+{
+    ParallelFor(tasks, count, 1, [&](size_t /*task*/, Range range) {
+        for (size_t index = range.begin; index < range.end; ++index)
+            body(index);
+    });
+}
 } // namespace lockstep::cpu

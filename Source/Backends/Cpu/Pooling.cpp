@@ -10,10 +10,9 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Pool& pool, const ir::Instruction& 
     return KernelFrom(instruction, [&pool, &instruction]<typename T>(const KernelCall& call) {
         const ir::Type& image = instruction.inputs[0];
         const size_t resultSize = instruction.outputs[0].RowSize();
-        ParallelFor(TaskCount(image.Size(call.rows)), image.Rows(call.rows), 1, [&](size_t /*task*/, Range range) {
-            for (size_t row = range.begin; row < range.end; ++row)
-                Simd<T>().pool(pool, image.dims.back(), call.Input<T>(0) + row * image.RowSize(),
-                               call.Output<T>() + row * resultSize);
+        ParallelForEach(TaskCount(image.Size(call.rows)), image.Rows(call.rows), [&](size_t row) {
+            Simd<T>().pool(pool, image.dims.back(), call.Input<T>(0) + row * image.RowSize(),
+                           call.Output<T>() + row * resultSize);
         });
     });
 }

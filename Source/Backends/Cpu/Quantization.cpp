@@ -1,4 +1,5 @@
-#include "Backends/Cpu/Quantization.h"
+// Quantizes gradients on the CPU, with the arithmetic of Kernels/Quantization.h.
+#include "Backends/Cpu/Kernels.h"
 
 #include "Backends/Cpu/Parallel.h"
 
@@ -9,14 +10,6 @@ namespace lockstep::cpu
 {
 namespace
 {
-void ForEachColumn(const PackedLayout& layout, const auto& body)
-{
-    ParallelFor(TaskCount(layout.rows * layout.columns), layout.columns, 1, [&](size_t /*task*/, Range columns) {
-        for (size_t column = columns.begin; column < columns.end; ++column)
-            body(column);
-    });
-}
-
 // One bit is by far the most common width, so whole blocks of rows get loops that vectorize. Their results are
 // identical to those of the general code.
 constexpr size_t BlockRows = 64;
@@ -77,7 +70,7 @@ void Pack(const PackCall& call)
 {
     const PackedLayout& layout = call.layout;
     WithElementType(call.element, [&]<typename T> {
-        ForEachColumn(layout, [&](size_t column) {
+        ParallelForEach(TaskCount(layout.rows * layout.columns), layout.columns, [&](size_t column) {
             const T* values = static_cast<const T*>(call.values) + column * layout.rows;
             T* residues = static_cast<T*>(call.residues) + column * layout.rows;
             const PackedColumn<T> packed(layout, call.packed, column);
@@ -92,7 +85,7 @@ void Unpack(const UnpackCall& call)
 {
     const PackedLayout& layout = call.layout;
     WithElementType(call.element, [&]<typename T> {
-        ForEachColumn(layout, [&](size_t column) {
+        ParallelForEach(TaskCount(layout.rows * layout.columns), layout.columns, [&](size_t column) {
             T* sums = static_cast<T*>(call.sums) + column * layout.rows;
             ForEachPackedTerm<T>(layout, call.terms, call.packed, column, [&](const PackedColumn<T>& term, bool adds) {
                 UnpackBlocks(layout, term, adds, sums);

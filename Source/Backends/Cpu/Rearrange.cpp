@@ -56,14 +56,13 @@ void CopyPiece(const ir::Splice::Piece& piece, size_t width, const T* source, T*
 std::unique_ptr<Kernel> MakeKernel(const ir::Transpose& transpose, const ir::Instruction& instruction)
 {
     const ir::Type& type = instruction.inputs[0];
-    return KernelFrom(
-        instruction, [&type, axes = SourceAxes(type.dims, transpose.order)]<typename T>(const KernelCall& call) {
-            const size_t size = type.RowSize();
-            ParallelFor(TaskCount(type.Size(call.rows)), type.Rows(call.rows), 1, [&](size_t /*task*/, Range range) {
-                for (size_t row = range.begin; row < range.end; ++row)
-                    Gather<T>(axes, call.Input<T>(0) + row * size, call.Output<T>() + row * size);
-            });
-        });
+    return KernelFrom(instruction,
+                      [&type, axes = SourceAxes(type.dims, transpose.order)]<typename T>(const KernelCall& call) {
+                          const size_t size = type.RowSize();
+                          ParallelForEach(TaskCount(type.Size(call.rows)), type.Rows(call.rows), [&](size_t row) {
+                              Gather<T>(axes, call.Input<T>(0) + row * size, call.Output<T>() + row * size);
+                          });
+                      });
 }
 
 std::unique_ptr<Kernel> MakeKernel(const ir::Splice& splice, const ir::Instruction& instruction)
@@ -74,17 +73,14 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Splice& splice, const ir::Instructi
         const size_t blockSize = type.dims[splice.axis] * width;
         const size_t size = type.Size(call.rows);
         const bool leavesGaps = splice.LeavesGaps(type.dims);
-        ParallelFor(TaskCount(size), size / blockSize, 1, [&](size_t /*task*/, Range range) {
-            for (size_t block = range.begin; block < range.end; ++block)
-            {
-                T* result = call.Output<T>() + block * blockSize;
-                if (leavesGaps)
-                    std::fill_n(result, blockSize, T{0});
-                for (size_t operand = 0; operand < splice.pieces.size(); ++operand)
-                    CopyPiece(splice.pieces[operand], width,
-                              call.Input<T>(operand) + block * instruction.inputs[operand].dims[splice.axis] * width,
-                              result);
-            }
+        ParallelForEach(TaskCount(size), size / blockSize, [&](size_t block) {
+            T* result = call.Output<T>() + block * blockSize;
+            if (leavesGaps)
+                std::fill_n(result, blockSize, T{0});
+            for (size_t operand = 0; operand < splice.pieces.size(); ++operand)
+                CopyPiece(splice.pieces[operand], width,
+                          call.Input<T>(operand) + block * instruction.inputs[operand].dims[splice.axis] * width,
+                          result);
         });
     });
 }

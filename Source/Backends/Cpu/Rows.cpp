@@ -13,17 +13,14 @@ std::unique_ptr<Kernel> MakeKernel(const ir::GatherRows& gather, const ir::Instr
         const ir::Type& fill = instruction.inputs[2];
         const size_t rows = instruction.outputs[0].Rows(call.rows);
         const auto entries = static_cast<double>(gather.Entries(instruction.inputs[0], width, call.rows));
-        ParallelFor(TaskCount(rows * width / 4), rows, 1, [&](size_t /*task*/, Range range) {
-            for (size_t row = range.begin; row < range.end; ++row)
-            {
-                T* result = call.Output<T>() + row * width;
-                if (const double index = call.Input<double>(1)[row]; index >= 0 && index < entries)
-                    std::copy_n(call.Input<T>(0) + static_cast<size_t>(index) * width, width, result);
-                else if (fill.RowSize() == width)
-                    std::copy_n(call.Input<T>(2) + (fill.HasRows() ? row * width : 0), width, result);
-                else
-                    std::fill_n(result, width, *call.Input<T>(2));
-            }
+        ParallelForEach(TaskCount(rows * width / 4), rows, [&](size_t row) {
+            T* result = call.Output<T>() + row * width;
+            if (const double index = call.Input<double>(1)[row]; index >= 0 && index < entries)
+                std::copy_n(call.Input<T>(0) + static_cast<size_t>(index) * width, width, result);
+            else if (fill.RowSize() == width)
+                std::copy_n(call.Input<T>(2) + (fill.HasRows() ? row * width : 0), width, result);
+            else
+                std::fill_n(result, width, *call.Input<T>(2));
         });
     });
 }

@@ -1,7 +1,9 @@
-// The inner loops of reductions and pooling, compiled for several instruction sets and chosen at run time.
+// The inner loops of elementwise ops, reductions and pooling, compiled for several instruction sets and chosen at run
+// time.
 #pragma once
 
 #include "Backends/Backend.h"
+#include "Kernels/ElementOps.h"
 
 namespace lockstep::cpu
 {
@@ -23,4 +25,15 @@ struct SimdLoops
 
 template <typename T>
 const SimdLoops<T>& Simd();
+
+/// Applies one op to `count` elements. While it runs, it prefetches the same number of elements from `ahead`.
+template <typename T>
+using ElementLoop = void (*)(const T* a, const T* b, const T* c, T* result, size_t count, const T* ahead);
+
+template <typename T>
+using ElementLoops = std::array<ElementLoop<T>, ElementOpCount>;
+
+/// Returns the loops for the best instruction set that this processor has.
+template <typename T>
+const ElementLoops<T>& FastestElementLoops();
 } // namespace lockstep::cpu

@@ -1,5 +1,5 @@
 // The update rules' loops. Highway includes this file once for each instruction set.
-#include "Backends/Cpu/Updates.h"
+#include "Backends/Cpu/Kernels.h"
 
 #include "Backends/Cpu/Parallel.h"
 #include "Kernels/FloatBits.h"
@@ -162,10 +162,8 @@ HWY_EXPORT(UpdateRange);
 
 double Total(const UpdateCall& call, UpdateSum sum)
 {
-    ParallelFor(TaskCount(call.count), call.Blocks(), 1, [&](size_t /*task*/, Range blocks) {
-        for (size_t block = blocks.begin; block < blocks.end; ++block)
-            call.scratch[block] = HWY_DYNAMIC_DISPATCH(SumOfTerms)(call, sum, block);
-    });
+    ParallelForEach(TaskCount(call.count), call.Blocks(),
+                    [&](size_t block) { call.scratch[block] = HWY_DYNAMIC_DISPATCH(SumOfTerms)(call, sum, block); });
     return std::accumulate(call.scratch, call.scratch + call.Blocks(), 0.0);
 }
 } // namespace

@@ -44,4 +44,22 @@ std::unique_ptr<Kernel> KernelFrom(std::function<void(const KernelCall&)> run);
 std::unique_ptr<Kernel> KernelOver(const ir::Type& space, const Target& target, const std::string& source);
 
 std::vector<void*> InputsAndOutputs(const KernelCall& call);
+
+class Pass
+{
+public:
+    Pass(const Target& target, DataType element, size_t pointers, size_t numbers, const std::string& body)
+        : m_backend(&target.backend), m_function(m_backend->Compile(EachElement(element, pointers, numbers, body)))
+    {
+    }
+
+    void operator()(size_t count, std::initializer_list<void*> pointers, std::initializer_list<uint64_t> numbers) const
+    {
+        m_backend->ForEach(m_function, count, pointers, numbers);
+    }
+
+private:
+    const GpuBackend* m_backend;
+    GpuCompute::Function m_function;
+};
 } // namespace lockstep::gpu

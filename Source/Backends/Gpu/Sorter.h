@@ -1,7 +1,7 @@
 // A stable merge sort on the GPU. It sorts lists of items by descending key.
 #pragma once
 
-#include "Backends/Gpu/Pass.h"
+#include "Backends/Gpu/Kernels.h"
 
 namespace lockstep::gpu
 {

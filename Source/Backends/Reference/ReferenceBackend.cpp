@@ -1,6 +1,6 @@
 #include "Backends/Reference/ReferenceBackend.h"
 
-#include "Backends/Cpu/Quantization.h"
+#include "Backends/Cpu/Kernels.h"
 #include "Backends/Reference/Definitions.h"
 
 #include <algorithm>

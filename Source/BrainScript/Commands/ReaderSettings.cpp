@@ -10,20 +10,16 @@ namespace
 {
 using Format = FileSettings::Format;
 
-[[noreturn]] void RefuseLegacyReader(const Setting& type)
-{
-    type.Refuse(fmt::format("is {}, which is not supported: convert the data to CNTK's text format, and read it with "
-                            "CNTKTextFormatReader",
-                            type.Text()));
-}
-
 size_t ReaderChoice(const Setting& type, const std::vector<std::string>& choices)
 {
     const std::string name = Lowercase(type.Text());
     for (const char* legacy : {"htk", "uci", "lmsequence", "lusequence", "sequencereader", "kaldi", "dssm", "libsvm",
                                "sparsepc", "binaryreader", "lattice"})
         if (name.starts_with(legacy))
-            RefuseLegacyReader(type);
+            type.Refuse(
+                fmt::format("is {}, which is not supported: convert the data to CNTK's text format, and read it with "
+                            "CNTKTextFormatReader",
+                            type.Text()));
     return type.Choice(choices);
 }
 

@@ -71,4 +71,7 @@ Network BuildSimpleNetwork(const Block& settings, const BuildOptions& options);
 /// Finds the names and roles in a model that was loaded or cloned. The result has no statistics left to compute.
 Network NetworkOf(const cntk::FunctionPtr& model);
 Network LoadNetwork(const std::filesystem::path& path, const cntk::DeviceDescriptor& device);
+
+/// Returns `variables` and everything that they are computed from, breadth first.
+std::vector<cntk::Variable> VariablesBelow(std::vector<cntk::Variable> variables);
 } // namespace lockstep::brainscript

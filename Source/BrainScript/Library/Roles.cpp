@@ -13,18 +13,6 @@ namespace
 constexpr const wchar_t* MetadataKey = L"brainScript";
 constexpr size_t MetadataVersion = 1;
 
-// Breadth first, so that a name that occurs twice means the variable that is nearer to the roots.
-std::vector<cntk::Variable> VariablesBelow(std::vector<cntk::Variable> variables)
-{
-    std::unordered_set<cntk::Variable> seen(variables.begin(), variables.end());
-    for (size_t next = 0; next < variables.size(); ++next)
-        if (const cntk::FunctionPtr owner = variables[next].Owner())
-            for (const cntk::Variable& input : owner->Inputs())
-                if (seen.insert(input).second)
-                    variables.push_back(input);
-    return variables;
-}
-
 std::string OperationOf(const cntk::Variable& variable)
 {
     if (variable.IsOutput())
@@ -129,5 +117,16 @@ Network NetworkOf(const cntk::FunctionPtr& model)
 Network LoadNetwork(const std::filesystem::path& path, const cntk::DeviceDescriptor& device)
 {
     return NetworkOf(cntk::Function::Load(Wide(path.string()), device));
+}
+
+std::vector<cntk::Variable> VariablesBelow(std::vector<cntk::Variable> variables)
+{
+    std::unordered_set<cntk::Variable> seen(variables.begin(), variables.end());
+    for (size_t next = 0; next < variables.size(); ++next)
+        if (const cntk::FunctionPtr owner = variables[next].Owner())
+            for (const cntk::Variable& input : owner->Inputs())
+                if (seen.insert(input).second)
+                    variables.push_back(input);
+    return variables;
 }
 } // namespace lockstep::brainscript

@@ -16,20 +16,6 @@ const LayerDescription* LayerOf(const Node& node)
     return application != nullptr ? application->layer.get() : nullptr;
 }
 
-bool DependsOn(const cntk::Variable& variable, const cntk::Variable& ancestor)
-{
-    std::unordered_set<cntk::Variable> seen{variable};
-    for (std::vector pending{variable}; !pending.empty() && !seen.contains(ancestor);)
-    {
-        const cntk::FunctionPtr owner = pending.back().Owner();
-        pending.pop_back();
-        for (const cntk::Variable& operand : owner ? owner->Inputs() : std::vector<cntk::Variable>())
-            if (seen.insert(operand).second)
-                pending.push_back(operand);
-    }
-    return seen.contains(ancestor);
-}
-
 Scope* CommonScope(Scope* first, const Scope* second)
 {
     while (!first->Contains(second))
@@ -194,7 +180,7 @@ Term* Terms::Make(const cntk::Variable& variable, const Node* node, bool isOutpu
     };
     Scope* scope = ScopeOf(node != nullptr ? node->frame : nullptr);
     if ((function->OpName() == L"PastValue" || function->OpName() == L"FutureValue") &&
-        DependsOn(function->Inputs()[0], variable))
+        std::ranges::count(VariablesBelow({function->Inputs()[0]}), variable) != 0)
     {
         Term placeholder;
         placeholder.code = Called("PlaceholderVariable", {ShapeValue(variable.Shape(), "shape"), "Precision", "L\"\""});

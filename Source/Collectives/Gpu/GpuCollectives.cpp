@@ -5,7 +5,7 @@
 #include "Base/Worker.h"
 #include "Collectives/Gpu/NcclCollectives.h"
 #include "Collectives/Gpu/StagedCollectives.h"
-#include "Tensor/GpuLoader.h"
+#include "Tensor/Gpu.h"
 
 #include <unistd.h>
 

@@ -3,7 +3,7 @@
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Execution/Invocation/PaddedValues.h"
-#include "Runtime/Nonzeros.h"
+#include "Runtime/Packing.h"
 
 #include <algorithm>
 #include <bit>

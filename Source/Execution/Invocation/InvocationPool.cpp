@@ -3,7 +3,7 @@
 #include "Base/Profile/Span.h"
 #include "Execution/Lowering/Lowering.h"
 #include "Graph/PrimitiveFunction.h"
-#include "Runtime/Nonzeros.h"
+#include "Runtime/Packing.h"
 
 #include <algorithm>
 #include <utility>

@@ -186,9 +186,8 @@ const Definition crop({.name = L"Crop", .operands = {2, 4}, .outputShape = CropS
 FunctionPtr Crop(const Variable& nodeInput, const Variable& nodeReferent, size_t offsetX, size_t offsetY,
                  const std::wstring& name)
 {
-    Dictionary attributes;
-    attributes[L"offset"] = std::vector<DictionaryValue>{offsetX, offsetY};
-    return Apply(L"Crop", {nodeInput, nodeReferent}, std::move(attributes), name);
+    return Apply(L"Crop", {nodeInput, nodeReferent}, AttributesOf(L"offset", ListValue(std::vector{offsetX, offsetY})),
+                 name);
 }
 
 FunctionPtr Crop(const Variable& nodeInput, const Variable& nodeReferent, const std::wstring& name)

@@ -35,9 +35,7 @@ Dictionary BlockSizeAttribute(const char* opName, size_t blockSize)
 {
     if (blockSize == 0 || blockSize > INT_MAX)
         ThrowInvalidArgument("{}: the block size cannot be {}", opName, blockSize);
-    Dictionary attributes;
-    attributes[L"blockSize"] = blockSize;
-    return attributes;
+    return AttributesOf(L"blockSize", blockSize);
 }
 
 bool MayDivide(size_t divisor, size_t dimension)
@@ -81,8 +79,7 @@ FunctionPtr LocalResponseNormalization(const Variable& operand, size_t depthRadi
     const size_t taps = std::min(diameter, ImageShape("LocalResponseNormalization", operand)[2]);
     const DataType type = ElementTypeOf(operand);
 
-    Dictionary attributes;
-    attributes.Add(L"depthRadius", depthRadius, L"bias", bias, L"alpha", alpha, L"beta", beta);
+    Dictionary attributes = AttributesOf(L"depthRadius", depthRadius, L"bias", bias, L"alpha", alpha, L"beta", beta);
     return ApplyBlock(L"LocalResponseNormalization", {operand}, std::move(attributes), name,
                       [&](const std::vector<Variable>& x) {
                           const Variable squares = Reshape(Square(x[0]), {Inferred, 1}, Axis(2), Axis(3));
@@ -106,9 +103,8 @@ FunctionPtr MeanVarianceNormalization(const Variable& operand, double epsilon, b
     while (axes.size() < (useStatsAcrossChannels || rank == 1 ? rank : rank - 1))
         axes.emplace_back(static_cast<int>(axes.size()));
 
-    Dictionary attributes;
-    attributes.Add(L"useStatsAcrossChannels", useStatsAcrossChannels, L"doVarianceScaling", doVarianceScaling,
-                   L"epsilon", epsilon);
+    Dictionary attributes = AttributesOf(L"useStatsAcrossChannels", useStatsAcrossChannels, L"doVarianceScaling",
+                                         doVarianceScaling, L"epsilon", epsilon);
     return ApplyBlock(L"MeanVarianceNormalization", {operand}, std::move(attributes), name,
                       [&](const std::vector<Variable>& x) {
                           FunctionPtr centred = Minus(x[0], ReduceMean(x[0], axes));
@@ -136,8 +132,7 @@ FunctionPtr ImageScaler(const Variable& operand, float scaler, std::vector<float
                              Describe(operand.Shape()));
     const DataType type = ElementTypeOf(operand);
 
-    Dictionary attributes;
-    attributes.Add(L"Scaler", scaler, L"Biases", std::vector<DictionaryValue>(biases.begin(), biases.end()));
+    Dictionary attributes = AttributesOf(L"Scaler", scaler, L"Biases", ListValue(biases));
     return ApplyBlock(L"ImageScaler", {operand}, std::move(attributes), name, [&](const std::vector<Variable>& x) {
         const Variable scaled = ElementTimes(x[0], Constant::Scalar(type, scaler));
         std::vector<Variable> constants;

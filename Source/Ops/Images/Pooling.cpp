@@ -193,9 +193,8 @@ FunctionPtr Unpooling(const Variable& operand, const Variable& poolingInput, Poo
 FunctionPtr ROIPooling(const Variable& operand, const Variable& rois, PoolingType poolingType,
                        const NDShape& roiOutputShape, double spatialScale, const std::wstring& name)
 {
-    Dictionary attributes;
-    attributes.Add(L"poolingType", static_cast<size_t>(poolingType), L"roiOutputShape", roiOutputShape, L"spatialScale",
-                   spatialScale);
+    Dictionary attributes = AttributesOf(L"poolingType", static_cast<size_t>(poolingType), L"roiOutputShape",
+                                         roiOutputShape, L"spatialScale", spatialScale);
     return Apply(L"ROIPooling", {operand, rois}, std::move(attributes), name);
 }
 } // namespace CNTK

@@ -12,10 +12,8 @@ namespace lockstep
 Dictionary WindowAttributes(const NDShape& strides, const std::vector<bool>& autoPadding, const NDShape& lowerPad,
                             const NDShape& upperPad)
 {
-    Dictionary attributes;
-    attributes.Add(L"strides", strides, L"autoPadding", ListValue(autoPadding), L"lowerPad", lowerPad, L"upperPad",
-                   upperPad);
-    return attributes;
+    return AttributesOf(L"strides", strides, L"autoPadding", ListValue(autoPadding), L"lowerPad", lowerPad, L"upperPad",
+                        upperPad);
 }
 
 bool MayBeEqual(const NDShape& first, const NDShape& second)

@@ -1,7 +1,6 @@
 #include "Readers/Binary/CbfRecord.h"
 
 #include "Base/Errors.h"
-#include "Readers/Quoted.h"
 
 #include <cmath>
 #include <numeric>

@@ -1,7 +1,7 @@
 #include "Readers/Images/Base64.h"
 
 #include "Base/Errors.h"
-#include "Readers/Quoted.h"
+#include "Readers/DataFile.h"
 
 #include <array>
 #include <cstdint>

@@ -3,7 +3,6 @@
 #include "Base/Errors.h"
 #include "Readers/Images/Base64.h"
 #include "Readers/Images/Decoding.h"
-#include "Readers/Quoted.h"
 #include "Readers/Text/CtfLine.h"
 
 #include <fast_float/fast_float.h>

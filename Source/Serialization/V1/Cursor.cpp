@@ -1,6 +1,7 @@
 #include "Serialization/V1/Cursor.h"
 
 #include "Base/Errors.h"
+#include "Tensor/Elements.h"
 
 namespace lockstep::v1
 {
@@ -103,9 +104,7 @@ CNTK::NDArrayViewPtr Cursor::Matrix(CNTK::DataType type)
 
     auto matrix =
         std::make_shared<CNTK::NDArrayView>(type, CNTK::NDShape{rows, columns}, CNTK::DeviceDescriptor::CPUDevice());
-    void* data = type == CNTK::DataType::Float ? static_cast<void*>(matrix->WritableDataBuffer<float>())
-                                               : matrix->WritableDataBuffer<double>();
-    std::memcpy(data, elements.data(), elements.size());
+    std::memcpy(WritableBytesOf(*matrix), elements.data(), elements.size());
     return matrix;
 }
 

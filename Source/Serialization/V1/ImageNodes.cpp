@@ -191,13 +191,10 @@ Normalization ReadNormalization(const Fields& fields)
 void ConvertToVariance(const Variable& statistic, double epsilon)
 {
     const CNTK::NDArrayViewPtr value = statistic.GetValue()->DeepClone(CNTK::DeviceDescriptor::CPUDevice());
-    const auto convert = [&]<typename T>(T* elements) {
-        std::for_each_n(elements, value->Shape().TotalSize(), [&](T& x) { x = 1 / (x * x) + static_cast<T>(epsilon); });
-    };
-    if (value->GetDataType() == CNTK::DataType::Double)
-        convert(value->WritableDataBuffer<double>());
-    else
-        convert(value->WritableDataBuffer<float>());
+    WithElementType(value->GetDataType(), [&]<typename T> {
+        for (T& x : std::span(value->WritableDataBuffer<T>(), value->Shape().TotalSize()))
+            x = 1 / (x * x) + static_cast<T>(epsilon);
+    });
     statistic.GetValue()->CopyFrom(*value);
 }
 
