@@ -2,9 +2,9 @@
 #pragma once
 
 #include "Backends/GradientKernels.h"
-#include "Backends/QuantizationCall.h"
 #include "Backends/UpdateCall.h"
 #include "IR/Instruction.h"
+#include "Kernels/Quantization.h"
 #include "Tensor/Storage.h"
 
 #include <memory>
@@ -65,6 +65,27 @@ public:
 
     /// Copies some `elements` of an array, with all of the rank's threads.
     virtual void Copy(DataType element, Range elements, const std::byte* from, std::byte* to) const = 0;
+};
+
+/// Quantizes values + residues into `packed`, and stores the rounding error in the residues.
+struct PackCall
+{
+    DataType element;
+    PackedLayout layout;
+    const void* values;
+    void* residues;
+    void* packed;
+};
+
+/// Decodes the packed terms and stores their sum in `sums`. If there are several terms, the layout must have one
+/// stripe.
+struct UnpackCall
+{
+    DataType element;
+    PackedLayout layout;
+    PackedTerms terms;
+    void* packed;
+    void* sums;
 };
 
 /// The kernels of one device. Training reaches every kernel through this class, and so is the same on all devices.

@@ -4,6 +4,8 @@
 #include "Base/Errors.h"
 
 #include <cmath>
+#include <filesystem>
+#include <fstream>
 
 namespace lockstep
 {
@@ -72,5 +74,13 @@ Launch CurrentLaunch()
         launch = ReadLaunch("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS");
     launch.servesMpi = IsSet("PMIX_RANK");
     return launch;
+}
+
+void TellLauncherOfJoining()
+{
+    const std::filesystem::path pipe = TextSetting("LOCKSTEP_LAUNCHER_PIPE", "");
+    std::error_code ignored;
+    if (is_fifo(pipe, ignored))
+        std::ofstream(pipe) << "\x1elockstep-joined\n";
 }
 } // namespace lockstep

@@ -1,4 +1,5 @@
-// Reading this process's rank and the job's size from the environment variables of mpiexec, srun or torchrun.
+// Reading this process's rank and the job's size from the environment variables of mpiexec, srun or torchrun,
+// and answering `lockstep run`.
 #pragma once
 
 #include <optional>
@@ -28,4 +29,9 @@ struct Launch
 
 /// Reads the environment. Throws if a variable is malformed, or if the variables contradict each other.
 Launch CurrentLaunch();
+
+/// Tells `lockstep run` that the workers have joined a job. Otherwise it warns that the program ran as unconnected
+/// copies. The message goes to the pipe that LOCKSTEP_LAUNCHER_PIPE names, because standard error may have been
+/// redirected.
+void TellLauncherOfJoining();
 } // namespace lockstep

@@ -5,7 +5,6 @@
 #include "Collectives/LinkCollectives.h"
 #include "Lockstep/Workers.h"
 
-#include <functional>
 #include <memory>
 #include <mutex>
 

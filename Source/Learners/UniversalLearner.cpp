@@ -2,7 +2,6 @@
 #include "Execution/Invocation/InvocationPool.h"
 #include "Learners/BuiltInLearner.h"
 #include "Serialization/Entries.h"
-#include "Serialization/StoredValues.h"
 
 #include <algorithm>
 

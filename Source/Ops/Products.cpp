@@ -99,11 +99,6 @@ ir::Expr LowerTimes(const Lowered& use)
     return SumsSteps(use) ? SumOverSteps(use, product) : product;
 }
 
-ir::Expr LowerTransposeTimes(const Lowered& use)
-{
-    return LowerProduct(use, use.result.dims.back(), true);
-}
-
 const Definition times({.name = L"Times",
                         .operands = {2},
                         .outputShape = TimesShape,
@@ -118,7 +113,8 @@ const Definition times({.name = L"Times",
 const Definition transposeTimes({.name = L"TransposeTimes",
                                  .operands = {2},
                                  .outputShape = TransposeTimesShape,
-                                 .lower = LowerTransposeTimes,
+                                 .lower =
+                                     [](const Lowered& use) { return LowerProduct(use, use.result.dims.back(), true); },
                                  .swapsOperandsInPython = true});
 } // namespace
 

@@ -1,5 +1,6 @@
 // Creates the built-in minibatch source: checks its configuration, opens the files and joins them.
 #include "Base/Errors.h"
+#include "Base/Text.h"
 #include "Base/Worker.h"
 #include "Collectives/Job.h"
 #include "Readers/ChunkSource.h"
@@ -104,3 +105,15 @@ MinibatchSourcePtr CNTKTextFormatReader(const std::wstring& fileName, const std:
     return source;
 }
 } // namespace CNTK
+
+std::unique_ptr<DataFile> lockstep::OpenDataFile(const CNTK::Deserializer& deserializer, const OpenOptions& options)
+{
+    const auto& type = deserializer[L"type"].Value<std::wstring>();
+    if (type == L"CNTKTextFormatDeserializer")
+        return OpenCtf(deserializer, options);
+    if (type == L"CNTKBinaryFormatDeserializer")
+        return OpenCbf(deserializer, options);
+    if (type == L"ImageDeserializer" || type == L"Base64ImageDeserializer")
+        return OpenImages(deserializer, options);
+    ThrowInvalidArgument("MinibatchSourceConfig: there is no deserializer of the type '{}'", ToUtf8(type));
+}

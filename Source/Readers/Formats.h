@@ -17,4 +17,10 @@ std::unique_ptr<DataFile> OpenImages(const CNTK::Deserializer& deserializer, con
 /// A sequence that only one of the files has is left out, with a warning.
 std::unique_ptr<DataFile> JoinFiles(std::unique_ptr<DataFile> first, std::unique_ptr<DataFile> second,
                                     const OpenOptions& options);
+
+/// The streams that a CTFDeserializer declares, in the order of their names. Throws if they cannot be read together.
+std::vector<StreamFormat> CtfStreamsOf(const CNTK::Deserializer& deserializer);
+
+std::unique_ptr<DataFile> OpenCtfFile(const std::string& path, const std::vector<StreamFormat>& streams,
+                                      size_t chunkBytes, const OpenOptions& options);
 } // namespace lockstep

@@ -11,7 +11,6 @@
 
 #include <cstring>
 #include <fstream>
-#include <optional>
 
 namespace lockstep
 {

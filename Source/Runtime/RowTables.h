@@ -1,7 +1,7 @@
 // Computes the row tables, through which a plan learns the lengths of its sequences.
 #pragma once
 
-#include "IR/RowTable.h"
+#include "IR/Primitives.h"
 #include "Tensor/SequenceLayout.h"
 
 namespace lockstep

@@ -1,4 +1,4 @@
-#include "Serialization/StoredValues.h"
+// The values of parameters and constants in a checkpoint, by their index in a list.
 
 #include "Serialization/Entries.h"
 

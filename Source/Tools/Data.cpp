@@ -1,4 +1,4 @@
-#include "Tools/Data.h"
+// `lockstep inspect` and `lockstep convert` on data files.
 
 #include "Lockstep/DataFiles.h"
 #include "Tools/Inspect.h"

@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 namespace lockstep::tools
@@ -18,18 +17,11 @@ std::string Suggestion(const std::string& typed, const Words& choices, const cha
     return fmt::format("{} The {} are {}.", question.empty() ? "." : question, plural, fmt::join(choices, ", "));
 }
 
-template <typename Number>
-std::optional<Number> Parsed(std::string_view text)
-{
-    Number number{};
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-    return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
-}
 } // namespace
 
 std::optional<size_t> WholeNumber(std::string_view text)
 {
-    return Parsed<size_t>(text);
+    return brainscript::Parsed<size_t>(text);
 }
 
 Keys::Keys(std::span<const std::string> arguments)
@@ -104,7 +96,7 @@ std::optional<double> Keys::Number(const std::string& key) const
     const std::optional<std::string> text = Text(key);
     if (!text)
         return std::nullopt;
-    const std::optional<double> number = Parsed<double>(*text);
+    const std::optional<double> number = brainscript::Parsed<double>(*text);
     if (!number || !std::isfinite(*number) || *number < 0)
         throw UsageError(fmt::format("{} is '{}', but must be a number of at least 0", key, *text));
     return number;

@@ -2,7 +2,6 @@
 #include "BrainScript/Actions/Program.h"
 #include "BrainScript/Port/Port.h"
 #include "Tools/Agent.h"
-#include "Tools/Data.h"
 #include "Tools/Inspect.h"
 #include "Tools/Jobs.h"
 #include "Tools/Reaper.h"

@@ -7,7 +7,6 @@
 #include "Readers/Binary/CbfWriter.h"
 #include "Readers/Formats.h"
 #include "Readers/Survey/Survey.h"
-#include "Readers/Text/CtfFile.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 // Tests of which CTF files are accepted, and of the error messages for the others.
 #include "Base/Text.h"
-#include "Readers/Text/CtfFile.h"
+#include "Readers/Formats.h"
 #include "Readers/Text/PlainNumbers.h"
 #include "Support.h"
 

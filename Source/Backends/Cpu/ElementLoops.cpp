@@ -142,14 +142,10 @@ template <typename T>
 constexpr ElementLoops<T> Maps{LOCKSTEP_ELEMENT_OPS(LOCKSTEP_LOOP)};
 #undef LOCKSTEP_LOOP
 
-const ElementLoops<float>* FloatMaps()
+const auto* MapsByType()
 {
-    return &Maps<float>;
-}
-
-const ElementLoops<double>* DoubleMaps()
-{
-    return &Maps<double>;
+    static constexpr std::pair both{Maps<float>, Maps<double>};
+    return &both;
 }
 } // namespace
 } // namespace lockstep::cpu::HWY_NAMESPACE
@@ -158,19 +154,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lockstep::cpu
 {
-HWY_EXPORT(FloatMaps);
-HWY_EXPORT(DoubleMaps);
+HWY_EXPORT(MapsByType);
 
-template <>
-const ElementLoops<float>& FastestElementLoops()
+template <typename T>
+const ElementLoops<T>& FastestElementLoops()
 {
-    return *HWY_DYNAMIC_DISPATCH(FloatMaps)();
+    return std::get<ElementLoops<T>>(*HWY_DYNAMIC_DISPATCH(MapsByType)());
 }
 
-template <>
-const ElementLoops<double>& FastestElementLoops()
-{
-    return *HWY_DYNAMIC_DISPATCH(DoubleMaps)();
-}
+template const ElementLoops<float>& FastestElementLoops();
+template const ElementLoops<double>& FastestElementLoops();
 } // namespace lockstep::cpu
 #endif

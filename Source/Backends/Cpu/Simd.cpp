@@ -2,7 +2,6 @@
 #include "Backends/Cpu/Simd.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
@@ -145,14 +144,10 @@ constexpr SimdLoops<T> Loops{{SumIntoOne<T>, MaxIntoOne<T>, ProductIntoOne<T>},
                              Pool<T>,
                              PoolGradient<T>};
 
-const SimdLoops<float>* FloatLoops()
+const auto* LoopsByType()
 {
-    return &Loops<float>;
-}
-
-const SimdLoops<double>* DoubleLoops()
-{
-    return &Loops<double>;
+    static constexpr std::pair both{Loops<float>, Loops<double>};
+    return &both;
 }
 } // namespace
 } // namespace lockstep::cpu::HWY_NAMESPACE
@@ -161,19 +156,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lockstep::cpu
 {
-HWY_EXPORT(FloatLoops);
-HWY_EXPORT(DoubleLoops);
+HWY_EXPORT(LoopsByType);
 
-template <>
-const SimdLoops<float>& Simd()
+template <typename T>
+const SimdLoops<T>& Simd()
 {
-    return *HWY_DYNAMIC_DISPATCH(FloatLoops)();
+    return std::get<SimdLoops<T>>(*HWY_DYNAMIC_DISPATCH(LoopsByType)());
 }
 
-template <>
-const SimdLoops<double>& Simd()
-{
-    return *HWY_DYNAMIC_DISPATCH(DoubleLoops)();
-}
+template const SimdLoops<float>& Simd();
+template const SimdLoops<double>& Simd();
 } // namespace lockstep::cpu
 #endif

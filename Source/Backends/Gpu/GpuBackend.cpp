@@ -19,11 +19,6 @@ void* Pointer(const void* memory)
     return const_cast<void*>(memory);
 }
 
-uint64_t Bits(double number)
-{
-    return std::bit_cast<uint64_t>(number);
-}
-
 constexpr const char* ScaledSum = R"(
 inline void Element(const Arguments& a, Index i) { a.At(0)[i] = T(a.Real(1)) * a.At(0)[i] + (a.At(1) ? a.At(1)[i] : T(0)); }
 )";
@@ -86,7 +81,7 @@ void GpuBackend::ScaleAndAdd(DataType element, size_t count, double targetScale,
 {
     const auto lock = m_gpu.Lock();
     ForEach(Lookup({"scale", element, 0}, [&] { return EachElement(element, 2, 1, ScaledSum); }), count,
-            std::array{target, Pointer(source)}, std::array{Bits(targetScale)});
+            std::array{target, Pointer(source)}, std::array{std::bit_cast<uint64_t>(targetScale)});
 }
 
 void GpuBackend::Gather(const NDArrayView& padded, const size_t* samples, size_t rows, const ir::Type& type,

@@ -1,7 +1,6 @@
 // The operations that pick elements by index.
 #include "Backends/Reference/Definitions.h"
 
-#include <algorithm>
 #include <cmath>
 #include <map>
 

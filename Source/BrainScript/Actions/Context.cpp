@@ -66,13 +66,4 @@ std::string OperationOf(const cntk::Variable& node, const Network& network)
     return node.IsOutput() ? Narrow(node.Owner()->OpName()) : node.IsInput() ? "InputValue" : "LearnableParameter";
 }
 
-std::vector<double> ElementsOf(const cntk::NDArrayView& view)
-{
-    cntk::NDArrayView dense(view.GetDataType(), view.Shape(), cntk::DeviceDescriptor::CPUDevice());
-    dense.CopyFrom(view);
-    const size_t count = view.Shape().TotalSize();
-    if (view.GetDataType() == cntk::DataType::Float)
-        return {dense.DataBuffer<float>(), dense.DataBuffer<float>() + count};
-    return {dense.DataBuffer<double>(), dense.DataBuffer<double>() + count};
-}
 } // namespace lockstep::brainscript

@@ -4,7 +4,7 @@
 #include "BrainScript/Actions/Log.h"
 #include "BrainScript/Commands/Commands.h"
 
-#include <Lockstep/Epochs.h>
+#include <Lockstep/EpochSession.h>
 
 namespace lockstep::brainscript
 {
@@ -49,5 +49,10 @@ std::string OperationOf(const cntk::Variable& node, const Network& network);
 /// Logs the line "Final Results" of a test or a validation.
 void LogFinalResults(const cntk::CriterionTotals& totals, const Network& network, const JobLog& log);
 
-std::vector<double> ElementsOf(const cntk::NDArrayView& view);
+/// Translates a train command for the library's EpochSession. The result refers to `command`. It has no readers, model
+/// or learning rates, which the action supplies in callbacks.
+cntk::EpochSessionOptions SessionOptionsOf(const TrainCommand& command, size_t workers);
+
+/// The result has no statistics to compute.
+cntk::TrainableModel TrainableModelOf(const Network& network, const SgdSettings& sgd);
 } // namespace lockstep::brainscript

@@ -2,7 +2,6 @@
 
 #include "BrainScript/Actions/Context.h"
 #include "BrainScript/Actions/OutputFile.h"
-#include "BrainScript/Text/Words.h"
 
 #include <fmt/format.h>
 

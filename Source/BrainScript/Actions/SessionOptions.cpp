@@ -1,4 +1,5 @@
-#include "BrainScript/Actions/SessionOptions.h"
+// Translates a train command and its network into the terms of the library's EpochSession.
+#include "BrainScript/Actions/Context.h"
 
 #include "BrainScript/Text/Words.h"
 

@@ -1,7 +1,7 @@
 // The action `train`: an EpochSession with a config's network, CNTK's log and AutoAdjust.
 #include "BrainScript/Actions/AutoAdjust.h"
 #include "BrainScript/Actions/ConfigReader.h"
-#include "BrainScript/Actions/SessionOptions.h"
+#include "BrainScript/Actions/Context.h"
 #include "BrainScript/Actions/TrainingLog.h"
 #include "BrainScript/Text/Words.h"
 

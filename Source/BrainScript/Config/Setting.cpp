@@ -4,7 +4,6 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
 #include <climits>
 #include <cmath>
 
@@ -15,10 +14,7 @@ namespace
 template <typename Number>
 std::optional<Number> ParsedAs(std::string_view text)
 {
-    text.remove_prefix(text.starts_with('+') ? 1 : 0);
-    Number number{};
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-    return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+    return Parsed<Number>(text.substr(text.starts_with('+') ? 1 : 0));
 }
 
 // A whole number may be written like a real number, such as 1e6 or 64.0.

@@ -2,8 +2,6 @@
 
 #include "BrainScript/Text/Words.h"
 
-#include <charconv>
-
 namespace lockstep::brainscript
 {
 namespace
@@ -138,10 +136,8 @@ void TakeSetting(ListCursor& rest, SettingTable& table)
 
 size_t RepeatCount(const SourceText& text)
 {
-    const std::string& chars = text.Chars();
-    size_t count = 0;
-    const auto [end, error] = std::from_chars(chars.data(), chars.data() + chars.size(), count);
-    if (error != std::errc() || end != chars.data() + chars.size() || count > MostListItems)
+    const size_t count = Parsed<size_t>(text.Chars()).value_or(SIZE_MAX);
+    if (count > MostListItems)
         Fail(text.At(0), "a * must be followed by a whole number of repeats, up to the limit of {}", MostListItems);
     return count;
 }

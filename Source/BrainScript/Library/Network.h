@@ -9,7 +9,6 @@
 #include <array>
 #include <functional>
 #include <map>
-#include <optional>
 
 namespace lockstep::brainscript
 {
@@ -74,4 +73,7 @@ Network LoadNetwork(const std::filesystem::path& path, const cntk::DeviceDescrip
 
 /// Returns `variables` and everything that they are computed from, breadth first.
 std::vector<cntk::Variable> VariablesBelow(std::vector<cntk::Variable> variables);
+
+/// Returns the elements of a dense or sparse view on any device.
+std::vector<double> ElementsOf(const cntk::NDArrayView& view);
 } // namespace lockstep::brainscript

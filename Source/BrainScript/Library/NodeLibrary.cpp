@@ -48,4 +48,14 @@ cntk::Variable MinibatchTotal(const cntk::Variable& x, const std::wstring& name)
         return ReducedSample(x, L"Sum", name);
     return cntk::Reshape(cntk::ReduceSum(x, cntk::Axis::AllAxes()), {1}, name);
 }
+
+std::vector<double> ElementsOf(const cntk::NDArrayView& view)
+{
+    cntk::NDArrayView dense(view.GetDataType(), view.Shape(), cntk::DeviceDescriptor::CPUDevice());
+    dense.CopyFrom(view);
+    const size_t count = view.Shape().TotalSize();
+    if (view.GetDataType() == cntk::DataType::Float)
+        return {dense.DataBuffer<float>(), dense.DataBuffer<float>() + count};
+    return {dense.DataBuffer<double>(), dense.DataBuffer<double>() + count};
+}
 } // namespace lockstep::brainscript

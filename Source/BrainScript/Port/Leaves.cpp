@@ -36,7 +36,7 @@ Code ValuesCode(const cntk::Variable& stored, const Node* own, const Node* withi
         path.hint = "path";
         return Called("ReadMatrix", {path});
     }
-    const std::vector<double> elements = StoredElements(stored);
+    const std::vector<double> elements = ElementsOf(*stored.GetValue());
     if (std::ranges::count(elements, elements[0]) == std::ssize(elements))
         return NumberValue(Unrounded(elements[0]), "initValue");
     if (elements.size() > MaxLiteralElements)
@@ -50,15 +50,6 @@ Code ValuesCode(const cntk::Variable& stored, const Node* own, const Node* withi
     return "std::vector<double>{" + Joined(items) + "}";
 }
 } // namespace
-
-std::vector<double> StoredElements(const cntk::Variable& stored)
-{
-    const cntk::NDArrayViewPtr value = stored.GetValue();
-    const size_t size = stored.Shape().TotalSize();
-    if (value->GetDataType() == cntk::DataType::Float)
-        return {value->DataBuffer<float>(), value->DataBuffer<float>() + size};
-    return {value->DataBuffer<double>(), value->DataBuffer<double>() + size};
-}
 
 Term InputTerm(Terms& terms, const cntk::Variable& input, const Node* node)
 {
@@ -106,7 +97,7 @@ std::optional<Code> ScalarCode(const Terms& terms, const cntk::Variable& variabl
     if (node != nullptr && !node->bindings.empty() && node->frame->position.file &&
         !node->frame->position.file->isLibrary)
         return std::nullopt;
-    const Piece value = NumberValue(Unrounded(StoredElements(variable)[0]), "value");
+    const Piece value = NumberValue(Unrounded(ElementsOf(*variable.GetValue())[0]), "value");
     if (variable.Shape().Rank() == 0)
         return Called("Constant::Scalar", {"Precision", value});
     return Called("Fixed", {ShapeValue(variable.Shape(), "shape"), "Precision", value});

@@ -133,7 +133,7 @@ std::string PatternOf(const cntk::FunctionPtr& function, const std::string& op, 
         if (function->IsBlock())
             return op == "SquaredError" || ClassifiesAlongFirstAxis(function) ? op : "";
         if (operands == 3)
-            return fmt::format("ClassificationError($0, $1, {})", StoredElements(function->Inputs()[2])[0]);
+            return fmt::format("ClassificationError($0, $1, {})", ElementsOf(*function->Inputs()[2].GetValue())[0]);
         return "ReduceSum(" + op + "($0, $1), Axis::AllAxes())";
     }
     if (Patterns().contains(op))

@@ -105,8 +105,6 @@ private:
 /// Throws the error that says that a node cannot be ported.
 [[noreturn]] void RefuseNode(const Node* node, const std::string& what);
 
-std::vector<double> StoredElements(const cntk::Variable& stored);
-
 Term InputTerm(Terms& terms, const cntk::Variable& input, const Node* node);
 
 /// The term of a parameter or constant. `own` is its node, or null if it is only a part of the node `within`.

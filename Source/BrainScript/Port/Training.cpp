@@ -1,6 +1,5 @@
 // The function for a `train` command, which fills in the options of an EpochSession and runs it.
 #include "BrainScript/Port/Program.h"
-#include "BrainScript/Text/Words.h"
 
 #include <fmt/format.h>
 

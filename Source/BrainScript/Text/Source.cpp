@@ -3,7 +3,6 @@
 #include "BrainScript/Text/Error.h"
 
 #include <boost/locale/encoding_utf.hpp>
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

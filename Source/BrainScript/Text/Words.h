@@ -1,6 +1,7 @@
 // Helpers for names: suggestions for typos, lower case, and conversion between UTF-8 and wide strings.
 #pragma once
 
+#include <charconv>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,4 +18,13 @@ std::string DidYouMean(std::string_view typed, const std::vector<std::string>& c
 std::string Lowercase(std::string_view text);
 std::wstring Wide(std::string_view utf8);
 std::string Narrow(std::wstring_view text);
+
+/// Returns the number that `text` spells, if that is all of `text`.
+template <typename Number>
+std::optional<Number> Parsed(std::string_view text)
+{
+    Number number{};
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+    return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
 } // namespace lockstep::brainscript

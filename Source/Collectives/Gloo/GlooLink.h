@@ -1,6 +1,7 @@
 // A link over Gloo's TCP connections.
 #pragma once
 
+#include "Base/Launch.h"
 #include "Collectives/Link.h"
 
 #include <memory>
@@ -14,4 +15,8 @@ namespace lockstep
 {
 /// Takes over a Gloo context that is already connected to all peers.
 std::shared_ptr<Link> NewGlooLink(std::unique_ptr<gloo::Context> connected);
+
+/// Finds the other workers through the store at MASTER_ADDR:MASTER_PORT, connects to all of them, and returns the link.
+/// By then the store that rank 0 served has stopped listening.
+std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const WaitContext& wait);
 } // namespace lockstep

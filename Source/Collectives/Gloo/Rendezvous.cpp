@@ -1,4 +1,4 @@
-#include "Collectives/Gloo/Rendezvous.h"
+// The rendezvous that connects a job's processes over Gloo, for launchers that do not provide MPI.
 
 #include "Base/Environment.h"
 #include "Base/Errors.h"

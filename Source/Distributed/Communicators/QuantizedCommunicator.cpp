@@ -1,7 +1,6 @@
 #include "Distributed/Communicators/QuantizedCommunicator.h"
 
 #include "Base/Errors.h"
-#include "Base/Text.h"
 
 namespace lockstep
 {

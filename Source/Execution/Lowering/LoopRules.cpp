@@ -1,4 +1,5 @@
-#include "Execution/Lowering/LoopRules.h"
+// What lowering must know about a recurrence: the shape of its state, and whether it can run step by step.
+#include "Execution/Lowering/Lowerer.h"
 
 #include "Graph/PrimitiveFunction.h"
 

@@ -1,5 +1,4 @@
 // Lowering the functions of a flat graph, and closing its loops in the IR.
-#include "Execution/Lowering/LoopRules.h"
 #include "Execution/Lowering/Lowerer.h"
 #include "Graph/BlockFunction.h"
 #include "Graph/PrimitiveFunction.h"

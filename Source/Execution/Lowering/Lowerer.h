@@ -68,4 +68,13 @@ private:
     std::vector<ir::Expr> m_states; // The next state of each of the executable's carries.
     std::map<size_t, ir::Expr> m_positions;
 };
+
+/// The shape of a value of `loop`, in which the sizes of the data have replaced the free dimensions.
+NDShape ShapeInLoop(const FlatGraph& graph, const Component& loop, const FlatGraph::Value& value,
+                    const std::function<NDShape(const FlatGraph::Value&)>& shapeFromOutside);
+
+/// Throws unless each cycle of `graph` goes in one direction and looks at one step at a time.
+/// `origins` maps each node of `graph` to the node of `flat` that it was lowered from.
+void CheckRecurrences(const ir::Graph& graph, const LayoutBuilder& layouts, const FlatGraph& flat,
+                      const std::vector<size_t>& origins);
 } // namespace lockstep

@@ -2,7 +2,6 @@
 
 #include "Base/Text.h"
 #include "Compiler/Passes.h"
-#include "Execution/Lowering/LoopRules.h"
 #include "Execution/Lowering/Lowerer.h"
 #include "Graph/PrimitiveFunction.h"
 

@@ -1,6 +1,5 @@
 // The primitive behind every convolution. A transposed convolution has the same geometry, but computes the image from
 // the output.
-#include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Ops/Images/WindowGeometry.h"
 
@@ -92,7 +91,8 @@ public:
     {
         NDShape output = image;
         for (size_t axis = 0; axis < m_last; ++axis)
-            output[axis] = OutputSizeAlong(m_use, Rule(axis), image[axis]);
+            if (const WindowRule rule = Rule(axis); !IsOpen(image[axis]))
+                output[axis] = Slide(m_use, rule, image[axis]).output;
         if (!IsOpen(image[m_last]))
             output[m_last] = OutputSizeAlongChannels(image[m_last]);
         CheckSharing(output);

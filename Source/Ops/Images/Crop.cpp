@@ -1,6 +1,5 @@
 // Crop. If no offsets are given, they are found by following both operands back to an image that both are computed
 // from. That search runs on the IR, where blocks are inlined and free dimensions have their sizes.
-#include "Base/Errors.h"
 #include "Lockstep/Operators.h"
 #include "Ops/Images/WindowGeometry.h"
 

@@ -1,5 +1,4 @@
 // Pooling, unpooling, and pooling over regions of interest.
-#include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Lockstep/Operators.h"
 #include "Ops/Images/WindowGeometry.h"

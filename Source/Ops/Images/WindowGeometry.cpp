@@ -1,7 +1,6 @@
 #include "Ops/Images/WindowGeometry.h"
 
 #include "Base/Arithmetic.h"
-#include "Base/Errors.h"
 #include "Base/Text.h"
 
 #include <algorithm>
@@ -63,11 +62,6 @@ ir::WindowAxis Slide(const OpUse& use, const WindowRule& rule, size_t input)
     const ptrdiff_t padding = rule.isAutoPadded ? static_cast<ptrdiff_t>((rule.DilatedSize() - 1) / 2) - slack / 2
                                                 : static_cast<ptrdiff_t>(rule.lowerPad);
     return {input, output, rule.size, rule.stride, rule.dilation, padding};
-}
-
-size_t OutputSizeAlong(const OpUse& use, const WindowRule& rule, size_t input)
-{
-    return IsOpen(input) ? input : Slide(use, rule, input).output;
 }
 
 void CheckWindowRank(const OpUse& use, size_t rank)

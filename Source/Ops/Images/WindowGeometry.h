@@ -47,9 +47,6 @@ WindowRule RuleAlong(const OpUse& use, size_t axis, size_t rank, const NDShape& 
 
 ir::WindowAxis Slide(const OpUse& use, const WindowRule& rule, size_t input);
 
-/// The number of positions of the window along an axis of size `input`. The result is open if `input` is open.
-size_t OutputSizeAlong(const OpUse& use, const WindowRule& rule, size_t input);
-
 /// Refuses more axes than the IR's windows have.
 void CheckWindowRank(const OpUse& use, size_t rank);
 

@@ -1,4 +1,5 @@
-#include "Readers/Images/Base64.h"
+// Decodes base 64.
+#include "Readers/Images/Decoding.h"
 
 #include "Base/Errors.h"
 #include "Readers/DataFile.h"

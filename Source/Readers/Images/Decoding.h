@@ -4,6 +4,7 @@
 #include "Readers/Images/Bitmap.h"
 
 #include <csetjmp>
+#include <string>
 #include <string_view>
 
 namespace lockstep
@@ -31,4 +32,8 @@ template <typename Calls>
     calls();
     return true;
 }
+
+/// Accepts both the standard and the URL-safe alphabet, with or without padding. An error message gives only the cause,
+/// so the caller must add the location.
+std::string FromBase64(std::string_view text);
 } // namespace lockstep

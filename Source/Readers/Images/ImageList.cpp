@@ -1,7 +1,6 @@
 #include "Readers/Images/ImageList.h"
 
 #include "Base/Errors.h"
-#include "Readers/Images/Base64.h"
 #include "Readers/Images/Decoding.h"
 #include "Readers/Text/CtfLine.h"
 

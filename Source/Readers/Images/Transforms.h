@@ -54,7 +54,6 @@ public:
 
     /// The shape of every sample, or nothing if the transforms leave it to depend on the image.
     const std::optional<CNTK::NDShape>& Shape() const { return m_shape; }
-    size_t Channels() const { return m_channels; }
 
 private:
     std::vector<ImageStep> m_steps;

@@ -1,8 +1,8 @@
 // Infers what a file does not state: its format and, for CTF, its streams.
 #include "Base/Text.h"
 #include "Readers/Binary/CbfLayout.h"
+#include "Readers/Formats.h"
 #include "Readers/Survey/Survey.h"
-#include "Readers/Text/CtfFile.h"
 
 #include <climits>
 #include <map>

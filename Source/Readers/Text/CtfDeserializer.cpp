@@ -2,7 +2,6 @@
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Readers/Formats.h"
-#include "Readers/Text/CtfFile.h"
 
 #include <climits>
 #include <set>

@@ -1,4 +1,5 @@
-#include "Readers/Text/CtfFile.h"
+// A file in CNTK's text format (CTF) as a DataFile.
+#include "Readers/Formats.h"
 
 #include "Readers/Text/CtfIndex.h"
 

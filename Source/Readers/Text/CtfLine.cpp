@@ -1,7 +1,5 @@
 #include "Readers/Text/CtfLine.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <charconv>
 
