@@ -8,6 +8,7 @@
 #include "Progress/ProgressPrinter.h"
 #include "Serialization/Entries.h"
 #include "Serialization/ModelFormat.h"
+#include "Serialization/StoredValues.h"
 #include "Training/Criteria.h"
 #include "Training/LearnerAdapter.h"
 #include "Training/TrainingStep.h"

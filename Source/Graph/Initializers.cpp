@@ -1,9 +1,9 @@
 // Running a ParameterInitializer.
-#include "Graph/Variable.h"
+#include "Graph/Initializers.h"
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Tensor/Elements.h"
+#include "Tensor/RandomViews.h"
 
 #include <cmath>
 #include <map>

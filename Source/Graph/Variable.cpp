@@ -3,6 +3,7 @@
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Base/Worker.h"
+#include "Graph/Initializers.h"
 #include "Lockstep/Function.h"
 
 #include <algorithm>

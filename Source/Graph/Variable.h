@@ -77,9 +77,4 @@ bool HasReadOnlyValue(const Variable& variable);
 
 /// Advances the time stamp of a parameter or constant after its value was written.
 void RecordValueUpdate(const Variable& stored);
-
-/// If the initializer's seed is to be chosen automatically, sets it to the worker's next seed.
-CNTK::ParameterInitializer WithSeed(CNTK::ParameterInitializer initializer);
-
-void Initialize(NDArrayView& view, const CNTK::ParameterInitializer& initializer);
 } // namespace lockstep

@@ -1,7 +1,7 @@
 // How a RuleLearner runs its kernels: on whole parameters, on this process's shard of them, or on some rows of a table.
 #include "Learners/RuleLearner.h"
 #include "Runtime/Execution.h"
-#include "Tensor/Elements.h"
+#include "Tensor/RandomViews.h"
 
 #include <algorithm>
 #include <bit>

@@ -2,6 +2,7 @@
 #include "Execution/Invocation/InvocationPool.h"
 #include "Learners/BuiltInLearner.h"
 #include "Serialization/Entries.h"
+#include "Serialization/StoredValues.h"
 
 #include <algorithm>
 

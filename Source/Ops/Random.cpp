@@ -1,7 +1,7 @@
 // What the random operators share.
 #include "Ops/Rules.h"
 
-#include "Tensor/Elements.h"
+#include "Tensor/RandomViews.h"
 
 #include <algorithm>
 #include <cmath>

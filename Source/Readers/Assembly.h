@@ -1,50 +1,11 @@
-// Copies a share's samples into a Value, and reuses the memory of minibatches that the program has released.
+// Copies a share's samples into a Value.
 #pragma once
 
 #include "Readers/Share.h"
-#include "Tensor/Storage.h"
-
-#include <mutex>
+#include "Readers/StoragePool.h"
 
 namespace lockstep
 {
-class StoragePool
-{
-public:
-    /// Returns storage of at least `bytes`, with arbitrary contents. The storage may outlive the pool.
-    std::shared_ptr<Storage> Take(size_t bytes)
-    {
-        std::unique_ptr<Storage> storage;
-        {
-            const std::scoped_lock lock(m_freeList->mutex);
-            if (!m_freeList->spare.empty())
-            {
-                storage = std::move(m_freeList->spare.back());
-                m_freeList->spare.pop_back();
-            }
-        }
-        if (!storage || storage->Bytes() < bytes)
-            storage = std::make_unique<Storage>(bytes);
-        return {storage.release(), [freeList = m_freeList](Storage* released) {
-                    std::unique_ptr<Storage> owned(released);
-                    const std::scoped_lock lock(freeList->mutex);
-                    if (freeList->spare.size() < MostSpares)
-                        freeList->spare.push_back(std::move(owned));
-                }};
-    }
-
-private:
-    static constexpr size_t MostSpares = 4;
-
-    struct FreeList
-    {
-        std::mutex mutex;
-        std::vector<std::unique_ptr<Storage>> spare;
-    };
-
-    std::shared_ptr<FreeList> m_freeList = std::make_shared<FreeList>();
-};
-
 /// Gathers one stream of a share whose pieces have been parsed. The value has the shape sample x steps x sequences and
 /// is padded with zeros. It has a mask unless all pieces have the same length and each begins its sequence. The
 /// result's `data` is null if the share has no pieces.

@@ -2,10 +2,10 @@
 // truncation, the sequences that are still open.
 #pragma once
 
-#include "Readers/Assembly.h"
 #include "Readers/Decoder.h"
 #include "Readers/Prefetcher.h"
 #include "Readers/Slots.h"
+#include "Readers/StoragePool.h"
 
 #include <set>
 

@@ -2,8 +2,6 @@
 
 #include "Readers/IndexCache.h"
 
-#include <fmt/format.h>
-
 #include <array>
 
 namespace lockstep
@@ -47,11 +45,5 @@ ChunkSummary ChunkSummary::TakeFrom(std::span<const uint64_t>& numbers)
     for (const auto field : SummaryFields)
         summary.*field = TakeNumber(numbers);
     return summary;
-}
-
-std::string Quoted(std::string_view text, size_t longest)
-{
-    const std::string escaped = fmt::format("{:?}", text.substr(0, longest));
-    return fmt::format("'{}{}'", escaped.substr(1, escaped.size() - 2), text.size() > longest ? "..." : "");
 }
 } // namespace lockstep

@@ -142,7 +142,4 @@ public:
     /// sequence is cached when all the data fits the window, so it must not depend on the RngState.
     bool decodesEachTime = false;
 };
-
-/// Returns the text in single quotes, cut to `longest` bytes and escaped so that it is safe to print.
-std::string Quoted(std::string_view text, size_t longest = 40);
 } // namespace lockstep

@@ -1,11 +1,9 @@
-// Reading saved dictionaries, which may be damaged or newer than this library, and keeping the values of parameters
-// and constants in one, by their index in a list.
+// Reading saved dictionaries, which may be damaged or newer than this library.
 #pragma once
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Lockstep/Dictionary.h"
-#include "Lockstep/Variable.h"
 
 namespace lockstep
 {
@@ -69,15 +67,4 @@ struct Extension
         return &found;
     }
 };
-
-/// Keeps only the parameters and constants whose values are dense and writable.
-std::vector<CNTK::Variable> Writable(std::vector<CNTK::Variable> variables);
-
-void StoreValue(CNTK::Dictionary& saved, const std::vector<CNTK::Variable>& variables, size_t index);
-
-/// Throws if RestoreValues would.
-void CheckValues(const CNTK::Dictionary& saved, const std::vector<CNTK::Variable>& variables);
-
-/// Variables without a saved value stay as they are.
-void RestoreValues(const CNTK::Dictionary& saved, const std::vector<CNTK::Variable>& variables);
 } // namespace lockstep

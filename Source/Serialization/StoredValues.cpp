@@ -1,5 +1,7 @@
 // The values of parameters and constants in a checkpoint, by their index in a list.
 
+#include "Serialization/StoredValues.h"
+
 #include "Serialization/Entries.h"
 
 namespace lockstep

@@ -1,4 +1,4 @@
-// Reading and filling the elements of an NDArrayView, whose element type is known only at run time.
+// Access to the elements of an NDArrayView, whose element type is known only at run time.
 #pragma once
 
 #include "Base/Access.h"
@@ -68,14 +68,4 @@ NDArrayViewPtr OnDevice(const NDArrayViewPtr& view, const DeviceDescriptor& devi
 /// Copies `count` elements of a view, starting at index `first`, to the host memory `destination`, converting them to
 /// `type`. A sparse view is expanded to dense elements, and for one the range must cover whole columns.
 void ReadElements(const NDArrayView& view, size_t first, size_t count, DataType type, void* destination);
-
-/// Fills `view` with numbers from [low, high).
-void FillUniform(NDArrayView& view, double low, double high, unsigned long seed);
-
-/// Fills `view` from a normal distribution. A number that is more than `maxDeviations` standard deviations from the
-/// mean is drawn again.
-void FillNormal(NDArrayView& view, double mean, double deviation, unsigned long seed, double maxDeviations);
-
-/// Returns `seed`, or the worker's next automatic seed if `seed` is SentinelValueForAutoSelectRandomSeed.
-unsigned long ResolveSeed(unsigned long seed);
 } // namespace lockstep

@@ -1,6 +1,6 @@
 // Filling tensors on the CPU with random numbers. To get CNTK's values, they are drawn as doubles from Boost's
 // distributions over mt19937_64.
-#include "Tensor/Elements.h"
+#include "Tensor/RandomViews.h"
 
 #include "Base/Errors.h"
 #include "Lockstep/Settings.h"

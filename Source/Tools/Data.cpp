@@ -1,7 +1,10 @@
 // `lockstep inspect` and `lockstep convert` on data files.
 
+#include "Tools/Data.h"
+
 #include "Lockstep/DataFiles.h"
 #include "Tools/Inspect.h"
+#include "Tools/Table.h"
 
 #include <boost/locale/encoding_utf.hpp>
 #include <fmt/format.h>

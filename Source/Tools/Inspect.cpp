@@ -5,8 +5,6 @@
 #include <boost/locale/encoding_utf.hpp>
 #include <fmt/format.h>
 
-#include <algorithm>
-
 using namespace CNTK;
 using boost::locale::conv::utf_to_utf;
 
@@ -54,24 +52,5 @@ std::string Printable(const std::wstring& text)
         printable += isControl ? fmt::format("\\x{:02x}", int{letter}) : utf_to_utf<char>(&letter, &letter + 1);
     }
     return printable;
-}
-
-std::string Table(std::string_view title, const std::vector<Row>& rows)
-{
-    constexpr size_t widestColumn = 48; // One long name must not push every other row to the right.
-    std::vector<size_t> widths(rows.empty() ? 0 : rows.front().size());
-    for (const Row& row : rows)
-        for (size_t column = 0; column < row.size(); ++column)
-            widths[column] = std::max(widths[column], std::min(row[column].size(), widestColumn));
-
-    std::string text = fmt::format("{}\n", title);
-    for (const Row& row : rows)
-    {
-        std::string line;
-        for (size_t column = 0; column < row.size(); ++column)
-            line += fmt::format("  {:{}}", row[column], widths[column]);
-        text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
-    }
-    return text + "\n";
 }
 } // namespace lockstep::tools

@@ -1,8 +1,7 @@
-// `lockstep inspect` on a model or a data file, and `lockstep convert`.
+// `lockstep inspect` on a model: printing it as a table, or drawing it.
 #pragma once
 
 #include "Lockstep/Function.h"
-#include "Tools/Keys.h"
 
 namespace lockstep::tools
 {
@@ -28,20 +27,4 @@ std::string Summary(const CNTK::FunctionPtr& model);
 
 /// Returns a drawing of the model in Graphviz's DOT language.
 std::string ToGraphviz(const CNTK::FunctionPtr& model);
-
-using Row = std::vector<std::string>;
-
-/// Returns the title, one line for each row, and a blank line. No row may have more columns than the first.
-std::string Table(std::string_view title, const std::vector<Row>& rows);
-
-constexpr const char* StreamSyntax = "NAME:dense|sparse:DIMENSION[:ALIAS]";
-
-bool IsDataFile(const std::string& file);
-
-/// Prints a summary of the file, and then throws its first fault, if it has one. Each of `streams` has the form
-/// StreamSyntax; without any, the streams are inferred.
-void InspectData(const std::string& file, const Words& streams);
-
-/// Converts a CTF file to a CBF file with chunks of about `chunkBytes`, and prints a summary.
-void ConvertData(const std::string& input, const std::string& output, const Words& streams, size_t chunkBytes);
 } // namespace lockstep::tools

@@ -2,6 +2,7 @@
 #include "BrainScript/Actions/Program.h"
 #include "BrainScript/Port/Port.h"
 #include "Tools/Agent.h"
+#include "Tools/Data.h"
 #include "Tools/Inspect.h"
 #include "Tools/Jobs.h"
 #include "Tools/Reaper.h"

@@ -1,4 +1,5 @@
 #include "Tools/Inspect.h"
+#include "Tools/Table.h"
 
 #include <fmt/format.h>
 

@@ -3,9 +3,9 @@
 #include "Base/Text.h"
 #include "Lockstep/Deserializers.h"
 #include "Readers/Binary/CbfSequences.h"
-#include "Readers/DataFile.h"
 #include "Readers/Formats.h"
 #include "Readers/IndexCache.h"
+#include "Readers/Quoted.h"
 #include "Readers/SkippedSequences.h"
 
 #include <fmt/format.h>

@@ -2,7 +2,7 @@
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Readers/DataFile.h"
+#include "Readers/Quoted.h"
 
 #include <climits>
 

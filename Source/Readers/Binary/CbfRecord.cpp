@@ -1,6 +1,7 @@
 #include "Readers/Binary/CbfRecord.h"
 
 #include "Base/Errors.h"
+#include "Readers/Quoted.h"
 
 #include <cmath>
 #include <numeric>

@@ -1,7 +1,7 @@
 #include "Readers/Binary/CbfSequences.h"
 
 #include "Base/Errors.h"
-#include "Readers/DataFile.h"
+#include "Readers/Quoted.h"
 
 namespace lockstep
 {

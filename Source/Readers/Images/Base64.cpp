@@ -2,7 +2,7 @@
 #include "Readers/Images/Decoding.h"
 
 #include "Base/Errors.h"
-#include "Readers/DataFile.h"
+#include "Readers/Quoted.h"
 
 #include <array>
 #include <cstdint>

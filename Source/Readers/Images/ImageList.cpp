@@ -2,6 +2,7 @@
 
 #include "Base/Errors.h"
 #include "Readers/Images/Decoding.h"
+#include "Readers/Quoted.h"
 #include "Readers/Text/CtfLine.h"
 
 #include <fast_float/fast_float.h>

@@ -2,9 +2,9 @@
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Base/Worker.h"
-#include "Readers/DataFile.h"
 #include "Readers/Images/Transforms.h"
 #include "Readers/InputFile.h"
+#include "Readers/Quoted.h"
 
 #include <fast_float/fast_float.h>
 #include <pugixml.hpp>

@@ -3,7 +3,7 @@
 #include "Base/Text.h"
 #include "Base/Worker.h"
 #include "Readers/Binary/CbfWriter.h"
-#include "Readers/DataFile.h"
+#include "Readers/Quoted.h"
 #include "Readers/Survey/Survey.h"
 
 #include <ostream>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "Base/Errors.h"
-#include "Readers/DataFile.h"
+#include "Readers/Quoted.h"
 
 #include <cstdint>
 #include <optional>
