@@ -27,15 +27,31 @@ void Validate(const MinibatchSourceConfig& config)
         ThrowInvalidArgument("MinibatchSourceConfig: frame mode has no sequences to truncate");
 }
 
+// Files without ids are matched line by line. If their lengths differ, a line is missing somewhere, and every later
+// sequence would be paired with the wrong one. Faulty lines after a file's last sequence, such as a footer, are
+// harmless.
+void RequireSameLength(const DataFile& one, const DataFile& other)
+{
+    if (one.chunks.back().greatestKey >= other.positions || other.chunks.back().greatestKey >= one.positions)
+        ThrowRuntimeError("{} has {} sequences, but {} has {}: files without sequence ids are matched line by line, so "
+                          "give them the same length, or give each line of both an id",
+                          one.path, one.positions, other.path, other.positions);
+}
+
 std::unique_ptr<DataFile> OpenAll(const MinibatchSourceConfig& config)
 {
     std::unique_ptr<DataFile> all;
+    const DataFile* firstWithoutIds = nullptr; // `all` keeps it alive.
     for (const Deserializer& deserializer : config.deserializers)
     {
         const OpenOptions options{config.maxErrors - (all ? all->faults : 0), config.traceLevel >= TraceLevel::Warning};
         std::unique_ptr<DataFile> file = OpenDataFile(deserializer, options);
         Log(TraceLevel::Info,
             fmt::format("{}: {} streams in {} chunks", file->path, file->streams.size(), file->chunks.size()));
+        if (file->positions != 0 && firstWithoutIds)
+            RequireSameLength(*firstWithoutIds, *file);
+        else if (file->positions != 0)
+            firstWithoutIds = file.get();
         all = all ? JoinFiles(std::move(all), std::move(file), options) : std::move(file);
     }
     return all;

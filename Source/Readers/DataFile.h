@@ -135,6 +135,10 @@ public:
     std::vector<ChunkSummary> chunks; ///< There is at least one chunk, and no chunk is empty.
     size_t faults = 0;                ///< How many sequences were left out under maxErrors.
 
+    /// If the file has no sequence ids, so that its sequences are numbered by position, this is how many it has,
+    /// including those that were left out. It is 0 if the file has ids.
+    uint64_t positions = 0;
+
     /// A text that changes whenever the chunks change. If it is empty, no index that is derived from them is cached.
     std::string fingerprint;
 

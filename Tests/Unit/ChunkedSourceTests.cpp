@@ -240,12 +240,48 @@ BOOST_AUTO_TEST_CASE(TheWindowAlsoBoundsALargeFileThatFollowsASmallOne)
 
 BOOST_AUTO_TEST_CASE(SequencesThatEitherFileLacksAreWarnedOf)
 {
-    const TemporaryFile few("|x 1\n", "few.ctf");
+    const TemporaryFile few("0 |x 1\n", "few.ctf");
     const TemporaryFile many("|y 1\n|y 2\n|y 3\n", "many.ctf");
     MinibatchSourceConfig config({CTFDeserializer(few.Path(), {{L"x", 1}}), CTFDeserializer(many.Path(), {{L"y", 1}})});
     for (int order = 0; order < 2; ++order, std::ranges::reverse(config.deserializers))
         BOOST_TEST(StandardErrorOf([&] { CreateCompositeMinibatchSource(config); }).find("few.ctf lacks 2 sequences") !=
                    std::string::npos);
+}
+
+BOOST_AUTO_TEST_CASE(FilesWithoutIdsMustHaveTheSameLength)
+{
+    const TemporaryFile few("|x 1\n|x 2\n", "few.ctf");
+    const TemporaryFile many("|y 1\n|y 2\n|y 3\n", "many.ctf");
+    const TemporaryFile keyed("0 |z 1\n", "keyed.ctf");
+    const TemporaryFile map(LOCKSTEP_TESTS "/Unit/Samples/images/colour.png\t0\n", "one.map");
+    const Deserializer x = CTFDeserializer(few.Path(), {{L"x", 1}});
+    const Deserializer y = CTFDeserializer(many.Path(), {{L"y", 1}});
+    const auto opening = [](const std::vector<Deserializer>& files) {
+        return [files] { CreateCompositeMinibatchSource(MinibatchSourceConfig(files)); };
+    };
+    BOOST_TEST(Throws("few.ctf has 2 sequences, but", opening({x, y})));
+    BOOST_TEST(Throws("few.ctf has 2: files without sequence ids", opening({y, x})));
+    BOOST_TEST(Throws("many.ctf has 3", opening({CTFDeserializer(keyed.Path(), {{L"z", 1}}), x, y})));
+    BOOST_TEST(Throws("one.map has 1", opening({x, ImageDeserializer(map.Path(), L"label", 1, L"image")})));
+
+    // A line that maxErrors skips keeps its place, and a footer does not count.
+    const TemporaryFile faulty("|z 1\n|z oops\n|z 3\nthe end\n");
+    MinibatchSourceConfig config({y, CTFDeserializer(faulty.Path(), {{L"z", 1}})});
+    config.maxErrors = 2;
+    BOOST_TEST(StandardErrorOf([&] { CreateCompositeMinibatchSource(config); }).find("lacks 1 sequences") !=
+               std::string::npos);
+}
+
+BOOST_AUTO_TEST_CASE(PaddedAndOverflowingSamplesAreCounted)
+{
+    const TemporaryFile file("|x 1 2 |s 0:1\n|x 1 |s 0:1e50\n|x 1e50 -1e60 |s 0:1\n|x 3 |s 0:1\n|x 4 |s 0:1\n",
+                             "a.ctf");
+    const std::string warnings =
+        StandardErrorOf([&] { TextFormatMinibatchSource(file.Path(), {{L"x", 2}, {L"s", 1, true}}); });
+    for (const char* expected :
+         {"a.ctf:2: stream 'x' has 1 values, expected 2, and is padded with zeros (3 samples in all)",
+          "a.ctf:2: stream 's' has '1e50', which is too large for a float and reads as infinity (2 samples in all)"})
+        BOOST_TEST(warnings.find(expected) != std::string::npos, warnings);
 }
 
 BOOST_AUTO_TEST_CASE(OnlyALongPassShowsProgress)

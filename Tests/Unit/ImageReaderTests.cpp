@@ -100,10 +100,38 @@ BOOST_AUTO_TEST_CASE(PixelsAreThoseOfOpenCv)
         words >> name >> method >> size[0] >> size[1] >> size[2];
         const Numbers expected{std::istream_iterator<double>(words), {}};
         const std::wstring wide(method.begin(), method.end());
-        BOOST_TEST(Uses({ReaderScale(size[0], size[1], size[2], wide.c_str())}, 1, name)[0] == expected,
-                   line.substr(0, 40));
+        Numbers levels = Uses({ReaderScale(size[0], size[1], size[2], wide.c_str())}, 1, name)[0];
+        if (name == "16-bit.png") // OpenCV keeps only the high byte of each level.
+            for (double& level : levels)
+                level = std::floor(std::round(level * 257) / 256);
+        BOOST_TEST(levels == expected, line.substr(0, 40));
     }
     BOOST_TEST(cases == 39);
+}
+
+BOOST_AUTO_TEST_CASE(SixteenBitLevelsStayApart)
+{
+    BOOST_TEST((Uses({ReaderScale(2, 2, 1)}, 1, "dark-16-bit.png")[0] == Numbers{7.0F / 257, 8.0F / 257, 100, 255}));
+}
+
+BOOST_AUTO_TEST_CASE(AJpegIsReadIfAndOnlyIfItHasAllItsPixels)
+{
+    const Album album(".../image\t0");
+    const auto read = [&](const std::string& bytes) {
+        album.Add("image", bytes);
+        return Samples(album.Config());
+    };
+    for (const std::string name : {"colour.jpg", "progressive.jpg"})
+    {
+        const std::string whole = Sample(name);
+        const std::string body = whole.substr(0, whole.size() - 2);
+        const std::vector<Numbers> pixels = read(whole);
+        for (const std::string& ending :
+             {std::string(64, '\0') + "\xFF\xD9", "what a camera has left\xFF\xD9"s, ""s, "\xFF"s})
+            BOOST_TEST(read(body + ending) == pixels, name);
+        for (size_t size = whole.find("\xFF\xDA"); size < body.size(); ++size)
+            BOOST_TEST(Throws("Premature end", [&] { read(body.substr(0, size)); }), name << " cut at " << size);
+    }
 }
 
 BOOST_AUTO_TEST_CASE(AnImageFitsAnyVariableOfItsSizeAndSettlesOpenAxes)
@@ -325,7 +353,8 @@ BOOST_AUTO_TEST_CASE(MeanFiles)
     const Numbers plain = Window(3, 2, 1, 1, false);
     BOOST_TEST((without("\xEF\xBB\xBF" + MeanXml(1, "+1. <!-- green --> .5\t2.5E+002")) ==
                 Numbers{plain[0] - 1, plain[1] - 0.5, plain[2] - 250}));
-    BOOST_TEST(without(MeanXml(2, "1 2 3 4 5 6")) == plain);
+    BOOST_TEST(Throws<std::invalid_argument>("mean.xml: the mean is 2 x 1, but an image is 1 x 1",
+                                             [&] { without(MeanXml(2, "1 2 3 4 5 6")); }));
     BOOST_TEST(Throws("mean.xml:5: <data> has '2,5'", [&] { without(MeanXml(1, "1\r\n2,5 3")); }));
     BOOST_TEST(Throws("mean.xml:3: the mean has 2 values, expected 1 x 1 x 3", [&] { without(MeanXml(1, "1 2")); }));
     BOOST_TEST(Throws("mean.xml:1: the mean file lacks <Col>", [&] { without("<opencv_storage/>"); }));

@@ -5,6 +5,7 @@
 #include "Readers/Binary/CbfSequences.h"
 #include "Readers/Formats.h"
 #include "Readers/IndexCache.h"
+#include "Readers/Oddity.h"
 #include "Readers/Quoted.h"
 #include "Readers/SkippedSequences.h"
 
@@ -18,7 +19,7 @@ namespace lockstep
 namespace
 {
 // Increase this when the stored numbers change, or the rules for what counts as a fault.
-constexpr size_t CbfIndexVersion = 1;
+constexpr size_t CbfIndexVersion = 2;
 
 // The file's own chunks are used as they are. Only a chunk of more than twice this size is cut into parts of this size.
 constexpr size_t UsualCbfChunkBytes = size_t{32} << 20;
@@ -103,6 +104,8 @@ public:
         : m_file(ToUtf8(deserializer[L"file"].Value<std::wstring>())), m_header(ReadCbfHeader(m_file))
     {
         path = m_file.Path();
+        for (const StoredChunk& chunk : m_header.chunks)
+            positions += chunk.sequences;
         streams = NamedStreams(path, m_header, deserializer[L"input"].Value<CNTK::Dictionary>());
         const std::string settings = fmt::format("CBF {}, errors {}", CbfIndexVersion, options.maxErrors);
         const std::string state = FingerprintForCache(m_file);
@@ -144,6 +147,7 @@ private:
         };
 
         size_t done = 0;
+        Oddity overflow;
         const StoredChunk* stored = nullptr;
         ForEachSequence(m_file, m_header, [&](const CbfSequence& sequence) {
             const bool isFull = sequence.chunk->bytes.Size() > 2 * UsualCbfChunkBytes && size >= UsualCbfChunkBytes;
@@ -159,10 +163,9 @@ private:
                 const Range own = sequence.bytes[stream];
                 bytes[stream] = {summary.sequences == 0 ? own.begin : bytes[stream].begin, own.end};
                 size += own.Size();
-                if (index.warnings.empty() && sequence.records[stream].OverflowsFloats())
-                    index.warnings.push_back(PlaceOfRecord(m_file, m_header.streams[stream], sequence.key, own.begin) +
-                                             " has a value that is too large for a float and reads as infinity; later "
-                                             "cases are not reported");
+                if (sequence.records[stream].OverflowsFloats() && overflow.count++ == 0)
+                    overflow.first = PlaceOfRecord(m_file, m_header.streams[stream], sequence.key, own.begin) +
+                                     " has a value that is too large for a float and reads as infinity";
             }
             summary.Add(sequence.key, sequence.lengths, streams);
         });
@@ -171,6 +174,7 @@ private:
         if (index.numbers.size() == 1)
             skipped.ReportNothingLeft();
         index.numbers.front() = skipped.Count();
+        overflow.Describe("record", index.warnings);
         skipped.Describe(index.warnings);
         return index;
     }

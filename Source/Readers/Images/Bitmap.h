@@ -45,6 +45,6 @@ struct Bitmap
 };
 
 /// As in CNTK, an image consists of bytes until a mean or a colour transform turns it into floats. Scaling before that
-/// point therefore rounds its results.
+/// point therefore rounds its results. An image with 16-bit levels consists of floats from the start.
 using Image = std::variant<Bitmap<uint8_t>, Bitmap<float>>;
 } // namespace lockstep

@@ -4,7 +4,7 @@
 
 namespace lockstep
 {
-Bitmap<uint8_t> DecodeImage(std::string_view bytes, size_t channels)
+Image DecodeImage(std::string_view bytes, size_t channels)
 {
     if (bytes.starts_with("\xFF\xD8"))
         return DecodeJpeg(bytes, channels);

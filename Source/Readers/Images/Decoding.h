@@ -1,4 +1,4 @@
-// Decodes an image file to the same pixels that CNTK gets from OpenCV.
+// Decodes an image file to the same pixels that CNTK gets from OpenCV, except that 16-bit levels keep their precision.
 #pragma once
 
 #include "Readers/Images/Bitmap.h"
@@ -14,10 +14,12 @@ constexpr size_t MostImageBytes = size_t{256} << 20;
 
 /// Decodes a JPEG or PNG image, which it recognizes by the first bytes. The result has `channels` channels (1 or 3),
 /// whatever the file has. An error message gives only the cause, so the caller must add the location.
-Bitmap<uint8_t> DecodeImage(std::string_view bytes, size_t channels);
+Image DecodeImage(std::string_view bytes, size_t channels);
 
 Bitmap<uint8_t> DecodeJpeg(std::string_view bytes, size_t channels);
-Bitmap<uint8_t> DecodePng(std::string_view bytes, size_t channels);
+
+/// An image with 16-bit levels is returned as floats from 0 to 255, which keeps all of its levels apart.
+Image DecodePng(std::string_view bytes, size_t channels);
 
 /// Throws if the image has more than MostPixels pixels.
 void RequireDecodableSize(Extent size);

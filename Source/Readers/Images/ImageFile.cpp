@@ -16,7 +16,7 @@ namespace lockstep
 namespace
 {
 // Increase this when the stored numbers change, or the rules for what counts as a fault.
-constexpr size_t ImageIndexVersion = 1;
+constexpr size_t ImageIndexVersion = 2;
 
 // Chunks are large enough that a map file of half a million images is one chunk, and so is shuffled as a whole with any
 // window size. That matters because most map files are sorted by class.
@@ -101,6 +101,7 @@ public:
 
         std::span<const uint64_t> numbers = index.numbers;
         faults = TakeNumber(numbers);
+        positions = TakeNumber(numbers);
         while (m_faultyLines.size() < faults)
             m_faultyLines.push_back(TakeNumber(numbers));
         do
@@ -119,14 +120,14 @@ public:
     }
 
 private:
-    // Builds the index. Its numbers are the count of faulty lines, their line numbers, and then each chunk's ListPart
-    // and summary.
+    // Builds the index. Its numbers are the count of faulty lines, DataFile::positions, the numbers of the faulty
+    // lines, and then each chunk's ListPart and summary.
     StoredIndex Scan(const OpenOptions& options) const
     {
         const ImageList& list = m_reading.list;
         IndexProgress progress(path, list.File()->Size(), options.showsProgress);
         SkippedSequences skipped(path, options.maxErrors);
-        StoredIndex index{{0}, {}};
+        StoredIndex index{{0, 0}, {}};
         std::vector<uint64_t> parts;
         ListPart part;
         ChunkSummary summary;
@@ -136,13 +137,17 @@ private:
         };
 
         LineReader lines(list.File());
-        for (uint64_t entry = 0; const auto line = ImageList::NextLine(lines); ++entry)
+        uint64_t entry = 0;
+        bool hasKeys = false;
+        for (; const auto line = ImageList::NextLine(lines); ++entry)
         {
             progress.Reach(lines.Offset());
             uint64_t key = entry;
             try
             {
-                list.CheckQuickly(list.Parse(lines, *line, key));
+                const ListedImage listed = list.Parse(lines, *line, key);
+                hasKeys = hasKeys || listed.hasKey;
+                list.CheckQuickly(listed);
             }
             catch (const DataFault& fault)
             {
@@ -163,7 +168,8 @@ private:
         progress.Reach(list.File()->Size());
         if (parts.empty())
             skipped.ReportNothingLeft();
-        index.numbers.front() = skipped.Count();
+        index.numbers[0] = skipped.Count();
+        index.numbers[1] = hasKeys ? 0 : entry;
         index.numbers.insert(index.numbers.end(), parts.begin(), parts.end());
         skipped.Describe(index.warnings);
         return index;

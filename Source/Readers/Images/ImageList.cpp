@@ -96,7 +96,8 @@ ListedImage ImageList::Parse(const LineReader& lines, std::string_view line, uin
                                      m_settings.labels - 1));
     if (columns.size() == 3)
         key = KeyOfColumn(columns[0]);
-    return {lines.LineNumber(), {lines.OffsetOf(text), lines.OffsetOf(text) + text.size()}, *label};
+    return {
+        lines.LineNumber(), {lines.OffsetOf(text), lines.OffsetOf(text) + text.size()}, *label, columns.size() == 3};
 }
 
 void ImageList::Use(const ListedImage& image, const std::function<void(std::string_view)>& use) const

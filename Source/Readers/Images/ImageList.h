@@ -15,6 +15,7 @@ struct ListedImage
     size_t line = 0;
     Range text; ///< The bytes of the list file that hold the image's path or its base 64.
     uint32_t label = 0;
+    bool hasKey = false;
 };
 
 class ImageList

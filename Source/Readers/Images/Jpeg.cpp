@@ -73,8 +73,10 @@ public:
                 JSAMPROW row = bitmap.At(0, m_state.output_scanline);
                 jpeg_read_scanlines(&m_state, &row, 1);
             }
-            jpeg_finish_decompress(&m_state);
         });
+        // jpeg_finish_decompress is not called, because it would only read what follows the last pixel.
+        if (m_lacksEndMarker && !HasAllScans())
+            ReportTruncation();
         return bitmap;
     }
 
@@ -87,14 +89,34 @@ private:
     static void Fail(j_common_ptr state) { std::longjmp(Of(state).m_escape, 1); }
 
     // When pixels are lost or damaged, libjpeg only warns and makes some up, so its warnings are treated as errors. The
-    // exceptions are oddities of the header that lose no data.
+    // exceptions lose no data: oddities of the header, padding before a marker, and a missing end marker. If the file
+    // ends within a scan, a second warning follows.
     static void OnMessage(j_common_ptr state, int level)
     {
         const int code = state->err->msg_code;
+        Of(state).m_lacksEndMarker |= code == JWRN_JPEG_EOF;
         const bool isQuirk = code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL ||
-                             (code == JWRN_EXTRANEOUS_DATA && Of(state).m_state.input_scan_number == 0);
+                             code == JWRN_EXTRANEOUS_DATA || code == JWRN_JPEG_EOF;
         if (level < 0 && !isQuirk)
             Fail(state);
+    }
+
+    // libjpeg does not warn of a file that ends between two scans, or within a scan in arithmetic coding.
+    bool HasAllScans() const
+    {
+        for (int component = 0; component < m_state.num_components; ++component)
+        {
+            const bool hasAppeared = m_state.comp_info[component].quant_table != nullptr;
+            const auto isExact = [](int missingBits) { return missingBits == 0; };
+            if (!hasAppeared || (m_state.coef_bits && !std::ranges::all_of(m_state.coef_bits[component], isExact)))
+                return false;
+        }
+        return m_state.arith_code == FALSE;
+    }
+
+    [[noreturn]] static void ReportTruncation()
+    {
+        ThrowRuntimeError("the JPEG image is damaged: Premature end of JPEG file");
     }
 
     static void LimitScans(j_common_ptr state)
@@ -109,6 +131,8 @@ private:
             return;
         if (m_state.input_scan_number > MostScans)
             ThrowRuntimeError("the JPEG image has more than the limit of {} scans", MostScans);
+        if (m_lacksEndMarker)
+            ReportTruncation();
         std::array<char, JMSG_LENGTH_MAX> message{};
         m_errors.format_message(reinterpret_cast<j_common_ptr>(&m_state), message.data());
         ThrowRuntimeError("the JPEG image is damaged: {}", message.data());
@@ -118,6 +142,7 @@ private:
     jpeg_error_mgr m_errors{};
     jpeg_progress_mgr m_progress{};
     std::jmp_buf m_escape{};
+    bool m_lacksEndMarker = false;
 };
 
 // Converts CMYK, which JPEG stores inverted, to BGR or grey. The integer arithmetic is needed to get CNTK's numbers.

@@ -1,7 +1,7 @@
 // The ReaderMean transform, which subtracts a mean image.
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Base/Worker.h"
+#include "Readers/DataFile.h"
 #include "Readers/Images/Transforms.h"
 #include "Readers/InputFile.h"
 #include "Readers/Quoted.h"
@@ -10,7 +10,6 @@
 #include <pugixml.hpp>
 
 #include <cmath>
-#include <mutex>
 
 namespace lockstep
 {
@@ -106,19 +105,13 @@ ImageStep MeanStep(const CNTK::Dictionary& settings)
     const std::string path = ToUtf8(settings[L"meanFile"].Value<std::wstring>());
     if (path.empty())
         return [](Image& /*image*/, size_t /*view*/, AugmentationRng& /*rng*/) {};
-    return [path, mean = MeanFile(path).Read(),
-            warned = std::make_shared<std::once_flag>()](Image& image, size_t /*view*/, AugmentationRng& /*rng*/) {
+    return [path, mean = MeanFile(path).Read()](Image& image, size_t /*view*/, AugmentationRng& /*rng*/) {
         const CNTK::NDShape shape = ShapeOfImage(image);
         if (Extent{shape[0], shape[1]} != mean.size)
-        {
-            std::call_once(*warned, [&] {
-                Log(CNTK::TraceLevel::Warning,
-                    fmt::format("{}: the mean is {} x {}, and is not subtracted from an image of {} x {}; later cases "
-                                "are not reported",
-                                path, mean.size.width, mean.size.height, shape[0], shape[1]));
-            });
-            return;
-        }
+            ThrowInvalidArgument(
+                "{}: the mean is {} x {}, but an image is {} x {} when the mean is subtracted: crop or "
+                "scale the images to the mean's size before that, or compute a mean of their size",
+                path, mean.size.width, mean.size.height, shape[0], shape[1]);
         if (shape[2] != mean.channels)
             ThrowInvalidArgument("{}: the mean has {} channels, but the images have {}", path, mean.channels, shape[2]);
         std::vector<float>& levels = InFloats(image).levels;

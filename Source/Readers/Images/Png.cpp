@@ -4,6 +4,8 @@
 
 #include <png.h>
 
+#include <algorithm>
+#include <bit>
 #include <cstring>
 #include <string>
 
@@ -24,7 +26,7 @@ public:
     PngDecoder& operator=(const PngDecoder&) = delete;
     ~PngDecoder() { png_destroy_read_struct(&m_state, &m_info, nullptr); }
 
-    Bitmap<uint8_t> Read(size_t channels)
+    Image Read(size_t channels)
     {
         if (!m_info)
             throw std::bad_alloc();
@@ -34,27 +36,40 @@ public:
         });
         const Extent size{png_get_image_width(m_state, m_info), png_get_image_height(m_state, m_info)};
         RequireDecodableSize(size);
-        Bitmap<uint8_t> bitmap(size, channels);
+        if (png_get_bit_depth(m_state, m_info) != 16)
+            return ReadRows<uint8_t>(size, channels);
+        // 257 maps 65535 to 255, so 8-bit and 16-bit images of one scene get the same levels.
+        Bitmap<float> floats(size, channels);
+        std::ranges::transform(ReadRows<uint16_t>(size, channels).levels, floats.levels.begin(),
+                               [](uint16_t level) { return static_cast<float>(level) / 257; });
+        return floats;
+    }
+
+private:
+    template <typename Level>
+    Bitmap<Level> ReadRows(Extent size, size_t channels)
+    {
+        Bitmap<Level> bitmap(size, channels);
         Call([&] {
-            AskForBytes(channels);
+            AskForChannels(channels);
             const int passes = png_set_interlace_handling(m_state);
             png_read_update_info(m_state, m_info);
-            if (png_get_rowbytes(m_state, m_info) != size.width * channels)
+            if (png_get_rowbytes(m_state, m_info) != size.width * channels * sizeof(Level))
                 png_error(m_state, "its rows have an unexpected size");
             for (int pass = 0; pass < passes; ++pass)
                 for (size_t y = 0; y < size.height; ++y)
-                    png_read_row(m_state, bitmap.At(0, y), nullptr);
+                    png_read_row(m_state, reinterpret_cast<png_bytep>(bitmap.At(0, y)), nullptr);
             png_read_end(m_state, nullptr);
         });
         return bitmap;
     }
 
-private:
-    void AskForBytes(size_t channels)
+    void AskForChannels(size_t channels)
     {
         const bool hasColour = (png_get_color_type(m_state, m_info) & PNG_COLOR_MASK_COLOR) != 0;
         png_set_expand(m_state);
-        png_set_strip_16(m_state);
+        if constexpr (std::endian::native == std::endian::little)
+            png_set_swap(m_state);
         png_set_strip_alpha(m_state);
         if (channels == 3)
             (hasColour ? png_set_bgr : png_set_gray_to_rgb)(m_state);
@@ -95,7 +110,7 @@ private:
 };
 } // namespace
 
-Bitmap<uint8_t> DecodePng(std::string_view bytes, size_t channels)
+Image DecodePng(std::string_view bytes, size_t channels)
 {
     return PngDecoder(bytes).Read(channels);
 }

@@ -29,11 +29,8 @@ void SurveyCtf(const std::shared_ptr<const InputFile>& file, std::span<const Str
         summary.streams.push_back({stream.name, stream.shape, stream.isSparse});
     IndexProgress progress(file->Path(), file->IsRegular() ? file->Size() : 0, true);
     CtfSequences sequences(file, streams, CtfDepth::Parse);
-    size_t warnings = 0;
     while (const CtfSequence* sequence = sequences.Next())
     {
-        for (; warnings < sequences.Warnings().size(); ++warnings)
-            Log(TraceLevel::Warning, sequences.Warnings()[warnings]);
         if (!sequence->fault.empty())
             throw DataFault(sequence->fault);
         if (sequence->lacksSizeStream)
@@ -45,9 +42,11 @@ void SurveyCtf(const std::shared_ptr<const InputFile>& file, std::span<const Str
             summary.streams[stream].values += sequence->samples[stream].values.size();
         }
         if (visit && !visit(*sequence))
-            return;
+            break;
         progress.Reach(sequence->end);
     }
+    for (const std::string& warning : sequences.Warnings())
+        Log(TraceLevel::Warning, warning);
     RequireSequences(file->Path(), summary);
 }
 
@@ -80,7 +79,7 @@ void SurveyImages(const std::string& path, DataFileSummary& summary)
         const ListedImage listed = list.Parse(lines, *line, key);
         NDShape shape;
         list.Use(listed, [&](std::string_view bytes) {
-            const Extent size = DecodeImage(bytes, 3).size;
+            const Extent size = std::visit([](const auto& bitmap) { return bitmap.size; }, DecodeImage(bytes, 3));
             shape = {size.width, size.height, 3};
         });
         if (summary.sequences++ == 0)

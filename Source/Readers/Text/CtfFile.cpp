@@ -151,6 +151,7 @@ public:
         streams = formats;
         chunks = std::move(index.summaries);
         faults = index.faults;
+        positions = index.positions;
         fingerprint = std::move(index.fingerprint);
         m_extents = std::move(index.extents);
     }

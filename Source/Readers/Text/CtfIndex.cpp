@@ -10,7 +10,7 @@ namespace lockstep
 namespace
 {
 // Increase this when the stored numbers change, or the rules for what counts as a fault.
-constexpr size_t CtfIndexVersion = 1;
+constexpr size_t CtfIndexVersion = 2;
 
 // Counts the sequences that lack the stream that defines the minibatch size. They are left out, but are not faults.
 struct Unsized
@@ -52,7 +52,7 @@ CtfExtent TakeCtfExtent(std::span<const uint64_t>& numbers)
             TakeNumber(numbers) != 0};
 }
 
-// Builds the index. Its numbers are the count of faults, and then each chunk's extent and summary.
+// Builds the index. Its numbers are the count of faults, DataFile::positions, and then each chunk's extent and summary.
 StoredIndex ScanCtf(const std::shared_ptr<const InputFile>& file, std::span<const StreamFormat> streams,
                     size_t chunkBytes, const OpenOptions& options)
 {
@@ -60,7 +60,7 @@ StoredIndex ScanCtf(const std::shared_ptr<const InputFile>& file, std::span<cons
     IndexProgress progress(file->Path(), file->IsRegular() ? file->Size() : 0, options.showsProgress);
     SkippedSequences skipped(file->Path(), options.maxErrors);
     Unsized unsized;
-    std::vector<uint64_t> numbers{0};
+    std::vector<uint64_t> numbers;
     CtfExtent extent;
     ChunkSummary summary;
     uint64_t reported = 0;
@@ -96,11 +96,11 @@ StoredIndex ScanCtf(const std::shared_ptr<const InputFile>& file, std::span<cons
     }
     AppendCtfChunk(numbers, extent, summary);
     progress.Reach(UINT64_MAX);
-    if (numbers.size() == 1 && skipped.Count() == 0 && unsized.count != 0)
+    if (numbers.empty() && skipped.Count() == 0 && unsized.count != 0)
         throw DataFault(unsized.Describe(file->Path(), streams) + ", and the file has no other");
-    if (numbers.size() == 1)
+    if (numbers.empty())
         skipped.ReportNothingLeft();
-    numbers.front() = skipped.Count();
+    numbers.insert(numbers.begin(), {skipped.Count(), sequences.Positions()});
     StoredIndex index{std::move(numbers), sequences.Warnings()};
     skipped.Describe(index.warnings);
     if (unsized.count != 0)
@@ -123,6 +123,7 @@ CtfIndex IndexCtf(const std::shared_ptr<const InputFile>& file, std::span<const 
     CtfIndex index;
     std::span<const uint64_t> numbers = stored.numbers;
     index.faults = TakeNumber(numbers);
+    index.positions = TakeNumber(numbers);
     do
     {
         index.extents.push_back(TakeCtfExtent(numbers));

@@ -19,6 +19,7 @@ struct CtfIndex
     std::vector<CtfExtent> extents;
     std::vector<ChunkSummary> summaries;
     size_t faults = 0;
+    uint64_t positions = 0; ///< See DataFile::positions.
     std::string fingerprint;
 };
 

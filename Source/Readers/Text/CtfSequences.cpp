@@ -68,8 +68,8 @@ void CtfSequences::Begin()
     // A faulty line without a '|', such as a title, does not decide whether the file uses ids.
     if (!m_place.usesIds && (m_lineFault.empty() || m_line.text.find('|') != std::string_view::npos))
         m_place.usesIds = m_line.id.has_value();
-    if (m_place.usesIds == false && m_line.id)
-        WarnOnce(m_hasWarnedOfIds, "the sequence id is ignored, because the first sample has none");
+    if (m_place.usesIds == false && m_line.id && m_ignoredIds.count++ == 0)
+        m_ignoredIds.first = m_lines.Where() + ": the sequence id is ignored, because the first sample has none";
     m_sequence.place = m_place;
     m_sequence.key = m_place.usesIds == true ? m_line.id.value_or(0) : m_place.dataLinesBefore;
     m_sequence.fault.clear();
@@ -80,6 +80,8 @@ void CtfSequences::Begin()
 
 void CtfSequences::AddLine()
 {
+    const bool hadPadding = m_valueWarnings.padding.count != 0;
+    const bool hadOverflow = m_valueWarnings.overflow.count != 0;
     try
     {
         if (m_lineFault.empty() && m_sequence.fault.empty())
@@ -91,10 +93,10 @@ void CtfSequences::AddLine()
     }
     if (!m_lineFault.empty() && m_sequence.fault.empty())
         m_sequence.fault = fmt::format("{}: {}", m_lines.Where(), m_lineFault);
-    if (!m_valueWarnings.padding.empty())
-        WarnOnce(m_hasWarnedOfPadding, m_valueWarnings.padding);
-    if (!m_valueWarnings.overflow.empty())
-        WarnOnce(m_hasWarnedOfOverflow, m_valueWarnings.overflow);
+    if (!hadPadding && m_valueWarnings.padding.count != 0)
+        m_valueWarnings.padding.first.insert(0, m_lines.Where() + ": ");
+    if (!hadOverflow && m_valueWarnings.overflow.count != 0)
+        m_valueWarnings.overflow.first.insert(0, m_lines.Where() + ": ");
     m_sequence.end = m_lines.Offset();
     m_sequence.lastLine = m_place.line;
     ++m_sequenceLines;
@@ -156,9 +158,12 @@ void CtfSequences::ReportMissing(const StreamFormat& stream) const
     ThrowLineFault("stream '{0}' is missing: expected '|{0}' in {1}{2}", stream.nameInFile, Quoted(m_line.text), names);
 }
 
-void CtfSequences::WarnOnce(bool& hasWarned, std::string_view problem)
+std::vector<std::string> CtfSequences::Warnings() const
 {
-    if (!std::exchange(hasWarned, true))
-        m_warnings.push_back(fmt::format("{}: {}; later cases are not reported", m_lines.Where(), problem));
+    std::vector<std::string> warnings;
+    m_ignoredIds.Describe("line", warnings);
+    m_valueWarnings.padding.Describe("sample", warnings);
+    m_valueWarnings.overflow.Describe("sample", warnings);
+    return warnings;
 }
 } // namespace lockstep

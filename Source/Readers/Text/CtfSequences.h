@@ -56,8 +56,11 @@ public:
     void SeekCutFrom(uint64_t offset) { m_cutFrom = offset; }
     uint64_t Cut() const { return m_cut; }
 
-    /// The first warning of each kind, with its file and line.
-    const std::vector<std::string>& Warnings() const { return m_warnings; }
+    /// Returns a warning for each kind of oddity in the lines read so far, with its first place and its count.
+    std::vector<std::string> Warnings() const;
+
+    /// Returns how many sequences have been read if the file has no ids, and 0 if it has.
+    uint64_t Positions() const { return m_place.usesIds == false ? m_place.dataLinesBefore : 0; }
 
 private:
     bool ReadLine();
@@ -68,7 +71,6 @@ private:
     void AddFields();
     void Finish();
     [[noreturn]] void ReportMissing(const StreamFormat& stream) const;
-    void WarnOnce(bool& hasWarned, std::string_view problem);
 
     LineReader m_lines;
     std::span<const StreamFormat> m_streams;
@@ -87,9 +89,6 @@ private:
     uint64_t m_cut = 0;
 
     CtfWarnings m_valueWarnings;
-    std::vector<std::string> m_warnings;
-    bool m_hasWarnedOfIds = false;
-    bool m_hasWarnedOfPadding = false;
-    bool m_hasWarnedOfOverflow = false;
+    Oddity m_ignoredIds;
 };
 } // namespace lockstep

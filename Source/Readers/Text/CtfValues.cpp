@@ -29,9 +29,10 @@ float ParseNumber(const StreamFormat& stream, std::string_view word, CtfWarnings
     if (!looksNumeric || fast_float::from_chars(word.begin() + signLength, word.end(), value).ptr != word.end())
         ThrowLineFault("stream '{}' has {}, which is not a number{}", stream.nameInFile, Quoted(word),
                        HintFor(stream, word));
-    if (std::isinf(value) && warnings.overflow.empty())
-        warnings.overflow = fmt::format("stream '{}' has {}, which is too large for a float and reads as infinity",
-                                        stream.nameInFile, Quoted(word));
+    if (std::isinf(value) && warnings.overflow.count++ == 0)
+        warnings.overflow.first =
+            fmt::format("stream '{}' has {}, which is too large for a float and reads as infinity", stream.nameInFile,
+                        Quoted(word));
     return word.front() == '-' ? -value : value;
 }
 
@@ -47,9 +48,9 @@ void ParseDense(const StreamFormat& stream, std::string_view text, size_t dimens
             values[count] = value;
     if (count > dimension)
         ThrowLineFault("stream '{}' has {} values, expected {}", stream.nameInFile, count, dimension);
-    if (count < dimension && warnings.padding.empty())
-        warnings.padding = fmt::format("stream '{}' has {} values, expected {}, and is padded with zeros",
-                                       stream.nameInFile, count, dimension);
+    if (count < dimension && warnings.padding.count++ == 0)
+        warnings.padding.first = fmt::format("stream '{}' has {} values, expected {}, and is padded with zeros",
+                                             stream.nameInFile, count, dimension);
 }
 
 void ParseSparse(const StreamFormat& stream, std::string_view text, size_t dimension, StreamSamples* samples,
@@ -83,11 +84,19 @@ size_t StreamOf(const CtfField& field, std::span<const StreamFormat> streams)
 void ReadCtfSample(const CtfField& field, const StreamFormat& stream, StreamSamples* samples, CtfWarnings& warnings)
 {
     const size_t dimension = stream.shape[0];
+    const size_t overflowsBefore = warnings.overflow.count;
     if (stream.isSparse)
-        return ParseSparse(stream, field.values, dimension, samples, warnings);
-    if (samples)
-        samples->values.resize(samples->values.size() + dimension);
-    float* values = samples ? samples->values.data() + samples->values.size() - dimension : nullptr;
-    ParseDense(stream, field.values, dimension, values, warnings);
+    {
+        ParseSparse(stream, field.values, dimension, samples, warnings);
+    }
+    else
+    {
+        if (samples)
+            samples->values.resize(samples->values.size() + dimension);
+        float* values = samples ? samples->values.data() + samples->values.size() - dimension : nullptr;
+        ParseDense(stream, field.values, dimension, values, warnings);
+    }
+    // A sample counts once, however many of its values overflow.
+    warnings.overflow.count = std::min(warnings.overflow.count, overflowsBefore + 1);
 }
 } // namespace lockstep

@@ -2,16 +2,16 @@
 #pragma once
 
 #include "Readers/DataFile.h"
+#include "Readers/Oddity.h"
 #include "Readers/Text/CtfLine.h"
 
 namespace lockstep
 {
-/// Oddities that are accepted, as in CNTK, but deserve a warning. Each member describes the first case of its kind, or
-/// is empty.
+/// Samples that are accepted, as in CNTK, but deserve a warning.
 struct CtfWarnings
 {
-    std::string padding;
-    std::string overflow;
+    Oddity padding;
+    Oddity overflow;
 };
 
 /// Returns the index of the field's stream, or streams.size() if the field belongs to none.
