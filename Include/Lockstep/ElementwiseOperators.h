@@ -230,9 +230,14 @@ CNTK_API FunctionPtr OnesLike(const Variable& operand, const std::wstring& name 
 CNTK_API FunctionPtr EyeLike(const Variable& operand, bool isOutputSparse, const std::wstring& name = L"");
 
 /// Gives `operand` the dynamic axes of `axesAsOperand`. An operand that lacks an axis is repeated along it. An operand
-/// on another sequence axis must have sequences of the same lengths.
+/// on another sequence axis must have sequences of the same lengths, or a single step in each, which is then repeated.
 CNTK_API FunctionPtr ReconcileDynamicAxes(const Variable& operand, const Variable& axesAsOperand,
                                           const std::wstring& name = L"");
+
+/// Like ReconcileDynamicAxes, except that one sample for each sequence is never repeated over several steps: different
+/// lengths are always an error. CNTK reads a saved model's node as ReconcileDynamicAxes.
+CNTK_API FunctionPtr ReconcileEqualLengths(const Variable& operand, const Variable& axesAsOperand,
+                                           const std::wstring& name = L"");
 
 /// Stands for the operator `customOp` of another runtime, so that a model can be saved for that runtime. Evaluating it
 /// throws.

@@ -93,6 +93,14 @@ class Epochs(ConfigTest):
         self.write_sequences([4, 1, 2, 3])
         self.assert_close(losses(self.afresh(sgd("epochSize=6;maxEpochs=1"))), [first])
 
+    def test_a_sequence_with_two_labels_for_one_prediction_is_refused(self):
+        last = "Prediction=BS.Sequences.Last (w .* x)"
+        self.write_sequences([1, 2, 1])
+        self.assert_refused([last], "one sample for each sequence", "sequence 1 has 2 steps in one and 1 in the other")
+        self.afresh("Prediction=ReconcileDynamicAxis (BS.Sequences.Last (w .* x), y)")
+        self.write_sequences([1, 1, 1])
+        self.assertEqual(losses(self.afresh(last)), losses(self.afresh()))
+
     def test_truncation_carries_the_state_and_each_epoch_has_all_steps(self):
         self.write_sequences([7, 3])
         streams = "file=data/line.ctf;input=$Streams$"

@@ -43,8 +43,8 @@ public:
         if (m_perSampleCriteria.contains(&input) && !m_perSampleCriteria.contains(node))
             operand = MinibatchTotal(operand);
         else if (const Node* first = FirstSequenceInput();
-                 first && operand.HasSequenceAxis() && operand.DynamicAxes() != first->output.DynamicAxes())
-            operand = cntk::ReconcileDynamicAxes(operand, first->output);
+                 first && operand.DynamicAxes() != first->output.DynamicAxes())
+            operand = OnAxesOf(operand, first->output);
         return m_operands[index] = operand;
     }
 
@@ -133,6 +133,15 @@ private:
                 (!m_perSampleCriteria.contains(input) || m_perSampleCriteria.contains(node)))
                 return input;
         return nullptr;
+    }
+
+    // The lengths must be equal, and what has only a batch axis, such as a sequence's last step, has a length of 1. The
+    // exception is a delay's initial state, which may have one step where the other input has several.
+    cntk::Variable OnAxesOf(const cntk::Variable& operand, const cntk::Variable& sequence) const
+    {
+        if (node->form == Node::Form::Delay)
+            return operand.HasSequenceAxis() ? cntk::Variable(cntk::ReconcileDynamicAxes(operand, sequence)) : operand;
+        return operand.DynamicAxes().empty() ? operand : cntk::Variable(cntk::ReconcileEqualLengths(operand, sequence));
     }
 
     // A weighted sum of criteria over the same samples keeps one term for each sample, like a single criterion.

@@ -136,6 +136,8 @@ std::string PatternOf(const cntk::FunctionPtr& function, const std::string& op, 
             return fmt::format("ClassificationError($0, $1, {})", ElementsOf(*function->Inputs()[2].GetValue())[0]);
         return "ReduceSum(" + op + "($0, $1), Axis::AllAxes())";
     }
+    if (attributes.Contains(L"requiresEqualLengths"))
+        return "ReconcileEqualLengths";
     if (Patterns().contains(op))
         return Patterns().at(op);
     if (op == "Softmax" || op == "LogSoftmax")

@@ -122,9 +122,14 @@ void BoundLayouts::Check(size_t layout) const
     {
         const size_t first = constraint.first.first;
         const size_t second = constraint.first.second;
+        const auto describe = [&](size_t joined) {
+            const bool isPerSequence =
+                !m_sources[joined] && m_executable.layouts[joined].axes == std::vector{Axis::DefaultBatchAxis()};
+            return isPerSequence ? "a value with one sample for each sequence" : NameOf(joined);
+        };
         if ((first == layout || second == layout) && Knows(first) && Knows(second))
             WithErrorContext(
-                [&] { return fmt::format("{} joins {} and {}", constraint.second, NameOf(first), NameOf(second)); },
+                [&] { return fmt::format("{} joins {} and {}", constraint.second, describe(first), describe(second)); },
                 [&] { m_layouts[first].RequireLengthsOf(m_layouts[second]); });
     }
     for (size_t i = 0; i < m_executable.queriedSizes.size(); ++i)

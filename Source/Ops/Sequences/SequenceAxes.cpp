@@ -45,6 +45,9 @@ ir::Expr LowerReconcile(const Lowered& use)
     const ir::Expr x = use.inputs[0];
     const size_t own = x.GetType().layout;
     const size_t layout = use.inputs[1].GetType().layout;
+    // Moving the second operand to the layout of the first has each minibatch checked for equal lengths.
+    if (use.Attribute<bool>(L"requiresEqualLengths", false) && x.GetType().HasRows())
+        layouts.Along(use.inputs[1], own);
     // A sequence of one step is broadcast over all steps. The lengths are not known until a minibatch is bound.
     if (own != layout && layouts.IsSequence(own) && layouts.IsSequence(layout) && !use.context.IsRecurrent(x))
         return AtEveryStep(x, layout);
@@ -169,6 +172,13 @@ const Definition toSequenceLike({
 FunctionPtr ReconcileDynamicAxes(const Variable& operand, const Variable& axesAsOperand, const std::wstring& name)
 {
     return Apply(L"ReconcileDynamicAxis", {operand, axesAsOperand}, {}, name);
+}
+
+FunctionPtr ReconcileEqualLengths(const Variable& operand, const Variable& axesAsOperand, const std::wstring& name)
+{
+    Dictionary attributes;
+    attributes[L"requiresEqualLengths"] = true;
+    return Apply(L"ReconcileDynamicAxis", {operand, axesAsOperand}, std::move(attributes), name);
 }
 
 FunctionPtr Internal::ZeroesWithDynamicAxesLike(const Variable& operand)
