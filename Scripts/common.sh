@@ -39,10 +39,24 @@ install_packages() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-# build PRESET [TARGET]
+# mpiexec_on_loopback MODULE RANKS COMMAND...: replaces the shell with a job on this host, which listens only on
+# loopback. mpiexec itself listens on every interface, whatever its options say, unless MODULE, which is
+# liblockstep-loopback.so, is preloaded into it. With --bind-to none, the ranks divide all cores among themselves.
+mpiexec_on_loopback() {
+    [[ -f $1 ]] || fail "$1 is missing"
+    # The path goes through /proc, because LD_PRELOAD cannot hold a space or a colon.
+    local module preloaded=${LD_PRELOAD:-}
+    exec {module}<"$1"
+    unset OMPI_MCA_oob_tcp_if_exclude
+    LD_PRELOAD="/proc/$$/fd/$module $preloaded" NCCL_SOCKET_IFNAME='=lo' GLOO_SOCKET_IFNAME=lo \
+        exec mpiexec -n "$2" --allow-run-as-root --oversubscribe --bind-to none -x "LD_PRELOAD=$preloaded" \
+        --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo "${@:3}"
+}
+
+# build PRESET [TARGET...]
 build() {
     # Keep the cache in the build folder, because a user without a home folder cannot write to ccache's default.
     export CCACHE_DIR=${CCACHE_DIR:-$PWD/build/ccache}
     cmake --preset "$1" --log-level=WARNING >/dev/null
-    cmake --build --preset "$1" --parallel "$(nproc)" --target "${2:-all}"
+    cmake --build --preset "$1" --parallel "$(nproc)" --target "${2:-all}" "${@:3}"
 }

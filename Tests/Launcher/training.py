@@ -76,6 +76,20 @@ class Training(LauncherTest):
                 self.assertTrue(addresses or keys.startswith("backend=gloo"), "mpiexec's sockets were not found")
                 self.assertEqual([address for address in addresses if not address.is_loopback], [])
 
+    def test_the_demo_does_not_listen_beyond_loopback(self) -> None:
+        scripts = Path(__file__).parents[2] / "Scripts"
+        self.assertRegex((scripts / "demo").read_text(), r"\nmpiexec_on_loopback .*\\\n.*\n\Z")
+        module = Path(LOCKSTEP).parents[1] / "liblockstep-loopback.so"
+        script = f'source "{scripts}/common.sh" && mpiexec_on_loopback "$@"'
+        mpiexec = self.start("bash", "-c", script, "demo", str(module), "2", TRAINEE, "endless")
+        self.assertIn("training\n", iter(mpiexec.stderr.readline, ""))
+        addresses = listening_addresses(self.processes())
+        mpiexec.terminate()
+        self.finish(mpiexec)
+        self.wait_until(lambda: not self.processes())
+        self.assertTrue(addresses, "mpiexec's sockets were not found")
+        self.assertEqual([address for address in addresses if not address.is_loopback], [])
+
     def test_a_program_that_redirects_its_errors_is_not_warned(self) -> None:
         for backend in ("gloo", "mpi", "serial"):
             job = self.script(f"run workers=2 backend={backend}", '"$1" 2>/dev/null', TRAINEE)
