@@ -1,6 +1,7 @@
 #include "Base/Worker.h"
 
 #include "Base/Cores.h"
+#include "Base/CpuQuota.h"
 #include "Base/Environment.h"
 
 #include <fmt/core.h>
@@ -18,10 +19,16 @@ thread_local Worker* AdoptedWorker = nullptr; // NOLINT(cppcoreguidelines-avoid-
 
 // NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables)
 thread_local std::optional<CNTK::TraceLevel> ScopedLevel;
+
+size_t CoresOfLoneWorker()
+{
+    const CpuQuotas quotas = OwnCpuQuotas();
+    return std::min(OwnCores().count(), ThreadsWithinQuotas(quotas, {&quotas, 1}));
+}
 } // namespace
 
 Worker::Worker()
-    : coreShare(OwnCores().count()),
+    : coreShare(CoresOfLoneWorker()),
       m_environmentThreads(IsSet("OMP_NUM_THREADS") ? static_cast<size_t>(omp_get_max_threads()) : 0)
 {
 }

@@ -1,6 +1,7 @@
 #include "Collectives/Job.h"
 
 #include "Base/Cores.h"
+#include "Base/CpuQuota.h"
 #include "Base/Environment.h"
 #include "Base/Errors.h"
 #include "Base/Launch.h"
@@ -17,9 +18,12 @@
 #include "Tensor/Gpu.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <cstdio>
+#include <fstream>
 #include <map>
 
 namespace lockstep
@@ -76,11 +80,40 @@ void BeforeMpiEnds()
     }
 }
 
+// The link over which a Gloo job waits for its peers, once this process has begun to exit with status 0.
+Link* LinkOfNormalExit = nullptr; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+
+void NoteHowGlooJobExits(int status, void* process)
+{
+    // A forked child inherits this handler, but is no rank.
+    if (status == 0 && *static_cast<pid_t*>(process) == getpid() && !HasFailed())
+        LinkOfNormalExit = ConnectedJob().load()->link.get();
+}
+
+// This runs after the program's exit handlers and static destructors, which may still communicate.
+[[gnu::destructor]] void EndGlooJob()
+{
+    if (!LinkOfNormalExit)
+        return;
+    std::fflush(nullptr);
+    try
+    {
+        LinkOfNormalExit->WaitForPeersToLeave();
+    }
+    catch (const std::exception& error)
+    {
+        Log(CNTK::TraceLevel::Error, error.what());
+        std::_Exit(EXIT_FAILURE);
+    }
+}
+
 // What each rank tells all the others when it joins the job.
 struct RankInfo
 {
     std::array<char, HOST_NAME_MAX + 1> host{};
     CoreSet cores;
+    CpuQuotas quotas;
+    pid_t process = 0;
 
     // The network namespace. Containers on one machine may have the same host name, but count as separate hosts unless
     // they also share this.
@@ -97,6 +130,8 @@ RankInfo OwnRankInfo(DistributedBackend requested)
     stat("/proc/self/ns/net", &network);
     RankInfo own{{},
                  OwnCores(),
+                 OwnCpuQuotas(),
+                 getpid(),
                  network.st_ino,
                  NumberSetting("LOCKSTEP_SHARED_MEMORY") != 0.0,
                  !AvailableGpus().gpus.empty(),
@@ -120,16 +155,40 @@ void AssignLocalRankAndCores(Job& job, const std::vector<RankInfo>& all, const L
 {
     const RankInfo& own = all[job.link->Rank()];
     std::vector<CoreSet> coresOnHost;
+    std::vector<CpuQuotas> quotasOnHost;
     for (const RankInfo& other : all)
     {
         job.hosts.emplace_back(other.host.data());
         if (&other == &own)
             job.localRank = launch.localRank.value_or(coresOnHost.size());
-        if (other.host == own.host)
-            coresOnHost.push_back(other.cores);
+        if (other.host != own.host)
+            continue;
+        coresOnHost.push_back(other.cores);
+        quotasOnHost.push_back(other.quotas);
     }
     CurrentWorker().localRank = job.localRank;
-    CurrentWorker().coreShare = FairThreadCount(own.cores, coresOnHost);
+    CurrentWorker().coreShare =
+        std::min(FairThreadCount(own.cores, coresOnHost), ThreadsWithinQuotas(own.quotas, quotasOnHost));
+}
+
+// Returns 0 if the process has no parent that this process can see.
+pid_t ParentOf(pid_t process)
+{
+    std::ifstream status(fmt::format("/proc/{}/status", process));
+    for (std::string line; std::getline(status, line);)
+        if (line.starts_with("PPid:"))
+            return std::stoi(line.substr(line.find(':') + 1));
+    return 0;
+}
+
+// A rank that has started other ranks may wait for them to exit, so they must not wait for it in turn.
+bool WasStartedByAPeer(const RankInfo& own, const std::vector<RankInfo>& all)
+{
+    for (pid_t ancestor = getppid(); ancestor > 0; ancestor = ParentOf(ancestor))
+        if (std::ranges::any_of(all,
+                                [&](const auto& peer) { return peer.host == own.host && peer.process == ancestor; }))
+            return true;
+    return false;
 }
 
 // Groups the ranks by host. The hosts are ordered by their lowest rank.
@@ -239,6 +298,9 @@ std::unique_ptr<Job> Connect(DistributedBackend option)
     // A rank that exits with a failure must not wait for the others.
     if (ShareProfile(*job->collectives, *job->network, infos, wait))
         on_exit([](int status, void* /*unused*/) { status == 0 ? CollectProcessProfile() : void(); }, nullptr);
+    static pid_t process = getpid();
+    if (backend == DistributedBackend::Gloo && !WasStartedByAPeer(own, all))
+        on_exit(NoteHowGlooJobExits, &process);
     ConnectedJob() = job.get();
     return job;
 }

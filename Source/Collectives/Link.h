@@ -39,8 +39,8 @@ public:
     /// Disconnects this worker, so that its peers fail as soon as they need it.
     virtual void Leave() = 0;
 
-    /// Called after Leave. A back end that cannot shut down until all workers have left, such as MPI, waits for them
-    /// here.
+    /// Called last, when the process ends without a failure. It waits until the peers have ended too, so that a peer
+    /// that is stopped after its last exchange is named and does not hang the job in silence.
     virtual void WaitForPeersToLeave() {}
 
     /// Returns whether Exchange may be called from a thread other than the worker's.

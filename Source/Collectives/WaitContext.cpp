@@ -49,6 +49,15 @@ std::string FormatRanks(std::span<const size_t> ranks)
     return fmt::format("rank {}", fmt::join(std::set(ranks.begin(), ranks.end()), ", "));
 }
 
+bool IsReadyWithin(const std::future<void>& future, Seconds time)
+{
+    const auto start = AwakeClock::now();
+    while (future.wait_for(AwakeClock::PollingPeriod) != std::future_status::ready)
+        if (AwakeClock::now() - start >= time)
+            return false;
+    return true;
+}
+
 bool Waiter::Pause()
 {
     constexpr size_t spins = 1000;
@@ -64,8 +73,8 @@ bool Waiter::Pause()
 
 bool Waiter::IsReportDue()
 {
-    const auto now = std::chrono::steady_clock::now();
-    if (m_start == std::chrono::steady_clock::time_point())
+    const auto now = AwakeClock::now();
+    if (m_start == AwakeClock::time_point())
         m_start = now;
     m_waited = now - m_start;
     return m_waited >= std::min(m_nextWarning, m_wait.timeout);

@@ -1,7 +1,10 @@
 // Waiting for other ranks with a timeout, and the messages that name the ranks that are late.
 #pragma once
 
+#include "Base/AwakeClock.h"
+
 #include <chrono>
+#include <future>
 #include <span>
 #include <string>
 
@@ -42,8 +45,11 @@ struct WaitContext
 /// Lists the ranks in ascending order and without duplicates, as in "rank 1, 4".
 std::string FormatRanks(std::span<const size_t> ranks);
 
-/// Times one wait. A polling loop calls Pause or IsReportDue in each iteration, and calls Report when that returns
-/// true.
+/// Waits for `future`, and returns false if it is not ready after `time` on the AwakeClock.
+bool IsReadyWithin(const std::future<void>& future, Seconds time);
+
+/// Times one wait on the AwakeClock. A polling loop calls Pause or IsReportDue in each iteration, and calls Report when
+/// that returns true.
 class Waiter
 {
 public:
@@ -67,6 +73,6 @@ private:
     Seconds m_waited{};
     size_t m_pauses = 0;
     bool m_sleeping = false;
-    std::chrono::steady_clock::time_point m_start;
+    AwakeClock::time_point m_start;
 };
 } // namespace lockstep

@@ -1,5 +1,6 @@
 #include "Distributed/MergeCoordinator.h"
 
+#include "Base/AwakeClock.h"
 #include "Base/Errors.h"
 #include "Distributed/ObjectCollectives.h"
 
@@ -48,7 +49,7 @@ void MergeCoordinator::AwaitAll(const ProcessGroup& group, const char* activity,
 {
     const auto registration = std::ranges::find(m_registrations, counting, &Registration::member);
     Request own{Intent::Await, registration == m_registrations.end() ? 0 : registration->learnerId};
-    const auto start = std::chrono::steady_clock::now();
+    const auto start = AwakeClock::now();
 
     // A rank without data answers every round with another empty step. It may need many of those to reach this call,
     // but a limit keeps the wait from lasting for ever.
@@ -57,7 +58,7 @@ void MergeCoordinator::AwaitAll(const ProcessGroup& group, const char* activity,
     for (Negotiate(group, own, activity); !AllAgree(); Negotiate(group, own, activity))
     {
         idleRounds = AnyRankIntends(Intent::Finish) && !AnyRankIntends(Intent::Merge) ? idleRounds + 1 : 0;
-        if (idleRounds > mostIdleRounds || std::chrono::steady_clock::now() - start > group.timeout)
+        if (idleRounds > mostIdleRounds || AwakeClock::now() - start > group.timeout)
             own.isGivingUp = 1;
         m_lastWait = DescribeWait(group.Rank(), activity);
     }

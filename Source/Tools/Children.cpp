@@ -158,7 +158,7 @@ Event Children::Next()
         std::vector<pollfd> sources(m_children.size() + 1, {m_signals, POLLIN, 0});
         for (size_t index = 0; index < m_children.size(); ++index)
             sources[index].fd = m_children[index].errors;
-        poll(sources.data(), sources.size(), 100);
+        poll(sources.data(), sources.size(), Clock::PollingPeriod.count());
         for (size_t index = 0; index < m_children.size(); ++index)
             if (sources[index].revents != 0)
                 Read(index);

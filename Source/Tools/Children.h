@@ -1,6 +1,7 @@
 // Starting child processes, and an event loop over their error output, their exits and the signals that arrive.
 #pragma once
 
+#include "Base/AwakeClock.h"
 #include "Tools/Keys.h"
 #include "Tools/Reaper.h"
 
@@ -9,7 +10,7 @@
 
 namespace lockstep::tools
 {
-using Clock = std::chrono::steady_clock;
+using Clock = AwakeClock;
 using Seconds = std::chrono::duration<double>;
 using TimePoint = std::chrono::time_point<Clock, Seconds>;
 

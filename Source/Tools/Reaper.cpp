@@ -1,5 +1,7 @@
 #include "Tools/Reaper.h"
 
+#include "Base/AwakeClock.h"
+
 #include "Tools/Keys.h"
 
 #include <sys/prctl.h>
@@ -90,8 +92,8 @@ std::vector<pid_t> Descendants()
 void KillDescendants()
 {
     // A process that belongs to another user, or that hangs in a driver, cannot be killed, so the wait has a limit.
-    const auto limit = std::chrono::steady_clock::now() + std::chrono::seconds(30);
-    for (pid_t ended = 0; ended >= 0 && std::chrono::steady_clock::now() < limit; ended = waitpid(-1, nullptr, WNOHANG))
+    const auto limit = AwakeClock::now() + std::chrono::seconds(30);
+    for (pid_t ended = 0; ended >= 0 && AwakeClock::now() < limit; ended = waitpid(-1, nullptr, WNOHANG))
     {
         if (ended > 0)
             continue;

@@ -2,6 +2,8 @@
 #include <CNTKLibrary.h>
 
 #include <mpi.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <array>
 #include <cmath>
@@ -128,6 +130,51 @@ void JoinOnlyOnRank0()
     std::this_thread::sleep_for(std::chrono::minutes(10));
 }
 
+// Rank 0 begins to wait for rank 1, and both are then suspended for longer than the timeout. A child of each rank
+// resumes it, rank 0 first.
+void SuspendAllRanks(const std::function<void()>& waitForAll)
+{
+    const bool isLate = Setting("OMPI_COMM_WORLD_RANK", "") == "1" || Setting("RANK", "") == "1";
+    const pid_t rank = getpid();
+    const pid_t child = fork();
+    if (child == 0)
+    {
+        usleep(300'000);
+        kill(rank, SIGSTOP);
+        usleep(isLate ? 5'200'000 : 5'000'000);
+        kill(rank, SIGCONT);
+        _exit(0);
+    }
+    if (isLate)
+        waitpid(child, nullptr, 0);
+    waitForAll();
+}
+
+// Rank 0 starts rank 1 itself, and waits for it to exit.
+void StartThePeer()
+{
+    const pid_t child = fork();
+    setenv("RANK", child == 0 ? "1" : "0", 1);
+    InitializeDistributed()->Barrier();
+    if (child != 0)
+        waitpid(child, nullptr, 0);
+}
+
+// Prints how many files in /dev/shm this rank has mapped, and whether it has mapped a System V segment.
+void CountSharedMemory()
+{
+    InitializeDistributed();
+    std::ifstream maps("/proc/self/maps");
+    int named = 0;
+    int nameless = 0;
+    for (std::string line; std::getline(maps, line);)
+    {
+        named += line.find("/dev/shm/") != std::string::npos ? 1 : 0;
+        nameless += line.find("/SYSV00000000 (deleted)") != std::string::npos ? 1 : 0;
+    }
+    std::printf("%d %d\n", named, nameless > 0 ? 1 : 0);
+}
+
 void UseOwnMpi(bool finalize)
 {
     MPI_Init(nullptr, nullptr);
@@ -205,6 +252,27 @@ int main(int argc, char** argv)
              WorkerRank() == 0 ? stall() : job.TrainUntil(1);
          }},
         {"stalls-at-the-end", [&] { WorkerRank() == 0 ? stall() : void(); }},
+        {"stops-at-the-end",
+         [] {
+             InitializeDistributed()->Barrier();
+             if (Setting("FINALIZES", "") == "1")
+                 DistributedCommunicator::Finalize();
+             if (WorkerRank() == 1)
+                 std::raise(SIGSTOP);
+         }},
+        {"works-on-at-the-end",
+         [] {
+             InitializeDistributed()->Barrier();
+             std::this_thread::sleep_for(WorkerRank() == 0 ? 5s : 0s);
+         }},
+        {"starts-its-peer", StartThePeer},
+        {"counts-shared-memory", CountSharedMemory},
+        {"is-suspended-while-joining", [] { SuspendAllRanks([] { InitializeDistributed(); }); }},
+        {"is-suspended-in-a-barrier",
+         [] {
+             InitializeDistributed()->Barrier();
+             SuspendAllRanks([] { InitializeDistributed()->Barrier(); });
+         }},
         {"all-are-slow",
          [] {
              const Job job({.timeout = 1500ms});

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -47,6 +48,7 @@ def start(commands, stuck=0):
             time.sleep(0.02)
         for process in processes:
             process.terminate()
+            process.send_signal(signal.SIGCONT)
             process.wait()
         stdout.seek(0)
         stderr.seek(0)
@@ -195,6 +197,29 @@ class Failing(Jobs):
 
     def test_the_wait_at_the_end_of_an_mpi_job_keeps_a_timeout_that_is_set(self):
         self.assert_fails(run("stalls-at-the-end", LOCKSTEP_TIMEOUT="4"), "in ending the job, waiting for rank 0")
+
+    def test_a_rank_that_is_stopped_at_the_end_of_a_gloo_job_is_named(self):
+        def stops(finalizes):
+            return run("stops-at-the-end", "gloo", stuck=1, LOCKSTEP_TIMEOUT="3", FINALIZES=finalizes)
+
+        for _, job in self.each("01", stops):
+            self.assert_fails(job, "timed out after 3 s in ending the job, waiting for rank 1")
+
+    def test_a_gloo_rank_may_work_on_after_the_others_have_finished(self):
+        job = run("works-on-at-the-end", "gloo", LOCKSTEP_TIMEOUT="3")
+        self.assertEqual(job.statuses, [0, 0], job)
+        job = run("starts-its-peer", "alone", WORLD_SIZE="2", MASTER_ADDR="localhost", MASTER_PORT=free_port())
+        self.assertEqual(job.statuses, [0], job)
+
+    def test_a_suspension_of_all_ranks_does_not_count_towards_a_timeout(self):
+        cases = [("is-suspended-while-joining", "mpi"), ("is-suspended-while-joining", "gloo")]
+        cases += [("is-suspended-in-a-barrier", way) for way in PROCESSES[1:]]
+        for case, job in self.each(cases, lambda case: run(*case, LOCKSTEP_TIMEOUT="4")):
+            self.assertEqual(set(job.statuses), {0}, f"{case}: {job}")
+
+    def test_shared_memory_has_no_name_that_a_kill_could_leave_behind(self):
+        for way, job in self.each(("mpi", "gloo"), lambda way: run("counts-shared-memory", way)):
+            self.assertEqual(job.stdout, "0 1\n0 1\n", way)
 
     def test_a_child_does_not_hide_a_death(self):
         self.assert_fails(run("is-killed-and-leaves-a-child", "gloo"), "rank 1 has left the job")

@@ -1,6 +1,8 @@
 // Tests of the collectives whose workers are threads, over shared memory and on the serial back end. Contract.cpp has
 // the tests that apply to every back end.
+#include "Backends/Cpu/BusyHost.h"
 #include "Base/Cores.h"
+#include "Base/CpuQuota.h"
 #include "Collectives/SharedMemory/SharedMemoryCollectives.h"
 #include "Support.h"
 #include "Tensor/Storage.h"
@@ -153,6 +155,55 @@ BOOST_AUTO_TEST_CASE(RanksThatShareCoresDivideThem)
     BOOST_TEST(threads({0x3F, 0x3F, 0x3F}) == 2U);
     BOOST_TEST(threads({0x0F, 0x03}) == 3U);
     BOOST_TEST(threads({0x03, 0x03, 0x03}) == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(ThreadsStayWithinEveryCpuQuota)
+{
+    const TemporaryFile anchor("");
+    const std::filesystem::path root = std::filesystem::path(anchor.Path()).parent_path();
+    const auto write = [&](const std::string& name, const std::string& text) {
+        create_directories((root / name).parent_path());
+        std::ofstream(root / name) << text << '\n';
+    };
+    const auto quotasIn = [&](const std::string& cgroups) {
+        write("proc/self/cgroup", cgroups);
+        return OwnCpuQuotas(root.string());
+    };
+    const auto threads = [](std::vector<CpuQuotas> ranks) { return ThreadsWithinQuotas(ranks.front(), ranks); };
+
+    write("sys/fs/cgroup/job/cpu.max", "1250000 100000");
+    write("sys/fs/cgroup/job/free/cpu.max", "max 100000");
+    write("sys/fs/cgroup/job/small/cpu.max", "150000 50000");
+    const CpuQuotas free = quotasIn("0::/job/free");
+    const CpuQuotas small = quotasIn("0::/job/small");
+    BOOST_TEST(threads({quotasIn("0::/")}) == SIZE_MAX);
+    BOOST_TEST(threads({free}) == 12U);
+    BOOST_TEST(threads({free, small, quotasIn("0::/other")}) == 6U);
+    BOOST_TEST(threads({small, free}) == 3U);
+    BOOST_TEST(threads({small, small, small, small}) == 1U);
+
+    // A container of version 1 sees only its own part of the hierarchy.
+    write("proc/self/mountinfo",
+          "33 32 0:30 /docker/c1 /groups/cpu,cpuacct rw shared:9 - cgroup cgroup rw,cpu,cpuacct");
+    for (const auto& [folder, time] : {std::pair("", "800000"), {"/free", "-1"}, {"/small", "200000"}})
+    {
+        write(std::string("groups/cpu,cpuacct") + folder + "/cpu.cfs_quota_us", time);
+        write(std::string("groups/cpu,cpuacct") + folder + "/cpu.cfs_period_us", "100000");
+    }
+    BOOST_TEST(threads({quotasIn("3:cpuset:/docker/c1/small\n2:cpu,cpuacct:/docker/c1/free")}) == 8U);
+    BOOST_TEST(threads({quotasIn("2:cpu,cpuacct:/docker/c1/small")}) == 2U);
+    BOOST_TEST(threads({quotasIn("2:cpu,cpuacct:/docker/c1")}) == 8U);
+}
+
+BOOST_AUTO_TEST_CASE(ABusyHostRunsEachTaskOnceWithOrWithoutThePool)
+{
+    // Tasks this small cost less than waking the pool, so most rounds run on the calling thread.
+    std::array<size_t, 5> runs{};
+    size_t* const counts = runs.data();
+    const auto count = [](const void* context, size_t task) { ++(*static_cast<size_t* const*>(context))[task]; };
+    for (int round = 0; round < 1000; ++round)
+        cpu::RunOnBusyHost(runs.size(), 2, count, static_cast<const void*>(&counts));
+    BOOST_TEST(std::ranges::count(runs, 1000U) == 5);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,6 +1,7 @@
 // Divides work among this rank's threads, which form one OpenMP pool that oneDNN also uses.
 #pragma once
 
+#include "Backends/Cpu/BusyHost.h"
 #include "Base/Arithmetic.h"
 #include "Base/Worker.h"
 
@@ -64,8 +65,13 @@ void ParallelFor(size_t tasks, size_t count, size_t unit, const auto& body)
     if (tasks == 1)
         return run(0);
     // Always use the whole pool, because libgomp stops and restarts threads whenever the team size changes.
-    [[maybe_unused]] const auto threads = static_cast<int>(CurrentWorker().Threads());
-#pragma omp parallel for num_threads(threads) schedule(static, 1)
+    const size_t threads = CurrentWorker().Threads();
+    if (IsHostBusy(threads))
+        return RunOnBusyHost(
+            tasks, threads, [](const void* context, size_t task) { (*static_cast<decltype(&run)>(context))(task); },
+            &run);
+    [[maybe_unused]] const auto team = static_cast<int>(threads);
+#pragma omp parallel for num_threads(team) schedule(static, 1)
     for (size_t task = 0; task < tasks; ++task)
         run(task);
 }

@@ -1,5 +1,6 @@
 #include "Base/Profile/TraceFile.h"
 
+#include "Base/AwakeClock.h"
 #include "Base/Errors.h"
 #include "Base/Text.h"
 
@@ -143,10 +144,10 @@ bool TraceFile::TryToAppend(int64_t run, std::string_view events)
 
 void TraceFile::Append(int64_t run, std::string_view events)
 {
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
+    const auto deadline = AwakeClock::now() + std::chrono::seconds(10);
     while (!TryToAppend(run, events))
     {
-        if (std::chrono::steady_clock::now() > deadline)
+        if (AwakeClock::now() > deadline)
             Fail("another process keeps it locked");
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }

@@ -1,5 +1,8 @@
 #include "Collectives/Gloo/GlooLink.h"
 
+#include "Collectives/Gloo/LoopBackoff.h"
+#include "Collectives/Gloo/Presence.h"
+
 #include <gloo/common/error.h>
 #include <gloo/context.h>
 #include <gloo/transport/unbound_buffer.h>
@@ -16,24 +19,20 @@ namespace
 {
 // Gloo's waits cannot be polled, and its own timeout closes every connection without saying which peer was late. So a
 // helper thread interrupts any wait that lasts 10 to 20 ms, and Exchange cycles through its unfinished messages.
+// The same thread sends the heartbeats.
 class GlooLink final : public Link
 {
 public:
-    explicit GlooLink(std::unique_ptr<gloo::Context> context)
+    GlooLink(std::unique_ptr<gloo::Context> context, std::span<const int> sockets)
         : Link(static_cast<size_t>(context->rank), static_cast<size_t>(context->size)), m_context(std::move(context)),
+          m_backoff(m_context->getDevice(), sockets), m_presence(std::make_unique<Presence>(*m_context, Slot + 1)),
           m_interrupter([this](const std::stop_token& stop) { Interrupt(stop); })
     {
-        m_sentinels.reserve(Size());
-        for (size_t peer = 0; peer < Size(); ++peer)
-        {
-            m_sentinels.push_back(m_context->createUnboundBuffer(nullptr, 0));
-            if (peer != Rank())
-                m_sentinels.back()->recv(static_cast<int>(peer), Slot + 1);
-        }
     }
 
     void Exchange(std::span<const Transfer> transfers, const WaitContext& wait) override
     {
+        m_isMidExchange = true;
         std::deque<Message> messages;
         for (const Transfer& transfer : transfers)
             for (const bool isIncoming : {true, false})
@@ -44,11 +43,13 @@ public:
         size_t peer = 0;
         try
         {
+            m_backoff.isStartingMessages = true;
             for (const Message& message : messages)
             {
                 peer = message.peer;
                 Start(message);
             }
+            m_backoff.isStartingMessages = false;
             for (Waiter waiter(wait); !messages.empty(); messages.pop_front())
             {
                 Message& message = messages.front();
@@ -68,27 +69,26 @@ public:
         {
             throw std::runtime_error(wait.PeerLeftMessage(peer));
         }
+        m_isMidExchange = false;
     }
 
-    bool IsDisconnected(size_t peer) override
-    {
-        try
-        {
-            m_sentinels[peer]->abortWaitRecv();
-            m_sentinels[peer]->waitRecv();
-            return false;
-        }
-        catch (const gloo::IoException&)
-        {
-            return true;
-        }
-    }
+    bool IsDisconnected(size_t peer) override { return m_presence->IsGone(peer); }
 
-    // Destroying the context lets data that was already written reach the peers, which closeConnections would not.
+    // The connections stay open for WaitForPeersToLeave, unless a failed exchange has left messages half done.
     void Leave() override
     {
-        m_sentinels.clear();
+        const std::scoped_lock lock(m_mutex);
+        if (!m_isMidExchange)
+            return m_presence->AnnounceLeaving();
+        // Destroying the context lets data that was already written reach the peers, which closeConnections would not.
+        m_presence.reset();
         m_context.reset();
+    }
+
+    void WaitForPeersToLeave() override
+    {
+        if (m_presence)
+            m_presence->WaitForPeersToExit({DefaultTimeout(), "ending the job"});
     }
 
     bool AllowsBackground() const override { return true; }
@@ -141,16 +141,20 @@ private:
     {
         std::unique_lock lock(m_mutex);
         std::condition_variable_any never;
-        while (!never.wait_for(lock, stop, std::chrono::milliseconds(10), [&] { return stop.stop_requested(); }))
+        const auto isStopped = [&] { return stop.stop_requested(); };
+        for (size_t tick = 0; !never.wait_for(lock, stop, std::chrono::milliseconds(10), isStopped); ++tick)
+        {
             if (m_awaited && std::exchange(m_isAwaitedSinceLastLook, true))
                 m_awaited->isIncoming ? m_awaited->buffer->abortWaitRecv() : m_awaited->buffer->abortWaitSend();
+            if (m_presence && tick % 10 == 0)
+                m_presence->SendHeartbeats();
+        }
     }
 
     std::unique_ptr<gloo::Context> m_context;
-
-    // A pending receive for each peer, which that peer never sends. The receive fails when the peer's connection
-    // closes, which is how IsDisconnected finds out.
-    std::vector<std::unique_ptr<gloo::transport::UnboundBuffer>> m_sentinels;
+    LoopBackoff m_backoff;
+    std::unique_ptr<Presence> m_presence;
+    bool m_isMidExchange = false;
     std::mutex m_mutex;
     const Message* m_awaited = nullptr;
     bool m_isAwaitedSinceLastLook = false;
@@ -158,8 +162,8 @@ private:
 };
 } // namespace
 
-std::shared_ptr<Link> NewGlooLink(std::unique_ptr<gloo::Context> connected)
+std::shared_ptr<Link> NewGlooLink(std::unique_ptr<gloo::Context> connected, std::span<const int> sockets)
 {
-    return std::make_shared<GlooLink>(std::move(connected));
+    return std::make_shared<GlooLink>(std::move(connected), sockets);
 }
 } // namespace lockstep

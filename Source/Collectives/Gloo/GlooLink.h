@@ -13,8 +13,8 @@ class Context;
 
 namespace lockstep
 {
-/// Takes over a Gloo context that is already connected to all peers.
-std::shared_ptr<Link> NewGlooLink(std::unique_ptr<gloo::Context> connected);
+/// Takes over a Gloo context that is already connected to all peers, through `sockets`.
+std::shared_ptr<Link> NewGlooLink(std::unique_ptr<gloo::Context> connected, std::span<const int> sockets);
 
 /// Finds the other workers through the store at MASTER_ADDR:MASTER_PORT, connects to all of them, and returns the link.
 /// By then the store that rank 0 served has stopped listening.

@@ -195,23 +195,23 @@ std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const WaitContext& w
     auto context = std::make_unique<gloo::rendezvous::Context>(static_cast<int>(rank), static_cast<int>(launch.count));
     context->setTimeout(
         std::chrono::ceil<std::chrono::milliseconds>(std::min<Seconds>(wait.timeout, std::chrono::minutes(1))));
+    std::vector<int> sockets;
     try
     {
         const std::set<int> before = OpenSockets();
         std::shared_ptr<gloo::transport::Device> device = gloo::transport::tcp::CreateDevice(listening);
         context->connectFullMesh(store, device);
-
-        // A child process would otherwise inherit the connections and keep them open, hiding this worker's death.
-        for (const int socket : OpenSockets())
-            if (!before.contains(socket))
-                fcntl(socket, F_SETFD, FD_CLOEXEC);
+        std::ranges::set_difference(OpenSockets(), before, std::back_inserter(sockets));
     }
     catch (const std::exception& error)
     {
         ThrowRuntimeError("Gloo cannot connect the workers: {}. GLOO_SOCKET_IFNAME chooses the network interface",
                           error.what());
     }
-    std::shared_ptr<Link> link = NewGlooLink(std::move(context));
+    // A child process would otherwise inherit the connections and keep them open, hiding this worker's death.
+    for (const int socket : sockets)
+        fcntl(socket, F_SETFD, FD_CLOEXEC);
+    std::shared_ptr<Link> link = NewGlooLink(std::move(context), sockets);
     LinkCollectives(link).Barrier(wait); // Rank 0 must keep serving the store until every rank is connected.
     return link;
 }

@@ -4,9 +4,12 @@
 
 #include <boost/asio/ip/tcp.hpp>
 
+#include <poll.h>
+
 #include <list>
 #include <map>
 #include <mutex>
+#include <sstream>
 #include <thread>
 
 namespace lockstep
@@ -166,12 +169,87 @@ bool ResolvesToLoopback(const std::string& host)
     return EndpointOf(host, 0).address().is_loopback();
 }
 
+// A non-blocking socket. Asio's own deadlines are not used, because they count the time of a suspension.
 struct StoreClient::Connection
 {
-    Tcp::iostream stream;
+    boost::asio::io_context context;
+    Tcp::socket socket{context};
     Tcp::endpoint own;
     Tcp::endpoint server;
+
+    // Waits for at most one polling period, and returns whether the socket has one of poll's `events` or an error.
+    bool Poll(short events)
+    {
+        pollfd source{socket.native_handle(), events, 0};
+        return poll(&source, 1, AwakeClock::PollingPeriod.count()) > 0;
+    }
+
+    bool TryToConnect()
+    {
+        socket.open(server.protocol());
+        socket.non_blocking(true);
+        if (connect(socket.native_handle(), server.data(), static_cast<socklen_t>(server.size())) != 0 &&
+            errno != EINPROGRESS)
+            return false;
+        for (const auto start = AwakeClock::now(); !Poll(POLLOUT);)
+            if (AwakeClock::now() - start > Seconds(2))
+                return false;
+        boost::system::error_code error;
+        socket.remote_endpoint(error);
+        if (!error)
+            own = socket.local_endpoint(error);
+        // While nobody listens on the port yet, the kernel may pick it as the local port, which connects the socket to
+        // itself.
+        return !error && own != server;
+    }
+
+    [[noreturn]] void ReportLoss(const WaitContext& wait) const
+    {
+        ThrowRuntimeError("{}, or another program is using port {}", wait.PeerLeftMessage(0), server.port());
+    }
+
+    // Sends all of `bytes` if `direction` is POLLOUT, and fills them if it is POLLIN.
+    void Transfer(short direction, boost::asio::mutable_buffer bytes, const WaitContext& wait)
+    {
+        for (Waiter waiter(wait); bytes.size() != 0;)
+        {
+            boost::system::error_code error;
+            bytes += direction == POLLIN ? socket.read_some(bytes, error) : socket.write_some(bytes, error);
+            if (error && error != boost::asio::error::would_block)
+                ReportLoss(wait);
+            if (error && !Poll(direction) && waiter.IsReportDue())
+                waiter.Report(fmt::format("rank 0 at port {}", server.port()));
+        }
+    }
+
+    template <typename T>
+    T Receive(const WaitContext& wait)
+    {
+        T value{};
+        if constexpr (std::is_same_v<T, std::string>)
+        {
+            const auto length = Receive<uint64_t>(wait);
+            if (length > LongestText)
+                ReportLoss(wait);
+            value.resize(length);
+            Transfer(POLLIN, boost::asio::buffer(value), wait);
+        }
+        else
+            Transfer(POLLIN, boost::asio::buffer(&value, sizeof value), wait);
+        return value;
+    }
 };
+
+template <typename Answer>
+Answer StoreClient::Request(const auto&... request)
+{
+    std::ostringstream stream;
+    (Put(stream, request), ...);
+    std::string bytes = stream.str();
+    m_connection->Transfer(POLLOUT, boost::asio::buffer(bytes), m_wait);
+    if constexpr (!std::is_void_v<Answer>)
+        return m_connection->Receive<Answer>(m_wait);
+}
 
 StoreClient::StoreClient(const std::string& host, uint16_t port, const WaitContext& wait) : m_wait(wait)
 {
@@ -182,49 +260,16 @@ StoreClient::StoreClient(const std::string& host, uint16_t port, const WaitConte
             waiter.Report(fmt::format("rank 0 at {}:{}", host, port));
         m_connection = std::make_unique<Connection>();
         m_connection->server = server;
-        m_connection->stream.expires_after(std::chrono::seconds(2));
-        m_connection->stream.connect(server);
-        boost::system::error_code error;
-        m_connection->own = m_connection->stream.socket().local_endpoint(error);
-        // While nobody listens on the port yet, the kernel may pick it as the local port, which connects the socket to
-        // itself.
-        if (m_connection->stream && !error && m_connection->own != server)
+        if (m_connection->TryToConnect())
             break;
         m_connection.reset();
         std::this_thread::sleep_for(std::chrono::milliseconds(20));
     }
-    m_connection->stream.unsetf(std::ios::unitbuf);
-    m_connection->stream.socket().set_option(Tcp::no_delay(true));
+    m_connection->socket.set_option(Tcp::no_delay(true));
     Request<void>(Query::Validate, MagicNumber);
 }
 
 StoreClient::~StoreClient() = default;
-
-template <typename Answer>
-Answer StoreClient::Request(const auto&... request)
-{
-    Tcp::iostream& stream = m_connection->stream;
-    stream.expires_after(
-        std::chrono::ceil<std::chrono::milliseconds>(std::min<Seconds>(m_wait.timeout, std::chrono::days(1))));
-    (Put(stream, request), ...);
-    stream.flush();
-    const auto requireAnswer = [&] {
-        if (stream.error() == boost::asio::error::timed_out)
-            throw std::runtime_error(
-                m_wait.TimeoutMessage(fmt::format("rank 0 at port {}", m_connection->server.port())));
-        if (!stream)
-            ThrowRuntimeError("{}, or another program is using port {}", m_wait.PeerLeftMessage(0),
-                              m_connection->server.port());
-    };
-    if constexpr (std::is_void_v<Answer>)
-        requireAnswer();
-    else
-    {
-        auto answer = Take<Answer>(stream);
-        requireAnswer();
-        return answer;
-    }
-}
 
 std::string StoreClient::OwnAddress() const
 {

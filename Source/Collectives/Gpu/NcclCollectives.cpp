@@ -41,7 +41,7 @@ void NcclCollectives::AbortFromWatchdog(const WaitContext& wait)
         m_watchdogError = LateMessage(wait);
         m_nccl->Abort();
     });
-    if (aborted.wait_for(std::chrono::seconds(20)) == std::future_status::ready)
+    if (IsReadyWithin(aborted, Seconds(20)))
         return;
     Log(CNTK::TraceLevel::Error, LateMessage(wait));
     std::_Exit(EXIT_FAILURE);
@@ -80,7 +80,7 @@ void NcclCollectives::CheckTimeouts()
 {
     Issue(m_outstanding.back().wait, [&] {
         for (const Outstanding& sums : m_outstanding)
-            if (std::chrono::steady_clock::now() - sums.since > sums.wait.timeout && !m_gpu.Driver().IsDone(sums.done))
+            if (AwakeClock::now() - sums.since > sums.wait.timeout && !m_gpu.Driver().IsDone(sums.done))
                 throw std::runtime_error(LateMessage(sums.wait));
     });
 }
@@ -137,7 +137,7 @@ void NcclCollectives::FinishReductions(const WaitContext& wait)
 {
     const Span span(Activity::Communication, "exchange over NCCL");
     const auto lock = m_gpu.Lock();
-    const Outstanding latest{m_outstanding[0].done, std::chrono::steady_clock::now(), wait};
+    const Outstanding latest{m_outstanding[0].done, AwakeClock::now(), wait};
     m_gpu.Driver().Record(latest.done, Stream::Communication);
     m_gpu.Driver().Wait(Stream::Compute, latest.done);
     m_outstanding = {m_outstanding[1], latest};

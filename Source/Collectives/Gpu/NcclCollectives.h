@@ -34,7 +34,7 @@ private:
     struct Outstanding
     {
         GpuEvent done = nullptr;
-        std::chrono::steady_clock::time_point since;
+        AwakeClock::time_point since;
         WaitContext wait{};
     };
 

@@ -25,7 +25,7 @@ public:
     {
         const std::scoped_lock lock(m_mutex);
         m_wait = wait;
-        m_since = std::chrono::steady_clock::now();
+        m_since = AwakeClock::now();
     }
 
     void Disarm()
@@ -43,9 +43,9 @@ private:
     {
         std::unique_lock lock(m_mutex);
         std::condition_variable_any never;
-        while (!never.wait_for(lock, stop, std::chrono::milliseconds(250), [&] { return stop.stop_requested(); }))
+        while (!never.wait_for(lock, stop, AwakeClock::PollingPeriod, [&] { return stop.stop_requested(); }))
         {
-            if (!m_wait || std::chrono::steady_clock::now() - m_since < m_wait->timeout + Grace)
+            if (!m_wait || AwakeClock::now() - m_since < m_wait->timeout + Grace)
                 continue;
             const WaitContext wait = *m_wait;
             lock.unlock();
@@ -56,7 +56,7 @@ private:
     std::function<void(const WaitContext&)> m_onTimeout;
     std::mutex m_mutex;
     std::optional<WaitContext> m_wait;
-    std::chrono::steady_clock::time_point m_since;
+    AwakeClock::time_point m_since;
     std::jthread m_thread;
 };
 } // namespace lockstep

@@ -69,20 +69,26 @@ void SkipAbsentFabrics()
         setenv("OMPI_MCA_mtl", "^psm,psm2,ofi", 0);
 }
 
+// By default, Open MPI's shared memory is a file in /dev/shm for each rank, which a killed rank leaves behind. All
+// ranks must choose alike, so a job of several programs is left alone.
+void PreferNamelessSharedMemory()
+{
+    if (TextSetting("OMPI_NUM_APP_CTX", "1") == "1")
+        setenv("OMPI_MCA_shmem_sysv_priority", "100", 0);
+}
+
 // MPI_Init waits for every rank and cannot be interrupted, so a watchdog thread ends the process after the timeout.
 void Initialize(const WaitContext& wait)
 {
     SkipAbsentFabrics();
+    PreferNamelessSharedMemory();
     std::promise<void> initialized;
     const std::jthread watchdog([&, done = initialized.get_future()] {
-        const auto isDoneWithin = [&](Seconds time) {
-            return done.wait_for(std::min<Seconds>(time, std::chrono::years(1))) == std::future_status::ready;
-        };
         const std::string late = "every rank to call InitializeDistributed";
-        if (isDoneWithin(wait.FirstWarning()))
+        if (IsReadyWithin(done, wait.FirstWarning()))
             return;
         Log(CNTK::TraceLevel::Warning, wait.WarningMessage(wait.FirstWarning(), late));
-        if (isDoneWithin(wait.timeout - wait.FirstWarning()))
+        if (IsReadyWithin(done, wait.timeout - wait.FirstWarning()))
             return;
         Log(CNTK::TraceLevel::Error, wait.TimeoutMessage(late));
         std::fflush(nullptr);

@@ -215,6 +215,7 @@ SerialScheduler::Failure SerialScheduler::Supervise()
     for (Seconds stranded{}; !m_ended.wait_for(lock, tick, haveEnded);)
     {
         CheckTimeouts(tick);
+        AwakeClock::now(); // A worker that waits for its turn does not poll, so its clock advances only here.
         const Failure& failure = m_failure.error ? m_failure : m_timeout;
         stranded = failure.error && !m_runningRank ? stranded + tick : Seconds();
         if (stranded <= grace)

@@ -1,31 +1,60 @@
 #include "Collectives/SharedMemory/Segment.h"
 
-#include <fcntl.h>
+#include "Base/Arithmetic.h"
+
 #include <sys/mman.h>
-#include <unistd.h>
+#include <sys/shm.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 
 namespace lockstep
 {
-std::shared_ptr<std::byte> MapSegment(const std::string& name, size_t bytes, bool create)
+namespace
 {
-    const int file = shm_open(name.c_str(), create ? O_RDWR | O_CREAT | O_EXCL : O_RDWR, S_IRUSR | S_IWUSR);
-    if (file < 0)
-        return nullptr;
-    // Reserving the pages now turns a full /dev/shm into an error instead of a later SIGBUS.
-    const int error = create ? posix_fallocate(file, 0, static_cast<off_t>(bytes)) : 0;
-    void* memory = error == 0 ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) : MAP_FAILED;
-    const int cause = error != 0 ? error : errno;
-    close(file);
-    errno = cause;
-    if (memory == MAP_FAILED)
-        return nullptr;
-    return {static_cast<std::byte*>(memory), [bytes](std::byte* mapped) { munmap(mapped, bytes); }};
+uint64_t OwnIpcNamespace()
+{
+    struct stat file = {};
+    stat("/proc/self/ns/ipc", &file);
+    return file.st_ino;
 }
 
-void UnlinkSegment(const std::string& name)
+// Reserves addresses for a segment, at a multiple of the huge page size. The kernel would not align them by itself.
+std::shared_ptr<std::byte> ReserveAddresses(size_t bytes)
 {
-    shm_unlink(name.c_str());
+    const size_t reserved = RoundUp(bytes, HugePageBytes) + HugePageBytes;
+    void* const room = mmap(nullptr, reserved, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return nullptr;
+    const std::shared_ptr<std::byte> owner(static_cast<std::byte*>(room),
+                                           [reserved](std::byte* mapped) { munmap(mapped, reserved); });
+    return {owner, owner.get() + (HugePageBytes - reinterpret_cast<uintptr_t>(room) % HugePageBytes)};
+}
+} // namespace
+
+std::shared_ptr<std::byte> CreateSegment(size_t bytes, SegmentHandle& handle)
+{
+    handle = {OwnIpcNamespace()};
+    std::shared_ptr<std::byte> memory = ReserveAddresses(bytes);
+    const int id = memory ? shmget(IPC_PRIVATE, bytes, S_IRUSR | S_IWUSR) : -1;
+    if (id < 0)
+        return nullptr;
+    const bool isAttached = shmat(id, memory.get(), SHM_REMAP) == memory.get();
+    shmctl(id, IPC_RMID, nullptr); // Linux still lets other processes attach a segment that is marked for removal.
+    if (!isAttached)
+        return nullptr;
+    handle.id = id;
+    return memory;
+}
+
+std::shared_ptr<std::byte> AttachSegment(const SegmentHandle& handle, size_t bytes)
+{
+    if (handle.id < 0 || handle.ipcNamespace != OwnIpcNamespace())
+    {
+        errno = EACCES;
+        return nullptr;
+    }
+    std::shared_ptr<std::byte> memory = ReserveAddresses(bytes);
+    return memory && shmat(static_cast<int>(handle.id), memory.get(), SHM_REMAP) == memory.get() ? memory : nullptr;
 }
 } // namespace lockstep

@@ -1,16 +1,25 @@
-// Named POSIX shared memory, in /dev/shm.
+// System V shared memory that has no name and ends with its last user, so that a killed job leaves nothing behind.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
-#include <string>
 
 namespace lockstep
 {
-/// Maps the segment `name`. With `create`, the segment must not exist yet, and starts as zeros. Returns null and sets
-/// errno on failure.
-std::shared_ptr<std::byte> MapSegment(const std::string& name, size_t bytes, bool create);
+/// Segments are mapped at a multiple of this size.
+constexpr size_t HugePageBytes = size_t{2} << 20;
 
-/// Removes the segment's name. The memory then lasts only while it is mapped, so a killed job leaves nothing behind.
-void UnlinkSegment(const std::string& name);
+/// What another process needs in order to attach a segment.
+struct SegmentHandle
+{
+    uint64_t ipcNamespace = 0; ///< An id is valid only within one IPC namespace.
+    int64_t id = -1;
+};
+
+/// Maps a new segment of zeros, and sets `handle`. Returns null and sets errno on failure.
+std::shared_ptr<std::byte> CreateSegment(size_t bytes, SegmentHandle& handle);
+
+/// Maps a segment that another process has created and still maps. Returns null and sets errno on failure.
+std::shared_ptr<std::byte> AttachSegment(const SegmentHandle& handle, size_t bytes);
 } // namespace lockstep

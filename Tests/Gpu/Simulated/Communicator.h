@@ -11,7 +11,7 @@
 #include <fmt/core.h>
 
 #include <atomic>
-#include <random>
+#include <cstring>
 #include <utility>
 
 namespace simulated
@@ -28,17 +28,18 @@ public:
     Id NewId() override
     {
         Id id{};
-        const std::string name = fmt::format("/lockstep-simulated-{:x}", std::random_device()());
-        std::ranges::copy(std::as_bytes(std::span(name)), id.begin());
-        m_segment = lockstep::MapSegment(name, Bytes(), true);
+        lockstep::SegmentHandle handle;
+        m_segment = lockstep::CreateSegment(Bytes(), handle);
+        std::memcpy(id.data(), &handle, sizeof handle);
         return id;
     }
 
     void Connect(const Id& id, size_t rank, size_t size) override
     {
-        const std::string name = reinterpret_cast<const char*>(id.data());
+        lockstep::SegmentHandle handle;
+        std::memcpy(static_cast<void*>(&handle), id.data(), sizeof handle);
         if (rank != 0)
-            m_segment = lockstep::MapSegment(name, Bytes(), false);
+            m_segment = lockstep::AttachSegment(handle, Bytes());
         if (!m_segment || size > MostRanks)
             throw std::runtime_error("the simulated ring cannot connect");
         m_peers = std::make_unique<lockstep::SharedMemoryCollectives>(rank, size, m_segment, [this](size_t /*rank*/) {
@@ -46,7 +47,6 @@ public:
             return false;
         });
         m_peers->Barrier(TestWait);
-        lockstep::UnlinkSegment(name);
     }
 
     void AllReduce(void* data, size_t count, lockstep::ReduceType type) override

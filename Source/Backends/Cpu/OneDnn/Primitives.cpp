@@ -1,5 +1,7 @@
 #include "Backends/Cpu/OneDnn/Primitives.h"
 
+#include "Backends/Cpu/BusyHost.h"
+
 namespace lockstep::cpu::onednn
 {
 namespace
@@ -42,6 +44,10 @@ bool TakesBFloat16()
 
 PoolScope::PoolScope(size_t threads) : m_threads(threads)
 {
+    // oneDNN's results depend on its number of threads, so on a busy host it keeps them all, and they only stop
+    // spinning.
+    if (threads > 1)
+        IsHostBusy(threads);
     FlushDenormalsInPool(threads, true);
 }
 
