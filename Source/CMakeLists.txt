@@ -22,11 +22,13 @@ find_library(LOCKSTEP_GLOO_LIBRARY gloo REQUIRED)
 find_path(LOCKSTEP_GLOO_INCLUDE gloo/context.h REQUIRED)
 find_path(LOCKSTEP_RANDOM123_INCLUDE Random123/philox.h REQUIRED)
 find_path(LOCKSTEP_FAST_FLOAT_INCLUDE fast_float/fast_float.h REQUIRED)
+find_path(LOCKSTEP_XXHASH_INCLUDE xxhash.h REQUIRED)
 
 add_library(lockstep_internals INTERFACE)
 target_include_directories(lockstep_internals INTERFACE . ../Include)
 target_include_directories(lockstep_internals SYSTEM INTERFACE
-    ${LOCKSTEP_ONEDNN_INCLUDE} ${LOCKSTEP_GLOO_INCLUDE} ${LOCKSTEP_RANDOM123_INCLUDE} ${LOCKSTEP_FAST_FLOAT_INCLUDE})
+    ${LOCKSTEP_ONEDNN_INCLUDE} ${LOCKSTEP_GLOO_INCLUDE} ${LOCKSTEP_RANDOM123_INCLUDE} ${LOCKSTEP_FAST_FLOAT_INCLUDE}
+    ${LOCKSTEP_XXHASH_INCLUDE})
 target_compile_definitions(lockstep_internals INTERFACE HWY_DISABLED_TARGETS=HWY_SSSE3) # Too old to be worth compiling.
 target_link_libraries(lockstep_internals INTERFACE
     Boost::headers fmt::fmt MPI::MPI_CXX OpenMP::OpenMP_CXX PkgConfig::Highway PkgConfig::OpenBlas Threads::Threads

@@ -170,6 +170,12 @@ public:
     virtual ~EpochSession();
 
     /// Starts or resumes the training, and returns when `maxEpochs` epochs are done or a callback has returned false.
+    /// Throws std::runtime_error rather than save weights that have become NaN or infinite, and if another running
+    /// session has the same `modelPath`.
+    ///
+    /// SIGTERM or SIGUSR1 on any rank makes all ranks finish their step, save it as `modelPath`.interrupted, and end
+    /// the process with PreemptedExitStatus. A signal that the program handles or ignores is left alone. The resumed
+    /// session calls OnEpochStart for that epoch again, and then goes on from the saved step.
     void Train();
 
     /// Returns the number of finished epochs, which is also the index of the current epoch.
@@ -197,7 +203,7 @@ protected:
     virtual TrainableModel CreateModel();
 
     /// Returns the model after EpochsDone() epochs. By default it calls CreateModel and copies the values of
-    /// ReadSavedModel into the result, so the two must have the same graph.
+    /// ReadSavedModel into the result, so the two must have the same graph. Model() is not available meanwhile.
     virtual TrainableModel LoadModel();
 
     /// Is called on resuming and by RollBack, with a checkpoint that has the entries that OnSaveCheckpoint added.
@@ -254,6 +260,10 @@ protected:
     /// Saves the present model as the final one, for a session that ends early.
     void SaveFinalModel();
 
+    /// Throws std::runtime_error for a loss that is NaN, and names the step and the parameter at which training
+    /// diverged. One rank may call it alone.
+    [[noreturn]] void ThrowLossIsNaN() const;
+
 private:
     lockstep::EpochTrainer& CurrentTrainer() const;
     void Start();
@@ -262,6 +272,9 @@ private:
     void BeginEpoch(const EpochPlan& plan);
     bool TrainOneMinibatch(bool isStopping);
     bool FinishEpoch();
+    void RequireFiniteWeights() const;
+    void ResumeWithinEpoch();
+    void SaveAndExit();
 
     EpochSessionOptions m_options;
     DeviceDescriptor m_device;
@@ -273,5 +286,6 @@ private:
     size_t m_epochsTrained = 0;      // In this process, including epochs that were rolled back.
     size_t m_minibatchesTrained = 0; // In this process.
     bool m_isInEpoch = false;
+    bool m_mayResumeWithinEpoch = false;
 };
 } // namespace CNTK

@@ -60,6 +60,12 @@ public:
     /// epoch, on all ranks at once. The result is valid until the next call.
     const EpochMinibatch* Next(size_t size, MinibatchShare share = MinibatchShare::Whole);
 
+    /// Returns how far the current epoch has been read.
+    Dictionary GetCheckpointState() const { return m_source->GetCheckpointState(); }
+
+    /// Goes on from the result of GetCheckpointState. Call it after BeginEpoch for the same epoch.
+    void RestoreFromCheckpoint(const Dictionary& state) { m_source->RestoreFromCheckpoint(state); }
+
     /// Returns the number of samples in one sweep over the data.
     size_t SweepSize() const { return m_source->SweepSize(); }
 
@@ -132,6 +138,9 @@ public:
 
     /// Starts again from 0.
     void Clear();
+
+    /// Starts again from `totals`, which must have one entry for each criterion.
+    void Resume(const CriterionTotals& totals);
 
     /// Returns the totals since the last Clear. With `overAllRanks` they are summed over the ranks, so every rank must
     /// call it.

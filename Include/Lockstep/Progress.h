@@ -69,6 +69,10 @@ public:
     /// Returns the number of test minibatches reported so far. Summaries do not reset it.
     size_t TotalTestUpdates() const;
 
+    /// Makes the numbering go on from that of an earlier run, which had got this far. A session calls it when it
+    /// resumes. No count is lowered.
+    void ResumeCounts(size_t trainingUpdates, size_t trainingSummaries, size_t testSummaries);
+
     /// Reports a training minibatch of `numSamples` samples. The values are scalar sums since the last summary, or
     /// null. They are read only when a write is due, because reading them waits for the GPU.
     void UpdateTraining(size_t numSamples, const ValuePtr& accumulatedLoss, const ValuePtr& accumulatedMetric);

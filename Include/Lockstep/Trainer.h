@@ -6,6 +6,11 @@
 #include "Lockstep/MinibatchSource.h"
 #include "Lockstep/Progress.h"
 
+namespace lockstep
+{
+class EpochTrainer;
+} // namespace lockstep
+
 namespace CNTK
 {
 /// Computes a metric over test minibatches. Create one with CreateEvaluator.
@@ -77,6 +82,9 @@ enum class DataUnit : unsigned int
     Sample = 1,
     Minibatch = 2,
 };
+
+/// The exit status of a job that was asked to stop and has saved its work. `lockstep run` does not restart such a job.
+constexpr int PreemptedExitStatus = 75;
 
 /// Computes the gradients of a loss and has its learners update the parameters. Create one with CreateTrainer.
 class CNTK_API Trainer : public Evaluator
@@ -152,13 +160,21 @@ public:
 
     /// Writes the model to `filePath`, and the learners' state and `externalState` to `filePath`.ckp. If the process
     /// dies meanwhile, the files restore either the old checkpoint or the new one. With a distributed learner every
-    /// rank must call it, and only rank 0 writes. Throws between ComputeGradients and the update.
+    /// rank must call it, and only rank 0 writes. Throws between ComputeGradients and the update. Also throws, and
+    /// keeps the old files, if weights that are finite in them have become NaN or infinite, or if another trainer that
+    /// is still running in another job or rank has saved them.
     void SaveCheckpoint(const std::wstring& filePath, Dictionary externalState = Dictionary());
 
     /// Restores what SaveCheckpoint wrote, and returns the `externalState` that this rank saved, or rank 0's if this
     /// rank is new. With a distributed learner every rank must call it, and only rank 0 reads. If it throws, nothing
-    /// has changed.
+    /// has changed, unless its message says that a file could not be read a second time.
     Dictionary RestoreFromCheckpoint(const std::wstring& filePath);
+
+    /// Returns whether any rank has received SIGTERM or SIGUSR1, so that a training loop can save a checkpoint and exit
+    /// with PreemptedExitStatus. Call it on every rank after each step: it turns true in the same step on all of them,
+    /// or under block momentum at the same merge. From the first call until the trainer is destroyed, the two signals
+    /// do not end the process. A signal that the program handles or ignores is left alone.
+    bool ShouldStop();
 
     /// Returns the number of samples trained on so far, by all ranks together.
     size_t TotalNumberOfSamplesSeen() const { return TotalNumberOfUnitsSeen(DataUnit::Sample); }
@@ -178,6 +194,7 @@ public:
 private:
     friend struct lockstep::Access;
     friend class TrainingSession;
+    friend class lockstep::EpochTrainer;
 
     Trainer(const FunctionPtr& model, const FunctionPtr& lossFunction, const FunctionPtr& evaluationFunction,
             const std::vector<LearnerPtr>& parameterLearners, const std::vector<ProgressWriterPtr>& progressWriters);

@@ -89,7 +89,11 @@ public:
 
     /// Resumes from the configured checkpoint if it exists, trains until the source ends, the sample limit is reached
     /// or a callback returns false, and then runs the test. Throws std::invalid_argument at the start if a source lacks
-    /// a stream, or is infinite and has no limit.
+    /// a stream, or is infinite and has no limit. Throws std::runtime_error if a weight becomes NaN or infinite, or if
+    /// another running session saves under the same name.
+    ///
+    /// If the session saves checkpoints, SIGTERM or SIGUSR1 on any rank makes all ranks finish their step, save, and
+    /// end the process with PreemptedExitStatus. A signal that the program handles or ignores is left alone.
     void Train(const DeviceDescriptor& computeDevice);
 
     /// Restores the trainer and the training source's position. With a distributed learner every rank must call it.
@@ -127,11 +131,15 @@ protected:
 
 private:
     struct Score;
+    struct Progress;
 
     void CheckSources() const;
     void ResumeIfPossible();
     bool TrainOneMinibatch();
-    void Save(const std::wstring& fileName);
+    void RequireFiniteWeights() const;
+    void Save(const std::wstring& number);
+    void SaveAndExit();
+    void FinishPeriods();
     bool CrossValidate(size_t index);
     Score Test(const TestConfig& test, size_t maxSamples);
 
@@ -148,7 +156,7 @@ private:
     DeviceDescriptor m_device = DeviceDescriptor::CPUDevice();
     size_t m_dueValidation = SIZE_MAX; // The index of a cross-validation that is to follow the checkpoint.
     size_t m_dueCheckpoint = SIZE_MAX; // The index of a checkpoint that is to follow the next step.
-    std::wstring m_savedBeforeValidation;
+    std::unique_ptr<Progress> m_progress;
 };
 
 /// Creates a session that trains on `trainingSource`, feeding each input variable the stream that `inputVarToStream`

@@ -15,6 +15,7 @@ namespace lockstep
 {
 class Profile;
 class Recorder;
+struct OwnedCheckpoints;
 
 struct Worker
 {
@@ -41,6 +42,9 @@ struct Worker
     std::atomic<CNTK::TraceLevel> traceLevel = CNTK::TraceLevel::Warning;
 
     std::atomic<bool> hasReportedNonFinite = false;
+
+    /// What the worker remembers about the checkpoint files that it uses. Checkpoints/Ownership.cpp defines the type.
+    std::shared_ptr<OwnedCheckpoints> checkpoints;
 
     std::once_flag recorderIsMade;
     std::shared_ptr<Recorder> recorder;

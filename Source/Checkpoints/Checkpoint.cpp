@@ -2,6 +2,7 @@
 
 #include "Base/Files.h"
 #include "Checkpoints/CheckpointFiles.h"
+#include "Checkpoints/FiniteWeights.h"
 #include "Checkpoints/SavedSequences.h"
 #include "Distributed/MergeCoordinator.h"
 #include "Distributed/ObjectCollectives.h"
@@ -36,6 +37,16 @@ constexpr Extension Positions{L"lockstep_sample_positions", 1};
 // This entry of a worker holds its constants that differ from rank 0's, such as the statistics of batch normalization.
 constexpr Extension OwnConstants{L"lockstep_constants", 1};
 
+// If the ranks' trainers are not distributed, this entry of a worker holds, for each of its learners, the entries that
+// differ from rank 0's.
+constexpr Extension OwnLearners{L"lockstep_learners", 1};
+
+// The entries of the dictionary that rank 0 broadcasts. Tensors are delivered in the order of their keys, so a rank's
+// own constants arrive after the model's.
+constexpr const wchar_t* ModelPart = L"model";
+constexpr const wchar_t* StatePart = L"state";
+constexpr const wchar_t* ChecksumPart = L"checksum";
+
 constexpr const char* Saving = "SaveCheckpoint";
 constexpr const char* Restoring = "RestoreFromCheckpoint";
 
@@ -45,6 +56,11 @@ std::vector<Variable> ConstantsOf(const FunctionPtr& graph)
     return Writable({constants.begin(), constants.end()});
 }
 
+Updater& UpdaterOf(const LearnerPtr& learner)
+{
+    return LearnerAdapter::Of(*learner).GetUpdater();
+}
+
 // A learner may use collectives to gather its state. So the next learner starts only if the last succeeded on every
 // rank.
 ValueList LearnerStates(const ProcessGroup& group, const CNTK::Trainer& trainer)
@@ -52,18 +68,23 @@ ValueList LearnerStates(const ProcessGroup& group, const CNTK::Trainer& trainer)
     ValueList states;
     states.reserve(trainer.ParameterLearners().size());
     for (const LearnerPtr& learner : trainer.ParameterLearners())
-        SucceedTogether(group, Saving, [&] { states.emplace_back(learner->CreateCheckpoint()); });
+        SucceedTogether(group, Saving, [&] { states.emplace_back(UpdaterOf(learner).DeferredCheckpoint()); });
     return states;
 }
 
-constexpr size_t DigestLength = 16;
-
-std::string DigestsOf(const std::vector<Variable>& constants)
+// Keeps the entries of `own` that differ from those of rank 0's.
+Dictionary DifferencesFromRankZero(const ProcessGroup& group, const Dictionary& own)
 {
-    std::string digests;
-    for (const Variable& constant : constants)
-        digests += fmt::format("{:0{}x}", DigestOf(*constant.GetValue()), DigestLength);
-    return digests;
+    Dictionary checksums;
+    for (const auto& [key, value] : own)
+        checksums[key] = ToWide(ChecksumOf(value));
+    Dictionary ofRankZero = checksums;
+    Broadcast(group, ofRankZero, 0, Saving);
+    Dictionary differences;
+    for (const auto& [key, value] : own)
+        if (ofRankZero[key] != checksums[key])
+            differences[key] = value;
+    return differences;
 }
 
 void AddPositions(Dictionary& host, Replica& replica)
@@ -73,33 +94,33 @@ void AddPositions(Dictionary& host, Replica& replica)
                                   positions->Agreed().readerOffset);
 }
 
-// On rank 0, returns a dictionary with an entry for each rank.
+// Returns a dictionary with an entry for each rank.
 Dictionary WorkerStates(const ProcessGroup& group, Replica& replica, const FunctionPtr& graph,
-                        const Dictionary& external)
+                        const Dictionary& external, const ValueList& learners)
 {
     Dictionary own;
 
     // CNTK keeps its seeds in the internal entry, which stays empty here because Lockstep's seeds are in the model.
     own.Add(WorkerInternalKey, Dictionary(), WorkerExternalKey, external);
-    if (replica.IsAsynchronous())
+    if (replica.IsAsynchronous() || !replica.Distributed())
         AddPositions(own, replica);
     AddCarriedState(own, replica.Carried()->Save(), graph);
 
     const std::vector<Variable> constants = group.HasPeers() ? ConstantsOf(graph) : std::vector<Variable>();
-    const std::string digests = DigestsOf(constants);
-    std::string digestsOfMain = digests;
-    Broadcast(group, digestsOfMain, 0, Saving);
-    if (digestsOfMain != digests)
+    Dictionary values;
+    for (size_t i = 0; i < constants.size(); ++i)
+        StoreValue(values, constants, i, Values::Shared);
+    if (const Dictionary differences = DifferencesFromRankZero(group, values); differences.Size() != 0)
+        OwnConstants.AddTo(own).Add(differences);
+    if (!replica.Distributed())
     {
-        Dictionary& saved = OwnConstants.AddTo(own);
-        digestsOfMain.resize(digests.size());
-        for (size_t i = 0; i < constants.size(); ++i)
-            if (digests.substr(i * DigestLength, DigestLength) != digestsOfMain.substr(i * DigestLength, DigestLength))
-                StoreValue(saved, constants, i);
+        Dictionary& saved = OwnLearners.AddTo(own);
+        for (size_t i = 0; i < learners.size(); ++i)
+            saved[std::to_wstring(i)] = DifferencesFromRankZero(group, learners[i].Value<Dictionary>());
     }
 
     Dictionary byRank;
-    for (Dictionary& state : Gather(group, own, Saving))
+    for (Dictionary& state : AllGatherDeferred(group, std::move(own), Saving))
     {
         const std::wstring rank = std::to_wstring(byRank.Size());
         byRank[rank] = std::move(state);
@@ -113,6 +134,7 @@ struct RankState
     const Dictionary* external;
     const Dictionary* constants = nullptr;
     const Dictionary* positions = nullptr;
+    const Dictionary* learners = nullptr;
 };
 
 RankState RankStateOf(const Dictionary& state, const ProcessGroup& group, bool isDistributed)
@@ -132,7 +154,8 @@ RankState RankStateOf(const Dictionary& state, const ProcessGroup& group, bool i
     const auto& own = Entry<Dictionary>(workers, rank);
     if (workers.Size() != group.Size())
         return {&Entry<Dictionary>(own, WorkerExternalKey)};
-    return {&Entry<Dictionary>(own, WorkerExternalKey), OwnConstants.FindIn(own), Positions.FindIn(own)};
+    return {&Entry<Dictionary>(own, WorkerExternalKey), OwnConstants.FindIn(own), Positions.FindIn(own),
+            OwnLearners.FindIn(own)};
 }
 
 // If the rank count has changed, the ranks get other sequences than before, so no recurrence has a state to go on from.
@@ -152,16 +175,81 @@ std::optional<SamplePositions::Progress> PositionsIn(const Dictionary* saved)
         return std::nullopt;
     return SamplePositions::Progress{Entry<size_t>(*saved, L"next"), Entry<size_t>(*saved, L"reader_offset")};
 }
+
+void LoadEntries(Dictionary& host, std::initializer_list<const wchar_t*> keys)
+{
+    for (const wchar_t* key : keys)
+        if (host.Contains(key))
+            DeferredBroadcast::Load(host[key]);
+}
+
+// Loads the tensors that this rank must see before it can decide whether the checkpoint fits.
+void LoadSmallParts(Dictionary& state, const ProcessGroup& group, const std::vector<LearnerPtr>& learners)
+{
+    LoadEntries(state, {ExternalKey, CarriedStateKey()});
+    if (state.Contains(LearnersKey))
+        LoadForLearners(state[LearnersKey], learners);
+    const std::wstring rank = std::to_wstring(group.Rank());
+    if (state.Contains(WorkersKey) && Entry<Dictionary>(state, WorkersKey).Contains(rank))
+    {
+        auto& own = state[WorkersKey].Value<Dictionary>()[rank].Value<Dictionary>();
+        LoadEntries(own, {WorkerExternalKey, CarriedStateKey()});
+        if (OwnLearners.FindIn(own))
+            for (size_t i = 0; i < learners.size(); ++i)
+                if (!UpdaterOf(learners[i]).Context().optimizer->RestoresDeferred())
+                    LoadEntries(own[OwnLearners.key].Value<Dictionary>(), {std::to_wstring(i).c_str()});
+    }
+}
+
+void RestoreLearner(CNTK::Learner& learner, const Dictionary& saved, const Dictionary* differences)
+{
+    if (!differences)
+        return learner.RestoreFromCheckpoint(saved);
+    Dictionary own = saved;
+    for (const auto& [key, value] : *differences)
+        own[key] = value;
+    learner.RestoreFromCheckpoint(own);
+}
+
+DeferredBroadcast OpenCheckpoint(const ProcessGroup& group, const std::wstring& path)
+{
+    Dictionary parts;
+    RunOnRankZero(group, Restoring, [&] {
+        auto [model, state] = CheckpointFiles(PathOf(path)).Open();
+        parts[ModelPart] = std::move(model.content);
+        parts[StatePart] = std::move(state.content);
+        parts[ChecksumPart] = ToWide(state.seal.checksum);
+    });
+    return {group, std::move(parts), Restoring};
+}
 } // namespace
 
-void SaveCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std::wstring& path,
-                    const Dictionary& external)
+void LoadAllButWeights(Dictionary& model)
 {
-    const ProcessGroup group = replica.CheckpointGroup();
+    LoadEntries(model, {L"primitive_functions"});
+    if (!model.Contains(L"inputs"))
+        return;
+    // An operator may read a scalar operand while it is built.
+    for (DictionaryValue& value : model[L"inputs"].Value<ValueList>())
+        if (auto& leaf = value.Value<Dictionary>();
+            leaf.Contains(L"value") && Entry<NDArrayView>(leaf, L"value").Shape().TotalSize() == 1)
+            DeferredBroadcast::Load(value);
+}
+
+void LoadForLearners(DictionaryValue& states, const std::vector<LearnerPtr>& learners)
+{
+    auto& list = states.Value<ValueList>();
+    for (size_t i = 0; i < std::min(list.size(), learners.size()); ++i)
+        if (!UpdaterOf(learners[i]).Context().optimizer->RestoresDeferred())
+            DeferredBroadcast::Load(list[i]);
+}
+
+void SaveCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const ProcessGroup& group, const std::wstring& path,
+                    const Dictionary& external, const Dictionary& extensions)
+{
     replica.Synchronize();
     MergeCoordinator::Await(group, Saving);
     FunctionPtr graph;
-    Dictionary state;
     SucceedTogether(group, Saving, [&] {
         for (const LearnerPtr& learner : trainer.ParameterLearners())
             if (LearnerAdapter::Of(*learner).SampleCount() != 0)
@@ -169,82 +257,100 @@ void SaveCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std::w
                     "SaveCheckpoint would lose the gradients that ComputeGradients has accumulated: call Update first");
         graph = CheckpointGraph(trainer);
     });
+    Dictionary state = extensions;
+    state.Add(VersionKey, Version, ExternalKey, external, WorkersKey, Dictionary());
     state[LearnersKey] = LearnerStates(group, trainer);
-    state.Add(VersionKey, Version, ExternalKey, external);
-    state[WorkersKey] = replica.Distributed() ? WorkerStates(group, replica, graph, external) : Dictionary();
-    if (!replica.Distributed())
+    if (replica.Distributed() || group.HasPeers())
+        state[WorkersKey] = WorkerStates(group, replica, graph, external, Entry<ValueList>(state, LearnersKey));
+    else
         AddCarriedState(state, replica.Carried()->Save(), graph);
 
-    SucceedTogether(group, Saving, [&] {
-        if (group.Rank() != 0)
-            return;
+    ReadOnRankZero(group, state, Saving, [&] {
         Dictionary model = WriteModel(*graph, Values::Shared);
         AddPositions(model, replica);
-        CheckpointFiles(PathOf(path)).Write(model, state);
+        const CheckpointFiles files(PathOf(path));
+        RequireNoDivergenceSince(files, model, replica);
+        replica.CheckpointClaim() = files.Write(model, state);
     });
 }
 
-void RestoreCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const std::wstring& path,
-                       const std::function<void(const Dictionary&)>& accept)
+// Until the last delivery, no weight and no state of a library's learner is overwritten, so an undo needs no copy.
+void RestoreCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const ProcessGroup& group,
+                       const std::wstring& path, const std::function<void(const ExternalStates&)>& accept)
 {
-    const ProcessGroup group = replica.CheckpointGroup();
     MergeCoordinator::Await(group, Restoring);
     const std::vector<LearnerPtr>& learners = trainer.ParameterLearners();
-    Dictionary model;
-    Dictionary state;
-    FunctionPtr graph;
     std::vector<std::function<void()>> undos;
-    Dictionary modelBefore;
     for (const LearnerPtr& learner : learners)
-        SucceedTogether(group, Restoring,
-                        [&] { undos.push_back(LearnerAdapter::Of(*learner).GetUpdater().GetReducer().PrepareUndo()); });
-    SucceedTogether(group, Restoring, [&] {
-        graph = CheckpointGraph(trainer);
-        if (group.HasPeers()) // The model is restored last, so it needs an undo only if a peer fails.
-            modelBefore = graph->Serialize();
-        if (group.Rank() == 0)
-            CheckpointFiles(PathOf(path)).Read(model, state);
-    });
-    Broadcast(group, model, 0, Restoring);
-    Broadcast(group, state, 0, Restoring);
+        SucceedTogether(group, Restoring, [&] { undos.push_back(UpdaterOf(learner).GetReducer().PrepareUndo()); });
+    DeferredBroadcast saved = OpenCheckpoint(group, path);
+    auto& model = saved.Content()[ModelPart].Value<Dictionary>();
+    auto& state = saved.Content()[StatePart].Value<Dictionary>();
 
+    FunctionPtr graph;
+    std::optional<ModelRestore> weights;
+    RankState own{};
     std::optional<SamplePositions::Progress> positions;
     CarriedState::Snapshot carried;
     size_t learnersRestored = 0;
-    bool isModelRestored = false;
-    const auto restore = [&] {
-        const RankState own = RankStateOf(state, group, replica.Distributed() != nullptr);
-        const auto& saved = Entry<ValueList>(state, LearnersKey);
-        if (saved.size() != learners.size())
-            ThrowRuntimeError("it has {} learners, but the trainer has {}", saved.size(), learners.size());
+    const auto restoreAllButTensors = [&] {
+        own = RankStateOf(state, group, replica.Distributed() || group.HasPeers());
+        const auto& states = Entry<ValueList>(state, LearnersKey);
+        if (states.size() != learners.size())
+            ThrowRuntimeError("it has {} learners, but the trainer has {}", states.size(), learners.size());
+        weights.value().CheckReadOnlyValues();
         positions = PositionsIn(own.positions ? own.positions : Positions.FindIn(model));
         carried = OwnCarriedState(state, group, graph);
         if (own.constants)
             CheckValues(*own.constants, ConstantsOf(graph));
-        for (; learnersRestored < learners.size(); ++learnersRestored)
-            learners[learnersRestored]->RestoreFromCheckpoint(saved[learnersRestored].Value<Dictionary>());
-        accept(*own.external);
-        graph->RestoreFromCheckpoint(model);
-        isModelRestored = true;
-        if (own.constants)
-            RestoreValues(*own.constants, ConstantsOf(graph));
+        for (size_t& i = learnersRestored; i < learners.size(); ++i)
+            RestoreLearner(*learners[i], states[i].Value<Dictionary>(),
+                           own.learners ? &Entry<Dictionary>(*own.learners, std::to_wstring(i)) : nullptr);
+        accept({*own.external, Entry<Dictionary>(state, ExternalKey), state});
     };
     try
     {
-        SucceedTogether(group, Restoring, restore);
+        SucceedTogether(group, Restoring, [&] {
+            LoadAllButWeights(model);
+            LoadSmallParts(state, group, learners);
+        });
+        saved.Deliver();
+        SucceedTogether(group, Restoring, [&] { weights.emplace(graph = CheckpointGraph(trainer), model); });
+        saved.Deliver(); // This compares the read-only values.
+        SucceedTogether(group, Restoring, restoreAllButTensors);
+        replica.RequireSameModel();
     }
     catch (const std::exception& error)
     {
         for (size_t i = 0; i < learnersRestored; ++i)
             undos[i]();
-        if (isModelRestored && group.HasPeers())
-            graph->RestoreFromCheckpoint(modelBefore);
         ThrowRuntimeError("the checkpoint {} cannot be restored: {}", ToUtf8(path), error.what());
     }
 
+    undos.clear();
+    try
+    {
+        for (const LearnerPtr& learner : learners)
+        {
+            LearnerAdapter::Of(*learner).Discard();
+            UpdaterOf(learner).PlaceRestoredState();
+        }
+        SucceedTogether(group, Restoring, [&] {
+            weights.value().Apply();
+            if (own.constants)
+                RestoreValues(*own.constants, ConstantsOf(graph));
+        });
+        saved.Deliver();
+    }
+    catch (const std::exception& error)
+    {
+        ThrowRuntimeError(
+            "the checkpoint {} could not be read a second time, so the trainer is only partly restored: {}",
+            ToUtf8(path), error.what());
+    }
+
     const size_t samples = trainer.TotalNumberOfSamplesSeen();
-    for (const LearnerPtr& learner : learners)
-        LearnerAdapter::Of(*learner).Discard();
+    NoteRestored(ToUtf8(Entry<std::wstring>(saved.Content(), ChecksumPart)));
     replica.Carried()->Restore(carried);
     replica.Resume(positions.value_or(SamplePositions::Progress{samples, 0}));
     ForEachPrinter(trainer.ProgressWriters(), [&](ProgressPrinter& printer) { printer.ResumeAt(samples); });
@@ -256,14 +362,16 @@ namespace CNTK
 // NOLINTNEXTLINE(performance-unnecessary-value-param): CNTK's signature
 void Trainer::SaveCheckpoint(const std::wstring& filePath, Dictionary externalState)
 {
-    lockstep::SaveCheckpoint(*this, m_step->GetReplica(), filePath, externalState);
+    lockstep::Replica& replica = m_step->GetReplica();
+    lockstep::SaveCheckpoint(*this, replica, replica.CheckpointGroup(), filePath, externalState);
 }
 
 Dictionary Trainer::RestoreFromCheckpoint(const std::wstring& filePath)
 {
+    lockstep::Replica& replica = m_step->GetReplica();
     Dictionary externalState;
-    lockstep::RestoreCheckpoint(*this, m_step->GetReplica(), filePath,
-                                [&](const Dictionary& saved) { externalState = saved; });
+    lockstep::RestoreCheckpoint(*this, replica, replica.CheckpointGroup(), filePath,
+                                [&](const lockstep::ExternalStates& saved) { externalState = saved.own; });
     return externalState;
 }
 } // namespace CNTK

@@ -2,11 +2,7 @@
 
 #include "Base/Errors.h"
 #include "Base/Files.h"
-#include "Base/Text.h"
 #include "Base/Worker.h"
-
-#include <charconv>
-#include <optional>
 
 namespace lockstep
 {
@@ -21,18 +17,28 @@ CheckpointFiles::CheckpointFiles(const fs::path& model)
                              model.string());
 }
 
+fs::path CheckpointFiles::CurrentModel() const
+{
+    return fs::exists(m_committedState) && fs::exists(m_newModel) ? m_newModel : m_model;
+}
+
+fs::path CheckpointFiles::CurrentState() const
+{
+    return fs::exists(m_committedState) ? m_committedState : m_state;
+}
+
 bool CheckpointFiles::Exist() const
 {
-    return fs::exists(m_model) || (fs::exists(m_committedState) && fs::exists(m_newModel));
+    return fs::exists(CurrentModel());
 }
 
 fs::file_time_type CheckpointFiles::WrittenAt() const
 {
-    return fs::last_write_time(fs::exists(m_committedState) && fs::exists(m_newModel) ? m_newModel : m_model);
+    return fs::last_write_time(CurrentModel());
 }
 
 // The folder is synced between the renames, so that a power failure cannot keep a later rename and lose an earlier one.
-void CheckpointFiles::FinishCommit() const
+void CheckpointFiles::MoveIntoPlace() const
 {
     if (!fs::exists(m_committedState))
         return;
@@ -44,13 +50,25 @@ void CheckpointFiles::FinishCommit() const
     SyncFolderOf(m_model);
 }
 
-void CheckpointFiles::Write(const CNTK::Dictionary& model, const CNTK::Dictionary& state) const
+void CheckpointFiles::FinishCommit() const
 {
-    FinishCommit();
+    if (!fs::exists(m_committedState))
+        return;
+    const HeldLock lock = LockCheckpoint(m_model, true);
+    MoveIntoPlace();
+}
+
+HeldLock CheckpointFiles::Write(const Dictionary& model, const Dictionary& state) const
+{
+    const HeldLock lock = LockCheckpoint(m_model, true);
+    MoveIntoPlace();
     try
     {
-        WriteDurably(m_newModel, [&](std::ostream& stream) { stream << model; });
-        WriteDurably(m_newState, [&](std::ostream& stream) { stream << state; });
+        Seal seal;
+        WriteDurably(m_newModel, [&](std::ostream& stream) { seal = WriteSealed(stream, model, std::nullopt); });
+        WriteDurably(m_newState, [&](std::ostream& stream) { seal = WriteSealed(stream, state, seal.id); });
+        if (const Seal old = SealOf(m_state); IsClaimedByAnother(m_state, old.checksum) && old != seal)
+            ThrowNameInUse(m_model);
         SyncFolderOf(m_model);
         Rename(m_newState, m_committedState);
     }
@@ -63,53 +81,53 @@ void CheckpointFiles::Write(const CNTK::Dictionary& model, const CNTK::Dictionar
                 fs::remove(file, unknown);
         throw;
     }
-    FinishCommit();
+    MoveIntoPlace();
+    return ClaimStateFile(m_state);
 }
 
-void CheckpointFiles::Read(CNTK::Dictionary& model, CNTK::Dictionary& state) const
+HeldLock CheckpointFiles::PrepareToRead() const
 {
+    HeldLock lock = LockCheckpoint(m_model, false);
     try
     {
-        FinishCommit();
+        MoveIntoPlace();
     }
     catch (const std::exception& error)
     {
         Log(CNTK::TraceLevel::Warning,
             fmt::format("reading an interrupted checkpoint where it lies: {}", error.what()));
     }
-    const bool isUnfinished = fs::exists(m_committedState);
-    model = CNTK::Dictionary::Load(ToWide((isUnfinished && fs::exists(m_newModel) ? m_newModel : m_model).string()));
-    state = CNTK::Dictionary::Load(ToWide((isUnfinished ? m_committedState : m_state).string()));
+    return lock;
 }
 
-fs::path LatestCheckpoint(const fs::path& name, bool prefersNewer)
+// Neither of the files that CNTK or an earlier version of Lockstep saved has an id.
+void CheckpointFiles::RequireSameSave(const Seal& model, const Seal& state) const
 {
-    const CheckpointFiles plain(name);
-    if (plain.Exist() && !prefersNewer)
-        return name;
-    const fs::path folder = name.has_parent_path() ? name.parent_path() : ".";
-    if (!fs::exists(folder))
-        return {};
-    const std::string stem = name.filename();
-    std::optional<size_t> highest;
-    fs::path latest;
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder))
-    {
-        const std::string file = entry.path().filename();
-        if (!file.starts_with(stem))
-            continue;
-        size_t number = 0;
-        const auto [end, error] = std::from_chars(file.data() + stem.size(), file.data() + file.size(), number);
-        const std::string_view suffix(end);
-        if (error != std::errc() || (suffix != ".ckp" && suffix != ".ckp.committed") || number <= highest)
-            continue;
-        const fs::path candidate = folder / file.substr(0, file.size() - suffix.size());
-        if (!CheckpointFiles(candidate).Exist())
-            continue;
-        highest = number;
-        latest = candidate;
-    }
-    return plain.Exist() && (latest.empty() || CheckpointFiles(latest).WrittenAt() <= plain.WrittenAt()) ? name
-                                                                                                         : latest;
+    if (model.id != state.id)
+        ThrowRuntimeError("'{}' and '{}' are of different saves: use the two files that were saved together. To go on "
+                          "with other weights, restore a whole checkpoint and then call Function::Restore",
+                          m_model.string(), m_state.string());
+}
+
+CheckpointFiles::Opened CheckpointFiles::Open() const
+{
+    const HeldLock lock = PrepareToRead();
+    Opened opened{OpenStored(CurrentModel()), OpenStored(CurrentState())};
+    RequireSameSave(opened.model.seal, opened.state.seal);
+    return opened;
+}
+
+OpenedDictionary CheckpointFiles::OpenState() const
+{
+    const HeldLock lock = PrepareToRead();
+    OpenedDictionary state = OpenStored(CurrentState());
+    RequireSameSave(SealOf(CurrentModel()), state.seal);
+    return state;
+}
+
+void CheckpointFiles::Remove() const
+{
+    for (const fs::path& file : {m_newModel, m_model, m_committedState, m_newState, m_state})
+        fs::remove(file);
 }
 } // namespace lockstep

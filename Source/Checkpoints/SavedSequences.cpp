@@ -40,6 +40,11 @@ void AddCarriedState(Dictionary& host, const CarriedState::Snapshot& state, cons
         }
 }
 
+const wchar_t* CarriedStateKey()
+{
+    return CarriedSteps.key;
+}
+
 CarriedState::Snapshot CarriedStateIn(const Dictionary& host, const FunctionPtr& graph)
 {
     CarriedState::Snapshot state;

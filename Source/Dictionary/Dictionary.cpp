@@ -4,6 +4,7 @@
 #include "Base/Text.h"
 #include "Lockstep/NDArrayView.h"
 #include "Lockstep/Schedules.h"
+#include "Tensor/Elements.h"
 
 #include <boost/mp11/algorithm.hpp>
 
@@ -20,7 +21,10 @@ namespace content
 struct HeldView
 {
     explicit HeldView(NDArrayViewPtr shared) : view(std::move(shared)) {}
-    HeldView(const HeldView& other) : view(other.view->DeepClone(DeviceDescriptor::CPUDevice())) {}
+    HeldView(const HeldView& other) // A deferred view has no elements to copy.
+        : view(DeferredOf(*other.view) ? other.view : other.view->DeepClone(DeviceDescriptor::CPUDevice()))
+    {
+    }
     HeldView(HeldView&&) = default;
 
     bool operator==(const HeldView& other) const { return Internal::AreEqual(*view, *other.view); }

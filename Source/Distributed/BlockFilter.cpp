@@ -2,6 +2,7 @@
 
 #include "Distributed/ReplicaSync.h"
 #include "Runtime/Execution.h"
+#include "Tensor/DeferredElements.h"
 
 namespace lockstep
 {
@@ -97,12 +98,12 @@ void BlockFilter::ShareStart(const ProcessGroup& group)
     StartBlock();
 }
 
-ValueList BlockFilter::SavedVelocities() const
+ValueList BlockFilter::SavedVelocities(Values values) const
 {
     ValueList saved;
     saved.reserve(m_tensors.size());
     for (const Tensors& tensors : m_tensors)
-        saved.emplace_back(*tensors.velocity);
+        saved.push_back(StoredTensor(tensors.velocity, values));
     return saved;
 }
 
@@ -121,7 +122,10 @@ BlockFilter BlockFilter::WithVelocities(const ValueList& saved) const
             velocity.IsSparse())
             ThrowRuntimeError("the block momentum of {} was saved as {}: the checkpoint is of another model",
                               Describe(parameter), Describe(velocity));
-        filter.m_tensors[i].velocity = velocity.DeepClone(parameter.Value()->Device());
+        const auto memory =
+            std::make_shared<Storage>(ByteSize(velocity.GetDataType(), velocity.Shape()), parameter.Value()->Device());
+        filter.m_tensors[i].velocity = ViewOfStorage(velocity.GetDataType(), velocity.Shape(), memory);
+        CopyOnDelivery(filter.m_tensors[i].velocity, velocity);
     }
     return filter;
 }

@@ -4,6 +4,7 @@
 #include "Distributed/ProcessGroup.h"
 #include "Gradients/GradientBuckets.h"
 #include "Serialization/Entries.h"
+#include "Serialization/StoredValues.h"
 
 namespace lockstep
 {
@@ -36,7 +37,7 @@ public:
     void ShareStart(const ProcessGroup& group);
 
     /// Returns the momentum term of each parameter. The list is empty until a block has been started.
-    ValueList SavedVelocities() const;
+    ValueList SavedVelocities(Values values) const;
 
     /// Returns a filter with the saved momentum terms and no started block. Throws unless they fit the parameters.
     BlockFilter WithVelocities(const ValueList& saved) const;

@@ -130,6 +130,8 @@ void NonFiniteCheck::Report(const ProcessGroup& group)
     if (group.HasPeers())
         group.collectives->AllGatherInto(all, own, group.For("the search for a non-finite gradient"));
     const auto first = std::ranges::min_element(all, {}, &Finding::step);
+    if (first->step != 0 && first->step != UINT64_MAX)
+        m_firstFinding = fmt::format("{} in step {}", Describe(m_parameters[first->parameter]), first->step);
     if (own.step != 0 && std::cmp_equal(first - all.begin(), group.Rank()))
         Log(CNTK::TraceLevel::Warning,
             fmt::format("non-finite gradient (NaN or infinite) of {} on rank {} in step {}; training goes on and this "

@@ -51,6 +51,9 @@ public:
     /// must call this together.
     void Report(const ProcessGroup& group);
 
+    /// Says in which step and parameter Report found the first non-finite gradient. It is empty if there was none.
+    const std::string& FirstFinding() const { return m_firstFinding; }
+
 private:
     struct Finding
     {
@@ -67,6 +70,7 @@ private:
     std::shared_ptr<Storage> m_marks; // The first bad step of each parameter, and then of any parameter. 0 means none.
     PolledWord m_anyMark;
     std::vector<bool> m_isInspected;
+    std::string m_firstFinding;
     size_t m_step = 0;
     bool m_reportsAlone = true;
     bool m_isMuted = false;

@@ -31,20 +31,31 @@ std::vector<CNTK::Dictionary> GatherDictionaries(const ProcessGroup& group, cons
         return {own};
     std::string bytes;
     SucceedTogether(group, activity, [&] { bytes = Encode(own); });
-    std::vector<size_t> lengths;
-    group.collectives->AllGatherInto(lengths, bytes.size(), group.For(activity));
-    bytes.resize(std::ranges::max(lengths));
-    std::string all(bytes.size() * group.Size(), '\0');
-    group.collectives->AllGather(std::as_bytes(std::span(bytes)), std::as_writable_bytes(std::span(all)),
-                                 group.For(activity));
+    std::vector<std::string> all = AllGather(group, std::move(bytes), activity);
     std::vector<CNTK::Dictionary> gathered(isWanted ? group.Size() : 0);
     SucceedTogether(group, activity, [&] {
         for (size_t rank = 0; rank < gathered.size(); ++rank)
-            gathered[rank] = Decode(all.substr(rank * bytes.size(), lengths[rank]));
+            gathered[rank] = Decode(std::move(all[rank]));
     });
     return gathered;
 }
 } // namespace
+
+std::vector<std::string> AllGather(const ProcessGroup& group, std::string own, const char* activity)
+{
+    if (!group.HasPeers())
+        return {std::move(own)};
+    std::vector<size_t> lengths;
+    group.collectives->AllGatherInto(lengths, own.size(), group.For(activity));
+    own.resize(std::ranges::max(lengths));
+    std::string joined(own.size() * group.Size(), '\0');
+    group.collectives->AllGather(std::as_bytes(std::span(own)), std::as_writable_bytes(std::span(joined)),
+                                 group.For(activity));
+    std::vector<std::string> all(group.Size());
+    for (size_t rank = 0; rank < all.size(); ++rank)
+        all[rank] = joined.substr(rank * own.size(), lengths[rank]);
+    return all;
+}
 
 void RequireSameLines(const ProcessGroup& group, const std::string& lines, const char* activity,
                       std::string_view complaint)
@@ -137,5 +148,20 @@ void SucceedTogether(const ProcessGroup& group, const char* activity, const std:
     if (failure)
         std::rethrow_exception(failure);
     ThrowRuntimeError("{} failed on rank {}: {}", activity, first, message);
+}
+
+void RunOnRankZero(const ProcessGroup& group, const char* activity, const std::function<void()>& work)
+{
+    SucceedTogether(group, activity, [&] {
+        if (group.Rank() == 0)
+            work();
+    });
+}
+
+bool IsTrueOnAnyRank(const ProcessGroup& group, bool own, const char* activity)
+{
+    double count = own ? 1 : 0;
+    group.AllReduce({&count, 1}, group.For(activity));
+    return count != 0;
 }
 } // namespace lockstep

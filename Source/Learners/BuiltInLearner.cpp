@@ -1,6 +1,7 @@
 #include "Learners/BuiltInLearner.h"
 
 #include "Base/Profile/Span.h"
+#include "Dictionary/SharedView.h"
 #include "Gradients/Recorder.h"
 #include "Lockstep/Progress.h"
 #include "Lockstep/Settings.h"
@@ -95,9 +96,9 @@ void BuiltInLearner::ResetSmoothedGradients()
     m_smoothedCount = 0;
 }
 
-Dictionary BuiltInLearner::CreateCheckpoint()
+Dictionary BuiltInLearner::Checkpoint(Values values)
 {
-    LearnerState::Whole whole = m_state.Collect();
+    LearnerState::Whole whole = values == Values::Copied ? m_state.Collect() : LearnerState::Whole();
     Dictionary checkpoint;
     checkpoint.Add(L"version", CurrentVersion(), L"type", Type, SamplesKey, m_sampleCount, MinibatchesKey,
                    m_minibatchCount, SweepsKey, m_sweepCount, RateKey, m_learningRateSchedule.Serialize(), NoiseSeedKey,
@@ -105,13 +106,16 @@ Dictionary BuiltInLearner::CreateCheckpoint()
     if (m_layout.hasCount)
         checkpoint.Add(CountKey, m_smoothedCount);
     auto& states = checkpoint[StatesKey].Value<ValueList>();
-    states.reserve(whole.size());
-    for (size_t i = 0; i < whole.size(); ++i)
+    states.reserve(m_parameters.size());
+    for (size_t i = 0; i < m_parameters.size(); ++i)
     {
-        const std::shared_ptr<Storage> memory =
-            m_layout.perWeight == 0 ? Storage::Zeros(sizeof(double)) : std::move(whole[i]);
-        states.emplace_back(*ViewOfStorage(m_parameters[i].GetDataType(),
-                                           StateShape(m_parameters[i].Shape(), m_layout.perWeight), memory));
+        const DataType type = m_parameters[i].GetDataType();
+        const NDShape shape = StateShape(m_parameters[i].Shape(), m_layout.perWeight);
+        if (values == Values::Shared)
+            states.push_back(SharedView(DeferredView(type, shape, m_state.Defer(i))));
+        else
+            states.emplace_back(*ViewOfStorage(
+                type, shape, m_layout.perWeight == 0 ? Storage::Zeros(sizeof(double)) : std::move(whole[i])));
     }
     return checkpoint;
 }
@@ -144,13 +148,16 @@ void BuiltInLearner::RestoreFromCheckpoint(const Dictionary& checkpoint)
         ThrowRuntimeError("the learner has {} parameters, but the checkpoint is of one with {}", m_parameters.size(),
                           Entry<ValueList>(checkpoint, StatesKey).size());
     std::vector<Place> states;
-    states.reserve(m_parameters.size());
+    std::vector<DeferredElements*> deferred; // A checkpoint has either only deferred states or none.
     for (size_t i = 0; i < m_parameters.size(); ++i)
     {
         // Version 1 has no list of states, but an entry under the uid of each parameter.
         const NDArrayView& state = SavedState(
             version >= 2 ? Entry<ValueList>(checkpoint, StatesKey)[i] : checkpoint[m_parameters[i].Uid()], i);
-        states.push_back({BytesOf(state), state.Device()});
+        if (DeferredOf(state))
+            deferred.push_back(DeferredOf(state));
+        else
+            states.push_back({BytesOf(state), state.Device()});
     }
     const size_t samples = Entry<size_t>(checkpoint, SamplesKey);
     const size_t minibatches = Entry<size_t>(checkpoint, MinibatchesKey);
@@ -162,7 +169,10 @@ void BuiltInLearner::RestoreFromCheckpoint(const Dictionary& checkpoint)
     const double count = readsCount ? Entry<double>(checkpoint, CountKey) : static_cast<double>(minibatches);
     const auto rate = CNTK::LearningRateSchedule::Deserialize(Entry<Dictionary>(checkpoint, RateKey));
 
-    m_state.Assign(states);
+    if (deferred.empty())
+        m_state.Assign(states);
+    for (size_t i = 0; i < deferred.size(); ++i)
+        deferred[i]->receivers.emplace_back(std::bind_front(&LearnerState::Write, &m_state, i));
     m_learningRateSchedule = rate;
     m_sampleCount = samples;
     m_minibatchCount = minibatches;

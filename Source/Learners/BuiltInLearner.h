@@ -23,7 +23,9 @@ public:
     size_t* NoiseSeed() final { return &m_noiseSeed; }
     bool ResetsToZeros() const final { return true; }
 
-    CNTK::Dictionary CreateCheckpoint() override;
+    CNTK::Dictionary CreateCheckpoint() final { return Checkpoint(Values::Copied); }
+    CNTK::Dictionary Checkpoint(Values values) override;
+    bool RestoresDeferred() const final { return true; }
 
     /// If it throws, nothing has changed.
     void RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint) override;

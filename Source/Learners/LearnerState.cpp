@@ -1,9 +1,25 @@
 #include "Learners/LearnerState.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 namespace lockstep
 {
+namespace
+{
+// Pages of shared memory count towards a process's resident size from when it reads them until it unmaps them. Their
+// contents are kept. The kernel also maps the neighbours of a page that is read, hence the margin.
+void UnmapSharedPages(const Storage& storage, const std::byte* start, size_t bytes)
+{
+    const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+    const std::byte* first = start - std::min(32 * page, static_cast<size_t>(start - storage.Data()));
+    first -= reinterpret_cast<uintptr_t>(first) % page;
+    madvise(const_cast<std::byte*>(first), static_cast<size_t>(start + bytes - first), MADV_DONTNEED);
+}
+} // namespace
+
 const std::vector<LearnerState::Piece>& LearnerState::Pieces()
 {
     if (m_isAllocated)
@@ -63,6 +79,7 @@ void LearnerState::Share(const Whole& whole, std::span<const Range> own, bool ho
         }
         m_pieces.push_back({i, {0, count}, whole[i]});
     }
+    m_own.assign(own.begin(), own.end());
     m_isAllocated = m_isShared = true;
 }
 
@@ -89,6 +106,66 @@ void LearnerState::Assign(const std::vector<Place>& whole)
                       {source + (block * count + elements.begin) * width, whole[parameter].device},
                       elements.Size() * width);
     }
+}
+
+void LearnerState::ForEachBlock(size_t parameter, Range bytes,
+                                const std::function<void(size_t, Range, size_t)>& visit) const
+{
+    const size_t width = DataTypeSize(m_parameters[parameter].GetDataType());
+    const size_t count = m_parameters[parameter].Shape().TotalSize();
+    for (size_t block = 0; block < m_blocks; ++block)
+    {
+        const size_t begin = std::max(bytes.begin / width, block * count);
+        const size_t end = std::min(bytes.end / width, (block + 1) * count);
+        if (begin < end)
+            visit(block, {begin - block * count, end - block * count}, begin * width - bytes.begin);
+    }
+}
+
+void LearnerState::ForEachHeld(size_t parameter, Range bytes, bool onlyOwn,
+                               const std::function<void(const Place&, Range)>& visit)
+{
+    const size_t width = DataTypeSize(m_parameters[parameter].GetDataType());
+    ForEachBlock(parameter, bytes, [&](size_t block, Range wanted, size_t offset) {
+        for (const Piece& piece : std::ranges::equal_range(Pieces(), parameter, {}, &Piece::parameter))
+        {
+            const Range held = onlyOwn && m_isShared ? m_own[parameter] : piece.elements;
+            const size_t begin = std::max(wanted.begin, held.begin);
+            const size_t end = std::min(wanted.end, held.end);
+            if (begin >= end)
+                continue;
+            const size_t inPiece = block * piece.elements.Size() + begin - piece.elements.begin;
+            visit({piece.memory->Data() + inPiece * width, piece.memory->Device()},
+                  {offset + (begin - wanted.begin) * width, offset + (end - wanted.begin) * width});
+        }
+    });
+}
+
+void LearnerState::Read(size_t parameter, size_t offset, std::span<std::byte> piece)
+{
+    const Range bytes{offset, offset + piece.size()};
+    std::ranges::fill(piece, std::byte{0});
+    if (m_isAllocated)
+        ForEachHeld(parameter, bytes, false, [&](const Place& place, Range part) {
+            CopyBytes({piece.data() + part.begin}, place, part.Size());
+            if (m_isShared)
+                UnmapSharedPages(*m_pieces[parameter].memory, static_cast<const std::byte*>(place.memory), part.Size());
+        });
+    if (m_sharding)
+        ForEachBlock(parameter, bytes, [&](size_t /*block*/, Range elements, size_t start) {
+            m_sharding->Complete(parameter, elements, piece.data() + start);
+        });
+}
+
+DeferredElements LearnerState::Defer(size_t parameter)
+{
+    return {std::bind_front(&LearnerState::Read, this, parameter), m_sharding && m_blocks != 0};
+}
+
+void LearnerState::Write(size_t parameter, size_t offset, std::span<const std::byte> piece)
+{
+    ForEachHeld(parameter, {offset, offset + piece.size()}, true,
+                [&](const Place& place, Range part) { CopyBytes(place, {piece.data() + part.begin}, part.Size()); });
 }
 
 void LearnerState::Clear()

@@ -3,6 +3,7 @@
 
 #include "Base/Arithmetic.h"
 #include "Gradients/Gradients.h"
+#include "Tensor/DeferredElements.h"
 
 #include <span>
 
@@ -35,6 +36,10 @@ public:
 
         /// Assembles the whole state in host memory from every process's pieces. All processes must call it together.
         virtual Whole Gather(LearnerState& state) const = 0;
+
+        /// Gives every process some `elements` of one block of a parameter's state. Each process has already filled in
+        /// those that it holds. All processes must call it together.
+        virtual void Complete(size_t parameter, Range elements, std::byte* memory) const = 0;
     };
 
     LearnerState(std::vector<Parameter> parameters, size_t blocks)
@@ -63,13 +68,34 @@ public:
 
     void Clear();
 
-private:
+    /// Drops the state, which then counts as all zeros, and its place in shared memory.
     void Forget();
+
+    /// Returns a way to read a parameter's whole state in pieces. It is collective if the state is sharded. The state
+    /// must outlive the result.
+    DeferredElements Defer(size_t parameter);
+
+    /// Takes what this process holds from a piece of a parameter's whole state. A state in shared memory stays there,
+    /// so all processes must be given the same pieces, at a time when none of them reads the state.
+    void Write(size_t parameter, size_t offset, std::span<const std::byte> piece);
+
+private:
+    void Read(size_t parameter, size_t offset, std::span<std::byte> piece);
+
+    /// Calls `visit` for each block that `bytes` of the whole state overlap, with the overlap's elements in that block
+    /// and its offset from the start of `bytes`.
+    void ForEachBlock(size_t parameter, Range bytes, const std::function<void(size_t, Range, size_t)>& visit) const;
+
+    /// Calls `visit` for each part of `bytes` that this process holds, with its place and its range within `bytes`.
+    /// With `onlyOwn`, it leaves out those parts of shared memory that other processes update.
+    void ForEachHeld(size_t parameter, Range bytes, bool onlyOwn,
+                     const std::function<void(const Place&, Range)>& visit);
 
     std::vector<Parameter> m_parameters;
     size_t m_blocks;
     std::shared_ptr<const Sharding> m_sharding;
     std::vector<Piece> m_pieces;
+    std::vector<Range> m_own;   // In shared memory, the elements of each parameter that this process updates.
     bool m_isAllocated = false; // A state that is not allocated counts as all zeros.
     bool m_isShared = false;
 };

@@ -4,6 +4,7 @@
 #include "Gradients/GradientBuckets.h"
 #include "Learners/LearnerState.h"
 #include "Lockstep/Distributed.h"
+#include "Serialization/StoredValues.h"
 
 namespace lockstep
 {
@@ -44,6 +45,12 @@ public:
 
     /// Returns the settings that must be the same on all ranks, as lines of text.
     virtual std::string Description() const = 0;
+
+    /// Implements Learner::CreateCheckpoint. With Values::Shared, it defers the tensors if it can.
+    virtual CNTK::Dictionary Checkpoint(Values values) = 0;
+
+    /// Returns whether the learner's RestoreFromCheckpoint accepts deferred tensors.
+    virtual bool RestoresDeferred() const { return false; }
 
     /// Returns the seed of the next noise that is added to the weights, or null for a learner that the program wrote.
     virtual size_t* NoiseSeed() { return nullptr; }

@@ -52,12 +52,12 @@ public:
         return fmt::format("a universal learner with {} values of its own\n", m_remembered.size());
     }
 
-    Dictionary CreateCheckpoint() override
+    Dictionary Checkpoint(Values values) override
     {
-        Dictionary checkpoint = BuiltInLearner::CreateCheckpoint();
+        Dictionary checkpoint = BuiltInLearner::Checkpoint(values);
         Dictionary& saved = RuleState.AddTo(checkpoint);
         for (size_t i = 0; i < m_remembered.size(); ++i)
-            StoreValue(saved, m_remembered, i);
+            StoreValue(saved, m_remembered, i, values);
         return checkpoint;
     }
 

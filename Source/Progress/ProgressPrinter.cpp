@@ -57,7 +57,12 @@ ProgressPrinter::ProgressPrinter(const CNTK::ProgressPrinterOptions& options)
 
 ProgressPrinter::~ProgressPrinter()
 {
-    if (m_isBarOpen)
+    CloseBar();
+}
+
+void ProgressPrinter::CloseBar()
+{
+    if (std::exchange(m_isBarOpen, false))
         std::fputc('\n', stdout);
 }
 

@@ -23,6 +23,9 @@ public:
     /// ranks.
     void SetShares(size_t shares) { m_shares = shares; }
 
+    /// Ends the line of the bar, if one is shown.
+    void CloseBar();
+
     void OnWriteTrainingUpdate(const std::pair<size_t, size_t>& samples, const std::pair<size_t, size_t>& updates,
                                const std::pair<double, double>& loss, const std::pair<double, double>& metric) override;
     void OnWriteTrainingSummary(size_t samples, size_t updates, size_t summaries, double loss, double metric,

@@ -60,6 +60,12 @@ public:
                 all.loss.second,    all.metric.second,  static_cast<size_t>(elapsed.count())};
     }
 
+    void Resume(size_t updates, size_t summaries)
+    {
+        m_totalUpdates = std::max(m_totalUpdates, updates);
+        m_summaries = std::max(m_summaries, summaries);
+    }
+
     size_t UnwrittenSamples() const { return m_window.samples.second - m_window.samples.first; }
     size_t TotalUpdates() const { return m_totalUpdates; }
 
@@ -92,6 +98,12 @@ size_t ProgressWriter::TotalTrainingUpdates() const
 size_t ProgressWriter::TotalTestUpdates() const
 {
     return m_test->TotalUpdates();
+}
+
+void ProgressWriter::ResumeCounts(size_t trainingUpdates, size_t trainingSummaries, size_t testSummaries)
+{
+    m_training->Resume(trainingUpdates, trainingSummaries);
+    m_test->Resume(0, testSummaries);
 }
 
 void ProgressWriter::UpdateTraining(size_t numSamples, const ValuePtr& accumulatedLoss,

@@ -2,8 +2,10 @@
 #include "Base/Files.h"
 #include "Base/Text.h"
 #include "Dictionary/SharedView.h"
+#include "Serialization/Checksum.h"
 #include "Serialization/DictionaryFormat.h"
-#include "Tensor/Elements.h"
+#include "Serialization/WireFormat.h"
+#include "Tensor/DeferredElements.h"
 
 #include <Stored.pb.h>
 
@@ -31,42 +33,6 @@ std::optional<size_t> LengthLeft(std::istream& stream)
     stream.clear();
     return std::nullopt;
 }
-
-// A stream of known length, so that sizes in the data can be checked before anything is allocated.
-class Source
-{
-public:
-    Source(std::istream& stream, size_t length) : m_stream(stream), m_left(length) {}
-
-    size_t Left() const { return m_left; }
-
-    void Require(size_t bytes) const
-    {
-        if (bytes > m_left)
-            ThrowRuntimeError("it is truncated or corrupt: it claims {} more bytes, but has {}", bytes, m_left);
-    }
-
-    void Read(void* destination, size_t bytes)
-    {
-        Require(bytes);
-        if (!m_stream.read(static_cast<char*>(destination), static_cast<std::streamsize>(bytes)))
-            ThrowRuntimeError("reading it failed: {}", std::strerror(errno));
-        m_left -= bytes;
-    }
-
-    std::string Peek(size_t bytes)
-    {
-        std::string start(std::min(bytes, m_left), '\0');
-        Read(start.data(), start.size());
-        m_stream.seekg(-static_cast<std::streamoff>(start.size()), std::ios::cur);
-        m_left += start.size();
-        return start;
-    }
-
-private:
-    std::istream& m_stream;
-    size_t m_left;
-};
 
 // Every writer puts the version first, so the first two bytes reveal a file in another format.
 void CheckSignature(std::string_view start)
@@ -109,12 +75,13 @@ std::string RestOf(std::istream& stream)
     return bytes;
 }
 
-// Turns a message into a dictionary. It empties the message's tensors as it goes, so that no elements are held twice.
+// Turns a message into a dictionary.
 class Decoder
 {
 public:
-    /// Elements that the message lacks come from `rest`.
-    explicit Decoder(Source* rest) : m_rest(rest) {}
+    using MakeTensor = std::function<NDArrayViewPtr(DataType, const NDShape&, const stored::Tensor&)>;
+
+    explicit Decoder(MakeTensor makeTensor) : m_makeTensor(std::move(makeTensor)) {}
 
     Dictionary Decode(stored::Dictionary& message)
     {
@@ -171,30 +138,158 @@ private:
         if (message.data_type() > static_cast<uint32_t>(DataType::Int16) || message.storage_format() != 0)
             ThrowRuntimeError("it is corrupt: a tensor has the element type {} and the storage format {}",
                               message.data_type(), message.storage_format());
-        const auto type = static_cast<DataType>(message.data_type());
-        const NDShape shape = Decode(message.shape());
+        return m_makeTensor(static_cast<DataType>(message.data_type()), Decode(message.shape()), message);
+    }
+
+    MakeTensor m_makeTensor;
+};
+
+// Reads a file of known length. The elements of a tensor are left to the caller, who is told where they are.
+class StoredReader
+{
+public:
+    using TensorAt = std::function<NDArrayViewPtr(DataType, const NDShape&, size_t position)>;
+
+    explicit StoredReader(ByteSource& source, bool defers = false)
+        : m_source(source), m_end(source.Length()), m_defers(defers)
+    {
+        const auto peek = [&](size_t bytes) {
+            source.Seek(m_start);
+            return source.Read(std::min(bytes, source.Length() - m_start));
+        };
+        std::array<uint32_t, 2> header{};
+        m_isLarge = IsLarge(peek(sizeof LargeFileMark));
+        if (m_isLarge)
+        {
+            source.Seek(0);
+            source.Read(std::as_writable_bytes(std::span(header)));
+            m_start = sizeof header;
+            m_end = m_start + header[1];
+        }
+        CheckSignature(peek(32));
+        source.Require(m_start, m_end - m_start);
+        if (m_end - m_start >= INT_MAX)
+            ThrowRuntimeError("it is corrupt: a message of {} bytes is past protobuf's limit", m_end - m_start);
+    }
+
+    // If there is a seal, Read goes on after it.
+    Seal ReadSeal()
+    {
+        constexpr size_t longestSeal = 4096;
+        const std::string key = ToUtf8(SealEntry.key);
+        m_source.Seek(m_start);
+        const std::string start = m_source.Read(std::min(m_end - m_start, 8 + key.size()));
+        if (start.find(key) == std::string::npos || start[2] != '\x12') // That is the tag of an entry.
+            return {};
+        m_source.Seek(m_start + 3);
+        const size_t size = m_source.ReadVarint();
+        stored::Dictionary message;
+        if (size > longestSeal || !message.add_entries()->ParseFromString(m_source.Read(size)))
+            ThrowMalformedMessage();
+        const Dictionary host = Decoder([](auto&&...) -> NDArrayViewPtr { ThrowMalformedMessage(); }).Decode(message);
+        const Dictionary* seal = SealEntry.FindIn(host);
+        if (!seal)
+            return {};
+        m_start = m_source.Position();
+        return {ToUtf8(Entry<std::wstring>(*seal, L"id")), ToUtf8(Entry<std::wstring>(*seal, L"checksum"))};
+    }
+
+    void Verify(const Seal& seal)
+    {
+        if (seal == Seal())
+            return;
+        Checksum checksum;
+        m_source.Seek(m_start);
+        CopyInPieces(
+            m_source.Length() - m_start, [&](size_t /*offset*/, std::span<std::byte> piece) { m_source.Read(piece); },
+            [&](size_t /*offset*/, std::span<const std::byte> piece) { checksum.Add(piece); });
+        if (checksum.Text() != seal.checksum)
+            ThrowRuntimeError("it is truncated or corrupt: its checksum is {}, but was {} when it was saved. Use a "
+                              "backup or an earlier checkpoint",
+                              checksum.Text(), seal.checksum);
+    }
+
+    template <typename T>
+    T Read(const TensorAt& tensorAt)
+    {
+        constexpr bool isDictionary = std::is_same_v<T, Dictionary>;
+        std::conditional_t<isDictionary, stored::Dictionary, stored::Value> message;
+        m_source.Seek(m_start);
+        if (!message.ParseFromString(
+                CutOutElements(m_source, m_end, isDictionary ? MessageKind::Dictionary : MessageKind::Value)))
+            ThrowMalformedMessage();
+        T content = Decoder(std::bind_front(&StoredReader::ReadTensor, this, tensorAt)).Decode(message);
+        if (m_end != m_source.Length())
+            ThrowRuntimeError("it is corrupt: {} bytes follow the last tensor", m_source.Length() - m_end);
+        return content;
+    }
+
+private:
+    NDArrayViewPtr ReadTensor(const TensorAt& tensorAt, DataType type, const NDShape& shape,
+                              const stored::Tensor& message)
+    {
         const size_t bytes = ByteSize(type, shape);
         const auto bytesOf = [](const auto& field) {
             return std::as_bytes(std::span(field.elements().data(), static_cast<size_t>(field.elements_size())));
         };
-        const auto given = type == DataType::Float ? bytesOf(message.floats()) : bytesOf(message.doubles());
-        const bool follows = m_rest && given.empty();
-        if (follows)
-            m_rest->Require(bytes);
-        else if (given.size() != bytes)
+        const bool isFloat = type == DataType::Float;
+        const auto inMessage = isFloat ? bytesOf(message.floats()) : bytesOf(message.doubles());
+        const int field = isFloat ? stored::Tensor::kFloatsFieldNumber : stored::Tensor::kDoublesFieldNumber;
+        const size_t cutOut = std::cmp_equal(message.extent().field(), field) ? message.extent().size() : 0;
+        if (m_isLarge && inMessage.size() + cutOut == 0)
+        {
+            m_source.Require(m_end, bytes);
+            return tensorAt(type, shape, std::exchange(m_end, m_end + bytes));
+        }
+        if (inMessage.size() + cutOut != bytes || (cutOut != 0 && cutOut != bytes))
             ThrowRuntimeError("it is corrupt: a tensor of {} has {} elements", Describe(shape),
-                              given.size() / DataTypeSize(type));
-
-        auto view = ViewOfStorage(type, shape, std::make_shared<Storage>(bytes));
-        if (follows)
-            m_rest->Read(WritableBytesOf(*view), bytes);
-        else
-            std::ranges::copy(given, WritableBytesOf(*view));
-        message.Clear();
-        return view;
+                              (inMessage.size() + cutOut) / DataTypeSize(type));
+        if (inMessage.empty())
+            return tensorAt(type, shape, message.extent().offset());
+        const NDArrayViewPtr view = ViewOfStorage(
+            type, shape, std::make_shared<Storage>(bytes, DeviceDescriptor::CPUDevice(), Place{inMessage.data()}));
+        return m_defers ? Deferring(view) : view;
     }
 
-    Source* m_rest;
+    ByteSource& m_source;
+    size_t m_start = 0; // Where the message starts.
+    size_t m_end;       // Where the message ends, and in a large file then the end of the last tensor that was read.
+    bool m_defers;      // Whether the caller wants deferred tensors.
+    bool m_isLarge = false;
+};
+
+std::ifstream OpenForReading(const std::filesystem::path& path)
+{
+    if (std::filesystem::is_directory(path))
+        ThrowRuntimeError("it is a folder");
+    std::ifstream file(path, std::ios::binary);
+    if (!file)
+        ThrowRuntimeError("{}", std::strerror(errno));
+    return file;
+}
+
+decltype(auto) NamingFile(const std::filesystem::path& path, const auto& read)
+{
+    try
+    {
+        return read();
+    }
+    catch (const std::exception& error)
+    {
+        ThrowRuntimeError("cannot load '{}': {}", path.string(), error.what());
+    }
+}
+
+struct OpenFile
+{
+    explicit OpenFile(const std::filesystem::path& name)
+        : path(name), stream(OpenForReading(name)), source(stream, LengthLeft(stream).value_or(0))
+    {
+    }
+
+    std::filesystem::path path;
+    std::ifstream stream;
+    ByteSource source;
 };
 } // namespace
 
@@ -210,28 +305,63 @@ T ReadStored(std::istream& stream)
         return ReadStored<T>(copy);
     }
 
-    Source source(stream, *length);
-    std::array<uint32_t, 2> header{};
-    const bool isLarge = IsLarge(source.Peek(sizeof LargeFileMark));
-    if (isLarge)
-        source.Read(header.data(), sizeof header);
-    CheckSignature(source.Peek(32));
-
-    const size_t size = isLarge ? header[1] : source.Left();
-    source.Require(size);
-    if (size >= INT_MAX)
-        ThrowRuntimeError("it is corrupt: a message of {} bytes is past protobuf's limit", size);
-    std::conditional_t<std::is_same_v<T, Dictionary>, stored::Dictionary, stored::Value> message;
-    {
-        std::string bytes(size, '\0');
-        source.Read(bytes.data(), size);
-        if (!message.ParseFromString(bytes))
-            ThrowRuntimeError("it is truncated or corrupt, or has more than {} levels", GreatestNesting);
-    }
-    T content = Decoder(isLarge ? &source : nullptr).Decode(message);
-    if (source.Left() != 0)
-        ThrowRuntimeError("it is corrupt: {} bytes follow the last tensor", source.Left());
+    ByteSource source(stream, *length);
+    StoredReader reader(source);
+    if constexpr (std::is_same_v<T, Dictionary>)
+        reader.Verify(reader.ReadSeal());
+    T content = reader.Read<T>([&](DataType type, const NDShape& shape, size_t position) {
+        const auto elements = std::make_shared<Storage>(ByteSize(type, shape));
+        source.Seek(position);
+        source.Read({elements->Data(), elements->Bytes()});
+        return ViewOfStorage(type, shape, elements);
+    });
+    source.Seek(*length);
     return content;
+}
+
+OpenedDictionary OpenStored(const std::filesystem::path& path, bool verifies)
+{
+    return NamingFile(path, [&] {
+        const auto file = std::make_shared<OpenFile>(path);
+        StoredReader reader(file->source, true);
+        const Seal seal = reader.ReadSeal();
+        if (verifies)
+            reader.Verify(seal);
+        const auto defer = [&](DataType type, const NDShape& shape, size_t position) {
+            return DeferredView(type, shape, {[file, position](size_t offset, std::span<std::byte> piece) {
+                                    file->source.Seek(position + offset);
+                                    NamingFile(file->path, [&] { file->source.Read(piece); });
+                                }});
+        };
+        return OpenedDictionary{reader.Read<Dictionary>(defer), seal};
+    });
+}
+
+Seal SealOf(const std::filesystem::path& path)
+{
+    try
+    {
+        if (!std::filesystem::is_regular_file(path))
+            return {};
+        OpenFile file(path);
+        return StoredReader(file.source).ReadSeal();
+    }
+    catch (const std::runtime_error&)
+    {
+        return {};
+    }
+}
+
+Dictionary DecodeOutline(const std::string& outline,
+                         const std::function<NDArrayViewPtr(DataType, const NDShape&)>& makeTensor)
+{
+    stored::Dictionary message;
+    if (!message.ParseFromString(outline))
+        ThrowMalformedMessage();
+    return Decoder([&](DataType type, const NDShape& shape, const stored::Tensor& /*message*/) {
+               return makeTensor(type, shape);
+           })
+        .Decode(message);
 }
 
 template Dictionary ReadStored(std::istream&);
@@ -239,19 +369,10 @@ template DictionaryValue ReadStored(std::istream&);
 
 void ReadFile(const std::wstring& name, const std::function<void(std::istream&)>& read)
 {
-    try
-    {
-        if (std::filesystem::is_directory(PathOf(name)))
-            ThrowRuntimeError("it is a folder");
-        std::ifstream file(PathOf(name), std::ios::binary);
-        if (!file)
-            ThrowRuntimeError("{}", std::strerror(errno));
+    NamingFile(PathOf(name), [&] {
+        std::ifstream file = OpenForReading(PathOf(name));
         read(file);
-    }
-    catch (const std::exception& error)
-    {
-        ThrowRuntimeError("cannot load '{}': {}", ToUtf8(name), error.what());
-    }
+    });
 }
 } // namespace lockstep
 

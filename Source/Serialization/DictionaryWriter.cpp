@@ -1,8 +1,10 @@
 #include "Base/Errors.h"
 #include "Base/Files.h"
 #include "Base/Text.h"
+#include "Serialization/Checksum.h"
 #include "Serialization/DictionaryFormat.h"
-#include "Tensor/Elements.h"
+#include "Serialization/WireFormat.h"
+#include "Tensor/DeferredElements.h"
 
 #include <Stored.pb.h>
 
@@ -20,7 +22,7 @@ namespace
 class Encoder
 {
 public:
-    std::vector<std::pair<const NDArrayView*, stored::Tensor*>> tensors;
+    std::vector<const NDArrayView*> tensors;
 
     void Encode(const Dictionary& dictionary, stored::Dictionary& message, size_t depth = 0)
     {
@@ -86,54 +88,147 @@ private:
             ThrowInvalidArgument("{} cannot be saved: copy it into a dense view", Describe(view));
         message.set_data_type(static_cast<uint32_t>(view.GetDataType()));
         Encode(view.Shape(), *message.mutable_shape());
-        tensors.emplace_back(&view, &message);
+        tensors.push_back(&view);
     }
 };
 
-void AddElements(const NDArrayView& view, stored::Tensor& message)
+using ByteSink = std::function<void(std::span<const std::byte>)>;
+
+ByteSink SinkOf(std::ostream& stream)
 {
-    const size_t count = view.Shape().TotalSize();
-    if (view.GetDataType() == DataType::Float)
-        message.mutable_floats()->mutable_elements()->Add(view.DataBuffer<float>(), view.DataBuffer<float>() + count);
-    else
-        message.mutable_doubles()->mutable_elements()->Add(view.DataBuffer<double>(),
-                                                           view.DataBuffer<double>() + count);
+    return [&stream](std::span<const std::byte> bytes) {
+        stream.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
+    };
 }
 
-void WriteBytes(std::ostream& stream, const void* bytes, size_t count)
+// Everything of a file but the elements of its tensors, which are read only as they are written.
+class FileLayout
 {
-    stream.write(static_cast<const char*>(bytes), static_cast<std::streamsize>(count));
+public:
+    // Every message starts with the two bytes of its version. A seal goes between those and the body.
+    static constexpr size_t VersionBytes = 2;
+
+    template <typename T>
+    FileLayout(const T& content, size_t largeFrom, size_t sealBytes = 0)
+    {
+        constexpr bool isDictionary = std::is_same_v<T, Dictionary>;
+        std::conditional_t<isDictionary, stored::Dictionary, stored::Value> message;
+        Encoder encoder;
+        encoder.Encode(content, message);
+        m_tensors = std::move(encoder.tensors);
+        const size_t outline = message.ByteSizeLong() + sealBytes;
+        if (outline >= INT_MAX)
+            ThrowInvalidArgument("a dictionary cannot be saved with 2 GiB of things that are not tensors");
+
+        // The elements also lengthen the size of each message around them.
+        constexpr size_t growth = 4 * (3 * GreatestNesting + 8);
+        size_t total = outline;
+        std::vector<ElementField> fields;
+        for (const NDArrayView* view : m_tensors)
+        {
+            fields.push_back({view->GetDataType() == DataType::Float ? stored::Tensor::kFloatsFieldNumber
+                                                                     : stored::Tensor::kDoublesFieldNumber,
+                              ByteSize(view->GetDataType(), view->Shape())});
+            total += fields.back().bytes + growth;
+        }
+        if (total < largeFrom)
+        {
+            m_message = MakeRoomForElements(message.SerializeAsString(),
+                                            isDictionary ? MessageKind::Dictionary : MessageKind::Value, fields);
+            return;
+        }
+        m_header = {LargeFileMark, static_cast<uint32_t>(outline)};
+        m_message.bytes = message.SerializeAsString();
+        m_message.gaps.assign(m_tensors.size(), m_message.bytes.size());
+    }
+
+    void WriteHead(const ByteSink& sink) const
+    {
+        sink(std::as_bytes(std::span(m_header)));
+        sink(std::as_bytes(std::span(m_message.bytes)).first(VersionBytes));
+    }
+
+    void WriteBody(const ByteSink& sink, Checksum* ofElements = nullptr) const
+    {
+        const std::span bytes = std::as_bytes(std::span(m_message.bytes));
+        size_t done = VersionBytes;
+        for (size_t i = 0; i < m_tensors.size(); done = m_message.gaps[i++])
+        {
+            sink(bytes.subspan(done, m_message.gaps[i] - done));
+            ForEachPiece(*m_tensors[i], [&](size_t /*offset*/, std::span<const std::byte> piece) {
+                sink(piece);
+                if (ofElements)
+                    ofElements->Add(piece);
+            });
+        }
+        sink(bytes.subspan(done));
+    }
+
+private:
+    std::vector<uint32_t> m_header; // Only a large file has one.
+    GappedMessage m_message;
+    std::vector<const NDArrayView*> m_tensors;
+};
+
+std::string BytesOfSeal(const Seal& seal)
+{
+    Dictionary host;
+    SealEntry.AddTo(host).Add(L"id", ToWide(seal.id), L"checksum", ToWide(seal.checksum));
+    return EncodeOutline(host).substr(FileLayout::VersionBytes);
 }
 } // namespace
+
+Seal WriteSealed(std::ostream& stream, const Dictionary& content, const std::optional<std::string>& id,
+                 size_t largeFrom)
+{
+    // The seal is written twice, first with blanks, because the checksum is known only at the end.
+    const std::string blank(Checksum::Digits, ' ');
+    const std::string blankSeal = BytesOfSeal({id.value_or(blank), blank});
+    const FileLayout layout(content, largeFrom, blankSeal.size());
+    const ByteSink write = SinkOf(stream);
+    layout.WriteHead(write);
+    const std::streampos place = stream.tellp();
+    stream << blankSeal;
+    Checksum checksum;
+    Checksum ofElements;
+    const auto addAndWrite = [&](std::span<const std::byte> bytes) {
+        checksum.Add(bytes);
+        write(bytes);
+    };
+    layout.WriteBody(addAndWrite, id ? nullptr : &ofElements);
+    Seal seal{id.value_or(ofElements.Text()), checksum.Text()};
+    stream.seekp(place) << BytesOfSeal(seal);
+    return seal;
+}
+
+std::string ChecksumOf(const DictionaryValue& value)
+{
+    Checksum checksum;
+    FileLayout(value, INT_MAX).WriteBody([&](std::span<const std::byte> bytes) { checksum.Add(bytes); });
+    return checksum.Text();
+}
+
+std::string EncodeOutline(const Dictionary& content)
+{
+    stored::Dictionary message;
+    Encoder().Encode(content, message);
+    return message.SerializeAsString();
+}
+
+std::vector<const NDArrayView*> TensorsIn(const Dictionary& content)
+{
+    stored::Dictionary message;
+    Encoder encoder;
+    encoder.Encode(content, message);
+    return std::move(encoder.tensors);
+}
 
 template <typename T>
 void WriteStored(std::ostream& stream, const T& content, size_t largeFrom)
 {
-    std::conditional_t<std::is_same_v<T, Dictionary>, stored::Dictionary, stored::Value> message;
-    Encoder encoder;
-    encoder.Encode(content, message);
-    const size_t outline = message.ByteSizeLong();
-    if (outline >= INT_MAX)
-        ThrowInvalidArgument("a dictionary cannot be saved with 2 GiB of things that are not tensors");
-
-    // A tensor's elements also lengthen the size field of each message that encloses them.
-    constexpr size_t growth = 4 * (3 * GreatestNesting + 8);
-    size_t total = outline;
-    for (const auto& [view, tensor] : encoder.tensors)
-        total += ByteSize(view->GetDataType(), view->Shape()) + growth;
-
-    if (total < largeFrom)
-    {
-        for (const auto& [view, tensor] : encoder.tensors)
-            AddElements(*view, *tensor);
-        message.SerializeToOstream(&stream);
-        return;
-    }
-    const std::array header{LargeFileMark, static_cast<uint32_t>(outline)};
-    WriteBytes(stream, header.data(), sizeof header);
-    message.SerializeToOstream(&stream);
-    for (const auto& [view, tensor] : encoder.tensors)
-        WriteBytes(stream, BytesOf(*view), ByteSize(view->GetDataType(), view->Shape()));
+    const FileLayout layout(content, largeFrom);
+    layout.WriteHead(SinkOf(stream));
+    layout.WriteBody(SinkOf(stream));
 }
 
 template void WriteStored(std::ostream&, const Dictionary&, size_t);
@@ -158,7 +253,15 @@ std::ostream& operator<<(std::ostream& stream, const DictionaryValue& value)
 
 void Dictionary::Save(const std::wstring& filename) const
 {
-    ReplaceFile(PathOf(filename), [&](std::ostream& file) { file << *this; });
+    // A program may edit the state file of a checkpoint in place, and the file must then still belong to its model.
+    const std::filesystem::path path = PathOf(filename);
+    const std::string id = path.extension() == ".ckp" ? SealOf(path).id : "";
+    ReplaceFile(path, [&](std::ostream& file) {
+        if (id.empty())
+            file << *this;
+        else
+            WriteSealed(file, *this, id);
+    });
 }
 
 void DictionaryValue::Save(const std::wstring& filename) const

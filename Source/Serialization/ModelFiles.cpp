@@ -1,5 +1,6 @@
 // Function's Save and Load.
 #include "Base/Errors.h"
+#include "Base/Files.h"
 #include "Lockstep/Inspection.h"
 #include "Serialization/DictionaryFormat.h"
 #include "Serialization/ModelFormat.h"
@@ -39,7 +40,8 @@ FunctionPtr LoadFile(const std::wstring& filepath, const DeviceDescriptor& devic
 void Function::Save(const std::wstring& filepath, ModelFormat format, bool /*useExternalFilesToStoreParameters*/)
 {
     RequireV2(format);
-    WriteModel(*AsComposite(shared_from_this(), Name()), Values::Shared).Save(filepath);
+    const Dictionary model = WriteModel(*AsComposite(shared_from_this(), Name()), Values::Shared);
+    ReplaceFile(PathOf(filepath), [&](std::ostream& file) { file << model; });
 }
 
 void Function::Save(std::vector<unsigned char>& vectorBuf)

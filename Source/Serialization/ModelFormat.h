@@ -5,6 +5,7 @@
 #pragma once
 
 #include "Graph/Traversal.h"
+#include "Serialization/StoredValues.h"
 
 namespace lockstep
 {
@@ -21,12 +22,6 @@ constexpr size_t NamedOperatorVersion = 1;
 
 constexpr std::wstring_view OutputInfix = L"_Output_";
 
-enum class Values : uint8_t
-{
-    Copied,
-    Shared, ///< No copy is made. Use this only for a temporary dictionary.
-};
-
 CNTK::Dictionary WriteModel(const CNTK::Function& composite, Values values);
 
 enum class UserFunctions : uint8_t
@@ -39,4 +34,27 @@ enum class UserFunctions : uint8_t
 /// the dictionary.
 FunctionPtr ReadModel(const CNTK::Dictionary& model, const DeviceDescriptor& device, Values values,
                       UserFunctions userFunctions = UserFunctions::Registered);
+
+/// Copies a saved model's values and seeds into a graph, in stages, so that a caller can still back out after the
+/// checks. The saved tensors may be deferred.
+class ModelRestore
+{
+public:
+    /// Throws unless the saved model has the same leaves and outputs as `composite`.
+    ModelRestore(FunctionPtr composite, const CNTK::Dictionary& model);
+
+    /// Throws if a read-only value differs from the saved one. Deferred tensors must have been delivered since the
+    /// constructor ran.
+    void CheckReadOnlyValues() const;
+
+    /// Changes the graph. The elements of deferred tensors follow with the next delivery.
+    void Apply() const;
+
+private:
+    FunctionPtr m_graph;
+    FunctionPtr m_saved;
+    std::vector<Variable> m_leaves;
+    std::vector<Variable> m_savedLeaves;
+    std::shared_ptr<std::vector<bool>> m_differs; // For each leaf, whether it is read-only and was saved differently.
+};
 } // namespace lockstep

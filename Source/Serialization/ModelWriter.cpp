@@ -1,4 +1,3 @@
-#include "Dictionary/SharedView.h"
 #include "Graph/BlockFunction.h"
 #include "Graph/CompositeFunction.h"
 #include "Serialization/ModelFormat.h"
@@ -139,9 +138,7 @@ private:
                   List(variable.DynamicAxes().begin(), variable.DynamicAxes().end()), L"is_sparse", variable.IsSparse(),
                   L"needs_gradient", variable.NeedsGradient());
         if (IsStored(variable))
-            entry[L"value"] = m_values == Values::Copied
-                                  ? DictionaryValue(*variable.GetValue())
-                                  : SharedView(OnDevice(variable.GetValue(), DeviceDescriptor::CPUDevice()));
+            entry[L"value"] = StoredTensor(variable.GetValue(), m_values);
         m_leafEntries.emplace_back(std::move(entry));
         return uid;
     }

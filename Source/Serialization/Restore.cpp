@@ -3,13 +3,12 @@
 #include "Serialization/DictionaryFormat.h"
 #include "Serialization/ModelFormat.h"
 #include "Serialization/V1/Model.h"
+#include "Tensor/DeferredElements.h"
 
 #include <algorithm>
 #include <set>
 
-using namespace lockstep;
-
-namespace CNTK
+namespace lockstep
 {
 namespace
 {
@@ -54,40 +53,79 @@ void RequireSameOutputs(const std::vector<Variable>& own, const std::vector<Vari
 }
 } // namespace
 
+ModelRestore::ModelRestore(FunctionPtr composite, const Dictionary& model)
+    : m_graph(std::move(composite)),
+      m_saved(ReadModel(model, DeviceDescriptor::CPUDevice(), Values::Shared, UserFunctions::StandIns)),
+      m_leaves(m_graph->Inputs()), m_savedLeaves(m_saved->Inputs()),
+      m_differs(std::make_shared<std::vector<bool>>(m_leaves.size()))
+{
+    RequireSameLeaves(m_leaves, m_savedLeaves);
+    RequireSameOutputs(m_graph->Outputs(), m_saved->Outputs());
+    for (size_t i = 0; i < m_leaves.size(); ++i)
+    {
+        if (!HasReadOnlyValue(m_leaves[i]))
+            continue;
+        const NDArrayViewPtr own = m_leaves[i].GetValue();
+        const NDArrayViewPtr saved = m_savedLeaves[i].GetValue();
+        DeferredElements* deferred = DeferredOf(*saved);
+        if (!deferred)
+        {
+            (*m_differs)[i] = !CNTK::Internal::AreEqual(*own, *saved->AsShape(own->Shape()));
+            continue;
+        }
+        deferred->receivers.emplace_back(
+            [own, i, differs = m_differs](size_t offset, std::span<const std::byte> piece) {
+                std::vector<std::byte> expected(piece.size());
+                ReadPiece(*own, offset, expected);
+                if (!std::ranges::equal(piece, expected))
+                    (*differs)[i] = true;
+            });
+    }
+}
+
+void ModelRestore::CheckReadOnlyValues() const
+{
+    for (size_t i = 0; i < m_leaves.size(); ++i)
+        if ((*m_differs)[i])
+            ThrowInvalidArgument("{} is read-only, and the saved model has another value for it",
+                                 Describe(m_leaves[i]));
+}
+
+void ModelRestore::Apply() const
+{
+    // A graph whose inferred dimensions no minibatch has fixed yet takes them from the saved graph.
+    if (std::ranges::any_of(m_leaves, [](const Variable& leaf) { return leaf.Shape().HasInferredDimension(); }))
+    {
+        for (size_t i = 0; i < m_leaves.size(); ++i)
+            LearnShape(m_leaves[i], m_savedLeaves[i].Shape());
+        InferAgain(m_graph);
+    }
+    for (size_t i = 0; i < m_leaves.size(); ++i)
+        if (IsStored(m_leaves[i]) && !HasReadOnlyValue(m_leaves[i]))
+        {
+            CopyOnDelivery(m_leaves[i].GetValue(), *m_savedLeaves[i].GetValue());
+            RecordValueUpdate(m_leaves[i]);
+        }
+
+    // Weights may be restored into a graph with a different number of random operators. That graph keeps its seeds.
+    const auto random = RandomFunctionsOf(m_graph->Outputs());
+    const auto savedRandom = RandomFunctionsOf(m_saved->Outputs());
+    for (size_t i = 0; random.size() == savedRandom.size() && i < random.size(); ++i)
+        random[i]->ChangeAttribute(SeedAttribute, savedRandom[i]->Seed());
+}
+} // namespace lockstep
+
+using namespace lockstep;
+
+namespace CNTK
+{
 void Function::RestoreFromCheckpoint(const Dictionary& dictionary)
 {
     if (!IsComposite())
         ThrowInvalidArgument("{} is a single node: restore AsComposite of it", Describe(*this));
-    const FunctionPtr saved =
-        ReadModel(dictionary, DeviceDescriptor::CPUDevice(), Values::Shared, UserFunctions::StandIns);
-    const std::vector<Variable> leaves = Inputs();
-    const std::vector<Variable> savedLeaves = saved->Inputs();
-    RequireSameLeaves(leaves, savedLeaves);
-    RequireSameOutputs(Outputs(), saved->Outputs());
-    for (size_t i = 0; i < leaves.size(); ++i)
-        if (HasReadOnlyValue(leaves[i]) &&
-            !Internal::AreEqual(*leaves[i].GetValue(), *savedLeaves[i].GetValue()->AsShape(leaves[i].Shape())))
-            ThrowInvalidArgument("{} is read-only, and the saved model has another value for it", Describe(leaves[i]));
-
-    // A graph whose inferred dimensions no minibatch has fixed yet takes them from the saved graph.
-    if (std::ranges::any_of(leaves, [](const Variable& leaf) { return leaf.Shape().HasInferredDimension(); }))
-    {
-        for (size_t i = 0; i < leaves.size(); ++i)
-            LearnShape(leaves[i], savedLeaves[i].Shape());
-        InferAgain(shared_from_this());
-    }
-    for (size_t i = 0; i < leaves.size(); ++i)
-        if (IsStored(leaves[i]) && !HasReadOnlyValue(leaves[i]))
-        {
-            leaves[i].GetValue()->CopyFrom(*savedLeaves[i].GetValue());
-            RecordValueUpdate(leaves[i]);
-        }
-
-    // Weights may be restored into a graph with a different number of random operators. That graph keeps its seeds.
-    const auto random = RandomFunctionsOf(Outputs());
-    const auto savedRandom = RandomFunctionsOf(saved->Outputs());
-    for (size_t i = 0; random.size() == savedRandom.size() && i < random.size(); ++i)
-        random[i]->ChangeAttribute(SeedAttribute, savedRandom[i]->Seed());
+    const ModelRestore restore(shared_from_this(), dictionary);
+    restore.CheckReadOnlyValues();
+    restore.Apply();
 }
 
 void Function::Restore(const std::wstring& filepath)

@@ -2,12 +2,20 @@
 
 #include "Serialization/StoredValues.h"
 
+#include "Dictionary/SharedView.h"
+#include "Graph/Variable.h"
 #include "Serialization/Entries.h"
+#include "Tensor/DeferredElements.h"
 
 namespace lockstep
 {
 using CNTK::NDArrayView;
 using CNTK::Variable;
+
+DictionaryValue StoredTensor(const NDArrayViewPtr& view, Values values)
+{
+    return values == Values::Copied || view->IsSparse() ? DictionaryValue(*view) : SharedView(Deferring(view));
+}
 
 std::vector<Variable> Writable(std::vector<Variable> variables)
 {
@@ -18,9 +26,9 @@ std::vector<Variable> Writable(std::vector<Variable> variables)
     return variables;
 }
 
-void StoreValue(Dictionary& saved, const std::vector<Variable>& variables, size_t index)
+void StoreValue(Dictionary& saved, const std::vector<Variable>& variables, size_t index, Values values)
 {
-    saved[std::to_wstring(index)] = *variables[index].GetValue();
+    saved[std::to_wstring(index)] = StoredTensor(variables[index].GetValue(), values);
 }
 
 void CheckValues(const Dictionary& saved, const std::vector<Variable>& variables)
@@ -41,11 +49,8 @@ void RestoreValues(const Dictionary& saved, const std::vector<Variable>& variabl
     {
         if (!saved.Contains(std::to_wstring(i)))
             continue;
-        const CNTK::NDArrayViewPtr value = Entry<NDArrayView>(saved, std::to_wstring(i)).Alias();
-        if (variables[i].IsParameter())
-            CNTK::Parameter(variables[i]).SetValue(value);
-        else
-            CNTK::Constant(variables[i]).SetValue(value);
+        CopyOnDelivery(variables[i].GetValue(), Entry<NDArrayView>(saved, std::to_wstring(i)));
+        RecordValueUpdate(variables[i]);
     }
 }
 } // namespace lockstep

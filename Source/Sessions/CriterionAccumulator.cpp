@@ -104,6 +104,19 @@ void CriterionAccumulator::Clear()
     m_minibatches = 0;
 }
 
+void CriterionAccumulator::Resume(const CriterionTotals& totals)
+{
+    if (totals.criteria.size() != m_names.size())
+        ThrowInvalidArgument("there are {} criteria, but totals for {}", m_names.size(), totals.criteria.size());
+    Clear();
+    m_minibatches = totals.minibatches;
+    for (size_t i = 0; i < m_names.size(); ++i)
+    {
+        m_sums[2 * i] = totals.criteria[i].sum;
+        m_sums[2 * i + 1] = static_cast<double>(totals.criteria[i].samples);
+    }
+}
+
 CriterionTotals CriterionAccumulator::Totals(bool overAllRanks)
 {
     ReadOutputs();

@@ -1,12 +1,12 @@
 #include "Sessions/EpochFiles.h"
 
 #include "Base/Errors.h"
+#include "Base/Files.h"
 #include "Base/Text.h"
 #include "Checkpoints/CheckpointFiles.h"
 #include "Serialization/ModelFormat.h"
 
 #include <charconv>
-#include <chrono>
 #include <fstream>
 #include <set>
 
@@ -17,14 +17,7 @@ namespace
 constexpr const wchar_t* EpochCheckpointType = L"lockstep_sgd_checkpoint";
 constexpr size_t EpochCheckpointVersion = 1;
 
-// The time is in whole seconds, as in CNTK, so that copying a folder rarely changes the order of its models.
-std::optional<int64_t> TimeOfFile(const std::string& path)
-{
-    std::error_code isMissing;
-    if (!std::filesystem::is_regular_file(path, isMissing))
-        return std::nullopt;
-    return std::chrono::floor<std::chrono::seconds>(std::filesystem::last_write_time(path).time_since_epoch()).count();
-}
+constexpr const char* MarkerType = "lockstep-latest-epoch-1";
 
 // CNTK's checkpoints begin with the marker BVersion or BCKP, in UTF-16.
 bool IsCntksCheckpoint(const std::string& path)
@@ -45,7 +38,7 @@ std::string EpochFiles::Model(size_t epochsDone) const
     return ToUtf8(m_options.modelPath) + (epochsDone == m_options.maxEpochs ? "" : fmt::format(".{}", epochsDone));
 }
 
-std::optional<size_t> EpochFiles::Latest() const
+std::optional<size_t> EpochFiles::Highest(size_t limit) const
 {
     // The folder is listed because maxEpochs may be far too large to try each number.
     const size_t last = m_options.maxEpochs;
@@ -61,18 +54,59 @@ std::optional<size_t> EpochFiles::Latest() const
             candidates.insert(std::min(epoch, last));
     }
     for (const size_t epoch : candidates)
-        if (const auto time = TimeOfFile(Model(epoch)); time && (epoch == 0 || time >= TimeOfFile(Model(epoch - 1))))
-        {
-            CheckpointFiles(Model(epoch)).FinishCommit();
+        if (epoch <= limit && std::filesystem::is_regular_file(Model(epoch), isMissing))
             return epoch;
-        }
     return std::nullopt;
+}
+
+std::optional<size_t> EpochFiles::Latest() const
+{
+    size_t limit = SIZE_MAX;
+    if (std::ifstream marker(Marker()); marker)
+        if (std::string type; !(marker >> type >> limit) || type != MarkerType)
+            ThrowRuntimeError("'{}' is damaged: remove it, together with the models of earlier runs", Marker());
+    const std::optional<size_t> latest = Highest(limit);
+    if (latest)
+        CheckpointFiles(Model(*latest)).FinishCommit();
+    return latest;
+}
+
+void EpochFiles::WriteMarker(size_t epochsDone) const
+{
+    ReplaceFile(Marker(), [&](std::ostream& file) { file << fmt::format("{} {}\n", MarkerType, epochsDone); });
+}
+
+void EpochFiles::NoteSaved(size_t epochsDone) const
+{
+    if (epochsDone == m_options.maxEpochs)
+        std::filesystem::remove(Marker());
+    else if (std::filesystem::exists(Marker()))
+        WriteMarker(epochsDone);
+    CheckpointFiles(Interrupted()).Remove();
+}
+
+void EpochFiles::Start(const CNTK::FunctionPtr& model) const
+{
+    std::filesystem::remove(Checkpoint(0));
+    CheckpointFiles(Interrupted()).Remove();
+    const bool hasEarlierRun = Highest(SIZE_MAX).value_or(0) != 0;
+    model->Save(ToWide(Model(0)));
+    if (hasEarlierRun)
+        WriteMarker(0);
+}
+
+void EpochFiles::SaveFinal(const CNTK::FunctionPtr& model) const
+{
+    std::filesystem::remove(Checkpoint(m_options.maxEpochs));
+    model->Save(m_options.modelPath);
+    NoteSaved(m_options.maxEpochs);
 }
 
 void EpochFiles::Save(size_t epochsDone, const CNTK::FunctionPtr& model, CNTK::Dictionary state) const
 {
     CheckpointFiles(Model(epochsDone))
         .Write(WriteModel(*AsComposite(model, model->Name()), Values::Shared), AddType(state));
+    NoteSaved(epochsDone);
     if (m_options.keepCheckpoints)
         return;
     const size_t interval = m_options.rollbackInterval;
@@ -89,15 +123,17 @@ void EpochFiles::SaveAfterRollback(size_t epochsDone, CNTK::Dictionary state) co
         std::filesystem::remove(Model(undone));
         std::filesystem::remove(Checkpoint(undone));
     }
-    AddType(state).Save(ToWide(Checkpoint(epochsDone)));
+    const std::string id = SealOf(Model(epochsDone)).id;
+    ReplaceFile(Checkpoint(epochsDone), [&](std::ostream& file) { WriteSealed(file, AddType(state), id); });
+    NoteSaved(epochsDone);
 }
 
-CNTK::Dictionary EpochFiles::LoadCheckpoint(size_t epochsDone) const
+CNTK::Dictionary EpochFiles::OpenCheckpoint(size_t epochsDone) const
 {
     const std::string path = Checkpoint(epochsDone);
     if (!std::filesystem::exists(path) || IsCntksCheckpoint(path))
         return {};
-    CNTK::Dictionary state = CNTK::Dictionary::Load(ToWide(path));
+    CNTK::Dictionary state = CheckpointFiles(Model(epochsDone)).OpenState().content;
     if (!state.Contains(L"type") || state[L"type"] != CNTK::DictionaryValue(EpochCheckpointType))
         ThrowRuntimeError("it is not the checkpoint of a train command");
     if (const size_t version = state[L"version"].Value<size_t>(); version > EpochCheckpointVersion)

@@ -2,6 +2,7 @@
 // done, so model 0 is the untrained one. Only rank 0 touches these files.
 #pragma once
 
+#include "Base/Text.h"
 #include "Lockstep/EpochSession.h"
 
 #include <optional>
@@ -16,9 +17,15 @@ public:
     std::string Model(size_t epochsDone) const;
     std::string Checkpoint(size_t epochsDone) const { return Model(epochsDone) + ".ckp"; }
 
-    /// Finds the last model that is not older than the one before it, as CNTK does, and finishes that model's commit if
-    /// a kill interrupted it.
+    /// The checkpoint of an epoch that a signal has interrupted.
+    std::string Interrupted() const { return ToUtf8(m_options.modelPath) + ".interrupted"; }
+
+    /// Finds the last model of the latest run, and finishes that model's commit if a kill interrupted it. File times
+    /// play no part, because copying a folder changes them.
     std::optional<size_t> Latest() const;
+
+    /// Saves model 0, and makes Latest pass over the models of an earlier run.
+    void Start(const CNTK::FunctionPtr& model) const;
 
     /// Commits the model together with its checkpoint, and removes the checkpoints that are not needed any more.
     void Save(size_t epochsDone, const CNTK::FunctionPtr& model, CNTK::Dictionary state) const;
@@ -27,10 +34,19 @@ public:
     /// returned to.
     void SaveAfterRollback(size_t epochsDone, CNTK::Dictionary state) const;
 
-    /// The result is empty if the checkpoint is missing, or if CNTK wrote it.
-    CNTK::Dictionary LoadCheckpoint(size_t epochsDone) const;
+    /// Saves the final model of a session that ends early, without a checkpoint.
+    void SaveFinal(const CNTK::FunctionPtr& model) const;
+
+    /// The tensors are deferred. The result is empty if the checkpoint is missing, or if CNTK wrote it.
+    CNTK::Dictionary OpenCheckpoint(size_t epochsDone) const;
 
 private:
+    /// While a run is replacing the models of an earlier one, this file holds the number of its last model.
+    std::string Marker() const { return ToUtf8(m_options.modelPath) + ".latest"; }
+    void WriteMarker(size_t epochsDone) const;
+    std::optional<size_t> Highest(size_t limit) const;
+    void NoteSaved(size_t epochsDone) const;
+
     const CNTK::EpochSessionOptions& m_options;
 };
 } // namespace lockstep

@@ -1,9 +1,15 @@
 // The order of an epoch's work. EpochTrainer does the training, EpochFiles the saving, and TrainingLoop runs the steps.
 #include "Lockstep/EpochSession.h"
 
+#include "Base/Files.h"
+#include "Base/StopSignals.h"
+#include "Base/Worker.h"
+#include "Checkpoints/Checkpoint.h"
 #include "Distributed/Communicators/GroupOfCommunicator.h"
 #include "Distributed/ObjectCollectives.h"
 #include "Serialization/DictionaryFormat.h"
+#include "Serialization/ModelFormat.h"
+#include "Serialization/V1/Model.h"
 #include "Sessions/EpochFiles.h"
 #include "Sessions/EpochTrainer.h"
 #include "Sessions/TrainingLoop.h"
@@ -11,7 +17,6 @@
 #include <cmath>
 #include <cstdio>
 #include <filesystem>
-#include <sstream>
 
 using namespace lockstep;
 
@@ -28,6 +33,21 @@ void PrintOnRankZero(const std::string& line)
         return;
     std::puts(line.c_str());
     std::fflush(stdout);
+}
+
+// Rank 0 opens the file.
+DeferredBroadcast OpenModel(const ProcessGroup& group, const std::wstring& path)
+{
+    Dictionary model;
+    RunOnRankZero(group, LoadingEpoch, [&] {
+        FunctionPtr legacy;
+        ReadFile(path, [&](std::istream& file) {
+            if (v1::MayBeModel(file))
+                legacy = v1::LoadModel(file, DeviceDescriptor::CPUDevice());
+        });
+        model = legacy ? WriteModel(*legacy, Values::Shared) : OpenStored(PathOf(path)).content;
+    });
+    return {group, std::move(model), LoadingEpoch};
 }
 } // namespace
 
@@ -60,6 +80,7 @@ void EpochSession::Train()
     loop.actions = {{1, [this] { return m_minibatchesTrained; }, reportMinibatch},
                     {1, [this] { return m_epochsTrained; }, [this](size_t /*index*/) { return FinishEpoch(); }}};
 
+    const StopSignals signals;
     const auto findLatest = [this] {
         const std::optional<size_t> latest = EpochFiles(m_options).Latest();
         return latest ? std::to_string(*latest) : "";
@@ -70,12 +91,16 @@ void EpochSession::Train()
     if (isResumed && m_epochsDone == m_options.maxEpochs)
         return OnAlreadyTrained();
 
+    // Any number of jobs may use a finished model, so the name is reserved only here.
+    HeldLock reservation;
+    RunOnRankZero(*m_group, SavingEpoch, [&] { reservation = ReserveName(PathOf(m_options.modelPath)); });
     m_reader = OpenTrainingReader();
     m_validationReader = OpenValidationReader();
     if (isResumed)
         Reload(true);
     else
         Start();
+    m_mayResumeWithinEpoch = isResumed;
     OnTrainingStart(isResumed);
     loop.Run([&] { return TrainOneMinibatch(loop.isStopping); });
 }
@@ -86,25 +111,79 @@ void EpochSession::Start()
     ComputeDataStatistics(model.statistics, *m_reader, m_options.minibatchSizes[0],
                           m_options.statisticsUseAllData ? 0 : m_options.epochSize);
     UseModel(std::move(model));
-    RunOnRankZero(*m_group, SavingEpoch, [this] {
-        std::filesystem::remove(EpochFiles(m_options).Checkpoint(0));
-        Model().model->Save(ModelPath(0));
-    });
+    RunOnRankZero(*m_group, SavingEpoch, [this] { EpochFiles(m_options).Start(Model().model); });
 }
 
 // The step of the loop. A step that finds the end of an epoch trains nothing, and makes the epoch's action due.
 bool EpochSession::TrainOneMinibatch(bool isStopping)
 {
+    if (m_isInEpoch && m_trainer->IsStopAgreed())
+        SaveAndExit();
     if (!m_isInEpoch)
     {
+        if (isStopping || m_epochsDone == m_options.maxEpochs)
+            return false;
+        if (IsTrueOnAnyRank(*m_group, StopSignals::HaveArrived(), "asking whether to stop"))
+            ExitAfterSignal(*m_group, ToUtf8(ModelPath(m_epochsDone)));
         EpochPlan plan{m_options.learningRates[m_epochsDone], ValueForEpoch(m_options.minibatchSizes, m_epochsDone)};
-        if (isStopping || m_epochsDone == m_options.maxEpochs || !OnEpochStart(plan))
+        if (!OnEpochStart(plan))
             return false;
         BeginEpoch(plan);
+        if (std::exchange(m_mayResumeWithinEpoch, false))
+            ResumeWithinEpoch();
     }
     m_isInEpoch = m_trainer->TrainMinibatch(*m_reader);
     ++(m_isInEpoch ? m_minibatchesTrained : m_epochsTrained);
     return true;
+}
+
+void EpochSession::SaveAndExit()
+{
+    // An epoch that has diverged may yet be rolled back, so it is not an error here. It is trained again.
+    if (m_options.rollbackInterval != 0 && !m_trainer->Divergence().empty())
+        ExitAfterSignal(*m_group, ToUtf8(ModelPath(m_epochsDone)));
+    RequireFiniteWeights();
+    const std::string path = EpochFiles(m_options).Interrupted();
+    m_trainer->SaveWithinEpoch(ToWide(path), *m_reader);
+    ExitAfterSignal(*m_group, fmt::format("{} after minibatch {} of epoch {}", path, m_trainer->MinibatchesInEpoch(),
+                                          m_epochsDone + 1));
+}
+
+void EpochSession::ResumeWithinEpoch()
+{
+    const std::string path = EpochFiles(m_options).Interrupted();
+    try
+    {
+        bool resumes = false;
+        RunOnRankZero(*m_group, LoadingEpoch, [&] {
+            const CheckpointFiles files(path);
+            resumes = files.Exist() && m_trainer->CanRestoreWithinEpoch(files.OpenState().content);
+            if (files.Exist())
+                lockstep::Log(TraceLevel::Warning,
+                              resumes
+                                  ? fmt::format("resuming within epoch {} from {}", m_epochsDone + 1, path)
+                                  : fmt::format("{} is of another epoch or parallel method, so epoch {} starts afresh",
+                                                path, m_epochsDone + 1));
+        });
+        if (IsTrueOnAnyRank(*m_group, resumes, LoadingEpoch))
+            m_trainer->RestoreWithinEpoch(ToWide(path), *m_reader);
+    }
+    catch (const std::exception& error)
+    {
+        ThrowRuntimeError("{}. Remove '{}' to train epoch {} from its start", error.what(), path, m_epochsDone + 1);
+    }
+}
+
+void EpochSession::RequireFiniteWeights() const
+{
+    RequireNoFinding(CurrentTrainer().Divergence());
+}
+
+void EpochSession::ThrowLossIsNaN() const
+{
+    const std::string finding = CurrentTrainer().Divergence();
+    ThrowRuntimeError("The training criterion is not a number (NAN): {}check the data, and the learning rate",
+                      finding.empty() ? "" : finding + ": ");
 }
 
 void EpochSession::BeginEpoch(const EpochPlan& plan)
@@ -125,9 +204,11 @@ bool EpochSession::FinishEpoch()
     if (!OnEpochEnd(totals))
         return false;
 
+    RequireFiniteWeights();
     RunOnRankZero(*m_group, SavingEpoch, [&] {
-        Dictionary state = m_trainer->SaveState();
+        Dictionary state;
         OnSaveCheckpoint(state);
+        state.Add(m_trainer->SaveState(Values::Shared));
         if (m_epochsDone > epoch)
             EpochFiles(m_options).Save(m_epochsDone, Model().model, std::move(state));
         else
@@ -148,18 +229,22 @@ void EpochSession::UseModel(TrainableModel model)
 // Continues from the files of the epochs that are done, and returns whether the model had a checkpoint.
 bool EpochSession::Reload(bool restoresCallbacks)
 {
+    m_trainer.reset(); // Frees its memory before the model is loaded.
     UseModel(LoadModel());
     const EpochFiles files(m_options);
     try
     {
         Dictionary state;
-        RunOnRankZero(*m_group, LoadingEpoch, [&] { state = files.LoadCheckpoint(m_epochsDone); });
-        Broadcast(*m_group, state, 0, LoadingEpoch);
-        if (state.Size() == 0)
+        RunOnRankZero(*m_group, LoadingEpoch, [&] { state = files.OpenCheckpoint(m_epochsDone); });
+        DeferredBroadcast saved(*m_group, std::move(state), LoadingEpoch);
+        if (saved.Content().Size() == 0)
             return false;
-        m_trainer->RestoreState(state);
+        const Dictionary ofCallbacks = m_trainer->LoadForRestore(saved.Content());
+        saved.Deliver();
+        m_trainer->RestoreState(saved.Content());
+        saved.Deliver();
         if (restoresCallbacks)
-            OnRestoreCheckpoint(state);
+            OnRestoreCheckpoint(ofCallbacks);
         return true;
     }
     catch (const std::exception& error)
@@ -201,20 +286,23 @@ CriterionTotals EpochSession::TotalsSoFar()
 FunctionPtr EpochSession::ReadSavedModel() const
 {
     const std::wstring path = ModelPath(m_epochsDone);
-    FunctionPtr model;
-    std::string bytes;
-    RunOnRankZero(*m_group, LoadingEpoch, [&] {
-        model = Function::Load(path, m_device);
-        if (m_group->HasPeers())
-            ReadFile(path, [&](std::istream& file) { bytes = (std::ostringstream() << file.rdbuf()).str(); });
-    });
-    Broadcast(*m_group, bytes, 0, LoadingEpoch);
-    return model ? model : Function::Load(bytes.data(), bytes.size(), m_device);
+    DeferredBroadcast saved = OpenModel(*m_group, path);
+    for (auto& [key, value] : saved.Content())
+        DeferredBroadcast::Load(value);
+    saved.Deliver();
+    try
+    {
+        return ReadModel(saved.Content(), m_device, Values::Shared);
+    }
+    catch (const std::exception& error)
+    {
+        ThrowRuntimeError("cannot load '{}': {}", ToUtf8(path), error.what());
+    }
 }
 
 void EpochSession::ReplaceModel(TrainableModel model)
 {
-    const Dictionary state = CurrentTrainer().SaveState();
+    const Dictionary state = CurrentTrainer().SaveState(Values::Copied);
     UseModel(std::move(model));
     m_trainer->RestoreState(state);
 }
@@ -240,7 +328,8 @@ bool EpochSession::RollBack()
 
 void EpochSession::SaveFinalModel()
 {
-    RunOnRankZero(*m_group, SavingEpoch, [this] { Model().model->Save(m_options.modelPath); });
+    RequireFiniteWeights();
+    RunOnRankZero(*m_group, SavingEpoch, [this] { EpochFiles(m_options).SaveFinal(Model().model); });
 }
 
 // The default callbacks.
@@ -273,7 +362,14 @@ TrainableModel EpochSession::LoadModel()
     TrainableModel built = CreateModel();
     try
     {
-        built.model->RestoreFromCheckpoint(ReadSavedModel()->Serialize());
+        DeferredBroadcast saved = OpenModel(*m_group, ModelPath(m_epochsDone));
+        LoadAllButWeights(saved.Content());
+        saved.Deliver();
+        const ModelRestore restore(AsComposite(built.model), saved.Content());
+        saved.Deliver();
+        restore.CheckReadOnlyValues();
+        restore.Apply();
+        saved.Deliver();
         return built;
     }
     catch (const std::exception& error)
@@ -299,7 +395,7 @@ void EpochSession::OnEpochValidated(const CriterionTotals& totals)
 bool EpochSession::OnEpochEnd(const CriterionTotals& trainingTotals)
 {
     if (std::isnan(trainingTotals.criteria.front().sum))
-        ThrowRuntimeError("The training criterion is not a number (NAN): check the data, and the learning rate");
+        ThrowLossIsNaN();
     return true;
 }
 } // namespace CNTK

@@ -1,8 +1,12 @@
 #include "Sessions/EpochTrainer.h"
 
+#include "Checkpoints/Checkpoint.h"
+#include "Distributed/ObjectCollectives.h"
 #include "Lockstep/Distributed.h"
 #include "Lockstep/Operators.h"
 #include "Lockstep/Trainer.h"
+#include "Training/LearnerAdapter.h"
+#include "Training/TrainingStep.h"
 
 namespace lockstep
 {
@@ -12,6 +16,25 @@ using CNTK::ParallelMethod;
 
 constexpr const wchar_t* EpochLearnersKey = L"learners";
 constexpr const wchar_t* BlockVelocitiesKey = L"blockVelocities";
+
+// This entry of a checkpoint says in which epoch it was saved, and holds what all ranks share.
+constexpr Extension WithinEpoch{L"lockstep_within_epoch", 1};
+
+ValueList SavedTotals(const CNTK::CriterionTotals& totals)
+{
+    ValueList saved;
+    for (const CNTK::CriterionTotal& total : totals.criteria)
+        saved.insert(saved.end(), {total.sum, total.samples});
+    return saved;
+}
+
+CNTK::CriterionTotals TotalsFrom(const ValueList& saved, size_t minibatches)
+{
+    CNTK::CriterionTotals totals{{}, minibatches};
+    for (size_t i = 0; i + 1 < saved.size(); i += 2)
+        totals.criteria.push_back({{}, saved[i].Value<double>(), saved[i + 1].Value<size_t>()});
+    return totals;
+}
 
 // Returns the primitives with this OpName, including those inside blocks.
 std::vector<CNTK::FunctionPtr> PrimitivesNamed(const std::wstring& operation, const CNTK::FunctionPtr& graph)
@@ -47,7 +70,7 @@ ParallelMode ParallelMode::Of(const CNTK::ParallelOptions& options, size_t epoch
 
 EpochTrainer::EpochTrainer(CNTK::TrainableModel model, const CNTK::EpochSessionOptions& options,
                            const ParallelMode& mode, const ProcessGroup& group)
-    : m_model(std::move(model)), m_options(options), m_mode(mode), m_accumulator(m_model.criteria)
+    : m_model(std::move(model)), m_options(options), m_mode(mode), m_accumulator(m_model.criteria), m_group(group)
 {
     CreateLearners();
     std::vector<CNTK::LearnerPtr> learners = m_learners;
@@ -99,6 +122,22 @@ std::vector<Parameter> EpochTrainer::Parameters() const
     return parameters;
 }
 
+Replica& EpochTrainer::GetReplica() const
+{
+    return m_trainer->m_step->GetReplica();
+}
+
+void EpochTrainer::SetSchedules()
+{
+    for (size_t i = 0; i < m_learners.size(); ++i)
+    {
+        m_learners[i]->SetSweepCount(m_epoch);
+        m_learners[i]->SetLearningRateSchedule(
+            {m_plan.learningRate * m_rateMultipliers[i] * m_options.learningRateScale,
+             m_options.learningRates.GetMinibatchSize()});
+    }
+}
+
 void EpochTrainer::BeginEpoch(CNTK::EpochReader& reader, size_t epoch, const CNTK::EpochPlan& plan)
 {
     if (!m_options.dropoutRates.empty())
@@ -106,18 +145,16 @@ void EpochTrainer::BeginEpoch(CNTK::EpochReader& reader, size_t epoch, const CNT
             if (const DictionaryValue rate = ValueForEpoch(m_options.dropoutRates, epoch);
                 dropout->Attributes()[L"dropoutRate"] != rate)
                 dropout->SetAttribute(L"dropoutRate", rate);
-    for (size_t i = 0; i < m_learners.size(); ++i)
-    {
-        m_learners[i]->SetSweepCount(epoch);
-        m_learners[i]->SetLearningRateSchedule({plan.learningRate * m_rateMultipliers[i] * m_options.learningRateScale,
-                                                m_options.learningRates.GetMinibatchSize()});
-    }
+    m_epoch = epoch;
+    m_plan = plan;
+    SetSchedules();
+    if (!m_divergence)
+        m_divergence.emplace(GetReplica());
     // The checkpoint does not hold the residuals, so an epoch must not depend on those of the previous epoch.
     std::ranges::for_each(m_distributed, &CNTK::DistributedLearner::ResetQuantizationResiduals);
     if (m_merger)
         m_merger->BeginEpoch();
     m_accumulator.Clear();
-    m_minibatchSize = plan.minibatchSize;
     m_minibatches = 0;
     reader.BeginEpoch(m_accumulator.Graph()->Arguments(), epoch, m_options.epochSize);
 }
@@ -129,7 +166,7 @@ bool EpochTrainer::TrainMinibatch(CNTK::EpochReader& reader)
     const CNTK::MinibatchShare share = m_mode.method == ParallelMethod::None ? CNTK::MinibatchShare::Whole
                                        : isConsecutive                       ? CNTK::MinibatchShare::Consecutive
                                                                              : CNTK::MinibatchShare::Balanced;
-    const CNTK::EpochMinibatch* minibatch = reader.Next(m_minibatchSize, share);
+    const CNTK::EpochMinibatch* minibatch = reader.Next(m_plan.minibatchSize, share);
     if (!minibatch)
         return false;
     std::unordered_map<CNTK::Variable, CNTK::ValuePtr> outputs{{m_accumulator.Graph()->Output(), nullptr}};
@@ -148,12 +185,14 @@ CNTK::CriterionTotals EpochTrainer::EndEpoch()
     return m_accumulator.Totals(m_mode.method != ParallelMethod::None);
 }
 
-Dictionary EpochTrainer::SaveState() const
+Dictionary EpochTrainer::SaveState(Values values) const
 {
     Dictionary state;
-    state.Add(EpochLearnersKey, ValueList(), BlockVelocitiesKey, m_merger ? m_merger->SavedVelocities() : ValueList());
+    state[EpochLearnersKey] = ValueList();
+    state[BlockVelocitiesKey] = m_merger ? m_merger->SavedVelocities(values) : ValueList();
     for (const CNTK::LearnerPtr& learner : m_learners)
-        state[EpochLearnersKey].Value<ValueList>().emplace_back(learner->CreateCheckpoint());
+        state[EpochLearnersKey].Value<ValueList>().emplace_back(
+            LearnerAdapter::Of(*learner).GetUpdater().Context().optimizer->Checkpoint(values));
     return state;
 }
 
@@ -166,5 +205,75 @@ void EpochTrainer::RestoreState(const Dictionary& state)
         m_learners[i]->RestoreFromCheckpoint(saved[i].Value<Dictionary>());
     if (m_merger)
         m_merger->RestoreVelocities(Entry<ValueList>(state, BlockVelocitiesKey));
+}
+
+Dictionary EpochTrainer::LoadForRestore(Dictionary& state) const
+{
+    Dictionary others;
+    for (auto& [key, value] : state)
+        if (key == EpochLearnersKey)
+            LoadForLearners(value, m_learners);
+        else if (key != BlockVelocitiesKey)
+            DeferredBroadcast::Load(others[key] = value);
+    return others;
+}
+
+bool EpochTrainer::IsStopAgreed()
+{
+    if (m_merger)
+        return m_merger->IsStopAgreed();
+    if (m_mode.method == ParallelMethod::None && m_group.HasPeers())
+    {
+        // Ranks that all train on all the data have no exchange that could carry the answer.
+        constexpr size_t stepsBetweenQuestions = 8;
+        return m_minibatches % stepsBetweenQuestions == 0 &&
+               IsTrueOnAnyRank(m_group, StopSignals::HaveArrived(), "asking whether to stop");
+    }
+    GetReplica().PollForStop();
+    return GetReplica().IsStopAgreed();
+}
+
+// Ranks that train separately stop only right after a merge, when their weights are equal.
+void EpochTrainer::SaveWithinEpoch(const std::wstring& path, const CNTK::EpochReader& reader)
+{
+    Dictionary own;
+    own.Add(L"reader", reader.GetCheckpointState(), L"minibatches", m_minibatches, L"totals",
+            SavedTotals(m_accumulator.Totals(false)));
+    Dictionary extensions;
+    WithinEpoch.AddTo(extensions)
+        .Add(L"epoch", m_epoch, L"method", static_cast<size_t>(m_mode.method), L"ranks", m_group.Size(), L"totals",
+             SavedTotals(m_accumulator.Totals(m_mode.method != ParallelMethod::None)), BlockVelocitiesKey,
+             m_merger ? m_merger->SavedVelocities(Values::Shared) : ValueList());
+    SaveCheckpoint(*m_trainer, GetReplica(), m_group, path, own, extensions);
+}
+
+bool EpochTrainer::CanRestoreWithinEpoch(const Dictionary& state) const
+{
+    const Dictionary* shared = WithinEpoch.FindIn(state);
+    return shared && Entry<size_t>(*shared, L"epoch") == m_epoch &&
+           Entry<size_t>(*shared, L"method") == static_cast<size_t>(m_mode.method);
+}
+
+void EpochTrainer::RestoreWithinEpoch(const std::wstring& path, CNTK::EpochReader& reader)
+{
+    RestoreCheckpoint(*m_trainer, GetReplica(), m_group, path, [&](const ExternalStates& saved) {
+        const auto& shared = Entry<Dictionary>(saved.extensions, WithinEpoch.key);
+        const bool hasSameRanks = Entry<size_t>(shared, L"ranks") == m_group.Size();
+        const Dictionary& own = hasSameRanks ? saved.own : saved.ofRankZero;
+        reader.RestoreFromCheckpoint(Entry<Dictionary>(own, L"reader"));
+        m_minibatches = Entry<size_t>(own, L"minibatches");
+
+        // With another rank count, rank 0 takes over the totals that the ranks will add up.
+        CNTK::CriterionTotals totals =
+            TotalsFrom(Entry<ValueList>(hasSameRanks ? own : shared, L"totals"), m_minibatches);
+        if (!hasSameRanks && m_group.Rank() != 0 && m_mode.method != ParallelMethod::None)
+            totals.criteria.assign(totals.criteria.size(), {});
+        m_accumulator.Resume(totals);
+        if (m_merger)
+            m_merger->RestoreVelocities(Entry<ValueList>(shared, BlockVelocitiesKey));
+    });
+    SetSchedules();
+    if (m_merger)
+        m_merger->BeginEpoch();
 }
 } // namespace lockstep

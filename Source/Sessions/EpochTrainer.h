@@ -2,6 +2,7 @@
 // EpochTrainer when the mode changes or the model is reloaded, because a Trainer can change neither.
 #pragma once
 
+#include "Checkpoints/FiniteWeights.h"
 #include "Sessions/ModelMerger.h"
 
 #include <optional>
@@ -46,11 +47,32 @@ public:
     CNTK::CriterionTotals EndEpoch();
 
     /// These save and restore the states of this rank's learners and of the block momentum. Neither communicates.
-    Dictionary SaveState() const;
+    Dictionary SaveState(Values values) const;
     void RestoreState(const Dictionary& state);
+
+    /// Calls DeferredBroadcast::Load for the tensors of a saved state that RestoreState cannot take deferred, and for
+    /// those of all entries that SaveState did not make. Returns those entries.
+    Dictionary LoadForRestore(Dictionary& state) const;
+
+    /// Names a parameter that has become non-finite, and the step. The text is empty if there is none.
+    std::string Divergence() const { return m_divergence ? m_divergence->Finding() : ""; }
+
+    /// Returns whether the ranks have agreed to stop because of a signal. All ranks call it after each minibatch.
+    bool IsStopAgreed();
+
+    /// Saves all that is needed to go on from the middle of an epoch. All ranks call it together.
+    void SaveWithinEpoch(const std::wstring& path, const CNTK::EpochReader& reader);
+
+    /// Returns whether SaveWithinEpoch saved this state file in the current epoch, and in the current mode.
+    bool CanRestoreWithinEpoch(const Dictionary& state) const;
+
+    /// All ranks call it together, after BeginEpoch.
+    void RestoreWithinEpoch(const std::wstring& path, CNTK::EpochReader& reader);
 
 private:
     void CreateLearners();
+    void SetSchedules();
+    Replica& GetReplica() const;
 
     CNTK::TrainableModel m_model;
     const CNTK::EpochSessionOptions& m_options;
@@ -61,7 +83,10 @@ private:
     std::vector<CNTK::DistributedLearnerPtr> m_distributed; // These wrap the learners under DataParallel.
     std::optional<ModelMerger> m_merger;
     CNTK::TrainerPtr m_trainer;
-    size_t m_minibatchSize = 0;
+    ProcessGroup m_group;
+    std::optional<DivergenceCheck> m_divergence;
+    size_t m_epoch = 0;
+    CNTK::EpochPlan m_plan{};
     size_t m_minibatches = 0;
 };
 } // namespace lockstep

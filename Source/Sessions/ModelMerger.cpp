@@ -1,5 +1,6 @@
 #include "Sessions/ModelMerger.h"
 
+#include "Base/StopSignals.h"
 #include "Sessions/HostSums.h"
 
 namespace lockstep
@@ -40,7 +41,9 @@ void ModelMerger::EndEpoch()
 void ModelMerger::Merge()
 {
     const auto own = static_cast<double>(std::exchange(m_samples, 0));
-    const double total = SumOverRanks({own})[0];
+    const std::vector<double> sums = SumOverRanks({own, StopSignals::HaveArrived() ? 1.0 : 0.0});
+    const double total = sums[0];
+    m_isStopAgreed = sums[1] != 0;
     if (!UsesMomentum())
         return m_filter.Average(m_group, total != 0 ? own / total : 1 / static_cast<double>(m_group.Size()));
     const CNTK::MergePolicy& policy = m_options.merge;

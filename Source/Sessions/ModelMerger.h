@@ -22,8 +22,11 @@ public:
     /// Waits for the other ranks, and merges the last block.
     void EndEpoch();
 
+    /// Returns whether any rank had got a stop signal by the last merge.
+    bool IsStopAgreed() const { return m_isStopAgreed; }
+
     /// The list is empty under model averaging.
-    ValueList SavedVelocities() const { return m_filter.SavedVelocities(); }
+    ValueList SavedVelocities(Values values) const { return m_filter.SavedVelocities(values); }
 
     /// Accepts the list of either method, because a job may resume with another method than it began with.
     void RestoreVelocities(const ValueList& saved);
@@ -38,5 +41,6 @@ private:
     BlockFilter m_filter;
     size_t m_samples = 0; // On this rank, since the last merge.
     bool m_hasAnyRankEnded = false;
+    bool m_isStopAgreed = false;
 };
 } // namespace lockstep

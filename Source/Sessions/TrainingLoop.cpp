@@ -1,8 +1,15 @@
 #include "Sessions/TrainingLoop.h"
 
+#include "Base/Worker.h"
+#include "Checkpoints/Ownership.h"
 #include "Distributed/ObjectCollectives.h"
+#include "Lockstep/Trainer.h"
+
+#include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 
 namespace lockstep
 {
@@ -30,38 +37,59 @@ void TrainingLoop::Run(const std::function<bool()>& step)
     for (bool isTraining = true; isTraining;)
     {
         isTraining = step();
-        RunDueActions();
+        RunDueActions(isTraining);
     }
 }
 
-void TrainingLoop::RunDueActions()
+// Under block momentum the ranks may come to agree on a stop in any of their exchanges, so the question is repeated.
+void TrainingLoop::RunDueActions(bool mayBePreempted)
 {
-    if (std::ranges::none_of(actions, &PeriodicAction::IsDue))
+    const auto mustExit = [&] { return mayBePreempted && isPreempted(); };
+    if (!mustExit() && std::ranges::none_of(actions, &PeriodicAction::IsDue))
         return;
     beforeActions();
-    for (PeriodicAction& action : actions)
+    if (!mustExit())
     {
-        if (!action.IsDue())
-            continue;
-        action.lastCount = action.count();
-        if (!action.run(std::exchange(action.index, action.lastCount / action.frequency)))
-            isStopping = true;
+        for (PeriodicAction& action : actions)
+            RunIfDue(action);
+        afterActions();
     }
-    afterActions();
+    if (mustExit())
+        saveAndExit();
+}
+
+void TrainingLoop::RunIfDue(PeriodicAction& action)
+{
+    if (!action.IsDue())
+        return;
+    action.lastCount = action.count();
+    if (!action.run(std::exchange(action.index, action.lastCount / action.frequency)))
+        isStopping = true;
 }
 
 void TrainingLoop::FinishPeriods() const
 {
     for (const PeriodicAction& action : actions)
-        if (action.frequency != 0 && action.count() % action.frequency != 0 && action.count() != action.lastCount)
+        if (action.HasRemainder())
             action.run(action.index);
 }
 
-void RunOnRankZero(const ProcessGroup& group, const char* activity, const std::function<void()>& work)
+void ExitAfterSignal(const ProcessGroup& group, const std::string& savedAt)
 {
-    SucceedTogether(group, activity, [&] {
-        if (group.Rank() == 0)
-            work();
-    });
+    if (group.Rank() == 0)
+        Log(CNTK::TraceLevel::Warning,
+            fmt::format("stopped by a signal, and saved {}: run the same command again to go on", savedAt));
+    std::fflush(nullptr);
+    ReleaseNames();
+    try
+    {
+        // mpiexec ends the other ranks as soon as one exits.
+        if (group.HasPeers())
+            group.collectives->Barrier(group.For("exiting after a signal"));
+    }
+    catch (const std::runtime_error&) // NOLINT(bugprone-empty-catch): a peer has passed the barrier and exited
+    {
+    }
+    std::exit(CNTK::PreemptedExitStatus);
 }
 } // namespace lockstep

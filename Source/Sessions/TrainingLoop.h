@@ -14,6 +14,9 @@ struct PeriodicAction
 {
     bool IsDue() const { return frequency != 0 && count() / frequency != index; }
 
+    /// Returns whether the last period is incomplete, and the action has not run at its end.
+    bool HasRemainder() const { return frequency != 0 && count() % frequency != 0 && count() != lastCount; }
+
     size_t frequency; ///< 0 means never.
     std::function<size_t()> count;
 
@@ -35,7 +38,10 @@ struct TrainingLoop
     /// because a rank may have to take part in further steps until the other ranks have stopped too.
     void Run(const std::function<bool()>& step);
 
-    void RunDueActions();
+    /// With `mayBePreempted`, it also calls `saveAndExit` if `isPreempted`, before the actions or after them.
+    void RunDueActions(bool mayBePreempted = false);
+
+    void RunIfDue(PeriodicAction& action);
 
     /// Runs each action whose last period is incomplete.
     void FinishPeriods() const;
@@ -46,9 +52,14 @@ struct TrainingLoop
     std::function<void()> beforeActions = [] {};
     std::function<void()> afterActions = [] {};
 
+    /// Says whether the ranks have agreed to stop because of a signal.
+    std::function<bool()> isPreempted = [] { return false; };
+    std::function<void()> saveAndExit;
+
     bool isStopping = false;
 };
 
-/// Runs `work` on rank 0 while the other ranks wait. If `work` throws, this throws on every rank.
-void RunOnRankZero(const ProcessGroup& group, const char* activity, const std::function<void()>& work);
+/// Says where the work was saved, and ends the process with PreemptedExitStatus. Returning would let the program take
+/// an unfinished model for a trained one. All ranks call it together.
+[[noreturn]] void ExitAfterSignal(const ProcessGroup& group, const std::string& savedAt);
 } // namespace lockstep

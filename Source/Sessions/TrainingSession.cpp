@@ -1,13 +1,17 @@
 #include "Lockstep/TrainingSession.h"
 
 #include "Base/Files.h"
+#include "Base/StopSignals.h"
 #include "Base/Worker.h"
 #include "Checkpoints/Checkpoint.h"
-#include "Checkpoints/CheckpointFiles.h"
+#include "Checkpoints/FiniteWeights.h"
+#include "Collectives/Job.h"
 #include "Distributed/Communicators/GroupOfCommunicator.h"
 #include "Distributed/MergeCoordinator.h"
+#include "Distributed/ObjectCollectives.h"
 #include "Progress/ProgressPrinter.h"
 #include "Serialization/Entries.h"
+#include "Sessions/SessionFiles.h"
 #include "Sessions/TrainingLoop.h"
 #include "Training/Evaluation.h"
 #include "Training/TrainingStep.h"
@@ -26,6 +30,7 @@ constexpr size_t NoneDue = SIZE_MAX;
 
 // The places of a session's actions in its loop.
 constexpr size_t CheckpointAction = 0;
+constexpr size_t SummaryAction = 1;
 constexpr size_t ValidationAction = 2;
 
 // A validation runs after the checkpoint of the same step, and its callback may change the rate or stop the run. That
@@ -82,6 +87,21 @@ struct TrainingSession::Score
     size_t minibatches = 0;
 };
 
+struct TrainingSession::Progress
+{
+    // A checkpoint holds these three.
+    size_t summaries = 0;
+    size_t validations = 0;
+    bool wasPreempted = false;
+
+    bool isFinishing = false;
+    size_t savedSamples = 0;
+    size_t stepsSinceNonFinite = 0;
+    std::wstring savedAs;
+    std::optional<std::wstring> savedBeforeValidation; // The number of that checkpoint.
+    std::optional<DivergenceCheck> divergence;
+};
+
 TrainingSession::TrainingSession(const TrainerPtr& trainer, const MinibatchSourcePtr& trainingSource,
                                  const MinibatchSizeSchedule& minibatchSizeSchedule, const Streams& inputVarToStream,
                                  size_t maxNumTrainingSamples, size_t progressFrequency, DataUnit progressFrequencyUnit,
@@ -89,7 +109,7 @@ TrainingSession::TrainingSession(const TrainerPtr& trainer, const MinibatchSourc
                                  const TestConfig& test)
     : m_trainer(trainer), m_source(trainingSource), m_sizes(minibatchSizeSchedule), m_streams(inputVarToStream),
       m_maxSamples(maxNumTrainingSamples), m_checkpoints(checkpointing), m_validation(crossValidation), m_test(test),
-      m_loop(std::make_unique<TrainingLoop>())
+      m_loop(std::make_unique<TrainingLoop>()), m_progress(std::make_unique<Progress>())
 {
     if (!trainer || !trainingSource)
         ThrowInvalidArgument("a training session needs a trainer and a source, but one is null");
@@ -105,12 +125,13 @@ TrainingSession::TrainingSession(const TrainerPtr& trainer, const MinibatchSourc
 
     const auto checkpoint = [this](size_t index) {
         OnCheckpointStart(index);
-        Save(m_checkpoints.m_fileName + (m_checkpoints.m_preserveAll ? std::to_wstring(index) : L""));
+        Save(m_checkpoints.m_preserveAll ? std::to_wstring(index) : L"");
         OnCheckpointEnd(index);
         return true;
     };
     const auto summarize = [this](size_t /*index*/) {
         m_trainer->SummarizeTrainingProgress();
+        ++m_progress->summaries;
         return true;
     };
     const auto countOf = [this](DataUnit unit) {
@@ -123,12 +144,16 @@ TrainingSession::TrainingSession(const TrainerPtr& trainer, const MinibatchSourc
     m_loop->beforeActions = [this] {
         // Under block momentum, the other ranks learn here that an action is due, and all agree on the counts.
         m_trainer->m_step->GetReplica().AwaitPeers("a session's checkpoint, summary or validation");
-        m_savedBeforeValidation.clear();
+        m_progress->savedBeforeValidation.reset();
     };
     m_loop->afterActions = [this] {
-        if (!m_savedBeforeValidation.empty())
-            Save(m_savedBeforeValidation);
+        if (const std::optional<std::wstring> number = m_progress->savedBeforeValidation)
+            Save(*number);
     };
+    m_loop->isPreempted = [this] {
+        return m_checkpoints.m_frequency != 0 && m_trainer->m_step->GetReplica().IsStopAgreed();
+    };
+    m_loop->saveAndExit = [this] { SaveAndExit(); };
 }
 
 TrainingSession::~TrainingSession() = default;
@@ -150,12 +175,26 @@ void TrainingSession::Train(const DeviceDescriptor& computeDevice)
 {
     CheckSources();
     m_device = computeDevice;
-    MergeCoordinator::Await(m_trainer->m_step->GetReplica().CheckpointGroup(), "a session's Train");
+    Replica& replica = m_trainer->m_step->GetReplica();
+    const ProcessGroup group = replica.CheckpointGroup();
+    MergeCoordinator::Await(group, "a session's Train");
+    std::optional<StopSignals> signals;
+    HeldLock reservation;
+    if (m_checkpoints.m_frequency != 0)
+    {
+        signals.emplace();
+        const bool takesTurns = HasAdoptedJob() && group.Size() < CurrentWorker().count;
+        RunOnRankZero(group, "a session's Train",
+                      [&] { reservation = ReserveName(PathOf(m_checkpoints.m_fileName), takesTurns); });
+    }
     const bool resumes = m_checkpoints.m_restore && !m_checkpoints.m_fileName.empty();
     m_dueValidation = m_dueCheckpoint = NoneDue;
     if (resumes)
         ResumeIfPossible();
     const size_t samplesAtStart = resumes ? m_trainer->TotalNumberOfSamplesSeen() : 0;
+    m_progress->savedSamples = m_trainer->TotalNumberOfSamplesSeen();
+    m_progress->isFinishing = false;
+    m_progress->divergence.emplace(replica);
     if (m_maxSamples < Unlimited)
         ForEachPrinter(m_trainer->ProgressWriters(),
                        [&](ProgressPrinter& printer) { printer.ExpectTotal(m_maxSamples); });
@@ -165,16 +204,52 @@ void TrainingSession::Train(const DeviceDescriptor& computeDevice)
         m_loop->RunDueActions();
     if (m_dueCheckpoint != NoneDue)
         m_loop->actions[CheckpointAction].index = m_dueCheckpoint;
-    m_trainer->m_step->GetReplica().IsInSession() = true;
+    const bool owesLastPeriods = std::exchange(m_progress->wasPreempted, false);
+    replica.IsInSession() = true;
     m_loop->Run([this] { return TrainOneMinibatch(); });
-    m_trainer->m_step->GetReplica().IsInSession() = false;
+    replica.IsInSession() = false;
 
-    if (m_trainer->TotalNumberOfSamplesSeen() != samplesAtStart)
-        m_loop->FinishPeriods();
+    RequireFiniteWeights();
+    if (owesLastPeriods || m_trainer->TotalNumberOfSamplesSeen() != samplesAtStart)
+        FinishPeriods();
     if (m_checkpoints.m_frequency != 0 && m_checkpoints.m_preserveAll)
-        Save(m_checkpoints.m_fileName);
+        Save(L"");
+    signals.reset();
+    reservation.reset();
     if (m_test.m_source)
         Test(m_test, SIZE_MAX);
+}
+
+void TrainingSession::FinishPeriods()
+{
+    // A count of sweeps does not show that training has ended within a sweep.
+    const PeriodicAction& checkpoint = m_loop->actions[CheckpointAction];
+    m_progress->isFinishing = true;
+    if (checkpoint.frequency != 0 && !checkpoint.HasRemainder() &&
+        m_trainer->TotalNumberOfSamplesSeen() != m_progress->savedSamples)
+        checkpoint.run(checkpoint.index);
+    m_loop->FinishPeriods();
+    m_progress->isFinishing = false;
+}
+
+void TrainingSession::RequireFiniteWeights() const
+{
+    RequireNoFinding(m_progress->divergence.value().Finding());
+}
+
+// A validation that is due is left to the resumed run, because there may be little time.
+void TrainingSession::SaveAndExit()
+{
+    PeriodicAction& checkpoint = m_loop->actions[CheckpointAction];
+    m_progress->wasPreempted = true;
+    if (checkpoint.IsDue())
+        m_loop->RunIfDue(checkpoint);
+    else
+        checkpoint.run(checkpoint.index);
+    m_loop->RunIfDue(m_loop->actions[SummaryAction]);
+    ForEachPrinter(m_trainer->ProgressWriters(), [](ProgressPrinter& printer) { printer.CloseBar(); });
+    ExitAfterSignal(m_trainer->m_step->GetReplica().CheckpointGroup(),
+                    fmt::format("{} after {} samples", ToUtf8(m_progress->savedAs), m_progress->savedSamples));
 }
 
 // A rank that is stopping offers empty minibatches, until no rank has data.
@@ -190,6 +265,13 @@ bool TrainingSession::TrainOneMinibatch()
     const bool hasTrained = m_trainer->TrainMinibatch(minibatch, m_device);
     if (!OnMinibatchEnd())
         m_loop->isStopping = true;
+
+    // Until a gradient has been non-finite, the weights are checked only before a save and at the end.
+    constexpr size_t stepsBetweenChecks = 64;
+    if (CurrentWorker().hasReportedNonFinite && m_progress->stepsSinceNonFinite++ % stepsBetweenChecks == 0)
+        RequireFiniteWeights();
+    if (m_checkpoints.m_frequency != 0)
+        m_trainer->m_step->GetReplica().PollForStop();
     return hasTrained;
 }
 
@@ -220,24 +302,46 @@ bool TrainingSession::CrossValidate(size_t index)
         const Dictionary start = source->GetCheckpointState();
         score = Test({source, m_validation.m_sizes, m_validation.m_streams}, m_validation.m_maxSamples);
         source->RestoreFromCheckpoint(start);
+        ++m_progress->validations;
     }
     const double mean = score.samples == 0 ? 0 : score.sum / static_cast<double>(score.samples);
     return OnCrossValidationEnd(index, mean, score.samples, score.minibatches);
 }
 
-void TrainingSession::Save(const std::wstring& fileName)
+// `number` is appended to the name, and may be empty.
+void TrainingSession::Save(const std::wstring& number)
 {
-    m_trainer->m_step->GetReplica().CatchUp();
+    Replica& replica = m_trainer->m_step->GetReplica();
+    const ProcessGroup group = replica.CheckpointGroup();
+    replica.CatchUp();
+    RequireFiniteWeights();
+    if (!number.empty())
+        RunOnRankZero(group, "SaveCheckpoint",
+                      [&] { RequireOwnNumberedName(PathOf(m_checkpoints.m_fileName), ToUtf8(number)); });
     Dictionary external;
     external.Add(SourceKey, m_source->GetCheckpointState());
     if (const PeriodicAction& validation = m_loop->actions[ValidationAction]; validation.IsDue())
     {
         DueValidation.AddTo(external).Add(L"index", validation.index);
-        m_savedBeforeValidation = fileName;
+        m_progress->savedBeforeValidation = number;
     }
     if (const PeriodicAction& checkpoint = m_loop->actions[CheckpointAction]; checkpoint.IsDue())
         DueCheckpoint.AddTo(external).Add(L"index", checkpoint.index);
-    m_trainer->SaveCheckpoint(fileName, external);
+
+    // The counts include the reports that follow this checkpoint and that a resumed run will not repeat.
+    const auto endsNow = [&](size_t action) {
+        return m_progress->isFinishing && m_loop->actions[action].HasRemainder();
+    };
+    const size_t summaries =
+        m_progress->summaries + (m_loop->actions[SummaryAction].IsDue() || endsNow(SummaryAction) ? 1 : 0);
+    const size_t validations = m_progress->validations + (m_validation.m_source && endsNow(ValidationAction) ? 1 : 0);
+    Dictionary extensions;
+    SessionEntry.AddTo(extensions)
+        .Add(SessionNumberKey, number, L"summaries", summaries, L"validations", validations, L"was_preempted",
+             m_progress->wasPreempted);
+    m_progress->savedAs = m_checkpoints.m_fileName + number;
+    SaveCheckpoint(*m_trainer, replica, group, m_progress->savedAs, external, extensions);
+    m_progress->savedSamples = m_trainer->TotalNumberOfSamplesSeen();
 }
 
 void TrainingSession::RestoreFromCheckpoint(const std::wstring& checkpointFileName)
@@ -245,18 +349,23 @@ void TrainingSession::RestoreFromCheckpoint(const std::wstring& checkpointFileNa
     std::optional<Dictionary> sourceBefore;
     size_t dueValidation = NoneDue;
     size_t dueCheckpoint = NoneDue;
+    std::optional<std::tuple<size_t, size_t, bool>> counts;
+    const auto accept = [&](const ExternalStates& saved) {
+        if (const Dictionary* due = DueValidation.FindIn(saved.own))
+            dueValidation = Entry<size_t>(*due, L"index");
+        if (const Dictionary* due = DueCheckpoint.FindIn(saved.own))
+            dueCheckpoint = Entry<size_t>(*due, L"index");
+        if (const Dictionary* session = SessionEntry.FindIn(saved.extensions))
+            counts.emplace(Entry<size_t>(*session, L"summaries"), Entry<size_t>(*session, L"validations"),
+                           Entry<bool>(*session, L"was_preempted"));
+        Dictionary before = m_source->GetCheckpointState();
+        m_source->RestoreFromCheckpoint(Entry<Dictionary>(saved.own, SourceKey));
+        sourceBefore = std::move(before);
+    };
     try
     {
-        RestoreCheckpoint(*m_trainer, m_trainer->m_step->GetReplica(), checkpointFileName,
-                          [&](const Dictionary& external) {
-                              if (const Dictionary* due = DueValidation.FindIn(external))
-                                  dueValidation = Entry<size_t>(*due, L"index");
-                              if (const Dictionary* due = DueCheckpoint.FindIn(external))
-                                  dueCheckpoint = Entry<size_t>(*due, L"index");
-                              Dictionary before = m_source->GetCheckpointState();
-                              m_source->RestoreFromCheckpoint(Entry<Dictionary>(external, SourceKey));
-                              sourceBefore = std::move(before);
-                          });
+        Replica& replica = m_trainer->m_step->GetReplica();
+        RestoreCheckpoint(*m_trainer, replica, replica.CheckpointGroup(), checkpointFileName, accept);
     }
     catch (...)
     {
@@ -266,6 +375,18 @@ void TrainingSession::RestoreFromCheckpoint(const std::wstring& checkpointFileNa
     }
     m_dueValidation = dueValidation;
     m_dueCheckpoint = dueCheckpoint;
+
+    // A checkpoint without counts is taken to have had a report in each period.
+    const auto periodsOf = [&](size_t index) {
+        const PeriodicAction& action = m_loop->actions[index];
+        return action.frequency == 0 ? 0 : action.count() / action.frequency;
+    };
+    std::tie(m_progress->summaries, m_progress->validations, m_progress->wasPreempted) = counts.value_or(
+        std::tuple(periodsOf(SummaryAction),
+                   m_validation.m_source ? std::min(dueValidation, periodsOf(ValidationAction)) : 0, false));
+    for (const ProgressWriterPtr& writer : m_trainer->ProgressWriters())
+        writer->ResumeCounts(m_trainer->TotalNumberOfUnitsSeen(DataUnit::Minibatch), m_progress->summaries,
+                             m_progress->validations);
 }
 
 void TrainingSession::ResumeIfPossible()

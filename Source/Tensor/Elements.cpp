@@ -54,6 +54,12 @@ namespace lockstep
 {
 namespace
 {
+// Returns the column starts, the row indices and the elements. A dense view has only the last.
+std::array<Storage*, 3> StoragesOf(const NDArrayView& view)
+{
+    return Access::SparseParts(view);
+}
+
 template <typename From, typename To>
 void ReadSparse(const NDArrayView& view, size_t first, size_t count, To* destination)
 {
@@ -98,8 +104,13 @@ SparseColumns ColumnsOnHost(const NDArrayView& view)
         return std::span(reinterpret_cast<const CNTK::SparseIndexType*>(storage->OnHost()),
                          storage->Bytes() / sizeof(CNTK::SparseIndexType));
     };
-    const auto [starts, rows, values] = Access::SparseParts(view);
+    const auto [starts, rows, values] = StoragesOf(view);
     return {indicesIn(starts), indicesIn(rows), values->OnHost()};
+}
+
+DeferredElements* DeferredOf(const NDArrayView& view)
+{
+    return StoragesOf(view).back()->Deferred();
 }
 
 NDArrayViewPtr OnDevice(const NDArrayViewPtr& view, const DeviceDescriptor& device)

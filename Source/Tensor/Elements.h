@@ -62,6 +62,9 @@ struct SparseColumns
 /// Returns the arrays of a sparse view in host memory. A view on a GPU keeps a copy there, so nothing is transferred.
 SparseColumns ColumnsOnHost(const NDArrayView& view);
 
+/// Returns null unless the view is deferred. See DeferredElements.h.
+DeferredElements* DeferredOf(const NDArrayView& view);
+
 /// Returns `view` if it is already on `device`, and otherwise a copy of it there.
 NDArrayViewPtr OnDevice(const NDArrayViewPtr& view, const DeviceDescriptor& device);
 

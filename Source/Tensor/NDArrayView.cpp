@@ -124,6 +124,8 @@ void* NDArrayView::DenseElements(DataType expected, bool forWriting) const
         ThrowInvalidArgument("{} has no dense elements: copy it into a dense view first", Describe(*this));
     if (forWriting && m_readOnly)
         ThrowInvalidArgument("{} is read-only: write to a DeepClone(false) of it", Describe(*this));
+    if (m_elements->Deferred())
+        ThrowLogicError("the elements of {} are not in memory", Describe(*this));
     return m_elements->Data() + m_byteOffset;
 }
 

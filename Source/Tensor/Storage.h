@@ -26,6 +26,8 @@ struct Place
 void CopyBytes(const Place& to, const Place& from, size_t bytes);
 void ZeroBytes(const Place& place, size_t bytes);
 
+struct DeferredElements;
+
 /// A block of memory on one device. Its address and size never change.
 class Storage
 {
@@ -38,6 +40,13 @@ public:
 
     /// Wraps memory that the caller owns and must keep alive.
     Storage(const Place& borrowed, size_t bytes);
+
+    /// Stands for elements that are elsewhere, and has no memory. See DeferredElements.h.
+    Storage(std::shared_ptr<DeferredElements> deferred, size_t bytes)
+        : m_deferred(std::move(deferred)), m_bytes(bytes), m_device(DeviceDescriptor::CPUDevice())
+    {
+    }
+    DeferredElements* Deferred() const { return m_deferred.get(); }
 
     static std::shared_ptr<Storage> Zeros(size_t bytes, const DeviceDescriptor& device = DeviceDescriptor::CPUDevice());
 
@@ -55,6 +64,7 @@ public:
 private:
     std::shared_ptr<std::byte> m_memory;
     std::shared_ptr<const Storage> m_mirror;
+    std::shared_ptr<DeferredElements> m_deferred;
     size_t m_bytes;
     DeviceDescriptor m_device;
 };

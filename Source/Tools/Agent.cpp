@@ -108,7 +108,9 @@ int RunAgent(const Words& arguments)
         }
         if (event.kind != Event::Kind::Signal)
             continue;
-        children.SignalAndWake(event.number == EndNowSignal() ? SIGKILL : event.number);
+        children.SignalAndWake(event.number == EndNowSignal()       ? SIGKILL
+                               : event.number == RelayedTermination ? SIGTERM
+                                                                    : event.number);
         if (event.number == SIGUSR1 || event.number == SIGUSR2)
             continue;
         wasStopped = true;

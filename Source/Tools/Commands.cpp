@@ -146,7 +146,7 @@ std::vector<Command> CommandsOf(const Launch& launch)
     if (launch.starter == Launch::Starter::None)
         return WorkerCommands(launch);
     Command starter{.words = {}, .environment = JobEnvironment(launch), .signalIfOrphaned = SIGTERM};
-    starter.environment[GraceVariable] = std::to_string(static_cast<size_t>(std::min(launch.grace.count(), 1e9)));
+    starter.environment[GraceVariable] = std::to_string(static_cast<size_t>(std::min(launch.graceToSave.count(), 1e9)));
     (launch.starter == Launch::Starter::Srun ? AddSrun : AddMpiexec)(starter, launch);
     const Words agent = AgentCommand(launch.program);
     starter.words.insert(starter.words.end(), agent.begin(), agent.end());

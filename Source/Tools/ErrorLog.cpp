@@ -112,7 +112,7 @@ void ErrorLog::AddLine(std::string line)
             return;
     }
     const std::optional<size_t> rank = RankOfLine(line);
-    if (!rank && m_isClosed && m_hasWorkerFailed)
+    if (!rank && m_isClosed && (m_hasWorkerFailed || m_expectsComplaint))
         return; // mpiexec or srun is only reporting that the launcher stopped the job.
     if (ContinuesError(line, rank))
         return;

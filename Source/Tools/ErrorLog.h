@@ -39,6 +39,9 @@ public:
     /// Call this when the workers are told to stop. Failures after that are consequences, and are not recorded.
     void Close() { m_isClosed = true; }
 
+    /// Call this when a worker exits with a status that is not 0 but no failure, which mpiexec and srun take for one.
+    void ExpectStarterToComplain() { m_expectsComplaint = true; }
+
     bool HasJoined() const { return m_hasJoined; }
 
     /// Returns whether the cause of the failure may still be unknown: the first failure names another rank, which may
@@ -72,6 +75,7 @@ private:
     std::vector<HeldLine> m_held;
     std::optional<int> m_jobStatus;
     bool m_hasWorkerFailed = false;
+    bool m_expectsComplaint = false;
     bool m_hasJoined = false;
     bool m_isClosed = false;
 };

@@ -26,7 +26,7 @@ Keys, as key=value or --key value:
   port       where rank 0 listens while the workers join; the default is a free one
   restarts   how often to start a failed job again; the default is 0
   timeout    seconds that a worker waits for the others; the default is 1800
-  grace      seconds that workers get to end before they are killed; the default is 5
+  grace      seconds that workers get to end before they are killed; the default is 5, or 120 after SIGTERM
 )";
 
 constexpr const char* CheckHelp = R"(Run a program with one worker and with several, and compare gradients and weights

@@ -98,6 +98,7 @@ Launch LaunchFrom(const Keys& keys, size_t workers)
     launch.restarts = keys.Count("restarts", 0, 1000000).value_or(0);
     launch.port = keys.Count("port", 1, 65535);
     launch.grace = Seconds(keys.Number("grace").value_or(launch.grace.count()));
+    launch.graceToSave = Seconds(keys.Number("grace").value_or(launch.graceToSave.count()));
     if (keys.Number("timeout"))
         launch.environment["LOCKSTEP_TIMEOUT"] = keys.Text("timeout");
 

@@ -31,6 +31,9 @@ struct Launch
     std::optional<size_t> port;
     size_t restarts = 0;
     Seconds grace{5}; ///< How long workers get to exit before they are killed.
+
+    /// The same after the launcher itself has got SIGTERM, when the workers may be saving a checkpoint.
+    Seconds graceToSave{120};
     Environment environment;
 
     bool IsOnThisHost() const;
@@ -58,6 +61,7 @@ struct Outcome
 /// Call this and RunWithRestarts inside RunInReaper.
 Outcome RunOnce(const Launch& launch, const std::function<bool()>& shouldStop = {});
 
-/// Runs the job, and restarts it after a failure up to `launch.restarts` times. Returns the last exit status.
+/// Runs the job, and restarts it after a failure up to `launch.restarts` times. Returns the last exit status. A job
+/// whose workers have saved their work after a signal has not failed, and is not restarted.
 int RunWithRestarts(Launch launch);
 } // namespace lockstep::tools

@@ -70,7 +70,8 @@ sigset_t WatchedSignals()
 {
     sigset_t signals;
     sigemptyset(&signals);
-    for (const int signal : {SIGCHLD, SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, EndNowSignal()})
+    for (const int signal :
+         {SIGCHLD, SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, RelayedTermination, EndNowSignal()})
         sigaddset(&signals, signal);
     struct sigaction hangUp = {};
     sigaction(SIGHUP, nullptr, &hangUp);

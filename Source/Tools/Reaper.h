@@ -22,6 +22,10 @@ inline int EndNowSignal()
     return SIGRTMIN;
 }
 
+/// mpiexec kills the workers a second after passing on a SIGTERM, which is too soon for a checkpoint. It forwards this
+/// signal without harm, so the launcher sends it instead, and an agent gives its worker SIGTERM for it.
+constexpr int RelayedTermination = SIGALRM;
+
 /// Returns the signals that a reaper blocks, so that it can read them from a signalfd.
 sigset_t WatchedSignals();
 

@@ -1,6 +1,7 @@
 // Running a job until it ends, stopping all workers when one fails, and restarting it.
 #include "Tools/Launch.h"
 
+#include "Lockstep/Trainer.h"
 #include "Tools/Agent.h"
 #include "Tools/ErrorLog.h"
 
@@ -44,11 +45,22 @@ public:
             if (m_failedAt && (!m_errorLog.AwaitsCause() || Clock::now() > *m_failedAt + TimeForCauseToEnd ||
                                m_endedRanks.size() == m_launch.workers))
                 Stop(SIGTERM);
-            if (m_stoppedAt &&
-                (Clock::now() > *m_stoppedAt + m_launch.grace || m_endedRanks.size() == m_launch.workers))
+            const bool haveAllEnded = m_endedRanks.size() == m_launch.workers;
+            if (m_preemptedAt && !m_failedAt && (haveAllEnded || Clock::now() > *m_preemptedAt + m_launch.graceToSave))
+                Stop(SIGTERM);
+            const Seconds grace = m_interruption == SIGTERM && !m_hasAnyFailed ? m_launch.graceToSave : m_launch.grace;
+            if (m_stoppedAt && (Clock::now() > *m_stoppedAt + grace || haveAllEnded))
                 Kill();
         }
         const std::optional<Failure> failure = m_errorLog.Finish(!isCutShort);
+        if (!failure && m_preemptedAt && !m_hasAnyFailed)
+        {
+            WriteError(
+                fmt::format("lockstep: the job was asked to stop and has saved its work (status {}): run the same "
+                            "command again to go on\n",
+                            CNTK::PreemptedExitStatus));
+            return {CNTK::PreemptedExitStatus, true, m_errorLog.HasJoined()};
+        }
         const int otherwise = m_interruption == 0 ? 0 : 128 + m_interruption;
         return {failure ? failure->ExitStatus() : otherwise, m_interruption != 0, m_errorLog.HasJoined()};
     }
@@ -68,6 +80,8 @@ private:
             m_errorLog.AddLine(rank ? Tagged(event.line, *rank) : event.line);
         if (!report)
             return;
+        if (report->kind == AgentReport::Kind::WasStopped)
+            NotePreemption(report->number);
         if (report->kind == AgentReport::Kind::Started)
             m_agents.insert(report->number);
         else if (report->kind == AgentReport::Kind::Ended)
@@ -76,8 +90,24 @@ private:
             m_endedRanks.insert(report->rank);
     }
 
+    // Takes the end of a worker, and returns whether the worker has saved its work after a signal.
+    bool NotePreemption(int waitStatus)
+    {
+        const bool hasSaved = ExitStatusOf(waitStatus) == CNTK::PreemptedExitStatus;
+        m_hasAnyFailed = m_hasAnyFailed || (waitStatus != 0 && !hasSaved);
+        if (hasSaved && !m_preemptedAt)
+        {
+            m_preemptedAt = Clock::now();
+            m_errorLog.ExpectStarterToComplain();
+        }
+        return hasSaved;
+    }
+
     void HandleEnd(std::optional<size_t> rank, int waitStatus)
     {
+        const bool isWorker = rank || m_launch.starter == Launch::Starter::None;
+        if (isWorker ? NotePreemption(waitStatus) : m_preemptedAt.has_value())
+            waitStatus = 0;
         m_errorLog.AddEnd(rank, waitStatus);
         if (!rank)
             return;
@@ -103,12 +133,18 @@ private:
     // allow only a second for it.
     bool CanReachAgents() const { return m_launch.IsOnThisHost() && m_agents.size() == m_launch.workers; }
 
+    bool RelaysTermination() const
+    {
+        return m_launch.starter == Launch::Starter::Mpiexec && m_interruption == SIGTERM &&
+               m_agents.size() == m_launch.workers;
+    }
+
     void SignalWorkers(int signal) const
     {
         if (m_launch.starter == Launch::Starter::None)
             return m_children.SignalAndWake(signal);
         if (!CanReachAgents())
-            return m_children.Signal(signal);
+            return m_children.Signal(RelaysTermination() && signal == SIGTERM ? RelayedTermination : signal);
         for (const pid_t process : Descendants())
             if (m_agents.contains(process))
                 kill(process, signal);
@@ -134,7 +170,7 @@ private:
             m_children.Signal(SIGKILL);
         else if (CanReachAgents())
             SignalWorkers(EndNowSignal());
-        else if (m_launch.starter == Launch::Starter::Srun)
+        else if (m_launch.starter == Launch::Starter::Srun || RelaysTermination())
             m_children.Signal(SIGTERM);
     }
 
@@ -146,6 +182,8 @@ private:
     std::optional<TimePoint> m_failedAt;
     std::optional<TimePoint> m_stoppedAt;
     std::optional<TimePoint> m_killedAt;
+    std::optional<TimePoint> m_preemptedAt; // When the first worker exited after saving its work.
+    bool m_hasAnyFailed = false;            // Unlike m_failedAt, this also counts workers that had been told to end.
     int m_interruption = 0;
 };
 

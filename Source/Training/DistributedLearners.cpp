@@ -46,7 +46,7 @@ public:
         ReducerReadyToMerge().AggregateMetrics(loss, metric);
     }
     void ResetQuantizationResiduals() override { GetReducer().ResetResiduals(); }
-    Dictionary CreateCheckpoint() override { return ReducerReadyToMerge().CreateCheckpoint(); }
+    Dictionary CreateCheckpoint() override { return ReducerReadyToMerge().CreateCheckpoint(Values::Copied); }
     void RestoreFromCheckpoint(const Dictionary& checkpoint) override
     {
         GetReducer().RestoreFromCheckpoint(checkpoint);

@@ -40,6 +40,8 @@ public:
         return fmt::format("a learner of its own with the rate {}\n", m_learner.LearningRate());
     }
 
+    CNTK::Dictionary Checkpoint(Values /*values*/) override { return m_learner.CreateCheckpoint(); }
+
 private:
     CNTK::Learner& m_learner;
     CNTK::DistributedLearner* m_distributed;

@@ -2,6 +2,7 @@
 
 #include "Distributed/Communicators/GroupOfCommunicator.h"
 #include "Distributed/MergeCoordinator.h"
+#include "Distributed/ObjectCollectives.h"
 #include "Distributed/ReplicaSync.h"
 #include "Execution/Invocation/CarriedState.h"
 #include "Graph/PrimitiveFunction.h"
@@ -51,6 +52,34 @@ ProcessGroup Replica::CheckpointGroup() const
     if (m_updaters.front()->HasGroup())
         return m_updaters.front()->Context().group;
     return ProcessGroupOf(Distributed() ? CNTK::InitializeDistributed() : nullptr);
+}
+
+void Replica::RequireSameModel() const
+{
+    if (!m_isSynchronized && m_group.HasPeers())
+        RequireSameDescription(m_group, m_description);
+}
+
+ReducerContext& Replica::StopContext() const
+{
+    const auto connected =
+        std::ranges::find_if(m_grouped, [](Updater* updater) { return updater->Context().group.HasPeers(); });
+    return (connected == m_grouped.end() ? m_aggregator : *connected)->Context();
+}
+
+void Replica::PollForStop()
+{
+    ReducerContext& context = StopContext();
+    if (context.group.HasPeers())
+        return;
+    const ProcessGroup group = context.distributed && !Aggregator().HasGroup() ? CheckpointGroup() : ProcessGroup();
+    context.anyRankWasSignalled = IsTrueOnAnyRank(group, StopSignals::HaveArrived(), "asking whether to stop");
+}
+
+void Replica::ListenForStop()
+{
+    if (!m_stopSignals)
+        m_stopSignals.emplace();
 }
 
 void Replica::CatchUp()

@@ -1,6 +1,7 @@
 // One rank's copy of what a trainer trains, and the trainer's state that the ranks keep in step.
 #pragma once
 
+#include "Base/StopSignals.h"
 #include "Distributed/SyncBatchNorm.h"
 #include "Progress/TrainingProgress.h"
 #include "Training/Updater.h"
@@ -29,6 +30,25 @@ public:
 
     /// Returns the updater of the learner whose loss, metric and counts the trainer reports.
     Updater& Aggregator() const { return *m_aggregator; }
+
+    const std::vector<Updater*>& Updaters() const { return m_updaters; }
+    const std::vector<Parameter>& Parameters() const { return m_parameters; }
+
+    /// Throws on all ranks unless they train the same model with the same settings.
+    void RequireSameModel() const;
+
+    /// Finds out whether any rank has got a stop signal. All ranks call it after each step. It communicates only for a
+    /// distributed learner that the program wrote, because the library's reducers send that with their counts.
+    void PollForStop();
+
+    /// Returns the same on all ranks after the same step, or under block momentum after the same merge.
+    bool IsStopAgreed() const { return StopContext().anyRankWasSignalled; }
+
+    /// Catches SIGTERM and SIGUSR1 for as long as this replica exists.
+    void ListenForStop();
+
+    /// Returns what keeps other jobs from saving over the trainer's last checkpoint.
+    std::shared_ptr<void>& CheckpointClaim() { return m_checkpointClaim; }
 
     /// Returns the running sums for the progress writers, which exist only if something needs them.
     std::optional<TrainingProgress>& Progress() { return m_progress; }
@@ -80,6 +100,7 @@ public:
     std::array<double, 2> PreviousCriteria() const;
 
 private:
+    ReducerContext& StopContext() const; // That of the learner whose counts carry the stop signals.
     size_t Step() const { return m_grouped.empty() ? 0 : m_grouped.front()->GetReducer().Step(); }
     bool IsWarmingUp() const { return !m_grouped.empty() && m_grouped.front()->Context().IsWarmingUp(); }
 
@@ -100,5 +121,7 @@ private:
     size_t m_previousSamples = 0;
     Storage m_previousCriteria;
     bool m_isSynchronized = false;
+    std::optional<StopSignals> m_stopSignals;
+    std::shared_ptr<void> m_checkpointClaim;
 };
 } // namespace lockstep

@@ -136,6 +136,14 @@ void Trainer::ComputeGradients(const ValueMap& arguments, bool isSweepEndInArgum
     m_step->ComputeGradients({arguments, isSweepEndInArguments}, computeDevice);
 }
 
+bool Trainer::ShouldStop()
+{
+    Replica& replica = m_step->GetReplica();
+    replica.ListenForStop();
+    replica.PollForStop();
+    return replica.IsStopAgreed();
+}
+
 double Trainer::PreviousMinibatchLossAverage() const
 {
     return Average(m_step->GetReplica(), 0);

@@ -47,6 +47,20 @@ void Updater::Synchronize()
     Connect();
 }
 
+CNTK::Dictionary Updater::DeferredCheckpoint()
+{
+    return HasGroup() ? m_reducer->CreateCheckpoint(Values::Shared) : m_context.optimizer->Checkpoint(Values::Shared);
+}
+
+void Updater::PlaceRestoredState()
+{
+    if (!m_context.group.HasPeers() || m_reducer->IsAsynchronous() || !m_context.optimizer->RestoresDeferred())
+        return;
+    if (std::unique_ptr<Reducer> better = m_reducer->Connect())
+        m_reducer = std::move(better);
+    m_reducer->PlaceRestoredState();
+}
+
 void Updater::SendBucket(size_t index)
 {
     m_context.check.BeginStep(m_reducer->Step(), m_context.group, m_context.IsWarmingUp());

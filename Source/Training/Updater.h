@@ -41,6 +41,14 @@ public:
     /// Compares the models, broadcasts the parameters and connects, unless a trainer has already done so.
     void Synchronize();
 
+    /// Works like the learner's CreateCheckpoint, but defers the tensors if it can. The ranks must be connected.
+    CNTK::Dictionary DeferredCheckpoint();
+
+    /// Makes room for the deferred state that the learner has been restored from, before it is delivered. The state
+    /// then goes straight to this rank's shard or to shared memory. All ranks call it together, once they have compared
+    /// their models.
+    void PlaceRestoredState();
+
     /// Checks a bucket that the backward pass has finished, and starts to reduce it. Buckets must be sent in order.
     void SendBucket(size_t index);
 

@@ -1,8 +1,9 @@
 """Configs under `lockstep run` and `lockstep check`."""
 
+import signal
 import unittest
 
-from support import LINE, LOCKSTEP, RATE, SAMPLES, ConfigTest, batches, descend, losses, sgd
+from support import LINE, LOCKSTEP, LONG_EPOCHS, RATE, SAMPLES, ConfigTest, batches, descend, losses, sgd
 
 
 def method(name, settings="", own=""):
@@ -61,6 +62,22 @@ class Parallel(ConfigTest):
         straight = losses(self.job(*job, "modelPath=straight"))
         self.job(*job, sgd("maxEpochs=2"), "modelPath=out/model.2")
         self.assertEqual(losses(self.job(*job)), straight[2:])
+
+    def test_every_method_goes_on_exactly_after_a_signal(self):
+        for name, settings in {
+            "summed": method("DataParallelSGD"),
+            "apart": method("DataParallelSGD", "parallelizationStartEpoch=2"),
+            "averaged": method("ModelAveragingSGD", own="blockSizePerWorker=5"),
+            "blocks": method("BlockMomentumSGD", own="blockSizePerWorker=5;resetSGDMomentum=false"),
+        }.items():
+            with self.subTest(name):
+                job = [*LONG_EPOCHS, settings, f"modelPath={name}/model"]
+                straight = self.job("backend=serial workers=2", *job, f"modelPath={name}/straight")
+                self.preempt([LOCKSTEP, "run", "backend=serial", "workers=2", "config=line.cntk", *job], signal.SIGTERM)
+                resumed = self.job("backend=serial workers=2", *job)
+                self.assertIn("resuming within epoch", resumed)
+                self.assertEqual(losses(resumed), losses(straight)[-len(losses(resumed)) :])
+                self.assertEqual(*((self.folder / name / f"{run}.ckp").read_bytes() for run in ("model", "straight")))
 
     def test_the_bits_may_change_with_the_epoch(self):
         self.write("line.cntk", LINE.replace("{1, initValue", "{4, initValue"))

@@ -2,11 +2,12 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import time
 import unittest
 
-from support import CASES, CNTK, SAMPLES, ConfigTest, losses, sgd
+from support import CASES, CNTK, LONG_EPOCHS, SAMPLES, ConfigTest, losses, sgd
 
 MOMENTUM = sgd("momentumPerMB=0.5")
 
@@ -40,11 +41,39 @@ class Restarts(ConfigTest):
         self.assertEqual(losses(resumed), losses(straight)[-len(losses(resumed)) :])
         self.assertIn("totalSamplesSeen = 4500;", resumed)
 
+    def test_file_times_do_not_matter(self):
+        self.cntk(MOMENTUM)
+        for age, name in enumerate(("model.0", "model.1", "model.2", "model")):
+            os.utime(self.folder / "out" / name, (1000, 1000 - 100 * age))
+        self.assertIn("No further training is necessary", self.cntk(MOMENTUM))
+
     def test_models_of_an_earlier_run_are_passed_over(self):
-        straight = losses(self.cntk(MOMENTUM, sgd("keepCheckPointFiles=true")))
-        for name in ("model.2", "model"):
-            os.utime(self.folder / "out" / name, (1000, 1000 if name == "model.2" else 900))
+        straight = losses(self.cntk(MOMENTUM, "modelPath=straight/model"))
+        self.cntk()
+        (self.folder / "out/model.2.saving/in the way").mkdir(parents=True)
+        self.assert_refused([MOMENTUM, "makeMode=false"], "model.2.saving")
+        shutil.rmtree(self.folder / "out/model.2.saving")
         self.assertEqual(losses(self.cntk(MOMENTUM)), straight[1:])
+        self.assertEqual(self.saved(), ["model", "model.0", "model.1", "model.2", "model.ckp"])
+
+    def test_a_signal_saves_the_middle_of_an_epoch(self):
+        self.write_samples(SAMPLES * 7)
+        job = [*LONG_EPOCHS, sgd("gradUpdateType=FSAdaGrad")]
+        straight = self.cntk(*job, "modelPath=straight/model")
+        for sent in (signal.SIGTERM, signal.SIGUSR1):
+            log = self.preempt([CNTK, "configFile=line.cntk", *job], sent)
+            self.assertIn("out/model.interrupted after minibatch", log)
+        resumed = self.cntk(*job)
+        self.assertIn("resuming within epoch 1", resumed)
+        self.assertEqual(losses(resumed), losses(straight))
+        self.assertEqual(*((self.folder / name / "model.ckp").read_bytes() for name in ("out", "straight")))
+        self.assertEqual(self.saved(), ["model", "model.0", "model.1", "model.ckp"])
+
+    def test_the_files_of_an_epoch_must_be_of_one_save(self):
+        self.cntk(MOMENTUM, sgd("keepCheckPointFiles=true"))
+        (self.folder / "out/model").unlink()
+        shutil.copy(self.folder / "out/model.1.ckp", self.folder / "out/model.2.ckp")
+        self.assert_refused([MOMENTUM], "are of different saves")
 
     def stop_after_two_epochs(self):
         self.cntk(MOMENTUM, sgd("maxEpochs=2"), "modelPath=out/model.2")

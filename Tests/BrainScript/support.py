@@ -66,6 +66,15 @@ def sgd(settings):
     return f"fit=[SGD=[{settings}]]"
 
 
+# Two epochs that each log far more than a pipe holds.
+LONG_EPOCHS = [
+    "traceLevel=1",
+    "Prediction=w .* Dropout (x)",
+    "reader=[randomize=true]",
+    sgd("maxEpochs=2;epochSize=2400;minibatchSize=2;numMBsToShowResult=1;dropoutRate=0.25;momentumPerMB=0.5"),
+]
+
+
 def numbers(pattern, log):
     return [float(number) for number in re.findall(pattern, log)]
 
@@ -108,6 +117,17 @@ class ConfigTest(unittest.TestCase):
 
     def cntk(self, *arguments, config="line.cntk", status=0):
         return self.execute(CNTK, f"configFile={config}", *arguments, status=status)
+
+    def preempt(self, command, sent):
+        """Signals a job after its first minibatch. The small pipe keeps the job from getting far ahead."""
+        with subprocess.Popen(
+            command, cwd=self.folder, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, bufsize=0, pipesize=4096
+        ) as job:
+            next(line for line in job.stderr if b"-Minibatch[" in line)
+            job.send_signal(sent)
+            log = job.communicate(timeout=120)[1].decode()
+        self.assertEqual(job.returncode, 75, log[-2000:])
+        return log
 
     def afresh(self, *arguments):
         return self.cntk("makeMode=false", *arguments)

@@ -46,6 +46,11 @@ class Rules(ConfigTest):
         self.assert_refused(["Prediction=Sqrt (w) .* x"], "The training criterion is not a number")
         self.assertEqual(self.saved(), ["model.0"])
 
+    def test_weights_that_are_not_finite_end_the_job_even_if_the_criterion_is(self):
+        job = ["Prediction=Sqrt (w) .* x", sgd("minibatchSize=10")]
+        self.assert_refused(job, "training has diverged", "Parameter('w'", "after step 1")
+        self.assertEqual(self.saved(), ["model.0"])
+
     def test_dropout_follows_its_schedule(self):
         still = ["Prediction=Dropout (x) + w", sgd("learningRatesPerSample=0;minLearningRatePerSample=0;maxEpochs=4")]
         plain = error(1, SAMPLES) / 10

@@ -70,8 +70,11 @@ lockstep_test(NAME jobs/two-hosts USES_MPI
 add_executable(Sessions Sessions.cpp Faults.cpp)
 target_link_libraries(Sessions PRIVATE Lockstep::Lockstep ${CMAKE_DL_LIBS})
 target_compile_options(Sessions PRIVATE -O0)
-foreach(suite Faults Resuming Progress Events)
+foreach(suite Faults Resuming Memory Progress Events)
     string(TOLOWER ${suite} name)
     lockstep_test(NAME sessions/${name} USES_MPI ENVIRONMENT OMP_NUM_THREADS=1
         COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/sessions.py ${suite} $<TARGET_FILE:Sessions> ${mpiexec})
 endforeach()
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize") # The sanitizers hold on to memory that has been freed.
+    set_tests_properties(sessions/memory PROPERTIES DISABLED ON)
+endif()

@@ -3,9 +3,12 @@
 
 #include <CNTKLibrary.h>
 
+#include <sys/resource.h>
+
 #include <fstream>
 #include <iomanip>
 #include <iostream>
+#include <numeric>
 
 using namespace cntk;
 
@@ -100,7 +103,7 @@ private:
     LearnerPtr m_inner;
 };
 
-// train DATA CHECKPOINT SAMPLES SEED
+// train DATA CHECKPOINT SAMPLES SEED [keep-all]
 // Trains a model that uses every feature with state to save. Prints the weights, and a statistic that differs by rank.
 void Train(const Words& words)
 {
@@ -130,7 +133,7 @@ void Train(const Words& words)
     const MinibatchSourcePtr source = CNTKTextFormatReader(Wide(words.at(0)), {{L"x", 3}, {L"y", 2}});
     CreateTrainingSession(trainer, source, MinibatchSizeSchedule(std::vector<size_t>{2, 5}, 10),
                           {{x, source->StreamInfo(L"x")}, {y, source->StreamInfo(L"y")}}, std::stoul(words.at(2)), 0,
-                          DataUnit::Sample, {Wide(words.at(1)), 10})
+                          DataUnit::Sample, {Wide(words.at(1)), 10, DataUnit::Sample, true, words.size() > 4})
         ->Train(DeviceDescriptor::CPUDevice());
 
     std::ostringstream line;
@@ -139,6 +142,42 @@ void Train(const Words& words)
     for (const Parameter& parameter : {lower, upper})
         for (size_t i = 0; i < parameter.Shape().TotalSize(); ++i)
             line << ", " << parameter.Value()->DataBuffer<double>()[i];
+    PrintLine(line.str() + "]");
+}
+
+// memory CHECKPOINT SHARDS
+// Resumes if it can, trains 32 MiB of weights with Adam, and saves. Prints the rank, its peak memory before the save
+// and after it, and a sum of the weights.
+void MeasureMemory(const Words& words)
+{
+    constexpr size_t size = 2048;
+    const Variable x = InputVariable({size}, DataType::Float);
+    const Parameter first({size, size}, DataType::Float, GlorotUniformInitializer(1, 1, 0, 1));
+    const Parameter second({size, size}, DataType::Float, GlorotUniformInitializer(1, 1, 0, 2));
+    const FunctionPtr loss = SquaredError(Times(second, Times(first, x)), x);
+    const TrainerPtr trainer = CreateTrainer(
+        nullptr, loss,
+        {DataParallelDistributedLearner(AdamLearner({first, second}, 1e-4, 0.9), {.shardUpdate = words.at(1) == "1"})});
+    const auto peak = [] {
+        rusage usage{};
+        getrusage(RUSAGE_SELF, &usage);
+        return usage.ru_maxrss;
+    };
+    if (std::ifstream(words.at(0)))
+        trainer->RestoreFromCheckpoint(Wide(words[0]));
+    const DeviceDescriptor cpu = DeviceDescriptor::CPUDevice();
+    const auto step = [&] {
+        trainer->TrainMinibatch({{x, Value::CreateBatch({size}, std::vector<float>(size, 0.1F), cpu)}}, false);
+    };
+    if (trainer->TotalNumberOfSamplesSeen() == 0)
+        step();
+    const long beforeSave = peak();
+    trainer->SaveCheckpoint(Wide(words[0]));
+    step();
+    std::ostringstream line;
+    line << std::setprecision(17) << "[" << WorkerRank() << ", " << beforeSave << ", " << peak() << ", "
+         << std::accumulate(second.Value()->DataBuffer<float>(), second.Value()->DataBuffer<float>() + size * size,
+                            0.0);
     PrintLine(line.str() + "]");
 }
 
@@ -182,8 +221,12 @@ void WriteEvents(const Words& words)
 
 int main(int argc, char** argv)
 {
-    const std::map<std::string, void (*)(const Words&)> runs{
-        {"save", Save}, {"restore", Restore}, {"train", Train}, {"progress", ShowProgress}, {"events", WriteEvents}};
+    const std::map<std::string, void (*)(const Words&)> runs{{"save", Save},
+                                                             {"restore", Restore},
+                                                             {"train", Train},
+                                                             {"memory", MeasureMemory},
+                                                             {"progress", ShowProgress},
+                                                             {"events", WriteEvents}};
     try
     {
         runs.at(argc < 2 ? "" : argv[1])({argv + 2, argv + argc});

@@ -16,6 +16,7 @@ import tempfile
 import time
 import typing
 import unittest
+import unittest.mock
 import zlib
 from pathlib import Path
 
@@ -150,12 +151,14 @@ class Resuming(InFolder):
         self.assert_close(self.train("broken", 50, None, seed=8)[0][2:], self.train("unbroken", 50, None)[0][2:])
 
     def test_a_session_finds_a_numbered_checkpoint_whose_commit_was_interrupted(self):
-        self.train("run9", 6, None, seed=5)
-        self.train("run10", 20, None)
+        self.output("train", self.data, self.folder / "run", 110, 0, "keep-all")
+        for name in ("run", "run.ckp"):
+            (self.folder / name).unlink()
         (self.folder / "run10").rename(self.folder / "run10.saving")
         (self.folder / "run10.ckp").rename(self.folder / "run10.ckp.committed")
         (self.folder / "run11.ckp.saving").write_text("half")
-        self.assertEqual(self.train("run", 50, None, seed=8), self.train("unbroken", 50, None))
+        self.assertIn("run10 after 110 samples", run("train", self.data, self.folder / "run", 110, 8).stderr)
+        self.assertEqual(self.train("run", 150, None, seed=8), self.train("unbroken", 150, None))
 
     def test_the_saved_sample_of_every_addition_to_the_format_still_resumes(self):
         # The sample files were written by `train DATA extensions-1 20 0` on two ranks.
@@ -167,6 +170,30 @@ class Resuming(InFolder):
             self.train("extensions-1", 50, 2, seed=8), self.train("unbroken", 50, 2), strict=True
         ):
             self.assert_close(resumed, unbroken)
+
+    def test_the_saved_sample_with_checksums_still_resumes(self):
+        # The sample files were written by `train DATA sealed-1 20 0` on two ranks.
+        shutil.copytree(Path(__file__).parent / "Samples", self.folder, dirs_exist_ok=True)
+        for key in (b"seal", b"session"):
+            self.assertIn(b"lockstep_" + key, (self.folder / "sealed-1.ckp").read_bytes())
+        for resumed, unbroken in zip(self.train("sealed-1", 50, 2, seed=8), self.train("unbroken", 50, 2), strict=True):
+            self.assert_close(resumed, unbroken)
+
+
+class Memory(InFolder):
+    def test_saving_and_restoring_take_little_more_than_training(self):
+        for ranks, shards, shares in ((None, 0, 1), (3, 0, 1), (3, 1, 0)):
+            with (
+                self.subTest(ranks=ranks, shards=shards),
+                unittest.mock.patch.dict(os.environ, LOCKSTEP_SHARED_MEMORY=str(shares)),
+            ):
+                words = ("memory", self.folder / f"model-{ranks}-{shards}", shards)
+                saving, resuming = (
+                    sorted(map(json.loads, self.output(*words, ranks=ranks).splitlines())) for _ in range(2)
+                )
+                for (_, training, saved, weights), (_, _, resumed, again) in zip(saving, resuming, strict=True):
+                    self.assertLess(max(saved, resumed), 1.25 * training)
+                    self.assertEqual(again, weights)
 
 
 class Progress(InFolder):

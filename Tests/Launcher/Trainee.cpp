@@ -110,7 +110,7 @@ void Train(const std::set<std::string>& traits)
         learner = CreateDataParallelDistributedLearner(MPICommunicator(), learner, warmUp);
     const TrainerPtr trainer = has("direct") || has("by-hand") ? nullptr : CreateTrainer(model, loss, {learner});
 
-    const bool resumes = has("checkpoints") && std::filesystem::exists("checkpoint");
+    const bool resumes = (has("checkpoints") || has("asks-to-stop")) && std::filesystem::exists("checkpoint");
     if (resumes)
         trainer->RestoreFromCheckpoint(L"checkpoint");
     const size_t steps = has("no-steps") ? 0 : has("endless") ? SIZE_MAX : has("more-steps") ? 5 + workers : 6;
@@ -125,6 +125,8 @@ void Train(const std::set<std::string>& traits)
                 std::exit(7);
             if (has("is-killed"))
                 (void)std::raise(SIGKILL);
+            if (has("is-signalled"))
+                (void)std::raise(SIGTERM);
         }
         const bool takesAll = has("takes-all") || step * MinibatchSize < warmUp;
         const ValuePtr share = takesAll ? Share(step, 0, 1) : Share(step + (has("skips") ? rank : 0), rank, workers);
@@ -142,6 +144,12 @@ void Train(const std::set<std::string>& traits)
         }
         if (has("checkpoints"))
             trainer->SaveCheckpoint(L"checkpoint");
+        if (has("asks-to-stop") && trainer->ShouldStop())
+        {
+            trainer->SaveCheckpoint(L"checkpoint");
+            std::printf("rank %zu stops after step %zu\n", rank, step + 1);
+            return;
+        }
         if (step == 0 && rank == 0 && has("endless"))
             (void)std::fputs("training\n", stderr);
     }
@@ -151,6 +159,50 @@ void Train(const std::set<std::string>& traits)
     std::printf("rank %zu of %zu from step %zu: %a %a %a %a\n", rank, workers, firstStep, result[0], result[1],
                 result[2], result[3]);
 }
+
+// Rank 1 signals itself in its third step, unless the session has resumed.
+class Session final : public TrainingSession
+{
+public:
+    using TrainingSession::TrainingSession;
+
+    bool OnMinibatchEnd() override
+    {
+        if (++m_steps == 3 && WorkerRank() == 1 && signal != 0)
+            (void)std::raise(signal);
+        if (m_steps == 3 && WorkerRank() == 0)
+            (void)std::fputs("training\n", stderr);
+        return true;
+    }
+
+    int signal = 0;
+
+private:
+    size_t m_steps = 0;
+};
+
+void TrainInSession(const std::set<std::string>& traits)
+{
+    const Variable x = InputVariable({2}, DataType::Double);
+    const Parameter centre({2}, 0.0);
+    const FunctionPtr loss = SquaredError(centre, Dropout(x, 0.25));
+    const LearnerPtr local = MomentumSGDLearner({centre}, 0.05, 0.5);
+    const LearnerPtr learner =
+        traits.contains("block-momentum")
+            ? CreateBlockMomentumDistributedLearner(MPICommunicator(), local, 0, 16, true, false)
+            : CreateDataParallelDistributedLearner(MPICommunicator(), local, traits.contains("warms-up") ? 30 : 0);
+    const TrainerPtr trainer = CreateTrainer(nullptr, loss, {learner});
+    const MinibatchSourcePtr source = CNTKTextFormatReader(L"data.ctf", {{L"x", 2}});
+    Session session(trainer, source, 4, {{x, source->StreamInfo(L"x")}}, traits.contains("endless") ? 1ULL << 60 : 96,
+                    0, DataUnit::Sample, {L"checkpoint"}, {nullptr}, {nullptr});
+    if (traits.contains("is-signalled") && !std::filesystem::exists("checkpoint"))
+        session.signal = SIGUSR1;
+    if (traits.contains("handles-signal"))
+        (void)std::signal(SIGUSR1, [](int /*signal*/) {});
+    session.Train(Cpu);
+    const auto* result = centre.Value()->DataBuffer<double>();
+    std::printf("rank %zu: %a %a\n", WorkerRank(), result[0], result[1]);
+}
 } // namespace
 
 int main(int argc, char** argv) // NOLINT(bugprone-exception-escape): the library's report of that is under test
@@ -159,5 +211,5 @@ int main(int argc, char** argv) // NOLINT(bugprone-exception-escape): the librar
     if (traits.contains("never-joins") || traits.contains("no-run-workers"))
         Train(traits);
     else
-        RunWorkers([&] { Train(traits); });
+        RunWorkers([&] { traits.contains("session") ? TrainInSession(traits) : Train(traits); });
 }

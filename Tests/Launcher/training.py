@@ -64,6 +64,45 @@ class Training(LauncherTest):
                 for file in self.folder.glob("checkpoint*"):
                     file.unlink()
 
+    def remove_checkpoint(self) -> None:
+        for name in ("checkpoint", "checkpoint.ckp"):
+            (self.folder / name).unlink()
+
+    def write_data(self) -> None:
+        (self.folder / "data.ctf").write_text("".join(f"|x {i % 3} {i / 8}\n" for i in range(13)))
+
+    def test_a_signal_to_one_rank_saves_a_session_which_then_goes_on_exactly(self) -> None:
+        self.write_data()
+        for backend, traits in (("gloo", ""), ("mpi", ""), ("serial", "warms-up"), ("gloo", "block-momentum")):
+            with self.subTest(backend=backend, traits=traits):
+                keys = f"run workers=2 backend={backend} restarts=1"
+                program = (TRAINEE, "session", "is-signalled", *traits.split())
+                unbroken = self.lockstep(keys, *program, "handles-signal")
+                self.assert_ends(unbroken, 0)
+                self.remove_checkpoint()
+                job = self.lockstep(keys, *program)
+                self.assert_ends(job, 75, "stopped by a signal, and saved checkpoint", "has saved its work")
+                self.assertNotRegex(job.stderr, "restart|fail|abort")
+                self.assertEqual(weights_of(self.lockstep(keys, *program)), weights_of(unbroken))
+                self.remove_checkpoint()
+
+    def test_a_signal_to_the_launcher_saves_a_session(self) -> None:
+        self.write_data()
+        for backend, sent in (("gloo", signal.SIGUSR1), ("mpi", signal.SIGTERM)):
+            with self.subTest(backend):
+                keys = ("run", "workers=2", f"backend={backend}", "restarts=1")
+                launcher = self.start(LOCKSTEP, *keys, "--", TRAINEE, "session", "endless")
+                self.assertIn("[rank 0] training\n", iter(launcher.stderr.readline, ""))
+                launcher.send_signal(sent)
+                self.assert_ends(self.finish(launcher), 75, "has saved its work")
+                self.remove_checkpoint()
+
+    def test_a_loop_can_ask_whether_to_stop(self) -> None:
+        job = self.lockstep("run workers=2", TRAINEE, "asks-to-stop", "is-signalled")
+        self.assert_ends(job, 0, "rank 0 stops after step 4", "rank 1 stops after step 4")
+        resumed = self.lockstep("run workers=2", TRAINEE, "asks-to-stop")
+        self.assertEqual(weights_of(resumed), weights_of(self.lockstep("run workers=2", TRAINEE)))
+
     def test_nothing_listens_beyond_loopback(self) -> None:
         for keys in ("backend=gloo workers=2", "backend=mpi workers=2", "mode=real comm=gloo hosts=localhost:2"):
             with self.subTest(keys):

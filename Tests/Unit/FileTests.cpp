@@ -219,6 +219,37 @@ BOOST_AUTO_TEST_CASE(TheLargeLayoutIsCntks)
     BOOST_TEST((Parsed(sample) == dictionary));
 }
 
+BOOST_AUTO_TEST_CASE(ElementsNeedNotBeOnePackedArray)
+{
+    Dictionary dictionary;
+    dictionary[L"k"] = *ViewOf(DataType::Float, {2}, {1, -2});
+    const std::string head =
+        "\x08\x02\x12\x1e\x0a\x01k\x12\x19\x08\x02\x10\x0b\x6a\x13\x08\x01\x1a\x03\x0a\x01\x02\x22\x0a";
+    BOOST_TEST((BytesOf(dictionary) == head + "\x0a\x08\0\0\x80\x3f\0\0\0\xc0"s));
+    BOOST_TEST((Parsed(head + "\x0d\0\0\x80\x3f\x0d\0\0\0\xc0"s) == dictionary));
+}
+
+BOOST_AUTO_TEST_CASE(ASealIsHiddenAndRevealsAnyChangeAfterIt)
+{
+    Dictionary dictionary;
+    dictionary.Add(L"k", *ViewOf(DataType::Float, {2}, {1, -2}), L"n", size_t{7});
+    for (const size_t largeFrom : {size_t{0}, size_t{INT_MAX}})
+    {
+        std::ostringstream stream;
+        lockstep::WriteSealed(stream, dictionary, std::nullopt, largeFrom);
+        const std::string bytes = stream.str();
+        BOOST_TEST((Parsed(bytes) == dictionary));
+        const size_t body = BytesOf(dictionary, largeFrom).size() - (largeFrom == 0 ? 10 : 2);
+        for (size_t i = bytes.size() - body; i < bytes.size(); ++i)
+        {
+            std::string changed = bytes;
+            changed[i] ^= 1;
+            BOOST_TEST(Throws("its checksum is", [&] { Parsed(changed); }), "at " << i);
+            BOOST_TEST(Throws("truncated or corrupt", [&] { Parsed(bytes.substr(0, i)); }), "at " << i);
+        }
+    }
+}
+
 BOOST_AUTO_TEST_CASE(AModelPastTwoGibibytesComesBack)
 {
     constexpr size_t count = (size_t{1} << 29) + 5;

@@ -70,11 +70,6 @@ bool UsesOperator(const std::vector<cntk::Variable>& roots, const std::wstring& 
     return isUsed;
 }
 
-[[noreturn]] void RefuseNaN()
-{
-    throw std::runtime_error("The training criterion is not a number (NAN): check the data, and the learning rate");
-}
-
 class ConfigSession final : public cntk::EpochSession
 {
 public:
@@ -274,7 +269,7 @@ private:
         m_progress->LogMinibatches(totals);
         // AdjustAfterEpoch may still undo the epoch.
         if (std::isnan(totals.criteria.front().sum) && m_sgd.adjust.rate != RateMethod::AdjustAfterEpoch)
-            RefuseNaN();
+            ThrowLossIsNaN();
     }
 
     double CriterionToFollow(const cntk::CriterionTotals& totals) const
@@ -313,7 +308,7 @@ private:
         const bool adjusts =
             m_sgd.adjust.rate == RateMethod::AdjustAfterEpoch && EpochsDone() > m_sgd.epochsWithRate && endsInterval;
         if (!adjusts && std::isnan(mean))
-            RefuseNaN();
+            ThrowLossIsNaN();
         const bool rollsBack =
             adjusts && m_sgd.adjust.rollsBack && (std::isnan(mean) || mean > m_state.previousCriterion);
         if (rollsBack)

@@ -1,5 +1,6 @@
 // Block momentum's checkpoints. CNTK's layout has room only for rank 0's local learner, so the others go in an extra
 // entry.
+#include "Distributed/DeferredCollectives.h"
 #include "Distributed/ObjectCollectives.h"
 #include "Distributed/Reducers/BlockMomentumReducer.h"
 #include "Serialization/Entries.h"
@@ -24,14 +25,15 @@ void BlockMomentumReducer::CatchUp()
     Merge();
 }
 
-Dictionary BlockMomentumReducer::CreateCheckpoint()
+Dictionary BlockMomentumReducer::CreateCheckpoint(Values values)
 {
     CatchUp();
     Dictionary checkpoint;
     Dictionary own;
     SucceedTogether(m_group, SavingBlocks, [&] {
-        checkpoint.Add(BlockBaseKey, Reducer::CreateCheckpoint(), L"localTotalNumSamplesSeen",
-                       m_context.localLearner.TotalNumberOfSamplesSeen(), VelocitiesKey, m_filter.SavedVelocities());
+        checkpoint.Add(BlockBaseKey, Reducer::CreateCheckpoint(values), L"localTotalNumSamplesSeen",
+                       m_context.localLearner.TotalNumberOfSamplesSeen(), VelocitiesKey,
+                       m_filter.SavedVelocities(values));
         const auto& local = Entry<Dictionary>(Entry<Dictionary>(checkpoint, BlockBaseKey), BaseLearnerKey);
         const bool statesAgree = m_settings.resetsLocalMomentum && m_context.optimizer->ResetsToZeros();
         Dictionary entries;
@@ -41,7 +43,10 @@ Dictionary BlockMomentumReducer::CreateCheckpoint()
         own.Add(L"learner", entries, L"minibatches", m_own.minibatches, L"sweeps", m_own.sweeps);
     });
     m_filter.ForgetStart();
-    if (std::vector<Dictionary> workers = Gather(m_group, own, SavingBlocks); !workers.empty())
+    const std::vector<Dictionary> workers = values == Values::Shared
+                                                ? AllGatherDeferred(m_group, std::move(own), SavingBlocks)
+                                                : Gather(m_group, own, SavingBlocks);
+    if (!workers.empty())
         BlockWorkers.AddTo(checkpoint).Add(L"by_rank", ValueList(workers.begin(), workers.end()));
     return checkpoint;
 }
@@ -77,8 +82,8 @@ void BlockMomentumReducer::RestoreFromCheckpoint(const Dictionary& checkpoint)
 
 std::function<void()> BlockMomentumReducer::PrepareUndo()
 {
-    return [this, base = Reducer::CreateCheckpoint(), filter = m_filter, own = m_own, reported = m_reportedSamples,
-            hasSharedSeed = m_context.hasSharedNoiseSeed] {
+    return [this, base = Reducer::CreateCheckpoint(Values::Shared), filter = m_filter, own = m_own,
+            reported = m_reportedSamples, hasSharedSeed = m_context.hasSharedNoiseSeed] {
         Reducer::RestoreFromCheckpoint(base);
         m_filter = filter;
         m_own = own;

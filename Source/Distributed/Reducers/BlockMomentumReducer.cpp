@@ -1,6 +1,7 @@
 #include "Distributed/Reducers/BlockMomentumReducer.h"
 
 #include "Base/Errors.h"
+#include "Base/StopSignals.h"
 #include "Base/Worker.h"
 #include "Lockstep/Progress.h"
 
@@ -122,6 +123,7 @@ std::vector<BlockMomentumReducer::Counts> BlockMomentumReducer::GatherCounts()
 {
     m_own.shown = m_context.samples;
     m_own.nonFiniteFindings = m_context.check.HasFinding() ? 1 : 0;
+    m_own.wasSignalled = StopSignals::HaveArrived() ? 1 : 0;
     std::vector<Counts> all{m_own};
     if (m_group.HasPeers())
         m_group.collectives->AllGatherInto(all, m_own, m_group.For("the exchange of block momentum's counts"));
@@ -131,6 +133,7 @@ std::vector<BlockMomentumReducer::Counts> BlockMomentumReducer::GatherCounts()
         m_context.sweeps = std::max(m_context.sweeps, counts.sweeps);
         m_own.agreed = std::max(m_own.agreed, counts.agreed);
     }
+    m_context.anyRankWasSignalled = std::ranges::any_of(all, &Counts::wasSignalled);
     if (std::ranges::any_of(all, &Counts::nonFiniteFindings))
         m_context.check.Report(m_group);
     return all;

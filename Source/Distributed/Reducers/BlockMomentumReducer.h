@@ -49,7 +49,7 @@ public:
 
     // These four are in BlockMomentumCheckpoint.cpp.
     void CatchUp() override;
-    CNTK::Dictionary CreateCheckpoint() override;
+    CNTK::Dictionary CreateCheckpoint(Values values) override;
     void RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint) override;
     std::function<void()> PrepareUndo() override;
 
@@ -65,6 +65,7 @@ private:
         size_t minibatches = 0;
         size_t sweeps = 0;
         size_t nonFiniteFindings = 0;
+        size_t wasSignalled = 0;
     };
 
     void Merge() override;

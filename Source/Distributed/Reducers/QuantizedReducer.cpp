@@ -44,10 +44,10 @@ SynchronousReducer::StepCounts QuantizedReducer::Sum(GradientBuckets& buckets, c
 }
 
 // The residuals are not saved. The run that saves drops them too, so that it goes on exactly as a resumed run does.
-CNTK::Dictionary QuantizedReducer::CreateCheckpoint()
+CNTK::Dictionary QuantizedReducer::CreateCheckpoint(Values values)
 {
     ResetResiduals();
-    return Reducer::CreateCheckpoint();
+    return Reducer::CreateCheckpoint(values);
 }
 
 void QuantizedReducer::RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint)
@@ -58,7 +58,7 @@ void QuantizedReducer::RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint)
 
 std::function<void()> QuantizedReducer::PrepareUndo()
 {
-    return [this, before = Reducer::CreateCheckpoint(), residuals = m_residuals] {
+    return [this, before = Reducer::CreateCheckpoint(Values::Shared), residuals = m_residuals] {
         Reducer::RestoreFromCheckpoint(before);
         m_residuals = residuals;
     };

@@ -19,7 +19,7 @@ public:
     }
 
     std::string Description() const override;
-    CNTK::Dictionary CreateCheckpoint() override;
+    CNTK::Dictionary CreateCheckpoint(Values values) override;
     void RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint) override;
     std::function<void()> PrepareUndo() override;
     void ResetResiduals() override { m_residuals = {}; }

@@ -20,11 +20,11 @@ void Reducer::AwaitPeers(const ProcessGroup& group, const char* activity)
     MergeCoordinator::Await(group, activity);
 }
 
-Dictionary Reducer::CreateCheckpoint()
+Dictionary Reducer::CreateCheckpoint(Values values)
 {
     CNTK::Learner& local = m_context.localLearner;
     Dictionary checkpoint;
-    checkpoint.Add(LocalLearnerKey, local.CreateCheckpoint(), SamplesSeenKey, m_context.samples);
+    checkpoint.Add(LocalLearnerKey, m_context.optimizer->Checkpoint(values), SamplesSeenKey, m_context.samples);
     if (m_context.minibatches != local.TotalNumberOfMinibatchesSeen() ||
         m_context.sweeps != local.TotalNumberOfSweepsSeen())
         DistributedCounts.AddTo(checkpoint).Add(L"minibatches", m_context.minibatches, L"sweeps", m_context.sweeps);
@@ -48,7 +48,9 @@ void Reducer::RestoreFromCheckpoint(const Dictionary& checkpoint)
 
 std::function<void()> Reducer::PrepareUndo()
 {
-    return [&learner = m_context.learner, before = m_context.learner.CreateCheckpoint()] {
+    const bool isWrapped = &m_context.learner != &m_context.localLearner;
+    return [&learner = m_context.learner, before = isWrapped ? Reducer::CreateCheckpoint(Values::Shared)
+                                                             : m_context.optimizer->Checkpoint(Values::Shared)] {
         learner.RestoreFromCheckpoint(before);
     };
 }

@@ -28,6 +28,7 @@ struct ReducerContext
     size_t learnerId = 0; ///< The same on all ranks, from 1, once they are connected.
     bool hasSharedNoiseSeed = false;
     bool hasWarnedOfWarmUp = false;
+    bool anyRankWasSignalled = false; ///< What the ranks said of StopSignals when they last exchanged their counts.
 
     /// During the warm-up, every rank trains on the whole minibatch.
     bool IsWarmingUp() const { return samples < warmUpSamples; }
@@ -104,11 +105,15 @@ public:
 
     // Checkpoints of a distributed learner of the library, in CNTK's layout.
 
-    virtual CNTK::Dictionary CreateCheckpoint();
+    virtual CNTK::Dictionary CreateCheckpoint(Values values);
     virtual void RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint);
 
-    /// Returns a function that undoes a later restore. Unlike CreateCheckpoint, it never changes the learner.
+    /// Returns a function that undoes a later restore of deferred tensors, as long as those have not been delivered.
+    /// Unlike CreateCheckpoint, it never changes the learner.
     virtual std::function<void()> PrepareUndo();
+
+    /// Drops the learner's state, and makes room for a restored one where the next step will need it.
+    virtual void PlaceRestoredState() {}
 
     /// Drops the rounding errors that the reducer carries from step to step.
     virtual void ResetResiduals() {}

@@ -13,7 +13,7 @@ constexpr size_t LargeParameterBytes = size_t{256} << 10;
 } // namespace
 
 Shards::Shards(ProcessGroup group, std::vector<Parameter> parameters, const std::vector<compiler::Bucket>& buckets)
-    : m_group(std::move(group)), m_parameters(std::move(parameters))
+    : m_group(std::move(group)), m_parameters(std::move(parameters)), m_owners(m_parameters.size())
 {
     const size_t ranks = m_group.Size();
     for (const compiler::Bucket& bucket : buckets)
@@ -52,7 +52,13 @@ void Shards::AddSegment(const compiler::Bucket& bucket, Range elements)
     if (all.empty())
         return;
     const size_t share = elements.Size() / m_group.Size();
-    const Range slice{elements.begin + m_group.Rank() * share, elements.begin + (m_group.Rank() + 1) * share};
+    const auto sliceOf = [&](size_t rank) {
+        return Range{elements.begin + rank * share, elements.begin + (rank + 1) * share};
+    };
+    for (size_t rank = 0; rank < m_group.Size(); ++rank)
+        for (const Piece& piece : PiecesIn(bucket, sliceOf(rank)))
+            m_owners[piece.parameter].emplace_back(rank, piece.elements);
+    const Range slice = sliceOf(m_group.Rank());
     Segment segment{elements, slice, PiecesIn(bucket, slice), PiecesIn(bucket, {elements.begin, slice.begin}), {}};
     std::ranges::copy(PiecesIn(bucket, {slice.end, elements.end}), std::back_inserter(segment.others));
     if (all.front().elements.Size() == elements.Size())
@@ -119,6 +125,16 @@ std::vector<LearnerState::Piece> Shards::OwnPieces() const
             for (const Piece& piece : segment.own)
                 pieces.push_back({piece.parameter, piece.elements});
     return pieces;
+}
+
+void Shards::Complete(size_t parameter, Range elements, std::byte* memory) const
+{
+    const size_t width = DataTypeSize(m_parameters[parameter].GetDataType());
+    for (const auto& [rank, owned] : m_owners[parameter])
+        if (const Range part{std::max(owned.begin, elements.begin), std::min(owned.end, elements.end)};
+            part.begin < part.end)
+            m_group.collectives->Broadcast({memory + (part.begin - elements.begin) * width, part.Size() * width}, rank,
+                                           m_group.For("saving the state of a sharded learner"));
 }
 
 LearnerState::Whole Shards::Gather(LearnerState& state) const

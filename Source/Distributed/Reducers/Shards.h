@@ -36,6 +36,7 @@ public:
     const std::vector<Segment>& SegmentsOf(size_t bucket) const { return m_segments[bucket]; }
     std::vector<LearnerState::Piece> OwnPieces() const override;
     LearnerState::Whole Gather(LearnerState& state) const override;
+    void Complete(size_t parameter, Range elements, std::byte* memory) const override;
 
     /// Gives every rank the weights that the other ranks have updated. Small parameters travel through the buckets,
     /// whose gradients are overwritten.
@@ -55,5 +56,6 @@ private:
     ProcessGroup m_group;
     std::vector<Parameter> m_parameters;
     std::vector<std::vector<Segment>> m_segments;
+    std::vector<std::vector<std::pair<size_t, Range>>> m_owners; // For each parameter, ranks and the elements they own.
 };
 } // namespace lockstep

@@ -1,5 +1,7 @@
 #include "Distributed/Reducers/SynchronousReducer.h"
 
+#include "Base/StopSignals.h"
+
 #include <fmt/core.h>
 
 #include <bit>
@@ -24,6 +26,7 @@ Gradients& SynchronousReducer::Reduce(Gradients& local, CNTK::MinibatchInfo& min
         const StepCounts counts = m_wasWarmUp ? ShareWarmUp(buckets, minibatch) : Sum(buckets, minibatch);
         if (counts.ranksWithNonFinite > 0)
             m_context.check.Report(Group());
+        m_context.anyRankWasSignalled = counts.ranksSignalled > 0;
         ShareNoiseSeed(Step());
 
         minibatch.numberOfSamples = static_cast<size_t>(counts.samples);
@@ -50,6 +53,16 @@ const GradientMap& SynchronousReducer::WholeSums(Gradients& sums)
     return sums.AsMap();
 }
 
+void SynchronousReducer::PlaceRestoredState()
+{
+    LearnerState* state = m_context.optimizer->ShardableState();
+    if (!state)
+        return;
+    m_wasWarmUp = m_context.IsWarmingUp();
+    state->Forget();
+    PlaceState(*state);
+}
+
 void SynchronousReducer::SumOverShards(double* sums, size_t count)
 {
     m_context.group.AllReduce(m_context.buckets.value().Device(), sums, count, ReduceType::Double, WeightWait());
@@ -72,9 +85,12 @@ std::string SynchronousReducer::Description() const
 
 SynchronousReducer::StepCounts SynchronousReducer::OwnCounts(const CNTK::MinibatchInfo& minibatch) const
 {
-    return {static_cast<double>(minibatch.numberOfSamples), minibatch.IsEmpty() ? 0.0 : 1.0,
-            minibatch.atEndOfSweep ? 1.0 : 0.0, minibatch.atEndOfData ? 0.0 : 1.0,
-            m_context.check.HasFinding() ? 1.0 : 0.0};
+    return {static_cast<double>(minibatch.numberOfSamples),
+            minibatch.IsEmpty() ? 0.0 : 1.0,
+            minibatch.atEndOfSweep ? 1.0 : 0.0,
+            minibatch.atEndOfData ? 0.0 : 1.0,
+            m_context.check.HasFinding() ? 1.0 : 0.0,
+            StopSignals::HaveArrived() ? 1.0 : 0.0};
 }
 
 SynchronousReducer::StepCounts SynchronousReducer::SumCounts(const CNTK::MinibatchInfo& minibatch) const

@@ -22,6 +22,7 @@ public:
     const GradientMap& WholeSums(Gradients& sums) override;
     bool Publish(bool updated, const CNTK::MinibatchInfo& minibatch) override;
 
+    void PlaceRestoredState() override;
     void PlaceState(LearnerState& state) override { state.Shard(m_shards); }
     void SumOverShards(double* sums, size_t count) override;
 
@@ -34,6 +35,7 @@ protected:
         double ranksAtSweepEnd;
         double ranksWithData;
         double ranksWithNonFinite;
+        double ranksSignalled;
     };
 
     /// Sums the gradients, the loss and the metric in `buckets` over the ranks, and returns the sums of the counts.

@@ -1,5 +1,6 @@
 // The steps before distributeAfterSamples, in which every rank is meant to have the whole minibatch, and nothing is
 // summed.
+#include "Base/StopSignals.h"
 #include "Base/Worker.h"
 #include "Distributed/Reducers/SynchronousReducer.h"
 
@@ -17,6 +18,7 @@ struct WarmUpStep
     size_t digest;
     size_t endsSweep;
     size_t endsData;
+    size_t wasSignalled;
 };
 } // namespace
 
@@ -27,7 +29,8 @@ SynchronousReducer::StepCounts SynchronousReducer::ShareWarmUp(GradientBuckets& 
 {
     buckets.MakeAllDense();
     const GradientMap& dense = buckets.AsMap();
-    WarmUpStep own{minibatch.numberOfSamples, 0, minibatch.atEndOfSweep, minibatch.atEndOfData};
+    WarmUpStep own{minibatch.numberOfSamples, 0, minibatch.atEndOfSweep, minibatch.atEndOfData,
+                   StopSignals::HaveArrived()};
     if (!minibatch.IsEmpty())
         for (const Parameter& parameter : buckets.Parameters())
             own.digest = 31 * own.digest + DigestOf(*dense.at(parameter));
@@ -56,8 +59,11 @@ SynchronousReducer::StepCounts SynchronousReducer::ShareWarmUp(GradientBuckets& 
                 GradientWait());
         collectives.Broadcast({buckets.Criteria().Data(), buckets.Criteria().Bytes()}, root, GradientWait());
     }
-    return {leader == steps.end() ? 0 : static_cast<double>(leader->samples), 1,
+    return {leader == steps.end() ? 0 : static_cast<double>(leader->samples),
+            1,
             std::ranges::any_of(steps, &WarmUpStep::endsSweep) ? 1.0 : 0.0,
-            std::ranges::all_of(steps, &WarmUpStep::endsData) ? 0.0 : 1.0, 0};
+            std::ranges::all_of(steps, &WarmUpStep::endsData) ? 0.0 : 1.0,
+            0,
+            std::ranges::any_of(steps, &WarmUpStep::wasSignalled) ? 1.0 : 0.0};
 }
 } // namespace lockstep
