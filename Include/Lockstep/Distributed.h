@@ -199,8 +199,14 @@ struct DataParallelOptions
     /// The form in which gradients are sent. The weights and the learner's state keep their precision.
     GradientCompression compression = GradientCompression::None;
 
-    /// If true, batch normalization takes its statistics over the samples of all ranks, as it would in one process.
-    bool synchronizeBatchNormalization = false;
+    /// If true, batch normalization takes its statistics over the samples of all ranks, as it would in one process. If
+    /// false, each rank normalizes its own share and keeps its own running statistics.
+    bool synchronizeBatchNormalization = true;
+
+    /// If true, everything that the graph computes across samples sees only this rank's share, as in CNTK, so the model
+    /// depends on the number of ranks. That includes batch normalization, whatever the option above says. Setting
+    /// LOCKSTEP_PER_RANK_STATISTICS to 1 has the same effect.
+    bool perRankStatistics = false;
 };
 
 namespace Learners

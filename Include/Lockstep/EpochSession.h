@@ -89,6 +89,10 @@ struct ParallelOptions
 
     /// Gives each rank MinibatchShare::Consecutive instead of Balanced. It is ignored while the sums are exact.
     bool consecutiveShares = false;
+
+    /// For DataParallel: trains with DataParallelOptions::perRankStatistics, whether or not the gradients are
+    /// quantized.
+    bool perRankStatistics = false;
 };
 
 /// The settings of an EpochSession. A list has a value for each epoch, and its last value holds from then on.

@@ -130,7 +130,8 @@ public:
     explicit CriterionAccumulator(const std::vector<Variable>& criteria);
 
     /// Returns a function with one output, which holds the sums and counts of a minibatch. To add up during training,
-    /// make this the trainer's model, fetch the output in TrainMinibatch and pass it to Add.
+    /// make this the trainer's model, fetch the output in TrainMinibatch and pass it to Add. With several
+    /// ranks, the fetched output is this rank's term of the totals, so fetching it needs no exchange.
     const FunctionPtr& Graph() const { return m_graph; }
 
     /// Adds the output of Graph() for one minibatch. Pass null for an empty share.

@@ -22,8 +22,13 @@ std::vector<Bucket> CutIntoBuckets(std::span<const Gradient> gradients, size_t s
     {
         const ir::Type& type = gradients[i].type;
         const size_t elementBytes = DataTypeSize(type.element);
+
+        // An exchange in the backward pass waits for the buckets that left before it. Buckets that are cut at the
+        // exchanges are small enough to travel while the next layer computes.
+        const bool isSmall = buckets.size() <= 1 || gradients[buckets.back().members.back().gradient].exchangesBefore !=
+                                                        gradients[i].exchangesBefore;
         if (buckets.empty() || isTable(i) || buckets.back().element != type.element ||
-            buckets.back().size * elementBytes >= (buckets.size() == 1 ? firstBucketBytes : laterBucketBytes))
+            buckets.back().size * elementBytes >= (isSmall ? firstBucketBytes : laterBucketBytes))
             buckets.push_back({type.element, 0, {}, isTable(i)});
         Bucket& bucket = buckets.back();
         bucket.members.push_back({i, bucket.size});

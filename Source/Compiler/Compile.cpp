@@ -8,6 +8,8 @@ Plan Compile(Program program, const Options& options)
     if (options.optimize)
         ChooseLayouts(program);
     Differentiate(program);
+    if (program.split.ranks > 1)
+        SplitOverRanks(program);
     if (options.optimize)
     {
         Simplify(program);

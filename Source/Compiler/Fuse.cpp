@@ -72,7 +72,7 @@ private:
     {
         using Role = ir::External::Role;
         const auto* external = m_graph[id].As<ir::External>();
-        if (!external || external->role == Role::Lengths || external->role == Role::SumOverRanks)
+        if (!external || external->role == Role::Lengths || external->IsExchange())
             return ir::NoLayout;
         return m_graph[external->role == Role::Forward ? id : m_graph[id].operands[0]].type.layout;
     }

@@ -24,6 +24,10 @@ void ChooseLayouts(Program& program);
 /// Adds the backward pass to the graph.
 void Differentiate(Program& program);
 
+/// Makes the program of one process compute the same results from a rank's share of the rows. It adds exchanges with
+/// the other ranks where it must. The caller has to sum the gradients over the ranks.
+void SplitOverRanks(Program& program);
+
 /// Removes detaches, explicit broadcasts, products with 1 and dead nodes, and joins the gradients of slices.
 void Simplify(Program& program);
 

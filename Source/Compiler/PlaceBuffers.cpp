@@ -206,6 +206,17 @@ void NoteWhenGradientsAreReady(Plan& plan)
                 if (buffer >= plan.GradientBuffer(0) && buffer < plan.SlotBuffer(0))
                     plan.gradients[buffer - plan.GradientBuffer(0)].readyAfter = EndOf(plan.scans, i);
 }
+
+void NoteExchanges(Plan& plan)
+{
+    for (size_t i = 0; i < plan.steps.size(); ++i)
+        if (const auto* call = std::get_if<ir::External>(&plan.steps[i].instruction.operation);
+            call && call->IsExchange())
+            plan.exchanges.push_back(i);
+    for (Gradient& gradient : plan.gradients)
+        gradient.exchangesBefore =
+            static_cast<size_t>(std::ranges::lower_bound(plan.exchanges, gradient.readyAfter) - plan.exchanges.begin());
+}
 } // namespace
 
 Plan PlaceBuffers(const Program& program, Schedule schedule, const Options& options)
@@ -273,6 +284,7 @@ Plan PlaceBuffers(const Program& program, Schedule schedule, const Options& opti
         plan.outputs.push_back(bufferOf(output));
     NoteStrides(plan);
     NoteWhenGradientsAreReady(plan);
+    NoteExchanges(plan);
     return plan;
 }
 } // namespace lockstep::compiler

@@ -48,7 +48,8 @@ struct Slot
 struct Gradient
 {
     ir::Type type;
-    size_t readyAfter = 0; ///< Once this many steps have run, the plan does not touch the gradient's buffer again.
+    size_t readyAfter = 0;      ///< Once this many steps have run, the plan does not touch the gradient's buffer again.
+    size_t exchangesBefore = 0; ///< The number of exchanges with other ranks among those steps.
 };
 
 /// One term of a table's gradient that is kept as a list of rows. `leaf`, `rows` and `indices` are indices into
@@ -66,6 +67,7 @@ struct Plan
     std::vector<Step> steps;
     size_t forwardSteps = 0; ///< If the plan pauses, the number of steps that run before the seeds are needed.
     std::vector<Scan> scans;
+    std::vector<size_t> exchanges; ///< The steps that exchange data with other ranks.
 
     size_t inputCount = 0; ///< Includes the row tables, which come after the other inputs.
     std::vector<Table> tables;
@@ -73,6 +75,11 @@ struct Plan
     std::vector<RowPart> rowParts;
     std::vector<Slot> slots;
     std::vector<Buffer> outputs;
+
+    const ir::External& Exchange(size_t index) const
+    {
+        return std::get<ir::External>(steps[exchanges[index]].instruction.operation);
+    }
 
     Buffer GradientBuffer(size_t index) const { return inputCount + index; }
     Buffer SlotBuffer(size_t index) const { return inputCount + gradients.size() + index; }

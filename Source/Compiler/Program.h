@@ -3,8 +3,19 @@
 
 #include "IR/Graph.h"
 
+#include <set>
+
 namespace lockstep::compiler
 {
+/// How the rows of a minibatch are split among ranks.
+struct RankSplit
+{
+    size_t ranks = 1;         ///< With 1, the program computes on its own rows alone.
+    std::set<size_t> layouts; ///< The layouts of which each rank has only a share.
+    size_t summedOutputs = 0; ///< This many of the first outputs are added up over the ranks by the caller.
+    size_t leaderSlot = 0;    ///< The input, a double, that is 1 on exactly one rank and 0 on the others.
+};
+
 struct Program
 {
     ir::Graph graph;
@@ -21,5 +32,6 @@ struct Program
 
     std::vector<size_t> tables;      ///< The indices of the leaves whose gradients may be kept as lists of rows.
     std::vector<size_t> lateLayouts; ///< The layouts whose row counts are known only while the plan runs.
+    RankSplit split;
 };
 } // namespace lockstep::compiler

@@ -14,6 +14,16 @@ namespace lockstep
 {
 class PrimitiveFunction;
 
+/// Whose samples a computation across the samples of a minibatch covers.
+enum class BatchScope : uint8_t
+{
+    Local,   ///< The caller's. No other rank is involved.
+    WarmUp,  ///< The caller's, since every rank has the whole minibatch. A rank without samples copies all stores.
+    PerRank, ///< The caller's. A rank without samples copies the stores that depend on no sample.
+    AllRanksButBatchNormalization,
+    AllRanks,
+};
+
 /// What a caller wants computed from a graph.
 struct Request
 {
@@ -30,8 +40,13 @@ struct Request
     std::vector<Variable> roots;
     std::vector<Variable> leaves;    ///< The variables whose gradients are wanted.
     std::vector<Variable> counted{}; ///< Variables of which only the number of samples is wanted.
-    bool sharesStatistics = false;   ///< If set, the caller all-reduces the batch statistics.
     std::vector<size_t> tables{};    ///< Indices of leaves whose gradients may be sparse lists of rows.
+    BatchScope scope = BatchScope::Local;
+    size_t ranks = 1;
+
+    /// Whether the plan computes the results of the whole minibatch from one rank's share. It then needs Peers, and its
+    /// sums, counts and gradients are terms, which the caller adds up over the ranks.
+    bool IsSplit() const { return scope == BatchScope::AllRanks || scope == BatchScope::AllRanksButBatchNormalization; }
 
     /// Every variable that the request names.
     std::vector<Variable> Variables() const;
@@ -81,6 +96,7 @@ struct Executable
             RootGradient,
             Positions,
             State,
+            Leader, ///< See compiler::RankSplit.
 
             // The three parts of a sparse argument's ir::Nonzeros. Their slots directly follow the argument's.
             Places,
@@ -141,6 +157,7 @@ struct Executable
         Variable target;
         size_t output;
         Moment moment;
+        bool isShared; ///< Whether ranks without samples must get the value too.
     };
 
     /// One use of a user function.
@@ -162,6 +179,12 @@ struct Executable
     /// Whether the seed or rate of a random operator has changed since the plan was compiled.
     bool IsOutdated() const;
 
+    /// Whether each rank has only a share of the layout's rows.
+    bool IsSplit(size_t layout) const;
+
+    /// Whether running the plan on a rank's share alone would give other results.
+    bool NeedsPeers() const;
+
     Request request;
     std::unordered_map<Variable, ir::Type> types; ///< The IR types of the request's variables.
     std::vector<Layout> layouts;
@@ -177,5 +200,6 @@ struct Executable
     std::vector<Call> calls;
     std::vector<std::pair<std::shared_ptr<PrimitiveFunction>, size_t>> revisions;
     compiler::Plan plan;
+    size_t exchangeDigest = 0; ///< A hash of the kinds and sizes of the plan's exchanges.
 };
 } // namespace lockstep

@@ -76,8 +76,15 @@ public:
     /// Like Update, but this pass sees only the old value, and the new one is stored after the backward steps.
     virtual void AssignLater(const Variable& target, ir::Expr value) = 0;
 
-    /// Sums a statistic of the minibatch over the ranks, if the trainer asks for that. `x` must have no rows.
-    virtual ir::Expr OverRanks(ir::Expr x) = 0;
+    /// Returns the number of ranks among which the rows of `layout` are split. A lowering need not ask, because the
+    /// compiler makes any computation across rows span the ranks. It may ask in order to exchange less. See IR/Ranks.h.
+    virtual size_t RanksSharing(size_t layout) = 0;
+
+    /// Whether batch normalization is to take its statistics from the samples of all ranks.
+    virtual bool SynchronizesBatchNormalization() = 0;
+
+    /// Returns ir::TermOfRank(x), or `x` itself if the minibatch is not split.
+    virtual ir::Expr OwnTerm(ir::Expr x) = 0;
 
     /// These tie the plan to one minibatch size, so only operators with `fixesBatchSize` may call them.
     virtual size_t RowCount(size_t layout) = 0;
@@ -152,6 +159,12 @@ struct Operator
 
     /// The lowering depends on the number of samples, so each minibatch size needs a new plan.
     bool fixesBatchSize = false;
+
+    /// An output with dynamic axes depends on the minibatch's other sequences: on their values, lengths or number.
+    bool crossesSamples = false;
+
+    /// The lowering calls LoweringContext::AssignLater.
+    bool assigns = false;
 
     /// The operands may have different dynamic axes, and the output inherits those of the first operand. For other
     /// operators, all operands are brought to one layout before lowering.

@@ -97,8 +97,6 @@ Expr Gradient(const Feedback& primitive, Expr result, size_t operand, Expr gradi
 std::vector<Expr> Called(size_t call, Graph& graph, const std::vector<Expr>& operands, const std::vector<Type>& outputs,
                          size_t stepLayout);
 
-/// The sum of `x` over all ranks (an all-reduce). `x` must have no rows, and `serial` must be unique within the plan.
-Expr SummedOverRanks(Expr x, size_t serial);
 Expr Gradient(const External& primitive, Expr result, size_t operand, Expr gradient);
 
 // MatMul.cpp

@@ -1,6 +1,6 @@
-// Builds and differentiates calls to the host: user-defined functions, and sums over the ranks.
+// Builds calls to user-defined functions, and differentiates every kind of External.
 #include "Base/Errors.h"
-#include "IR/Build.h"
+#include "IR/Ranks.h"
 
 namespace lockstep::ir
 {
@@ -21,17 +21,14 @@ std::vector<Expr> Called(size_t call, Graph& graph, const std::vector<Expr>& ope
     return results;
 }
 
-Expr SummedOverRanks(Expr x, size_t serial)
-{
-    return x.graph->Add({External{serial, Role::SumOverRanks, 0}, {x.id}, x.GetType()});
-}
-
 Expr Gradient(const External& primitive, Expr result, size_t operand, Expr gradient)
 {
     Graph& graph = *result.graph;
     const size_t call = primitive.call;
-    if (primitive.role == Role::SumOverRanks) // Every rank's loss depends on this rank's term.
-        return graph.Add({External{call, Role::SumOverRanks, 1}, {gradient.id}, gradient.GetType()});
+    if (primitive.role == Role::Surrogate)
+        return SummedOverRanks(gradient);
+    if (primitive.role == Role::TermOfRank) // The ranks' values differ, so their gradients must not be summed either.
+        return TermOfRank(gradient);
     if (primitive.role == Role::Output)
         return graph.Add({External{call, Role::OutputGradient, primitive.index},
                           {result.Operand(0).id, gradient.id},

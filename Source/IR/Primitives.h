@@ -332,12 +332,27 @@ struct External
         Backward,        ///< the sum of those tokens -> token
         OperandGradient, ///< token -> gradient of operand `index`
         Lengths,         ///< data -> token. The runtime builds the layout number `call` from the data.
-        SumOverRanks,    ///< x -> the sum of x over all ranks, by the trainer. `index` is 1 for a gradient.
+
+        // Exchanges with the other ranks, which IR/Ranks.h describes. For the first two, `call` is the number of
+        // elements that a rank sends and `index` is their DataType. For the third, `call` is the layout.
+        SumOverRanks,
+        GatherFromRanks,
+        RowsInWhole,
+
+        // Hints for SplitOverRanks, which removes them. IR/Ranks.h describes these too.
+        TermOfRank,
+        Surrogate,
     };
 
     size_t call = 0;
     Role role = Role::Forward;
     size_t index = 0;
+
+    bool IsExchange() const
+    {
+        return role == Role::SumOverRanks || role == Role::GatherFromRanks || role == Role::RowsInWhole;
+    }
+
     auto operator<=>(const External&) const = default;
 };
 

@@ -55,7 +55,7 @@ const Definition constantLike({.name = L"ConstantOp",
                                    return Literal(use, use.Attribute<double>(L"fillValue"));
                                }});
 
-const Definition eyeLike({.name = L"EyeLikeOp", .outputShape = EyeShape, .lower = LowerEye});
+const Definition eyeLike({.name = L"EyeLikeOp", .outputShape = EyeShape, .lower = LowerEye, .crossesSamples = true});
 
 const Definition proxy({.name = L"CustomProxyOp",
                         .operands = {0, SIZE_MAX},

@@ -1,4 +1,6 @@
 // Operators that only pass a value on: to another name, into a parameter, or to and from the batch axis.
+#include "Ops/Wiring.h"
+
 #include "Ops/Rules.h"
 
 using namespace lockstep;
@@ -7,7 +9,15 @@ namespace CNTK
 {
 namespace
 {
-const Definition alias({.name = L"NoOp", .outputShape = OperandShape, .lower = FirstInput});
+constexpr const wchar_t* RankTermAttribute = L"lockstep_rank_term";
+
+ir::Expr LowerAlias(const Lowered& use)
+{
+    const ir::Expr x = use.inputs[0];
+    return use.Attribute(RankTermAttribute, false) && !x.GetType().HasRows() ? use.context.OwnTerm(x) : x;
+}
+
+const Definition alias({.name = L"NoOp", .outputShape = OperandShape, .lower = LowerAlias});
 
 NDShape AssignShape(const OpUse& use)
 {
@@ -28,7 +38,8 @@ ir::Expr LowerAssign(const Lowered& use)
     return use.inputs[1];
 }
 
-const Definition assign({.name = L"Assign", .operands = {2}, .outputShape = AssignShape, .lower = LowerAssign});
+const Definition assign(
+    {.name = L"Assign", .operands = {2}, .outputShape = AssignShape, .lower = LowerAssign, .assigns = true});
 
 NDShape ToBatchShape(const OpUse& use)
 {
@@ -89,3 +100,8 @@ FunctionPtr UnpackBatch(const Variable& operand, const std::wstring& name)
     return Apply(L"UnpackBatchAxis", {operand}, {}, name);
 }
 } // namespace CNTK
+
+FunctionPtr lockstep::RankTerm(const Variable& operand)
+{
+    return Apply(L"NoOp", {operand}, AttributesOf(CNTK::RankTermAttribute, true), L"");
+}

@@ -1,9 +1,12 @@
 // Adds up criteria over minibatches, and formats the totals as CNTK logs them.
 #include "Base/Errors.h"
 #include "Base/Text.h"
+#include "Graph/Traversal.h"
 #include "Lockstep/Epochs.h"
 #include "Lockstep/Operators.h"
+#include "Ops/Wiring.h"
 #include "Sessions/HostSums.h"
+#include "Training/Evaluation.h"
 
 #include <deque>
 #include <unordered_set>
@@ -79,7 +82,7 @@ CriterionAccumulator::CriterionAccumulator(const std::vector<Variable>& criteria
         sums.push_back(SumOfAll(criterion));
         sums.push_back(SumOfAll(OnesLike(ReduceSum(CountedFor(criterion), Axis::AllStaticAxes()))));
     }
-    m_graph = Splice(sums, Axis(0));
+    m_graph = RankTerm(Splice(sums, Axis(0)));
 }
 
 void CriterionAccumulator::Add(const ValuePtr& output)
@@ -131,12 +134,14 @@ CriterionTotals CriterionAccumulator::Evaluate(EpochReader& reader, size_t minib
                                                const std::function<void(size_t)>& afterMinibatch)
 {
     Clear();
+    const std::unordered_set<ProgressWriterPtr> noWriters;
+    Evaluation evaluation(nullptr, noWriters);
+    evaluation.SetGraph(Dependencies(m_graph->Outputs()));
     reader.BeginEpoch(m_graph->Arguments(), 0, epochSize);
     while (const EpochMinibatch* minibatch = reader.Next(minibatchSize, MinibatchShare::Balanced))
     {
         std::unordered_map<Variable, ValuePtr> outputs{{m_graph->Output(), nullptr}};
-        if (minibatch->Samples() != 0)
-            m_graph->Evaluate(minibatch->Values(), outputs, reader.Device());
+        evaluation.TestShare(minibatch->inputs, outputs, reader.Device(), /*distributed=*/true);
         Add(outputs.begin()->second);
         if (afterMinibatch)
             afterMinibatch(m_minibatches);

@@ -84,6 +84,9 @@ EpochTrainer::EpochTrainer(CNTK::TrainableModel model, const CNTK::EpochSessionO
                                              learner, 0));
     else if (mode.method != ParallelMethod::None)
         m_merger.emplace(options.parallel, m_learners, Parameters(), group);
+    for (const CNTK::DistributedLearnerPtr& learner : m_distributed) // The quantized learner takes no options.
+        LearnerAdapter::Of(*learner).GetUpdater().Context().options.perRankStatistics =
+            options.parallel.perRankStatistics;
     m_trainer = CreateTrainer(m_accumulator.Graph(), CNTK::Combine({m_model.criteria.front()}), learners);
 }
 

@@ -2,28 +2,53 @@
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Graph/Traversal.h"
 #include "Training/Tables.h"
 
 #include <algorithm>
 
 namespace lockstep
 {
+namespace
+{
+Request TrainingRequest(std::vector<Variable> sums, Variable counted, const std::vector<PendingUpdate*>& learners)
+{
+    Request request{Request::Mode::Training, std::move(sums), {}, {}, {}, {std::move(counted)}};
+    for (PendingUpdate* learner : learners)
+        std::ranges::copy(learner->Parameters(), std::back_inserter(request.leaves));
+    return request;
+}
+
+// Returns a digest, which is not 0, of where each bucket becomes ready among the plan's exchanges.
+size_t BucketOrder(const compiler::Plan& plan, const std::vector<compiler::Bucket>& buckets)
+{
+    size_t order = 0;
+    for (const compiler::Bucket& bucket : buckets)
+    {
+        size_t exchanges = 0;
+        for (const compiler::Bucket::Member& member : bucket.members)
+            exchanges = std::max(exchanges, plan.gradients[member.gradient].exchangesBefore);
+        order = order * 1000003 + exchanges;
+    }
+    return 2 * order + 1;
+}
+} // namespace
+
 BackwardPass::BackwardPass(std::vector<Variable> sums, Variable counted, std::vector<Variable> graph, Replica& replica,
                            std::vector<PendingUpdate*> learners)
-    : m_request{Request::Mode::Training, std::move(sums), {}, {}, {}, {std::move(counted)}}, m_graph(std::move(graph)),
-      m_replica(replica), m_learners(std::move(learners)), m_device(replica.Device())
+    : m_graph(std::move(graph)), m_replica(replica), m_learners(std::move(learners)), m_device(replica.Device()),
+      m_pools(TrainingRequest(std::move(sums), std::move(counted), m_learners), replica.Carried())
 {
-    m_request.sharesStatistics = m_replica.Statistics() != nullptr;
-    for (PendingUpdate* learner : m_learners)
-        std::ranges::copy(learner->Parameters(), std::back_inserter(m_request.leaves));
+    if (PoolFor({}).GetRequest().scope != BatchScope::Local)
+        m_replica.ExpectSharedPasses();
     MakeBuckets();
 }
 
 void BackwardPass::MakeBuckets()
 {
     const std::vector<compiler::Gradient> planned = PlannedGradients();
-    const std::vector<size_t> candidates = TablesOf(m_request, m_graph, PoolFor({}).OnlyExecutable() != nullptr);
+    InvocationPool& pool = PoolFor({});
+    const std::vector<size_t> candidates = TablesOf(pool.GetRequest(), m_graph, pool.OnlyExecutable() != nullptr);
+    std::vector<size_t> allTables;
     size_t first = 0;
     for (PendingUpdate* learner : m_learners)
     {
@@ -36,11 +61,10 @@ void BackwardPass::MakeBuckets()
 
         for (const compiler::Bucket& bucket : learner->GetUpdater().MakeBuckets(own, tables).Buckets())
             if (bucket.isTable)
-                m_request.tables.push_back(first + bucket.members.front().gradient);
+                allTables.push_back(first + bucket.members.front().gradient);
         first += own.size();
     }
-    if (!m_request.tables.empty())
-        m_pools.clear();
+    m_pools.SetTables(std::move(allTables));
 }
 
 // This needs no data, so a rank that never gets any samples still lays out the same buckets as the others.
@@ -51,8 +75,8 @@ std::vector<compiler::Gradient> BackwardPass::PlannedGradients()
 
     // Without a plan, the gradient of a parameter that the graph uses later is taken to be ready sooner.
     std::vector<compiler::Gradient> gradients;
-    gradients.reserve(m_request.leaves.size());
-    for (const Variable& leaf : m_request.leaves)
+    gradients.reserve(m_pools.GetRequest().leaves.size());
+    for (const Variable& leaf : m_pools.GetRequest().leaves)
         gradients.push_back({{leaf.GetDataType(), {leaf.GetValue()->Shape().TotalSize()}},
                              static_cast<size_t>(m_graph.end() - std::ranges::find(m_graph, leaf))});
     return gradients;
@@ -60,17 +84,19 @@ std::vector<compiler::Gradient> BackwardPass::PlannedGradients()
 
 InvocationPool& BackwardPass::PoolFor(const ValueMap& outputs)
 {
-    for (InvocationPool& pool : m_pools)
-    {
-        const std::vector<Variable>& fetched = pool.GetRequest().outputs;
-        if (fetched.size() == outputs.size() &&
-            std::ranges::all_of(fetched, [&](const Variable& output) { return outputs.contains(output); }))
-            return pool;
-    }
-    Request request = m_request;
-    request.outputs = SortedKeys(outputs);
-    RequireInGraph(request.outputs, m_graph);
-    return m_pools.emplace_back(std::move(request), m_device, m_replica.Carried());
+    return m_pools.For(outputs, m_graph, m_device, m_replica.Scope(), m_replica.Ranks());
+}
+
+// In a shared pass, a rank without samples has already answered the others' exchange of counts, if there was one.
+void BackwardPass::PlaceSamples(Invocation* invocation, const SampleOrigin* origin, bool isShared)
+{
+    SamplePositions* positions = m_replica.Positions();
+    if (!positions || (isShared && !invocation && !origin))
+        return;
+    const auto [minibatchStart, offset] = positions->Place(origin, invocation ? invocation->SampleCount() : 0);
+    if (invocation)
+        invocation->BindPositions(minibatchStart, offset,
+                                  origin ? std::span(origin->positions) : std::span<const size_t>());
 }
 
 void BackwardPass::Run(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device,
@@ -86,41 +112,43 @@ void BackwardPass::Run(const Arguments& arguments, ValueMap& outputs, const Devi
     for (PendingUpdate* learner : m_learners)
         learner->GetUpdater().Synchronize();
 
-    // The arguments and the outputs are checked before anything is sent or accumulated.
-    const InvocationPool::Lease invocation = arguments.IsEmpty() ? nullptr : PoolFor(outputs).Bind(arguments);
+    // A pass is shared if it needs the other ranks: their samples, or the knowledge of which ranks have any.
+    const SampleOrigin* origin = arguments.Origin();
+    InvocationPool* pool = &PoolFor(outputs);
+    WholeMinibatch* shared =
+        pool->GetRequest().scope == BatchScope::Local ? nullptr : &m_replica.BeginSharedPass(origin, updateFollows);
+    if (shared && m_replica.IsWarmingUp())
+        pool = &m_pools.For(outputs, m_graph, m_device, BatchScope::WarmUp, m_replica.Ranks());
+
+    // The arguments and the outputs are checked before anything is accumulated.
+    const InvocationPool::Lease invocation = arguments.IsEmpty() ? nullptr : pool->Bind(arguments, shared);
     if (invocation)
         invocation->CheckOutputStorage(outputs);
-    const SampleOrigin* origin = arguments.Origin();
-    SyncBatchNorm* statistics = m_replica.Statistics();
-    if (statistics && invocation)
-        statistics->Begin(invocation->GetExecutable(), !origin);
-    else if (statistics)
-        statistics->Assist(m_replica.Positions());
-    if (SamplePositions* positions = m_replica.Positions(); positions && (invocation || origin || !statistics))
-    {
-        const auto [minibatchStart, offset] = positions->Place(origin, invocation ? invocation->SampleCount() : 0);
-        if (invocation)
-            invocation->BindPositions(minibatchStart, offset,
-                                      origin ? std::span(origin->positions) : std::span<const size_t>());
-    }
+
+    // Only the first learner's buckets leave early, so that the collectives come in the same order as on a rank without
+    // samples. Gradients that are added to earlier ones are not final, and so must wait too.
+    PendingUpdate& first = *m_learners.front();
+    bool overlaps = updateFollows && !first.HasGradients() && first.GetUpdater().GetReducer().CanOverlap();
+    if (shared && invocation)
+        overlaps = shared->Start(*invocation,
+                                 overlaps ? BucketOrder(invocation->GetExecutable().plan, first.Sums().Buckets()) : 0);
+    else if (shared)
+        shared->Assist(m_replica.Positions());
+    PlaceSamples(invocation.get(), origin, shared != nullptr);
 
     Totals totals;
     if (invocation)
     {
-        // Only the first learner's buckets leave early, so that the collectives come in the same order as on a rank
-        // without samples. Gradients that are added to earlier ones are not final, and so must wait too.
-        PendingUpdate& first = *m_learners.front();
-        const bool overlaps =
-            updateFollows && !statistics && first.SampleCount() == 0 && first.GetUpdater().GetReducer().CanOverlap();
         try
         {
             RunPlan(*invocation, overlaps ? &first : nullptr);
             totals.samples = invocation->CountedRows();
+            totals.hasGradients = true;
             invocation->FetchOutputs(outputs);
             invocation->Store(Executable::Moment::AfterForward);
             invocation->Store(Executable::Moment::AfterPass);
-            if (statistics)
-                statistics->End();
+            if (shared)
+                shared->Finish();
         }
         catch (...)
         {
@@ -194,15 +222,12 @@ void BackwardPass::RunPlan(Invocation& invocation, PendingUpdate* overlapped)
             overlapped->GetUpdater().SendBucket(index);
         }
     }
-    if (SyncBatchNorm* statistics = m_replica.Statistics())
-        statistics->Run(invocation);
-    else
-        execution.Run(stepsDone, plan.steps.size());
+    execution.Run(stepsDone, plan.steps.size());
 
     for (PendingUpdate* learner : m_learners)
     {
         std::byte* criteria = learner->Destination().Criteria().Data();
-        for (size_t i = 0; i < m_request.sums.size(); ++i)
+        for (size_t i = 0; i < m_pools.GetRequest().sums.size(); ++i)
             CopyBytes({criteria + i * sizeof(double), m_device}, invocation.Sum(i), sizeof(double));
     }
 }

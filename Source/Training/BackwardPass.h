@@ -1,10 +1,8 @@
 // The first part of a training step: a trainer's forward and backward pass, which writes into its learners' buckets.
 #pragma once
 
-#include "Execution/Invocation/InvocationPool.h"
+#include "Training/PassPools.h"
 #include "Training/PendingUpdate.h"
-
-#include <deque>
 
 namespace lockstep
 {
@@ -25,16 +23,16 @@ private:
     void MakeBuckets();
     std::vector<compiler::Gradient> PlannedGradients();
     InvocationPool& PoolFor(const ValueMap& outputs);
+    void PlaceSamples(Invocation* invocation, const SampleOrigin* origin, bool isShared);
     void BindGradients(Invocation& invocation);
 
     /// Runs the plan. Unless `overlapped` is null, it sends that learner's buckets on the way.
     void RunPlan(Invocation& invocation, PendingUpdate* overlapped);
 
-    Request m_request;
     std::vector<Variable> m_graph;
     Replica& m_replica;
     std::vector<PendingUpdate*> m_learners;
     DeviceDescriptor m_device;
-    std::deque<InvocationPool> m_pools; // One for each set of outputs to fetch.
+    PassPools m_pools;
 };
 } // namespace lockstep

@@ -6,45 +6,66 @@
 #include "Lockstep/Workers.h"
 #include "Training/Criteria.h"
 
-#include <algorithm>
-
 namespace lockstep
 {
+namespace
+{
+Request TestRequest(const CNTK::FunctionPtr& metric)
+{
+    if (!metric)
+        return {};
+    return {Request::Mode::Inference, {metric->Output()}, {}, {}, {}, {SamplesOfMetric(metric)}};
+}
+} // namespace
+
 Evaluation::Evaluation(CNTK::FunctionPtr metric, const std::unordered_set<CNTK::ProgressWriterPtr>& writers)
-    : m_metric(std::move(metric)), m_writers(writers),
+    : m_metric(std::move(metric)), m_graph(m_metric ? Dependencies(m_metric->Outputs()) : std::vector<Variable>()),
+      m_writers(writers), m_scope(EnvironmentAsksForPerRankStatistics() ? BatchScope::PerRank : BatchScope::AllRanks),
+      m_pools(TestRequest(m_metric), std::make_shared<CarriedState>()), m_minibatch(m_graph),
       m_total(std::make_shared<CNTK::Value>(
           std::make_shared<NDArrayView>(DataType::Double, NDShape(), DeviceDescriptor::CPUDevice())))
 {
-    if (!m_metric)
-        return;
-    m_counted = SamplesOfMetric(m_metric);
-    m_graph = Dependencies(m_metric->Outputs());
 }
 
-InvocationPool& Evaluation::PoolFor(const ValueMap& outputs, const DeviceDescriptor& device)
+void Evaluation::SetGraph(std::vector<Variable> graph)
 {
-    for (InvocationPool& pool : m_pools)
+    m_graph = std::move(graph);
+    m_minibatch = WholeMinibatch(m_graph);
+}
+
+Evaluation::Result Evaluation::TestShare(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device,
+                                         bool distributed)
+{
+    if (distributed && !m_group.collectives)
+        m_group = ProcessGroupOf(CNTK::InitializeDistributed());
+    const BatchScope scope = distributed && m_group.HasPeers() ? m_scope : BatchScope::Local;
+    InvocationPool& pool = m_pools.For(outputs, m_graph, device, scope, m_group.Size());
+    WholeMinibatch* shared = pool.GetRequest().scope == BatchScope::Local ? nullptr : &m_minibatch;
+    if (shared)
+        shared->Begin(m_group, device, arguments.Origin(), WholeMinibatch::Next::Unknown);
+    if (arguments.IsEmpty())
     {
-        const std::vector<Variable>& fetched = pool.GetRequest().outputs;
-        if (pool.Device() == device && fetched.size() == outputs.size() &&
-            std::ranges::all_of(fetched, [&](const Variable& output) { return outputs.contains(output); }))
-            return pool;
+        if (shared)
+            shared->Assist(nullptr);
+        return {};
     }
-    Request request{Request::Mode::Inference, {m_metric->Output()}, SortedKeys(outputs), {}, {}, {m_counted}};
-    RequireInGraph(request.outputs, m_graph);
-    return m_pools.emplace_back(std::move(request), device, m_state);
-}
 
-Evaluation::Result Evaluation::TestOwnShare(const Arguments& arguments, ValueMap& outputs,
-                                            const DeviceDescriptor& device)
-{
-    const InvocationPool::Lease invocation = PoolFor(outputs, device).Bind(arguments);
+    const InvocationPool::Lease invocation = pool.Bind(arguments, shared);
     invocation->CheckOutputStorage(outputs);
-    m_positions.Bind(*invocation, arguments.Origin());
+    if (shared)
+        shared->Start(*invocation);
+    if (shared && !arguments.Origin())
+        shared->BindPositions(*invocation);
+    else
+        m_positions.Bind(*invocation, arguments.Origin());
     invocation->GetExecution().Run(0, invocation->GetExecutable().plan.steps.size());
     invocation->FetchOutputs(outputs);
     invocation->Store(Executable::Moment::AfterForward);
     invocation->Store(Executable::Moment::AfterPass);
+    if (shared)
+        shared->Finish();
+    if (!m_metric)
+        return {};
     Result result{0, invocation->CountedRows()};
     CopyBytes({&result.sum}, invocation->Sum(0), sizeof result.sum);
     return result;
@@ -57,11 +78,9 @@ Evaluation::Result Evaluation::Test(const Arguments& arguments, ValueMap& output
         ThrowInvalidArgument("TestMinibatch needs a trainer with an evaluation function");
     if (distributed && !outputs.empty())
         ThrowInvalidArgument("a distributed TestMinibatch cannot fetch outputs: evaluate them on each rank");
-    Result result = arguments.IsEmpty() ? Result() : TestOwnShare(arguments, outputs, device);
+    Result result = TestShare(arguments, outputs, device, distributed);
     if (distributed)
     {
-        if (!m_group.collectives)
-            m_group = ProcessGroupOf(CNTK::InitializeDistributed());
         constexpr const char* activity = "TestMinibatch";
         MergeCoordinator::Await(m_group, activity);
         std::array<double, 2> totals{result.sum, static_cast<double>(result.samples)};

@@ -1,11 +1,9 @@
 // An evaluator's forward pass, and the running sum that its progress writers see.
 #pragma once
 
-#include "Distributed/ProcessGroup.h"
-#include "Execution/Invocation/InvocationPool.h"
+#include "Distributed/WholeMinibatch.h"
 #include "Lockstep/Trainer.h"
-
-#include <list>
+#include "Training/PassPools.h"
 
 namespace lockstep
 {
@@ -24,26 +22,30 @@ public:
     Evaluation(CNTK::FunctionPtr metric, const std::unordered_set<CNTK::ProgressWriterPtr>& writers);
 
     /// Sets the variables that a test may fetch. By default they are those of the metric.
-    void SetGraph(std::vector<Variable> graph) { m_graph = std::move(graph); }
+    void SetGraph(std::vector<Variable> graph);
 
     /// Sets the ranks of a distributed test. By default they are all the workers.
     void SetGroup(ProcessGroup group) { m_group = std::move(group); }
+
+    /// Keeps what a distributed test computes across samples on each rank, as LOCKSTEP_PER_RANK_STATISTICS does.
+    void UsePerRankStatistics() { m_scope = BatchScope::PerRank; }
+
+    /// Fetches the outputs, and returns this rank's terms of the metric's sum and count, if there is a metric. With
+    /// `distributed`, all ranks must call it, and the graph computes across the samples of them all.
+    Result TestShare(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device, bool distributed);
 
     Result Test(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device, bool distributed);
     void Summarize();
 
 private:
-    InvocationPool& PoolFor(const ValueMap& outputs, const DeviceDescriptor& device);
-    Result TestOwnShare(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device);
-
     CNTK::FunctionPtr m_metric;
-    Variable m_counted;
     std::vector<Variable> m_graph;
     const std::unordered_set<CNTK::ProgressWriterPtr>& m_writers;
     ProcessGroup m_group;
-    std::list<InvocationPool> m_pools; // One for each device and set of outputs to fetch.
+    BatchScope m_scope;
+    PassPools m_pools;
+    WholeMinibatch m_minibatch;
     PositionCounter m_positions;
-    std::shared_ptr<CarriedState> m_state = std::make_shared<CarriedState>();
     ValuePtr m_total;
 };
 } // namespace lockstep

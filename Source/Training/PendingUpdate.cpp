@@ -12,17 +12,18 @@ void PendingUpdate::Attach(const std::shared_ptr<Replica>& replica)
 
 GradientBuckets& PendingUpdate::Destination()
 {
-    if (m_totals.samples == 0)
+    if (!m_totals.hasGradients)
         return Sums();
     return m_addend ? *m_addend : m_addend.emplace(Sums().Parameters(), Sums().Buckets());
 }
 
 void PendingUpdate::Commit(Replica& from, const Totals& minibatch)
 {
-    if (m_totals.samples != 0 && minibatch.samples != 0)
+    if (m_totals.hasGradients && minibatch.hasGradients)
         Sums().Add(Destination());
     m_totals = {m_totals.samples + minibatch.samples, m_totals.sweepEnd || minibatch.sweepEnd,
-                m_totals.dataEnd && minibatch.dataEnd, m_totals.endsReader || minibatch.endsReader};
+                m_totals.dataEnd && minibatch.dataEnd, m_totals.endsReader || minibatch.endsReader,
+                m_totals.hasGradients || minibatch.hasGradients};
     from.Report(m_totals.samples, Sums());
     for (Attachment& trainer : m_trainers)
         trainer.hasContributed = trainer.hasContributed || trainer.replica.lock().get() == &from;
@@ -51,7 +52,7 @@ Totals PendingUpdate::Take()
 {
     Prepare();
     m_isPrepared = false;
-    if (m_totals.samples == 0 && m_updater.Context().distributed) // A rank without samples adds zeros to the sums.
+    if (!m_totals.hasGradients && m_updater.Context().distributed) // A rank without samples adds zeros to the sums.
         Sums().Clear();
     return std::exchange(m_totals, {});
 }

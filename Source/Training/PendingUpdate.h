@@ -12,7 +12,8 @@ struct Totals
     size_t samples = 0;
     bool sweepEnd = false;
     bool dataEnd = true;
-    bool endsReader = false; ///< One of them was a reader's last minibatch.
+    bool endsReader = false;   ///< One of them was a reader's last minibatch.
+    bool hasGradients = false; ///< A pass has run. It may have gradients even if the loss counted no samples here.
 };
 
 /// The learner owns this object, because several trainers may use one learner, and Learner::Update(count) is not told
@@ -33,6 +34,7 @@ public:
     bool HasTrainer() const { return !m_trainers.empty(); }
 
     size_t SampleCount() const { return m_totals.samples; }
+    bool HasGradients() const { return m_totals.hasGradients; }
     GradientBuckets& Sums() { return m_updater.Context().buckets.value(); }
 
     /// Returns where the next minibatch's gradients are to be written. Commit then adds them to Sums().

@@ -11,16 +11,36 @@
 
 namespace lockstep
 {
+namespace
+{
+// A rank cannot wait for the others' samples if the ranks step apart. That may also be so under a distributed learner
+// that the program wrote.
+BatchScope ScopeOf(const std::vector<Updater*>& updaters)
+{
+    BatchScope scope = EnvironmentAsksForPerRankStatistics() ? BatchScope::PerRank : BatchScope::AllRanks;
+    for (Updater* updater : updaters)
+    {
+        const ReducerContext& context = updater->Context();
+        if (!context.group.HasPeers() || updater->GetReducer().IsAsynchronous())
+            return BatchScope::Local;
+        if (context.options.perRankStatistics)
+            scope = BatchScope::PerRank;
+        else if (!context.options.synchronizeBatchNormalization && scope == BatchScope::AllRanks)
+            scope = BatchScope::AllRanksButBatchNormalization;
+    }
+    return scope;
+}
+} // namespace
+
 Replica::Replica(const std::vector<Variable>& graph, std::vector<Updater*> updaters)
     : m_updaters(std::move(updaters)), m_aggregator(m_updaters.front()), m_randomFunctions(RandomFunctionsOf(graph)),
-      m_carried(std::make_shared<CarriedState>()),
+      m_scope(ScopeOf(m_updaters)), m_minibatch(graph, m_updaters.size()), m_carried(std::make_shared<CarriedState>()),
       m_previousCriteria(2 * sizeof(double), DeviceOf(m_aggregator->Context().learner.Parameters()))
 {
     for (const Variable& variable : graph)
         if (variable.IsParameter())
             m_parameters.emplace_back(variable);
     m_description = DescribeParameters(m_parameters) + fmt::format("{} random operators\n", m_randomFunctions.size());
-    bool synchronizesBatchNorm = false;
     for (Updater* updater : m_updaters)
     {
         const ReducerContext& context = updater->Context();
@@ -34,17 +54,13 @@ Replica::Replica(const std::vector<Variable>& graph, std::vector<Updater*> updat
         m_grouped.push_back(updater);
         m_group = context.group;
         m_description += updater->Description();
-        synchronizesBatchNorm = synchronizesBatchNorm || context.options.synchronizeBatchNormalization;
     }
     m_isAsynchronous =
         std::ranges::all_of(m_updaters, [](Updater* updater) { return updater->GetReducer().IsAsynchronous(); });
     if (!m_randomFunctions.empty())
         m_positions.emplace(m_group);
-    if (m_group.HasPeers() && synchronizesBatchNorm)
-    {
-        m_statistics.emplace(graph, m_previousCriteria.Device());
-        m_description += "synchronized batch normalization\n";
-    }
+    m_description += fmt::format("per-rank statistics {}, synchronized batch normalization {}\n",
+                                 m_scope == BatchScope::PerRank, m_scope == BatchScope::AllRanks);
 }
 
 ProcessGroup Replica::CheckpointGroup() const
@@ -92,12 +108,11 @@ void Replica::CatchUp()
         }
 }
 
-SyncBatchNorm* Replica::Statistics()
+WholeMinibatch& Replica::BeginSharedPass(const SampleOrigin* origin, bool updateFollows)
 {
-    if (!m_statistics)
-        return nullptr;
-    m_statistics->SetGroup(IsWarmingUp() ? ProcessGroup() : m_group.In(Step()));
-    return &*m_statistics;
+    using Next = WholeMinibatch::Next;
+    m_minibatch.Begin(m_group.In(Step()), Device(), origin, updateFollows ? Next::AllUpdates : Next::Unknown);
+    return m_minibatch;
 }
 
 SamplePositions* Replica::Positions()
@@ -126,8 +141,8 @@ void Replica::PrepareUpdate()
     m_group.step = Step();
     if (!m_isAsynchronous)
         MergeCoordinator::Await(m_group, "the exchange of gradients");
-    if (SyncBatchNorm* statistics = Statistics())
-        statistics->Settle(Positions());
+    if (m_hasSharedPasses)
+        m_minibatch.AwaitUpdate(m_group, Device(), Positions());
     if (SamplePositions* positions = Positions())
         positions->Settle();
 }

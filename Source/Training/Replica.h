@@ -2,7 +2,7 @@
 #pragma once
 
 #include "Base/StopSignals.h"
-#include "Distributed/SyncBatchNorm.h"
+#include "Distributed/WholeMinibatch.h"
 #include "Progress/TrainingProgress.h"
 #include "Training/Updater.h"
 
@@ -80,8 +80,16 @@ public:
     /// Returns null unless the graph has a random operator.
     SamplePositions* Positions();
 
-    /// Returns null unless batch normalization is synchronized and there are several ranks.
-    SyncBatchNorm* Statistics();
+    /// Returns whose samples the trainer's graph covers after the warm-up.
+    BatchScope Scope() const { return m_scope; }
+    size_t Ranks() const { return m_group.Size(); }
+    bool IsWarmingUp() const { return !m_grouped.empty() && m_grouped.front()->Context().IsWarmingUp(); }
+
+    /// Says that every pass needs the other ranks. Each update then first waits for the passes of those ranks.
+    void ExpectSharedPasses() { m_hasSharedPasses = true; }
+
+    /// Returns the exchanges for a pass that needs the other ranks, after calling their Begin.
+    WholeMinibatch& BeginSharedPass(const SampleOrigin* origin, bool updateFollows);
 
     /// Returns the state of the recurrences, from which the next minibatch's truncated sequences go on.
     const std::shared_ptr<CarriedState>& Carried() const { return m_carried; }
@@ -102,7 +110,6 @@ public:
 private:
     ReducerContext& StopContext() const; // That of the learner whose counts carry the stop signals.
     size_t Step() const { return m_grouped.empty() ? 0 : m_grouped.front()->GetReducer().Step(); }
-    bool IsWarmingUp() const { return !m_grouped.empty() && m_grouped.front()->Context().IsWarmingUp(); }
 
     std::vector<Updater*> m_updaters;
     std::vector<Updater*> m_grouped; // Those that belong to the library's distributed learners.
@@ -116,7 +123,9 @@ private:
     std::vector<std::shared_ptr<PrimitiveFunction>> m_randomFunctions;
     std::string m_description;
     std::optional<SamplePositions> m_positions;
-    std::optional<SyncBatchNorm> m_statistics;
+    BatchScope m_scope = BatchScope::Local;
+    WholeMinibatch m_minibatch;
+    bool m_hasSharedPasses = false;
     std::shared_ptr<CarriedState> m_carried;
     size_t m_previousSamples = 0;
     Storage m_previousCriteria;

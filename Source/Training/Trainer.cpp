@@ -91,6 +91,8 @@ Trainer::Trainer(const FunctionPtr& model, const FunctionPtr& lossFunction, cons
         replica.Progress().emplace(m_progressWriters, evaluationFunction != nullptr, replica.Device());
     if (aggregator.HasGroup())
         m_evaluation->SetGroup(aggregator.Context().group);
+    if (replica.Scope() == BatchScope::PerRank)
+        m_evaluation->UsePerRankStatistics();
     if (isAsynchronous)
         ForEachPrinter(m_progressWriters,
                        [&](ProgressPrinter& printer) { printer.SetShares(aggregator.Context().group.Size()); });

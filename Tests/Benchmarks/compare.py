@@ -108,11 +108,23 @@ class Benchmark:
         candidates = [each for each in self.measured[job] if each.program.name == name and each.ranks in ranks]
         return max(candidates, key=lambda each: each.speed)
 
+    def one_process(self, job: Job, name: str) -> Series:
+        """The runs of that program on one rank. If none was timed, this makes one."""
+        series = [each for each in self.measured[job] if each.program.name == name]
+        alone = next((each for each in series if each.ranks == 1), Series(series[0].program, 1))
+        if not alone.runs:
+            alone.add_run(job.words)
+        return alone
+
     def compare(self, job: Job, peer: str, ranks: tuple[int, ...]) -> Row:
         """Lockstep beside the peer, each at the faster of those rank counts."""
         sides = ours, theirs = [self.fastest(job, name, ranks) for name in (self.ours.name, peer)]
-        # Batch normalization sees only a rank's share, so losses compare only between runs of the same rank count.
-        pairs = [[self.fastest(job, name, [count]) for name in (self.ours.name, peer)] for count in ranks]
+        # At any rank count, our losses must be those of the peer's one process. The peer's own ranks must agree too,
+        # unless the network has batch normalization, which they compute for each share as their users would.
+        alone = self.one_process(job, peer)
+        pairs = [(self.fastest(job, self.ours.name, [count]), alone) for count in ranks]
+        if job.words[0] != "resnet20" or "norm=0" in job.words:
+            pairs += [(self.fastest(job, self.ours.name, [n]), self.fastest(job, peer, [n])) for n in ranks]
         agree = all(losses_agree(job, *pair) for pair in pairs)
         difference = max(loss_difference(*pair, "last_loss") for pair in pairs)
         self.has_disagreed |= not agree

@@ -35,6 +35,18 @@ class Parallel(ConfigTest):
                 self.assertIn(alone.partition("Final Results")[2].splitlines()[0], log)
                 self.assertEqual(self.read("values.z"), values)
 
+    def test_normalization_and_a_regularizer_span_the_workers(self):
+        criterion = "se = SquareError (y, z) + SumElements (w .* w) + Sqrt (SquareError (y, x .* w))"
+        self.write("line.cntk", LINE.replace("se = SquareError (y, z)", criterion))
+        job = ["makeMode=false", "command=fit:score", "score=[action=test]"]
+        job.append("Prediction=w .* x + BatchNormalizationLayer {} (x)")
+        alone = self.cntk(*job)
+        log = self.job("backend=serial workers=3", *job, method("DataParallelSGD"))
+        self.assert_close(losses(log), losses(alone))
+        self.assertIn(alone.partition("Final Results")[2].splitlines()[0], log)
+        apart = self.job("backend=serial workers=3", *job, method("DataParallelSGD", own="perRankStatistics=true"))
+        self.assertNotAlmostEqual(losses(apart)[-1], losses(alone)[-1], places=2)
+
     def test_each_worker_has_a_log(self):
         for backend in ("serial", "gloo"):
             with self.subTest(backend):

@@ -116,6 +116,11 @@ class Porting(ConfigTest):
             for fragment in fragments:
                 self.assertIn(fragment, self.read("program/Train.cpp"))
 
+    def test_per_rank_statistics_are_carried_over(self):
+        parallel = "ParallelTrain=[parallelizationMethod=DataParallelSGD;DataParallelSGD=[perRankStatistics=true]]"
+        self.port("line.cntk", sgd(parallel), "parallelTrain=true")
+        self.assertIn("parallel.perRankStatistics = true;", self.read("program/Train.cpp"))
+
     def test_text_stays_text(self):
         self.write("odd.cntk", LINE.replace('"out/model"', "'a\" + \"\té??/'"))
         self.port("odd.cntk", "Remark=x\\")

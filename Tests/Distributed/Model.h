@@ -104,10 +104,8 @@ struct Model
             LearnerPtr local = recipe.learner(members);
             if (recipe.records)
                 local = recorders.emplace_back(std::make_shared<RecordingLearner>(local));
-            const DataParallelOptions options{.averaging = recipe.averaging,
-                                              .timeout = std::chrono::minutes(2),
-                                              .synchronizeBatchNormalization = recipe.normalizes};
-            if (distributed && recipe.warmUp != 0 && !recipe.normalizes)
+            const DataParallelOptions options{.averaging = recipe.averaging, .timeout = std::chrono::minutes(2)};
+            if (distributed && recipe.warmUp != 0)
                 local = CreateDataParallelDistributedLearner(MPICommunicator(), local, recipe.warmUp);
             else if (distributed)
                 local = DataParallelDistributedLearner(local, options, recipe.warmUp);

@@ -252,8 +252,9 @@ BOOST_AUTO_TEST_CASE(EachRankResumesWithItsOwnRunningStatisticsAndTheModelHasRan
     const FunctionPtr normalized =
         BatchNormalization(x, scale, Parameter({2}, 0.0F), mean, Constant({2}, 1.0F),
                            Constant::Scalar(0.0F, DeviceDescriptor::UseDefaultDevice()), false, 10);
-    const TrainerPtr trainer = CreateTrainer(normalized, SquaredError(normalized, x),
-                                             {DataParallelDistributedLearner(SGDLearner({scale}, 0.1))});
+    const TrainerPtr trainer = CreateTrainer(
+        normalized, SquaredError(normalized, x),
+        {DataParallelDistributedLearner(SGDLearner({scale}, 0.1), {.synchronizeBatchNormalization = false})});
     const auto step = [&](size_t seed) {
         trainer->TrainMinibatch({{x, BatchOf(x, RandomNumbers(8, seed + 10 * WorkerRank()))}}, false);
         return NumbersOf(mean.Value());

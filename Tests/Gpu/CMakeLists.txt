@@ -48,6 +48,8 @@ lockstep_test(NAME cuda/past-2-to-the-31 LABELS cuda ENVIRONMENT ${simulated} SI
 lockstep_test(NAME cuda/training LABELS cuda ENVIRONMENT ${simulated} SIMULATED_GPUS=2 COMMAND GpuTraining)
 lockstep_test(NAME cuda/data-parallel LABELS cuda ENVIRONMENT ${simulated}
     COMMAND unit-tests --run_test=DataParallelTests/Large*,CompressionHalves*,ANonFinite*)
+lockstep_test(NAME cuda/whole-minibatch LABELS cuda ENVIRONMENT ${simulated}
+    COMMAND unit-tests --run_test=WholeMinibatchTests/EachKindOfExchange)
 lockstep_test(NAME cuda/sparse LABELS cuda ENVIRONMENT ${simulated}
     COMMAND unit-tests --run_test=SparseTests/Products*,OneHot*,SgdTouches*)
 lockstep_test(NAME cuda/mixed-precision LABELS cuda ENVIRONMENT ${simulated} COMMAND ${mixed})

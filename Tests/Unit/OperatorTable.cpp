@@ -7,40 +7,58 @@ NDArrayViewPtr Leaves::NextView(DataType type, const NDShape& shape)
     return ViewOf(type, shape, RandomNumbers(shape.TotalSize(), ++m_seed))->DeepClone(m_device);
 }
 
-Variable Leaves::Input(const NDShape& shape, size_t samples)
+std::vector<Axis> Leaves::Axes(const std::wstring& name) const
 {
-    Variable input = InputVariable(shape, m_type, true);
-    m_feed[input] = std::make_shared<Value>(NextView(m_type, shape.AppendShape({1, samples})));
+    return {Axis(name + m_variation.axisSuffix), Axis::DefaultBatchAxis()};
+}
+
+Variable Leaves::Scaled(const Variable& input) const
+{
+    return m_variation.gain.IsInitialized() ? Variable(ElementTimes(input, m_variation.gain)) : input;
+}
+
+Variable Leaves::PerSequence(const NDShape& shape)
+{
+    Variable input = InputVariable(shape, m_type, L"", {Axis::DefaultBatchAxis()});
+    m_feed[input] = std::make_shared<Value>(NextView(m_type, shape.AppendShape({1, Sequences(3)})));
     return input;
 }
 
-Variable Leaves::Ragged(const NDShape& shape, const std::vector<size_t>& lengths, const std::wstring& axis)
+Variable Leaves::Input(const NDShape& shape, size_t samples)
 {
-    Variable input = InputVariable(shape, m_type, true, L"", {Axis(axis), Axis::DefaultBatchAxis()});
+    const Variable input = InputVariable(shape, m_type, true, L"", Axes());
+    m_feed[input] = std::make_shared<Value>(NextView(m_type, shape.AppendShape({1, Sequences(samples)})));
+    return Scaled(input);
+}
+
+Variable Leaves::Ragged(const NDShape& shape, const std::vector<size_t>& givenLengths, const std::wstring& axis)
+{
+    const std::vector<size_t> lengths = ForEachSequence(givenLengths);
+    const Variable input = InputVariable(shape, m_type, true, L"", Axes(axis));
     const auto mask = std::make_shared<NDMask>(NDShape{std::ranges::max(lengths), lengths.size()});
     mask->MarkSequenceBegin({0, 0}, {1, lengths.size()});
     for (size_t i = 0; i < lengths.size(); ++i)
         mask->InvalidateSection({lengths[i], i}, {NDShape::InferredDimension, 1});
     m_feed[input] = std::make_shared<Value>(NextView(m_type, shape.AppendShape(mask->Shape())), mask);
-    return input;
+    return Scaled(input);
 }
 
 Variable Leaves::Labels(const NDShape& shape, size_t samples)
 {
-    std::vector<size_t> indices(shape.SubShape(1).TotalSize() * samples);
+    std::vector<size_t> indices(shape.SubShape(1).TotalSize() * Sequences(samples));
     for (size_t i = 0; i < indices.size(); ++i)
         indices[i] = (i * i + 1) % shape[0];
     const ValuePtr oneHot = m_type == DataType::Float ? Value::CreateBatch<float>(shape[0], indices, Cpu)
                                                       : Value::CreateBatch<double>(shape[0], indices, Cpu);
-    Variable labels = InputVariable(shape, shape.Rank() == 1, m_type);
+    Variable labels = InputVariable(shape, shape.Rank() == 1, m_type, L"", Axes());
     m_feed[labels] = labels.IsSparse() ? oneHot : BatchOf(labels, NumbersOf(oneHot->Data()));
     return labels;
 }
 
 Variable Leaves::RaggedLabels(size_t classes)
 {
-    const std::vector<std::vector<size_t>> sequences{{1, 0}, {2, 1, classes - 1}, {2}};
-    Variable labels = InputVariable({classes}, true, m_type);
+    const auto sequences = ForEachSequence<std::vector<size_t>>({{1, 0}, {2, 1, classes - 1}, {2}});
+    Variable labels = InputVariable({classes}, true, m_type, L"", Axes());
     m_feed[labels] = m_type == DataType::Float ? Value::Create<float>(classes, sequences, m_device)
                                                : Value::Create<double>(classes, sequences, m_device);
     return labels;

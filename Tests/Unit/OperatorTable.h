@@ -11,9 +11,21 @@ class Leaves
 public:
     Leaves(DataType type, const DeviceDescriptor& device) : m_type(type), m_device(device) {}
 
+    /// Changes to the inputs, with which several cases can be parts of one graph.
+    struct Variation
+    {
+        size_t sequences = 0;      ///< If not 0, every input has this many. The lengths that a case gives then repeat.
+        std::wstring axisSuffix{}; ///< It is appended to the name of each sequence axis.
+        Variable gain{}; ///< If set, a case gets the product of this scalar and each of its inputs, but labels.
+    };
+    void Vary(Variation variation) { m_variation = std::move(variation); }
+
+    /// Returns an input that has a batch axis and no sequence axis.
+    Variable PerSequence(const NDShape& shape);
+
     Variable Input(const NDShape& shape, size_t samples = 3);
 
-    Variable Ragged(const NDShape& shape, const std::vector<size_t>& lengths = {2, 3, 1},
+    Variable Ragged(const NDShape& shape, const std::vector<size_t>& givenLengths = {2, 3, 1},
                     const std::wstring& axis = Axis::DefaultDynamicAxis().Name());
 
     /// Returns labels that are one-hot along the first axis. They are sparse if that is their only axis.
@@ -29,6 +41,20 @@ public:
 private:
     NDArrayViewPtr NextView(DataType type, const NDShape& shape);
 
+    size_t Sequences(size_t given) const { return m_variation.sequences != 0 ? m_variation.sequences : given; }
+    std::vector<Axis> Axes(const std::wstring& name = Axis::DefaultDynamicAxis().Name()) const;
+    Variable Scaled(const Variable& input) const;
+
+    template <typename T>
+    std::vector<T> ForEachSequence(const std::vector<T>& given) const
+    {
+        std::vector<T> all(Sequences(given.size()));
+        for (size_t i = 0; i < all.size(); ++i)
+            all[i] = given[i % given.size()];
+        return all;
+    }
+
+    Variation m_variation;
     DataType m_type;
     DeviceDescriptor m_device;
     size_t m_seed = 0;

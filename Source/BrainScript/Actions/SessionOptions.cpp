@@ -74,7 +74,8 @@ cntk::EpochSessionOptions SessionOptionsOf(const TrainCommand& command, size_t w
                         .zeroThresholdFor1Bit = parallel.zeroThresholdFor1Bit,
                         .merge = {parallel.BlockPerWorker(workers), parallel.BlockMomentum(workers), parallel.blockRate,
                                   parallel.isBlockNesterov, parallel.resetsLocalMomentum},
-                        .consecutiveShares = !parallel.distributedReading};
+                        .consecutiveShares = !parallel.distributedReading,
+                        .perRankStatistics = parallel.perRankStatistics};
     return options;
 }
 

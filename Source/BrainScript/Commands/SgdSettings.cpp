@@ -193,6 +193,7 @@ void ReadDataParallel(const Block& block, size_t elementBits, ParallelSettings& 
         return bits == elementBits ? 0 : bits;
     });
     parallel.zeroThresholdFor1Bit = block.Flag("useZeroThresholdFor1BitQuantization", true);
+    parallel.perRankStatistics = block.Flag("perRankStatistics", false);
     if (block.Flag("useBufferedAsyncGradientAggregation", false))
         block.Get("useBufferedAsyncGradientAggregation").Refuse("delays the gradients, which is not supported");
 }

@@ -79,6 +79,7 @@ struct ParallelSettings
 
     PerEpoch<size_t> gradientBits{{0}}; ///< 0 stands for exact sums.
     bool zeroThresholdFor1Bit = true;
+    bool perRankStatistics = false;
 
     size_t blockSize = 0;
     bool isBlockPerWorker = true;

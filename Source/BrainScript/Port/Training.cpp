@@ -79,6 +79,7 @@ std::string ParallelStatements(const SgdSettings& sgd)
     set("consecutiveShares", "true", !parallel.distributedReading);
     set("gradientBits", EpochList(parallel.gradientBits.values, sgd.epochs), IsEverSet(parallel.gradientBits));
     set("zeroThresholdFor1Bit", "false", !parallel.zeroThresholdFor1Bit);
+    set("perRankStatistics", "true", parallel.perRankStatistics);
     set("merge.blockSizePerWorker",
         std::to_string(parallel.blockSize) + (parallel.isBlockPerWorker ? "" : " / WorkerCount()"), !sumsGradients);
     set("merge.blockMomentum", BlockMomentumText(parallel), hasMomentum);

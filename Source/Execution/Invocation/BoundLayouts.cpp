@@ -132,11 +132,17 @@ void BoundLayouts::Check(size_t layout) const
                 [&] { return fmt::format("{} joins {} and {}", constraint.second, describe(first), describe(second)); },
                 [&] { m_layouts[first].RequireLengthsOf(m_layouts[second]); });
     }
+    for (const auto measure : {&SequenceLayout::Rows, &SequenceLayout::Steps})
+        CheckQueriedSize({layout, measure}, (m_layouts[layout].*measure)(), m_executable.IsSplit(layout));
+}
+
+void BoundLayouts::CheckQueriedSize(const Executable::SizeQuery& query, size_t size, bool isOfShare) const
+{
     for (size_t i = 0; i < m_executable.queriedSizes.size(); ++i)
-        if (const auto& [asked, measure] = m_executable.sizeQueries[i];
-            asked == layout && (m_layouts[layout].*measure)() != m_executable.queriedSizes[i])
+        if (const size_t planned = m_executable.queriedSizes[i];
+            m_executable.sizeQueries[i] == query && (isOfShare ? size > planned : size != planned))
             ThrowNotSupportedYet(
-                fmt::format("a shape that depends on random lengths, such as those of {},", NameOf(layout)));
+                fmt::format("a shape that depends on random lengths, such as those of {},", NameOf(query.layout)));
 }
 
 void BoundLayouts::Publish(size_t layout)
@@ -226,9 +232,12 @@ void BoundLayouts::BindPositionsOf(size_t layout)
         // A derived sequence can be longer than its source, and would then reuse the next sequence's positions. A large
         // stride between its steps avoids that.
         const size_t stride = layout == ir::NoLayout || m_sources[layout] ? 1 : 0x9E3779B97F4A7;
+        const bool isOnEveryRank = m_executable.request.IsSplit() && !m_executable.IsSplit(layout);
         for (size_t sequence = 0; input.type.HasRows() && sequence < rows.Sequences(); ++sequence)
         {
-            const size_t start = rows.Sequences() == m_starts.size() ? m_starts[sequence] : m_starts[0] + sequence;
+            const size_t start = isOnEveryRank                         ? m_minibatchStart + sequence
+                                 : rows.Sequences() == m_starts.size() ? m_starts[sequence]
+                                                                       : m_starts[0] + sequence;
             for (size_t step = 0; step < rows.Length(sequence); ++step)
                 m_values[rows.RowOf(sequence, step)] = static_cast<double>((start + step * stride) % (size_t{1} << 53));
         }

@@ -30,6 +30,9 @@ public:
     /// Makes a layout from the doubles that the plan has computed for it.
     void Derive(size_t layout, const void* data);
 
+    /// Throws if the plan was compiled for another size. The size of one rank's share may be less.
+    void CheckQueriedSize(const Executable::SizeQuery& query, size_t size, bool isOfShare) const;
+
     size_t SequenceCount() const;
 
     /// The sum of the sequences' lengths, where each sequence counts with its greatest length in any argument.

@@ -41,8 +41,37 @@ void Invocation::Call(const ir::External& external, const KernelCall& call, std:
 {
     if (external.role == ir::External::Role::Lengths)
         m_layouts.Derive(external.call, call.inputs[0]);
+    else if (external.role == ir::External::Role::RowsInWhole)
+        LocateRows(external.call, call.outputs[0]);
+    else if (external.IsExchange())
+        m_peers->Exchange(external, call.inputs[0], call.outputs[0]);
     else
         m_userCalls.Call(external, call, time);
+}
+
+void Invocation::LocateRows(size_t layout, void* result)
+{
+    const size_t rows = m_peers->LocateRows(m_layouts.All()[layout], SampleCount(), m_rowsInWhole);
+    m_layouts.CheckQueriedSize({layout, &SequenceLayout::Rows}, rows, false);
+    CopyBytes({result, m_device}, {m_rowsInWhole.data()}, m_rowsInWhole.size() * sizeof(double));
+}
+
+void Invocation::SetLeader(bool isLeader)
+{
+    for (size_t slot = 0; m_isLeader != isLeader && slot < m_slots.size(); ++slot)
+        if (m_executable->inputs[slot].source == Source::Leader)
+        {
+            const double flag = isLeader ? 1 : 0;
+            auto* staged = m_slots[slot].staging.Reserve<double>(1);
+            CopyBytes({staged, m_device}, {&flag}, sizeof flag);
+            m_execution.BindInput(slot, staged);
+            m_isLeader = isLeader;
+        }
+}
+
+size_t Invocation::CountedRows() const
+{
+    return m_isLeader.value_or(true) || m_executable->IsSplit(m_counted->layout) ? LayoutOf(*m_counted).Rows() : 0;
 }
 
 // A constant on another device is copied, because Constant::Scalar puts its value on the CPU by default.
@@ -63,8 +92,9 @@ void Invocation::BindStoredValue(size_t slot)
     m_execution.BindInput(slot, copy.staging.Data());
 }
 
-void Invocation::Bind(const Arguments& arguments)
+void Invocation::Bind(const Arguments& arguments, Peers* peers)
 {
+    m_peers = m_executable->request.IsSplit() ? peers : nullptr;
     m_layouts.Clear();
     for (size_t slot = 0; slot < m_slots.size(); ++slot)
     {
@@ -87,9 +117,13 @@ void Invocation::Bind(const Arguments& arguments)
 size_t Invocation::RunProbe()
 {
     BindPositions(0, 0);
+    if (m_peers) // A plan without exchanges has no terms, so it does not matter who leads.
+        SetLeader(m_executable->plan.exchanges.empty() || m_peers->BeginProbe(*m_executable));
     m_execution.Run(0, m_executable->plan.steps.size());
     const auto [layout, measure] = m_executable->sizeQueries.back();
-    const size_t size = (m_layouts.All()[layout].*measure)();
+    size_t size = (m_layouts.All()[layout].*measure)();
+    if (m_peers)
+        size = m_peers->CombineSizes(size, measure == &SequenceLayout::Rows && m_executable->IsSplit(layout));
     if (size == 0)
         ThrowInvalidArgument("{} has no steps in this minibatch, so they cannot become a static axis",
                              m_executable->layouts[layout].name);

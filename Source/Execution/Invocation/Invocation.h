@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Execution/Invocation/CarriedState.h"
+#include "Execution/Invocation/Peers.h"
 #include "Execution/Invocation/UserCalls.h"
 
 namespace lockstep
@@ -19,8 +20,12 @@ public:
     Execution& GetExecution() { return m_execution; }
 
     /// Checks and binds a minibatch. The invocation keeps the data alive until the next Bind or Release.
-    void Bind(const Arguments& arguments);
+    /// A request that is split among ranks needs `peers`.
+    void Bind(const Arguments& arguments, Peers* peers = nullptr);
     void Release();
+
+    /// Says whether this is the rank that contributes what must count only once. Call it before a split plan runs.
+    void SetLeader(bool isLeader);
 
     /// Runs an executable that is a probe, and returns the size that it queries.
     size_t RunProbe();
@@ -31,7 +36,7 @@ public:
 
     /// The number of samples of the request's first counted variable. If its lengths depend on the data, the result is
     /// valid only after the forward steps.
-    size_t CountedRows() const { return LayoutOf(*m_counted).Rows(); }
+    size_t CountedRows() const;
 
     size_t SizeOf(const ir::Type& type) const { return LayoutOf(type).Rows() * type.RowSize(); }
 
@@ -74,6 +79,7 @@ private:
     void Call(const ir::External& external, const KernelCall& call, std::optional<size_t> time) override;
     const SequenceLayout& LayoutOf(const ir::Type& type) const { return m_layouts.Of(type); }
     size_t BytesFor(const ir::Type& type) const { return LayoutOf(type).Rows() * type.RowBytes(); }
+    void LocateRows(size_t layout, void* result);
     void BindStoredValue(size_t slot);
     void BindValue(size_t slot, const CNTK::Value& value);
     void BindNonzeros(size_t slot, const ir::Type& sample, const NDArrayView& sparse);
@@ -91,5 +97,8 @@ private:
     SequenceLayout m_valueLayout;
     Workspace m_onHost;
     const ir::Type* m_counted = nullptr;
+    Peers* m_peers = nullptr;
+    std::optional<bool> m_isLeader; // It is set only for a split plan.
+    std::vector<double> m_rowsInWhole;
 };
 } // namespace lockstep

@@ -33,7 +33,7 @@ InvocationPool::InvocationPool(Request request, const DeviceDescriptor& device, 
         m_hasInferredDimensions = m_hasInferredDimensions || variable.Shape().HasInferredDimension();
         if (variable.Shape().HasUnboundDimension() || variable.Shape().IsUnknown())
             m_openInputs.push_back(variable);
-        if (fixesBatchSize && variable.HasBatchAxis())
+        if (fixesBatchSize && variable.HasBatchAxis() && !m_request.IsSplit()) // A probe finds a split batch's size.
             m_batchInputs.push_back(variable);
         if (carriesState && variable.HasSequenceAxis())
             m_sequenceInputs.push_back(variable);
@@ -118,7 +118,7 @@ std::shared_ptr<const Executable> InvocationPool::OnlyExecutable()
     return executable->IsProbe() ? nullptr : executable;
 }
 
-InvocationPool::Lease InvocationPool::Bind(const Arguments& arguments)
+InvocationPool::Lease InvocationPool::Bind(const Arguments& arguments, Peers* peers)
 {
     const Span span(Activity::Other, "binding the minibatch");
     std::unique_lock lock(m_mutex);
@@ -128,14 +128,14 @@ InvocationPool::Lease InvocationPool::Bind(const Arguments& arguments)
     lock.unlock();
     for (;;)
     {
-        Lease invocation = Acquire(sizes, arguments);
+        Lease invocation = Acquire(sizes, arguments, peers);
         if (!invocation->GetExecutable().IsProbe())
             return invocation;
         sizes.queriedSizes.push_back(invocation->RunProbe());
     }
 }
 
-InvocationPool::Lease InvocationPool::Acquire(const Sizes& sizes, const Arguments& arguments)
+InvocationPool::Lease InvocationPool::Acquire(const Sizes& sizes, const Arguments& arguments, Peers* peers)
 {
     std::unique_lock lock(m_mutex);
     Specialization& entry = SpecializationFor(sizes);
@@ -144,7 +144,7 @@ InvocationPool::Lease InvocationPool::Acquire(const Sizes& sizes, const Argument
     Lease invocation(entry.idle.back().release(), {this});
     entry.idle.pop_back();
     lock.unlock();
-    invocation->Bind(arguments);
+    invocation->Bind(arguments, peers);
     return invocation;
 }
 

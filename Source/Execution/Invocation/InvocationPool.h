@@ -33,7 +33,8 @@ public:
     std::shared_ptr<const Executable> OnlyExecutable();
 
     /// Leases an invocation, and binds the minibatch to it. This allocates nothing for sizes that were used recently.
-    Lease Bind(const Arguments& arguments);
+    /// A request that is split among ranks needs `peers`, with which this may exchange sizes.
+    Lease Bind(const Arguments& arguments, Peers* peers = nullptr);
 
 private:
     struct Specialization // NOLINT(bugprone-exception-escape): as for Sizes
@@ -46,7 +47,7 @@ private:
     void FixInferredDimensions(const Arguments& arguments);
     Sizes SizesOf(const Arguments& arguments) const;
     Specialization& SpecializationFor(const Sizes& sizes);
-    Lease Acquire(const Sizes& sizes, const Arguments& arguments);
+    Lease Acquire(const Sizes& sizes, const Arguments& arguments, Peers* peers);
 
     Request m_request;
     DeviceDescriptor m_device;

@@ -40,8 +40,6 @@ void UserCalls::Call(const ir::External& external, const KernelCall& call, std::
     switch (external.role)
     {
     case Role::Forward: Forward(use, state, call); break;
-    case Role::Lengths:
-    case Role::SumOverRanks: ThrowLogicError("a call of the runtime's was made to a program's own function");
     case Role::Backward: Backward(use, state); break;
     case Role::OutputGradient:
     {
@@ -62,6 +60,7 @@ void UserCalls::Call(const ir::External& external, const KernelCall& call, std::
         const Variable operand = use.function->Inputs()[i];
         return CopyResult(use, operand, use.operands[i], state.operandGradients[operand], call);
     }
+    default: ThrowLogicError("a call of the runtime's was made to a program's own function");
     }
     ZeroBytes({call.outputs[0], m_device}, tokens * ir::Type().RowBytes());
 }

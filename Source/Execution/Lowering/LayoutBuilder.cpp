@@ -6,6 +6,16 @@
 
 namespace lockstep
 {
+namespace
+{
+// The compiler gathers split rows where they become a static axis, and takes a rank's share where they come back.
+ir::Expr ThroughStaticAxis(ir::Expr x, size_t rows, size_t layout)
+{
+    const ir::Type& type = x.GetType();
+    return Regrouped(Regrouped(x, {type.element, {rows, type.RowSize()}}), {type.element, type.dims, layout});
+}
+} // namespace
+
 size_t LayoutBuilder::ArgumentLayout(const std::vector<Axis>& axes, size_t fixedRows)
 {
     std::vector<Executable::Layout>& layouts = m_executable.layouts;
@@ -52,6 +62,29 @@ size_t LayoutBuilder::Derived(LayoutOrigin origin, ir::Expr data, const std::vec
     return known->second;
 }
 
+ir::Expr LayoutBuilder::OnEveryRank(ir::Expr x)
+{
+    const size_t own = x.GetType().layout;
+    if (!m_executable.IsSplit(own))
+        return x;
+    const size_t rows = Rows(own);
+    const size_t batch = BatchOf(own);
+    const size_t sequences = Rows(batch);
+    size_t whole = Batch(sequences);
+    if (IsSequence(own))
+    {
+        const ir::Expr lengths = TableOf(*x.graph, batch, {ir::RowTable::Kind::Length, own});
+        const std::vector<Axis> axes = m_executable.layouts[own].axes; // A copy, since Derived adds a layout.
+        whole = Derived(LayoutOrigin::Lengths, ThroughStaticAxis(lengths, sequences, whole), axes, rows);
+    }
+    return ThroughStaticAxis(x, rows, whole);
+}
+
+ir::Expr LayoutBuilder::OwnShare(ir::Expr x, size_t layout)
+{
+    return m_executable.IsSplit(layout) ? ThroughStaticAxis(x, Rows(layout), layout) : x;
+}
+
 size_t LayoutBuilder::ForState()
 {
     m_executable.layouts.push_back({LayoutOrigin::State, m_operator});
@@ -91,6 +124,10 @@ ir::Expr LayoutBuilder::Along(ir::Expr x, size_t layout)
     const ir::Type& type = x.GetType();
     if (!type.HasRows() || type.layout == layout)
         return x;
+    if (m_executable.IsSplit(type.layout) != m_executable.IsSplit(layout))
+        ThrowInvalidArgument("{}: a batch from ToBatch must have as many samples as all ranks have together: give its "
+                             "operand that size, or set perRankStatistics",
+                             m_operator);
     if (!IsSequence(type.layout) && IsSequence(layout))
         return AtEveryStep(x, layout);
     const size_t ownRows = m_executable.layouts.at(type.layout).fixedRows;

@@ -31,6 +31,12 @@ public:
     size_t Steps(size_t layout) override;
     ir::Expr Along(ir::Expr x, size_t layout) override;
 
+    /// If the rows of `x` are split among ranks, gathers them in a layout that has the whole minibatch on every rank.
+    ir::Expr OnEveryRank(ir::Expr x);
+
+    /// The reverse of OnEveryRank: takes this rank's rows of `x`, if `layout` is split.
+    ir::Expr OwnShare(ir::Expr x, size_t layout);
+
     /// A layout that holds a delay's state. See Executable::Carry.
     size_t ForState();
 

@@ -134,12 +134,20 @@ std::vector<ir::Expr> Lowerer::LowerCall(const FlatGraph::Node& node)
     // In a recurrence, the function is called once for each step.
     const size_t stepLayout = m_loop ? CommonLayout(operands) : ir::NoLayout;
     Executable::Call call{function, {}, {}, stepLayout};
+
+    // A function with a result for the minibatch as a whole must see all of that minibatch.
+    const std::vector<Variable> outputs = function->Outputs();
+    const bool seesAllRanks =
+        !m_loop && std::ranges::any_of(outputs, [](const Variable& output) { return output.DynamicAxes().empty(); });
+    std::vector<ir::Type> ownOperands;
     for (ir::Expr& operand : operands)
     {
-        operand = m_loop ? m_layouts.Along(operand, stepLayout) : operand;
+        ownOperands.push_back(operand.GetType());
+        operand = m_loop         ? m_layouts.Along(operand, stepLayout)
+                  : seesAllRanks ? m_layouts.OnEveryRank(operand)
+                                 : operand;
         call.operands.push_back(operand.GetType());
     }
-    const std::vector<Variable> outputs = function->Outputs();
     for (const Variable& output : outputs)
     {
         call.outputs.push_back(UserOutputType(*function, output, call.operands, m_layouts));
@@ -152,8 +160,13 @@ std::vector<ir::Expr> Lowerer::LowerCall(const FlatGraph::Node& node)
         Called(m_executable.calls.size(), m_program.graph, operands, call.outputs, stepLayout);
     m_executable.calls.push_back(std::move(call));
     for (size_t i = 0; i < values.size(); ++i)
+    {
+        if (seesAllRanks)
+            values[i] =
+                m_layouts.OwnShare(values[i], UserOutputType(*function, outputs[i], ownOperands, m_layouts).layout);
         if (!outputs[i].NeedsGradient())
             values[i] = Detached(values[i]);
+    }
     return values;
 }
 

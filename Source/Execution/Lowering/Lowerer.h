@@ -17,9 +17,14 @@ public:
     ir::Expr Positions(size_t layout) override;
     void Update(const Variable& target, ir::Expr value) override;
     void AssignLater(const Variable& target, ir::Expr value) override;
-    ir::Expr OverRanks(ir::Expr x) override;
+    size_t RanksSharing(size_t layout) override
+    {
+        return m_executable.IsSplit(layout) ? m_executable.request.ranks : 1;
+    }
+    bool SynchronizesBatchNormalization() override { return m_executable.request.scope == BatchScope::AllRanks; }
+    ir::Expr OwnTerm(ir::Expr x) override;
     size_t RowCount(size_t layout) override { return m_layouts.Rows(layout); }
-    size_t BatchLayout(size_t rows) override { return m_layouts.Batch(rows); }
+    size_t BatchLayout(size_t rows) override;
     LayoutContext& Layouts() override { return m_layouts; }
     ir::SparseValues& Sparse() override { return m_sparse; }
     ir::Expr Carry(ir::Expr x, size_t offset, ir::Expr initial) override;
@@ -36,6 +41,8 @@ private:
     };
 
     void AddResults();
+    void DescribeSplit();
+    bool IsShared(const PendingStore& store) const;
     ir::Expr Leaf(const Variable& leaf);
     void AddNonzeros(const Variable& input, ir::Expr dense, Sparsity sparsity);
     ir::Expr AddInput(Executable::Input::Source source, const Variable& variable, const ir::Type& type);
@@ -59,7 +66,6 @@ private:
     std::map<size_t, std::vector<ir::Expr>> m_outputs; // The outputs of each node that has been lowered.
     std::vector<size_t> m_origins;                     // For each IR node, the graph node that it came from.
     size_t m_node = 0;
-    size_t m_sumsOverRanks = 0;
     const Component* m_loop = nullptr;
     std::vector<std::pair<Value, ir::Expr>> m_feedbacks; // The open feedback edges of m_loop.
     std::unordered_map<Variable, ir::Expr> m_leaves;

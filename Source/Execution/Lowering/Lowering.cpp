@@ -4,6 +4,9 @@
 #include "Compiler/Passes.h"
 #include "Execution/Lowering/Lowerer.h"
 #include "Graph/PrimitiveFunction.h"
+#include "IR/Ranks.h"
+
+#include <boost/container_hash/hash.hpp>
 
 #include <utility>
 
@@ -31,8 +34,37 @@ compiler::Program Lowerer::Run() &&
     }
     CheckRecurrences(m_program.graph, m_layouts, m_flat, m_origins);
     m_program.outputs.insert(m_program.outputs.end(), m_layouts.LayoutCalls().begin(), m_layouts.LayoutCalls().end());
+    if (m_executable.request.IsSplit())
+        DescribeSplit();
     m_program.inputCount = m_executable.inputs.size();
     return std::move(m_program);
+}
+
+void Lowerer::DescribeSplit()
+{
+    compiler::RankSplit& split = m_program.split;
+    split.ranks = m_executable.request.ranks;
+    for (size_t layout = 0; layout < m_executable.layouts.size(); ++layout)
+        if (m_executable.IsSplit(layout))
+            split.layouts.insert(layout);
+    split.summedOutputs = m_executable.IsProbe() ? 0 : m_executable.request.sums.size();
+    split.leaderSlot = m_executable.inputs.size();
+    AddInput(Source::Leader, {}, {DataType::Double, {}});
+}
+
+// Only batch normalization stores after the forward steps.
+bool Lowerer::IsShared(const PendingStore& store) const
+{
+    const BatchScope scope = m_executable.request.scope;
+    if (scope == BatchScope::AllRanksButBatchNormalization)
+        return store.moment != Moment::AfterForward;
+    if (scope != BatchScope::PerRank)
+        return scope != BatchScope::Local;
+    const std::vector<bool> needed = m_program.graph.NeededBy(std::array{store.value.id});
+    for (ir::NodeId id = 0; id < needed.size(); ++id)
+        if (needed[id] && m_program.graph[id].type.HasRows())
+            return false;
+    return store.moment != Moment::AfterForward;
 }
 
 void Lowerer::AddResults()
@@ -53,11 +85,11 @@ void Lowerer::AddResults()
         m_program.outputs.push_back(Converted(total(variable), DataType::Double).id);
     for (const Variable& variable : request.outputs)
         m_program.outputs.push_back(original(variable).id);
-    for (const auto& [target, value, moment] : m_stores)
+    for (const PendingStore& store : m_stores)
     {
         // The value is copied, because it may live in the memory of another target, which is overwritten too.
-        m_executable.stores.push_back({target, m_program.outputs.size(), moment});
-        m_program.outputs.push_back(ir::Map(ElementOp::Copy, {value}).id);
+        m_executable.stores.push_back({store.target, m_program.outputs.size(), store.moment, IsShared(store)});
+        m_program.outputs.push_back(ir::Map(ElementOp::Copy, {store.value}).id);
     }
     for (size_t i = 0; i < m_states.size(); ++i)
     {
@@ -95,9 +127,23 @@ void Lowerer::Update(const Variable& target, ir::Expr value)
     m_updated.insert_or_assign(store.target, store.value);
 }
 
-ir::Expr Lowerer::OverRanks(ir::Expr x)
+ir::Expr Lowerer::OwnTerm(ir::Expr x)
 {
-    return m_executable.request.sharesStatistics ? SummedOverRanks(x, m_sumsOverRanks++) : x;
+    return m_executable.request.IsSplit() ? TermOfRank(x) : x;
+}
+
+// A batch with as many rows as the whole minibatch is that minibatch's batch axis, so each rank keeps only its share.
+size_t Lowerer::BatchLayout(size_t rows)
+{
+    if (!m_executable.request.IsSplit())
+        return m_layouts.Batch(rows);
+    const std::vector<Variable> variables = Dependencies(m_executable.request.Variables());
+    const auto input = std::ranges::find_if(
+        variables, [](const Variable& variable) { return variable.IsInput() && variable.HasBatchAxis(); });
+    if (input != variables.end())
+        if (const size_t batch = m_layouts.BatchOf(Leaf(*input).GetType().layout); m_layouts.Rows(batch) == rows)
+            return batch;
+    return m_layouts.Batch(rows);
 }
 
 void Lowerer::AssignLater(const Variable& target, ir::Expr value)
@@ -189,6 +235,12 @@ Executable CompileRequest(Request request, bool optimize, const Sizes& sizes)
         executable.revisions.emplace_back(function, function->Revision());
     const bool pauses = executable.request.mode == Request::Mode::Backpropagation;
     executable.plan = Compile(Lowerer(executable, sizes).Run(), {.optimize = optimize, .pauses = pauses});
+    for (size_t i = 0; i < executable.plan.exchanges.size(); ++i)
+    {
+        const ir::External& step = executable.plan.Exchange(i);
+        const bool hasSize = step.role != ir::External::Role::RowsInWhole;
+        boost::hash_combine(executable.exchangeDigest, std::tuple(step.role, hasSize ? step.call : 0, step.index));
+    }
     return executable;
 }
 } // namespace lockstep

@@ -1,6 +1,7 @@
 // Batch normalization is lowered to elementwise ops and sums on a channels-last image, so it fuses with the activation
 // and the residual sum around it. The variance is computed in a second pass, around the mean, to keep its precision.
 #include "Base/Errors.h"
+#include "IR/Ranks.h"
 #include "Lockstep/Operators.h"
 #include "Ops/Images/WindowGeometry.h"
 
@@ -104,24 +105,59 @@ ir::Expr WeightOfMinibatch(double timeConstant, ir::Expr samples, ir::Expr seen)
     return ir::Map(ElementOp::Select, {seen, (tangent + tangent) / (one + tangent), one});
 }
 
-struct ChannelTotals
+struct ChannelMoments
 {
-    ir::Expr sums;
     ir::Expr samples;
-    ir::Expr terms;
+    ir::Expr terms; // The samples times the pixels of each.
+    ir::Expr mean;
+    ir::Expr halfSquares; // Half the sum of the squared differences from the mean.
 };
 
-// The three totals are concatenated, so that they need only one all-reduce.
-ChannelTotals TotalsOverRanks(const Lowered& use, const ChannelTotals& local)
+// The variance has its minimum at the mean, so its derivative by the mean is zero, and the mean is detached.
+ir::Expr HalfSquaresAround(ir::Expr image, ir::Expr mean)
 {
-    const size_t channels = local.sums.GetType().RowSize();
-    const ir::Expr joined =
-        Concatenated(std::vector{local.sums, Reshaped(local.samples, {1}), Reshaped(local.terms, {1})}, 0);
-    const ir::Expr all = use.context.OverRanks(joined);
-    if (all.id == joined.id)
-        return local;
-    const auto count = [&](size_t index) { return Detached(Reshaped(Sliced(all, 0, channels + index, 1), {})); };
-    return {Sliced(all, 0, 0, channels), count(0), count(1)};
+    return SumTo(ir::Map(ElementOp::HalfSquaredDifference, {image, Detached(mean)}), mean.GetType());
+}
+
+// With `ofOwnRows`, these are the moments of this rank's share of a split minibatch.
+ChannelMoments MomentsOf(ir::Expr image, bool ofOwnRows)
+{
+    const auto own = [&](ir::Expr sum) { return ofOwnRows ? TermOfRank(sum) : sum; };
+    const ir::Type& type = image.GetType();
+    const ir::Expr one = Number(image, 1);
+    const size_t channels = type.dims.back();
+    const size_t pixels = type.RowSize() / channels;
+    const ir::Expr samples = own(SumTo(Broadcast(one, type.WithDims({})), type.Scalar()));
+    const ir::Expr terms = samples * Number(image, static_cast<double>(pixels));
+    const ir::Expr mean =
+        own(SumTo(image, {type.element, {channels}})) / (ofOwnRows ? Selected(terms, terms, one) : terms);
+    return {samples, terms, mean, own(HalfSquaresAround(image, mean))};
+}
+
+// Left to the compiler, the mean and then the variance would each need an all-reduce, in both directions. Instead, one
+// all-gather collects each rank's moments, which are combined by Chan's formula and so keep their precision. The
+// backward pass is that of one process, with one all-reduce for both gradients.
+ChannelMoments MomentsOfAllRanks(ir::Expr image, size_t ranks)
+{
+    const size_t channels = image.GetDims().back();
+    const ir::Type perChannel{image.GetType().element, {channels}};
+    const auto joined = [](const std::vector<ir::Expr>& parts) { return Concatenated(parts, 0); };
+    const ChannelMoments own = MomentsOf(image, true);
+    const ir::Expr all = GatheredFromRanks(
+        joined({own.mean, own.halfSquares, Reshaped(own.samples, {1}), Reshaped(own.terms, {1})}), ranks);
+
+    const ir::Expr means = Sliced(all, 1, 0, channels);
+    const ir::Expr weights = Sliced(all, 1, 2 * channels + 1, 1);
+    const ir::Expr samples = SumTo(Sliced(all, 1, 2 * channels, 1), perChannel.Scalar());
+    const ir::Expr terms = SumTo(weights, perChannel.Scalar());
+    const ir::Expr mean = SumTo(means * weights, perChannel) / terms;
+    const ir::Expr halfSquares =
+        SumTo(Sliced(all, 1, channels, channels) + weights * ir::Map(ElementOp::HalfSquaredDifference, {means, mean}),
+              perChannel);
+
+    const ir::Expr moments = WithSummedGradientOf(
+        joined({mean, halfSquares}), joined({SumTo(image, perChannel) / terms, HalfSquaresAround(image, mean)}));
+    return {samples, terms, Sliced(moments, 0, 0, channels), Sliced(moments, 0, channels, channels)};
 }
 
 // Computes the statistics that training normalizes with, and updates the running statistics.
@@ -129,17 +165,10 @@ ChannelStatistics FromMinibatch(const Lowered& use, const Settings& settings, ir
 {
     const ir::Expr one = Number(image, 1);
     const ir::Expr zero = Number(image, 0);
-    const size_t channels = image.GetDims().back();
-    const size_t pixels = image.GetType().RowSize() / channels;
-    const ir::Type perChannel{use.result.element, {channels}};
-    const ir::Expr localSamples = SumTo(Broadcast(one, use.result.WithDims({})), one.GetType());
-    const auto [sums, samples, terms] = TotalsOverRanks(
-        use, {SumTo(image, perChannel), localSamples, localSamples * Number(image, static_cast<double>(pixels))});
-
-    // The variance has its minimum at the mean, so its derivative by the mean is zero, and the mean is detached.
-    const ir::Expr mean = sums / terms;
-    const ir::Expr halfSquares =
-        use.context.OverRanks(SumTo(ir::Map(ElementOp::HalfSquaredDifference, {image, Detached(mean)}), perChannel));
+    const size_t ranks = use.context.RanksSharing(image.GetType().layout);
+    const auto [samples, terms, mean, halfSquares] = ranks > 1 && use.context.SynchronizesBatchNormalization()
+                                                         ? MomentsOfAllRanks(image, ranks)
+                                                         : MomentsOf(image, ranks > 1);
     const ir::Expr squares = halfSquares + halfSquares;
     const ChannelStatistics local{mean, InverseDeviation(squares / terms, settings.epsilon)};
 
@@ -183,7 +212,8 @@ ir::Expr LowerBatchNormalization(const Lowered& use)
 const Definition batchNormalization({.name = L"BatchNormalization",
                                      .operands = {6},
                                      .outputShape = BatchNormalizationShape,
-                                     .lower = LowerBatchNormalization});
+                                     .lower = LowerBatchNormalization,
+                                     .crossesSamples = true});
 } // namespace
 
 FunctionPtr BatchNormalization(const Variable& operand, const Variable& scale, const Variable& bias,

@@ -143,6 +143,7 @@ const Definition unpackSequence({
     .adjust = AdjustUnpacked,
     .outputs = 2,
     .secondOutputSuffix = L"_UnpackSequenceMask",
+    .crossesSamples = true,
     .lastDimension = [](LoweringContext& context, size_t layout) { return context.Layouts().Steps(layout); },
     .singleOutputAttribute = L"sequenceUnpackSuppressMaskOutput",
 });

@@ -119,30 +119,6 @@ int main(int argc, char** argv)
             Print("scores" + Text(step), FromEveryRank(Read(fetched.at(model.scores->Output())->Data())));
         }
     });
-    Case("mean_losses_are_summed", [] { // each rank averages over its own share
-        const Classifier model;
-        const LearnerPtr learner = DataParallel(SGDLearner(model.parameters, TrainingParameterPerSampleSchedule(0.1)));
-        TrainShares(model, CreateTrainer(model.scores, ReduceMean(model.loss, Axis::AllAxes()), model.error, {learner}),
-                    {{2, 3, 1}, {1, 1, 4}});
-    });
-    Case("batch_norm_statistics_are_local", [] { // the parameters stay in step all the same
-        const Classifier data;
-        const std::vector<Parameter> p{Param("w", {3, 3}), Param("scale", {3}, {0.5, 1.5}), Param("bias", {3})};
-        const Constant mean = Const({3}, Numbers(3)), variance = Const({3}, Numbers(3)), count = Const({}, {0});
-        const FunctionPtr scores = BatchNormalization(Times(p[0], data.features), p[1], p[2], mean, variance, count,
-                                                      false, 20, 0, 1e-5, false);
-        const TrainerPtr trainer = CreateTrainer(
-            scores, CrossEntropyWithSoftmax(scores, data.labels), ClassificationError(scores, data.labels),
-            {DataParallel(SGDLearner(p, TrainingParameterPerSampleSchedule(0.05)))});
-        for (size_t step = 0, first = 0; step < 2; ++step)
-        {
-            trainer->TrainMinibatch(Share(data, {4, 5, 4}, first), false, cpu);
-            PrintStep(step, trainer);
-        }
-        Print("means", FromEveryRank(Read(mean.Value())));
-        Print("counts", FromEveryRank(Read(count.Value())));
-        PrintShared(p);
-    });
 
     DistributedCommunicator::Finalize();
 }
