@@ -63,7 +63,8 @@ public:
     /// Returns how far the current epoch has been read.
     Dictionary GetCheckpointState() const { return m_source->GetCheckpointState(); }
 
-    /// Goes on from the result of GetCheckpointState. Call it after BeginEpoch for the same epoch.
+    /// Goes on from the result of GetCheckpointState. Call it after BeginEpoch for the same epoch. Throws
+    /// std::runtime_error if the state was saved with other data.
     void RestoreFromCheckpoint(const Dictionary& state) { m_source->RestoreFromCheckpoint(state); }
 
     /// Returns the number of samples in one sweep over the data.

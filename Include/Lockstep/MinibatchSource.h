@@ -120,8 +120,7 @@ public:
         size_t minibatchSizeInSequences, size_t minibatchSizeInSamples,
         const DeviceDescriptor& device = DeviceDescriptor::UseDefaultDevice())
     {
-        return GetNextMinibatch(minibatchSizeInSequences, minibatchSizeInSamples, m_defaultWorkerCount,
-                                m_defaultWorkerRank, device);
+        return GetDefaultShare(minibatchSizeInSequences, minibatchSizeInSamples, device);
     }
 
     /// Works like the overload above, with no limit on the number of sequences.
@@ -138,7 +137,8 @@ public:
     /// every rank and can be restored with any number of ranks.
     virtual Dictionary GetCheckpointState() const { return {}; }
 
-    /// Moves the source to a state that GetCheckpointState returned. The base class does nothing.
+    /// Moves the source to a state that GetCheckpointState returned. The base class does nothing. A built-in source
+    /// throws std::runtime_error if the state was saved by a source with other data.
     virtual void RestoreFromCheckpoint(const Dictionary& /*checkpoint*/) {}
 
     // A position counts samples from the start of the first sweep, in the unit of minibatch sizes, and over all ranks.
@@ -162,16 +162,14 @@ public:
 protected:
     MinibatchSource() = default;
 
-    /// Chooses the share that the overloads of GetNextMinibatch without a worker count and a rank return.
-    void SetDefaultShare(size_t numberOfWorkers, size_t workerRank)
+    /// Implements the overloads of GetNextMinibatch that take no worker count and rank. The base class returns the
+    /// whole minibatch.
+    virtual const std::unordered_map<StreamInformation, MinibatchData>& GetDefaultShare(size_t minibatchSizeInSequences,
+                                                                                        size_t minibatchSizeInSamples,
+                                                                                        const DeviceDescriptor& device)
     {
-        m_defaultWorkerCount = numberOfWorkers;
-        m_defaultWorkerRank = workerRank;
+        return GetNextMinibatch(minibatchSizeInSequences, minibatchSizeInSamples, 1, 0, device);
     }
-
-private:
-    size_t m_defaultWorkerCount = 1;
-    size_t m_defaultWorkerRank = 0;
 };
 
 /// Declares a stream to read from a file.
@@ -298,7 +296,8 @@ struct TextFormatReaderOptions
     /// The number of passes over the file after which the data ends.
     size_t maxSweeps = MinibatchSource::InfinitelyRepeat;
 
-    /// Whether each rank gets only its share of a minibatch. Turn it off to validate on one rank.
+    /// Whether each rank gets only its share of a minibatch. Turn it off to validate on one rank, if each rank has a
+    /// file of its own, or if the learner is not distributed.
     bool distributed = true;
 
     /// The seed of the shuffled order, which must be the same on every rank.

@@ -158,8 +158,13 @@ public:
     template <typename ElementType>
     ElementType* WritableDataBuffer()
     {
+        CountWrite();
         return static_cast<ElementType*>(DenseElements(AsDataType<ElementType>(), true));
     }
+
+    /// Returns a counter that grows whenever WritableDataBuffer, SetValue or CopyFrom is called on a dense view of this
+    /// storage.
+    size_t WriteCount() const;
 
     /// Returns the non-zero values, the column starts, the row indices and the number of values. The pointers are into
     /// the memory of Device(). Throws std::invalid_argument unless the view is sparse and its elements are of
@@ -217,6 +222,7 @@ private:
     NDArrayView(DataType dataType, NDShape shape, std::shared_ptr<lockstep::Storage> storage, size_t byteOffset);
 
     void* DenseElements(DataType expected, bool forWriting) const;
+    void CountWrite();
     double OnlyElement() const;
     void TakeStorageOf(const NDArrayView& other);
 

@@ -1,5 +1,6 @@
 #include "Base/Files.h"
 
+#include "Base/Environment.h"
 #include "Base/Errors.h"
 #include "Base/Text.h"
 
@@ -47,11 +48,37 @@ void Write(const fs::path& path, const fs::path& shownAs, const Writer& write)
     if (!file)
         Fail(shownAs, errno);
 }
+
+// Returns the folder in which `lockstep check` runs the program, or an empty path.
+const fs::path& ScratchFolder()
+{
+    static const fs::path folder = TextSetting("LOCKSTEP_SCRATCH", "");
+    return folder;
+}
 } // namespace
 
 fs::path PathOf(std::wstring_view name)
 {
-    return ToUtf8(name);
+    std::error_code ignored;
+    const fs::path output = OutputPathOf(name);
+    return ScratchFolder().empty() || fs::exists(output, ignored) ? output : fs::path(ToUtf8(name));
+}
+
+fs::path OutputPathOf(std::wstring_view name)
+{
+    fs::path path = ToUtf8(name);
+    std::error_code ignored;
+    if (ScratchFolder().empty() || path.empty() || fs::is_other(path, ignored))
+        return path;
+
+    // A link to a file is left unresolved, because ReplaceFile replaces the link itself here.
+    const fs::path whole = fs::absolute(path);
+    const fs::path resolved = fs::is_directory(whole, ignored)
+                                  ? fs::weakly_canonical(whole, ignored)
+                                  : fs::weakly_canonical(whole.parent_path(), ignored) / whole.filename();
+    if (resolved.native().starts_with(ScratchFolder().native() + '/'))
+        return path;
+    return ScratchFolder() / "elsewhere" / resolved.relative_path();
 }
 
 void WriteDurably(const fs::path& path, const Writer& write)
@@ -68,7 +95,7 @@ void ReplaceFile(const fs::path& path, const Writer& write)
         return Write(path, path, write); // A special file, such as /dev/stdout, must not be replaced.
 
     // The name is random, because programs often let every rank save to the same path.
-    const fs::path target = fs::exists(old) ? fs::canonical(path) : path;
+    const fs::path target = fs::exists(old) && ScratchFolder().empty() ? fs::canonical(path) : path;
     const fs::path temporary = target.parent_path() / fmt::format(".lockstep-{:08x}.tmp", std::random_device()());
     try
     {

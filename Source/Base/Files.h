@@ -13,7 +13,12 @@ namespace lockstep
 using Writer = std::function<void(std::ostream&)>;
 
 /// Converts a file name of the public API to a path. Names are encoded as UTF-8, whatever the process's locale is.
+/// Under `lockstep check`, it returns the OutputPathOf the name if the run has written that.
 std::filesystem::path PathOf(std::wstring_view name);
+
+/// Like PathOf, for a file or folder that the library writes. Under `lockstep check`, a name that leads out of the
+/// scratch folder is given a place inside it.
+std::filesystem::path OutputPathOf(std::wstring_view name);
 
 /// Creates any missing folders, writes the file in place, and waits until it is on the disk.
 void WriteDurably(const std::filesystem::path& path, const Writer& write);

@@ -268,7 +268,7 @@ void SaveCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const Proces
     ReadOnRankZero(group, state, Saving, [&] {
         Dictionary model = WriteModel(*graph, Values::Shared);
         AddPositions(model, replica);
-        const CheckpointFiles files(PathOf(path));
+        const CheckpointFiles files(OutputPathOf(path));
         RequireNoDivergenceSince(files, model, replica);
         replica.CheckpointClaim() = files.Write(model, state);
     });

@@ -108,10 +108,10 @@ bool MergeCoordinator::AwaitSummary(const ProcessGroup& group, const Member& mem
     return AllAgree();
 }
 
-bool MergeCoordinator::Finish(const ProcessGroup& group, const Member& member)
+bool MergeCoordinator::Finish(const ProcessGroup& group, const Member& member, bool isEndOfReader)
 {
     Registration& registration = RegistrationOf(member);
-    const Request own{Intent::Finish, registration.learnerId, registration.steps};
+    const Request own{Intent::Finish, registration.learnerId, registration.steps, isEndOfReader ? 1U : 0U};
     for (Negotiate(group, own); !AllAgree(); Negotiate(group, own))
     {
         const bool othersMoveOn = AnyRankIntends(Intent::Merge) || AnyRankIntends(Intent::Summary);
@@ -124,7 +124,15 @@ bool MergeCoordinator::Finish(const ProcessGroup& group, const Member& member)
     // skipped. A rank that had no data at all is more likely in a loop over epochs, and must take part in the end of
     // the next epoch.
     const size_t steps = std::exchange(registration.steps, 0);
-    registration.stepsBehind = steps == 1 ? 0 : std::ranges::max(m_requests, {}, &Request::steps).steps - steps;
+    const auto hadNoData = [](const Request& request) { return request.steps == 1 && request.isEndOfReader == 0; };
+    registration.stepsBehind = hadNoData(own) ? 0 : std::ranges::max(m_requests, {}, &Request::steps).steps - steps;
+
+    // A reader's last minibatch may be followed by an empty step, which all ranks then make together. But a rank that
+    // had no data cannot be kept in step with the others, so in that case it is told the end, and they skip the empty
+    // step.
+    const bool anyHadNoData = std::ranges::any_of(m_requests, hadNoData);
+    registration.owesEmptyStep = !anyHadNoData && std::ranges::any_of(m_requests, &Request::isEndOfReader);
+    registration.stepsBehind += anyHadNoData && isEndOfReader ? 1 : 0;
     registration.member->Merge();
     return registration.hasFinished = true;
 }

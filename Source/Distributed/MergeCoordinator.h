@@ -46,7 +46,12 @@ public:
 
     /// Announces that this rank's data has ended. Returns true once the data of all ranks has ended and the last block
     /// is merged. Returns false if another rank is in Await, so that this rank's program can make the matching call.
-    bool Finish(const ProcessGroup& group, const Member& member);
+    /// `isEndOfReader` says that the data has ended with a reader's last minibatch, rather than with an empty one.
+    bool Finish(const ProcessGroup& group, const Member& member, bool isEndOfReader);
+
+    /// Returns whether training has finished on some rank's last minibatch. That rank's program has not been told, and
+    /// may go on to an empty step. All ranks must then go on too, so that they make that step together.
+    bool OwesEmptyStep(const Member& member) { return RegistrationOf(member).owesEmptyStep; }
 
 private:
     enum class Intent : size_t // NOLINT(performance-enum-size): a Request has no padding
@@ -62,6 +67,7 @@ private:
         Intent intent;
         size_t learner;
         size_t steps = 0;
+        size_t isEndOfReader = 0;
         size_t isGivingUp = 0;
     };
 
@@ -70,6 +76,7 @@ private:
         Member* member;
         size_t learnerId;
         bool hasFinished = false;
+        bool owesEmptyStep = false;
         size_t steps = 0;       ///< The steps since the member last finished.
         size_t stepsBehind = 0; ///< How many empty steps BeginStep still has to skip.
     };

@@ -71,7 +71,7 @@ bool BuiltInLearner::Apply(Gradients& sums, CNTK::MinibatchInfo& minibatch, Weig
                            const NonFiniteMarks& marks)
 {
     UpdateWeights(sums, static_cast<double>(minibatch.numberOfSamples), partition, marks);
-    m_hasUpdated = true;
+    m_hasUpdated = m_hasHistory = true;
     m_sampleCount += minibatch.numberOfSamples;
     ++m_minibatchCount;
     m_sweepCount += minibatch.atEndOfSweep ? 1 : 0;
@@ -90,9 +90,24 @@ void BuiltInLearner::Report(const wchar_t* name, const CNTK::TrainingParameterSc
         writer->Write(name + (L" per " + unit), value);
 }
 
-void BuiltInLearner::ResetSmoothedGradients()
+CurrentSettings BuiltInLearner::Settings() const
+{
+    return {.rate = LearningRate(),
+            .rateMinibatchSize = static_cast<double>(m_learningRateSchedule.GetMinibatchSize()),
+            .noise = GetCurrentTrainingParameterValue(m_additionalOptions.gaussianNoiseInjectionStdDev),
+            .isCompatibleMode = IsCompatibleMode(),
+            .hasHistory = m_hasHistory && m_layout.perWeight != 0};
+}
+
+void BuiltInLearner::ResetMomentum()
 {
     m_state.Clear();
+    m_hasHistory = false;
+}
+
+void BuiltInLearner::ResetSmoothedGradients()
+{
+    ResetMomentum();
     m_smoothedCount = 0;
 }
 
@@ -179,6 +194,7 @@ void BuiltInLearner::RestoreFromCheckpoint(const Dictionary& checkpoint)
     m_sweepCount = sweeps;
     m_noiseSeed = noiseSeed;
     m_hasUpdated = hasUpdated;
+    m_hasHistory = minibatches != 0;
     m_smoothedCount = count;
 }
 } // namespace lockstep

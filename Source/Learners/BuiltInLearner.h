@@ -20,6 +20,7 @@ public:
     bool Transform(Gradients& sums, const CNTK::MinibatchInfo& minibatch, WeightPartition& partition) final;
     bool Apply(Gradients& sums, CNTK::MinibatchInfo& minibatch, WeightPartition& partition,
                const NonFiniteMarks& marks) final;
+    CurrentSettings Settings() const override;
     size_t* NoiseSeed() final { return &m_noiseSeed; }
     bool ResetsToZeros() const final { return true; }
 
@@ -31,7 +32,7 @@ public:
     void RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint) override;
     size_t CurrentVersion() const final { return 3; }
     void ResetSmoothedGradients() final;
-    void ResetMomentum() final { m_state.Clear(); }
+    void ResetMomentum() final;
     void SetNeedToUpdateMasterParameter() final { m_hasUpdated = false; }
 
 protected:
@@ -69,6 +70,7 @@ private:
 
     StateLayout m_layout;
     bool m_hasUpdated = false;
+    bool m_hasHistory = false; // Whether there has been an update since the state was last cleared.
     std::optional<double> m_reportedRate;
 };
 } // namespace lockstep

@@ -25,6 +25,18 @@ public:
     virtual void Run(const Backend& backend, const UpdateCall& call, size_t /*parameter*/) { backend.Update(call); }
 };
 
+/// The settings of an update that a program can change between steps, or that follow a schedule.
+struct CurrentSettings
+{
+    double rate = 0;
+    double rateMinibatchSize = 0; ///< The number of samples that the rate is given for, or 0 for any minibatch.
+    double momentum = 0;
+    double varianceMomentum = 0;
+    double noise = 0;
+    bool isCompatibleMode = false;
+    bool hasHistory = false; ///< Whether the learner has a state that an update has filled since the last reset.
+};
+
 /// The library's learners implement this interface, and Training/LearnerAdapter adapts a program's own learner to it.
 class Optimizer
 {
@@ -51,6 +63,15 @@ public:
 
     /// Returns whether the learner's RestoreFromCheckpoint accepts deferred tensors.
     virtual bool RestoresDeferred() const { return false; }
+
+    /// Returns the settings of the next update. It is called in every step, and must not allocate.
+    virtual CurrentSettings Settings() const = 0;
+
+    /// Returns the constants and parameters that the update reads, other than the weights.
+    virtual std::vector<CNTK::Variable> OwnValues() const { return {}; }
+
+    /// Returns whether the update is the program's own code, which may exchange gradients with other ranks by itself.
+    virtual bool IsProgramsOwn() const { return false; }
 
     /// Returns the seed of the next noise that is added to the weights, or null for a learner that the program wrote.
     virtual size_t* NoiseSeed() { return nullptr; }

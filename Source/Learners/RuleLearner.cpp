@@ -64,6 +64,14 @@ std::string RuleLearner::Description() const
            DescribeSchedule("noise", options.gaussianNoiseInjectionStdDev);
 }
 
+CurrentSettings RuleLearner::Settings() const
+{
+    CurrentSettings current = BuiltInLearner::Settings();
+    current.momentum = GetCurrentTrainingParameterValue(m_settings.momentum);
+    current.varianceMomentum = GetCurrentTrainingParameterValue(m_settings.varianceMomentum);
+    return current;
+}
+
 bool RuleLearner::ClipsNorm() const
 {
     return std::isfinite(m_additionalOptions.gradientClippingThresholdPerSample) &&

@@ -25,6 +25,7 @@ public:
                 const CNTK::AdditionalLearningOptions& options);
 
     std::string Description() const override;
+    CurrentSettings Settings() const override;
     bool ChecksGradients() const override { return LearningRate() != 0; }
     LearnerState* ShardableState() override { return HasAliasedWeights() ? nullptr : &m_state; }
     bool CanFuseWithSum(const GradientBuckets& gradients) const override;

@@ -52,6 +52,8 @@ public:
         return fmt::format("a universal learner with {} values of its own\n", m_remembered.size());
     }
 
+    std::vector<Variable> OwnValues() const override { return m_remembered; }
+
     Dictionary Checkpoint(Values values) override
     {
         Dictionary checkpoint = BuiltInLearner::Checkpoint(values);

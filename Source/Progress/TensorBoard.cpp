@@ -119,7 +119,7 @@ void TensorBoardFileWriter::WriteEvent(const std::string& event)
     std::unique_ptr<File> file = std::move(m_file);
     if (!file)
     {
-        file = std::make_unique<File>(PathOf(m_dir.empty() ? L"." : m_dir));
+        file = std::make_unique<File>(OutputPathOf(m_dir.empty() ? L"." : m_dir));
         tensorboard::Event opening = EventAt(0);
         opening.set_file_version("brain.Event:2");
         file->Write(opening.SerializeAsString());

@@ -1,20 +1,68 @@
 #include "Readers/ChunkSource.h"
 
+#include "Base/Digest.h"
+#include "Base/Environment.h"
 #include "Base/Errors.h"
 #include "Base/Profile/Span.h"
 #include "Base/Worker.h"
 #include "Readers/Assembly.h"
+#include "Serialization/Entries.h"
 #include "Values/Origins.h"
+
+#include <bit>
 
 namespace lockstep
 {
 namespace
 {
 constexpr const wchar_t* PositionKey = L"minibatchSourcePosition";
+
+// This entry of a saved state says which data the position refers to. CNTK's states, and older ones, lack it.
+constexpr Extension SavedData{L"lockstep_data", 1};
+
+std::shared_ptr<SourceIdentity> IdentityOf(const DataFile& file, const CNTK::MinibatchSourceConfig& config)
+{
+    auto identity = std::make_shared<SourceIdentity>();
+    identity->path = file.path;
+    identity->data = file.contentDigest;
+    identity->order = config.truncationLength;
+    if (config.randomizationWindowInChunks == 0 && config.randomizationWindowInSamples == 0)
+        return identity;
+    identity->order = Mix(identity->order, config.randomizationSeed);
+    if (file.chunks.size() != 1 || config.randomizationWindowInSamples != 0)
+        identity->order =
+            Mix(Mix(identity->order, config.randomizationWindowInChunks), config.randomizationWindowInSamples);
+    for (const ChunkSummary& chunk : file.chunks)
+        identity->order = Mix(identity->order, chunk.sequences);
+    return identity;
+}
+
+// Some values of the first sequence tell apart the sources that the content digest cannot, such as equal lists of
+// different images.
+uint64_t DigestOfShare(const Share& share, std::span<const StreamFormat> streams)
+{
+    uint64_t digest = share.origin.minibatch.end;
+    if (share.pieces.empty())
+        return digest;
+    digest = Mix(Mix(digest, share.origin.positions.front()), share.pieces.size());
+    const ParsedSequence& first = share.pieces.front().parsed;
+    for (size_t stream = 0; stream < streams.size(); ++stream)
+    {
+        if (streams[stream].isSparse)
+            continue;
+        constexpr size_t valuesRead = 32;
+        const size_t dimension = streams[stream].shape.TotalSize();
+        const size_t start = first.block->SamplesOf(first.index, stream).begin * dimension;
+        for (size_t i = 0; i < dimension; i += dimension / valuesRead + 1)
+            digest = Mix(digest, std::bit_cast<uint32_t>(first.block->streams[stream].values[start + i]));
+    }
+    return digest;
+}
 } // namespace
 
 ChunkSource::ChunkSource(std::unique_ptr<DataFile> file, const CNTK::MinibatchSourceConfig& config)
-    : m_file(std::move(file)), m_truncationLength(config.truncationLength), m_maxErrors(config.maxErrors),
+    : m_file(std::move(file)), m_identity(IdentityOf(*m_file, config)), m_truncationLength(config.truncationLength),
+      m_maxErrors(config.maxErrors),
       m_isMultithreaded(config.isMultithreaded.IsInitialized() ? config.isMultithreaded.Get()
                                                                : m_file->decodesEachTime),
       m_traceLevel(config.traceLevel), m_timeline(*m_file, config),
@@ -31,15 +79,30 @@ CNTK::Dictionary ChunkSource::GetCheckpointState() const
 {
     CNTK::Dictionary state;
     state.Add(PositionKey, m_state.cursor.position);
+    SavedData.AddTo(state).Add(L"digest", size_t{m_identity->data}, L"samples", SweepSize());
     if (m_truncationLength != 0)
         m_state.slots.SaveTo(state);
     return state;
+}
+
+// The start is the same position in any data.
+void ChunkSource::RequireSameData(const CNTK::Dictionary& checkpoint) const
+{
+    const Dictionary* saved = SavedData.FindIn(checkpoint);
+    if (!saved || Entry<size_t>(*saved, L"digest") == m_identity->data || Entry<size_t>(checkpoint, PositionKey) == 0 ||
+        TextSetting("LOCKSTEP_RESUME_OTHER_DATA", "0") != "0")
+        return;
+    ThrowRuntimeError("the position was saved in other data: {} has {} samples, and differs from the {} samples that "
+                      "were read then. Give the reader that data again, or start afresh under another name, or set "
+                      "LOCKSTEP_RESUME_OTHER_DATA=1 to go on from the same position in this data",
+                      m_identity->path, SweepSize(), Entry<size_t>(*saved, L"samples"));
 }
 
 void ChunkSource::RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint)
 {
     if (!checkpoint.Contains(PositionKey))
         ThrowInvalidArgument("this is not the state of a built-in minibatch source: it has no minibatchSourcePosition");
+    RequireSameData(checkpoint);
     m_prefetcher.Cancel(); // The prefetch thread must not use the timeline during the seek.
     MoveTo(m_timeline.Seek(checkpoint[PositionKey].Value<size_t>()), checkpoint);
 }
@@ -72,18 +135,31 @@ const ChunkSource::Minibatch& ChunkSource::GetNextMinibatch(size_t minibatchSize
                                                             size_t minibatchSizeInSamples, size_t numberOfWorkers,
                                                             size_t workerRank, const DeviceDescriptor& device)
 {
+    return Next({minibatchSizeInSamples, minibatchSizeInSequences, numberOfWorkers, workerRank}, device);
+}
+
+const ChunkSource::Minibatch& ChunkSource::GetDefaultShare(size_t minibatchSizeInSequences,
+                                                           size_t minibatchSizeInSamples,
+                                                           const DeviceDescriptor& device)
+{
+    return Next(
+        {minibatchSizeInSamples, minibatchSizeInSequences, m_defaultWorkers, m_defaultRank, m_defaultWorkers > 1},
+        device);
+}
+
+const ChunkSource::Minibatch& ChunkSource::Next(ShareRequest request, const DeviceDescriptor& device)
+{
     const Span span(Activity::Reading, "GetNextMinibatch");
-    if (minibatchSizeInSamples == 0 && minibatchSizeInSequences == 0)
+    if (request.size == 0 && request.sequences == 0)
         ThrowInvalidArgument("GetNextMinibatch: the minibatch size must be at least 1");
-    if (workerRank >= numberOfWorkers)
-        ThrowInvalidArgument("GetNextMinibatch: there is no rank {} among {} workers", workerRank, numberOfWorkers);
+    if (request.rank >= request.workers)
+        ThrowInvalidArgument("GetNextMinibatch: there is no rank {} among {} workers", request.rank, request.workers);
 
     m_current.clear();
     if (IsEnd(m_state))
         return m_current;
-    const auto limit = [](size_t size) { return size == 0 ? SIZE_MAX : size; };
-    const ShareRequest request{limit(minibatchSizeInSamples), limit(minibatchSizeInSequences), numberOfWorkers,
-                               workerRank};
+    for (size_t* limit : {&request.size, &request.sequences})
+        *limit = *limit == 0 ? SIZE_MAX : *limit;
     const size_t threads = m_isMultithreaded ? CurrentWorker().Threads() : 1;
     auto [minibatch, next, faults] = m_prefetcher.Get({m_state, request, threads});
     ReportSkipped(faults);
@@ -138,6 +214,10 @@ ChunkSource::BatchResult ChunkSource::Assemble(const BatchRequest& batch)
              result.faults.size() <= std::min(m_maxErrors, m_timeline.SequencesPerSweep()));
 
     share.origin.isLast = IsEnd(result.next);
+    share.origin.source = m_identity;
+    share.origin.workers = batch.request.workers;
+    share.origin.isDefaultShare = batch.request.isDefault;
+    share.origin.shareDigest = DigestOfShare(share, m_file->streams);
     const auto origin = std::make_shared<const SampleOrigin>(std::move(share.origin));
     for (const CNTK::StreamInformation& stream : m_streams)
     {

@@ -17,7 +17,12 @@ public:
     /// The id of a stream is its index in the file.
     ChunkSource(std::unique_ptr<DataFile> file, const CNTK::MinibatchSourceConfig& config);
 
-    using MinibatchSource::SetDefaultShare;
+    /// Chooses the share that the overloads of GetNextMinibatch without a worker count and a rank return.
+    void SetDefaultShare(size_t workers, size_t rank)
+    {
+        m_defaultWorkers = workers;
+        m_defaultRank = rank;
+    }
 
     const std::unordered_set<CNTK::StreamInformation>& StreamInfos() override { return m_streams; }
     bool IsInfinite() override { return m_timeline.IsEndless(); }
@@ -62,6 +67,12 @@ private:
 
     bool IsEnd(const State& state) const { return m_timeline.LeftAfter(state.cursor) == 0 && state.slots.IsEmpty(); }
 
+    const Minibatch& GetDefaultShare(size_t minibatchSizeInSequences, size_t minibatchSizeInSamples,
+                                     const CNTK::DeviceDescriptor& device) override;
+
+    /// A size of 0 in `request` means no limit.
+    const Minibatch& Next(ShareRequest request, const CNTK::DeviceDescriptor& device);
+    void RequireSameData(const CNTK::Dictionary& checkpoint) const;
     void MoveTo(const Cursor& cursor, const CNTK::Dictionary& checkpoint);
     Share Deal(State& state, const ShareRequest& request);
     BatchResult Assemble(const BatchRequest& batch);
@@ -69,6 +80,9 @@ private:
 
     std::unique_ptr<DataFile> m_file;
     std::unordered_set<CNTK::StreamInformation> m_streams;
+    std::shared_ptr<SourceIdentity> m_identity;
+    size_t m_defaultWorkers = 1;
+    size_t m_defaultRank = 0;
     size_t m_truncationLength;
     size_t m_maxErrors;
     bool m_isMultithreaded;

@@ -142,6 +142,10 @@ public:
     /// A text that changes whenever the chunks change. If it is empty, no index that is derived from them is cached.
     std::string fingerprint;
 
+    /// Tells this data from other data. Unlike the fingerprint, it is the same for a copy in another place or on
+    /// another host. Checkpoints hold it, so its formula must not change.
+    uint64_t contentDigest = 0;
+
     /// If set, a sequence is decoded again each time it is used, by default on several threads. Otherwise a parsed
     /// sequence is cached when all the data fits the window, so it must not depend on the RngState.
     bool decodesEachTime = false;

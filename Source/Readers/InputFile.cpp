@@ -1,10 +1,12 @@
 #include "Readers/InputFile.h"
 
+#include "Base/Digest.h"
 #include "Base/Errors.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <cstring>
@@ -83,6 +85,19 @@ std::string InputFile::Fingerprint() const
     if (constexpr auto tick = 20ms; std::chrono::abs(age) < tick)
         std::this_thread::sleep_for(tick - age);
     return fmt::format("{} bytes, written {}, changed {}", m_size, m_written, m_changed);
+}
+
+uint64_t InputFile::ContentDigest() const
+{
+    constexpr uint64_t blocks = 64;
+    constexpr uint64_t blockBytes = 1 << 16;
+    const uint64_t size = Size();
+    const uint64_t stride = size <= blocks * blockBytes ? blockBytes : (size - blockBytes) / (blocks - 1);
+    std::vector<char> block(std::min(size, blockBytes));
+    uint64_t digest = size;
+    for (uint64_t i = 0; i < blocks && i * stride < size; ++i)
+        digest = MixBytes(digest, {block.data(), ReadSome(i * stride, block)});
+    return digest;
 }
 
 size_t InputFile::ReadUnchecked(uint64_t offset, std::span<char> bytes) const

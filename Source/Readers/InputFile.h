@@ -28,6 +28,10 @@ public:
     /// timestamps are too coarse to show a change.
     std::string Fingerprint() const;
 
+    /// Returns a digest of the size and the contents. Of a file above 4 MiB, it reads 64 evenly spaced blocks of 64
+    /// KiB.
+    uint64_t ContentDigest() const;
+
     /// Fills all of `bytes`, and throws if the file ends first.
     void Read(uint64_t offset, std::span<char> bytes) const;
 

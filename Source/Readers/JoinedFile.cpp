@@ -105,6 +105,7 @@ public:
         path = m_first->path;
         JoinStreams();
         faults = m_first->faults + m_second->faults;
+        contentDigest = m_first->contentDigest + m_second->contentDigest;
         decodesEachTime = m_first->decodesEachTime || m_second->decodesEachTime;
         if (!m_first->fingerprint.empty() && !m_second->fingerprint.empty())
             fingerprint = m_first->fingerprint + " with " + m_second->fingerprint;

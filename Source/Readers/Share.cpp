@@ -31,6 +31,7 @@ Share DealSequences(Timeline& timeline, Cursor& cursor, const ShareRequest& requ
 
     Share share;
     share.origin.minibatch = {first.steps, cursor.steps};
+    share.origin.hasEmptyShares = all.size() < request.workers;
     share.sweepEnd = timeline.SweepOf(first) != timeline.SweepOf(cursor);
     const bool isPlainBatch = share.origin.minibatch.Size() == all.size();
     using Load = std::pair<size_t, size_t>; // The samples so far, and the rank.

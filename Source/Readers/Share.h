@@ -14,6 +14,7 @@ struct ShareRequest
     size_t sequences = SIZE_MAX; ///< The most sequences in the minibatch, over all workers.
     size_t workers = 1;
     size_t rank = 0;
+    bool isDefault = false; ///< Whether the source chose `workers` and `rank`.
 
     bool operator==(const ShareRequest&) const = default;
 };

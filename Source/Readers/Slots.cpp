@@ -99,6 +99,7 @@ Share Slots::Deal(Timeline& timeline, Cursor& cursor, const ShareRequest& reques
         slot.erase(slot.begin(), slot.begin() + finished);
     }
     share.origin.minibatch.end = m_stepsDealt;
+    share.origin.hasEmptyShares = piecesByRank.size() < request.workers || std::ranges::count(piecesByRank, 0U) != 0;
     return share;
 }
 

@@ -254,7 +254,7 @@ std::ostream& operator<<(std::ostream& stream, const DictionaryValue& value)
 void Dictionary::Save(const std::wstring& filename) const
 {
     // A program may edit the state file of a checkpoint in place, and the file must then still belong to its model.
-    const std::filesystem::path path = PathOf(filename);
+    const std::filesystem::path path = OutputPathOf(filename);
     const std::string id = path.extension() == ".ckp" ? SealOf(path).id : "";
     ReplaceFile(path, [&](std::ostream& file) {
         if (id.empty())
@@ -266,6 +266,6 @@ void Dictionary::Save(const std::wstring& filename) const
 
 void DictionaryValue::Save(const std::wstring& filename) const
 {
-    ReplaceFile(PathOf(filename), [&](std::ostream& file) { file << *this; });
+    ReplaceFile(OutputPathOf(filename), [&](std::ostream& file) { file << *this; });
 }
 } // namespace CNTK

@@ -41,7 +41,7 @@ void Function::Save(const std::wstring& filepath, ModelFormat format, bool /*use
 {
     RequireV2(format);
     const Dictionary model = WriteModel(*AsComposite(shared_from_this(), Name()), Values::Shared);
-    ReplaceFile(PathOf(filepath), [&](std::ostream& file) { file << model; });
+    ReplaceFile(OutputPathOf(filepath), [&](std::ostream& file) { file << model; });
 }
 
 void Function::Save(std::vector<unsigned char>& vectorBuf)

@@ -1,6 +1,8 @@
 // Adds up criteria over minibatches, and formats the totals as CNTK logs them.
 #include "Base/Errors.h"
 #include "Base/Text.h"
+#include "Distributed/Communicators/GroupOfCommunicator.h"
+#include "Distributed/DataCheck.h"
 #include "Graph/Traversal.h"
 #include "Lockstep/Epochs.h"
 #include "Lockstep/Operators.h"
@@ -140,6 +142,8 @@ CriterionTotals CriterionAccumulator::Evaluate(EpochReader& reader, size_t minib
     reader.BeginEpoch(m_graph->Arguments(), 0, epochSize);
     while (const EpochMinibatch* minibatch = reader.Next(minibatchSize, MinibatchShare::Balanced))
     {
+        if (m_minibatches == 0)
+            RequireSameData(minibatch->inputs, ProcessGroupOf(InitializeDistributed()));
         std::unordered_map<Variable, ValuePtr> outputs{{m_graph->Output(), nullptr}};
         evaluation.TestShare(minibatch->inputs, outputs, reader.Device(), /*distributed=*/true);
         Add(outputs.begin()->second);

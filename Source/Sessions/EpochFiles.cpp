@@ -35,7 +35,7 @@ const CNTK::Dictionary& AddType(CNTK::Dictionary& state)
 
 std::string EpochFiles::Model(size_t epochsDone) const
 {
-    return ToUtf8(m_options.modelPath) + (epochsDone == m_options.maxEpochs ? "" : fmt::format(".{}", epochsDone));
+    return Base() + (epochsDone == m_options.maxEpochs ? "" : fmt::format(".{}", epochsDone));
 }
 
 std::optional<size_t> EpochFiles::Highest(size_t limit) const

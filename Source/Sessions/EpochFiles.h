@@ -2,7 +2,7 @@
 // done, so model 0 is the untrained one. Only rank 0 touches these files.
 #pragma once
 
-#include "Base/Text.h"
+#include "Base/Files.h"
 #include "Lockstep/EpochSession.h"
 
 #include <optional>
@@ -18,7 +18,7 @@ public:
     std::string Checkpoint(size_t epochsDone) const { return Model(epochsDone) + ".ckp"; }
 
     /// The checkpoint of an epoch that a signal has interrupted.
-    std::string Interrupted() const { return ToUtf8(m_options.modelPath) + ".interrupted"; }
+    std::string Interrupted() const { return Base() + ".interrupted"; }
 
     /// Finds the last model of the latest run, and finishes that model's commit if a kill interrupted it. File times
     /// play no part, because copying a folder changes them.
@@ -41,8 +41,9 @@ public:
     CNTK::Dictionary OpenCheckpoint(size_t epochsDone) const;
 
 private:
+    std::string Base() const { return OutputPathOf(m_options.modelPath); }
     /// While a run is replacing the models of an earlier one, this file holds the number of its last model.
-    std::string Marker() const { return ToUtf8(m_options.modelPath) + ".latest"; }
+    std::string Marker() const { return Base() + ".latest"; }
     void WriteMarker(size_t epochsDone) const;
     std::optional<size_t> Highest(size_t limit) const;
     void NoteSaved(size_t epochsDone) const;

@@ -8,6 +8,7 @@
 #include "Distributed/Communicators/GroupOfCommunicator.h"
 #include "Distributed/ObjectCollectives.h"
 #include "Serialization/DictionaryFormat.h"
+#include "Serialization/Entries.h"
 #include "Serialization/ModelFormat.h"
 #include "Serialization/V1/Model.h"
 #include "Sessions/EpochFiles.h"
@@ -26,6 +27,10 @@ namespace
 {
 constexpr const char* SavingEpoch = "saving an epoch's model";
 constexpr const char* LoadingEpoch = "loading an epoch's model";
+
+// This entry of a checkpoint holds the state of the training reader, by which a resume tells whether it has the same
+// data.
+constexpr Extension SavedReader{L"lockstep_reader", 1};
 
 void PrintOnRankZero(const std::string& line)
 {
@@ -93,7 +98,7 @@ void EpochSession::Train()
 
     // Any number of jobs may use a finished model, so the name is reserved only here.
     HeldLock reservation;
-    RunOnRankZero(*m_group, SavingEpoch, [&] { reservation = ReserveName(PathOf(m_options.modelPath)); });
+    RunOnRankZero(*m_group, SavingEpoch, [&] { reservation = ReserveName(OutputPathOf(m_options.modelPath)); });
     m_reader = OpenTrainingReader();
     m_validationReader = OpenValidationReader();
     if (isResumed)
@@ -209,6 +214,7 @@ bool EpochSession::FinishEpoch()
         Dictionary state;
         OnSaveCheckpoint(state);
         state.Add(m_trainer->SaveState(Values::Shared));
+        SavedReader.AddTo(state).Add(L"state", m_reader->GetCheckpointState());
         if (m_epochsDone > epoch)
             EpochFiles(m_options).Save(m_epochsDone, Model().model, std::move(state));
         else
@@ -239,6 +245,9 @@ bool EpochSession::Reload(bool restoresCallbacks)
         DeferredBroadcast saved(*m_group, std::move(state), LoadingEpoch);
         if (saved.Content().Size() == 0)
             return false;
+        const bool isResuming = restoresCallbacks && m_epochsTrained == 0;
+        if (const Dictionary* reader = SavedReader.FindIn(saved.Content()); reader && isResuming)
+            m_reader->RestoreFromCheckpoint(Entry<Dictionary>(*reader, L"state"));
         const Dictionary ofCallbacks = m_trainer->LoadForRestore(saved.Content());
         saved.Deliver();
         m_trainer->RestoreState(saved.Content());

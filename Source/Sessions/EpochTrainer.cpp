@@ -1,6 +1,7 @@
 #include "Sessions/EpochTrainer.h"
 
 #include "Checkpoints/Checkpoint.h"
+#include "Distributed/DataCheck.h"
 #include "Distributed/ObjectCollectives.h"
 #include "Lockstep/Distributed.h"
 #include "Lockstep/Operators.h"
@@ -172,6 +173,8 @@ bool EpochTrainer::TrainMinibatch(CNTK::EpochReader& reader)
     const CNTK::EpochMinibatch* minibatch = reader.Next(m_plan.minibatchSize, share);
     if (!minibatch)
         return false;
+    if (m_minibatches == 0 && share != CNTK::MinibatchShare::Whole)
+        RequireSameData(minibatch->inputs, m_group, /*isDividedByCaller=*/true);
     std::unordered_map<CNTK::Variable, CNTK::ValuePtr> outputs{{m_accumulator.Graph()->Output(), nullptr}};
     m_trainer->TrainMinibatch(minibatch->inputs, outputs, reader.Device());
     m_accumulator.Add(outputs.begin()->second);

@@ -185,7 +185,7 @@ void TrainingSession::Train(const DeviceDescriptor& computeDevice)
         signals.emplace();
         const bool takesTurns = HasAdoptedJob() && group.Size() < CurrentWorker().count;
         RunOnRankZero(group, "a session's Train",
-                      [&] { reservation = ReserveName(PathOf(m_checkpoints.m_fileName), takesTurns); });
+                      [&] { reservation = ReserveName(OutputPathOf(m_checkpoints.m_fileName), takesTurns); });
     }
     const bool resumes = m_checkpoints.m_restore && !m_checkpoints.m_fileName.empty();
     m_dueValidation = m_dueCheckpoint = NoneDue;
@@ -317,7 +317,7 @@ void TrainingSession::Save(const std::wstring& number)
     RequireFiniteWeights();
     if (!number.empty())
         RunOnRankZero(group, "SaveCheckpoint",
-                      [&] { RequireOwnNumberedName(PathOf(m_checkpoints.m_fileName), ToUtf8(number)); });
+                      [&] { RequireOwnNumberedName(OutputPathOf(m_checkpoints.m_fileName), ToUtf8(number)); });
     Dictionary external;
     external.Add(SourceKey, m_source->GetCheckpointState());
     if (const PeriodicAction& validation = m_loop->actions[ValidationAction]; validation.IsDue())
@@ -393,7 +393,7 @@ void TrainingSession::ResumeIfPossible()
 {
     const ProcessGroup group = m_trainer->m_step->GetReplica().CheckpointGroup();
     const auto find = [&] {
-        return LatestCheckpoint(PathOf(m_checkpoints.m_fileName), m_checkpoints.m_preserveAll).string();
+        return LatestCheckpoint(OutputPathOf(m_checkpoints.m_fileName), m_checkpoints.m_preserveAll).string();
     };
     m_loop->Resume(group, find, [&](const std::string& name) {
         RestoreFromCheckpoint(ToWide(name));

@@ -129,6 +129,16 @@ void* NDArrayView::DenseElements(DataType expected, bool forWriting) const
     return m_elements->Data() + m_byteOffset;
 }
 
+void NDArrayView::CountWrite()
+{
+    m_elements->CountWrite();
+}
+
+size_t NDArrayView::WriteCount() const
+{
+    return m_elements->WriteCount();
+}
+
 template <typename ElementType>
 std::tuple<const ElementType*, const SparseIndexType*, const SparseIndexType*, size_t> NDArrayView::
     SparseCSCDataBuffers() const
@@ -171,6 +181,7 @@ void NDArrayView::CopyFrom(const NDArrayView& source)
         return TakeStorageOf(source.IsSparse() ? *source.DeepClone(m_device)
                                                : *Compressed(*OnDevice(source.Alias(), DeviceDescriptor::CPUDevice()),
                                                              m_shape, m_device));
+    CountWrite();
     if (!source.IsSparse())
         return CopyBytes({WritableBytesOf(*this), m_device}, {BytesOf(source), source.m_device},
                          ByteSize(m_dataType, m_shape));

@@ -3,10 +3,25 @@
 
 #include "Base/Arithmetic.h"
 
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
 #include <vector>
 
 namespace lockstep
 {
+/// What all minibatches of one source have in common.
+struct SourceIdentity
+{
+    std::string path;   ///< The source's first file, for messages.
+    uint64_t data = 0;  ///< The DataFile::contentDigest of its files.
+    uint64_t order = 0; ///< A digest of the seed and of whatever else decides the order of the samples.
+
+    /// Set once this rank has trained on the source, or has seen that all ranks test on it.
+    std::atomic<bool> isUsedByAllRanks = false;
+};
+
 struct SampleOrigin
 {
     Range minibatch;               ///< The positions that the whole minibatch covers, over all workers.
@@ -17,5 +32,11 @@ struct SampleOrigin
     std::vector<size_t> predecessors{};
 
     bool isLast = false; ///< Whether the source has no minibatch after this one.
+
+    std::shared_ptr<SourceIdentity> source{};
+    size_t workers = 1;          ///< The number of workers among which the minibatch was divided.
+    bool isDefaultShare = false; ///< Whether the source chose the share, because the program named no rank.
+    bool hasEmptyShares = false; ///< Whether any of the workers got no samples.
+    uint64_t shareDigest = 0;    ///< A digest of this worker's positions, and of a few of its values.
 };
 } // namespace lockstep

@@ -3,6 +3,7 @@
 
 #include "Lockstep/Device.h"
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 
@@ -61,11 +62,16 @@ public:
     Place Start() const { return {Data(), m_device}; }
     void Clear() { ZeroBytes(Start(), m_bytes); }
 
+    /// These implement NDArrayView::WriteCount. Writes from several threads at once may count as one.
+    size_t WriteCount() { return std::atomic_ref(m_writeCount).load(std::memory_order_relaxed); }
+    void CountWrite() { std::atomic_ref(m_writeCount).store(WriteCount() + 1, std::memory_order_relaxed); }
+
 private:
     std::shared_ptr<std::byte> m_memory;
     std::shared_ptr<const Storage> m_mirror;
     std::shared_ptr<DeferredElements> m_deferred;
     size_t m_bytes;
+    size_t m_writeCount = 0;
     DeviceDescriptor m_device;
 };
 

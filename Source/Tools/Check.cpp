@@ -1,10 +1,13 @@
 #include "Tools/Check.h"
 
 #include "Tools/ErrorLog.h"
+#include "Tools/Mirror.h"
 
 #include <fmt/core.h>
 
 #include <iostream>
+#include <span>
+#include <utility>
 
 namespace lockstep::tools
 {
@@ -16,7 +19,7 @@ constexpr size_t DefaultBytes = size_t{1} << 30;
 class TemporaryFolder
 {
 public:
-    TemporaryFolder() : m_path(absolute(std::filesystem::temp_directory_path() / "lockstep-check-XXXXXX"))
+    TemporaryFolder() : m_path(canonical(std::filesystem::temp_directory_path()) / "lockstep-check-XXXXXX")
     {
         CheckSyscall(mkdtemp(m_path.data()) ? 0 : -1, m_path.c_str());
     }
@@ -30,10 +33,58 @@ public:
         std::filesystem::remove_all(m_path, ignored);
     }
 
+    std::filesystem::path Path() const { return m_path; }
     std::filesystem::path operator/(const char* name) const { return std::filesystem::path(m_path) / name; }
 
 private:
     std::string m_path;
+};
+
+// While it exists, this process's current folder is a fresh mirror of the one that it had.
+class ScratchPlace
+{
+public:
+    ScratchPlace(const TemporaryFolder& temporary, bool hidesCheckpoints)
+        : m_scratch(temporary / "scratch"), m_mirror(m_home, m_scratch / "mirror", temporary.Path(), hidesCheckpoints)
+    {
+        current_path(m_mirror.PlaceOf(m_home));
+    }
+
+    ScratchPlace(const ScratchPlace&) = delete;
+    ScratchPlace& operator=(const ScratchPlace&) = delete;
+
+    ~ScratchPlace()
+    {
+        std::error_code ignored;
+        current_path(m_home, ignored);
+        remove_all(m_scratch, ignored);
+    }
+
+    bool HasFoundCheckpoints() const { return m_mirror.HasFoundCheckpoints(); }
+
+    // The program itself runs from where it is, since it may find its libraries from there. An argument that names a
+    // place in the current folder by its absolute path, alone or after an equals sign, names the mirror instead.
+    Launch Enter(Launch launch) const
+    {
+        const std::string home = m_home;
+        const std::string mirror = m_mirror.PlaceOf(m_home);
+        launch.environment["LOCKSTEP_SCRATCH"] = m_scratch;
+        launch.environment["PWD"] = mirror;
+        if (launch.program.front().find('/') != std::string::npos)
+            launch.program.front() = m_home / launch.program.front();
+        for (std::string& word : std::span(launch.program).subspan(1))
+        {
+            const size_t start = word.starts_with('/') ? 0 : word.find('=') + 1;
+            if ((word.substr(start) + '/').starts_with(home + '/'))
+                word.replace(start, home.size(), mirror);
+        }
+        return launch;
+    }
+
+private:
+    std::filesystem::path m_home = std::filesystem::current_path();
+    std::filesystem::path m_scratch;
+    Mirror m_mirror;
 };
 
 // Runs the program with `workers` workers, and has the library record its updates in `folder`.
@@ -65,9 +116,20 @@ Outcome Record(Launch launch, size_t workers, const std::filesystem::path& folde
 int Check(const Launch& launch, const CheckOptions& options)
 {
     const TemporaryFolder records;
-    if (const int status = Record(launch, 1, records / "one", options).status)
-        return status;
-    Launch follower = launch;
+    bool hidesCheckpoints = false;
+    for (bool triesAgain = true; triesAgain;)
+    {
+        const ScratchPlace place(records, hidesCheckpoints);
+        if (const int status = Record(place.Enter(launch), 1, records / "one", options).status)
+            return status;
+
+        // A program that has been run to its end finds its last checkpoint, and has nothing left to do.
+        triesAgain = is_empty(records / "one") && place.HasFoundCheckpoints() && !std::exchange(hidesCheckpoints, true);
+        if (triesAgain)
+            WriteError("lockstep: the program made no training step, so it runs again without its checkpoints\n");
+    }
+    const ScratchPlace place(records, hidesCheckpoints);
+    Launch follower = place.Enter(launch);
     follower.environment["LOCKSTEP_RECORD_FOLLOW"] = records / "one";
     const Outcome many = Record(follower, launch.workers, records / "many", options);
     if (many.status != 0)

@@ -13,8 +13,8 @@ struct CheckOptions
     std::optional<double> tolerance;
 };
 
-/// Runs the program with one worker and then with several, prints the result of the comparison, and returns the exit
-/// status. It must be called inside RunInReaper.
+/// Runs the program with one worker and then with several, each time in a scratch copy of the current folder, prints
+/// the result of the comparison, and returns the exit status. It must be called inside RunInReaper.
 int Check(const Launch& launch, const CheckOptions& options);
 
 struct CheckResult

@@ -47,6 +47,11 @@ std::string NameIn(const Dictionary& record, size_t parameter)
     return Path(std::u32string(name.begin(), name.end())).string();
 }
 
+const std::wstring& UidIn(const Dictionary& record, size_t parameter)
+{
+    return ListIn(record, L"uids").at(parameter).Value<std::wstring>();
+}
+
 std::vector<double> ElementsOf(const CNTK::DictionaryValue& value)
 {
     const auto& view = value.Value<NDArrayView>();
@@ -55,6 +60,66 @@ std::vector<double> ElementsOf(const CNTK::DictionaryValue& value)
         return {view.DataBuffer<double>(), view.DataBuffer<double>() + size};
     return {view.DataBuffer<float>(), view.DataBuffer<float>() + size};
 }
+
+// Finds the elements whose gradients are mostly rounding error, such as those of a bias before a normalization. Adam
+// and its kin divide a gradient by its size in earlier steps, and so turn that error into steps that really differ.
+class RoundingErrors
+{
+public:
+    void NoteScale(const Dictionary& one)
+    {
+        for (const CNTK::DictionaryValue& gradient : ListIn(one, L"gradients"))
+            for (const double element : ElementsOf(gradient))
+                m_largest = std::max(m_largest, std::isfinite(element) ? std::abs(element) : 0);
+    }
+
+    // `many` is null if no rank has the summed gradients. A gradient that is no larger than a rounding error is then
+    // taken to be one.
+    void Add(const Dictionary& one, const Dictionary* many)
+    {
+        NoteScale(one);
+        for (size_t i = 0; i < ListIn(one, L"gradients").size(); ++i)
+        {
+            const std::vector<double> expected = ElementsOf(ListIn(one, L"gradients")[i]);
+            const std::vector<double> actual =
+                many ? ElementsOf(ListIn(*many, L"gradients").at(i)) : std::vector<double>(expected.size());
+            History& history = m_histories[UidIn(one, i)];
+            history.isDouble =
+                ListIn(one, L"gradients")[i].Value<NDArrayView>().GetDataType() == CNTK::DataType::Double;
+            history.peaks.resize(expected.size());
+            for (size_t k = 0; k < expected.size(); ++k)
+            {
+                auto& [size, error] = history.peaks[k];
+                size = std::max(size, static_cast<float>(std::abs(expected[k])));
+                error = std::max(error, static_cast<float>(std::abs(actual.at(k) - expected[k])));
+            }
+        }
+    }
+
+    // Returns, for each element of the parameter, whether the runs' gradients have differed by no more than rounding,
+    // and yet by more than `fraction` of the element's own gradient. Without gradients, the list is empty.
+    std::vector<bool> Affected(const std::wstring& uid, double fraction) const
+    {
+        std::vector<bool> affected;
+        if (const auto found = m_histories.find(uid); found != m_histories.end())
+        {
+            const double largestError = m_largest * (found->second.isDouble ? 1e-13 : 1e-5);
+            for (const auto& [size, error] : found->second.peaks)
+                affected.push_back(error > fraction * size && error <= largestError);
+        }
+        return affected;
+    }
+
+private:
+    struct History
+    {
+        bool isDouble = false;
+        std::vector<std::pair<float, float>> peaks; // Each element's largest gradient, and its largest error.
+    };
+
+    double m_largest = 0; // The largest element of any gradient.
+    std::map<std::wstring, History> m_histories;
+};
 
 // Compares one kind of tensor, either the gradients or the weights, over all steps.
 struct TensorComparison
@@ -65,13 +130,15 @@ struct TensorComparison
     // Whether differences accumulate over the steps. The workers start each step from the single worker's weights, so a
     // slow drift shows only in the sum.
     bool addsUp;
+    // An element is not compared if rounding makes up more than this fraction of its gradient.
+    double excusedAbove;
     std::map<std::wstring, std::vector<double>> sums{};
     double largestElement = 0;
     double largestDifference = 0;
     std::string whereLargest{};
     size_t updatesCompared = 0;
 
-    Mismatch Compare(const Dictionary& one, const Dictionary& many)
+    Mismatch Compare(const Dictionary& one, const Dictionary& many, const RoundingErrors& rounding)
     {
         ++updatesCompared;
         std::vector<std::pair<double, double>> sizesAndDifferences;
@@ -80,13 +147,16 @@ struct TensorComparison
             const std::vector<double> expected = ElementsOf(ListIn(one, key)[i]);
             const std::vector<double> actual = ElementsOf(ListIn(many, key).at(i));
             auto& [size, difference] = sizesAndDifferences.emplace_back();
-            std::vector<double>& sum = sums[ListIn(one, L"uids").at(i).Value<std::wstring>()];
+            std::vector<double>& sum = sums[UidIn(one, i)];
+            const std::vector<bool> isExcused = rounding.Affected(UidIn(one, i), excusedAbove);
             sum.resize(expected.size());
             for (size_t k = 0; k < expected.size(); ++k)
             {
                 if (!std::isfinite(expected[k]) || !std::isfinite(actual.at(k)))
                     return fmt::format("the {} of {} are not finite", name, NameIn(one, i));
                 size = std::max(size, std::abs(expected[k]));
+                if (k < isExcused.size() && isExcused[k])
+                    continue;
                 sum[k] = (addsUp ? sum[k] : 0) + (actual[k] - expected[k]);
                 difference = std::max(difference, std::abs(sum[k]));
             }
@@ -154,10 +224,12 @@ public:
     // The weights get a looser tolerance, because learners such as Adam divide by small gradients, which magnifies
     // rounding errors.
     explicit Comparison(std::optional<double> tolerance)
-        : m_gradients{L"gradients", "gradients", tolerance.value_or(1e-4), false},
-          m_weights{L"weights", "weights", tolerance.value_or(1e-3), true}
+        : m_gradients{L"gradients", "gradients", tolerance.value_or(1e-4), false, 0.01},
+          m_weights{L"weights", "weights", tolerance.value_or(1e-3), true, tolerance.value_or(1e-3) / 10}
     {
     }
+
+    void NoteScale(const Dictionary& one) { m_rounding.NoteScale(one); }
 
     Mismatch Add(const Dictionary& one, const std::vector<Dictionary>& ranks)
     {
@@ -170,9 +242,10 @@ public:
         const bool holdSums = std::ranges::all_of(
             ranks, [&](const Dictionary& rank) { return rank[L"gradientHashes"] == first[L"gradientHashes"]; });
         const bool haveAll = ListIn(one, L"gradients").size() == ListIn(first, L"gradients").size();
-        Mismatch ofNumbers = holdSums && haveAll ? m_gradients.Compare(one, first) : std::nullopt;
+        m_rounding.Add(one, holdSums && haveAll ? &first : nullptr);
+        Mismatch ofNumbers = holdSums && haveAll ? m_gradients.Compare(one, first, m_rounding) : std::nullopt;
         if (!ofNumbers)
-            ofNumbers = m_weights.Compare(one, first);
+            ofNumbers = m_weights.Compare(one, first, m_rounding);
 
         Mismatch all;
         for (const Mismatch& mismatch : {ofShares, ofReplicas, ofNumbers})
@@ -186,9 +259,11 @@ public:
 private:
     TensorComparison m_gradients;
     TensorComparison m_weights;
+    RoundingErrors m_rounding;
 };
 
-constexpr const char* CheckpointHint = "\n  If the program resumes from a checkpoint, make each run start without one.";
+constexpr const char* CheckpointHint =
+    "\n  If the program resumes from a checkpoint outside the current folder, make each run start without one.";
 } // namespace
 
 bool HasMoreSteps(const Path& folder, size_t rank)
@@ -206,6 +281,15 @@ CheckResult CompareRecords(const Path& ofOne, const Path& ofMany, size_t workers
                                    "its data nor sums its gradients",
                                    workers)};
     Comparison comparison(tolerance);
+
+    // The first of several learners may have only gradients that are rounding errors, which the others give a scale
+    // for.
+    for (size_t update = 0; const std::optional<Dictionary> one = LoadUpdate(ofOne, 0, update); ++update)
+    {
+        if (SizeIn(*one, L"step") != 1)
+            break;
+        comparison.NoteScale(*one);
+    }
     size_t steps = 0;
     for (size_t update = 0;; ++update)
     {

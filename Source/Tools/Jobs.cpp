@@ -33,8 +33,10 @@ constexpr const char* CheckHelp = R"(Run a program with one worker and with seve
 Usage: lockstep check [workers=2] -- PROGRAM ARGS
        lockstep check [workers=2] config=FILE [name=value ...]
 
+Each run takes place in a scratch copy of the current folder.
+
 Keys, as key=value or --key value:
-  config     a config of CNTK's, in place of a program; its train commands start afresh, and leave no files
+  config     a config of CNTK's, in place of a program; its train commands start afresh
   workers    how many to compare with one
   backend    auto, serial, gloo, nccl or mpi
   steps      how many to compare before the program is ended; the default is 100, or as many as fill 1 GiB a run

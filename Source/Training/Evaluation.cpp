@@ -1,6 +1,7 @@
 #include "Training/Evaluation.h"
 
 #include "Distributed/Communicators/GroupOfCommunicator.h"
+#include "Distributed/DataCheck.h"
 #include "Distributed/MergeCoordinator.h"
 #include "Graph/Traversal.h"
 #include "Lockstep/Workers.h"
@@ -78,14 +79,26 @@ Evaluation::Result Evaluation::Test(const Arguments& arguments, ValueMap& output
         ThrowInvalidArgument("TestMinibatch needs a trainer with an evaluation function");
     if (distributed && !outputs.empty())
         ThrowInvalidArgument("a distributed TestMinibatch cannot fetch outputs: evaluate them on each rank");
+    if (!distributed)
+        RequireAllRanksTest(arguments);
     Result result = TestShare(arguments, outputs, device, distributed);
     if (distributed)
     {
         constexpr const char* activity = "TestMinibatch";
         MergeCoordinator::Await(m_group, activity);
-        std::array<double, 2> totals{result.sum, static_cast<double>(result.samples)};
-        m_group.AllReduce(totals, m_group.For(activity));
-        result = {totals[0], static_cast<size_t>(totals[1])};
+        DataCheck data;
+        data.Note(arguments, m_group);
+        data.AllowSameSamples();
+        struct
+        {
+            double sum;
+            double samples;
+            DataCheck::Votes votes;
+        } totals{result.sum, static_cast<double>(result.samples), data.Cast(0)};
+        m_group.AllReduce(DeviceDescriptor::CPUDevice(), &totals, sizeof totals / sizeof(double), ReduceType::Double,
+                          m_group.For(activity));
+        data.Judge(totals.votes, m_group);
+        result = {totals.sum, static_cast<size_t>(totals.samples)};
     }
     if (result.samples == 0)
         return result;

@@ -1,4 +1,5 @@
 #include "Distributed/Communicators/GroupOfCommunicator.h"
+#include "Distributed/DataCheck.h"
 #include "Training/Evaluation.h"
 
 using namespace lockstep;
@@ -51,6 +52,15 @@ void Evaluator::SummarizeTestProgress()
 void Evaluator::SetCommunicator(DistributedCommunicatorPtr communicator)
 {
     m_evaluation->SetGroup(ProcessGroupOf(communicator));
+}
+
+// One rank may look at a few predictions from any reader. Only a pass to the end of the data is taken for a validation.
+void Function::Evaluate(const ValueMap& arguments, ValueMap& outputs, const DeviceDescriptor& computeDevice)
+{
+    const lockstep::Arguments minibatch(arguments);
+    if (const SampleOrigin* share = DefaultShareIn(minibatch); share && share->isLast)
+        RequireAllRanksTest(minibatch);
+    Forward(arguments, outputs, computeDevice);
 }
 
 EvaluatorPtr CreateEvaluator(const FunctionPtr& evaluationFunction,

@@ -41,6 +41,8 @@ public:
     }
 
     CNTK::Dictionary Checkpoint(Values /*values*/) override { return m_learner.CreateCheckpoint(); }
+    CurrentSettings Settings() const override { return {.rate = m_learner.LearningRate()}; }
+    bool IsProgramsOwn() const override { return true; }
 
 private:
     CNTK::Learner& m_learner;

@@ -72,6 +72,7 @@ void PendingUpdate::ReportUpdate(size_t samples, size_t ownSamples)
 void PendingUpdate::Discard()
 {
     m_totals = {};
+    m_updater.Context().dataCheck = {};
     for (Attachment& trainer : m_trainers)
         trainer.hasContributed = false;
 }

@@ -40,6 +40,8 @@ Replica::Replica(const std::vector<Variable>& graph, std::vector<Updater*> updat
     for (const Variable& variable : graph)
         if (variable.IsParameter())
             m_parameters.emplace_back(variable);
+        else if (variable.IsConstant())
+            m_constants.push_back(variable);
     m_description = DescribeParameters(m_parameters) + fmt::format("{} random operators\n", m_randomFunctions.size());
     for (Updater* updater : m_updaters)
     {
@@ -151,6 +153,8 @@ void Replica::Resume(const SamplePositions::Progress& positions)
 {
     if (m_positions)
         m_positions->Resume(positions);
+    m_restoredStamps.resize(m_constants.size());
+    std::ranges::transform(m_constants, m_restoredStamps.begin(), &Variable::CurrentValueTimeStamp);
 }
 
 void Replica::NoteUpdate(const Updater& updater, size_t samples, size_t ownSamples, const GradientBuckets& sums)
@@ -180,8 +184,13 @@ void Replica::Synchronize()
         return;
     m_group.step = Step();
     MergeCoordinator::Await(m_group, "the first step");
-    RequireSameDescription(m_group, m_description);
+    RequireSameDescription(m_group, m_description + DescribeConstants(m_constants));
     BroadcastParameters(m_group, m_parameters);
+
+    // A checkpoint gives each rank the constants that it had, such as per-rank statistics.
+    BroadcastConstants(m_group, m_constants, [&](size_t i) {
+        return !m_restoredStamps.empty() && m_restoredStamps[i] == m_constants[i].CurrentValueTimeStamp();
+    });
     for (const auto& function : m_randomFunctions)
     {
         size_t seed = function->Seed();
@@ -192,5 +201,11 @@ void Replica::Synchronize()
     m_isSynchronized = true;
     for (Updater* updater : m_grouped)
         updater->Connect();
+
+    ReducerContext& first = m_grouped.front()->Context();
+    std::vector<Variable> others = first.optimizer->OwnValues();
+    others.insert(others.end(), m_parameters.begin(), m_parameters.end());
+    others.insert(others.end(), m_constants.begin(), m_constants.end());
+    first.replicaCheck.WatchOthers(others, {m_randomFunctions.begin(), m_randomFunctions.end()});
 }
 } // namespace lockstep

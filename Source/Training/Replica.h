@@ -53,7 +53,8 @@ public:
     /// Returns the running sums for the progress writers, which exist only if something needs them.
     std::optional<TrainingProgress>& Progress() { return m_progress; }
 
-    /// The first call checks that all ranks train the same model, and gives them rank 0's parameters and seeds.
+    /// The first call checks that all ranks train the same model, and gives them rank 0's parameters, constants and
+    /// seeds.
     void Synchronize();
 
     /// Makes the collective calls that come before each update.
@@ -120,6 +121,8 @@ private:
     bool m_isAggregatorChosen = false;
     std::optional<TrainingProgress> m_progress;
     std::vector<Parameter> m_parameters;
+    std::vector<CNTK::Variable> m_constants;
+    std::vector<size_t> m_restoredStamps; // The constants' time stamps after a restore that came before the first step.
     std::vector<std::shared_ptr<PrimitiveFunction>> m_randomFunctions;
     std::string m_description;
     std::optional<SamplePositions> m_positions;

@@ -24,6 +24,8 @@ std::vector<Updater*> UpdatersOf(const std::vector<PendingUpdate*>& learners)
 
 bool TrainingStep::Train(const Arguments& arguments, ValueMap& outputs, const DeviceDescriptor& device)
 {
+    NoteData(arguments);
+
     // 1. Gradients. Buckets leave for the other ranks as the backward pass finishes them.
     m_backward.Run(arguments, outputs, device, /*updateFollows=*/true);
 
@@ -33,7 +35,7 @@ bool TrainingStep::Train(const Arguments& arguments, ValueMap& outputs, const De
     return goesOn;
 }
 
-// The lines that use `check` and `record` only observe.
+// The lines that use `record` or one of the checks only observe.
 bool RunUpdate(Updater& updater, Gradients& gradients, CNTK::MinibatchInfo& minibatch)
 {
     const Span span(Activity::Update, "update");
@@ -69,6 +71,8 @@ bool RunUpdate(Updater& updater, Gradients& gradients, CNTK::MinibatchInfo& mini
     const bool goesOn = reducer.Publish(updated, minibatch);
     if (goesOn)
         record.Write(ownSamples, isWarmingUp);
+    context.dataCheck = {};
+    context.replicaCheck.EndStep();
     return goesOn;
 }
 
@@ -94,8 +98,15 @@ bool RunPendingUpdate(PendingUpdate& pending)
 
 void TrainingStep::ComputeGradients(const Arguments& arguments, const DeviceDescriptor& device)
 {
+    NoteData(arguments);
     ValueMap none;
     m_backward.Run(arguments, none, device, /*updateFollows=*/false);
+}
+
+void TrainingStep::NoteData(const Arguments& arguments)
+{
+    for (PendingUpdate* learner : m_learners)
+        learner->GetUpdater().NoteData(arguments);
 }
 
 TrainingStep::TrainingStep(std::vector<Variable> sums, Variable counted, const std::vector<Variable>& graph,

@@ -23,6 +23,8 @@ public:
     const std::vector<PendingUpdate*>& Learners() const { return m_learners; }
 
 private:
+    void NoteData(const Arguments& arguments);
+
     std::vector<PendingUpdate*> m_learners;
     std::shared_ptr<Replica> m_replica;
     BackwardPass m_backward;

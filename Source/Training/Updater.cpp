@@ -1,5 +1,6 @@
 #include "Training/Updater.h"
 
+#include "Base/Errors.h"
 #include "Distributed/MergeCoordinator.h"
 #include "Distributed/ReplicaSync.h"
 
@@ -23,6 +24,8 @@ std::string Updater::Description() const
 void Updater::Connect()
 {
     m_context.learnerId = m_context.group.collectives->NextLearnerId();
+    m_context.replicaCheck.WatchWeights(m_context.learner.Parameters());
+    m_context.replicaCheck.WatchOthers(m_context.optimizer->OwnValues(), {});
     if (std::unique_ptr<Reducer> better = m_reducer->Connect())
         m_reducer = std::move(better);
 }
@@ -59,6 +62,23 @@ void Updater::PlaceRestoredState()
     if (std::unique_ptr<Reducer> better = m_reducer->Connect())
         m_reducer = std::move(better);
     m_reducer->PlaceRestoredState();
+}
+
+void Updater::NoteData(const Arguments& arguments)
+{
+    if (m_context.group.HasPeers() && !m_context.IsWarmingUp())
+        m_context.dataCheck.Note(arguments, m_context.group);
+    const SampleOrigin* share = DefaultShareIn(arguments);
+    if (!share)
+        return;
+    if (!m_context.distributed && !m_context.optimizer->IsProgramsOwn())
+        ThrowInvalidArgument(
+            "the reader of {} divides its data among {} ranks, but the learner is not distributed, so each rank would "
+            "train a model of its own on a part of the data. Wrap the learner in DataParallelDistributedLearner, or "
+            "create the reader with {{.distributed = false}}. If the program combines the ranks' models by itself, ask "
+            "for the share with GetNextMinibatch(0, size, WorkerCount(), WorkerRank())",
+            share->source->path, share->workers);
+    arguments.MarkUsedByAllRanks();
 }
 
 void Updater::SendBucket(size_t index)

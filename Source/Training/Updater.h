@@ -49,6 +49,10 @@ public:
     /// their models.
     void PlaceRestoredState();
 
+    /// Notes where a minibatch came from, for the ranks to compare in the next update. It throws if a reader has
+    /// divided the minibatch by default, but nothing will sum the gradients.
+    void NoteData(const Arguments& arguments);
+
     /// Checks a bucket that the backward pass has finished, and starts to reduce it. Buckets must be sent in order.
     void SendBucket(size_t index);
 

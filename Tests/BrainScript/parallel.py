@@ -130,5 +130,36 @@ class Parallel(ConfigTest):
         self.assertEqual({name: (self.folder / "out" / name).stat().st_mtime_ns for name in self.saved()}, before)
         self.assertFalse((self.folder / "log").exists())
 
+    def test_check_gives_a_later_stage_the_model_of_an_earlier_one(self):
+        for folder in ("out", self.folder.parent / f"{self.folder.name} models"):
+            network = f'm = BS.Network.Load("{folder}/first") ; se = m.se ; criterionNodes = (se)'
+            schedule = "maxEpochs=1;minibatchSize=4;learningRatesPerSample=0.01"
+            parallel = "ParallelTrain=[parallelizationMethod=DataParallelSGD]"
+            self.write(
+                "stages.cntk",
+                f'{LINE}\ncommand = fit:tune\nmodelPath = "{folder}/first"\n'
+                f'tune = {{ action = train ; modelPath = "{folder}/second"\n'
+                f"BrainScriptNetworkBuilder = {{ {network} }}\nSGD = [{schedule};{parallel}] }}\n",
+            )
+            log = self.execute(LOCKSTEP, "check", "config=stages.cntk", method("DataParallelSGD"))
+            self.assertIn("lockstep check passed", log)
+            self.assertFalse((self.folder / folder).exists())
+
+    def test_workers_with_different_data_are_stopped(self):
+        self.write_samples(SAMPLES, "data/0.ctf")
+        self.write_samples(SAMPLES[::-1], "data/1.ctf")
+        script = 'exec "$0" cntk configFile=line.cntk makeMode=false "reader=[file=data/$RANK.ctf]" "$1"'
+        for settings in (method("DataParallelSGD"), method("ModelAveragingSGD", "distributedMBReading=false")):
+            log = self.execute(LOCKSTEP, "run", "workers=2", "--", "sh", "-c", script, LOCKSTEP, settings, status=1)
+            self.assertIn("the ranks hold different data", log)
+
+    def test_a_resume_needs_the_same_data(self):
+        self.cntk(sgd("keepCheckPointFiles=true"))
+        (self.folder / "out/model").unlink()
+        self.write_samples(SAMPLES[::-1], "data/other.ctf")
+        self.assert_refused(["reader=[file=data/other.ctf]"], "saved in other data", "other.ctf")
+        (self.folder / "data/line.ctf").rename(self.folder / "data/moved.ctf")
+        self.assertEqual(len(losses(self.cntk("reader=[file=data/moved.ctf]"))), 1)
+
 
 unittest.main()

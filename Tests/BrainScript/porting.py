@@ -100,6 +100,12 @@ class Porting(ConfigTest):
         self.build()
         self.assert_trains_like("line.cntk", arguments, (2,))
 
+    def test_the_parallel_method_is_kept_for_epochs_that_the_config_never_reaches(self):
+        parallel = "ParallelTrain=[parallelizationMethod=DataParallelSGD;parallelizationStartEpoch=2]"
+        self.port("line.cntk", sgd(f"maxEpochs=1;{parallel}"))
+        for fragment in ("parallel.method = ParallelMethod::DataParallel;", "parallel.firstEpoch = 1;"):
+            self.assertIn(fragment, self.read("program/Train.cpp"))
+
     def test_schedules_keep_their_units(self):
         for settings, fragments in (
             (

@@ -96,5 +96,12 @@ class Restarts(ConfigTest):
         shutil.copytree(CASES.parent / "Samples/checkpoint-1", self.folder / "out")
         self.assertEqual(losses(self.cntk(MOMENTUM)), straight[2:])
 
+    def test_the_saved_sample_that_names_its_data(self):
+        straight = losses(self.cntk(MOMENTUM, "modelPath=straight/model"))
+        shutil.copytree(CASES.parent / "Samples/reader-state-1", self.folder / "out")
+        self.write_samples([(1, 2), (2, 3)], "data/other.ctf")
+        self.assert_refused([MOMENTUM, "reader=[file=data/other.ctf]"], "saved in other data")
+        self.assertEqual(losses(self.cntk(MOMENTUM)), straight[2:])
+
 
 unittest.main()

@@ -84,9 +84,41 @@ void TrainEmbedding(bool shards)
         throw std::runtime_error("the whole table was sent, and not only its rows");
 }
 
+// Adam trains a bias whose gradient is zero but for rounding, because a batch normalization follows it.
+// The session saves its checkpoints under the name in the variable CHECKPOINT, and the program logs to a file of its
+// own.
+void TrainInSession(bool hasOtherRate)
+{
+    const Variable x = InputVariable({2}, DataType::Float);
+    const Variable y = InputVariable({2}, DataType::Float);
+    const Parameter weights({2, 2}, DataType::Float, GlorotUniformInitializer(1, 1, 1, 5), Cpu, L"weights");
+    const Parameter shift({2}, 0.0F, Cpu, L"shift");
+    const auto filled = [](const NDShape& shape, float value) { return Constant(shape, value, Cpu); };
+    const FunctionPtr scores = BatchNormalization(Times(weights, x) + shift, filled({2}, 1), filled({2}, 0),
+                                                  filled({2}, 0), filled({2}, 0), filled({}, 0), false);
+    const FunctionPtr loss = CrossEntropyWithSoftmax(scores, y);
+    const double rate = hasOtherRate && WorkerCount() > 1 ? 0.055 : 0.05;
+    const auto adam = [&](const Parameter& parameter) {
+        return DataParallelDistributedLearner(AdamLearner({parameter}, parameter == weights ? rate : 0.05, 0.9),
+                                              {.synchronizeBatchNormalization = true});
+    };
+    const MinibatchSourcePtr source = CNTKTextFormatReader(L"../data.ctf", {{L"x", 2}, {L"y", 2}});
+    const char* const name = std::getenv("CHECKPOINT");
+    const std::wstring checkpoint = std::filesystem::path(name ? name : "out/model").wstring();
+    CreateTrainingSession(CreateTrainer(loss, loss, {adam(shift), adam(weights)}), source, MinibatchSize,
+                          {{x, source->StreamInfo(L"x")}, {y, source->StreamInfo(L"y")}}, 6 * MinibatchSize, 0,
+                          DataUnit::Sample, CheckpointConfig(checkpoint, 2 * MinibatchSize, DataUnit::Sample))
+        ->Train(Cpu);
+    if (WorkerRank() == 0)
+        Function::Load(checkpoint, Cpu)->Save(checkpoint + L"-final");
+    std::ofstream("log") << WorkerCount() << " workers\n";
+}
+
 void Train(const std::set<std::string>& traits)
 {
     const auto has = [&](const char* trait) { return traits.contains(trait); };
+    if (has("session"))
+        return TrainInSession(has("depends-on-count"));
     if (has("embedding"))
         return TrainEmbedding(has("sharded"));
     const size_t rank = has("never-joins") ? 0 : WorkerRank();

@@ -1,6 +1,7 @@
 """The launchers and `lockstep check`, with a program that trains."""
 
 import ipaddress
+import math
 import signal
 import socket
 import sys
@@ -156,6 +157,7 @@ class Check(LauncherTest):
             ("", "by-hand"),
             ("", "warms-up"),
             ("", "sharded"),
+            ("", "checkpoints"),
         ):
             with self.subTest(traits):
                 job = self.check(f"{keys} tolerance=1e-12", traits)
@@ -184,11 +186,37 @@ class Check(LauncherTest):
             "own-learner depends-on-count slowly endless": ["the weights of parameter 1 'bias' [2] differ"],
             "no-steps": ["made no training step"],
             "more-steps": ["after step 6, one worker stops, but rank 0 of 2 goes on"],
-            "checkpoints": ["after step 0, one worker goes on", "resumes from a checkpoint"],
             "throws": ["the disk is on fire"],
         }.items():
             with self.subTest(traits):
                 self.assert_ends(self.check("", traits), 1, *fragments)
+
+    def in_project(self, keys: str, *traits: str, **settings: str) -> Result:
+        """Runs the session in the folder `project`, beside its data."""
+        lines = (f"|x {math.sin(i):.4f} {math.cos(3 * i):.4f} |y {i % 2} {1 - i % 2}\n" for i in range(30))
+        if not (self.folder / "project").exists():
+            (self.folder / "project").mkdir()
+            (self.folder / "data.ctf").write_text("".join(lines))
+        words = (LOCKSTEP, *keys.split(), "--", TRAINEE, "session", *traits)
+        return self.finish(self.start("env", "--chdir=project", *words, **settings))
+
+    def test_the_files_of_real_runs_are_left_alone(self) -> None:
+        def files() -> dict[Path, tuple[int, bytes]]:
+            found = (path for path in self.folder.rglob("*") if path.is_file() and path.name != "data.ctf")
+            return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in found}
+
+        for name in ("out/model", "../beside/model", f"{self.folder}/absolute"):
+            with self.subTest(name):
+                for is_trained in (False, True):
+                    if is_trained:
+                        self.assert_ends(self.in_project("run", CHECKPOINT=name), 0)
+                    before = files()
+                    self.assert_ends(self.in_project("check workers=3", CHECKPOINT=name), 0, "agree in all 6 steps")
+                    self.assertEqual(files(), before)
+
+    def test_adam_is_excused_only_for_rounding(self) -> None:
+        self.assert_ends(self.in_project("check workers=3"), 0, "agree in all 6 steps")
+        self.assert_ends(self.in_project("check workers=3", "depends-on-count"), 1, "weights of parameter 0 'weights'")
 
     def test_steps_and_tolerance_are_obeyed(self) -> None:
         self.assert_ends(self.check("", "endless"), 0, "agree in the first 100 steps")

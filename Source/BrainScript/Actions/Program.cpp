@@ -43,8 +43,9 @@ std::vector<cntk::DeviceDescriptor> DevicesOf(const JobSettings& job)
     return devices;
 }
 
-// Under `lockstep check`, only the train commands run. They start afresh, and write only into the check's folder.
-void PrepareForCheck(JobSettings& job, const std::filesystem::path& scratch)
+// Under `lockstep check`, only the train commands run. They start afresh. The library keeps their models in the
+// check's scratch folder, where a later command finds them.
+void PrepareForCheck(JobSettings& job)
 {
     std::erase_if(job.commands,
                   [](const Command& command) { return !std::holds_alternative<TrainCommand>(command.settings); });
@@ -54,7 +55,6 @@ void PrepareForCheck(JobSettings& job, const std::filesystem::path& scratch)
     {
         auto& train = std::get<TrainCommand>(command.settings);
         train.resumes = false;
-        train.sgd.modelPath = scratch / "models" / "model";
         train.sgd.tensorBoardFolder.clear();
     }
     job.doneFile.clear();
@@ -97,17 +97,17 @@ void RunCommands(const JobSettings& job, Context& context)
 
 void RunWorker(const ConfigText& text, const std::vector<std::string>& arguments)
 {
-    const char* const scratch = std::getenv("LOCKSTEP_RECORD");
+    const bool isChecked = std::getenv("LOCKSTEP_SCRATCH") != nullptr;
     const Block config(text.text);
     const cntk::DistributedCommunicatorPtr communicator = cntk::InitializeDistributed();
-    const JobLog log(config, cntk::WorkerRank(), !scratch);
+    const JobLog log(config, cntk::WorkerRank(), !isChecked);
     try
     {
         log.Line("cntk {}", fmt::join(arguments, " "));
         Context context{log, communicator, cntk::WorkerRank(), cntk::WorkerCount(), {}};
-        JobSettings job = ReadJob(config, text.folders, context.workers > 1 || scratch);
-        if (scratch)
-            PrepareForCheck(job, scratch);
+        JobSettings job = ReadJob(config, text.folders, context.workers > 1 || isChecked);
+        if (isChecked)
+            PrepareForCheck(job);
         RunCommands(job, context);
     }
     catch (const std::exception& error)

@@ -61,6 +61,7 @@ void BlockMomentumReducer::BeginStep(const CNTK::MinibatchInfo& minibatch)
     m_group.step = Step();
     m_emptySteps = minibatch.IsEmpty() ? m_emptySteps + 1 : 0;
     m_isAtEnd = minibatch.atEndOfData || m_emptySteps > MostEmptySteps;
+    m_isEndOfReader = false;
     m_isSkipped = !m_coordinator->BeginStep(*this, m_isAtEnd && minibatch.IsEmpty());
 }
 
@@ -69,6 +70,8 @@ Gradients& BlockMomentumReducer::Reduce(Gradients& local, CNTK::MinibatchInfo& m
     BeginStep(minibatch);
     if (!minibatch.IsEmpty())
         m_filter.EnsureStart();
+    if (!m_firstData && !minibatch.IsEmpty() && !m_context.IsWarmingUp())
+        m_firstData = m_context.dataCheck;
     return local;
 }
 
@@ -87,7 +90,7 @@ void BlockMomentumReducer::CountLocalStep(size_t samples)
 bool BlockMomentumReducer::Publish(bool /*updated*/, const CNTK::MinibatchInfo& minibatch)
 {
     if (m_isSkipped)
-        return false;
+        return m_coordinator->OwesEmptyStep(*this);
     const size_t countAlone = m_context.samples + minibatch.numberOfSamples;
     if (!minibatch.IsEmpty())
         CountLocalStep(minibatch.numberOfSamples);
@@ -96,7 +99,7 @@ bool BlockMomentumReducer::Publish(bool /*updated*/, const CNTK::MinibatchInfo& 
 
     bool hasFinished = false;
     if (m_isAtEnd)
-        hasFinished = m_coordinator->Finish(m_group, *this);
+        hasFinished = m_coordinator->Finish(m_group, *this, m_isEndOfReader);
     else if (m_own.inBlock >= m_settings.samples / m_group.Size())
         m_coordinator->Merge(m_group, *this);
     if (hasFinished)
@@ -108,13 +111,14 @@ bool BlockMomentumReducer::Publish(bool /*updated*/, const CNTK::MinibatchInfo& 
             writer->UpdateDistributedSync(m_context.samples - m_reportedSamples, nullptr);
         m_reportedSamples = m_context.samples;
     }
-    return !hasFinished;
+    return !hasFinished || m_coordinator->OwesEmptyStep(*this);
 }
 
 void BlockMomentumReducer::EndData()
 {
     const CNTK::MinibatchInfo end{true, false, 0, nullptr, nullptr};
-    BeginStep(end);
+    m_group.step = Step();
+    m_isAtEnd = m_isEndOfReader = true;
     Publish(false, end);
 }
 
@@ -164,6 +168,8 @@ void BlockMomentumReducer::Merge()
     const auto samples = static_cast<double>(SumCounts().inBlock);
     if (samples == 0)
         return m_filter.ShareStart(m_group);
+    if (!std::exchange(m_hasComparedData, true))
+        m_firstData.value_or(DataCheck()).Compare(m_group);
     m_filter.Merge(m_group, m_timeConstant == 0 ? 0 : std::exp(-samples / m_timeConstant), m_settings.rate,
                    m_settings.isNesterov);
     m_own.inBlock = 0;

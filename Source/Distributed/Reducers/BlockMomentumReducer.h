@@ -85,9 +85,15 @@ private:
     std::shared_ptr<MergeCoordinator> m_coordinator;
     BlockFilter m_filter;
     Counts m_own;
+
+    // The ranks may be at different steps when they merge, so only their first minibatches after the warm-up can be
+    // compared.
+    std::optional<DataCheck> m_firstData;
+    bool m_hasComparedData = false;
     size_t m_emptySteps = 0;
     size_t m_reportedSamples = 0;
-    bool m_isAtEnd = false;   // Whether this rank's data ends with the current step.
-    bool m_isSkipped = false; // Whether this is an empty step that comes after the last merge.
+    bool m_isAtEnd = false;       // Whether this rank's data ends with the current step.
+    bool m_isEndOfReader = false; // Whether that end is a reader's last minibatch, rather than an empty one.
+    bool m_isSkipped = false;     // Whether this is an empty step that comes after the last merge.
 };
 } // namespace lockstep

@@ -1,7 +1,9 @@
 // The strategy by which a learner's gradients are combined over the ranks. Training/TrainingStep.cpp calls it.
 #pragma once
 
+#include "Distributed/DataCheck.h"
 #include "Distributed/NonFiniteCheck.h"
+#include "Distributed/ReplicaCheck.h"
 #include "Learners/Optimizer.h"
 
 namespace lockstep
@@ -23,6 +25,8 @@ struct ReducerContext
     ProcessGroup group; ///< It has collectives only for a distributed learner of the library.
     size_t warmUpSamples;
     NonFiniteCheck check;
+    DataCheck dataCheck{}; ///< It covers the minibatches since the last update.
+    ReplicaCheck replicaCheck{};
     CNTK::DataParallelOptions options{};
     std::optional<GradientBuckets> buckets{};
     size_t learnerId = 0; ///< The same on all ranks, from 1, once they are connected.

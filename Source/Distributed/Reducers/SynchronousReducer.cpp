@@ -27,6 +27,11 @@ Gradients& SynchronousReducer::Reduce(Gradients& local, CNTK::MinibatchInfo& min
         if (counts.ranksWithNonFinite > 0)
             m_context.check.Report(Group());
         m_context.anyRankWasSignalled = counts.ranksSignalled > 0;
+        if (counts.samples > 0) // Without samples there is no update that could go wrong.
+        {
+            m_context.dataCheck.Judge(counts.dataVotes, Group());
+            m_context.replicaCheck.Judge(counts.replicaVotes, *m_context.optimizer, !minibatch.IsEmpty(), Group());
+        }
         ShareNoiseSeed(Step());
 
         minibatch.numberOfSamples = static_cast<size_t>(counts.samples);
@@ -90,7 +95,9 @@ SynchronousReducer::StepCounts SynchronousReducer::OwnCounts(const CNTK::Minibat
             minibatch.atEndOfSweep ? 1.0 : 0.0,
             minibatch.atEndOfData ? 0.0 : 1.0,
             m_context.check.HasFinding() ? 1.0 : 0.0,
-            StopSignals::HaveArrived() ? 1.0 : 0.0};
+            StopSignals::HaveArrived() ? 1.0 : 0.0,
+            m_context.dataCheck.Cast(Step()),
+            m_context.replicaCheck.Cast(*m_context.optimizer, Step())};
 }
 
 SynchronousReducer::StepCounts SynchronousReducer::SumCounts(const CNTK::MinibatchInfo& minibatch) const

@@ -36,6 +36,8 @@ protected:
         double ranksWithData;
         double ranksWithNonFinite;
         double ranksSignalled;
+        DataCheck::Votes dataVotes;
+        ReplicaCheck::Votes replicaVotes;
     };
 
     /// Sums the gradients, the loss and the metric in `buckets` over the ranks, and returns the sums of the counts.

@@ -19,6 +19,7 @@ struct WarmUpStep
     size_t endsSweep;
     size_t endsData;
     size_t wasSignalled;
+    ReplicaCheck::Votes votes;
 };
 } // namespace
 
@@ -29,8 +30,9 @@ SynchronousReducer::StepCounts SynchronousReducer::ShareWarmUp(GradientBuckets& 
 {
     buckets.MakeAllDense();
     const GradientMap& dense = buckets.AsMap();
-    WarmUpStep own{minibatch.numberOfSamples, 0, minibatch.atEndOfSweep, minibatch.atEndOfData,
-                   StopSignals::HaveArrived()};
+    WarmUpStep own{minibatch.numberOfSamples,  0,
+                   minibatch.atEndOfSweep,     minibatch.atEndOfData,
+                   StopSignals::HaveArrived(), m_context.replicaCheck.Cast(*m_context.optimizer, Step())};
     if (!minibatch.IsEmpty())
         for (const Parameter& parameter : buckets.Parameters())
             own.digest = 31 * own.digest + DigestOf(*dense.at(parameter));
@@ -59,11 +61,19 @@ SynchronousReducer::StepCounts SynchronousReducer::ShareWarmUp(GradientBuckets& 
                 GradientWait());
         collectives.Broadcast({buckets.Criteria().Data(), buckets.Criteria().Bytes()}, root, GradientWait());
     }
+    ReplicaCheck::Votes votes;
+    for (const WarmUpStep& step : steps)
+    {
+        votes.state += step.votes.state;
+        votes.ranksWithWrittenWeights += step.votes.ranksWithWrittenWeights;
+    }
     return {leader == steps.end() ? 0 : static_cast<double>(leader->samples),
             1,
             std::ranges::any_of(steps, &WarmUpStep::endsSweep) ? 1.0 : 0.0,
             std::ranges::all_of(steps, &WarmUpStep::endsData) ? 0.0 : 1.0,
             0,
-            std::ranges::any_of(steps, &WarmUpStep::wasSignalled) ? 1.0 : 0.0};
+            std::ranges::any_of(steps, &WarmUpStep::wasSignalled) ? 1.0 : 0.0,
+            {},
+            votes};
 }
 } // namespace lockstep

@@ -62,6 +62,26 @@ public:
     /// Null unless a reader made the minibatch.
     const SampleOrigin* Origin() const { return m_origin; }
 
+    /// Calls `visit` with the origin of each entry, which is null unless a reader made the entry.
+    void ForEachOrigin(const auto& visit) const
+    {
+        if (m_values)
+            for (const auto& [variable, value] : *m_values)
+                visit(value ? OriginOf(*value).get() : nullptr);
+        else
+            for (const auto& [variable, stream] : *m_streams)
+                visit(stream.data ? OriginOf(*stream.data).get() : OriginOf(stream).get());
+    }
+
+    /// Sets SourceIdentity::isUsedByAllRanks for the readers that chose this share.
+    void MarkUsedByAllRanks() const
+    {
+        ForEachOrigin([](const SampleOrigin* origin) {
+            if (origin && origin->isDefaultShare)
+                origin->source->isUsedByAllRanks.store(true, std::memory_order_relaxed);
+        });
+    }
+
 private:
     void Note(const ValuePtr& value)
     {

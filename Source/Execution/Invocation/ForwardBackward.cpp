@@ -115,6 +115,8 @@ CNTK::BackPropStatePtr GraphRunner::Forward(const ValueMap& arguments, ValueMap&
         ThrowInvalidArgument("Forward: no output was asked for: add {{variable, nullptr}} to the outputs");
     const auto sorted = [](const std::unordered_set<Variable>& set) { return Sorted({set.begin(), set.end()}); };
     const Arguments minibatch(arguments);
+    if (!retained.empty())
+        minibatch.MarkUsedByAllRanks();
     InvocationPool::Lease invocation =
         PoolFor({SortedKeys(outputs), sorted(retained), sorted(excluded), device}).Bind(minibatch);
     m_positions.Bind(*invocation, minibatch.Origin());
@@ -172,10 +174,7 @@ void Function::Backward(const BackPropStatePtr& state, const ValueMap& rootGradi
     paused->Resume(rootGradientValues, backPropagatedGradientValuesForInputs);
 }
 
-void Function::Evaluate(const ValueMap& arguments, ValueMap& outputs, const DeviceDescriptor& computeDevice)
-{
-    Forward(arguments, outputs, computeDevice);
-}
+// Function::Evaluate is in Training/Evaluator.cpp, because it may need the other ranks.
 
 void Function::Gradients(const ValueMap& arguments, const Variable& gradientRoot, ValueMap& gradients,
                          ValueMap& outputsToEvaluate, const DeviceDescriptor& computeDevice)

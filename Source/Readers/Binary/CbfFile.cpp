@@ -111,6 +111,7 @@ public:
         const std::string state = FingerprintForCache(m_file);
         const StoredIndex index = CachedIndex(path, settings, state, [&] { return Scan(options); });
         fingerprint = state.empty() ? "" : settings + ", " + state;
+        contentDigest = m_file.ContentDigest();
 
         std::span<const uint64_t> numbers = index.numbers;
         faults = TakeNumber(numbers);

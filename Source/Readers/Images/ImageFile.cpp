@@ -1,4 +1,5 @@
 // A list of images as a DataFile. A chunk is a run of the list's lines, and holds no pixels.
+#include "Base/Digest.h"
 #include "Base/Errors.h"
 #include "Base/Text.h"
 #include "Readers/Formats.h"
@@ -110,6 +111,7 @@ public:
             chunks.push_back(ChunkSummary::TakeFrom(numbers));
         } while (!numbers.empty());
 
+        contentDigest = list.isBase64 ? m_reading.list.File()->ContentDigest() : DigestOfMap();
         const std::optional<CNTK::NDShape>& shape = m_reading.pipeline.Shape();
         streams[0].shape = m_reading.shape = shape ? *shape : ShapeOfFirst();
     }
@@ -173,6 +175,25 @@ private:
         index.numbers.insert(index.numbers.end(), parts.begin(), parts.end());
         skipped.Describe(index.warnings);
         return index;
+    }
+
+    // Covers the number of images, and the start of the map file. Each line counts only from its last slash, which
+    // leaves the image's name and its label, because hosts may keep the same images in different folders.
+    uint64_t DigestOfMap() const
+    {
+        constexpr size_t mostLines = 1 << 16;
+        uint64_t digest = 0;
+        for (const ChunkSummary& chunk : chunks)
+            digest += chunk.sequences;
+        LineReader lines(m_reading.list.File());
+        for (size_t count = 0; count < mostLines; ++count)
+        {
+            const std::optional<std::string_view> line = ImageList::NextLine(lines);
+            if (!line)
+                break;
+            digest = MixBytes(digest, line->substr(line->find_last_of("/\\") + 1));
+        }
+        return digest;
     }
 
     CNTK::NDShape ShapeOfFirst() const

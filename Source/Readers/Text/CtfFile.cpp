@@ -153,6 +153,7 @@ public:
         faults = index.faults;
         positions = index.positions;
         fingerprint = std::move(index.fingerprint);
+        contentDigest = m_file->ContentDigest();
         m_extents = std::move(index.extents);
     }
 
