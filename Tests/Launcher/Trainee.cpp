@@ -87,7 +87,7 @@ void TrainEmbedding(bool shards)
 // Adam trains a bias whose gradient is zero but for rounding, because a batch normalization follows it.
 // The session saves its checkpoints under the name in the variable CHECKPOINT, and the program logs to a file of its
 // own.
-void TrainInSession(bool hasOtherRate)
+void TrainNormalized(bool hasOtherRate)
 {
     const Variable x = InputVariable({2}, DataType::Float);
     const Variable y = InputVariable({2}, DataType::Float);
@@ -117,8 +117,8 @@ void TrainInSession(bool hasOtherRate)
 void Train(const std::set<std::string>& traits)
 {
     const auto has = [&](const char* trait) { return traits.contains(trait); };
-    if (has("session"))
-        return TrainInSession(has("depends-on-count"));
+    if (has("normalizes"))
+        return TrainNormalized(has("depends-on-count"));
     if (has("embedding"))
         return TrainEmbedding(has("sharded"));
     const size_t rank = has("never-joins") ? 0 : WorkerRank();

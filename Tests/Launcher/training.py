@@ -197,7 +197,7 @@ class Check(LauncherTest):
         if not (self.folder / "project").exists():
             (self.folder / "project").mkdir()
             (self.folder / "data.ctf").write_text("".join(lines))
-        words = (LOCKSTEP, *keys.split(), "--", TRAINEE, "session", *traits)
+        words = (LOCKSTEP, *keys.split(), "--", TRAINEE, "normalizes", *traits)
         return self.finish(self.start("env", "--chdir=project", *words, **settings))
 
     def test_the_files_of_real_runs_are_left_alone(self) -> None:
