@@ -56,12 +56,12 @@ ValuePtr Share(size_t step, size_t first, size_t stride)
     return Value::CreateBatch({2}, numbers, Cpu);
 }
 
-// The shared-memory update keeps the gradients in a System V segment.
+// The shared-memory update keeps the gradients in a System V segment, besides the one that the collectives use.
 bool HasSharedSegment()
 {
     std::ostringstream maps;
     maps << std::ifstream("/proc/self/maps").rdbuf();
-    return maps.str().find("/SYSV") != std::string::npos;
+    return maps.str().find("/SYSV") != maps.str().rfind("/SYSV");
 }
 
 // Trains a table that is large enough for its gradient to be a list of rows.
