@@ -7,7 +7,7 @@
 
 namespace lockstep
 {
-/// Notes where a rank's samples came from. Values that a program makes by itself are never faulted.
+/// Notes where a rank's samples came from. Values that a program makes by itself are not checked.
 class DataCheck
 {
 public:

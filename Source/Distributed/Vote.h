@@ -5,8 +5,8 @@
 
 namespace lockstep
 {
-/// It consists of doubles, which the all-reduce adds up. The sums give the variance of the digests, so that every rank
-/// comes to the same result, even one that did not vote. A default Vote abstains.
+/// A vote consists of doubles, which the all-reduce adds up. The sums give the variance of the digests, so that every
+/// rank comes to the same result, even one that did not vote. A default Vote abstains.
 struct Vote
 {
     double voters = 0;

@@ -23,7 +23,7 @@ bool MayCrossSamples(const FunctionPtr& function)
            !std::ranges::all_of(function->Outputs(), HasDynamicAxes);
 }
 
-// Judges by the operators alone, which needs no plan. It never wrongly says no.
+// Looks only at the operators, so it needs no plan. If it returns false, the pass needs nothing from the other ranks.
 bool MayNeedPeers(const Request& request)
 {
     if (request.scope == BatchScope::Local)

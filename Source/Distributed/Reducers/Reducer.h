@@ -25,7 +25,7 @@ struct ReducerContext
     ProcessGroup group; ///< It has collectives only for a distributed learner of the library.
     size_t warmUpSamples;
     NonFiniteCheck check;
-    DataCheck dataCheck{}; ///< It covers the minibatches since the last update.
+    DataCheck dataCheck{}; ///< Covers the minibatches since the last update.
     ReplicaCheck replicaCheck{};
     CNTK::DataParallelOptions options{};
     std::optional<GradientBuckets> buckets{};

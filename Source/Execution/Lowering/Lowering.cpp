@@ -52,7 +52,8 @@ void Lowerer::DescribeSplit()
     AddInput(Source::Leader, {}, {DataType::Double, {}});
 }
 
-// Only batch normalization stores after the forward steps.
+// Returns whether ranks without samples must get the stored value. A store at Moment::AfterForward is always a running
+// statistic of batch normalization.
 bool Lowerer::IsShared(const PendingStore& store) const
 {
     const BatchScope scope = m_executable.request.scope;
