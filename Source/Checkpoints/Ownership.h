@@ -28,8 +28,8 @@ HeldLock ClaimStateFile(const std::filesystem::path& state);
 /// Notes the checksum of a state file that this worker has restored, and so may replace.
 void NoteRestored(const std::string& checksum);
 
-/// Returns whether another worker has claimed the state file, whose checksum is given, and this one has not restored
-/// it.
+/// Returns whether another worker has claimed the state file, and this worker has not restored the file with this
+/// checksum. It first gives up this worker's previous claim, even if that is on another file.
 bool IsClaimedByAnother(const std::filesystem::path& state, const std::string& checksum);
 
 /// Throws the error for a name that another worker uses.

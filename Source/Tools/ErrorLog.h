@@ -39,7 +39,7 @@ public:
     /// Call this when the workers are told to stop. Failures after that are consequences, and are not recorded.
     void Close() { m_isClosed = true; }
 
-    /// Call this when a worker exits with a status that is not 0 but no failure, which mpiexec and srun take for one.
+    /// Call this when a worker exits with PreemptedExitStatus, which mpiexec and srun report as a failure.
     void ExpectStarterToComplain() { m_expectsComplaint = true; }
 
     bool HasJoined() const { return m_hasJoined; }

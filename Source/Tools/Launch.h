@@ -32,7 +32,7 @@ struct Launch
     size_t restarts = 0;
     Seconds grace{5}; ///< How long workers get to exit before they are killed.
 
-    /// The same after the launcher itself has got SIGTERM, when the workers may be saving a checkpoint.
+    /// Replaces `grace` after the launcher itself has got SIGTERM, because the workers may be saving a checkpoint.
     Seconds graceToSave{120};
     Environment environment;
 
