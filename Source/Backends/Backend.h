@@ -67,13 +67,13 @@ public:
     virtual void Copy(DataType element, Range elements, const std::byte* from, std::byte* to) const = 0;
 };
 
-/// Quantizes values + residues into `packed`, and stores the rounding error in the residues.
+/// Quantizes values + residuals into `packed`, and stores the rounding error in the residuals.
 struct PackCall
 {
     DataType element;
     PackedLayout layout;
     const void* values;
-    void* residues;
+    void* residuals;
     void* packed;
 };
 

@@ -1,4 +1,5 @@
 // Memory planning: gives every value a buffer, and turns the schedule into a plan.
+#include "Base/Components.h"
 #include "Compiler/Passes.h"
 
 #include <algorithm>

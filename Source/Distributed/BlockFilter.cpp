@@ -45,7 +45,7 @@ void BlockFilter::StartBlock()
 // The all-reduce of each parameter's term starts at once, and runs while the next term is prepared.
 void BlockFilter::AllReduce(const ProcessGroup& group, const std::function<NDArrayView&(size_t parameter)>& prepareTerm)
 {
-    const WaitContext wait = group.For("the merge of a block");
+    const WaitContext wait = group.WaitContextFor("the merge of a block");
     DeviceCollectives* collectives = group.HasPeers() ? &group.CollectivesFor(DeviceOf(m_parameters)) : nullptr;
     for (size_t i = 0; i < m_parameters.size(); ++i)
         if (NDArrayView& term = prepareTerm(i); collectives)

@@ -56,7 +56,8 @@ void DataCheck::Compare(const ProcessGroup& group) const
         uint64_t samples;
     };
     std::vector<Digests> all;
-    group.collectives->AllGatherInto(all, {m_dividedData, m_dividedOrder, SamplesDigest()}, group.For(activity));
+    group.collectives->AllGatherInto(all, {m_dividedData, m_dividedOrder, SamplesDigest()},
+                                     group.WaitContextFor(activity));
     const auto pathOn = [&](size_t rank) {
         std::string path = m_source ? m_source->path : "";
         Broadcast(group, path, rank, activity);
@@ -118,7 +119,7 @@ void RequireAllRanksTest(const Arguments& arguments)
     try
     {
         MergeCoordinator::Await(job, activity);
-        job.collectives->Barrier(job.For(activity));
+        job.collectives->Barrier(job.WaitContextFor(activity));
     }
     catch (const std::runtime_error& error)
     {

@@ -33,7 +33,7 @@ std::vector<Dictionary> AllGatherDeferred(const ProcessGroup& group, Dictionary 
                 if (source)
                     ReadPiece(*source, offset, piece);
                 if (owner != 0)
-                    group.collectives->Broadcast(piece, owner, group.For(activity));
+                    group.collectives->Broadcast(piece, owner, group.WaitContextFor(activity));
             };
             return DeferredView(type, shape, {read, owner != 0});
         }));
@@ -45,7 +45,7 @@ void ReadOnRankZero(const ProcessGroup& group, const Dictionary& dictionary, con
                     const std::function<void()>& work)
 {
     const auto share = [group, activity](PieceRequest request) {
-        group.collectives->Broadcast(std::as_writable_bytes(std::span(&request, 1)), 0, group.For(activity));
+        group.collectives->Broadcast(std::as_writable_bytes(std::span(&request, 1)), 0, group.WaitContextFor(activity));
         return request;
     };
     std::vector<const NDArrayView*> tensors;
@@ -132,7 +132,7 @@ void DeferredBroadcast::Deliver()
     std::vector<double> ranksAsking(m_tensors.size() + 1); // It is never empty.
     for (size_t i = 0; i < m_tensors.size(); ++i)
         ranksAsking[i] = DeferredOf(*m_tensors[i])->receivers.empty() ? 0 : 1;
-    m_group.AllReduce(ranksAsking, m_group.For(m_activity));
+    m_group.AllReduce(ranksAsking, m_group.WaitContextFor(m_activity));
 
     // A rank that has failed still takes part in the broadcasts, so that all ranks can be told at the end.
     std::exception_ptr failure;
@@ -157,7 +157,7 @@ void DeferredBroadcast::Deliver()
             if (m_group.Rank() == 0)
                 attempt([&] { deferred.read(offset, piece); });
             if (m_group.HasPeers())
-                m_group.collectives->Broadcast(piece, 0, m_group.For(m_activity));
+                m_group.collectives->Broadcast(piece, 0, m_group.WaitContextFor(m_activity));
         };
         const auto receive = [&](size_t offset, std::span<const std::byte> piece) {
             for (const PieceReceiver& receiver : receivers)

@@ -162,7 +162,7 @@ void MergeCoordinator::Negotiate(const ProcessGroup& group, const Request& own, 
     try
     {
         if (group.HasPeers())
-            group.collectives->AllGatherInto(m_requests, own, group.For(Negotiating));
+            group.collectives->AllGatherInto(m_requests, own, group.WaitContextFor(Negotiating));
         else
             m_requests.assign(1, own);
     }

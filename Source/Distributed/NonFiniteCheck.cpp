@@ -128,7 +128,7 @@ void NonFiniteCheck::Report(const ProcessGroup& group)
     const Finding own = CurrentWorker().hasReportedNonFinite.exchange(true) ? Finding{0, 0} : Earliest();
     std::vector<Finding> all{own};
     if (group.HasPeers())
-        group.collectives->AllGatherInto(all, own, group.For("the search for a non-finite gradient"));
+        group.collectives->AllGatherInto(all, own, group.WaitContextFor("the search for a non-finite gradient"));
     const auto first = std::ranges::min_element(all, {}, &Finding::step);
     if (first->step != 0 && first->step != UINT64_MAX)
         m_firstFinding = fmt::format("{} in step {}", Describe(m_parameters[first->parameter]), first->step);

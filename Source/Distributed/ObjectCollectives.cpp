@@ -46,11 +46,11 @@ std::vector<std::string> AllGather(const ProcessGroup& group, std::string own, c
     if (!group.HasPeers())
         return {std::move(own)};
     std::vector<size_t> lengths;
-    group.collectives->AllGatherInto(lengths, own.size(), group.For(activity));
+    group.collectives->AllGatherInto(lengths, own.size(), group.WaitContextFor(activity));
     own.resize(std::ranges::max(lengths));
     std::string joined(own.size() * group.Size(), '\0');
     group.collectives->AllGather(std::as_bytes(std::span(own)), std::as_writable_bytes(std::span(joined)),
-                                 group.For(activity));
+                                 group.WaitContextFor(activity));
     std::vector<std::string> all(group.Size());
     for (size_t rank = 0; rank < all.size(); ++rank)
         all[rank] = joined.substr(rank * own.size(), lengths[rank]);
@@ -67,7 +67,7 @@ void RequireSameLines(const ProcessGroup& group, const std::string& lines, const
 
         bool operator==(const Digest&) const = default;
     };
-    const WaitContext wait = group.For(activity);
+    const WaitContext wait = group.WaitContextFor(activity);
     std::vector<Digest> digests;
     group.collectives->AllGatherInto(digests, {std::hash<std::string>()(lines), lines.size()}, wait);
     const auto different =
@@ -96,9 +96,9 @@ void Broadcast(const ProcessGroup& group, std::string& text, size_t root, const 
     if (!group.HasPeers())
         return;
     size_t length = text.size();
-    group.collectives->Broadcast(std::as_writable_bytes(std::span(&length, 1)), root, group.For(activity));
+    group.collectives->Broadcast(std::as_writable_bytes(std::span(&length, 1)), root, group.WaitContextFor(activity));
     text.resize(length);
-    group.collectives->Broadcast(std::as_writable_bytes(std::span(text)), root, group.For(activity));
+    group.collectives->Broadcast(std::as_writable_bytes(std::span(text)), root, group.WaitContextFor(activity));
 }
 
 void Broadcast(const ProcessGroup& group, CNTK::Dictionary& dictionary, size_t root, const char* activity)
@@ -140,7 +140,7 @@ void SucceedTogether(const ProcessGroup& group, const char* activity, const std:
         message = error.what();
     }
     std::vector<size_t> hasFailed;
-    group.collectives->AllGatherInto(hasFailed, size_t{failure ? 1U : 0U}, group.For(activity));
+    group.collectives->AllGatherInto(hasFailed, size_t{failure ? 1U : 0U}, group.WaitContextFor(activity));
     const auto first = static_cast<size_t>(std::ranges::find(hasFailed, 1U) - hasFailed.begin());
     if (first == hasFailed.size())
         return;
@@ -161,7 +161,7 @@ void RunOnRankZero(const ProcessGroup& group, const char* activity, const std::f
 bool IsTrueOnAnyRank(const ProcessGroup& group, bool own, const char* activity)
 {
     double count = own ? 1 : 0;
-    group.AllReduce({&count, 1}, group.For(activity));
+    group.AllReduce({&count, 1}, group.WaitContextFor(activity));
     return count != 0;
 }
 } // namespace lockstep

@@ -18,16 +18,16 @@ struct ProcessGroup
     size_t Rank() const { return collectives ? collectives->Rank() : 0; }
     size_t Size() const { return collectives ? collectives->Size() : 1; }
     /// Returns a copy of this group whose messages name `otherStep` as the training step.
-    ProcessGroup In(size_t otherStep) const { return {collectives, timeout, otherStep}; }
+    ProcessGroup AtStep(size_t otherStep) const { return {collectives, timeout, otherStep}; }
 
     /// Returns the timeout and the labels for one collective call. `activity` names the call in messages, and must
     /// match on all ranks.
-    WaitContext For(const char* activity) const { return {timeout, activity, step}; }
+    WaitContext WaitContextFor(const char* activity) const { return {timeout, activity, step}; }
 
     /// Returns the collectives for a device's memory. All ranks must make the first call for a GPU together.
     DeviceCollectives& CollectivesFor(const DeviceDescriptor& device) const
     {
-        return lockstep::CollectivesFor(*collectives, device, For("connecting the GPUs"));
+        return lockstep::CollectivesFor(*collectives, device, WaitContextFor("connecting the GPUs"));
     }
 
     /// Replaces `count` numbers with their sums over the ranks, and waits for all reductions on their device.

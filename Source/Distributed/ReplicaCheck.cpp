@@ -124,7 +124,7 @@ void ReplicaCheck::CompareWrittenValues(bool hasSamples, const ProcessGroup& gro
     for (size_t i = 0; i < m_watched.size(); ++i)
         if (const bool isWritten = m_watched[i].Writes() != 0; isWritten || hasSamples)
             counts[2 * i + (isWritten ? 0 : 1)] = 1;
-    group.AllReduce(counts, group.For(ComparingReplicas));
+    group.AllReduce(counts, group.WaitContextFor(ComparingReplicas));
 
     std::string lines;
     for (size_t i = 0; i < m_watched.size(); ++i)

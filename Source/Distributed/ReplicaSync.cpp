@@ -71,7 +71,8 @@ void BroadcastValue(const ProcessGroup& group, const CNTK::Variable& stored, siz
 {
     NDArrayView& value = *stored.GetValue();
     group.CollectivesFor(value.Device())
-        .Broadcast({WritableBytesOf(value), ByteSize(value.GetDataType(), value.Shape())}, root, group.For(activity));
+        .Broadcast({WritableBytesOf(value), ByteSize(value.GetDataType(), value.Shape())}, root,
+                   group.WaitContextFor(activity));
     RecordValueUpdate(stored);
 }
 
@@ -87,7 +88,7 @@ void BroadcastConstants(const ProcessGroup& group, const std::vector<CNTK::Varia
             own[i] = DigestOf(value);
     std::vector<uint64_t> all(own.size() * group.Size());
     group.collectives->AllGather(std::as_bytes(std::span(own)), std::as_writable_bytes(std::span(all)),
-                                 group.For(activity));
+                                 group.WaitContextFor(activity));
     bool hasWarned = false;
     for (size_t i = 0; i < constants.size(); ++i)
     {

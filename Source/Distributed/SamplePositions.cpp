@@ -33,11 +33,11 @@ SamplePositions::Placement SamplePositions::Place(const SampleOrigin* origin, si
     return {origin->minibatch.begin + offset, offset};
 }
 
-void SamplePositions::Settle()
+void SamplePositions::JoinUntilUpdate()
 {
     do
         Exchange(0, true);
-    while (!std::ranges::all_of(m_reports, &Report::hasSettled));
+    while (!std::ranges::all_of(m_reports, &Report::isAtUpdate));
     m_agreed = m_own;
     m_roundsOwed = 0;
 }
@@ -48,15 +48,15 @@ void SamplePositions::Resume(const Progress& progress)
     m_roundsOwed = 0;
 }
 
-SamplePositions::Placement SamplePositions::Exchange(size_t samples, bool hasSettled)
+SamplePositions::Placement SamplePositions::Exchange(size_t samples, bool isAtUpdate)
 {
-    const Report own{samples, m_own, hasSettled};
+    const Report own{samples, m_own, isAtUpdate};
     const bool exchanges = m_group.HasPeers() && !m_isAlone;
     if (exchanges)
     {
         constexpr const char* activity = "the exchange of sample counts of TrainMinibatch or Update";
         MergeCoordinator::Await(m_group, activity);
-        m_group.collectives->AllGatherInto(m_reports, own, m_group.For(activity));
+        m_group.collectives->AllGatherInto(m_reports, own, m_group.WaitContextFor(activity));
     }
     else
         m_reports.assign(1, own);

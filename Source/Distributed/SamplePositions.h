@@ -24,10 +24,10 @@ public:
     Placement Place(const SampleOrigin* origin, size_t samples);
 
     /// Takes part in one round, on a rank without samples whose peers are known to call Place without an origin.
-    void Answer() { Exchange(0, false); }
+    void JoinRound() { Exchange(0, false); }
 
     /// Answers rounds until all ranks have called this. It comes before each update.
-    void Settle();
+    void JoinUntilUpdate();
 
     /// While `isAlone` is set, nothing is exchanged. `shift` is added to the positions of samples that have no origin.
     void SetAlone(bool isAlone, size_t shift = 0)
@@ -60,10 +60,10 @@ private:
     {
         size_t samples;
         Progress progress;
-        bool hasSettled;
+        bool isAtUpdate;
     };
 
-    Placement Exchange(size_t samples, bool hasSettled);
+    Placement Exchange(size_t samples, bool isAtUpdate);
 
     ProcessGroup m_group;
     Progress m_agreed;

@@ -43,7 +43,7 @@ void WholeMinibatch::CallRoll(Report own, const Executable* executable)
     own.next = m_next;
     m_agreedUpdates = 0;
     MergeCoordinator::Await(m_group, RollCall);
-    m_group.collectives->AllGatherInto(m_reports, own, m_group.For(RollCall));
+    m_group.collectives->AllGatherInto(m_reports, own, m_group.WaitContextFor(RollCall));
 
     m_leader = static_cast<size_t>(std::ranges::find_if(m_reports, &Report::IsBusy) - m_reports.begin());
     for (const Report& report : m_reports)
@@ -98,7 +98,7 @@ void WholeMinibatch::ShareSteps(const Executable* executable)
     for (const std::span bytes :
          {std::as_writable_bytes(std::span(m_steps)), std::as_writable_bytes(std::span(m_targets))})
         if (!bytes.empty())
-            m_group.collectives->Broadcast(bytes, m_leader, m_group.For(AcrossSamples));
+            m_group.collectives->Broadcast(bytes, m_leader, m_group.WaitContextFor(AcrossSamples));
 }
 
 bool WholeMinibatch::BeginProbe(const Executable& probe)
@@ -143,14 +143,14 @@ void WholeMinibatch::Exchange(const ir::External& step, const void* own, void* r
     if (step.role == ir::External::Role::GatherFromRanks)
         return m_group.CollectivesFor(device).AllGather({static_cast<const std::byte*>(own), bytes},
                                                         {static_cast<std::byte*>(result), bytes * m_group.Size()},
-                                                        m_group.For(AcrossSamples));
+                                                        m_group.WaitContextFor(AcrossSamples));
     CopyBytes({result, device}, {own, device}, bytes);
-    m_group.AllReduce(device, result, step.call, ReduceTypeOf(element), m_group.For(AcrossSamples));
+    m_group.AllReduce(device, result, step.call, ReduceTypeOf(element), m_group.WaitContextFor(AcrossSamples));
 }
 
 void WholeMinibatch::GatherSequences()
 {
-    const WaitContext wait = m_group.For(AcrossSamples);
+    const WaitContext wait = m_group.WaitContextFor(AcrossSamples);
     m_group.collectives->AllGatherInto(m_counts, m_ownSequences.size(), wait);
     m_ownSequences.resize(std::ranges::max(m_counts));
     m_sequences.resize(m_ownSequences.size() * m_group.Size());
@@ -212,7 +212,7 @@ void WholeMinibatch::ContributeZeros(const ir::External& step)
     Exchange(step, zeros, result);
 }
 
-void WholeMinibatch::Assist(SamplePositions* positions)
+void WholeMinibatch::JoinPass(SamplePositions* positions)
 {
     for (CallRoll({}); m_leader < m_reports.size(); CallRoll({}))
     {
@@ -220,7 +220,7 @@ void WholeMinibatch::Assist(SamplePositions* positions)
         if (leader.state == State::Measuring)
             continue;
         if (leader.state == State::Running && leader.isHandFed != 0 && positions)
-            positions->Answer();
+            positions->JoinRound();
         for (const auto& [call, role, index] : m_steps)
             ContributeZeros({call, static_cast<ir::External::Role>(role), index});
         if (leader.state == State::Running)
@@ -233,7 +233,7 @@ void WholeMinibatch::AwaitUpdate(const ProcessGroup& group, const DeviceDescript
     if (m_agreedUpdates == 0)
         Begin(group, device, nullptr, Next::OneUpdate);
     while (m_agreedUpdates == 0)
-        Assist(positions);
+        JoinPass(positions);
     --m_agreedUpdates;
 }
 } // namespace lockstep

@@ -15,7 +15,7 @@ bool EnvironmentAsksForPerRankStatistics();
 /// each, and then copies the parameters and constants that the leader's pass has assigned.
 ///
 /// A rank with samples calls Begin, binds its minibatch with this object as its Peers, calls Start, runs the plan,
-/// stores, and calls Finish. A rank without samples calls Begin and Assist.
+/// stores, and calls Finish. A rank without samples calls Begin and JoinPass.
 class WholeMinibatch final : public Peers
 {
 public:
@@ -49,7 +49,7 @@ public:
     void Finish();
 
     /// Takes part in one pass of the other ranks. `positions` may be null.
-    void Assist(SamplePositions* positions);
+    void JoinPass(SamplePositions* positions);
 
     /// Takes part in the other ranks' passes until all ranks have reached the update. It exchanges nothing if the last
     /// roll call has shown that already.

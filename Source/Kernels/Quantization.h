@@ -92,17 +92,17 @@ struct QuantizationScale
     T ValueOf(size_t code) const { return (static_cast<T>(static_cast<unsigned>(code)) + T(0.5)) * step + lower; }
 };
 
-/// Computes a column's bounds from values + residues. `lanes` threads may share the work: each takes every `lanes`-th
+/// Computes a column's bounds from values + residuals. `lanes` threads may share the work: each takes every `lanes`-th
 /// row, starting at `lane`, and `total` sums a number over all of them.
 template <typename T, typename Total>
-void FindBounds(const PackedLayout& layout, const T* values, const T* residues, size_t lane, size_t lanes,
+void FindBounds(const PackedLayout& layout, const T* values, const T* residuals, size_t lane, size_t lanes,
                 const Total& total, T* bounds)
 {
     const auto rows = static_cast<T>(layout.rows);
     const auto sumOf = [&](const auto& term) {
         T sum = 0;
         for (size_t row = lane; row < layout.rows; row += lanes)
-            sum += term(values[row] + residues[row]);
+            sum += term(values[row] + residuals[row]);
         return total(sum);
     };
     if (layout.bits != 1)
@@ -118,7 +118,7 @@ void FindBounds(const PackedLayout& layout, const T* values, const T* residues, 
     size_t ownLows = 0;
     for (size_t row = lane; row < layout.rows; row += lanes)
     {
-        const T value = values[row] + residues[row];
+        const T value = values[row] + residuals[row];
         const auto isLow = static_cast<T>(value < middle); // A factor, since a branch would be mispredicted.
         lowSum += isLow * value;
         highSum += (1 - isLow) * value;
@@ -142,18 +142,18 @@ void FindBounds(const PackedLayout& layout, const T* values, const T* residues, 
     bounds[1] = middle + radius;
 }
 
-/// Quantizes values + residues for the groups [first, end) of a column whose bounds are set. The rounding error is
-/// stored in the residues, to be added to the next gradient (error feedback).
+/// Quantizes values + residuals for the groups [first, end) of a column whose bounds are set. The rounding error is
+/// stored in the residuals, to be added to the next gradient (error feedback).
 template <typename T>
-void PackGroups(const PackedLayout layout, const T* values, T* residues, const PackedColumn<T> column, size_t first,
+void PackGroups(const PackedLayout layout, const T* values, T* residuals, const PackedColumn<T> column, size_t first,
                 size_t end)
 {
     if (layout.bits == 8 * sizeof(T))
     {
         for (size_t row = first; row < end; ++row)
         {
-            reinterpret_cast<T*>(column.codes)[row] = values[row] + residues[row];
-            residues[row] = 0;
+            reinterpret_cast<T*>(column.codes)[row] = values[row] + residuals[row];
+            residuals[row] = 0;
         }
         return;
     }
@@ -166,9 +166,9 @@ void PackGroups(const PackedLayout layout, const T* values, T* residues, const P
         size_t codes = 0;
         for (size_t i = 0, row = group * groupRows; i < groupRows && row < layout.rows; ++i, ++row)
         {
-            const T value = values[row] + residues[row];
+            const T value = values[row] + residuals[row];
             const size_t code = layout.bits == 1 ? value >= threshold : scale.CodeOf(value);
-            residues[row] = value - scale.ValueOf(code);
+            residuals[row] = value - scale.ValueOf(code);
             codes |= code << (i * layout.bits);
         }
         for (size_t byte = 0; byte < groupBytes; ++byte)

@@ -21,7 +21,7 @@ std::string DescribeSchedule(std::string_view name, const Schedule& schedule)
 }
 
 // Returns the minibatch size that the schedule's values are given for.
-double MeantFor(const Schedule& schedule, double samples)
+double ReferenceMinibatchSize(const Schedule& schedule, double samples)
 {
     return CNTK::Learner::IsCompatibleMode(schedule) ? samples : static_cast<double>(schedule.GetMinibatchSize());
 }
@@ -113,7 +113,7 @@ bool RuleLearner::CanFuseWithSum(const GradientBuckets& gradients) const
 
 double RuleLearner::MomentumFor(const CNTK::MomentumSchedule& schedule, double samples) const
 {
-    return std::pow(GetCurrentTrainingParameterValue(schedule), samples / MeantFor(schedule, samples));
+    return std::pow(GetCurrentTrainingParameterValue(schedule), samples / ReferenceMinibatchSize(schedule, samples));
 }
 
 double RuleLearner::NextSmoothedCount(double samples) const
@@ -129,7 +129,7 @@ UpdateCoefficients<double> RuleLearner::CoefficientsFor(double samples) const
     UpdateCoefficients<double> c = m_settings.fixed;
     const double divisor = IsCompatibleMode() ? samples : 1;
     c.gradientScale = 1 / divisor;
-    c.rate = LearningRate() * divisor / MeantFor(m_learningRateSchedule, samples);
+    c.rate = LearningRate() * divisor / ReferenceMinibatchSize(m_learningRateSchedule, samples);
     c.momentum = MomentumFor(m_settings.momentum, samples);
     c.gain = m_settings.unitGain ? 1 - c.momentum : 1;
     c.varianceMomentum = MomentumFor(m_settings.varianceMomentum, samples);

@@ -80,7 +80,7 @@ void ProgressPrinter::ExpectTotal(size_t samples)
 
 bool ProgressPrinter::WantsTrainingUpdate(size_t unwrittenSamples) const
 {
-    const bool finishes = m_done < m_total && m_done + unwrittenSamples * m_shares >= m_total;
+    const bool finishes = m_done < m_total && m_done + unwrittenSamples * m_rankCount >= m_total;
     return IsMain() && (!m_start || finishes || Clock::now() - m_lastWrite >= m_interval);
 }
 
@@ -128,8 +128,8 @@ void ProgressPrinter::OnWriteTrainingUpdate(const std::pair<size_t, size_t>& sam
                                             const std::pair<double, double>& metric)
 {
     const size_t recent = samples.second - samples.first;
-    const bool finishes = m_done < m_total && m_done + recent * m_shares >= m_total;
-    m_done += recent * m_shares;
+    const bool finishes = m_done < m_total && m_done + recent * m_rankCount >= m_total;
+    m_done += recent * m_rankCount;
     m_written = samples.second;
     m_lastWrite = Clock::now();
     if (!m_start)
@@ -147,10 +147,10 @@ void ProgressPrinter::OnWriteTrainingUpdate(const std::pair<size_t, size_t>& sam
 void ProgressPrinter::OnWriteTrainingSummary(size_t samples, size_t /*updates*/, size_t summaries, double loss,
                                              double metric, size_t milliseconds)
 {
-    m_done += (samples - std::exchange(m_written, 0)) * m_shares;
+    m_done += (samples - std::exchange(m_written, 0)) * m_rankCount;
     if (samples != 0)
         PrintLine(fmt::format("training {}: {}  {} samples in {:.1f} s", summaries, Means(loss, metric, samples),
-                              samples * m_shares, static_cast<double>(milliseconds) / 1000));
+                              samples * m_rankCount, static_cast<double>(milliseconds) / 1000));
 }
 
 void ProgressPrinter::OnWriteTestSummary(size_t samples, size_t /*updates*/, size_t summaries, double metric,

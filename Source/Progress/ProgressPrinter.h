@@ -19,9 +19,9 @@ public:
     /// Sets the number of samples that the run will have, unless the program gave one in the options.
     void ExpectTotal(size_t samples);
 
-    /// For a trainer that reports only this rank's samples: they are multiplied by `shares` to estimate those of all
+    /// For a trainer that reports only this rank's samples: they are multiplied by `ranks` to estimate those of all
     /// ranks.
-    void SetShares(size_t shares) { m_shares = shares; }
+    void SetRankCount(size_t ranks) { m_rankCount = ranks; }
 
     /// Ends the line of the bar, if one is shown.
     void CloseBar();
@@ -42,7 +42,7 @@ private:
     std::string Status(const std::string& means) const;
     void PrintLine(const std::string& line);
 
-    size_t m_shares = 1;
+    size_t m_rankCount = 1;
     size_t m_total;
     std::string m_metricName;
     size_t m_columns; // It is 0 if plain lines are printed.

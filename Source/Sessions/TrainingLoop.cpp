@@ -85,7 +85,7 @@ void ExitAfterSignal(const ProcessGroup& group, const std::string& savedAt)
     {
         // mpiexec ends the other ranks as soon as one exits.
         if (group.HasPeers())
-            group.collectives->Barrier(group.For("exiting after a signal"));
+            group.collectives->Barrier(group.WaitContextFor("exiting after a signal"));
     }
     catch (const std::runtime_error&) // NOLINT(bugprone-empty-catch): a peer has passed the barrier and exited
     {

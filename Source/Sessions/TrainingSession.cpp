@@ -50,7 +50,7 @@ MinibatchMap Read(MinibatchSource& source, const Streams& streams, size_t size, 
         return {};
     const DistributedCommunicatorPtr job = sharedBy ? sharedBy->GetCommunicator() : nullptr;
     const auto& read =
-        source.GetNextMinibatch(0, size, job ? job->Workers().size() : 1, job ? PlaceIn(*job) : 0, device);
+        source.GetNextMinibatch(0, size, job ? job->Workers().size() : 1, job ? RankIn(*job) : 0, device);
     MinibatchMap minibatch;
     if (read.empty())
         return minibatch;
@@ -205,9 +205,9 @@ void TrainingSession::Train(const DeviceDescriptor& computeDevice)
     if (m_dueCheckpoint != NoneDue)
         m_loop->actions[CheckpointAction].index = m_dueCheckpoint;
     const bool owesLastPeriods = std::exchange(m_progress->wasPreempted, false);
-    replica.IsInSession() = true;
+    replica.SetInSession(true);
     m_loop->Run([this] { return TrainOneMinibatch(); });
-    replica.IsInSession() = false;
+    replica.SetInSession(false);
 
     RequireFiniteWeights();
     if (owesLastPeriods || m_trainer->TotalNumberOfSamplesSeen() != samplesAtStart)

@@ -133,7 +133,7 @@ void BackwardPass::Run(const Arguments& arguments, ValueMap& outputs, const Devi
         overlaps = shared->Start(*invocation,
                                  overlaps ? BucketOrder(invocation->GetExecutable().plan, first.Sums().Buckets()) : 0);
     else if (shared)
-        shared->Assist(m_replica.Positions());
+        shared->JoinPass(m_replica.Positions());
     PlaceSamples(invocation.get(), origin, shared != nullptr);
 
     Totals totals;

@@ -47,7 +47,7 @@ Evaluation::Result Evaluation::TestShare(const Arguments& arguments, ValueMap& o
     if (arguments.IsEmpty())
     {
         if (shared)
-            shared->Assist(nullptr);
+            shared->JoinPass(nullptr);
         return {};
     }
 
@@ -96,7 +96,7 @@ Evaluation::Result Evaluation::Test(const Arguments& arguments, ValueMap& output
             DataCheck::Votes votes;
         } totals{result.sum, static_cast<double>(result.samples), data.Cast(0)};
         m_group.AllReduce(DeviceDescriptor::CPUDevice(), &totals, sizeof totals / sizeof(double), ReduceType::Double,
-                          m_group.For(activity));
+                          m_group.WaitContextFor(activity));
         data.Judge(totals.votes, m_group);
         result = {totals.sum, static_cast<size_t>(totals.samples)};
     }

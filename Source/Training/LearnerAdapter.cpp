@@ -15,10 +15,12 @@ CNTK::DistributedLearner* AsDistributed(CNTK::Learner* learner)
 
 // A learner that the program wrote does all of its work in Update, which the step calls in place of Apply. A
 // distributed one is called even without samples, because it takes part in the other ranks' sums.
-class ProgramsOptimizer final : public Optimizer
+class UserLearnerOptimizer final : public Optimizer
 {
 public:
-    explicit ProgramsOptimizer(CNTK::Learner& learner) : m_learner(learner), m_distributed(AsDistributed(&learner)) {}
+    explicit UserLearnerOptimizer(CNTK::Learner& learner) : m_learner(learner), m_distributed(AsDistributed(&learner))
+    {
+    }
 
     bool Transform(Gradients& sums, const CNTK::MinibatchInfo& minibatch, WeightPartition& /*partition*/) override
     {
@@ -55,7 +57,7 @@ std::shared_ptr<Optimizer> OptimizerOf(CNTK::Learner& learner)
 {
     if (auto* builtIn = dynamic_cast<Optimizer*>(&learner))
         return {std::shared_ptr<void>(), builtIn};
-    return std::make_shared<ProgramsOptimizer>(learner);
+    return std::make_shared<UserLearnerOptimizer>(learner);
 }
 } // namespace
 
@@ -71,7 +73,7 @@ PendingUpdate& LearnerAdapter::Make(CNTK::Learner& learner, CNTK::Learner& local
                                     const Updater::MakeReducer& makeReducer)
 {
     CNTK::DistributedLearner* const distributed = AsDistributed(&learner);
-    const bool isLibrarys = distributed && &local != &learner;
+    const bool isBuiltIn = distributed && &local != &learner;
     const auto makeContext = [&] {
         return ReducerContext{.learner = learner,
                               .distributed = distributed,
@@ -81,9 +83,9 @@ PendingUpdate& LearnerAdapter::Make(CNTK::Learner& learner, CNTK::Learner& local
                               .minibatches = learner.m_minibatchCount,
                               .sweeps = learner.m_sweepCount,
                               .writers = learner.m_progressWriters,
-                              .group = ProcessGroupOf(isLibrarys ? distributed->GetCommunicator() : nullptr),
-                              .warmUpSamples = isLibrarys ? distributed->ParallelizationAfter() : 0,
-                              .check = {learner.Parameters(), distributed && !isLibrarys}};
+                              .group = ProcessGroupOf(isBuiltIn ? distributed->GetCommunicator() : nullptr),
+                              .warmUpSamples = isBuiltIn ? distributed->ParallelizationAfter() : 0,
+                              .check = {learner.Parameters(), distributed && !isBuiltIn}};
     };
     return *(learner.m_pending = std::make_shared<PendingUpdate>(makeContext, makeReducer));
 }

@@ -113,7 +113,7 @@ void Replica::CatchUp()
 WholeMinibatch& Replica::BeginSharedPass(const SampleOrigin* origin, bool updateFollows)
 {
     using Next = WholeMinibatch::Next;
-    m_minibatch.Begin(m_group.In(Step()), Device(), origin, updateFollows ? Next::AllUpdates : Next::Unknown);
+    m_minibatch.Begin(m_group.AtStep(Step()), Device(), origin, updateFollows ? Next::AllUpdates : Next::Unknown);
     return m_minibatch;
 }
 
@@ -146,7 +146,7 @@ void Replica::PrepareUpdate()
     if (m_hasSharedPasses)
         m_minibatch.AwaitUpdate(m_group, Device(), Positions());
     if (SamplePositions* positions = Positions())
-        positions->Settle();
+        positions->JoinUntilUpdate();
 }
 
 void Replica::Resume(const SamplePositions::Progress& positions)
@@ -195,7 +195,7 @@ void Replica::Synchronize()
     {
         size_t seed = function->Seed();
         m_group.collectives->Broadcast(std::as_writable_bytes(std::span(&seed, 1)), 0,
-                                       m_group.For("the broadcast of seeds"));
+                                       m_group.WaitContextFor("the broadcast of seeds"));
         function->ChangeAttribute(SeedAttribute, seed);
     }
     m_isSynchronized = true;

@@ -72,7 +72,7 @@ public:
 
     /// A TrainingSession sets this flag while it trains. A session always ends with an empty minibatch, so its reader's
     /// last minibatch need not end the training.
-    bool& IsInSession() { return m_isInSession; }
+    void SetInSession(bool isInSession) { m_isInSession = isInSession; }
 
     /// Returns whether this minibatch must end the training of an asynchronous learner. That is so if all ranks can
     /// tell that it is their reader's last, and no session is going to follow it with an empty minibatch.

@@ -95,7 +95,7 @@ Trainer::Trainer(const FunctionPtr& model, const FunctionPtr& lossFunction, cons
         m_evaluation->UsePerRankStatistics();
     if (isAsynchronous)
         ForEachPrinter(m_progressWriters,
-                       [&](ProgressPrinter& printer) { printer.SetShares(aggregator.Context().group.Size()); });
+                       [&](ProgressPrinter& printer) { printer.SetRankCount(aggregator.Context().group.Size()); });
     for (const LearnerPtr& learner : m_learners)
         learner->AddProgressWriters(progressWriters);
 }

@@ -34,7 +34,7 @@ void Updater::Synchronize()
 {
     if (m_context.learnerId != 0 || !m_context.group.HasPeers())
         return;
-    const ProcessGroup group = m_context.group.In(m_reducer->Step());
+    const ProcessGroup group = m_context.group.AtStep(m_reducer->Step());
     const std::vector<Parameter>& parameters = m_context.learner.Parameters();
     MergeCoordinator::Await(group, "the first step");
     RequireSameDescription(group, Description());

@@ -20,7 +20,7 @@ size_t RowsInBlocks(const PackedLayout& layout)
 }
 
 template <typename T>
-void PackBlocks(const PackedLayout& layout, const T* values, T* residues, const PackedColumn<T>& column)
+void PackBlocks(const PackedLayout& layout, const T* values, T* residuals, const PackedColumn<T>& column)
 {
     const QuantizationScale<T> scale(column.bounds, 1);
     const T threshold = layout.splitsAtZero ? 0 : T(0.5) * (scale.upper + scale.lower);
@@ -32,9 +32,9 @@ void PackBlocks(const PackedLayout& layout, const T* values, T* residues, const 
 #pragma omp simd
         for (size_t i = 0; i < BlockRows; ++i)
         {
-            const T value = values[first + i] + residues[first + i];
+            const T value = values[first + i] + residuals[first + i];
             isHigh[i] = value >= threshold;
-            residues[first + i] = value - (value >= threshold ? high : low);
+            residuals[first + i] = value - (value >= threshold ? high : low);
         }
         for (size_t i = 0; i < BlockRows; i += 8)
         {
@@ -72,11 +72,11 @@ void Pack(const PackCall& call)
     WithElementType(call.element, [&]<typename T> {
         ParallelForEach(TaskCount(layout.rows * layout.columns), layout.columns, [&](size_t column) {
             const T* values = static_cast<const T*>(call.values) + column * layout.rows;
-            T* residues = static_cast<T*>(call.residues) + column * layout.rows;
+            T* residuals = static_cast<T*>(call.residuals) + column * layout.rows;
             const PackedColumn<T> packed(layout, call.packed, column);
-            FindBounds(layout, values, residues, 0, 1, [](T sum) { return sum; }, packed.bounds);
-            PackBlocks(layout, values, residues, packed);
-            PackGroups(layout, values, residues, packed, RowsInBlocks(layout) / 8, layout.Groups());
+            FindBounds(layout, values, residuals, 0, 1, [](T sum) { return sum; }, packed.bounds);
+            PackBlocks(layout, values, residuals, packed);
+            PackGroups(layout, values, residuals, packed, RowsInBlocks(layout) / 8, layout.Groups());
         });
     });
 }

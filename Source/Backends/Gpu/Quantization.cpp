@@ -84,7 +84,7 @@ void GpuBackend::Pack(const PackCall& call) const
 {
     const auto lock = m_gpu.Lock();
     const PackedLayout& layout = call.layout;
-    const std::array pointers{const_cast<void*>(call.values), call.residues, call.packed};
+    const std::array pointers{const_cast<void*>(call.values), call.residuals, call.packed};
     const auto words = std::bit_cast<PackingWords>(PackingNumbers{layout, {}});
 
     const size_t lanes = std::min(std::bit_ceil(CeilDivide(layout.rows, 8)), GpuBlockThreads);

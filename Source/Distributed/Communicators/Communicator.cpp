@@ -81,9 +81,9 @@ void Communicator::Sum(const Views& values, const char* call)
     {
         DeviceCollectives& collectives = group.CollectivesFor(values[i]->Device());
         collectives.StartAllReduce(memory[i], values[i]->Shape().TotalSize(), ReduceTypeOf(values[i]->GetDataType()),
-                                   group.For(call));
+                                   group.WaitContextFor(call));
         if (i + 1 == values.size() || values[i + 1]->Device() != values[i]->Device())
-            collectives.FinishReductions(group.For(call));
+            collectives.FinishReductions(group.WaitContextFor(call));
     }
 }
 
@@ -145,7 +145,7 @@ void Communicator::Concatenate(const Views& input, Views& output, const WorkerSe
             all = std::make_shared<NDArrayView>(element, shape, parts[i]->Device());
         group.CollectivesFor(all->Device())
             .AllGather({BytesOf(*parts[i]), ByteSize(element, parts[i]->Shape())},
-                       {WritableBytesOf(*all), ByteSize(element, shape)}, group.For("Concatenate"));
+                       {WritableBytesOf(*all), ByteSize(element, shape)}, group.WaitContextFor("Concatenate"));
     }
 }
 

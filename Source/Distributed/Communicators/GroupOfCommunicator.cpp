@@ -12,7 +12,7 @@ class CustomCollectives final : public Collectives
 {
 public:
     explicit CustomCollectives(CNTK::DistributedCommunicatorPtr communicator)
-        : Collectives(PlaceIn(*communicator), communicator->Workers().size()), m_communicator(std::move(communicator))
+        : Collectives(RankIn(*communicator), communicator->Workers().size()), m_communicator(std::move(communicator))
     {
     }
 
@@ -79,7 +79,7 @@ private:
 };
 } // namespace
 
-size_t PlaceIn(const CNTK::DistributedCommunicator& communicator)
+size_t RankIn(const CNTK::DistributedCommunicator& communicator)
 {
     return static_cast<size_t>(std::ranges::count_if(communicator.Workers(), [&](const auto& worker) {
         return worker.m_globalRank < communicator.CurrentWorker().m_globalRank;

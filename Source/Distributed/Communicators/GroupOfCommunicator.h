@@ -19,5 +19,5 @@ public:
 ProcessGroup ProcessGroupOf(const CNTK::DistributedCommunicatorPtr& communicator);
 
 /// Returns this worker's index among the communicator's workers, which in a subgroup is not its global rank.
-size_t PlaceIn(const CNTK::DistributedCommunicator& communicator);
+size_t RankIn(const CNTK::DistributedCommunicator& communicator);
 } // namespace lockstep

@@ -27,24 +27,24 @@ void CopyViews(QuantizedSum::Views& to, const QuantizedSum::Views& from, size_t 
 }
 } // namespace
 
-void QuantizedCommunicator::QuantizedAggregate(const Views& inValues, const Views& residues,
-                                               const Views& stripeResidues, Views& outputs, Views& newResidues,
-                                               Views& newStripeResidues, const WorkerSet& sendToWorkers)
+void QuantizedCommunicator::QuantizedAggregate(const Views& inValues, const Views& residuals,
+                                               const Views& stripeResiduals, Views& outputs, Views& newResiduals,
+                                               Views& newStripeResiduals, const WorkerSet& sendToWorkers)
 {
-    m_sum.Check(Group(), inValues, residues, stripeResidues);
+    m_sum.Check(Group(), inValues, residuals, stripeResiduals);
     CopyViews(outputs, inValues, inValues.size());
-    CopyViews(newResidues, residues, inValues.size());
-    CopyViews(newStripeResidues, stripeResidues, inValues.size());
-    QuantizedAggregateInPlace(outputs, newResidues, newStripeResidues, sendToWorkers);
+    CopyViews(newResiduals, residuals, inValues.size());
+    CopyViews(newStripeResiduals, stripeResiduals, inValues.size());
+    QuantizedAggregateInPlace(outputs, newResiduals, newStripeResiduals, sendToWorkers);
 }
 
-void QuantizedCommunicator::QuantizedAggregateInPlace(Views& values, Views& residues, Views& stripeResidues,
+void QuantizedCommunicator::QuantizedAggregateInPlace(Views& values, Views& residuals, Views& stripeResiduals,
                                                       const WorkerSet& /*sendToWorkers*/)
 {
     const ProcessGroup group = Group();
-    m_sum.Check(group, values, residues, stripeResidues);
+    m_sum.Check(group, values, residuals, stripeResiduals);
     if (group.HasPeers())
-        m_sum.Run(group, values, residues, stripeResidues, group.For("QuantizedAggregate"));
+        m_sum.Run(group, values, residuals, stripeResiduals, group.WaitContextFor("QuantizedAggregate"));
 }
 } // namespace lockstep
 

@@ -22,9 +22,9 @@ public:
     ProcessGroup Group() const override { return ProcessGroupOf(m_exact); }
     const Quantization& Settings() const { return m_sum.Settings(); }
 
-    void QuantizedAggregate(const Views& inValues, const Views& residues, const Views& stripeResidues, Views& outputs,
-                            Views& newResidues, Views& newStripeResidues, const WorkerSet& sendToWorkers) override;
-    void QuantizedAggregateInPlace(Views& values, Views& residues, Views& stripeResidues,
+    void QuantizedAggregate(const Views& inValues, const Views& residuals, const Views& stripeResiduals, Views& outputs,
+                            Views& newResiduals, Views& newStripeResiduals, const WorkerSet& sendToWorkers) override;
+    void QuantizedAggregateInPlace(Views& values, Views& residuals, Views& stripeResiduals,
                                    const WorkerSet& sendToWorkers) override;
 
     const WorkerSet& Workers() const override { return m_exact->Workers(); }

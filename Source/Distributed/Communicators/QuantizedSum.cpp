@@ -10,11 +10,11 @@ namespace lockstep
 {
 namespace
 {
-std::byte* ResidueMemory(NDArrayViewPtr& residue, const NDArrayView& value, size_t rows, size_t columns)
+std::byte* ResidualMemory(NDArrayViewPtr& residual, const NDArrayView& value, size_t rows, size_t columns)
 {
-    if (!residue)
-        residue = std::make_shared<NDArrayView>(0.0, value.GetDataType(), NDShape{rows, columns}, value.Device());
-    return WritableBytesOf(*residue);
+    if (!residual)
+        residual = std::make_shared<NDArrayView>(0.0, value.GetDataType(), NDShape{rows, columns}, value.Device());
+    return WritableBytesOf(*residual);
 }
 } // namespace
 
@@ -41,8 +41,8 @@ QuantizedSum::Matrix QuantizedSum::MatrixOf(const ProcessGroup& group, const NDA
     return {whole, {whole.FirstColumn(group.Rank()), whole.FirstColumn(group.Rank() + 1)}, 0};
 }
 
-void QuantizedSum::Check(const ProcessGroup& group, const Views& values, const Views& residues,
-                         const Views& stripeResidues) const
+void QuantizedSum::Check(const ProcessGroup& group, const Views& values, const Views& residuals,
+                         const Views& stripeResiduals) const
 {
     for (size_t i = 0; i < values.size(); ++i)
     {
@@ -52,17 +52,17 @@ void QuantizedSum::Check(const ProcessGroup& group, const Views& values, const V
         RequireWidth(value->GetDataType());
         const Matrix matrix = MatrixOf(group, *value);
         for (const auto& [given, columns] :
-             {std::pair(&residues, matrix.whole.columns), std::pair(&stripeResidues, matrix.stripe.Size())})
+             {std::pair(&residuals, matrix.whole.columns), std::pair(&stripeResiduals, matrix.stripe.Size())})
         {
             if (!given->empty() && given->size() != values.size())
                 ThrowInvalidArgument("QuantizedAggregate: there are {} values, but {} residues", values.size(),
                                      given->size());
-            const NDArrayView* residue = given->empty() ? nullptr : (*given)[i].get();
-            if (residue && (residue->Shape().TotalSize() != matrix.whole.rows * columns || residue->IsSparse() ||
-                            residue->GetDataType() != value->GetDataType() || residue->Device() != value->Device()))
+            const NDArrayView* residual = given->empty() ? nullptr : (*given)[i].get();
+            if (residual && (residual->Shape().TotalSize() != matrix.whole.rows * columns || residual->IsSparse() ||
+                             residual->GetDataType() != value->GetDataType() || residual->Device() != value->Device()))
                 ThrowInvalidArgument("QuantizedAggregate: {} is not a residue for {} columns of {}: pass those that "
                                      "the previous call returned, or none",
-                                     Describe(*residue), columns, Describe(*value));
+                                     Describe(*residual), columns, Describe(*value));
         }
     }
 }
@@ -83,11 +83,11 @@ size_t QuantizedSum::Arrange(const ProcessGroup& group, const Views& values)
     return bytes;
 }
 
-void QuantizedSum::Run(const ProcessGroup& group, const Views& values, Views& residues, Views& stripeResidues,
+void QuantizedSum::Run(const ProcessGroup& group, const Views& values, Views& residuals, Views& stripeResiduals,
                        const WaitContext& wait)
 {
-    residues.resize(values.size());
-    stripeResidues.resize(values.size());
+    residuals.resize(values.size());
+    stripeResiduals.resize(values.size());
     const size_t block = Arrange(group, values);
     if (block == 0)
         return;
@@ -104,7 +104,7 @@ void QuantizedSum::Run(const ProcessGroup& group, const Views& values, Views& re
     for (size_t i = 0; i < values.size(); ++i)
         if (const auto& [whole, stripe, offset] = m_matrices[i]; whole.columns != 0)
             backend.Pack({values[i]->GetDataType(), whole, WritableBytesOf(*values[i]),
-                          ResidueMemory(residues[i], *values[i], whole.rows, whole.columns), &all[offset]});
+                          ResidualMemory(residuals[i], *values[i], whole.rows, whole.columns), &all[offset]});
     collectives.AllToAll(all, arrived, wait);
 
     for (size_t i = 0; i < values.size(); ++i)
@@ -119,7 +119,7 @@ void QuantizedSum::Run(const ProcessGroup& group, const Views& values, Views& re
         std::byte* sums = WritableBytesOf(*values[i]) + stripe.begin * whole.rows * DataTypeSize(element);
         backend.Unpack(
             {element, layout, {group.Size(), group.Rank(), !m_settings.roundsOwnStripe}, &arrived[offset], sums});
-        backend.Pack({element, layout, sums, ResidueMemory(stripeResidues[i], *values[i], whole.rows, stripe.Size()),
+        backend.Pack({element, layout, sums, ResidualMemory(stripeResiduals[i], *values[i], whole.rows, stripe.Size()),
                       &own[offset]});
     }
     collectives.AllGather(own, all, wait);

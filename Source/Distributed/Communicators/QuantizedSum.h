@@ -30,12 +30,12 @@ public:
     void RequireWidth(DataType element) const;
 
     /// Throws if the arguments are not fit for Run.
-    void Check(const ProcessGroup& group, const Views& values, const Views& residues,
-               const Views& stripeResidues) const;
+    void Check(const ProcessGroup& group, const Views& values, const Views& residuals,
+               const Views& stripeResiduals) const;
 
-    /// Replaces the values with their sums, and the residues with the new ones. Absent or null residues start at zero.
-    /// A rank whose stripe of a value is empty has no stripe residue for it.
-    void Run(const ProcessGroup& group, const Views& values, Views& residues, Views& stripeResidues,
+    /// Replaces the values with their sums, and the residuals with the new ones. Absent or null residuals start at
+    /// zero. A rank whose stripe of a value is empty has no stripe residual for it.
+    void Run(const ProcessGroup& group, const Views& values, Views& residuals, Views& stripeResiduals,
              const WaitContext& wait);
 
 private:

@@ -125,12 +125,13 @@ void BlockMomentumReducer::EndData()
 // One rank may be a step or two behind another, so all ranks take the highest count of minibatches and of sweeps.
 std::vector<BlockMomentumReducer::Counts> BlockMomentumReducer::GatherCounts()
 {
-    m_own.shown = m_context.samples;
+    m_own.samplesSeen = m_context.samples;
     m_own.nonFiniteFindings = m_context.check.HasFinding() ? 1 : 0;
     m_own.wasSignalled = StopSignals::HaveArrived() ? 1 : 0;
     std::vector<Counts> all{m_own};
     if (m_group.HasPeers())
-        m_group.collectives->AllGatherInto(all, m_own, m_group.For("the exchange of block momentum's counts"));
+        m_group.collectives->AllGatherInto(all, m_own,
+                                           m_group.WaitContextFor("the exchange of block momentum's counts"));
     for (const Counts& counts : all)
     {
         m_context.minibatches = std::max(m_context.minibatches, counts.minibatches);
@@ -145,7 +146,7 @@ std::vector<BlockMomentumReducer::Counts> BlockMomentumReducer::GatherCounts()
 
 void BlockMomentumReducer::SynchronizeCounts()
 {
-    m_context.samples = std::ranges::max(GatherCounts(), {}, &Counts::shown).shown;
+    m_context.samples = std::ranges::max(GatherCounts(), {}, &Counts::samplesSeen).samplesSeen;
 }
 
 BlockMomentumReducer::Counts BlockMomentumReducer::SumCounts()
@@ -183,7 +184,7 @@ void BlockMomentumReducer::AggregateMetrics(NDArrayViewPtr& loss, NDArrayViewPtr
     {
         const size_t samples = SumCounts().sinceSummary;
         std::array sums{loss ? loss->AsScalar<double>() : 0, metric ? metric->AsScalar<double>() : 0};
-        m_group.AllReduce(sums, m_group.For("SummarizeTrainingProgress"));
+        m_group.AllReduce(sums, m_group.WaitContextFor("SummarizeTrainingProgress"));
 
         // A progress writer divides by this rank's samples. Scaled by this share, the sums give it the mean over all
         // ranks.

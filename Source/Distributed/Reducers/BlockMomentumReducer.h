@@ -57,9 +57,9 @@ private:
     /// What each rank counts for itself, and sends to the others before a merge.
     struct Counts
     {
-        size_t agreed = 0;   ///< The samples of all ranks at the last sum, plus those of the warm-up since.
-        size_t unsummed = 0; ///< This rank's samples since the last sum, without those of the warm-up.
-        size_t shown = 0;    ///< The learner's TotalNumberOfSamplesSeen when the counts were sent.
+        size_t agreed = 0;      ///< The samples of all ranks at the last sum, plus those of the warm-up since.
+        size_t unsummed = 0;    ///< This rank's samples since the last sum, without those of the warm-up.
+        size_t samplesSeen = 0; ///< The learner's TotalNumberOfSamplesSeen when the counts were sent.
         size_t inBlock = 0;
         size_t sinceSummary = 0;
         size_t minibatches = 0;

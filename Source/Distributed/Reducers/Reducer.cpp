@@ -61,6 +61,6 @@ void Reducer::ShareNoiseSeed(size_t step)
         return;
     if (size_t* seed = m_context.optimizer->NoiseSeed())
         m_context.group.collectives->Broadcast(std::as_writable_bytes(std::span(seed, 1)), 0,
-                                               m_context.group.In(step).For("the broadcast of seeds"));
+                                               m_context.group.AtStep(step).WaitContextFor("the broadcast of seeds"));
 }
 } // namespace lockstep

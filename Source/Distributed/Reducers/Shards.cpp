@@ -134,7 +134,7 @@ void Shards::Complete(size_t parameter, Range elements, std::byte* memory) const
         if (const Range part{std::max(owned.begin, elements.begin), std::min(owned.end, elements.end)};
             part.begin < part.end)
             m_group.collectives->Broadcast({memory + (part.begin - elements.begin) * width, part.Size() * width}, rank,
-                                           m_group.For("saving the state of a sharded learner"));
+                                           m_group.WaitContextFor("saving the state of a sharded learner"));
 }
 
 LearnerState::Whole Shards::Gather(LearnerState& state) const
@@ -176,7 +176,7 @@ LearnerState::Whole Shards::Gather(LearnerState& state) const
         std::ranges::fill(own, std::byte{0});
         for (const auto& [parameter, elements, offset] : segment.own)
             std::copy_n(inWhole(parameter, block, elements), elements.Size() * width, inBuffer(offset));
-        m_group.collectives->AllGather(own, all, m_group.For(activity));
+        m_group.collectives->AllGather(own, all, m_group.WaitContextFor(activity));
         for (const auto& [parameter, elements, offset] : segment.others)
             std::copy_n(inBuffer(offset), elements.Size() * width, inWhole(parameter, block, elements));
     };

@@ -15,9 +15,9 @@ std::unique_ptr<Reducer> SharedMemoryReducer::TryFor(ReducerContext& context, st
     const LearnerState* state = context.optimizer->ShardableState();
     if (!state || !context.optimizer->CanFuseWithSum(buckets) || !BackendFor(buckets.Device()).SharedMemory())
         return nullptr;
-    const std::shared_ptr<std::byte> memory =
-        ShareRegion(*context.group.collectives, (context.group.Size() + state->Blocks()) * buckets.Bytes(),
-                    context.group.In(context.minibatches + 1).For("sharing the memory of the gradients"));
+    const std::shared_ptr<std::byte> memory = ShareRegion(
+        *context.group.collectives, (context.group.Size() + state->Blocks()) * buckets.Bytes(),
+        context.group.AtStep(context.minibatches + 1).WaitContextFor("sharing the memory of the gradients"));
     return memory ? std::make_unique<SharedMemoryReducer>(context, std::move(shards), memory, state->Blocks())
                   : nullptr;
 }
@@ -147,7 +147,7 @@ bool SharedMemoryReducer::Publish(bool updated, const CNTK::MinibatchInfo& minib
     if (first.rank == group.Rank())
         m_context.check.Mark(first.parameter);
     if (first.rank < group.Size())
-        m_context.check.Report(group.In(m_reducedStep));
+        m_context.check.Report(group.AtStep(m_reducedStep));
     return true;
 }
 } // namespace lockstep

@@ -53,7 +53,7 @@ protected:
     StepCounts WeighRanksEqually(GradientBuckets& buckets, const CNTK::MinibatchInfo& minibatch) const;
 
     /// Returns the process group, with the step that is under way. It must be called before Reduce returns.
-    ProcessGroup Group() const { return m_context.group.In(Step()); }
+    ProcessGroup Group() const { return m_context.group.AtStep(Step()); }
     WaitContext GradientWait() const;
     WaitContext WeightWait() const;
 

@@ -1,6 +1,7 @@
 // A decoded image.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <variant>
 #include <vector>
