@@ -25,6 +25,11 @@ void DataCheck::Note(const Arguments& arguments, const ProcessGroup& group, bool
         if (!arguments.IsEmpty())
             m_samples += Mix(Mix(source.data, source.order), origin->shareDigest);
 
+        // A rank may skip its empty share. If the update has other minibatches too, that rank would seem to have other
+        // readers than the rest.
+        if (origin->hasEmptyShares && m_accumulates)
+            return;
+
         // With OR, the digests depend neither on the order of the entries nor on how many of them a reader made.
         m_dividedData |= isDivided ? Mix(source.data, 0) : 0;
         m_dividedOrder |= isDivided ? Mix(source.order, 0) : 0;

@@ -18,6 +18,9 @@ public:
     /// Lets the ranks have the same samples, as they may in a test.
     void AllowSameSamples() { m_hasOtherValues = true; }
 
+    /// Says that the next minibatch may be one of several in an update.
+    void ExpectAccumulation() { m_accumulates = true; }
+
     struct Votes
     {
         Vote dividedData; ///< Cast by the ranks whose readers divide their data among the group.
@@ -41,6 +44,7 @@ private:
     uint64_t m_dividedOrder = 0;
     uint64_t m_samples = 0;
     bool m_hasOtherValues = false;
+    bool m_accumulates = false;
     std::shared_ptr<const SourceIdentity> m_source;
 };
 

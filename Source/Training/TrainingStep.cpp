@@ -98,6 +98,8 @@ bool RunPendingUpdate(PendingUpdate& pending)
 
 void TrainingStep::ComputeGradients(const Arguments& arguments, const DeviceDescriptor& device)
 {
+    for (PendingUpdate* learner : m_learners)
+        learner->GetUpdater().Context().dataCheck.ExpectAccumulation();
     NoteData(arguments);
     ValueMap none;
     m_backward.Run(arguments, none, device, /*updateFollows=*/false);

@@ -206,6 +206,30 @@ BOOST_AUTO_TEST_CASE(ReadersMustShareOneMinibatch)
     }
 }
 
+// The last minibatch of the second file has one sample, so two ranks see only the first reader in that update.
+BOOST_AUTO_TEST_CASE(ARankMaySkipItsEmptyShareOfOneOfTwoReaders)
+{
+    const TemporaryFile first(Lines(12));
+    const TemporaryFile second(Lines(7, 50));
+    const auto train = [&] {
+        const Fit fit;
+        const std::array sources{Reader(first, {.maxSweeps = 1}), Reader(second, {.maxSweeps = 1})};
+        for (size_t step = 0; step < 2; ++step)
+        {
+            size_t samples = 0;
+            for (const MinibatchSourcePtr& source : sources)
+                if (const Streams batch = fit.Read(*source); batch.at(fit.x).numberOfSamples != 0)
+                {
+                    fit.trainer->ComputeGradients(batch, Cpu);
+                    samples += batch.at(fit.x).numberOfSamples;
+                }
+            fit.learner->Update(samples);
+        }
+        return NumbersOf(fit.w.Value());
+    };
+    BOOST_TEST(RelativeError(SameOnAll(train), train()) < 1e-5);
+}
+
 BOOST_AUTO_TEST_CASE(AWarmUpMayReadTheWholeMinibatchUntilItEnds)
 {
     const TemporaryFile file(Lines(24));
