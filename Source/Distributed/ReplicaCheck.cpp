@@ -91,6 +91,18 @@ void ReplicaCheck::Judge(const Votes& sums, const Optimizer& optimizer, bool has
     m_hasPassed = true;
 }
 
+void ReplicaCheck::BeginSharedWrites()
+{
+    for (Watched& watched : m_watched)
+        watched.writesBeforePass = watched.Writes();
+}
+
+void ReplicaCheck::EndSharedWrites()
+{
+    for (Watched& watched : m_watched)
+        watched.acceptedCount += watched.Writes() - watched.writesBeforePass;
+}
+
 void ReplicaCheck::EndStep()
 {
     if (std::exchange(m_hasPassed, false))
@@ -129,11 +141,11 @@ void ReplicaCheck::CompareWrittenValues(bool hasSamples, const ProcessGroup& gro
     std::string lines;
     for (size_t i = 0; i < m_watched.size(); ++i)
     {
-        const auto& [variable, value, acceptedCount] = m_watched[i];
+        const CNTK::Variable& variable = m_watched[i].variable;
         if (counts[2 * i] != 0 && (i < m_weightCount || counts[2 * i + 1] != 0))
             lines += fmt::format("the {} '{}' {} with values whose hash is {:016x}\n",
                                  variable.IsParameter() ? "parameter" : "constant", ToUtf8(variable.Name()),
-                                 Describe(variable.Shape()), DigestOf(*value));
+                                 Describe(variable.Shape()), DigestOf(*m_watched[i].value));
     }
     RequireSameLines(group, lines, ComparingReplicas,
                      fmt::format("the ranks' weights differ in step {}, because the program has changed them (set or "

@@ -30,6 +30,11 @@ public:
     /// Takes the sums of the votes of all ranks, and throws on all ranks if their replicas differ.
     void Judge(const Votes& sums, const Optimizer& optimizer, bool hasSamples, const ProcessGroup& group);
 
+    /// The writes between these two calls are those of a pass that stores the same values on all ranks. They are not
+    /// counted, because they would hide a write that the program has made on some ranks only.
+    void BeginSharedWrites();
+    void EndSharedWrites();
+
     /// Accepts the writes of the update, if Judge has passed the step.
     void EndStep();
 
@@ -39,6 +44,7 @@ private:
         CNTK::Variable variable;
         NDArrayViewPtr value;
         size_t acceptedCount = 0;
+        size_t writesBeforePass = 0;
 
         size_t Writes() const { return variable.CurrentValueTimeStamp() + value->WriteCount() - acceptedCount; }
     };

@@ -125,6 +125,11 @@ void BackwardPass::Run(const Arguments& arguments, ValueMap& outputs, const Devi
     if (invocation)
         invocation->CheckOutputStorage(outputs);
 
+    const bool sharesWrites = shared && m_replica.Scope() == BatchScope::AllRanks;
+    if (sharesWrites)
+        for (PendingUpdate* learner : m_learners)
+            learner->GetUpdater().Context().replicaCheck.BeginSharedWrites();
+
     // Only the first learner's buckets leave early, so that the collectives come in the same order as on a rank without
     // samples. Gradients that are added to earlier ones are not final, and so must wait too.
     PendingUpdate& first = *m_learners.front();
@@ -157,6 +162,9 @@ void BackwardPass::Run(const Arguments& arguments, ValueMap& outputs, const Devi
             throw;
         }
     }
+    if (sharesWrites)
+        for (PendingUpdate* learner : m_learners)
+            learner->GetUpdater().Context().replicaCheck.EndSharedWrites();
     totals.sweepEnd = arguments.IsSweepEnd();
     totals.dataEnd = arguments.HasNoEntries();
     totals.endsReader = m_replica.EndsTraining(arguments.Origin(), arguments.HasStreams());

@@ -146,6 +146,26 @@ BOOST_AUTO_TEST_CASE(WeightsThatEveryRankWritesAreComparedToo)
     });
 }
 
+BOOST_AUTO_TEST_CASE(StateThatTheGraphAssignsMustNotChangeOnOneRank)
+{
+    const auto train = [](bool testsOnAllRanks) {
+        const Variable x = InputVariable({2}, DataType::Float);
+        const Parameter w({2}, 0.1F, Cpu);
+        const Constant counter({2}, 1.0F, Cpu, L"counter");
+        const FunctionPtr advanced = Assign(counter, counter + Constant({2}, 0.1F, Cpu));
+        const FunctionPtr loss = ReduceSum(Square(ElementTimes(ElementTimes(w, x), advanced)), Axis(0));
+        const TrainerPtr trainer = CreateTrainer(loss, loss, loss, {With({})(SGDLearner({w}, 0.01))});
+        const Feed feed{{x, BatchOf(x, RandomNumbers(4, WorkerRank()))}};
+        trainer->TrainMinibatch(feed, false, Cpu);
+        if (testsOnAllRanks || WorkerRank() == 0)
+            trainer->TestMinibatch(feed, Cpu);
+        trainer->TrainMinibatch(feed, false, Cpu);
+        return NumbersOf(counter.Value());
+    };
+    RequireAllStop("the constant 'counter'", [&] { train(false); });
+    SameOnAll([&] { return train(true); });
+}
+
 BOOST_AUTO_TEST_CASE(WhatLeavesTheModelAloneIsAllowedOnOneRank)
 {
     const auto train = [](bool meddles) {
