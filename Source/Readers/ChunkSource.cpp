@@ -214,6 +214,8 @@ ChunkSource::BatchResult ChunkSource::Assemble(const BatchRequest& batch)
              result.faults.size() <= std::min(m_maxErrors, m_timeline.SequencesPerSweep()));
 
     share.origin.isLast = IsEnd(result.next);
+    const size_t leftInSweep = SweepSize() - result.next.cursor.position % SweepSize();
+    share.origin.endsSweep = share.sweepEnd || share.origin.isLast || leftInSweep < batch.request.workers;
     share.origin.source = m_identity;
     share.origin.workers = batch.request.workers;
     share.origin.isDefaultShare = batch.request.isDefault;

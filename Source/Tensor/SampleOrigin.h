@@ -37,6 +37,7 @@ struct SampleOrigin
     size_t workers = 1;          ///< The number of workers among which the minibatch was divided.
     bool isDefaultShare = false; ///< Whether the source chose the share, because the program named no rank.
     bool hasEmptyShares = false; ///< Whether any of the workers got no samples.
+    bool endsSweep = false;      ///< Whether a sweep ends here, or has too few samples left to give each worker one.
     uint64_t shareDigest = 0;    ///< A digest of this worker's positions, and of a few of its values.
 };
 } // namespace lockstep

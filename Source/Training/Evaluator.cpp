@@ -54,11 +54,11 @@ void Evaluator::SetCommunicator(DistributedCommunicatorPtr communicator)
     m_evaluation->SetGroup(ProcessGroupOf(communicator));
 }
 
-// One rank may look at a few predictions from any reader. Only a pass to the end of the data is taken for a validation.
+// One rank may look at a few predictions from any reader. Only a pass to the end of a sweep is taken for a validation.
 void Function::Evaluate(const ValueMap& arguments, ValueMap& outputs, const DeviceDescriptor& computeDevice)
 {
     const lockstep::Arguments minibatch(arguments);
-    if (const SampleOrigin* share = DefaultShareIn(minibatch); share && share->isLast)
+    if (const SampleOrigin* share = DefaultShareIn(minibatch); share && share->endsSweep)
         RequireAllRanksTest(minibatch);
     Forward(arguments, outputs, computeDevice);
 }

@@ -316,6 +316,16 @@ BOOST_AUTO_TEST_CASE(AValidationOnOneRankNeedsTheWholeData)
                 Evaluate(fit.loss, {{fit.x, fit.Read(*source).at(fit.x).data}});
         });
     }));
+    const TemporaryFile uneven(Lines(25)); // Its last minibatch has empty shares.
+    for (const auto& reading : {std::pair(&file, MinibatchSource::InfinitelyRepeat), std::pair(&uneven, size_t{1})})
+        BOOST_TEST(Throws("the validation on rank 0 would see only a part", [&] {
+            RunWorkers(3, [&] {
+                const Fit fit;
+                const MinibatchSourcePtr source = Reader(*reading.first, {.maxSweeps = reading.second});
+                for (size_t step = 0; step < 4 && WorkerRank() == 0; ++step)
+                    Evaluate(fit.loss, {{fit.x, fit.Read(*source).at(fit.x).data}});
+            });
+        }));
     for (const bool isDistributed : {false, true})
         RequireAllStop("the ranks hold different data", [&] {
             const Fit fit;
