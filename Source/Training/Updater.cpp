@@ -78,6 +78,12 @@ void Updater::NoteData(const Arguments& arguments)
             "create the reader with {{.distributed = false}}. If the program combines the ranks' models by itself, ask "
             "for the share with GetNextMinibatch(0, size, WorkerCount(), WorkerRank())",
             share->source->path, share->workers);
+    if (m_context.group.HasPeers() && m_context.IsWarmingUp())
+        ThrowInvalidArgument(
+            "the reader of {} divides its data among {} ranks, but the learner does not add up their gradients during "
+            "its warm-up, so most samples would not be used. Until the warm-up ends, read the whole minibatch with "
+            "GetNextMinibatch(0, size, 1, 0), or set distributeAfterSamples to 0",
+            share->source->path, share->workers);
     arguments.MarkUsedByAllRanks();
 }
 

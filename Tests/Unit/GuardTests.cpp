@@ -258,6 +258,7 @@ BOOST_AUTO_TEST_CASE(AWarmUpMayReadTheWholeMinibatchUntilItEnds)
         BOOST_TEST(Throws("the same samples", [&] { fit.Train(Reader(file, {.distributed = false})); }));
         BOOST_TEST(fit.trainer->TotalNumberOfSamplesSeen() == 12U);
     });
+    RequireAllStop("during its warm-up", [&] { Fit(With({}, 12)).Train(Reader(file)); });
 }
 
 BOOST_AUTO_TEST_CASE(ADefaultShareNeedsALearnerThatSums)
