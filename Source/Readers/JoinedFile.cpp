@@ -169,7 +169,8 @@ private:
 
     // Returns the keys at which to cut a chunk of the first file. A chunk is cut only if it would keep more than two of
     // the second file's chunks in memory. This way the window limits the memory of both files.
-    std::vector<uint64_t> CutsOf(const ChunkSummary& chunk) const
+    // It is not inlined, because GCC 12 then warns wrongly that the result is freed at an offset.
+    [[gnu::noinline]] std::vector<uint64_t> CutsOf(const ChunkSummary& chunk) const
     {
         const std::vector<uint64_t> starts = m_finder->ChunkStartsWithin(chunk.leastKey, chunk.greatestKey);
         return starts.size() < 2 ? std::vector<uint64_t>() : starts;
