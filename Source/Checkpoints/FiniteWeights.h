@@ -1,5 +1,5 @@
-// Finds weights that have become NaN or infinite. Infinite weights that were there before, such as the forbidden
-// transitions of a CRF, do not count.
+// Finds parameters and running statistics that have become NaN or infinite. Infinite weights that were there before,
+// such as the forbidden transitions of a CRF, do not count.
 #pragma once
 
 #include "Checkpoints/CheckpointFiles.h"
@@ -14,13 +14,13 @@ public:
     /// The replica must outlive this object.
     explicit DivergenceCheck(const Replica& replica);
 
-    /// Names the first parameter that has diverged and the step, or returns an empty text. It reads all of this rank's
+    /// Names the first weight that has diverged and the step, or returns an empty text. It reads all of this rank's
     /// weights, and does not communicate.
     std::string Finding() const;
 
 private:
     const Replica& m_replica;
-    std::vector<size_t> m_infinities; // For each parameter.
+    std::vector<size_t> m_infinities; // For each weight.
 };
 
 /// Throws the error with which a session stops, unless `finding` is empty.

@@ -6,6 +6,7 @@
 #include "Distributed/ReplicaSync.h"
 #include "Execution/Invocation/CarriedState.h"
 #include "Graph/PrimitiveFunction.h"
+#include "Graph/Traversal.h"
 
 #include <fmt/core.h>
 
@@ -30,6 +31,22 @@ BatchScope ScopeOf(const std::vector<Updater*>& updaters)
     }
     return scope;
 }
+
+std::vector<Variable> RunningStatisticsOf(const std::vector<Variable>& graph)
+{
+    constexpr std::array<size_t, 2> meanAndVariance{3, 4};
+    std::vector<Variable> statistics;
+    for (const CNTK::FunctionPtr& function : NestedFunctionsOf(graph))
+    {
+        if (function->IsBlock() || function->OpName() != L"BatchNormalization")
+            continue;
+        const std::vector<Variable> operands = function->Inputs();
+        for (const size_t index : meanAndVariance)
+            if (index < operands.size() && operands[index].IsConstant())
+                statistics.push_back(operands[index]);
+    }
+    return statistics;
+}
 } // namespace
 
 Replica::Replica(const std::vector<Variable>& graph, std::vector<Updater*> updaters)
@@ -42,6 +59,7 @@ Replica::Replica(const std::vector<Variable>& graph, std::vector<Updater*> updat
             m_parameters.emplace_back(variable);
         else if (variable.IsConstant())
             m_constants.push_back(variable);
+    m_runningStatistics = RunningStatisticsOf(graph);
     m_description = DescribeParameters(m_parameters) + fmt::format("{} random operators\n", m_randomFunctions.size());
     for (Updater* updater : m_updaters)
     {

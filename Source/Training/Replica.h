@@ -34,6 +34,9 @@ public:
     const std::vector<Updater*>& Updaters() const { return m_updaters; }
     const std::vector<Parameter>& Parameters() const { return m_parameters; }
 
+    /// Returns the constants that hold the running means and variances of batch normalization.
+    const std::vector<CNTK::Variable>& RunningStatistics() const { return m_runningStatistics; }
+
     /// Throws on all ranks unless they train the same model with the same settings.
     void RequireSameModel() const;
 
@@ -121,6 +124,7 @@ private:
     bool m_isAggregatorChosen = false;
     std::optional<TrainingProgress> m_progress;
     std::vector<Parameter> m_parameters;
+    std::vector<CNTK::Variable> m_runningStatistics;
     std::vector<CNTK::Variable> m_constants;
     std::vector<size_t> m_restoredStamps; // The constants' time stamps after a restore that came before the first step.
     std::vector<std::shared_ptr<PrimitiveFunction>> m_randomFunctions;

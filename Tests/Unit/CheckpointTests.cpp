@@ -281,4 +281,23 @@ BOOST_AUTO_TEST_CASE(RanksThatTrainApartCannotReplaceEachOthersSaves)
     BOOST_TEST(SamplesIn(L"") == 2U);
 }
 
+BOOST_AUTO_TEST_CASE(AnInfiniteRunningVarianceReplacesNoFiniteCheckpoint)
+{
+    const Variable x = InputVariable({1}, DataType::Float);
+    const Constant mask({1}, 0.0F);
+    const FunctionPtr normalized =
+        BatchNormalization(x, Parameter({1}, 1.0F), Parameter({1}, 0.0F), Constant({1}, 0.0F),
+                           Constant({1}, 1.0F, Cpu, L"variance"), Constant::Scalar(0.0F), false, 100);
+    const FunctionPtr loss = Square(normalized) + Exp(mask);
+    const TrainerPtr trainer = CreateTrainer(nullptr, loss, {SGDLearner(loss->Parameters(), 0.01)});
+    const auto stepAndSave = [&](float first) {
+        trainer->TrainMinibatch({{x, Value::CreateBatch({1}, std::vector{first, 2.0F}, Cpu)}}, false, Cpu);
+        trainer->SaveCheckpoint(name);
+    };
+    stepAndSave(1);
+    mask.Value()->SetValue(-HUGE_VALF);
+    stepAndSave(1);
+    BOOST_TEST(Throws("'variance'", [&] { stepAndSave(1e25F); }));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
