@@ -1,5 +1,7 @@
 #include "Base/StopSignals.h"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <csignal>
 #include <mutex>
@@ -9,11 +11,19 @@ namespace lockstep
 namespace
 {
 std::atomic<bool> HasStopSignal = false; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+std::atomic<pid_t> ListeningProcess = 0; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
 
 // A repeated signal does no more than the first, because a scheduler and a launcher often both send one.
-void NoteStopSignal(int /*signal*/)
+void NoteStopSignal(int signal)
 {
-    HasStopSignal = true;
+    if (getpid() == ListeningProcess)
+    {
+        HasStopSignal = true;
+        return;
+    }
+    // A forked child inherits this handler but never reads the flag, so the signal must end the child.
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
 }
 
 void ReplaceStopHandlers(void (*from)(int), void (*to)(int))
@@ -37,6 +47,7 @@ void CountStopListener(bool isNew)
     if (isNew)
     {
         ++listeners;
+        ListeningProcess = getpid();
         ReplaceStopHandlers(SIG_DFL, NoteStopSignal);
     }
     else if (--listeners == 0)

@@ -5,11 +5,14 @@
 #include "Collectives/WaitContext.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstring>
 #include <map>
+#include <mutex>
+#include <set>
 #include <thread>
 
 namespace lockstep
@@ -23,6 +26,8 @@ public:
     LockableFile(fs::path path, int flags)
         : m_path(std::move(path)), m_file(open(m_path.c_str(), flags | O_CLOEXEC, 0666))
     {
+        const std::scoped_lock lock(All().mutex);
+        All().files.insert(this);
     }
     LockableFile(const LockableFile&) = delete;
     LockableFile& operator=(const LockableFile&) = delete;
@@ -30,6 +35,8 @@ public:
     ~LockableFile()
     {
         RemoveIfLockFile();
+        const std::scoped_lock lock(All().mutex);
+        All().files.erase(this);
         if (IsOpen())
             close(m_file);
     }
@@ -66,6 +73,33 @@ public:
     }
 
 private:
+    struct Registry
+    {
+        std::mutex mutex;
+        std::set<LockableFile*> files;
+    };
+
+    // The registry is never destroyed, because a trainer in a static variable may outlive it.
+    static Registry& All()
+    {
+        static Registry* const all = std::make_unique<Registry>().release();
+        [[maybe_unused]] static const int isHooked =
+            pthread_atfork([] { all->mutex.lock(); }, [] { all->mutex.unlock(); }, [] { CloseInChild(*all); });
+        return *all;
+    }
+
+    // A forked child shares the open files, so it would keep their locks after its parent has been killed.
+    static void CloseInChild(Registry& all)
+    {
+        for (LockableFile* file : all.files)
+        {
+            file->m_removes = false;
+            if (file->IsOpen())
+                close(std::exchange(file->m_file, -1));
+        }
+        all.mutex.unlock();
+    }
+
     fs::path m_path;
     int m_file;
     bool m_removes = false;

@@ -3,6 +3,11 @@
 
 #include <Lockstep/EpochSession.h>
 
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
 using namespace support;
 namespace fs = std::filesystem;
 
@@ -298,6 +303,32 @@ BOOST_AUTO_TEST_CASE(AnInfiniteRunningVarianceReplacesNoFiniteCheckpoint)
     mask.Value()->SetValue(-HUGE_VALF);
     stepAndSave(1);
     BOOST_TEST(Throws("'variance'", [&] { stepAndSave(1e25F); }));
+}
+
+BOOST_AUTO_TEST_CASE(AForkedChildInheritsNeitherTheClaimNorTheStopHandler)
+{
+    std::array<int, 2> hasStarted{};
+    BOOST_REQUIRE(pipe(hasStarted.data()) == 0);
+    pid_t child = -1;
+    char byte = 0;
+    {
+        const Fit fit;
+        fit.trainer->SaveCheckpoint(name);
+        BOOST_TEST(!fit.trainer->ShouldStop());
+        child = fork();
+        if (child == 0)
+            _exit(write(hasStarted[1], &byte, 1) == 1 && sleep(600) == 0 ? 1 : 2);
+    }
+    BOOST_REQUIRE(child > 0);
+    BOOST_TEST(read(hasStarted[0], &byte, 1) == 1);
+    const Fit next;
+    next.Step(1);
+    BOOST_CHECK_NO_THROW(next.trainer->SaveCheckpoint(name));
+    kill(child, SIGTERM);
+    int status = 0;
+    waitpid(child, &status, 0);
+    BOOST_TEST(WIFSIGNALED(status));
+    std::ranges::for_each(hasStarted, close);
 }
 
 BOOST_AUTO_TEST_SUITE_END()
