@@ -16,8 +16,8 @@
 #include <bit>
 #include <chrono>
 #include <cmath>
+#include <cstdio>
 #include <cstring>
-#include <fstream>
 
 using namespace lockstep;
 
@@ -83,27 +83,30 @@ public:
                  fmt::format("events.out.tfevents.{:010}.{}.{}.{}", std::time(nullptr), HostName(), getpid(), serial++);
         std::error_code ignored; // If this fails, opening the file reports the error.
         std::filesystem::create_directories(folder, ignored);
-        m_stream.open(m_path, std::ios::binary);
+        m_stream.reset(std::fopen(m_path.c_str(), "wbe"));
         RequireGood();
     }
 
     void Write(const std::string& event)
     {
-        m_stream << WithChecksum(BytesOfNumber(uint64_t{event.size()})) << WithChecksum(event);
+        for (const std::string& part : {WithChecksum(BytesOfNumber(uint64_t{event.size()})), WithChecksum(event)})
+            std::fwrite(part.data(), 1, part.size(), m_stream.get());
         RequireGood();
     }
 
-    bool Flush() { return m_stream.flush().good(); }
+    bool Flush() { return std::fflush(m_stream.get()) == 0 && std::ferror(m_stream.get()) == 0; }
 
 private:
     void RequireGood() const
     {
-        if (!m_stream)
+        if (!m_stream || std::ferror(m_stream.get()) != 0)
             ThrowRuntimeError("cannot write {}: {}", m_path.string(), std::strerror(errno));
     }
 
     std::filesystem::path m_path;
-    std::ofstream m_stream;
+
+    // Unlike a C++ stream, this is flushed when a pre-empted session ends the process without running destructors.
+    std::unique_ptr<FILE, int (*)(FILE*)> m_stream{nullptr, std::fclose};
 };
 
 TensorBoardFileWriter::TensorBoardFileWriter(const std::wstring& dir, const FunctionPtr& modelToVisualize)

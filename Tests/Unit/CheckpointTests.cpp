@@ -2,6 +2,7 @@
 #include "Support.h"
 
 #include <Lockstep/EpochSession.h>
+#include <Lockstep/TensorBoard.h>
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -329,6 +330,15 @@ BOOST_AUTO_TEST_CASE(AForkedChildInheritsNeitherTheClaimNorTheStopHandler)
     waitpid(child, &status, 0);
     BOOST_TEST(WIFSIGNALED(status));
     std::ranges::for_each(hasStarted, close);
+}
+
+BOOST_AUTO_TEST_CASE(TheFlushBeforeAPreemptedExitReachesTensorBoardEvents)
+{
+    Internal::TensorBoardFileWriter writer(name + L"-events");
+    writer.WriteValue(L"last value", 1, 1);
+    std::fflush(nullptr);
+    std::ifstream file(fs::directory_iterator(name + L"-events")->path(), std::ios::binary);
+    BOOST_TEST(std::string(std::istreambuf_iterator<char>(file), {}).find("last value") != std::string::npos);
 }
 
 BOOST_AUTO_TEST_SUITE_END()
