@@ -53,6 +53,19 @@ mpiexec_on_loopback() {
         --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo "${@:3}"
 }
 
+# limit_time SECONDS: sends SIGTERM to this shell, or to the program that replaces it, after that many seconds. The
+# watchdog counts short sleeps instead of reading a clock, so a suspension of the job does not use up the time.
+limit_time() {
+    (
+        for ((second = 0; second < $1; ++second)); do
+            sleep 1
+            kill -0 $$ || exit 0
+        done
+        echo "$(basename "$0"): the job has not ended after $1 s, so it is stopped" >>"/proc/$$/fd/2" || true
+        kill $$
+    ) </dev/null &>/dev/null &
+}
+
 # build PRESET [TARGET...]
 build() {
     # Keep the cache in the build folder, because a user without a home folder cannot write to ccache's default.

@@ -4,6 +4,7 @@ import ipaddress
 import math
 import signal
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -129,6 +130,14 @@ class Training(LauncherTest):
         self.wait_until(lambda: not self.processes())
         self.assertTrue(addresses, "mpiexec's sockets were not found")
         self.assertEqual([address for address in addresses if not address.is_loopback], [])
+
+    def test_the_demo_has_a_time_limit(self) -> None:
+        scripts = Path(__file__).parents[2] / "Scripts"
+        self.assertIn("\nlimit_time 3600\n", (scripts / "demo").read_text())
+        script = f'source "{scripts}/common.sh" && limit_time 1 && exec sleep 600'
+        job = subprocess.run(["bash", "-c", script], capture_output=True, text=True, timeout=120, check=False)
+        self.assertEqual(job.returncode, -signal.SIGTERM)
+        self.assertIn("has not ended after 1 s", job.stderr)
 
     def test_a_program_that_redirects_its_errors_is_not_warned(self) -> None:
         for backend in ("gloo", "mpi", "serial"):
