@@ -126,9 +126,11 @@ void Train(const Words& words)
     AdditionalLearningOptions noisy;
     noisy.gaussianNoiseInjectionStdDev = 0.01;
     const LearnerPtr adam = AdamLearner({upper}, std::vector{0.05, 0.02, 0.01}, 0.9, true, 0.99, 1e-8, false, noisy);
-    const TrainerPtr trainer = CreateTrainer(guess, loss, metric,
-                                             {DataParallelDistributedLearner(std::make_shared<Forwarding>(universal)),
-                                              DataParallelDistributedLearner(adam)});
+    const DataParallelOptions perRank{.perRankStatistics = true};
+    const TrainerPtr trainer =
+        CreateTrainer(guess, loss, metric,
+                      {DataParallelDistributedLearner(std::make_shared<Forwarding>(universal), perRank),
+                       DataParallelDistributedLearner(adam, perRank)});
 
     const MinibatchSourcePtr source = CNTKTextFormatReader(Wide(words.at(0)), {{L"x", 3}, {L"y", 2}});
     CreateTrainingSession(trainer, source, MinibatchSizeSchedule(std::vector<size_t>{2, 5}, 10),
