@@ -4,7 +4,7 @@ import struct
 import unittest
 import zlib
 
-from support import LOCKSTEP, RATE, SAMPLES, ConfigTest, batches, descend, error, losses, numbers, sgd
+from support import CASES, LOCKSTEP, RATE, SAMPLES, ConfigTest, batches, descend, error, losses, numbers, sgd
 
 SHOW = """\
 command = show
@@ -47,6 +47,17 @@ class Models(ConfigTest):
         expected = [error(w, SAMPLES) / 10 for w in weights(3, rates)[1:]]
         self.assert_close(numbers(r"Final Results: Minibatch\[1-1\]: se = (\S+) \* 10\n", log), expected)
         self.assertIn("Based on Err[0]: Best model = out/model.2 with min err", log)
+
+    def test_the_saved_sample_that_requires_equal_lengths(self):
+        # The sample computes z = 2 x + y, where y has a sequence axis of its own.
+        self.write("out/model", (CASES.parent / "Samples/equal-lengths-1/model").read_bytes())
+        job = ["command=put", "put=[action=write;outputPath=values]"]
+        self.write("data/line.ctf", "0 |x 1 |y 10\n0 |x 2 |y 20\n1 |x 3 |y 30\n")
+        self.cntk(*job)
+        self.assertEqual(numbers(r"\S+", self.read("values.z")), [12, 24, 36])
+        # Without the attribute requiresEqualLengths, the single step of y would be repeated.
+        self.write("data/line.ctf", "0 |x 1 |y 10\n0 |x 2\n")
+        self.assert_refused(job, "their lengths must be the same", "sequence 0 has 2 steps in one and 1 in the other")
 
     def test_the_best_model_of_the_validation_is_kept(self):
         streams = "input={x={dim=1;format=dense};y={dim=1;format=dense}}"

@@ -1,9 +1,10 @@
 """Configs under `lockstep run` and `lockstep check`."""
 
+import shutil
 import signal
 import unittest
 
-from support import LINE, LOCKSTEP, LONG_EPOCHS, RATE, SAMPLES, ConfigTest, batches, descend, losses, sgd
+from support import CASES, LINE, LOCKSTEP, LONG_EPOCHS, RATE, SAMPLES, ConfigTest, batches, descend, losses, sgd
 
 
 def method(name, settings="", own=""):
@@ -90,6 +91,17 @@ class Parallel(ConfigTest):
                 self.assertIn("resuming within epoch", resumed)
                 self.assertEqual(losses(resumed), losses(straight)[-len(losses(resumed)) :])
                 self.assertEqual(*((self.folder / name / f"{run}.ckp").read_bytes() for run in ("model", "straight")))
+
+    def test_the_saved_sample_with_the_learners_of_each_rank(self):
+        # The sample files were written by this job, when SIGTERM stopped it after five minibatches.
+        blocks = method("BlockMomentumSGD", own="blockSizePerWorker=5;resetSGDMomentum=false")
+        job = ["backend=serial workers=2", *LONG_EPOCHS, blocks]
+        straight = losses(self.job(*job, "modelPath=straight/model"))
+        shutil.copytree(CASES.parent / "Samples/rank-learners-1", self.folder / "out")
+        self.assertIn(b"lockstep_learners", (self.folder / "out/model.interrupted.ckp").read_bytes())
+        resumed = self.job(*job)
+        self.assertIn("resuming within epoch 1", resumed)
+        self.assertEqual(losses(resumed), straight)
 
     def test_the_bits_may_change_with_the_epoch(self):
         self.write("line.cntk", LINE.replace("{1, initValue", "{4, initValue"))

@@ -103,5 +103,20 @@ class Restarts(ConfigTest):
         self.assert_refused([MOMENTUM, "reader=[file=data/other.ctf]"], "saved in other data")
         self.assertEqual(losses(self.cntk(MOMENTUM)), straight[2:])
 
+    def test_the_saved_sample_of_an_interrupted_epoch(self):
+        # The sample files were written by this job, when SIGTERM stopped it after its first minibatch.
+        straight = losses(self.cntk(*LONG_EPOCHS, "modelPath=straight/model"))
+        shutil.copytree(CASES.parent / "Samples/interrupted-1", self.folder / "out")
+        resumed = self.cntk(*LONG_EPOCHS)
+        self.assertIn("resuming within epoch 1", resumed)
+        self.assertEqual(losses(resumed), straight)
+
+    def test_the_saved_sample_that_names_the_latest_model(self):
+        # The sample names model 1, so the two models after it count as those of an earlier run.
+        straight = losses(self.cntk(MOMENTUM, sgd("keepCheckPointFiles=true")))
+        shutil.copy(CASES.parent / "Samples/latest-1/model.latest", self.folder / "out")
+        self.assertEqual(losses(self.cntk(MOMENTUM)), straight[1:])
+        self.assertNotIn("model.latest", self.saved())
+
 
 unittest.main()
