@@ -99,7 +99,7 @@ struct TrainingSession::Progress
     size_t stepsSinceNonFinite = 0;
     std::wstring savedAs;
     std::optional<std::wstring> savedBeforeValidation; // The number of that checkpoint.
-    std::optional<DivergenceCheck> divergence;
+    std::unique_ptr<DivergenceCheck> divergence;
 };
 
 TrainingSession::TrainingSession(const TrainerPtr& trainer, const MinibatchSourcePtr& trainingSource,
@@ -194,7 +194,7 @@ void TrainingSession::Train(const DeviceDescriptor& computeDevice)
     const size_t samplesAtStart = resumes ? m_trainer->TotalNumberOfSamplesSeen() : 0;
     m_progress->savedSamples = m_trainer->TotalNumberOfSamplesSeen();
     m_progress->isFinishing = false;
-    m_progress->divergence.emplace(replica);
+    m_progress->divergence = std::make_unique<DivergenceCheck>(replica);
     if (m_maxSamples < Unlimited)
         ForEachPrinter(m_trainer->ProgressWriters(),
                        [&](ProgressPrinter& printer) { printer.ExpectTotal(m_maxSamples); });
@@ -234,7 +234,7 @@ void TrainingSession::FinishPeriods()
 
 void TrainingSession::RequireFiniteWeights() const
 {
-    RequireNoFinding(m_progress->divergence.value().Finding());
+    RequireNoFinding(m_progress->divergence->Finding());
 }
 
 // A validation that is due is left to the resumed run, because there may be little time.

@@ -35,7 +35,7 @@ public:
 
     size_t SampleCount() const { return m_totals.samples; }
     bool HasGradients() const { return m_totals.hasGradients; }
-    GradientBuckets& Sums() { return m_updater.Context().buckets.value(); }
+    GradientBuckets& Sums() { return *m_updater.Context().buckets; }
 
     /// Returns where the next minibatch's gradients are to be written. Commit then adds them to Sums().
     GradientBuckets& Destination();

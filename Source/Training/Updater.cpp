@@ -11,7 +11,8 @@ namespace lockstep
 GradientBuckets& Updater::MakeBuckets(std::span<const compiler::Gradient> gradients, std::span<const size_t> tables)
 {
     if (!m_context.buckets)
-        return m_context.buckets.emplace(m_context.learner.Parameters(), m_reducer->PlanBuckets(gradients, tables));
+        m_context.buckets = std::make_unique<GradientBuckets>(m_context.learner.Parameters(),
+                                                              m_reducer->PlanBuckets(gradients, tables));
     return *m_context.buckets;
 }
 
@@ -90,7 +91,7 @@ void Updater::NoteData(const Arguments& arguments)
 void Updater::SendBucket(size_t index)
 {
     m_context.check.BeginStep(m_reducer->Step(), m_context.group, m_context.IsWarmingUp());
-    m_context.check.InspectBucket(m_context.buckets.value(), index);
+    m_context.check.InspectBucket(*m_context.buckets, index);
     m_reducer->SendNextBucket();
 }
 

@@ -202,7 +202,7 @@ public:
         const FunctionPtr penalty = Total(Square(m_leaves.back().Weights({2})));
         const std::array<FunctionPtr, 3> losses{perSequence, Total(perSequence) + penalty,
                                                 ReduceMean(perSequence, Axis::AllAxes()) + penalty};
-        const FunctionPtr loss = losses.at(m_random() % losses.size());
+        const FunctionPtr& loss = losses.at(m_random() % losses.size());
         return TrainOnShares(loss, losses.at(m_random() % losses.size()), feed);
     }
 

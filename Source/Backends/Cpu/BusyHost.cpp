@@ -61,7 +61,8 @@ private:
     {
         std::array<char, 96> path{};
         fmt::format_to(path.data(), "{}/schedstat", thread);
-        const int file = openat(dirfd(m_threads), path.data(), O_RDONLY | O_CLOEXEC);
+        const int folder = dirfd(m_threads);
+        const int file = folder < 0 ? -1 : openat(folder, path.data(), O_RDONLY | O_CLOEXEC);
         if (file < 0)
             return -1;
         std::array<char, 96> text{};

@@ -21,6 +21,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // The functions that the formulas of LOCKSTEP_ELEMENT_OPS may use. Highway's versions are valid only for a limited
 // range of arguments, and these wrappers extend them to all numbers.
+// NOLINTBEGIN(readability-identifier-naming)
 template <typename T>
 struct Formulas
 {

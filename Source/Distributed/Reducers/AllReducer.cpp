@@ -64,7 +64,7 @@ SynchronousReducer::StepCounts AllReducer::Sum(GradientBuckets& buckets, const C
 
 void AllReducer::SendNextBucket()
 {
-    GradientBuckets& buckets = m_context.buckets.value();
+    GradientBuckets& buckets = *m_context.buckets;
     const size_t index = m_bucketsSent++;
     const compiler::Bucket& bucket = buckets.Buckets()[index];
     if (const size_t table = bucket.members.front().gradient; bucket.isTable)
@@ -96,7 +96,7 @@ void AllReducer::SendNextBucket()
 
 void AllReducer::FinishBuckets()
 {
-    const GradientBuckets& buckets = m_context.buckets.value();
+    const GradientBuckets& buckets = *m_context.buckets;
     const size_t sent = std::exchange(m_bucketsSent, 0);
     Group().CollectivesFor(buckets.Device()).FinishReductions(GradientWait());
     for (size_t index = 0; Compresses() && index < sent; ++index)

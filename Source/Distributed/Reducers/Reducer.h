@@ -28,8 +28,8 @@ struct ReducerContext
     DataCheck dataCheck{}; ///< Covers the minibatches since the last update.
     ReplicaCheck replicaCheck{};
     CNTK::DataParallelOptions options{};
-    std::optional<GradientBuckets> buckets{};
-    size_t learnerId = 0; ///< The same on all ranks, from 1, once they are connected.
+    std::unique_ptr<GradientBuckets> buckets{}; ///< Null until Updater::MakeBuckets.
+    size_t learnerId = 0;                       ///< The same on all ranks, from 1, once they are connected.
     bool hasSharedNoiseSeed = false;
     bool hasWarnedOfWarmUp = false;
     bool anyRankWasSignalled = false; ///< What the ranks said of StopSignals when they last exchanged their counts.

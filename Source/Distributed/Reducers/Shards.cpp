@@ -180,8 +180,8 @@ LearnerState::Whole Shards::Gather(LearnerState& state) const
         for (const auto& [parameter, elements, offset] : segment.others)
             std::copy_n(inBuffer(offset), elements.Size() * width, inWhole(parameter, block, elements));
     };
-    for (size_t bucket = 0; bucket < m_segments.size(); ++bucket)
-        for (const Segment& segment : m_segments[bucket])
+    for (const std::vector<Segment>& segments : m_segments)
+        for (const Segment& segment : segments)
             for (size_t block = 0; block < blocks; ++block)
                 gather(segment, block);
     return whole;

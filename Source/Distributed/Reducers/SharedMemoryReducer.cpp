@@ -11,7 +11,7 @@ namespace lockstep
 {
 std::unique_ptr<Reducer> SharedMemoryReducer::TryFor(ReducerContext& context, std::shared_ptr<Shards> shards)
 {
-    const GradientBuckets& buckets = context.buckets.value();
+    const GradientBuckets& buckets = *context.buckets;
     const LearnerState* state = context.optimizer->ShardableState();
     if (!state || !context.optimizer->CanFuseWithSum(buckets) || !BackendFor(buckets.Device()).SharedMemory())
         return nullptr;
@@ -24,11 +24,10 @@ std::unique_ptr<Reducer> SharedMemoryReducer::TryFor(ReducerContext& context, st
 
 SharedMemoryReducer::SharedMemoryReducer(ReducerContext& context, std::shared_ptr<Shards> shards,
                                          const std::shared_ptr<std::byte>& memory, size_t stateBlocks)
-    : SynchronousReducer(context, std::move(shards)),
-      m_kernels(*BackendFor(context.buckets.value().Device()).SharedMemory())
+    : SynchronousReducer(context, std::move(shards)), m_kernels(*BackendFor(context.buckets->Device()).SharedMemory())
 {
     const ProcessGroup& group = context.group;
-    GradientBuckets& gradients = context.buckets.value();
+    GradientBuckets& gradients = *context.buckets;
     const size_t bytes = gradients.Bytes();
     const auto partOf = [&](size_t offset, size_t size) {
         const auto part = std::make_shared<std::pair<Storage, std::shared_ptr<std::byte>>>(
@@ -95,7 +94,7 @@ const GradientMap& SharedMemoryReducer::WholeSums(Gradients& sums)
 {
     if (m_wasWarmUp)
         return sums.AsMap();
-    const Backend& backend = BackendFor(m_context.buckets.value().Device());
+    const Backend& backend = BackendFor(m_context.buckets->Device());
     const std::vector<Parameter>& parameters = m_context.learner.Parameters();
     for (size_t i = 0; i < parameters.size(); ++i)
     {
@@ -135,7 +134,7 @@ bool SharedMemoryReducer::Publish(bool updated, const CNTK::MinibatchInfo& minib
     group.collectives->CountSent(m_bytesSentInStep);
     group.collectives->AllGatherInto(m_findings, m_finding, WeightWait());
 
-    const GradientBuckets& buckets = m_context.buckets.value();
+    const GradientBuckets& buckets = *m_context.buckets;
     for (size_t i = 0; i < m_own.size(); ++i)
     {
         NDArrayView& weights = *buckets.Parameters()[i].Value();

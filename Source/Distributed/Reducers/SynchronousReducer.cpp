@@ -16,7 +16,7 @@ Gradients& SynchronousReducer::Reduce(Gradients& local, CNTK::MinibatchInfo& min
     if (hasPeers)
     {
         // A trainer's gradients are in the buckets already. Those that a program passes to Update are not.
-        GradientBuckets& buckets = m_context.buckets.value();
+        GradientBuckets& buckets = *m_context.buckets;
         if (&local != &buckets && minibatch.IsEmpty())
             buckets.Clear();
         else if (&local != &buckets)
@@ -48,13 +48,13 @@ Gradients& SynchronousReducer::Reduce(Gradients& local, CNTK::MinibatchInfo& min
         ++m_context.minibatches;
         m_context.sweeps += minibatch.atEndOfSweep ? 1 : 0;
     }
-    return hasPeers ? m_context.buckets.value() : local;
+    return hasPeers ? *m_context.buckets : local;
 }
 
 const GradientMap& SynchronousReducer::WholeSums(Gradients& sums)
 {
     if (m_shards && !m_wasWarmUp)
-        m_shards->GatherGradients(m_context.buckets.value(), WeightWait());
+        m_shards->GatherGradients(*m_context.buckets, WeightWait());
     return sums.AsMap();
 }
 
@@ -70,13 +70,13 @@ void SynchronousReducer::PlaceRestoredState()
 
 void SynchronousReducer::SumOverShards(double* sums, size_t count)
 {
-    m_context.group.AllReduce(m_context.buckets.value().Device(), sums, count, ReduceType::Double, WeightWait());
+    m_context.group.AllReduce(m_context.buckets->Device(), sums, count, ReduceType::Double, WeightWait());
 }
 
 bool SynchronousReducer::Publish(bool updated, const CNTK::MinibatchInfo& /*minibatch*/)
 {
     if (updated && m_shards)
-        m_shards->GatherWeights(m_context.buckets.value(), WeightWait());
+        m_shards->GatherWeights(*m_context.buckets, WeightWait());
     return updated;
 }
 
