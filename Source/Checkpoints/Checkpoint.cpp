@@ -270,7 +270,7 @@ void SaveCheckpoint(const CNTK::Trainer& trainer, Replica& replica, const Proces
         AddPositions(model, replica);
         const CheckpointFiles files(OutputPathOf(path));
         RequireNoDivergenceSince(files, model, replica);
-        replica.CheckpointClaim() = files.Write(model, state);
+        KeepClaim(replica.CheckpointClaims(), files.Write(model, state));
     });
 }
 

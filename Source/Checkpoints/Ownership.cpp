@@ -65,11 +65,14 @@ public:
         return fcntl(m_file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
     }
 
-    bool StillHasItsName() const
+    bool StillHasItsName() const { return IsAt(m_path); }
+
+    bool IsAt(const fs::path& path) const
     {
         struct stat opened = {};
         struct stat named = {};
-        return fstat(m_file, &opened) == 0 && stat(m_path.c_str(), &named) == 0 && opened.st_ino == named.st_ino;
+        return fstat(m_file, &opened) == 0 && stat(path.c_str(), &named) == 0 && opened.st_dev == named.st_dev &&
+               opened.st_ino == named.st_ino;
     }
 
 private:
@@ -107,7 +110,7 @@ private:
 
 struct OwnedCheckpoints
 {
-    std::weak_ptr<LockableFile> claim;
+    std::vector<std::weak_ptr<LockableFile>> claims;
     std::string restoredChecksum;
     std::map<fs::path, std::weak_ptr<LockableFile>> reserved;
     std::map<fs::path, HeldLock> keptReserved;
@@ -201,8 +204,23 @@ HeldLock ClaimStateFile(const fs::path& state)
 {
     const auto file = std::make_shared<LockableFile>(state, O_RDONLY);
     file->Set(F_RDLCK);
-    WithOwnedCheckpoints([&](OwnedCheckpoints& owned) { owned.claim = file; });
+    WithOwnedCheckpoints([&](OwnedCheckpoints& owned) {
+        std::erase_if(owned.claims, [](const std::weak_ptr<LockableFile>& claim) { return claim.expired(); });
+        owned.claims.push_back(file);
+    });
     return file;
+}
+
+// A claim is an open file. So it is dropped once its checkpoint is gone, which frees the disk space, and there is a
+// limit.
+void KeepClaim(std::vector<HeldLock>& claims, HeldLock claim)
+{
+    constexpr size_t mostClaims = 32;
+    std::erase_if(claims,
+                  [](const HeldLock& old) { return !static_cast<const LockableFile*>(old.get())->StillHasItsName(); });
+    if (claims.size() == mostClaims)
+        claims.erase(claims.begin());
+    claims.push_back(std::move(claim));
 }
 
 void NoteRestored(const std::string& checksum)
@@ -213,8 +231,9 @@ void NoteRestored(const std::string& checksum)
 bool IsClaimedByAnother(const fs::path& state, const std::string& checksum)
 {
     return WithOwnedCheckpoints([&](const OwnedCheckpoints& owned) {
-        if (const std::shared_ptr<LockableFile> own = owned.claim.lock()) // A worker has one claim at a time.
-            own->Set(F_UNLCK);
+        for (const std::weak_ptr<LockableFile>& claim : owned.claims)
+            if (const std::shared_ptr<LockableFile> own = claim.lock(); own && own->IsAt(state))
+                own->Set(F_UNLCK);
         return checksum != owned.restoredChecksum && LockableFile(state, O_RDONLY).IsLockedByAnother();
     });
 }

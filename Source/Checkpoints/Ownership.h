@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace lockstep
 {
@@ -25,11 +26,14 @@ void ReleaseNames();
 /// Marks a state file as the work of a trainer that is still running.
 HeldLock ClaimStateFile(const std::filesystem::path& state);
 
+/// Adds a result of ClaimStateFile to a trainer's claims, and drops those that are not needed any more.
+void KeepClaim(std::vector<HeldLock>& claims, HeldLock claim);
+
 /// Notes the checksum of a state file that this worker has restored, and so may replace.
 void NoteRestored(const std::string& checksum);
 
 /// Returns whether another worker has claimed the state file, and this worker has not restored the file with this
-/// checksum. It first gives up this worker's previous claim, even if that is on another file.
+/// checksum. It first gives up this worker's own claims on that file.
 bool IsClaimedByAnother(const std::filesystem::path& state, const std::string& checksum);
 
 /// Throws the error for a name that another worker uses.

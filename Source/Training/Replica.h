@@ -50,8 +50,8 @@ public:
     /// Catches SIGTERM and SIGUSR1 for as long as this replica exists.
     void ListenForStop();
 
-    /// Returns what keeps other jobs from saving over the trainer's last checkpoint.
-    std::shared_ptr<void>& CheckpointClaim() { return m_checkpointClaim; }
+    /// Returns what keeps other jobs from saving over the trainer's checkpoints.
+    std::vector<std::shared_ptr<void>>& CheckpointClaims() { return m_checkpointClaims; }
 
     /// Returns the running sums for the progress writers, which exist only if something needs them.
     std::optional<TrainingProgress>& Progress() { return m_progress; }
@@ -138,6 +138,6 @@ private:
     Storage m_previousCriteria;
     bool m_isSynchronized = false;
     std::optional<StopSignals> m_stopSignals;
-    std::shared_ptr<void> m_checkpointClaim;
+    std::vector<std::shared_ptr<void>> m_checkpointClaims;
 };
 } // namespace lockstep

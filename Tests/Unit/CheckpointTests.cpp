@@ -269,6 +269,24 @@ BOOST_AUTO_TEST_CASE(TwoSessionsCannotShareAName)
     });
 }
 
+BOOST_AUTO_TEST_CASE(ASaveUnderAnotherNameLeavesTheFirstProtected)
+{
+    RunWorkers(2, [&] {
+        const Fit fit;
+        fit.Step(1 + static_cast<double>(WorkerRank()));
+        for (size_t round = 0; WorkerRank() == 0 && round < 2; ++round)
+        {
+            fit.Step(1);
+            fit.trainer->SaveCheckpoint(name);
+            fit.trainer->SaveCheckpoint(name + L"-best");
+        }
+        InitializeDistributed()->Barrier();
+        if (WorkerRank() == 1)
+            BOOST_TEST(Throws("is in use by another job", [&] { fit.trainer->SaveCheckpoint(name); }));
+        InitializeDistributed()->Barrier();
+    });
+}
+
 BOOST_AUTO_TEST_CASE(RanksThatTrainApartCannotReplaceEachOthersSaves)
 {
     const auto run = [&](double spread, bool takesOver) {
