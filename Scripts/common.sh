@@ -7,8 +7,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 build_packages=(
     ccache cmake g++ ninja-build pkg-config protobuf-compiler python3
     libboost-context-dev libboost-dev libboost-test-dev libcli11-dev libdnnl-dev libexif-dev libfast-float-dev
-    libfmt-dev libgloo-dev libhwy-dev libjpeg-dev libopenblas-openmp-dev libopenmpi-dev libpng-dev libprotobuf-dev
-    libpugixml-dev librandom123-dev libxxhash-dev libzip-dev openmpi-bin
+    libfmt-dev libgloo-dev libhwy-dev libjpeg-dev libonnx-dev libopenblas-openmp-dev libopenmpi-dev libpng-dev
+    libprotobuf-dev libpugixml-dev librandom123-dev libxxhash-dev libzip-dev openmpi-bin
 )
 
 fail() {

@@ -1,5 +1,5 @@
 set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI REQUIRED COMPONENTS CXX)
+find_package(MPI REQUIRED COMPONENTS CXX GLOBAL)
 find_package(OpenMP REQUIRED)
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED)
@@ -31,13 +31,13 @@ target_include_directories(lockstep_internals SYSTEM INTERFACE
     ${LOCKSTEP_XXHASH_INCLUDE})
 target_compile_definitions(lockstep_internals INTERFACE HWY_DISABLED_TARGETS=HWY_SSSE3) # Too old to be worth compiling.
 target_link_libraries(lockstep_internals INTERFACE
-    Boost::headers fmt::fmt MPI::MPI_CXX OpenMP::OpenMP_CXX PkgConfig::Highway PkgConfig::OpenBlas Threads::Threads
+    Boost::headers fmt::fmt OpenMP::OpenMP_CXX PkgConfig::Highway PkgConfig::OpenBlas Threads::Threads
     JPEG::JPEG PNG::PNG PkgConfig::Exif PkgConfig::Zip pugixml::pugixml
     protobuf::libprotobuf-lite ${LOCKSTEP_ONEDNN_LIBRARY} ${LOCKSTEP_GLOO_LIBRARY} ${CMAKE_DL_LIBS})
 
 # A layer includes only those before it. Tests/Project/layers.py checks this against the list.
 set(LOCKSTEP_LAYERS Base Tensor Kernels IR Dictionary Graph Ops Values Backends Collectives Compiler Runtime Execution
-    Serialization Readers
+    Onnx Serialization Readers
     Gradients Learners Distributed Progress Training Checkpoints Sessions
     Layers CInterface CudaModule BrainScript Tools)
 set(LOCKSTEP_LAYERS ${LOCKSTEP_LAYERS} PARENT_SCOPE)
@@ -75,6 +75,10 @@ foreach(layer IN LISTS LOCKSTEP_LAYERS)
         add_dependencies(lockstep_schemas lockstep_${layer}_schemas)
     endif()
 endforeach()
+
+# Only this layer depends on which MPI is used.
+target_link_libraries(lockstep_Collectives PRIVATE MPI::MPI_CXX)
+target_link_libraries(lockstep_objects INTERFACE $<LINK_ONLY:MPI::MPI_CXX>)
 
 # Each folder of back ends is a batch, so that an edit to one back end does not compile the others again.
 get_target_property(sources lockstep_Backends SOURCES)

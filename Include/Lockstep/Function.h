@@ -37,7 +37,7 @@ protected:
 enum class ModelFormat
 {
     CNTKv2, ///< CNTK's protobuf format. Loading also accepts V1 models.
-    ONNX,   ///< It is not supported: saving and loading throw std::logic_error.
+    ONNX,   ///< ONNX. Saving exports the model for inference, and loading imports one that can be trained.
 };
 
 /// What Function::Clone does with parameters and constants.
@@ -235,10 +235,11 @@ public:
     /// Returns the same primitive applied to other operands. A user-defined function must override it to be cloned.
     virtual FunctionPtr Clone(const std::vector<Variable>& clonedInputs);
 
-    // Storing, in CNTK's V2 format.
+    // Storing.
 
     /// Writes the graph and its values to a file, creating missing folders. The file is replaced atomically, so a
-    /// failure leaves the old one. No other rank is involved, and `useExternalFilesToStoreParameters` is ignored.
+    /// failure leaves the old one. No other rank is involved. With ONNX, the last argument puts the weights in a file
+    /// beside the model, as is done anyway when they exceed ONNX's limit of 2 GiB. It is ignored for CNTK's format.
     void Save(const std::wstring& filepath, ModelFormat format = ModelFormat::CNTKv2,
               bool useExternalFilesToStoreParameters = false);
 
@@ -247,6 +248,7 @@ public:
 
     /// Reads a model in CNTK's V2 or V1 format from a file, a buffer or a stream, and puts its values on
     /// `computeDevice`. Throws if the model is malformed, or has a user-defined function that is not registered.
+    /// With ModelFormat::ONNX, the file is an ONNX model.
     static FunctionPtr Load(const std::wstring& filepath,
                             const DeviceDescriptor& computeDevice = DeviceDescriptor::UseDefaultDevice(),
                             ModelFormat format = ModelFormat::CNTKv2);

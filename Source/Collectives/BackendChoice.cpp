@@ -6,7 +6,7 @@
 #include "Collectives/Mpi/MpiLifetime.h"
 #include "Tensor/Gpu.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

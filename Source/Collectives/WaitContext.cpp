@@ -4,7 +4,7 @@
 #include "Base/Errors.h"
 #include "Base/Worker.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 #include <thread>

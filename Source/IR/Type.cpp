@@ -2,7 +2,7 @@
 
 #include "Base/Errors.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 #include "Base/Errors.h"
 #include "Base/Text.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <atomic>
 #include <deque>

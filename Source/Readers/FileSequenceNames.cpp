@@ -5,7 +5,7 @@
 #include "Lockstep/Deserializers.h"
 #include "Values/Origins.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace lockstep
 {

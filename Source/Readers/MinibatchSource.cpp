@@ -5,7 +5,7 @@
 #include "Base/Text.h"
 #include "Readers/ChunkSource.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

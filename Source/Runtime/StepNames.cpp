@@ -6,7 +6,7 @@
 #include "Tensor/Gpu.h"
 
 #include <boost/core/demangle.hpp>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace lockstep
 {

@@ -5,7 +5,7 @@
 #include "Tools/ErrorLog.h"
 #include "Tools/HostPool.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>

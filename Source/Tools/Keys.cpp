@@ -2,7 +2,7 @@
 
 #include "BrainScript/Text/Words.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

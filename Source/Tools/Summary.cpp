@@ -1,7 +1,7 @@
 #include "Tools/Inspect.h"
 #include "Tools/Table.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 using namespace CNTK;
 

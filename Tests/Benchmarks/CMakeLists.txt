@@ -15,7 +15,7 @@ target_link_libraries(overlap-benchmark PRIVATE Lockstep::Lockstep)
 
 # This one times the internal collectives, so it links the library's object files.
 add_executable(collectives-benchmark collectives.cpp)
-target_link_libraries(collectives-benchmark PRIVATE lockstep_objects)
+target_link_libraries(collectives-benchmark PRIVATE lockstep_objects MPI::MPI_CXX)
 
 add_executable(lengths EXCLUDE_FROM_ALL lengths.cpp)
 target_link_libraries(lengths PRIVATE Lockstep::Lockstep)

@@ -70,7 +70,6 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
 endif()
 
 set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI REQUIRED COMPONENTS CXX)
 add_executable(Scenarios Scenarios.cpp)
 target_link_libraries(Scenarios PRIVATE Lockstep::Lockstep MPI::MPI_CXX)
 target_compile_options(Scenarios PRIVATE -O0)

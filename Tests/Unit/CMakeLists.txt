@@ -7,7 +7,9 @@ target_link_libraries(unit-tests PRIVATE lockstep_objects Boost::unit_test_frame
 target_compile_options(unit-tests PRIVATE -O0)
 target_compile_definitions(unit-tests PRIVATE LOCKSTEP_TESTS="${PROJECT_SOURCE_DIR}/Tests")
 target_precompile_headers(unit-tests PRIVATE ../Support.h)
-set_source_files_properties(Main.cpp ../Fuzz/Loader.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(Main.cpp ../Fuzz/Loader.cpp PROPERTIES
+    SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
+set_target_properties(unit-tests PROPERTIES UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_BATCH_SIZE 16)
 
 foreach(source IN LISTS sources)
     if(source MATCHES "/([A-Za-z]+Tests)\\.cpp$")

@@ -4,7 +4,7 @@
 #include "Backends/Reference/ReferenceBackend.h"
 #include "CpuPaths.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 using namespace lockstep;
 using namespace support;

@@ -2,7 +2,7 @@
 #include "Fuzz/Tables.h"
 #include "Support.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 using namespace support;
 

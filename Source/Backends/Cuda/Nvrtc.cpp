@@ -3,7 +3,7 @@
 #include "Backends/Cuda/KernelCache.h"
 #include "Backends/Cuda/Library.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nvrtc.h>
 
 #include <algorithm>

@@ -4,7 +4,7 @@
 #include "BrainScript/Text/Words.h"
 
 #include <boost/algorithm/string/replace.hpp>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace lockstep::brainscript
 {

@@ -3,7 +3,7 @@
 #include "BrainScript/Actions/Context.h"
 #include "BrainScript/Actions/OutputFile.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace lockstep::brainscript
 {

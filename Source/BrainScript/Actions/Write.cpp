@@ -7,7 +7,7 @@
 #include "BrainScript/Text/Words.h"
 
 #include <boost/algorithm/string/replace.hpp>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <list>
 

@@ -2,7 +2,7 @@
 #include "BrainScript/Config/Syntax.h"
 #include "BrainScript/Text/Words.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <climits>
 #include <cmath>

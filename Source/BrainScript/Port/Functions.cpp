@@ -2,7 +2,7 @@
 // its parameters. Any other call is written out where it is made.
 #include "BrainScript/Port/Body.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <ranges>
 
 namespace lockstep::brainscript::port

@@ -1,7 +1,7 @@
 // Prints a layer as the call of Lockstep/Layers.h that makes it.
 #include "BrainScript/Port/Terms.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace lockstep::brainscript::port
 {

@@ -1,7 +1,7 @@
 // The statements for a train command's learner and its schedules.
 #include "BrainScript/Port/Program.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace lockstep::brainscript::port
 {

@@ -5,7 +5,7 @@
 #include "BrainScript/Text/Words.h"
 
 #include <boost/algorithm/string/split.hpp>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace lockstep::brainscript::port
 {

@@ -4,7 +4,7 @@
 #include "BrainScript/Port/Program.h"
 #include "BrainScript/Text/Words.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstring>
 #include <fstream>

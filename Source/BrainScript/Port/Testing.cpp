@@ -3,7 +3,7 @@
 #include "BrainScript/Port/Terms.h"
 #include "BrainScript/Text/Words.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace lockstep::brainscript::port
 {

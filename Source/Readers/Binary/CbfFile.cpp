@@ -10,7 +10,7 @@
 #include "Readers/SkippedSequences.h"
 #include "Readers/StreamFinder.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 #include <utility>

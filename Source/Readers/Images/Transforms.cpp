@@ -5,7 +5,7 @@
 #include "Kernels/Philox.h"
 #include "Readers/Images/Decoding.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <utility>
 
