@@ -110,6 +110,9 @@ enum class DistributedBackend
 
     /// Runs the ranks in turns within one process: see RunWorkers.
     Serial,
+
+    /// Uses gRPC with TLS through a coordinator, for workers at several sites. It needs `lockstep run comm=grpc`.
+    Grpc,
 };
 
 /// The options of InitializeDistributed.
