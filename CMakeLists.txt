@@ -1,7 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 project(Lockstep VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "CNTK's C++ API, with data-parallel training")
 
-option(LOCKSTEP_CUDA "Build the CUDA module, if the headers of CUDA, cuDNN and NCCL are found" ON)
 option(LOCKSTEP_UNITY "Compile several sources at a time: faster from cold, slower after one edit" ON)
 option(LOCKSTEP_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
@@ -16,6 +15,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 add_compile_options($<$<CONFIG:>:-O2> -Wall -Wextra -Wpedantic)
 
 include(GNUInstallDirs)
+include(Source/Dependencies.cmake)
+include(Source/OptionalParts.cmake)
 add_subdirectory(Source)
 if(LOCKSTEP_INSTALL)
     add_subdirectory(Source/Packaging)

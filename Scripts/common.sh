@@ -9,6 +9,7 @@ build_packages=(
     libboost-context-dev libboost-dev libboost-test-dev libcli11-dev libdnnl-dev libexif-dev libfast-float-dev
     libfmt-dev libgloo-dev libhwy-dev libjpeg-dev libonnx-dev libopenblas-openmp-dev libopenmpi-dev libpng-dev
     libprotobuf-dev libpugixml-dev librandom123-dev libxxhash-dev libzip-dev openmpi-bin
+    libgrpc++-dev protobuf-compiler-grpc
 )
 
 fail() {
@@ -100,6 +101,11 @@ compare_rank_counts() {
 build() {
     # Keep the cache in the build folder, because a user without a home folder cannot write to ccache's default.
     export CCACHE_DIR=${CCACHE_DIR:-$PWD/build/ccache}
-    cmake --preset "$1" --log-level=WARNING >/dev/null
+    # On Debian the scripts have installed these parts' packages, so a part that CMake cannot find is an error.
+    local parts=()
+    if command -v dpkg-query >/dev/null; then
+        parts=(-DLOCKSTEP_{IMAGES,GLOO,ONNX,GRPC}=ON)
+    fi
+    cmake --preset "$1" --log-level=WARNING "${parts[@]}" >/dev/null
     cmake --build --preset "$1" --parallel "$(nproc)" --target "${2:-all}" "${@:3}"
 }

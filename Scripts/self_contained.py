@@ -27,7 +27,8 @@ def leading_header(path: Path, command: Command) -> Path | None:
 
 def nearest_command(header: Path, commands: dict[Path, Command]) -> Command:
     """A header is compiled with the flags of a source in its folder, or else in the nearest folder that has one."""
-    return commands[max(commands, key=lambda source: (len(os.path.commonpath([header, source])), -len(source.parts)))]
+    sources = [source for source in commands if source.name != "Absent.cpp"] or list(commands)
+    return commands[max(sources, key=lambda source: (len(os.path.commonpath([header, source])), -len(source.parts)))]
 
 
 def check_of(path: Path, command: Command) -> Check:

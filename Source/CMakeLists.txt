@@ -1,39 +1,12 @@
-set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI REQUIRED COMPONENTS CXX GLOBAL)
-find_package(OpenMP REQUIRED)
-find_package(Threads REQUIRED)
-find_package(Boost 1.74 CONFIG REQUIRED)
-find_package(fmt 9 REQUIRED)
-find_package(JPEG REQUIRED)
-find_package(PNG REQUIRED)
-find_package(Protobuf REQUIRED)
-find_package(pugixml REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(Exif REQUIRED IMPORTED_TARGET libexif)
-pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
-pkg_check_modules(OpenBlas REQUIRED IMPORTED_TARGET openblas)
-pkg_check_modules(Zip REQUIRED IMPORTED_TARGET libzip)
-
-# Debian's CMake package for oneDNN would also require the OpenCL SDK.
-find_library(LOCKSTEP_ONEDNN_LIBRARY dnnl REQUIRED)
-find_path(LOCKSTEP_ONEDNN_INCLUDE dnnl.hpp REQUIRED)
-# Likewise, Gloo's CMake package would require Redis and InfiniBand.
-find_library(LOCKSTEP_GLOO_LIBRARY gloo REQUIRED)
-find_path(LOCKSTEP_GLOO_INCLUDE gloo/context.h REQUIRED)
-find_path(LOCKSTEP_RANDOM123_INCLUDE Random123/philox.h REQUIRED)
-find_path(LOCKSTEP_FAST_FLOAT_INCLUDE fast_float/fast_float.h REQUIRED)
-find_path(LOCKSTEP_XXHASH_INCLUDE xxhash.h REQUIRED)
-
 add_library(lockstep_internals INTERFACE)
 target_include_directories(lockstep_internals INTERFACE . ../Include)
 target_include_directories(lockstep_internals SYSTEM INTERFACE
-    ${LOCKSTEP_ONEDNN_INCLUDE} ${LOCKSTEP_GLOO_INCLUDE} ${LOCKSTEP_RANDOM123_INCLUDE} ${LOCKSTEP_FAST_FLOAT_INCLUDE}
-    ${LOCKSTEP_XXHASH_INCLUDE})
+    ${LOCKSTEP_ONEDNN_INCLUDE} ${LOCKSTEP_RANDOM123_INCLUDE} ${LOCKSTEP_FAST_FLOAT_INCLUDE} ${LOCKSTEP_XXHASH_INCLUDE})
 target_compile_definitions(lockstep_internals INTERFACE HWY_DISABLED_TARGETS=HWY_SSSE3) # Too old to be worth compiling.
+# ONNX and gRPC need the full protobuf library, and the lite one must not be loaded beside that.
 target_link_libraries(lockstep_internals INTERFACE
     Boost::headers fmt::fmt OpenMP::OpenMP_CXX PkgConfig::Highway PkgConfig::OpenBlas Threads::Threads
-    JPEG::JPEG PNG::PNG PkgConfig::Exif PkgConfig::Zip pugixml::pugixml
-    protobuf::libprotobuf-lite ${LOCKSTEP_ONEDNN_LIBRARY} ${LOCKSTEP_GLOO_LIBRARY} ${CMAKE_DL_LIBS})
+    protobuf::libprotobuf ${LOCKSTEP_ONEDNN_LIBRARY} ${CMAKE_DL_LIBS})
 
 # A layer includes only those before it. Tests/Project/layers.py checks this against the list.
 set(LOCKSTEP_LAYERS Base Tensor Kernels IR Dictionary Graph Ops Values Backends Collectives Compiler Runtime Execution
@@ -42,26 +15,73 @@ set(LOCKSTEP_LAYERS Base Tensor Kernels IR Dictionary Graph Ops Values Backends 
     Layers CInterface CudaModule BrainScript Tools)
 set(LOCKSTEP_LAYERS ${LOCKSTEP_LAYERS} PARENT_SCOPE)
 
+# The object files that every build has.
+add_library(lockstep_core INTERFACE)
+target_link_libraries(lockstep_core INTERFACE lockstep_internals)
+
 # All of the library's object files. Tests of the internals link these, because the shared library hides its symbols.
 add_library(lockstep_objects INTERFACE)
-target_link_libraries(lockstep_objects INTERFACE lockstep_internals)
+target_link_libraries(lockstep_objects INTERFACE lockstep_core)
+
+# lockstep_add_objects(TARGET SOURCE...) compiles some of the library's sources.
+function(lockstep_add_objects target)
+    add_library(${target} OBJECT ${ARGN})
+    target_link_libraries(${target} PRIVATE lockstep_internals)
+    target_compile_options(${target} PRIVATE -Wconversion)
+    set_target_properties(${target} PROPERTIES
+        POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+        UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_BATCH_SIZE 32)
+endfunction()
+
+# Makes each folder of the target a batch, so that an edit in one folder does not compile the others again.
+function(lockstep_batch_by_folder target)
+    get_target_property(sources ${target} SOURCES)
+    foreach(source IN LISTS sources)
+        string(REGEX REPLACE ".*/Source/[^/]*/(.*)/[^/]*$" "\\1" folder ${source})
+        if(NOT folder STREQUAL source)
+            string(MAKE_C_IDENTIFIER ${folder} folder)
+            set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+        endif()
+    endforeach()
+    set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+endfunction()
+
+# lockstep_add_part(PART FOLDER TARGET) adds the folder of an optional part, as TARGET. A build without the part gets
+# only the folder's Absent.cpp, whose functions throw. That always has the target TARGET_absent, for tests and linters.
+function(lockstep_add_part part folder target)
+    lockstep_add_objects(${target}_absent ${folder}/Absent.cpp)
+    target_compile_definitions(${target}_absent PRIVATE LOCKSTEP_WITHOUT_PART="${LOCKSTEP_WITHOUT_${part}}")
+    set_target_properties(${target}_absent PROPERTIES EXCLUDE_FROM_ALL ON UNITY_BUILD OFF)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    list(FILTER sources EXCLUDE REGEX "/Absent\\.cpp$")
+    if(LOCKSTEP_HAS_${part} AND sources)
+        lockstep_add_objects(${target} ${sources})
+        target_link_libraries(${target} PRIVATE lockstep_uses_${part})
+        target_link_libraries(lockstep_objects INTERFACE $<LINK_ONLY:lockstep_uses_${part}>)
+    else()
+        set(target ${target}_absent)
+    endif()
+    target_sources(lockstep_objects INTERFACE $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+lockstep_add_part(IMAGES Readers/Images/Formats lockstep_ImageFormats)
+lockstep_add_part(GLOO Collectives/Gloo lockstep_Gloo)
+lockstep_add_part(ONNX Onnx lockstep_Onnx)
+if(TARGET lockstep_Onnx)
+    lockstep_batch_by_folder(lockstep_Onnx)
+endif()
 
 add_custom_target(lockstep_schemas)
 
 foreach(layer IN LISTS LOCKSTEP_LAYERS)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
     list(FILTER sources EXCLUDE REGEX "/Source/(Backends/Cuda|Collectives/Nccl|CudaModule|Tools)/[^/]*$")
-    list(FILTER sources EXCLUDE REGEX "/Source/BrainScript/")
+    list(FILTER sources EXCLUDE REGEX "/Source/(BrainScript|Collectives/Gloo|Onnx|Readers/Images/Formats)/")
     if(NOT sources)
         continue()
     endif()
-    add_library(lockstep_${layer} OBJECT ${sources})
-    target_link_libraries(lockstep_${layer} PRIVATE lockstep_internals)
-    target_compile_options(lockstep_${layer} PRIVATE -Wconversion)
-    set_target_properties(lockstep_${layer} PROPERTIES
-        POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
-        UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_BATCH_SIZE 32)
-    target_sources(lockstep_objects INTERFACE $<TARGET_OBJECTS:lockstep_${layer}>)
+    lockstep_add_objects(lockstep_${layer} ${sources})
+    target_sources(lockstep_core INTERFACE $<TARGET_OBJECTS:lockstep_${layer}>)
 
     # A layer includes the header that protoc generates from Name.proto as <Name.pb.h>.
     file(GLOB schemas CONFIGURE_DEPENDS ${layer}/*.proto)
@@ -78,16 +98,9 @@ endforeach()
 
 # Only this layer depends on which MPI is used.
 target_link_libraries(lockstep_Collectives PRIVATE MPI::MPI_CXX)
-target_link_libraries(lockstep_objects INTERFACE $<LINK_ONLY:MPI::MPI_CXX>)
+target_link_libraries(lockstep_core INTERFACE $<LINK_ONLY:MPI::MPI_CXX>)
 
-# Each folder of back ends is a batch, so that an edit to one back end does not compile the others again.
-get_target_property(sources lockstep_Backends SOURCES)
-foreach(source IN LISTS sources)
-    string(REGEX REPLACE ".*/Backends/(.*)/[^/]*$" "\\1" folder ${source})
-    string(MAKE_C_IDENTIFIER ${folder} folder)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
-endforeach()
-set_target_properties(lockstep_Backends PROPERTIES UNITY_BUILD_MODE GROUP)
+lockstep_batch_by_folder(lockstep_Backends)
 
 # The Layers folder only builds graphs, so optimizing it would gain nothing.
 target_compile_options(lockstep_Layers PRIVATE -O0)
@@ -140,6 +153,6 @@ if(LOCKSTEP_BUILD_TOOLS)
     add_subdirectory(BrainScript)
     add_subdirectory(Tools)
 endif()
-if(LOCKSTEP_CUDA)
+if(LOCKSTEP_HAS_CUDA)
     add_subdirectory(CudaModule)
 endif()

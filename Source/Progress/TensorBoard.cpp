@@ -6,10 +6,10 @@
 #include "Base/Files.h"
 #include "Base/Text.h"
 #include "Progress/EventGraph.h"
+#include "Readers/Images/Encoding.h"
 #include "Tensor/Elements.h"
 
 #include <boost/crc.hpp>
-#include <png.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -49,26 +49,14 @@ tensorboard::Event EventAt(uint64_t step)
 }
 
 // `planes` holds one channel after another.
-std::string EncodePng(const std::vector<double>& planes, const NDShape& shape)
+Bitmap<uint8_t> BitmapOfPlanes(const std::vector<double>& planes, const NDShape& shape)
 {
-    const size_t channels = shape[2];
+    Bitmap<uint8_t> bitmap({shape[0], shape[1]}, shape[2]);
     const size_t area = shape[0] * shape[1];
-    std::vector<uint8_t> pixels(planes.size());
     for (size_t i = 0; i < planes.size(); ++i)
-        pixels[i % area * channels + i / area] =
+        bitmap.levels[i % area * bitmap.channels + i / area] =
             planes[i] > 0 ? static_cast<uint8_t>(std::lround(std::min(planes[i], 255.0))) : 0;
-
-    png_image image{};
-    image.version = PNG_IMAGE_VERSION;
-    image.width = static_cast<png_uint_32>(shape[0]);
-    image.height = static_cast<png_uint_32>(shape[1]);
-    image.format = channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_BGR | (channels == 4 ? PNG_FORMAT_FLAG_ALPHA : 0);
-    std::string png(PNG_IMAGE_PNG_SIZE_MAX(image), '\0');
-    png_alloc_size_t size = png.size();
-    if (png_image_write_to_memory(&image, png.data(), &size, 0, pixels.data(), 0, nullptr) == 0)
-        ThrowRuntimeError("WriteImage: an image of {} cannot be encoded: {}", Describe(shape), image.message);
-    png.resize(size);
-    return png;
+    return bitmap;
 }
 } // namespace
 
@@ -166,7 +154,7 @@ void TensorBoardFileWriter::WriteImage(const std::wstring& name, NDArrayViewPtr 
         image.set_width(static_cast<int32_t>(shape[0]));
         image.set_height(static_cast<int32_t>(shape[1]));
         image.set_channels(static_cast<int32_t>(shape[2]));
-        image.set_png(EncodePng(planes, shape));
+        image.set_png(EncodePng(BitmapOfPlanes(planes, shape)));
     }
     WriteEvent(event.SerializeAsString());
 }

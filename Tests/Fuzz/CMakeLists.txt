@@ -12,6 +12,7 @@ foreach(format Ctf Cbf LibSvm Htk Table ImageList)
     target_link_libraries(${target} PRIVATE lockstep_Base lockstep_Tensor lockstep_Readers fuzz-dictionary)
     target_link_options(${target} PRIVATE -fsanitize=fuzzer LINKER:--gc-sections,-z,start-stop-gc)
 endforeach()
+target_link_libraries(fuzz-imagelist PRIVATE lockstep_ImageFormats)
 
 foreach(language BrainScript Ndl)
     string(TOLOWER fuzz-${language} target)

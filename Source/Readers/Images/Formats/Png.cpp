@@ -1,6 +1,7 @@
-// libpng's simplified API is not used, because it corrects gamma and blends by alpha. CNTK uses the levels as stored.
+// libpng's simplified API does not decode, because it corrects gamma and blends by alpha. CNTK uses the stored levels.
 #include "Base/Errors.h"
 #include "Readers/Images/Decoding.h"
+#include "Readers/Images/Encoding.h"
 
 #include <png.h>
 
@@ -113,5 +114,22 @@ private:
 Image DecodePng(std::string_view bytes, size_t channels)
 {
     return PngDecoder(bytes).Read(channels);
+}
+
+std::string EncodePng(const Bitmap<uint8_t>& bitmap)
+{
+    png_image image{};
+    image.version = PNG_IMAGE_VERSION;
+    image.width = static_cast<png_uint_32>(bitmap.size.width);
+    image.height = static_cast<png_uint_32>(bitmap.size.height);
+    image.format =
+        bitmap.channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_BGR | (bitmap.channels == 4 ? PNG_FORMAT_FLAG_ALPHA : 0);
+    std::string png(PNG_IMAGE_PNG_SIZE_MAX(image), '\0');
+    png_alloc_size_t size = png.size();
+    if (png_image_write_to_memory(&image, png.data(), &size, 0, bitmap.levels.data(), 0, nullptr) == 0)
+        ThrowRuntimeError("an image of {} x {} pixels cannot be encoded: {}", bitmap.size.width, bitmap.size.height,
+                          image.message);
+    png.resize(size);
+    return png;
 }
 } // namespace lockstep
