@@ -22,6 +22,8 @@ def found(pattern, paths):
 sources = [path for path in root.glob("Source/**/*") if path.suffix in (".cpp", ".h")]
 variables = found(r'"(LOCKSTEP_\w+)"', sources)
 options = found(r"(?:option|if)\((LOCKSTEP_\w+)[ )]", [root / "CMakeLists.txt", root / "Tests/CMakeLists.txt"])
+parts = found(r"\nlockstep_optional_part\((\w+) ", [root / "Source/OptionalParts.cmake"])
+options |= {f"LOCKSTEP_{part}" for part in parts}
 
 faults = []
 for heading, used in (("Variables", variables), ("CMake options", options)):
