@@ -7,14 +7,14 @@
 
 #define CNTK_API __attribute__((visibility("default")))
 
-#define CNTK_SUCCESS 0
+#define CNTK_SUCCESS 0                 ///< The call succeeded.
 #define CNTK_ERROR_INVALID_HANDLE (-1) ///< The model is null.
 #define CNTK_ERROR_NULL_POINTER (-2)   ///< Another pointer that the call needs is null.
 #define CNTK_ERROR_INTERNAL_ERROR (-3) ///< The call failed for the reason that the description gives.
 #define CNTK_ERROR_INVALID_INPUT (-4)  ///< No call returns this, as in CNTK.
 
-#define CNTK_INVALID_MODEL_HANDLE 0
-#define CNTK_STATUSCODE_DescriptionSize 4096U
+#define CNTK_INVALID_MODEL_HANDLE 0           ///< The handle that a failed load leaves.
+#define CNTK_STATUSCODE_DescriptionSize 4096U ///< The room for a description, including its final zero.
 
 #ifdef __cplusplus
 extern "C"
@@ -56,8 +56,9 @@ extern "C"
     /// The dimensions of a tensor. The first one varies fastest.
     typedef struct CNTK_Shape
     {
-        uint32_t* value; ///< The dimensions.
-        uint32_t size;   ///< How many there are.
+        uint32_t*
+            value;     ///< The dimensions. In a variable's shape, 0xFFFFFFFD stands for a size that each call chooses.
+        uint32_t size; ///< How many there are.
     } CNTK_Shape;
 
     /// An argument or an output of a model.
@@ -100,10 +101,10 @@ extern "C"
     CNTK_API CNTK_StatusCode CNTK_GetModelOutputsInfo(CNTK_ModelHandle model, CNTK_Variable** outputs,
                                                       uint32_t* numOutputs);
 
-    /// Evaluates one sequence. Variables are matched by name. An input whose reset flag is false continues the sequence
-    /// of the previous call. If `*outputValues` is null, it receives a new array: free each value with CNTK_CleanValue,
-    /// and then all with CNTK_ReleaseArray. Otherwise the results are written to its values, which must have their
-    /// sizes.
+    /// Evaluates one sequence, or a batch if the arguments have no sequence axis. Variables are matched by name. An
+    /// input whose reset flag is false continues the sequence of the previous call. If `*outputValues` is null, it
+    /// receives a new array: free each value with CNTK_CleanValue, and then all with CNTK_ReleaseArray. Otherwise the
+    /// results are written to its values, which must have their sizes.
     CNTK_API CNTK_StatusCode CNTK_EvaluateSequence(CNTK_ModelHandle model, const CNTK_Variable* inputs,
                                                    const CNTK_Value* inputValues, const bool* inputResetFlags,
                                                    uint32_t numInputs, const CNTK_Variable* outputs,

@@ -1,57 +1,34 @@
-// The C interface, as calls of the C++ API. No exception leaves this file.
+// The functions of the C interface, and the memory that they hand out. No exception leaves this file.
 #include "CNTKLibraryC.h"
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
-#include "Lockstep/Function.h"
-#include "Lockstep/Value.h"
+#include "CInterface/LoadedModel.h"
+#include "CInterface/Pointers.h"
 #include "Tensor/Elements.h"
 
 #include <algorithm>
 #include <cstdlib>
-#include <span>
+#include <cstring>
 
 using namespace CNTK;
 using namespace lockstep;
 
 namespace
 {
-struct Model
+const LoadedModel& ModelOf(CNTK_ModelHandle handle)
 {
-    FunctionPtr function;
-    DeviceDescriptor device;
-};
-
-struct NullPointer : std::invalid_argument
-{
-    NullPointer(const char* name, int32_t status) : invalid_argument(fmt::format("'{}' is null", name)), code(status) {}
-
-    int32_t code;
-};
-
-template <typename T>
-T& Required(T* pointer, const char* name, int32_t status = CNTK_ERROR_NULL_POINTER)
-{
-    if (!pointer)
-        throw NullPointer(name, status);
-    return *pointer;
+    return Required(static_cast<LoadedModel*>(handle), "model", CNTK_ERROR_INVALID_HANDLE);
 }
 
-template <typename T>
-std::span<T> RequiredArray(T* first, size_t count, const char* name)
-{
-    return {count == 0 ? nullptr : &Required(first, name), count};
-}
-
-const Model& ModelOf(CNTK_ModelHandle handle)
-{
-    return Required(static_cast<Model*>(handle), "model", CNTK_ERROR_INVALID_HANDLE);
-}
-
+// A long description is cut between two characters, so that it stays valid UTF-8.
 CNTK_StatusCode Status(int32_t code, std::string_view description)
 {
     CNTK_StatusCode status{code, {}};
-    description.copy(status.description, sizeof status.description - 1);
+    size_t length = std::min(description.size(), sizeof status.description - 1);
+    while (length > 0 && length < description.size() && (description[length] & 0xC0) == 0x80)
+        --length;
+    description.copy(status.description, length);
     return status;
 }
 
@@ -107,73 +84,60 @@ CNTK_Shape NewShape(const NDShape& shape)
     return result;
 }
 
-NDShape ShapeOf(const CNTK_Value& value)
-{
-    const std::span dimensions = RequiredArray(value.shape.value, value.shape.size, "shape.value");
-    return std::vector<size_t>(dimensions.begin(), dimensions.end());
-}
-
 CNTK_DeviceDescriptor Described(const DeviceDescriptor& device)
 {
     return {device.Type() == DeviceKind::GPU ? CNTK_DeviceKind_GPU : CNTK_DeviceKind_CPU, device.Id()};
 }
 
-DeviceDescriptor DeviceOf(const CNTK_DeviceDescriptor* device)
+// C lets an enum hold any int, but C++ may assume that it holds one of its enumerators.
+int NumberOf(const auto& enumerator)
 {
-    if (!device || device->kind == CNTK_DeviceKind_CPU)
-        return DeviceDescriptor::CPUDevice();
-    return DeviceDescriptor::GPUDevice(device->id);
+    int number = 0;
+    static_assert(sizeof number == sizeof enumerator);
+    std::memcpy(&number, &enumerator, sizeof number);
+    return number;
 }
 
-ParameterCloningMethod CloningMethodOf(CNTK_ParameterCloningMethod method)
+DeviceDescriptor DeviceOf(const CNTK_DeviceDescriptor* device)
+{
+    switch (device ? NumberOf(device->kind) : int{CNTK_DeviceKind_CPU})
+    {
+    case CNTK_DeviceKind_CPU: return DeviceDescriptor::CPUDevice();
+    case CNTK_DeviceKind_GPU: return DeviceDescriptor::GPUDevice(device->id);
+    default: ThrowInvalidArgument("{} is not a CNTK_DeviceKind", NumberOf(device->kind));
+    }
+}
+
+ParameterCloningMethod CloningMethodOf(int method)
 {
     switch (method)
     {
     case CNTK_ModelParameterShare: return ParameterCloningMethod::Share;
     case CNTK_ModelParameterClone: return ParameterCloningMethod::Clone;
     case CNTK_ModelParameterFreeze: return ParameterCloningMethod::Freeze;
+    default: ThrowInvalidArgument("{} is not a CNTK_ParameterCloningMethod", method);
     }
-    ThrowInvalidArgument("{} is not a CNTK_ParameterCloningMethod", static_cast<int>(method));
 }
 
-void List(const std::vector<Variable>& variables, CNTK_Variable*& array, uint32_t& count)
+void List(const NamedVariables& variables, CNTK_Variable*& array, uint32_t& count)
 {
-    array = NewArray(variables.size(), CNTK_CleanVariable, [&](CNTK_Variable& variable, size_t i) {
-        const std::string name = ToUtf8(variables[i].Name());
-        variable.name = NewArray<char>(name.size() + 1);
-        name.copy(variable.name, name.size());
-        variable.shape = NewShape(variables[i].Shape());
+    array = NewArray(variables.size(), CNTK_CleanVariable, [&](CNTK_Variable& listed, size_t i) {
+        const auto& [name, variable] = variables[i];
+        listed.name = NewArray<char>(name.size() + 1);
+        name.copy(listed.name, name.size());
+        listed.shape = NewShape(variable.Shape());
     });
     count = static_cast<uint32_t>(variables.size());
 }
 
-Variable Named(const std::vector<Variable>& variables, const CNTK_Variable& wanted, const char* role)
+CNTK_Value* NewValues(const std::vector<ValuePtr>& results)
 {
-    const std::wstring name = ToWide(&Required(wanted.name, "name"));
-    const auto count = std::ranges::count(variables, name, &Variable::Name);
-    if (count != 1)
-        ThrowInvalidArgument("the model has {} {}s named '{}', but the C interface needs exactly one", count, role,
-                             wanted.name);
-    return *std::ranges::find(variables, name, &Variable::Name);
-}
-
-ValuePtr SequenceOf(const CNTK_Value& value, const Variable& argument, bool starts, const DeviceDescriptor& device)
-{
-    const NDShape shape = ShapeOf(value);
-    if (shape.Rank() < argument.Shape().Rank())
-        ThrowInvalidArgument("a value of the shape {} has too few axes for {}", Describe(shape), Describe(argument));
-    const std::span data = RequiredArray(value.data, shape.TotalSize(), "data");
-    return Value::CreateSequence(shape.SubShape(0, argument.Shape().Rank()),
-                                 std::vector<float>(data.begin(), data.end()), starts, device);
-}
-
-void CopyResult(const Value& result, const Variable& output, const CNTK_Value& destination)
-{
-    const size_t size = result.Shape().TotalSize();
-    if (const NDShape room = ShapeOf(destination); room.TotalSize() != size)
-        ThrowInvalidArgument("the result of {} has the shape {}, but the value that was given for it has {}",
-                             Describe(output), Describe(result.Shape()), Describe(room));
-    ReadElements(*result.Data(), 0, size, DataType::Float, RequiredArray(destination.data, size, "data").data());
+    return NewArray(results.size(), CNTK_CleanValue, [&](CNTK_Value& value, size_t i) {
+        const size_t size = results[i]->Shape().TotalSize();
+        value.shape = NewShape(results[i]->Shape());
+        value.data = NewArray<float>(size);
+        ReadElements(*results[i]->Data(), 0, size, DataType::Float, value.data);
+    });
 }
 } // namespace
 
@@ -198,7 +162,7 @@ CNTK_StatusCode CNTK_LoadModel(const char* modelFilePath, const CNTK_DeviceDescr
     return StatusOf([&] {
         Required(model, "model") = nullptr;
         const std::wstring path = ToWide(&Required(modelFilePath, "modelFilePath"));
-        *model = new Model{Function::Load(path, DeviceOf(device)), DeviceOf(device)};
+        *model = new LoadedModel(Function::Load(path, DeviceOf(device)), DeviceOf(device));
     });
 }
 
@@ -206,31 +170,30 @@ CNTK_StatusCode CNTK_CloneModel(CNTK_ModelHandle model, CNTK_ParameterCloningMet
                                 CNTK_ModelHandle* cloned)
 {
     return StatusOf([&] {
-        const auto& [function, device] = ModelOf(model);
+        const LoadedModel& original = ModelOf(model);
         Required(cloned, "cloned") = nullptr;
-        const ParameterCloningMethod how = CloningMethodOf(method);
-        *cloned = new Model{flattened ? function->CloneFlattened(how) : function->Clone(how), device};
+        *cloned = new LoadedModel(original.Clone(CloningMethodOf(NumberOf(method)), flattened));
     });
 }
 
 void CNTK_ReleaseModel(CNTK_ModelHandle model)
 {
-    delete static_cast<Model*>(model);
+    delete static_cast<LoadedModel*>(model);
 }
 
 CNTK_StatusCode CNTK_GetModelArgumentsInfo(CNTK_ModelHandle model, CNTK_Variable** arguments, uint32_t* numArguments)
 {
     return StatusOf([&] {
-        const FunctionPtr& function = ModelOf(model).function;
-        List(function->Arguments(), Required(arguments, "arguments"), Required(numArguments, "numArguments"));
+        const LoadedModel& loaded = ModelOf(model);
+        List(loaded.Arguments(), Required(arguments, "arguments"), Required(numArguments, "numArguments"));
     });
 }
 
 CNTK_StatusCode CNTK_GetModelOutputsInfo(CNTK_ModelHandle model, CNTK_Variable** outputs, uint32_t* numOutputs)
 {
     return StatusOf([&] {
-        const FunctionPtr& function = ModelOf(model).function;
-        List(function->Outputs(), Required(outputs, "outputs"), Required(numOutputs, "numOutputs"));
+        const LoadedModel& loaded = ModelOf(model);
+        List(loaded.Outputs(), Required(outputs, "outputs"), Required(numOutputs, "numOutputs"));
     });
 }
 
@@ -239,34 +202,17 @@ CNTK_StatusCode CNTK_EvaluateSequence(CNTK_ModelHandle model, const CNTK_Variabl
                                       const CNTK_Variable* outputs, uint32_t numOutputs, CNTK_Value** outputValues)
 {
     return StatusOf([&] {
-        const Model& loaded = ModelOf(model);
+        const LoadedModel& loaded = ModelOf(model);
         CNTK_Value*& destinations = Required(outputValues, "outputValues");
-        const std::span names = RequiredArray(inputs, numInputs, "inputs");
-        const std::span values = RequiredArray(inputValues, numInputs, "inputValues");
-        const std::span starts = RequiredArray(inputResetFlags, numInputs, "inputResetFlags");
-
-        const std::vector<Variable> allArguments = loaded.function->Arguments();
-        std::unordered_map<Variable, ValuePtr> arguments;
-        for (size_t i = 0; i < numInputs; ++i)
-        {
-            const Variable argument = Named(allArguments, names[i], "argument");
-            arguments[argument] = SequenceOf(values[i], argument, starts[i], loaded.device);
-        }
-        std::vector<Variable> wanted;
-        std::unordered_map<Variable, ValuePtr> results;
-        for (const CNTK_Variable& output : RequiredArray(outputs, numOutputs, "outputs"))
-            results[wanted.emplace_back(Named(loaded.function->Outputs(), output, "output"))] = nullptr;
-
-        loaded.function->Evaluate(arguments, results, loaded.device);
-
+        const std::vector<ValuePtr> results = loaded.Evaluate({
+            .inputs = RequiredArray(inputs, numInputs, "inputs"),
+            .values = RequiredArray(inputValues, numInputs, "inputValues"),
+            .resets = RequiredArray(inputResetFlags, numInputs, "inputResetFlags"),
+            .outputs = RequiredArray(outputs, numOutputs, "outputs"),
+            .destinations = {destinations, destinations ? numOutputs : 0},
+        });
         if (!destinations)
-            destinations = NewArray(numOutputs, CNTK_CleanValue, [&](CNTK_Value& value, size_t i) {
-                const NDShape& shape = results.at(wanted[i])->Shape();
-                value.shape = NewShape(shape);
-                value.data = NewArray<float>(shape.TotalSize());
-            });
-        for (size_t i = 0; i < numOutputs; ++i)
-            CopyResult(*results.at(wanted[i]), wanted[i], destinations[i]);
+            destinations = NewValues(results);
     });
 }
 
