@@ -116,7 +116,8 @@ endforeach()
 
 # The module's name contains the version, because it shares internal types with the library and must match it exactly.
 set(cudaModule liblockstep-cuda-${PROJECT_VERSION})
-set_source_files_properties(Tensor/GpuLoader.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_CUDA_MODULE="${cudaModule}.so")
+set_source_files_properties(Tensor/GpuLoader.cpp PROPERTIES COMPILE_DEFINITIONS
+    "LOCKSTEP_CUDA_MODULE=\"${cudaModule}.so\";LOCKSTEP_WITHOUT_PART=\"${LOCKSTEP_WITHOUT_CUDA}\"")
 
 # Without contraction an update gives the same bits with and without FMA, so replicas on unlike processors stay equal.
 # The other two let the compiler vectorize square roots and selections.

@@ -1,6 +1,5 @@
 # The libraries that every build needs. OptionalParts.cmake finds the others.
-set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI REQUIRED COMPONENTS CXX GLOBAL)
+include(${CMAKE_CURRENT_LIST_DIR}/Mpi.cmake)
 find_package(OpenMP REQUIRED)
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED)

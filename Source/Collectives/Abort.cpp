@@ -27,7 +27,7 @@ void AbortJob(const std::exception_ptr& failure)
         Log(CNTK::TraceLevel::Error, "an exception that is not a std::exception was not caught");
     }
     FinishProfile();
-    AbortMpi();
+    AbortMpi(EXIT_FAILURE);
     std::_Exit(EXIT_FAILURE);
 }
 

@@ -3,6 +3,8 @@
 #include "Base/Environment.h"
 #include "Base/Errors.h"
 #include "Base/Worker.h"
+#include "Collectives/Gloo/GlooLink.h"
+#include "Collectives/Mpi/MpiLaunchers.h"
 #include "Collectives/Mpi/MpiLifetime.h"
 #include "Tensor/Gpu.h"
 
@@ -42,9 +44,11 @@ DistributedBackend ChooseLink(DistributedBackend requested, const Launch& launch
     using enum DistributedBackend;
     if (requested == Nccl && AvailableGpus().gpus.empty())
         ThrowRuntimeError("the back end nccl is not available, because there is no GPU: {}", AvailableGpus().whyNone);
+    if (requested == Gloo)
+        RequireGloo();
+    RefuseOtherMpiexec(launch, requested == Gloo || (requested != Mpi && IsSet("MASTER_PORT")));
 
-    // Only some builds of Open MPI support the older PMI protocol, so a PMI launcher counts only if MPI was requested.
-    const bool hasMpi = launch.servesMpi || MpiWorldSize() >= launch.count || (requested == Mpi && IsSet("PMI_SIZE"));
+    const bool hasMpi = CanMpiJoin(launch, requested == Mpi) || MpiWorldSize() >= launch.count;
     if (hasMpi && requested != Gloo && requested != Serial)
         return Mpi;
     if (launch.count == 1)
@@ -68,9 +72,9 @@ DistributedBackend ChooseLink(DistributedBackend requested, const Launch& launch
         ThrowInvalidArgument("{} says that there are {} workers, but this one's rank is not set: set RANK",
                              launch.countVariable, launch.count);
     if (requested == Mpi)
-        ThrowRuntimeError("the back end mpi is not available, because the {} workers of {} were not started by Open "
-                          "MPI's mpiexec or by srun --mpi=pmix: use one of those, or choose gloo",
-                          launch.count, launch.countVariable);
+        ThrowRuntimeError("the back end mpi is not available, because the {} workers of {} were not started by {}: "
+                          "use one of those, or choose gloo",
+                          launch.count, launch.countVariable, LaunchersOfMpi());
     return Gloo;
 }
 } // namespace lockstep

@@ -37,7 +37,7 @@ Loaded Load()
     if (!isChosen && !std::filesystem::exists(path, ignored))
         return {nullptr,
                 {{},
-                 fmt::format("Lockstep was built without CUDA: there is no {}", path.string()),
+                 fmt::format(LOCKSTEP_WITHOUT_PART " (there is no {})", path.string()),
                  std::filesystem::exists("/dev/nvidiactl", ignored)}};
 
     void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);

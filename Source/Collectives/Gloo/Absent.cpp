@@ -4,10 +4,14 @@
 
 namespace lockstep
 {
+void RequireGloo()
+{
+    ThrowRuntimeError("the back end gloo is not available, because " LOCKSTEP_WITHOUT_PART);
+}
+
 std::shared_ptr<Link> ConnectOverGloo(const Launch& launch, const WaitContext& /*wait*/)
 {
-    ThrowRuntimeError("the {} workers of {} need the back end gloo, but " LOCKSTEP_WITHOUT_PART
-                      ", or start the program with mpiexec or `lockstep run`, and choose no back end",
+    ThrowRuntimeError("the {} workers of {} were not started by mpiexec, so they need Gloo, but " LOCKSTEP_WITHOUT_PART,
                       launch.count, launch.countVariable);
 }
 } // namespace lockstep

@@ -175,6 +175,10 @@ private:
 };
 } // namespace
 
+void RequireGloo()
+{
+}
+
 std::shared_ptr<Link> NewGlooLink(std::unique_ptr<gloo::Context> connected, std::span<const int> sockets)
 {
     return std::make_shared<GlooLink>(std::move(connected), sockets);

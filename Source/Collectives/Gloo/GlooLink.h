@@ -13,6 +13,9 @@ class Context;
 
 namespace lockstep
 {
+/// Throws if Lockstep was built without Gloo.
+void RequireGloo();
+
 /// Takes over a Gloo context that is already connected to all peers, through `sockets`.
 std::shared_ptr<Link> NewGlooLink(std::unique_ptr<gloo::Context> connected, std::span<const int> sockets);
 

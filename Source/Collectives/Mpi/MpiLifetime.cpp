@@ -1,16 +1,21 @@
 #include "Collectives/Mpi/MpiLifetime.h"
 
+#include "Base/Drain.h"
 #include "Base/Environment.h"
 #include "Base/Errors.h"
 #include "Base/Worker.h"
+#include "Collectives/Mpi/MpiLaunchers.h"
 
 #include <mpi.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <future>
+#include <optional>
 #include <thread>
+#include <utility>
 
 namespace lockstep
 {
@@ -21,7 +26,8 @@ struct Lifetime
     MpiHooks hooks{};
     bool initializedByUs = false;
     pid_t process = 0;
-    bool exitsNormally = false;
+    std::optional<int> exitStatus{}; // It is set once this process, and not a forked child, has begun to exit.
+    bool isAborting = false;
 };
 
 Lifetime& State()
@@ -43,12 +49,14 @@ void FinalizeIfSafe()
         MPI_Finalize();
 }
 
-// MPI_Finalize waits for every rank. A rank that fails must therefore exit without it, which makes the launcher end the
+// MPI_Finalize waits for every rank. A rank that fails must therefore exit without it, and have the launcher end the
 // other ranks.
 void AtExit(int status, void* /*unused*/)
 {
-    State().exitsNormally = status == 0 && getpid() == State().process;
-    if (State().exitsNormally && State().initializedByUs)
+    if (getpid() != State().process)
+        return;
+    State().exitStatus = status;
+    if (status == 0 && State().initializedByUs)
         FinalizeIfSafe();
 }
 
@@ -56,8 +64,12 @@ void AtExit(int status, void* /*unused*/)
 // finalizes MPI only if the program did not.
 [[gnu::destructor]] void AfterExitHandlers()
 {
-    if (State().exitsNormally)
+    const std::optional<int> status = State().exitStatus;
+    if (status == 0)
         FinalizeIfSafe();
+    // Without an abort, MPICH's mpiexec would lose the status, and might leave the ranks of other hosts running.
+    else if (status && !IsOpenMpi())
+        AbortMpi(*status);
 }
 
 // Open MPI spends a fifth of a second loading libraries for network fabrics, even on a host that has none.
@@ -81,10 +93,14 @@ void Initialize(const WaitContext& wait)
 {
     SkipAbsentFabrics();
     PreferNamelessSharedMemory();
+    // MPICH takes SIGUSR1 for reports of failed ranks, which Lockstep does not use, and sessions save on that signal.
+    struct sigaction onUserSignal = {};
+    sigaction(SIGUSR1, nullptr, &onUserSignal);
     int provided = 0;
     int status = MPI_SUCCESS;
     CallMpiOrExit(wait, "every rank to call InitializeDistributed",
                   [&] { status = MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided); });
+    sigaction(SIGUSR1, &onUserSignal, nullptr);
     if (status != MPI_SUCCESS)
         ThrowRuntimeError("MPI_Init_thread failed");
 }
@@ -142,11 +158,19 @@ void EndMpi()
         FinalizeIfSafe();
 }
 
-void AbortMpi()
+void AbortMpi(int status)
 {
-    if (MpiWorldSize() == 0)
+    if (MpiWorldSize() == 0 || std::exchange(State().isAborting, true))
         return;
+    if (!IsOpenMpi())
+    {
+        // MPICH would kill the agents of `lockstep run` before they could report. The launcher ends the job by itself.
+        if (IsSet("LOCKSTEP_LAUNCHED"))
+            return;
+        std::fflush(nullptr);
+        DrainOutputPipes();
+    }
     alarm(5); // MPI_Abort waits for the launcher, which may be out of reach.
-    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+    MPI_Abort(MPI_COMM_WORLD, status);
 }
 } // namespace lockstep

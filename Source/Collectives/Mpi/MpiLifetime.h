@@ -30,6 +30,6 @@ void StartMpi(const MpiHooks& hooks, const WaitContext& wait);
 /// Finalizes MPI, unless the program initialized it or the job has failed.
 void EndMpi();
 
-/// Calls MPI_Abort to end all ranks. It does nothing if MPI is not running.
-void AbortMpi();
+/// Has the launcher end all ranks, and exit with `status`. If this returns, the caller must exit with that status.
+void AbortMpi(int status);
 } // namespace lockstep
