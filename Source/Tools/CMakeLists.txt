@@ -24,3 +24,13 @@ target_compile_options(lockstep_loopback PRIVATE -fno-sanitize=all)
 target_link_options(lockstep_loopback PRIVATE -fno-sanitize=all)
 target_compile_definitions(lockstep_tool PRIVATE LOCKSTEP_LOOPBACK_MODULE="liblockstep-loopback.so")
 add_dependencies(lockstep_tool lockstep_loopback)
+
+# The launcher expects its scripts for Ray and Globus Compute below the library's folder.
+file(GLOB scripts CONFIGURE_DEPENDS Python/*.py)
+foreach(script ${scripts})
+    cmake_path(GET script FILENAME name)
+    configure_file(${script} ../lockstep/${name} COPYONLY)
+endforeach()
+if(LOCKSTEP_INSTALL)
+    install(FILES ${scripts} DESTINATION ${CMAKE_INSTALL_LIBDIR}/lockstep)
+endif()

@@ -1,10 +1,8 @@
 // Building the command lines and environments for a launch. They are passed to exec directly, never to a shell.
-#include "Lockstep/Workers.h"
 #include "Tools/Agent.h"
 #include "Tools/Host.h"
 #include "Tools/Launch.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/ranges.h>
 #include <unistd.h>
@@ -62,6 +60,8 @@ std::vector<Command> WorkerCommands(const Launch& launch)
             worker.environment["RANK"] = std::to_string(commands.size());
             worker.environment["LOCAL_RANK"] = std::to_string(localRank);
             worker.environment["LOCAL_WORLD_SIZE"] = std::to_string(host.workers);
+            if (host.gpus)
+                worker.environment["CUDA_VISIBLE_DEVICES"] = host.gpus;
             worker.cores = ShareOfCores(cores, localRank, host.workers);
             worker.readsInput = commands.empty();
             commands.push_back(worker);
@@ -74,9 +74,7 @@ std::vector<Command> WorkerCommands(const Launch& launch)
 std::string LoopbackModule()
 {
     static const int file = [] {
-        Dl_info library{};
-        dladdr(reinterpret_cast<void*>(&CNTK::WorkerCount), &library);
-        const auto path = std::filesystem::path(library.dli_fname).replace_filename(LOCKSTEP_LOOPBACK_MODULE);
+        const std::filesystem::path path = LibraryFolder() / LOCKSTEP_LOOPBACK_MODULE;
         return CheckSyscall(open(path.c_str(), O_RDONLY | O_CLOEXEC), path.c_str());
     }();
     return fmt::format("/proc/{}/fd/{}", getpid(), file);

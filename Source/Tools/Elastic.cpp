@@ -29,24 +29,23 @@ std::string CountOfWorkers(size_t count)
 class ElasticJob
 {
 public:
-    ElasticJob(const std::vector<Launch::Host>& hosts, const Launch::Elastic& limits)
-        : m_limits(limits), m_pool(hosts, limits.hostTimeout)
-    {
-    }
+    ElasticJob(const Launch& launch, const Launch::Elastic& limits) : m_limits(limits), m_pool(launch, limits) {}
 
     Outcome RunAttempt(Launch launch)
     {
         const HostConnection* const first = AwaitHosts();
         if (!first)
             return {StatusWithoutHosts(), true};
-        launch.hosts = Place(*first);
-        launch.workers = WorkersOn(launch.hosts);
+        const std::vector<size_t> hostOfRank = Place(*first);
+        launch.hosts = MachinesOf(hostOfRank);
+        launch.workers = hostOfRank.size();
         launch.port = launch.port.value_or(first->FreePort());
-        WarnIfResumingIsUnsure(*first);
+        if (!launch.ray)
+            WarnIfResumingIsUnsure(*first);
         Announce(launch);
         m_hostOfRankZero = first;
         m_nextGrowthRequest.reset();
-        m_pool.Start(launch);
+        m_pool.Start(launch, hostOfRank);
 
         const Supervision supervision{.whileRunning = [&] { AskToGrowBeyond(launch.workers); },
                                       .isResizing = [&](bool hasSaved) { return IsResizing(hasSaved); }};
@@ -131,20 +130,42 @@ private:
         return signal == 0 ? EXIT_FAILURE : 128 + signal;
     }
 
-    // Fills `first` and then the other hosts in the order of their list. The hosts that are left over are spares.
-    std::vector<Launch::Host> Place(const HostConnection& first) const
+    // Returns the index of each rank's host. It fills `first` and then the other hosts in the order of their list, but
+    // keeps a scheduler's slots on one machine together. The hosts that are left over are spares.
+    std::vector<size_t> Place(const HostConnection& first) const
     {
-        std::vector<Launch::Host> hosts;
-        size_t unplaced = m_limits.mostWorkers;
+        const std::vector<HostConnection>& hosts = m_pool.Hosts();
+        std::vector<size_t> hostOfRank;
+        std::map<std::string, size_t> orderOfMachine;
         const auto fill = [&](const HostConnection& host) {
-            hosts.push_back({host.Host().name, std::min(host.Host().workers, unplaced)});
-            unplaced -= hosts.back().workers;
+            const size_t workers = std::min(host.Host().workers, m_limits.mostWorkers - hostOfRank.size());
+            hostOfRank.insert(hostOfRank.end(), workers, static_cast<size_t>(&host - hosts.data()));
+            orderOfMachine.emplace(host.Machine(), orderOfMachine.size());
         };
         fill(first);
-        for (const HostConnection& host : m_pool.Hosts())
-            if (host.IsUp() && &host != &first && unplaced != 0)
+        for (const HostConnection& host : hosts)
+            if (host.IsUp() && &host != &first)
                 fill(host);
-        return hosts;
+        std::ranges::stable_sort(hostOfRank, {}, [&](size_t host) { return orderOfMachine.at(hosts[host].Machine()); });
+        return hostOfRank;
+    }
+
+    // All workers of a machine see all GPUs that the job has there, because NCCL needs that. A worker's own is the one
+    // at its local rank.
+    std::vector<Launch::Host> MachinesOf(const std::vector<size_t>& hostOfRank) const
+    {
+        std::vector<Launch::Host> machines;
+        for (size_t rank = 0; rank < hostOfRank.size(); ++rank)
+        {
+            const HostConnection& host = m_pool.Hosts()[hostOfRank[rank]];
+            const std::optional<std::string>& gpu = host.Host().gpus;
+            if (rank == 0 || host.Machine() != m_pool.Hosts()[hostOfRank[rank - 1]].Machine())
+                machines.push_back({host.Host().name, 0, gpu});
+            else if (gpu && !gpu->empty())
+                machines.back().gpus = machines.back().gpus.value_or("") + ',' + *gpu;
+            ++machines.back().workers;
+        }
+        return machines;
     }
 
     // The launcher knows nothing of an earlier run's checkpoints until rank 0 has opened one.
@@ -197,7 +218,7 @@ private:
 
 int RunElastic(const Launch& launch, const Launch::Elastic& limits)
 {
-    ElasticJob job(launch.hosts, limits);
+    ElasticJob job(launch, limits);
     const int status = RunWithRestarts(launch, [&](const Launch& attempt) { return job.RunAttempt(attempt); });
     job.Close();
     return status;

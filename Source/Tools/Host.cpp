@@ -1,8 +1,10 @@
 #include "Tools/Host.h"
 
+#include "Lockstep/Workers.h"
 #include "Tools/Reaper.h"
 
 #include <arpa/inet.h>
+#include <dlfcn.h>
 #include <fmt/core.h>
 #include <ifaddrs.h>
 #include <sched.h>
@@ -50,6 +52,13 @@ std::string OwnHostName()
     std::array<char, HOST_NAME_MAX + 1> name{};
     gethostname(name.data(), name.size() - 1);
     return name.data();
+}
+
+std::filesystem::path LibraryFolder()
+{
+    Dl_info library{};
+    dladdr(reinterpret_cast<void*>(&CNTK::WorkerCount), &library);
+    return std::filesystem::path(library.dli_fname).parent_path();
 }
 
 bool IsThisHost(const std::string& name)

@@ -1,6 +1,7 @@
 // What the launcher needs to know about the host that it runs on.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,9 @@ namespace lockstep::tools
 std::optional<std::string> FromEnvironment(const std::string& variable);
 
 std::string OwnHostName();
+
+/// Returns the folder of liblockstep.so, in which the launcher's own modules and scripts are installed too.
+std::filesystem::path LibraryFolder();
 
 /// Returns whether `name` is localhost, this host's name, or one of its IPv4 addresses.
 bool IsThisHost(const std::string& name);

@@ -108,6 +108,7 @@ private:
             const std::string& folder = message.words.at(0);
             CheckSyscall(chdir(folder.c_str()), ("cannot enter the working folder " + folder).c_str());
             setenv("PWD", folder.c_str(), 1);
+            m_ownsCores = message.words.size() == 1;
         }
         if (message.kind == Kind::Heartbeat)
             Tell(message);
@@ -128,7 +129,8 @@ private:
     void StartWorker(size_t rank, Command command)
     {
         const size_t workers = WholeNumber(command.environment["LOCAL_WORLD_SIZE"].value_or("")).value_or(0);
-        command.cores = ShareOfCores(UsableCores(), m_ranks.size(), workers);
+        if (m_ownsCores)
+            command.cores = ShareOfCores(UsableCores(), m_ranks.size(), workers);
         command.readsInput = false;
         m_workers.Start(command);
         m_ranks.push_back(rank);
@@ -158,6 +160,7 @@ private:
     std::optional<Watchdog> m_watchdog;
     Children m_workers{{.suspends = true, .readsInput = true}};
     std::vector<size_t> m_ranks; // The rank of each child.
+    bool m_ownsCores = true;
     bool m_isLeaving = false;
     bool m_mustEnd = false;
 };

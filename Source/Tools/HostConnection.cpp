@@ -1,8 +1,5 @@
 #include "Tools/HostConnection.h"
 
-#include "Tools/ErrorLog.h"
-#include "Tools/HostAgent.h"
-
 #include <boost/algorithm/string/trim.hpp>
 #include <fmt/core.h>
 
@@ -23,31 +20,37 @@ constexpr Seconds LongestCooldown{300};
 constexpr Seconds TimeToProveStable{600};
 } // namespace
 
-HostConnection::HostConnection(Launch::Host host, Seconds hostTimeout, Children& children, size_t index)
-    : m_host(std::move(host)), m_timeout(hostTimeout), m_command(HostAgentCommand(m_host.name)), m_children(&children),
-      m_index(index)
+HostConnection::HostConnection(Launch::Host host, Seconds hostTimeout, HostTransport& transport, size_t index)
+    : m_host(std::move(host)), m_machine(m_host.name), m_timeout(hostTimeout), m_transport(&transport), m_index(index)
 {
     Connect();
 }
 
 void HostConnection::Connect()
 {
-    m_children->Start(m_index, m_command);
+    m_transport->Open(m_index);
     m_isOpen = true;
-    m_state = State::Connecting;
+    m_state = m_transport->IsScheduled() ? State::Unplaced : State::Connecting;
     m_lastHeard = Clock::now();
     m_lastWords.clear();
     m_unansweredResets = 1;
     const auto milliseconds = static_cast<size_t>(std::ceil(std::min(m_timeout.count(), 1e9) * 1000));
-    m_children->Send(m_index,
-                     HostMessage{HostMessage::Kind::Setup, milliseconds, {std::filesystem::current_path()}}.Text());
-    m_children->Send(m_index, HostMessage{HostMessage::Kind::Reset}.Text());
+    HostMessage setup{HostMessage::Kind::Setup, milliseconds, {std::filesystem::current_path()}};
+    if (m_transport->IsScheduled())
+        setup.words.emplace_back("shared");
+    m_transport->Send(m_index, setup.Text());
+    m_transport->Send(m_index, HostMessage{HostMessage::Kind::Reset}.Text());
+}
+
+void HostConnection::Report(const std::string& news)
+{
+    m_transport->Report(m_index, fmt::format("lockstep: host {} {}\n", m_host.name, news));
 }
 
 void HostConnection::Send(const HostMessage& message)
 {
     if (HasAgent())
-        m_children->Send(m_index, message.Text());
+        m_transport->Send(m_index, message.Text());
 }
 
 void HostConnection::Reset(const std::optional<std::string>& checkpoint)
@@ -61,7 +64,7 @@ void HostConnection::Close()
     if (HasAgent())
         Send({HostMessage::Kind::Quit});
     else
-        m_children->Signal(m_index, SIGKILL);
+        m_transport->Kill(m_index);
     m_state = State::Closed;
 }
 
@@ -70,8 +73,7 @@ void HostConnection::GoDown(const std::string& reason)
     const TimePoint now = Clock::now();
     if (HasAgent())
     {
-        WriteError(IsUp() ? fmt::format("lockstep: host {} is lost: {}\n", m_host.name, reason)
-                          : fmt::format("lockstep: host {} has left\n", m_host.name));
+        Report(IsUp() ? "is lost: " + reason : "has left");
         m_cooldown = std::clamp(now > m_upSince + TimeToProveStable ? Seconds() : 2 * m_cooldown, ShortestPause,
                                 LongestCooldown);
         m_retryPeriod = {};
@@ -80,13 +82,13 @@ void HostConnection::GoDown(const std::string& reason)
     else
     {
         if (std::exchange(m_reportedReason, reason) != reason)
-            WriteError(fmt::format("lockstep: host {} cannot be reached: {}\n", m_host.name, reason));
+            Report("cannot be reached: " + reason);
         m_retryPeriod = std::clamp(1.5 * m_retryPeriod, ShortestPause, LongestRetryPeriod);
         m_nextTry = now + m_retryPeriod;
     }
     m_state = State::Down;
     m_isFirstContact = false;
-    m_children->Signal(m_index, SIGKILL);
+    m_transport->Kill(m_index);
 }
 
 std::optional<HostMessage> HostConnection::Handle(const Event& event)
@@ -110,9 +112,16 @@ std::optional<HostMessage> HostConnection::Handle(const Event& event)
     m_lastWords.clear();
     if (message->kind == HostMessage::Kind::Leaving && IsUp())
     {
-        WriteError(fmt::format("lockstep: host {} is leaving, because its agent has got signal {}\n", m_host.name,
-                               message->number));
+        Report(fmt::format("is leaving, because its agent has got signal {}", message->number));
         m_state = State::Leaving;
+    }
+    if (message->kind == HostMessage::Kind::Queued && m_state == State::Unplaced)
+        m_isFirstContact = false;
+    if (message->kind == HostMessage::Kind::Placed)
+    {
+        m_host = {message->words.at(0), m_host.workers, message->words.at(2)};
+        m_machine = message->words.at(1);
+        m_state = State::Connecting;
     }
     if (message->kind != HostMessage::Kind::Ready)
         return message;
@@ -121,7 +130,7 @@ std::optional<HostMessage> HostConnection::Handle(const Event& event)
     if (m_state == State::Connecting)
     {
         if (!std::exchange(m_isFirstContact, false))
-            WriteError(fmt::format("lockstep: host {} is available\n", m_host.name));
+            Report("is available");
         m_state = State::Up;
         m_upSince = m_lastHeard;
         m_reportedReason.clear();
@@ -134,7 +143,7 @@ void HostConnection::Tick()
     const TimePoint now = Clock::now();
     if (m_state == State::Down && !m_isOpen && now > m_nextTry)
         Connect();
-    if (m_state == State::Down || m_state == State::Closed)
+    if (m_state == State::Down || m_state == State::Closed || m_state == State::Unplaced)
         return;
     m_isSilent = now > m_lastHeard + m_timeout;
     if (m_isSilent)

@@ -3,17 +3,22 @@
 #pragma once
 
 #include "Tools/HostMessage.h"
-#include "Tools/Launch.h"
+#include "Tools/HostTransport.h"
 
 namespace lockstep::tools
 {
 class HostConnection
 {
 public:
-    /// Starts to connect. The agent, or the ssh that runs it, is the child `index` of `children`.
-    HostConnection(Launch::Host host, Seconds hostTimeout, Children& children, size_t index);
+    /// Starts to open the connection `index` of `transport`.
+    HostConnection(Launch::Host host, Seconds hostTimeout, HostTransport& transport, size_t index);
 
+    /// Under a scheduler, the host is a slot for one worker, and has the name of the machine on which it was last
+    /// placed.
     const Launch::Host& Host() const { return m_host; }
+
+    /// Returns the scheduler's id of that machine, or else the host's name.
+    const std::string& Machine() const { return m_machine; }
 
     /// Returns whether the host can take workers.
     bool IsUp() const { return m_state == State::Up; }
@@ -27,7 +32,7 @@ public:
     /// Returns whether an answer is outstanding, to Reset or to the first attempt to connect.
     bool IsAwaited() const { return m_isFirstContact || (HasAgent() && m_unansweredResets != 0); }
 
-    /// Returns whether the connection's process is still running.
+    /// Returns whether the connection has not ended yet.
     bool IsOpen() const { return m_isOpen; }
 
     /// These return what the agent said in its answer to the last Reset.
@@ -43,7 +48,7 @@ public:
     /// Ends the connection for good.
     void Close();
 
-    /// Takes an event of the connection's process, and returns the message that it holds about a worker, if any.
+    /// Takes an event of the connection, and returns the message that it holds about a worker, if any.
     std::optional<HostMessage> Handle(const Event& event);
 
     /// Sends heartbeats, notices silence and reconnects. Call it regularly.
@@ -52,6 +57,7 @@ public:
 private:
     enum class State : uint8_t
     {
+        Unplaced,
         Connecting,
         Up,
         Leaving,
@@ -61,11 +67,12 @@ private:
 
     void Connect();
     void GoDown(const std::string& reason);
+    void Report(const std::string& news);
 
     Launch::Host m_host;
+    std::string m_machine;
     Seconds m_timeout;
-    Command m_command;
-    Children* m_children;
+    HostTransport* m_transport;
     size_t m_index;
     State m_state = State::Down;
     bool m_isOpen = false;

@@ -60,7 +60,7 @@ std::optional<HostMessage> HostMessage::Parse(std::string_view line)
         return std::nullopt;
     const std::optional<size_t> kind = WholeNumber(fields[0]);
     const std::optional<size_t> number = WholeNumber(fields[1]);
-    if (!kind || !number || *kind > static_cast<size_t>(Kind::Leaving))
+    if (!kind || !number || *kind > static_cast<size_t>(Kind::Placed))
         return std::nullopt;
     HostMessage message{static_cast<Kind>(*kind), *number, Words(fields.size() - 3)};
     std::transform(fields.begin() + 2, fields.end() - 1, message.words.begin(), DecodeWord);

@@ -7,11 +7,13 @@
 
 namespace lockstep::tools
 {
-HostPool::HostPool(const std::vector<Launch::Host>& hosts, Seconds hostTimeout) : m_hostTimeout(hostTimeout)
+HostPool::HostPool(const Launch& launch, const Launch::Elastic& limits)
+    : m_hostTimeout(limits.hostTimeout),
+      m_transport(launch.ray ? NewRayTransport(*launch.ray, limits) : NewSshTransport(launch.hosts))
 {
-    m_hosts.reserve(hosts.size());
-    for (const Launch::Host& host : hosts)
-        m_hosts.emplace_back(host, hostTimeout, m_connections, m_hosts.size());
+    m_hosts.reserve(launch.hosts.size());
+    for (const Launch::Host& host : launch.hosts)
+        m_hosts.emplace_back(host, m_hostTimeout, *m_transport, m_hosts.size());
 }
 
 void HostPool::Reset()
@@ -30,20 +32,15 @@ void HostPool::Idle()
             m_interruption = SIGUSR1;
 }
 
-void HostPool::Start(const Launch& launch)
+void HostPool::Start(const Launch& launch, const std::vector<size_t>& hostOfRank)
 {
     m_attempt = {};
     const std::vector<Command> commands = CommandsOf(launch);
-    for (const Launch::Host& place : launch.hosts)
+    for (size_t rank = 0; rank < commands.size(); ++rank)
     {
-        const auto host = std::ranges::find(m_hosts, place.name, [](const auto& known) { return known.Host().name; });
-        m_attempt.hosts.push_back(static_cast<size_t>(host - m_hosts.begin()));
-        for (size_t localRank = 0; localRank < place.workers; ++localRank)
-        {
-            const size_t rank = m_attempt.hostOfRunningRank.size();
-            host->Send({HostMessage::Kind::Start, rank, WordsOf(commands[rank])});
-            m_attempt.hostOfRunningRank[rank] = m_attempt.hosts.back();
-        }
+        m_hosts[hostOfRank[rank]].Send({HostMessage::Kind::Start, rank, WordsOf(commands[rank])});
+        m_attempt.hosts.insert(hostOfRank[rank]);
+        m_attempt.hostOfRunningRank[rank] = hostOfRank[rank];
     }
 }
 
@@ -54,6 +51,7 @@ void HostPool::Close()
     for (const int before = m_interruption;
          m_interruption == before && Clock::now() < limit && std::ranges::any_of(m_hosts, &HostConnection::IsOpen);)
         Idle();
+    m_transport->Release();
 }
 
 Event HostPool::Next()
@@ -75,7 +73,7 @@ void HostPool::Signal(int signal)
 
 void HostPool::Poll()
 {
-    const Event event = m_connections.Next();
+    const Event event = m_transport->Next();
     if (event.kind == Event::Kind::Signal)
         HandleSignal(event.number);
     if (event.kind == Event::Kind::Line || event.kind == Event::Kind::Ended)

@@ -3,6 +3,8 @@
 
 #include "Tools/HostConnection.h"
 
+#include <set>
+
 namespace lockstep::tools
 {
 /// The index of a child in an event is a worker's rank. The workers of a lost host end as if they had been killed. Use
@@ -10,8 +12,8 @@ namespace lockstep::tools
 class HostPool final : public Processes
 {
 public:
-    /// Starts to connect to all of `hosts`.
-    HostPool(const std::vector<Launch::Host>& hosts, Seconds hostTimeout);
+    /// Starts to connect to all hosts of `launch`.
+    HostPool(const Launch& launch, const Launch::Elastic& limits);
 
     const std::vector<HostConnection>& Hosts() const { return m_hosts; }
 
@@ -27,14 +29,14 @@ public:
     /// Waits for a moment between two attempts.
     void Idle();
 
-    /// Starts an attempt. The hosts of `launch` must be up.
-    void Start(const Launch& launch);
+    /// Starts an attempt. `hostOfRank` has indices into Hosts, which must be up.
+    void Start(const Launch& launch, const std::vector<size_t>& hostOfRank);
 
     /// These say whether, since Start, a host of the attempt has gone or is leaving, and the launcher has got SIGUSR1.
     bool HasLostHost() const { return m_attempt.hasLostHost; }
     bool HasPreemptionNotice() const { return m_attempt.hasPreemptionNotice; }
 
-    /// Ends the agents, and waits for the rest of the workers' output.
+    /// Ends the agents, waits for the rest of the workers' output, and gives back what the job has reserved.
     void Close();
 
     Event Next() override;
@@ -44,7 +46,7 @@ public:
 private:
     struct AttemptState
     {
-        std::vector<size_t> hosts;
+        std::set<size_t> hosts;
         std::map<size_t, size_t> hostOfRunningRank;
         bool hasLostHost = false;
         bool hasPreemptionNotice = false;
@@ -56,7 +58,7 @@ private:
     void NoteLosses();
 
     Seconds m_hostTimeout;
-    Children m_connections{{.suspends = false, .readsInput = false}};
+    std::unique_ptr<HostTransport> m_transport;
     std::vector<HostConnection> m_hosts;
     AttemptState m_attempt;
     std::deque<Event> m_events;

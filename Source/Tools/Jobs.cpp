@@ -5,6 +5,8 @@
 #include "Tools/Elastic.h"
 #include "Tools/Launch.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
@@ -17,12 +19,13 @@ constexpr const char* RunHelp = R"(Start a program as a job of several workers
 Usage: lockstep run [mode=sim] [backend=auto] [workers=1] -- PROGRAM ARGS
        lockstep run mode=real [comm=auto] hosts=a:4,b:4 -- PROGRAM ARGS
        lockstep run workers=MIN:MAX hosts=a:4,b:4 -- PROGRAM ARGS
+       lockstep run mode=real comm=ray workers=N [address=auto] -- PROGRAM ARGS
        lockstep run [KEYS] config=FILE [name=value ...]
 
 Keys, as key=value or --key value:
   config       a config of CNTK's, in place of a program; other keys, and all after --, override its settings
   mode         sim, on this host; or real, through mpiexec or srun
-  backend      auto, serial, gloo, nccl or mpi; comm is another name for it
+  backend      auto, serial, gloo, nccl, mpi or ray; comm is another name for it
   workers      how many; with hosts, their sum; with MIN:MAX, as many as the hosts that are up have
   hosts        names with their workers; not needed in a Slurm job
   launcher     mpiexec or srun; the default is srun in a Slurm job
@@ -30,7 +33,12 @@ Keys, as key=value or --key value:
   restarts     how often to start a failed job again; the default is 0
   timeout      seconds that a worker waits for the others; the default is 1800
   grace        seconds that workers get to end before they are killed; the default is 5, or 120 after SIGTERM
-  hostTimeout  with MIN:MAX, seconds of silence after which a host is lost; the default is 30
+  hostTimeout  with MIN:MAX or Ray, seconds of silence after which a host is lost; the default is 30
+
+With comm=ray:
+  address      the cluster's HOST:PORT; the default is RAY_ADDRESS, or else the cluster that runs on this host
+  cpus         the cores to reserve for each worker; the default is 1
+  gpus         the GPUs to reserve for each worker, 0 or 1; the default is 1 if the cluster has any
 )";
 
 constexpr const char* CheckHelp = R"(Run a program with one worker and with several, and compare gradients and weights
@@ -92,15 +100,40 @@ Words WithConfigAsProgram(const Words& arguments, const Words& known)
     keys.insert(keys.end(), separator + (separator == arguments.end() ? 0 : 1), arguments.end());
     return keys;
 }
+
+// Returns the value of comm or backend, or an empty string.
+std::string CommIn(const Words& arguments)
+{
+    const auto separator = std::ranges::find(arguments, "--");
+    for (auto word = arguments.begin(); word < separator; ++word)
+        for (const std::string key : {"comm", "backend"})
+        {
+            if (word->starts_with(key + '=') || word->starts_with("--" + key + '='))
+                return word->substr(word->find('=') + 1);
+            if (*word == "--" + key && word + 1 != separator)
+                return word[1];
+        }
+    return "";
+}
 } // namespace
 
 int RunCommand(const Words& arguments)
 {
-    const Words known{"mode", "backend",  "comm",    "workers", "hosts",       "launcher",
-                      "port", "restarts", "timeout", "grace",   "hostTimeout", "config"};
+    // These keys are the launcher's only with their comm, so that a config can have settings of the same names.
+    const std::map<std::string, Words> keysOfComm{{"ray", {"address", "cpus", "gpus"}}};
+    const std::string comm = CommIn(arguments);
+    Words known{"mode", "backend",  "comm",    "workers", "hosts",       "launcher",
+                "port", "restarts", "timeout", "grace",   "hostTimeout", "config"};
+    if (keysOfComm.contains(comm))
+        known.insert(known.end(), keysOfComm.at(comm).begin(), keysOfComm.at(comm).end());
     const Keys keys(WithConfigAsProgram(arguments, known));
     if (keys.WantsHelp())
         return PrintHelp(RunHelp);
+    keys.Choice(keys.Text("comm") ? "comm" : "backend", {"auto", "serial", "gloo", "nccl", "mpi", "ray"});
+    for (const auto& [owner, names] : keysOfComm)
+        for (const std::string& name : names)
+            if (keys.Text(name) && std::ranges::count(known, name) == 0)
+                throw UsageError(fmt::format("{} needs comm={}", name, owner));
     keys.AllowOnly(known);
     const Launch launch = LaunchFrom(keys, 1);
     return RunInReaper([&] {
@@ -117,6 +150,7 @@ int CheckCommand(const Words& arguments)
         return PrintHelp(CheckHelp);
     keys.AllowOnly(known);
     keys.Choice("mode", {"sim"});
+    keys.Choice("backend", {"auto", "serial", "gloo", "nccl", "mpi"});
     keys.Count("workers", 1, MostWorkers);
     const CheckOptions options{keys.Count("steps", 1, 1000000000), keys.Number("tolerance")};
     const Launch launch = LaunchFrom(keys, 2);

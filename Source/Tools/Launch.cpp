@@ -15,6 +15,8 @@ namespace lockstep::tools
 {
 namespace
 {
+constexpr size_t MostWorkersOnRay = 1024;
+
 // Host names end up on the command line of ssh, so they must not look like options or contain shell syntax.
 bool IsHostName(const std::string& name)
 {
@@ -22,25 +24,9 @@ bool IsHostName(const std::string& name)
     return !name.empty() && name.front() != '-' && std::ranges::all_of(name, isAllowed);
 }
 
-std::vector<Launch::Host> ParseHosts(const std::string& list)
+bool IsOnRay(const Keys& keys)
 {
-    Words entries;
-    boost::split(entries, list, boost::is_any_of(","));
-    std::vector<Launch::Host> hosts;
-    for (const std::string& entry : entries)
-    {
-        const size_t colon = entry.find(':');
-        const std::string name = entry.substr(0, colon);
-        const size_t workers = colon == std::string::npos ? 1 : WholeNumber(entry.substr(colon + 1)).value_or(0);
-        if (!IsHostName(name) || workers == 0 || workers > MostWorkers)
-            throw UsageError(
-                fmt::format("hosts has '{}', but must list names with their workers, as in a:4,b:4", entry));
-        if (const auto known = std::ranges::find(hosts, name, &Launch::Host::name); known != hosts.end())
-            known->workers += workers;
-        else
-            hosts.push_back({name, workers});
-    }
-    return hosts;
+    return keys.Text("comm") == "ray" || keys.Text("backend") == "ray";
 }
 
 std::string BackendFrom(const Keys& keys)
@@ -48,7 +34,8 @@ std::string BackendFrom(const Keys& keys)
     const Words backends{"auto", "serial", "gloo", "nccl", "mpi"};
     if (keys.Text("backend") && keys.Text("comm"))
         throw UsageError("backend and comm mean the same: give one of them");
-    if (const auto chosen = keys.Choice(keys.Text("comm") ? "comm" : "backend", backends))
+    if (const auto chosen =
+            IsOnRay(keys) ? std::nullopt : keys.Choice(keys.Text("comm") ? "comm" : "backend", backends))
         return *chosen;
     std::string inherited = FromEnvironment("LOCKSTEP_BACKEND").value_or("auto");
     RequireChoice("LOCKSTEP_BACKEND", inherited, backends);
@@ -94,13 +81,32 @@ Seconds TimeFrom(const Keys& keys, const std::string& key, const char* variable,
     return Seconds(seconds);
 }
 
-void MakeElastic(Launch& launch, const Keys& keys, const std::string& range)
+std::pair<size_t, size_t> ParseRange(const std::string& range)
 {
     const size_t colon = range.find(':');
     const size_t fewest = WholeNumber(range.substr(0, colon)).value_or(0);
     const size_t most = WholeNumber(range.substr(colon + 1)).value_or(0);
     if (fewest == 0 || most < fewest || most > MostWorkers)
         throw UsageError(fmt::format("workers is '{}', but a range must be MIN:MAX, from 1 to {}", range, MostWorkers));
+    return {fewest, most};
+}
+
+// The job may have from `fewest` to `launch.workers` workers.
+void MakeElastic(Launch& launch, const Keys& keys, size_t fewest)
+{
+    if (const size_t parts = WholeNumber(FromEnvironment(VirtualWorkersVariable).value_or("")).value_or(0);
+        parts != 0 && parts < launch.workers)
+        throw UsageError(fmt::format("the job may grow to {} workers, but {} is only {}", launch.workers,
+                                     VirtualWorkersVariable, parts));
+    launch.elastic = {fewest, launch.workers, TimeFrom(keys, "hostTimeout", HostTimeoutVariable, DefaultHostTimeout),
+                      TimeFrom(keys, "timeout", "LOCKSTEP_TIMEOUT", 30 * 60)};
+    launch.environment[ElasticVariable] = "1";
+    launch.environment.merge(ExportedVariables());
+}
+
+void PlaceOnHostsThatAreUp(Launch& launch, const Keys& keys, const std::string& range)
+{
+    const auto [fewest, most] = ParseRange(range);
     const std::optional<std::string> list = keys.Text("hosts");
     if (!list || keys.Choice("mode", {"sim", "real"}) == "sim")
         throw UsageError("workers=MIN:MAX needs hosts, as in hosts=a:4,b:4, and does not work with mode=sim");
@@ -112,16 +118,63 @@ void MakeElastic(Launch& launch, const Keys& keys, const std::string& range)
     launch.workers = std::min(most, WorkersOn(launch.hosts));
     if (launch.workers < fewest)
         throw UsageError(fmt::format("workers is {}, but the hosts have only {}", range, launch.workers));
-    if (const size_t parts = WholeNumber(FromEnvironment(VirtualWorkersVariable).value_or("")).value_or(0);
-        parts != 0 && parts < launch.workers)
-        throw UsageError(fmt::format("the job may grow to {} workers, but {} is only {}", launch.workers,
-                                     VirtualWorkersVariable, parts));
-    launch.elastic = {fewest, launch.workers, TimeFrom(keys, "hostTimeout", HostTimeoutVariable, DefaultHostTimeout),
-                      TimeFrom(keys, "timeout", "LOCKSTEP_TIMEOUT", 30 * 60)};
-    launch.environment[ElasticVariable] = "1";
-    launch.environment.merge(ExportedVariables());
+    MakeElastic(launch, keys, fewest);
+}
+
+void PlaceOnRay(Launch& launch, const Keys& keys, std::pair<size_t, size_t> range)
+{
+    const auto [fewest, most] = range;
+    if (keys.Choice("mode", {"sim", "real"}) == "sim")
+        throw UsageError("mode=sim stays on this host: comm=ray needs mode=real");
+    if (keys.Text("hosts") || keys.Text("launcher"))
+        throw UsageError(
+            "with comm=ray, Ray chooses the hosts and starts the workers: give workers=N, and neither hosts "
+            "nor launcher");
+    if (launch.backend == "mpi" || launch.backend == "serial")
+        throw UsageError(
+            fmt::format("comm=ray needs LOCKSTEP_BACKEND to be auto, gloo or nccl, not {}", launch.backend));
+    if (most > MostWorkersOnRay)
+        throw UsageError(fmt::format("comm=ray takes at most {} workers, not {}", MostWorkersOnRay, most));
+    const std::string address = keys.Text("address").value_or(FromEnvironment("RAY_ADDRESS").value_or("auto"));
+    if (address.starts_with("http://") || address.starts_with("https://"))
+        throw UsageError(fmt::format("'{}' is the address of Ray's dashboard: give that of the cluster, as in "
+                                     "address=head:6379",
+                                     address));
+    const size_t colon = address.rfind(':');
+    if (address != "auto" && address != "local" &&
+        (colon == 0 || colon == std::string::npos || WholeNumber(address.substr(colon + 1)).value_or(65536) > 65535))
+        throw UsageError(fmt::format("Ray's address is '{}', but must be HOST:PORT, ray://HOST:PORT, auto or local{}",
+                                     address, brainscript::DidYouMean(address, Words{"auto", "local"})));
+    const size_t cpus = keys.Count("cpus", 1, 4096).value_or(1);
+    launch.ray = {address, cpus, keys.Count("gpus", 0, 1)};
+    launch.hosts.assign(most, {"(not yet placed)", 1});
+    launch.workers = most;
+    MakeElastic(launch, keys, fewest);
+    // Ray grants a number of cores, and not particular ones.
+    launch.environment.try_emplace("OMP_NUM_THREADS", std::to_string(cpus));
 }
 } // namespace
+
+std::vector<Launch::Host> ParseHosts(const std::string& list, const char* key, const char* example)
+{
+    Words entries;
+    boost::split(entries, list, boost::is_any_of(","));
+    std::vector<Launch::Host> hosts;
+    for (const std::string& entry : entries)
+    {
+        const size_t colon = entry.find(':');
+        const std::string name = entry.substr(0, colon);
+        const size_t workers = colon == std::string::npos ? 1 : WholeNumber(entry.substr(colon + 1)).value_or(0);
+        if (!IsHostName(name) || workers == 0 || workers > MostWorkers)
+            throw UsageError(
+                fmt::format("{} has '{}', but must list names with their workers, as in {}", key, entry, example));
+        if (const auto known = std::ranges::find(hosts, name, &Launch::Host::name); known != hosts.end())
+            known->workers += workers;
+        else
+            hosts.push_back({name, workers});
+    }
+    return hosts;
+}
 
 size_t WorkersOn(const std::vector<Launch::Host>& hosts)
 {
@@ -151,8 +204,10 @@ Launch LaunchFrom(const Keys& keys, size_t workers)
     if (keys.Number("timeout"))
         launch.environment["LOCKSTEP_TIMEOUT"] = keys.Text("timeout");
 
-    if (isRange)
-        MakeElastic(launch, keys, count);
+    if (IsOnRay(keys))
+        PlaceOnRay(launch, keys, isRange ? ParseRange(count) : std::pair(launch.workers, launch.workers));
+    else if (isRange)
+        PlaceOnHostsThatAreUp(launch, keys, count);
     else if (keys.Text("hostTimeout"))
         throw UsageError("hostTimeout needs a range of workers, as in workers=2:8");
     else if (keys.Choice("mode", {"sim", "real"}) == "real")

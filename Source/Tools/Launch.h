@@ -26,6 +26,15 @@ struct Launch
     {
         std::string name;
         size_t workers;
+        std::optional<std::string> gpus{}; ///< The GPUs that a scheduler has granted there, as in "2,5".
+    };
+
+    /// The settings of `comm=ray`. Such a job is elastic, and its hosts are slots for one worker each.
+    struct Ray
+    {
+        std::string address;
+        size_t cpus;
+        std::optional<size_t> gpus; ///< If it is missing, each worker gets one if the cluster has any.
     };
 
     /// The settings of an elastic job, which runs on those of its hosts that are available.
@@ -43,6 +52,7 @@ struct Launch
     Starter starter = Starter::None;
     std::vector<Host> hosts; // Empty if Slurm places the workers.
     std::optional<Elastic> elastic;
+    std::optional<Ray> ray;
     std::optional<size_t> port;
     size_t restarts = 0;
     Seconds grace{5}; ///< How long workers get to exit before they are killed.
@@ -58,6 +68,11 @@ struct Launch
 };
 
 size_t WorkersOn(const std::vector<Launch::Host>& hosts);
+
+/// Parses the list `name:workers,...` of a key, and adds up the workers of a name that is repeated. The error shows
+/// `example`.
+std::vector<Launch::Host> ParseHosts(const std::string& list, const char* key = "hosts",
+                                     const char* example = "a:4,b:4");
 
 /// Builds a launch from the command line. `workers` is the default number of workers. Unknown keys are ignored, so call
 /// Keys::AllowOnly first.
