@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 SUITE, LOCKSTEP, TRAINEE = sys.argv[1:4]
+CLUSTER_PYTHON = os.environ.get("LOCKSTEP_CLUSTER_PYTHON") or sys.executable
 
 Result = subprocess.CompletedProcess[str]
 
