@@ -37,7 +37,7 @@ if(PROJECT_IS_TOP_LEVEL)
     set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
     set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
     set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-    set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin)
+    string(REPLACE openmpi openmpi-bin CPACK_DEBIAN_PACKAGE_DEPENDS ${LOCKSTEP_MPI}) # The package with mpiexec.
     # The generated dependencies allow any build of OpenBLAS, but only this one shares OpenMP's threads with us.
     string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libopenblas0-openmp")
     set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "g++, cmake, make, pkg-config, python3")

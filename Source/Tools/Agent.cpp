@@ -1,11 +1,13 @@
 #include "Tools/Agent.h"
 
+#include "Base/Drain.h"
 #include "Tools/ErrorLog.h"
 #include "Tools/Host.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <array>
 #include <filesystem>
 #include <sstream>
 
@@ -26,8 +28,26 @@ std::optional<size_t> CountIn(const char* variable)
     return WholeNumber(FromEnvironment(variable).value_or(""));
 }
 
-// Undoes the escaping of AgentCommand. Under mpiexec, it also gives the worker the variables that torchrun would, such
-// as RANK, and a share of the cores.
+// Returns the worker's place in the job, in the variables that torchrun would set. The result is empty under srun.
+Environment PlaceUnderMpiexec()
+{
+    constexpr std::array names{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"};
+    constexpr std::array openMpi{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
+                                 "OMPI_COMM_WORLD_LOCAL_SIZE"};
+    constexpr std::array mpich{"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"};
+    for (const auto& sources : {openMpi, mpich})
+    {
+        Environment place;
+        for (size_t i = 0; i < names.size(); ++i)
+            if (CountIn(sources[i]))
+                place[names[i]] = FromEnvironment(sources[i]);
+        if (place.size() == names.size())
+            return place;
+    }
+    return {};
+}
+
+// Undoes the escaping of AgentCommand. Under mpiexec, it also gives the worker its place and a share of the cores.
 Command WorkerCommand(const Words& arguments)
 {
     if (arguments.empty())
@@ -35,14 +55,14 @@ Command WorkerCommand(const Words& arguments)
     Command command{arguments};
     for (std::string& word : command.words)
         word.erase(0, word.starts_with(Escape) ? 1 : 0);
-    if (!CountIn("OMPI_COMM_WORLD_RANK"))
+    command.environment = PlaceUnderMpiexec();
+    if (command.environment.empty())
         return command; // Under srun, Slurm has already chosen the cores.
-    for (const auto& [name, source] :
-         {std::pair("RANK", "RANK"), std::pair("WORLD_SIZE", "SIZE"), std::pair("LOCAL_RANK", "LOCAL_RANK"),
-          std::pair("LOCAL_WORLD_SIZE", "LOCAL_SIZE")})
-        command.environment[name] = FromEnvironment(std::string("OMPI_COMM_WORLD_") + source);
-    command.cores = ShareOfCores(UsableCores(), CountIn("OMPI_COMM_WORLD_LOCAL_RANK").value_or(0),
-                                 CountIn("OMPI_COMM_WORLD_LOCAL_SIZE").value_or(0));
+    const auto number = [&](const char* name) {
+        return WholeNumber(command.environment[name].value_or("")).value_or(0);
+    };
+    command.cores = ShareOfCores(UsableCores(), number("LOCAL_RANK"), number("LOCAL_WORLD_SIZE"));
+    command.readsInput = number("RANK") == 0; // MPICH gives the other ranks an input that never ends.
     return command;
 }
 
@@ -82,6 +102,7 @@ Words AgentCommand(const Words& program)
 int RunAgent(const Words& arguments)
 {
     const size_t rank = OwnRank();
+    const bool isUnderMpiexec = !PlaceUnderMpiexec().empty();
     Children children;
     children.Start(WorkerCommand(arguments));
     Send(AgentReport::Kind::Started, rank, getpid());
@@ -102,6 +123,7 @@ int RunAgent(const Words& arguments)
         {
             hasEnded = true;
             status = ExitStatusOf(event.number);
+            DrainOutputPipes(); // After the report, the launcher may kill mpiexec.
             Send(wasStopped ? AgentReport::Kind::WasStopped : AgentReport::Kind::Ended, rank, event.number);
             if (status != 0 || wasStopped)
                 lingerUntil = Clock::now() + Seconds(CountIn(GraceVariable).value_or(0) + 3);
@@ -114,7 +136,7 @@ int RunAgent(const Words& arguments)
         if (event.number == SIGUSR1 || event.number == SIGUSR2)
             continue;
         wasStopped = true;
-        mayLeave = mayLeave || event.number == EndNowSignal() || (hasEnded && !FromEnvironment("OMPI_COMM_WORLD_RANK"));
+        mayLeave = mayLeave || event.number == EndNowSignal() || (hasEnded && !isUnderMpiexec);
     }
     return status;
 }

@@ -3,7 +3,16 @@ find_package(CLI11 REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(Cntk|Loopback).cpp$")
-add_executable(lockstep_tool ${sources})
+
+# A launcher of the system is kept by its name, so that the PATH decides where it is on the host that runs it.
+string(REGEX REPLACE "^/usr/bin/" "" mpiexec "${LOCKSTEP_MPIEXEC}")
+set(parts "")
+foreach(part IN LISTS LOCKSTEP_PARTS)
+    string(APPEND parts "\n        {\"${LOCKSTEP_TITLE_${part}}\", ${LOCKSTEP_HAS_${part}}, \"${LOCKSTEP_WITHOUT_${part}}\"},")
+endforeach()
+configure_file(Build.cpp.in Build.cpp @ONLY)
+
+add_executable(lockstep_tool ${sources} ${CMAKE_CURRENT_BINARY_DIR}/Build.cpp)
 target_include_directories(lockstep_tool PRIVATE ..)
 target_link_libraries(lockstep_tool PRIVATE lockstep_brainscript Boost::headers CLI11::CLI11 fmt::fmt ${CMAKE_DL_LIBS})
 target_compile_options(lockstep_tool PRIVATE -O0) # Optimizing CLI11 takes half a minute and gains nothing.
@@ -11,7 +20,7 @@ target_compile_options(lockstep_tool PRIVATE -O0) # Optimizing CLI11 takes half 
 file(RELATIVE_PATH libraryFromProgram ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(lockstep_tool PROPERTIES OUTPUT_NAME lockstep INSTALL_RPATH $ORIGIN/${libraryFromProgram}
     UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_BATCH_SIZE 0)
-set_source_files_properties(Main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(Main.cpp ${CMAKE_CURRENT_BINARY_DIR}/Build.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(lockstep_cntk Cntk.cpp)
 target_link_libraries(lockstep_cntk PRIVATE lockstep_brainscript)
@@ -24,6 +33,10 @@ target_compile_options(lockstep_loopback PRIVATE -fno-sanitize=all)
 target_link_options(lockstep_loopback PRIVATE -fno-sanitize=all)
 target_compile_definitions(lockstep_tool PRIVATE LOCKSTEP_LOOPBACK_MODULE="liblockstep-loopback.so")
 add_dependencies(lockstep_tool lockstep_loopback)
+
+# Scripts/common.sh starts its jobs with these words, and the module beside them.
+string(JOIN "\n" words ${LOCKSTEP_MPIEXEC} ${LOCKSTEP_MPIEXEC_OPTIONS})
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/../mpiexec.txt "${words}\n")
 
 # The launcher expects its scripts for Ray and Globus Compute below the library's folder.
 file(GLOB scripts CONFIGURE_DEPENDS Python/*.py)

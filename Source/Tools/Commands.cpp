@@ -1,15 +1,16 @@
 // Building the command lines and environments for a launch. They are passed to exec directly, never to a shell.
 #include "Tools/Agent.h"
+#include "Tools/Build.h"
 #include "Tools/Host.h"
 #include "Tools/Launch.h"
+#include "Tools/Mpiexec.h"
+#include "Tools/Parts.h"
 
-#include <fcntl.h>
 #include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
-#include <set>
+#include <array>
 
 namespace lockstep::tools
 {
@@ -33,7 +34,7 @@ Environment JobEnvironment(const Launch& launch)
     for (const char* name :
          {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_USE_AGENT_STORE",
           "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE",
-          "PMIX_RANK", "PMI_RANK", "PMI_SIZE"})
+          "PMIX_RANK", "PMI_RANK", "PMI_SIZE", "PMI_FD", "PMI_PORT", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"})
         environment[name] = std::nullopt;
     environment["LOCKSTEP_LAUNCHED"] = "1";
     environment["LOCKSTEP_BACKEND"] = launch.backend;
@@ -69,65 +70,13 @@ std::vector<Command> WorkerCommands(const Launch& launch)
     return commands;
 }
 
-// Returns a path to the loopback module. The path goes through /proc, because LD_PRELOAD cannot hold a path with a
-// space or a colon.
-std::string LoopbackModule()
-{
-    static const int file = [] {
-        const std::filesystem::path path = LibraryFolder() / LOCKSTEP_LOOPBACK_MODULE;
-        return CheckSyscall(open(path.c_str(), O_RDONLY | O_CLOEXEC), path.c_str());
-    }();
-    return fmt::format("/proc/{}/fd/{}", getpid(), file);
-}
-
-// Keeps a job on one host from listening on any network interface other than loopback.
-void KeepOnLoopback(Command& mpiexec, const Launch& launch)
-{
-    const std::string preloaded = FromEnvironment("LD_PRELOAD").value_or("");
-    mpiexec.environment["LD_PRELOAD"] = LoopbackModule() + ' ' + preloaded;
-    mpiexec.words.insert(mpiexec.words.end(), {"-x", "LD_PRELOAD=" + preloaded, "--mca", "pml", "ob1", "--mca", "btl",
-                                               "self,vader", "--mca", "oob_tcp_if_include", "lo"});
-    mpiexec.environment["OMPI_MCA_oob_tcp_if_exclude"] = std::nullopt;
-    if (launch.workers > UsableCores().size())
-        mpiexec.words.insert(mpiexec.words.end(), {"--mca", "mpi_yield_when_idle", "1"});
-}
-
-// Other hosts get only the variables that mpiexec is told to export.
-void ExportVariables(Command& mpiexec)
-{
-    std::set<std::string> names;
-    for (const auto& [name, value] : ExportedVariables())
-        names.insert(name);
-    for (const auto& [name, value] : mpiexec.environment)
-        if (value)
-            names.insert(name);
-    for (const std::string& name : names)
-        mpiexec.words.insert(mpiexec.words.end(), {"-x", name});
-}
-
-void AddMpiexec(Command& command, const Launch& launch)
-{
-    Words hosts(launch.hosts.size());
-    std::ranges::transform(launch.hosts, hosts.begin(),
-                           [](const Launch::Host& host) { return fmt::format("{}:{}", host.name, host.workers); });
-    command.words = {"mpiexec", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--map-by", "slot"};
-    ExportVariables(command);
-    if (launch.IsOnThisHost())
-    {
-        hosts = {fmt::format("localhost:{}", launch.workers)};
-        KeepOnLoopback(command, launch);
-    }
-    command.words.insert(command.words.end(),
-                         {"--host", fmt::format("{}", fmt::join(hosts, ",")), "-n", std::to_string(launch.workers)});
-}
-
 void AddSrun(Command& command, const Launch& launch)
 {
     // Without --disable-status, srun keeps the first Ctrl-C to itself.
     command.words = {"srun", fmt::format("--ntasks={}", launch.workers), "--kill-on-bad-exit=1", "--disable-status",
                      "--export=ALL"};
-    if (launch.backend == "mpi" && !FromEnvironment("SLURM_MPI_TYPE"))
-        command.words.emplace_back("--mpi=pmix");
+    if (JoinsOverMpi(launch.backend) && !FromEnvironment("SLURM_MPI_TYPE"))
+        command.words.emplace_back(ThisBuild().hasOpenMpi ? "--mpi=pmix" : "--mpi=pmi2");
     Words hostOfRank;
     for (const Launch::Host& host : launch.hosts)
         hostOfRank.insert(hostOfRank.end(), host.workers, host.name == "localhost" ? OwnHostName() : host.name);

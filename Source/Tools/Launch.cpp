@@ -3,6 +3,7 @@
 #include "Base/Elastic.h"
 #include "BrainScript/Text/Words.h"
 #include "Tools/Host.h"
+#include "Tools/Parts.h"
 
 #include <boost/algorithm/string/classification.hpp>
 #include <boost/algorithm/string/split.hpp>
@@ -217,8 +218,11 @@ Launch LaunchFrom(const Keys& keys, size_t workers)
     else
     {
         launch.hosts = {{"localhost", launch.workers}};
-        launch.starter = launch.backend == "mpi" ? Launch::Starter::Mpiexec : Launch::Starter::None;
+        launch.starter = JoinsOverMpi(launch.backend) ? Launch::Starter::Mpiexec : Launch::Starter::None;
     }
+
+    if (launch.elastic || launch.backend == "gloo")
+        RequirePart("Gloo", IsOnRay(keys) ? "comm=ray" : launch.elastic ? "workers=MIN:MAX" : "the back end gloo");
 
     launch.program = keys.Program();
     if (launch.program.empty())

@@ -6,6 +6,8 @@
 #include "Tools/HostAgent.h"
 #include "Tools/Inspect.h"
 #include "Tools/Jobs.h"
+#include "Tools/Mpiexec.h"
+#include "Tools/Parts.h"
 #include "Tools/Reaper.h"
 
 #include <CLI/CLI.hpp>
@@ -34,6 +36,9 @@ int Run(int argc, char** argv)
 
     CLI::App app("Tools for Lockstep's jobs, models and data", "lockstep");
     app.require_subcommand(1);
+    app.set_version_flag(
+        "--version", [] { return lockstep::tools::VersionText(lockstep::tools::MpiexecProgram()); },
+        "Print the version, the MPI and the optional parts of this build");
     app.add_subcommand("run", "Start a program as a job of several workers");
     app.add_subcommand("check", "Compare a program's training with one worker and with several");
 

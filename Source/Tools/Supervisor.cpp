@@ -3,6 +3,7 @@
 
 #include "Lockstep/Trainer.h"
 #include "Tools/Agent.h"
+#include "Tools/Build.h"
 #include "Tools/ErrorLog.h"
 
 #include <fmt/core.h>
@@ -154,10 +155,17 @@ private:
                m_agents.size() == m_launch.workers;
     }
 
+    bool IsUnderMpich() const { return m_launch.starter == Launch::Starter::Mpiexec && !ThisBuild().hasOpenMpi; }
+
     void SignalWorkers(int signal) const
     {
         if (m_launch.starter == Launch::Starter::None)
             return m_children.SignalAndWake(signal);
+        // These two signals would kill MPICH's mpiexec, and with it the workers.
+        if (!CanReachAgents() && IsUnderMpich() && signal == SIGUSR2)
+            return WriteError("lockstep: warning: SIGUSR2 is ignored, because MPICH's mpiexec cannot pass it on\n");
+        if (!CanReachAgents() && IsUnderMpich() && signal == SIGHUP)
+            return m_children.Signal(SIGTERM);
         if (!CanReachAgents())
             return m_children.Signal(RelaysTermination() && signal == SIGTERM ? RelayedTermination : signal);
         for (const pid_t process : Descendants())
@@ -179,9 +187,10 @@ private:
         if (m_killedAt)
             return;
         m_killedAt = Clock::now();
-        // mpiexec and srun are not killed, because they must end the workers on other hosts and remove their temporary
-        // files.
-        if (m_launch.starter == Launch::Starter::None)
+        // Open MPI's mpiexec and srun are not killed, because they must end the workers on other hosts and remove their
+        // temporary files. MPICH's has no signal that asks for this, but each host ends its workers when mpiexec is
+        // gone.
+        if (m_launch.starter == Launch::Starter::None || IsUnderMpich())
             m_children.Signal(SIGKILL);
         else if (CanReachAgents())
             SignalWorkers(EndNowSignal());
