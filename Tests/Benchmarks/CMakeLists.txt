@@ -7,6 +7,9 @@ target_link_libraries(reading-benchmark PRIVATE Lockstep::Lockstep)
 add_executable(speech-benchmark EXCLUDE_FROM_ALL speech.cpp)
 target_link_libraries(speech-benchmark PRIVATE Lockstep::Lockstep)
 
+add_executable(inference-benchmark EXCLUDE_FROM_ALL inference.cpp)
+target_link_libraries(inference-benchmark PRIVATE Lockstep::Lockstep)
+
 add_executable(embedding-benchmark embedding.cpp)
 target_link_libraries(embedding-benchmark PRIVATE Lockstep::Lockstep)
 
