@@ -3,6 +3,7 @@ that have no route out."""
 
 import os
 import re
+import secrets
 import signal
 import subprocess
 import sys
@@ -67,6 +68,8 @@ class RayTest(ClusterTest):
         }
         self.environment |= {
             "LOCKSTEP_PYTHON": CLUSTER_PYTHON,
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_TMPDIR": str(self.folder),
             "RAY_health_check_initial_delay_ms": "0",
