@@ -11,6 +11,11 @@ build_packages=(
     libprotobuf-dev libpugixml-dev librandom123-dev libxxhash-dev libzip-dev openmpi-bin
     libgrpc++-dev protobuf-compiler-grpc
 )
+# A system that has only MPICH keeps it, because installing Open MPI would change what its mpiexec is.
+if [[ -e /usr/bin/mpiexec.mpich && ! -e /usr/bin/mpiexec.openmpi ]]; then
+    build_packages=("${build_packages[@]/libopenmpi-dev/libmpich-dev}")
+    build_packages=("${build_packages[@]/openmpi-bin/mpich}")
+fi
 
 fail() {
     echo "$(basename "$0"): $*" >&2
@@ -51,16 +56,16 @@ install_python_packages() {
 
 # mpiexec_on_loopback MODULE RANKS COMMAND...: replaces the shell with a job on this host, which listens only on
 # loopback. mpiexec itself listens on every interface, whatever its options say, unless MODULE, which is
-# liblockstep-loopback.so, is preloaded into it. With --bind-to none, the ranks divide all cores among themselves.
+# liblockstep-loopback.so, is preloaded into it. The build writes its MPI's mpiexec and options beside that module.
 mpiexec_on_loopback() {
     [[ -f $1 ]] || fail "$1 is missing"
     # The path goes through /proc, because LD_PRELOAD cannot hold a space or a colon.
-    local module preloaded=${LD_PRELOAD:-}
+    local module mpiexec preloaded=${LD_PRELOAD:-}
+    mapfile -t mpiexec <"$(dirname "$1")/mpiexec.txt"
     exec {module}<"$1"
     unset OMPI_MCA_oob_tcp_if_exclude
     LD_PRELOAD="/proc/$$/fd/$module $preloaded" NCCL_SOCKET_IFNAME='=lo' GLOO_SOCKET_IFNAME=lo \
-        exec mpiexec -n "$2" --allow-run-as-root --oversubscribe --bind-to none -x "LD_PRELOAD=$preloaded" \
-        --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo "${@:3}"
+        exec "${mpiexec[@]}" -n "$2" env "LD_PRELOAD=$preloaded" "${@:3}"
 }
 
 # limit_time SECONDS: sends SIGTERM to this shell, or to the program that replaces it, after that many seconds. The

@@ -21,7 +21,8 @@ cached() {
 
 # build_module FOLDER [CMAKE OPTION...]: builds nothing but the module, without optimization.
 build_module() {
-    cmake -S . -B "$1" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=None -DCMAKE_COMPILE_WARNING_AS_ERROR=ON \
+    cmake -S . -B "$1" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=None \
+        -DCMAKE_COMPILE_WARNING_AS_ERROR="${LOCKSTEP_WARNINGS_AS_ERRORS:-OFF}" \
         -DLOCKSTEP_BUILD_TESTS=OFF -DLOCKSTEP_BUILD_EXAMPLES=OFF -DLOCKSTEP_BUILD_TOOLS=OFF "${@:2}" >/dev/null
     cmake --build "$1" --parallel "$(nproc)" --target lockstep_cuda
 }

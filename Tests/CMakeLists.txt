@@ -1,11 +1,16 @@
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS unit_test_framework)
 find_program(LOCKSTEP_PYTHON python3 REQUIRED)
-find_program(LOCKSTEP_MPIEXEC mpiexec REQUIRED)
+if(NOT LOCKSTEP_MPIEXEC)
+    message(FATAL_ERROR "The tests need mpiexec. Give its path as LOCKSTEP_MPIEXEC, or set LOCKSTEP_BUILD_TESTS to OFF.")
+endif()
+include(Parts.cmake)
 
-# The command for mpiexec, to be followed by the rank count. It works as root and with more ranks than cores, stays on
-# loopback, and has a timeout.
-set(mpiexec ${LOCKSTEP_MPIEXEC} --allow-run-as-root --oversubscribe --bind-to none --timeout 240
-    --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo -n)
+# The command for a job on this host with a timeout, to be followed by the rank count.
+if(LOCKSTEP_MPI STREQUAL openmpi)
+    set(mpiexec ${LOCKSTEP_MPIEXEC} ${LOCKSTEP_MPIEXEC_OPTIONS} --timeout 240 -n)
+else()
+    set(mpiexec env MPIEXEC_TIMEOUT=240 ${LOCKSTEP_MPIEXEC} ${LOCKSTEP_MPIEXEC_OPTIONS} -n)
+endif()
 
 # The command for `lockstep run`, to be followed by its keys, "--" and the program.
 set(launch $<TARGET_FILE:lockstep_tool> run timeout=240)
@@ -23,11 +28,16 @@ function(lockstep_test)
     # Tests run in parallel, so a spinning OpenMP thread could take the core from the very thread that it is waiting
     # for.
     list(APPEND test_ENVIRONMENT OMP_WAIT_POLICY=passive)
+    list(APPEND test_ENVIRONMENT TEST_MPI=${LOCKSTEP_MPI} TEST_MPIEXEC=${LOCKSTEP_MPIEXEC})
     if(NOT test_LABELS STREQUAL gpu)
         list(APPEND test_ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
     endif()
     if(test_SLOW)
         list(PREPEND test_COMMAND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/slow.sh)
+    endif()
+    lockstep_why_skipped(${test_NAME} reason)
+    if(reason)
+        set(test_COMMAND sh -c "echo skipped: ${reason} && exit 77")
     endif()
     add_test(NAME ${test_NAME} COMMAND ${test_COMMAND})
     set_tests_properties(${test_NAME} PROPERTIES

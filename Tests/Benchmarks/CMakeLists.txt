@@ -17,8 +17,10 @@ add_executable(overlap-benchmark overlap.cpp)
 target_link_libraries(overlap-benchmark PRIVATE Lockstep::Lockstep)
 
 # This one times the internal collectives, so it links the library's object files.
-add_executable(collectives-benchmark collectives.cpp)
-target_link_libraries(collectives-benchmark PRIVATE lockstep_objects MPI::MPI_CXX)
+if(LOCKSTEP_HAS_GLOO)
+    add_executable(collectives-benchmark collectives.cpp)
+    target_link_libraries(collectives-benchmark PRIVATE lockstep_objects lockstep_uses_GLOO MPI::MPI_CXX)
+endif()
 
 add_executable(lengths EXCLUDE_FROM_ALL lengths.cpp)
 target_link_libraries(lengths PRIVATE Lockstep::Lockstep)
@@ -29,6 +31,7 @@ target_compile_options(fma-peak PRIVATE -O3 -ffp-contract=fast)
 lockstep_test(NAME benchmark-report USES_MPI ENVIRONMENT PYTHONDONTWRITEBYTECODE=1
     COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_compare.py ${CMAKE_CURRENT_BINARY_DIR})
 
-find_package(JPEG REQUIRED)
-add_executable(image-benchmark EXCLUDE_FROM_ALL images.cpp)
-target_link_libraries(image-benchmark PRIVATE Lockstep::Lockstep JPEG::JPEG)
+if(LOCKSTEP_HAS_IMAGES)
+    add_executable(image-benchmark EXCLUDE_FROM_ALL images.cpp)
+    target_link_libraries(image-benchmark PRIVATE Lockstep::Lockstep JPEG::JPEG)
+endif()

@@ -25,7 +25,7 @@ set_target_properties(Lockstep::Lockstep PROPERTIES IMPORTED_LOCATION \"$<TARGET
     INTERFACE_INCLUDE_DIRECTORIES \"${PROJECT_SOURCE_DIR}/Include\")")
 lockstep_test(NAME brainscript/porting USES_MPI
     ENVIRONMENT ${environment} Lockstep_DIR=${CMAKE_CURRENT_BINARY_DIR} CXX=${CMAKE_CXX_COMPILER}
-        "CXXFLAGS=${CMAKE_CXX_FLAGS} -O0 -Wall -Wextra -Werror"
+        "CXXFLAGS=${CMAKE_CXX_FLAGS} -O0 -Wall -Wextra $<$<BOOL:${CMAKE_COMPILE_WARNING_AS_ERROR}>:-Werror>"
     COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/porting.py)
 
 # The expression language and its library, without a program around them.

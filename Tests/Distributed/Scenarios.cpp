@@ -164,9 +164,15 @@ void LockGpu0()
     InitializeDistributed()->Barrier();
 }
 
+// Returns the rank before the job has been joined.
+std::string LaunchedRank()
+{
+    return Setting("OMPI_COMM_WORLD_RANK", "") + Setting("PMI_RANK", "") + Setting("RANK", "");
+}
+
 void JoinOnlyOnRank0()
 {
-    if (Setting("OMPI_COMM_WORLD_RANK", "") == "0" || Setting("RANK", "") == "0")
+    if (LaunchedRank() == "0")
         InitializeDistributed();
     std::this_thread::sleep_for(std::chrono::minutes(10));
 }
@@ -175,7 +181,7 @@ void JoinOnlyOnRank0()
 // resumes it, rank 0 first.
 void SuspendAllRanks(const std::function<void()>& waitForAll)
 {
-    const bool isLate = Setting("OMPI_COMM_WORLD_RANK", "") == "1" || Setting("RANK", "") == "1";
+    const bool isLate = LaunchedRank() == "1";
     const pid_t rank = getpid();
     const pid_t child = fork();
     if (child == 0)

@@ -18,6 +18,7 @@ CORES = len(os.sched_getaffinity(0))
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
 PROCESSES = ("mpi", "mpi without shared memory", "gloo", "gloo without shared memory")
 WAYS = (*PROCESSES, "serial")
+HAS_MPICH = os.environ.get("TEST_MPI") == "mpich"
 TORCHRUN = ("RANK", "WORLD_SIZE")
 
 
@@ -154,6 +155,17 @@ class Starting(Jobs):
         ):
             self.assert_fails(run("forgets-to-finalize", way, **settings), pattern)
 
+    def test_the_other_mpis_mpiexec_never_trains_separate_models(self):
+        """The variables are those that it sets, but nothing serves them."""
+        variables = ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE") if HAS_MPICH else ("PMI_RANK", "PMI_SIZE")
+        other = {"PMIX_RANK": "0"} if HAS_MPICH else {"PMI_FD": "99", "MPI_LOCALRANKID": "0"}
+        error = "started by the mpiexec of .*, but Lockstep was built with " + ("MPICH" if HAS_MPICH else "Open MPI")
+        for settings in ({"MASTER_PORT": ""}, {"LOCKSTEP_BACKEND": "mpi"}):
+            self.assert_fails(run("forgets-to-finalize", "gloo", variables=variables, **other, **settings), error)
+        self.assertIn("back end gloo, 2 workers", run("forgets-to-finalize", "gloo", variables=variables, **other).stderr)
+        if not HAS_MPICH:  # With -pmi-port, MPICH's mpiexec sets neither a rank nor a count.
+            self.assert_fails(run("forgets-to-finalize", "alone", PMI_PORT="localhost:0", MPI_LOCALRANKID="1"), error)
+
     def test_a_port_that_is_taken_is_named(self):
         with socket.create_server(("127.0.0.1", 0)) as taken:
             port = str(taken.getsockname()[1])
@@ -258,7 +270,10 @@ class Failing(Jobs):
         cases = itertools.product("01", PROCESSES)
         for (killed, way), job in self.each(cases, lambda case: run("is-killed", case[1], 3, ODD_RANK=case[0])):
             self.assertNotIn(0, job.statuses, way)
-            self.assert_fails(job, f"rank {killed} (has left the job|with PID)", way)
+            if HAS_MPICH and way.startswith("mpi"):  # Its mpiexec kills the others at once, and names no rank.
+                self.assertRegex(job.stdout + job.stderr, f"BAD TERMINATION|rank {killed} has left the job", way)
+            else:
+                self.assert_fails(job, f"rank {killed} (has left the job|with PID)", way)
 
 
 if __name__ == "__main__":

@@ -56,12 +56,16 @@ def job_commands(backend, places, program, folder):
     ssh = Path(folder, "remote-shell")
     ssh.write_text(f"#!/bin/sh\ncase $1 in\n{cases}esac\n")
     ssh.chmod(0o700)
+    mpiexec = [*on(used[0]), os.environ.get("TEST_MPIEXEC", "mpiexec"), "--bind-to", "none", "-n", str(len(places))]
+    mpiexec += ["--host", ",".join(f"{ADDRESSES[host]}:{places.count(host)}" for host in used)]
+    if os.environ.get("TEST_MPI") == "mpich":
+        network = {"UCX_TLS": "self,tcp", "UCX_NET_DEVICES": "cable", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "cable"}
+        return [([*mpiexec, "-launcher", "rsh", "-launcher-exec", str(ssh), *program], network)]
     options = {"plm_rsh_agent": str(ssh), "pml": "ob1", "btl": "self,tcp", "btl_tcp_if_include": "cable"}
     if len(places) > len(os.sched_getaffinity(0)):  # MPI cannot see that the hosts share their cores.
         options["mpi_yield_when_idle"] = "1"
-    mpiexec = ["mpiexec", "--allow-run-as-root", "--bind-to", "none", "--leave-session-attached"]
-    mpiexec += ["--host", ",".join(f"{ADDRESSES[host]}:{places.count(host)}" for host in used), "-n", str(len(places))]
-    return [([*on(used[0]), *mpiexec, *program], {f"OMPI_MCA_{name}": text for name, text in options.items()})]
+    mpiexec += ["--allow-run-as-root", "--leave-session-attached"]
+    return [([*mpiexec, *program], {f"OMPI_MCA_{name}": text for name, text in options.items()})]
 
 
 @contextlib.contextmanager

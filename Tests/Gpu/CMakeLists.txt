@@ -22,17 +22,17 @@ lockstep_test(NAME gpu/mixed-precision LABELS gpu ENVIRONMENT ${real} COMMAND re
 lockstep_test(NAME gpu/training LABELS gpu ENVIRONMENT ${real} COMMAND require-gpu $<TARGET_FILE:GpuTraining>)
 # The ranks pretend to be on two hosts, so that NCCL is used even if they share one GPU.
 lockstep_test(NAME gpu/reference/2-ranks LABELS gpu ENVIRONMENT ${real} NCCL_SOCKET_IFNAME=lo USES_MPI
-    COMMAND require-gpu ${mpiexec} 1 -x NCCL_HOSTID=first $<TARGET_FILE:Reference>
-        : -n 1 -x NCCL_HOSTID=second $<TARGET_FILE:Reference>)
+    COMMAND require-gpu ${mpiexec} 1 env NCCL_HOSTID=first $<TARGET_FILE:Reference>
+        : -n 1 env NCCL_HOSTID=second $<TARGET_FILE:Reference>)
 
 lockstep_test(NAME gpu/learners/2-ranks LABELS gpu ENVIRONMENT ${real} USES_MPI
     COMMAND require-gpu ${mpiexec} 2 $<TARGET_FILE:GpuTraining> --run_test=AnyGpu/Quantized*,Inexact*)
 lockstep_test(NAME gpu/contract LABELS gpu ENVIRONMENT ${real} NCCL_SOCKET_IFNAME=lo USES_MPI
-    COMMAND require-gpu ${mpiexec} 1 -x NCCL_HOSTID=first $<TARGET_FILE:unit-tests> --run_test=Contract
-        : -n 1 -x NCCL_HOSTID=second $<TARGET_FILE:unit-tests> --run_test=Contract)
+    COMMAND require-gpu ${mpiexec} 1 env NCCL_HOSTID=first $<TARGET_FILE:unit-tests> --run_test=Contract
+        : -n 1 env NCCL_HOSTID=second $<TARGET_FILE:unit-tests> --run_test=Contract)
 lockstep_test(NAME gpu/exact LABELS gpu ENVIRONMENT ${real} NCCL_SOCKET_IFNAME=lo USES_MPI
-    COMMAND require-gpu ${mpiexec} 1 -x NCCL_HOSTID=first $<TARGET_FILE:unit-tests> --run_test=ExactRanks
-        : -n 1 -x NCCL_HOSTID=second $<TARGET_FILE:unit-tests> --run_test=ExactRanks)
+    COMMAND require-gpu ${mpiexec} 1 env NCCL_HOSTID=first $<TARGET_FILE:unit-tests> --run_test=ExactRanks
+        : -n 1 env NCCL_HOSTID=second $<TARGET_FILE:unit-tests> --run_test=ExactRanks)
 
 # The sanitizers cannot follow the fibers that simulate the threads of a block.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")

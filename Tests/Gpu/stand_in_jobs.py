@@ -81,7 +81,7 @@ class Devices(unittest.TestCase):
         with tempfile.TemporaryDirectory() as folder:
             for rank in "01":
                 Path(folder, rank).write_text(f"{uuid.uuid4()}\n")
-            boots = 'mount --bind "$0/$OMPI_COMM_WORLD_RANK" /proc/sys/kernel/random/boot_id && exec "$@"'
+            boots = 'mount --bind "$0/$OMPI_COMM_WORLD_RANK$PMI_RANK" /proc/sys/kernel/random/boot_id && exec "$@"'
             command = ["unshare", "--mount", "sh", "-c", boots, folder, SCENARIOS, "forgets-to-finalize"]
             job = run(command, STANDIN_GPUS="1", LOCKSTEP_BACKEND="nccl")
         self.assertEqual(job.returncode, 0, job.stderr)

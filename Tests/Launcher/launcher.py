@@ -7,6 +7,7 @@ import unittest
 
 import cluster
 import elastic
+import mpich
 import on_ray
 import processes
 import starting
@@ -14,7 +15,7 @@ import support
 import torchrun
 import training
 
-modules = (starting, processes, training, elastic, torchrun, on_ray)
+modules = (starting, processes, training, elastic, torchrun, mpich, on_ray)
 module = next(module for module in modules if hasattr(module, support.SUITE))
 if module is torchrun and torchrun.TORCHRUN == "torchrun" and not shutil.which("torchrun"):
     print("skipped: torchrun is not on the PATH, and LOCKSTEP_TORCHRUN is not set")

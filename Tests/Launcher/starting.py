@@ -1,8 +1,9 @@
 """The command line, and what is asked of mpiexec and srun. No test leaves this host."""
 
 import os
+import unittest
 
-from support import LOCKSTEP, LauncherTest
+from support import HAS_MPICH, LOCKSTEP, LauncherTest
 
 # A mock of mpiexec and srun. It records its command line, and starts one worker as the real program would.
 MOCK = """#!/bin/sh
@@ -86,6 +87,15 @@ class Hosts(LauncherTest):
     def arguments(self) -> str:
         return " ".join((self.folder / "arguments").read_text().splitlines())
 
+    @unittest.skipUnless(HAS_MPICH, "these are the options of MPICH")
+    def test_the_mpiexec_of_mpich_gets_the_hosts(self) -> None:
+        self.use_mocks()
+        job = self.script("run mode=real hosts=a.invalid:4,localhost:2,a.invalid", "echo $MASTER_ADDR")
+        self.assertEqual(job.stdout, f"{os.uname().nodename}\n")
+        self.assertIn(f"-hosts {os.uname().nodename}:2,a.invalid:5 -n 7", self.arguments())
+        self.assertNotIn("UCX_TLS", self.arguments())
+
+    @unittest.skipIf(HAS_MPICH, "these are the options of Open MPI")
     def test_mpiexec_gets_the_hosts_and_the_variables(self) -> None:
         self.use_mocks()
         keys = "run mode=real comm=gloo hosts=a.invalid:4,b.invalid:3,a.invalid port=2345"
@@ -106,7 +116,8 @@ class Hosts(LauncherTest):
         self.assert_ends(job, 3, "rank 5 failed first, with status 3. It said:\n[rank 5] oh\n")
         self.assertIn("--ntasks=6 --kill-on-bad-exit=1", self.arguments())
         self.assert_ends(self.lockstep("run mode=real comm=mpi hosts=b.invalid:2,a.invalid", "true", **slurm), 0)
-        self.assertIn("--mpi=pmix --distribution=arbitrary --nodelist=b.invalid,b.invalid,a.invalid", self.arguments())
+        mpi = "--mpi=pmi2" if HAS_MPICH else "--mpi=pmix"
+        self.assertIn(f"{mpi} --distribution=arbitrary --nodelist=b.invalid,b.invalid,a.invalid", self.arguments())
 
     def test_a_failure_of_mpiexec_itself_is_reported(self) -> None:
         self.use_mocks()

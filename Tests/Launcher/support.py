@@ -12,6 +12,7 @@ from pathlib import Path
 
 SUITE, LOCKSTEP, TRAINEE = sys.argv[1:4]
 CLUSTER_PYTHON = os.environ.get("LOCKSTEP_CLUSTER_PYTHON") or sys.executable
+HAS_MPICH = os.environ.get("TEST_MPI") == "mpich"
 
 Result = subprocess.CompletedProcess[str]
 

@@ -28,7 +28,23 @@ target_link_libraries(plugin-library PRIVATE plugin-objects)
 target_link_libraries(plugin PRIVATE plugin-objects)
 lockstep_test(NAME plugin COMMAND plugin $<TARGET_FILE:plugin-library>)
 
+add_executable(left-out LeftOut.cpp)
+target_include_directories(left-out PRIVATE ..)
+target_compile_options(left-out PRIVATE -O0)
+target_link_libraries(left-out PRIVATE
+    lockstep_core lockstep_ImageFormats_absent lockstep_Gloo_absent lockstep_Onnx_absent Boost::unit_test_framework)
+lockstep_test(NAME parts/library COMMAND left-out)
+
 if(TARGET lockstep_tool)
+    set(leftOut "")
+    foreach(part IN LISTS LOCKSTEP_PARTS)
+        if(NOT LOCKSTEP_HAS_${part})
+            list(APPEND leftOut ${LOCKSTEP_TITLE_${part}})
+        endif()
+    endforeach()
+    lockstep_test(NAME parts/programs USES_MPI ENVIRONMENT OMP_NUM_THREADS=1
+        COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/parts.py $<TARGET_FILE:lockstep_tool>
+            $<TARGET_FILE:Trainee> ${leftOut})
     lockstep_test(NAME inspect COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/inspection.py
         $<TARGET_FILE:lockstep_tool> ${PROJECT_SOURCE_DIR}/Tests/Conformance/files/data)
     lockstep_test(NAME data-tools COMMAND ${LOCKSTEP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/data_tools.py

@@ -29,7 +29,7 @@ case $way in
         ;;
     deb)
         cpack --config "$build/CPackConfig.cmake" -B "$work"
-        dpkg-deb --field lockstep_*.deb Depends | grep libdnnl | grep openmpi-bin
+        dpkg-deb --field lockstep_*.deb Depends | grep libdnnl | grep "${TEST_MPI/openmpi/openmpi-bin}"
         dpkg-deb --extract lockstep_*.deb root
         cp -r "$source/Tests/BrainScript/Cases/simple-builder" job
         root/usr/bin/cntk currentDirectory=job configFile=config.cntk

@@ -2,6 +2,11 @@
 # *Tests.cpp is a suite.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(unit-tests ${sources} ../Fuzz/Loader.cpp)
+if(LOCKSTEP_HAS_GLOO)
+    target_link_libraries(unit-tests PRIVATE lockstep_uses_GLOO)
+else()
+    set_source_files_properties(NoticeBoxesTests.cpp PROPERTIES HEADER_FILE_ONLY ON)
+endif()
 target_include_directories(unit-tests PRIVATE ..)
 target_link_libraries(unit-tests PRIVATE lockstep_objects Boost::unit_test_framework)
 target_compile_options(unit-tests PRIVATE -O0)
