@@ -41,6 +41,6 @@ if(PROJECT_IS_TOP_LEVEL)
     # The generated dependencies allow any build of OpenBLAS, but only this one shares OpenMP's threads with us.
     string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libopenblas0-openmp")
     set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "g++, cmake, make, pkg-config, python3")
-    set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+    set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_SOURCE_DIR}/triggers)
     include(CPack)
 endif()

@@ -7,7 +7,7 @@ shift 3
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
-cp -r "$source/Examples/FashionMnist" example
+example=share/doc/lockstep/Examples/FashionMnist
 unset LD_LIBRARY_PATH
 
 build_with_cmake() {
@@ -19,21 +19,28 @@ build_with_cmake() {
 case $way in
     find-package)
         cmake --install "$build" --prefix "$work/prefix"
-        build_with_cmake example -DCMAKE_PREFIX_PATH="$work/prefix"
+        build_with_cmake prefix/$example -DCMAKE_PREFIX_PATH="$work/prefix"
         ;;
     pkg-config)
         cmake --install "$build" --prefix "$work/prefix"
         read -ra flags <<<"$(PKG_CONFIG_PATH=$(dirname "$work"/prefix/lib*/pkgconfig/lockstep.pc) pkg-config --cflags --libs lockstep)"
         program=$work/fashion-mnist
-        c++ -std=c++20 example/Train.cpp "${flags[@]}" -o "$program"
+        c++ -std=c++20 prefix/$example/Train.cpp "${flags[@]}" -o "$program"
         ;;
     deb)
         cpack --config "$build/CPackConfig.cmake" -B "$work"
         dpkg-deb --field lockstep_*.deb Depends | grep libdnnl | grep "${TEST_MPI/openmpi/openmpi-bin}"
         dpkg-deb --extract lockstep_*.deb root
+        (
+            cd root/usr/share/doc/lockstep
+            grep "The Lockstep authors" copyright
+            grep "include/Lockstep/Layers.h" Documentation/Layers.md
+            ls README.md CHANGELOG.md LICENSE NOTICE Documentation/Tutorial.md Tests/UserFunction.h
+            [[ ! -e $build/Source/Packaging/Reference ]] || ls Reference/index.html
+        )
         cp -r "$source/Tests/BrainScript/Cases/simple-builder" job
         root/usr/bin/cntk currentDirectory=job configFile=config.cntk
-        build_with_cmake example -DCMAKE_PREFIX_PATH="$work/root/usr"
+        build_with_cmake root/usr/$example -DCMAKE_PREFIX_PATH="$work/root/usr"
         ;;
     fetch-content)
         # Copy the sources into a new repository, so that uncommitted changes are tested too.
@@ -41,6 +48,7 @@ case $way in
         cp -r "$source"/{CMakeLists.txt,Include,Source} repository
         git -C repository add .
         git -C repository -c user.name=test -c user.email=test@example.invalid commit --quiet --message test
+        cp -r "$source/Examples/FashionMnist" example
         cat >CMakeLists.txt <<EOF
 cmake_minimum_required(VERSION 3.25)
 project(Consumer CXX)

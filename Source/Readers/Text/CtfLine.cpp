@@ -48,7 +48,8 @@ void CtfLine::Split(std::string_view line)
         ThrowLineFault("expected '|' and a stream name, or a sequence id before them, but found {}{}", Quoted(prefix),
                        prefix.find_first_of(",;") == std::string_view::npos
                            ? ""
-                           : ": this looks like CSV, but a CTF line is like '|x 1 2 |y 0'");
+                           : ": this looks like CSV, but a CTF line is like '|x 1 2 |y 0'. TableDeserializer and "
+                             "UCIFastReader read CSV as it is");
 
     while (bar != std::string_view::npos)
     {
