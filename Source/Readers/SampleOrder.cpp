@@ -20,8 +20,8 @@ void Shuffle(std::vector<T>& items, uint64_t seed, uint64_t sweep, uint64_t firs
         const size_t count = std::min(partners.size(), items.size() - first);
         for (size_t i = 0; i < count; ++i)
         {
-            const philox4x32_ctr_t words = RandomBlock(seed, sweep, firstDraw + first + i);
-            partners[i] = (uint64_t{words.v[0]} << 32 | words.v[1]) % (first + i + 1);
+            const RandomWords words = RandomBlock(seed, sweep, firstDraw + first + i);
+            partners[i] = (uint64_t{words[0]} << 32 | words[1]) % (first + i + 1);
             __builtin_prefetch(&items[partners[i]]);
         }
         for (size_t i = 0; i < count; ++i)

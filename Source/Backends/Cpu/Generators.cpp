@@ -24,9 +24,9 @@ std::unique_ptr<Kernel> MakeKernel(const ir::Random& random, const ir::Instructi
                               T* result = call.Output<T>() + row * size;
                               for (size_t first = 0; first < size; first += 4)
                               {
-                                  const philox4x32_ctr_t words = RandomBlock(seed, position, first / 4);
+                                  const RandomWords words = RandomBlock(seed, position, first / 4);
                                   for (size_t i = 0; i < 4 && first + i < size; ++i)
-                                      result[first + i] = UnitInterval(words.v[i]);
+                                      result[first + i] = UnitInterval(words[i]);
                               }
                           });
                       });

@@ -1,5 +1,4 @@
-// The random numbers of Kernels/Philox.h for GPU kernels. That header uses Random123, which needs headers that NVRTC
-// lacks.
+// The random numbers of Kernels/Philox.h for GPU kernels. That header needs the standard library, which NVRTC lacks.
 #pragma once
 
 namespace lockstep::gpu

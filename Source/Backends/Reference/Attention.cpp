@@ -72,7 +72,7 @@ AttentionView ViewOfQuery(const Attention& attention, Operands& operands, size_t
                      inputs[Attention::Keys].elements[start(Attention::Keys, key) + i];
         largest = std::max(largest, score);
         const size_t element = item % perRow * queryStride + view.keys.size() * keyStride + head * headStride;
-        const bool isKept = UnitInterval(RandomBlock(seed, position, element / 4).v[element % 4]) >= rate;
+        const bool isKept = UnitInterval(RandomBlock(seed, position, element / 4)[element % 4]) >= rate;
         view.keys.push_back(
             {start(Attention::Keys, key), start(Attention::Values, key), score, isKept ? 1 / (1 - rate) : 0});
     }

@@ -137,7 +137,7 @@ void Define(const ir::Random& random, Operands& operands)
     {
         const auto position = static_cast<uint64_t>(operands.inputs[0].At(row, 0));
         for (size_t i = 0; i < result.type.RowSize(); ++i)
-            result.At(row, i) = UnitInterval(RandomBlock(random.seed, position, i / 4).v[i % 4]);
+            result.At(row, i) = UnitInterval(RandomBlock(random.seed, position, i / 4)[i % 4]);
     }
 }
 

@@ -30,7 +30,7 @@ double AugmentationRng::Uniform(double least, double most)
 {
     // Start far from block 0, where a random operator with the same seed and position starts.
     constexpr uint64_t firstBlock = uint64_t{1} << 63;
-    const uint32_t word = RandomBlock(m_state.seed, m_state.position, firstBlock + m_draws++).v[0];
+    const uint32_t word = RandomBlock(m_state.seed, m_state.position, firstBlock + m_draws++)[0];
     return least + (most - least) * word * 0x1p-32;
 }
 

@@ -96,10 +96,10 @@ struct AttentionMath
         for (size_t i = 0; i < count; ++i)
         {
             const uint64_t element = tile.firstElements[i] + key * keyStride;
-            const philox4x32_ctr_t words = RandomBlock(seed, tile.positions[i], element / 4);
+            const RandomWords words = RandomBlock(seed, tile.positions[i], element / 4);
             const auto index = static_cast<uint32_t>(element);
-            const uint32_t even = (index & 2) != 0 ? words.v[2] : words.v[0];
-            const uint32_t odd = (index & 2) != 0 ? words.v[3] : words.v[1];
+            const uint32_t even = (index & 2) != 0 ? words[2] : words[0];
+            const uint32_t odd = (index & 2) != 0 ? words[3] : words[1];
             factors[i] = UnitInterval((index & 1) != 0 ? odd : even) >= least ? kept : 0;
         }
     }
