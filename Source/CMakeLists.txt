@@ -1,8 +1,8 @@
 add_library(lockstep_internals INTERFACE)
 target_include_directories(lockstep_internals INTERFACE . ../Include)
 target_include_directories(lockstep_internals SYSTEM INTERFACE
-    ${LOCKSTEP_ONEDNN_INCLUDE} ${LOCKSTEP_RANDOM123_INCLUDE} ${LOCKSTEP_FAST_FLOAT_INCLUDE} ${LOCKSTEP_XXHASH_INCLUDE})
-target_compile_definitions(lockstep_internals INTERFACE HWY_DISABLED_TARGETS=HWY_SSSE3) # Too old to be worth compiling.
+    ${LOCKSTEP_ONEDNN_INCLUDE} ${LOCKSTEP_FAST_FLOAT_INCLUDE} ${LOCKSTEP_XXHASH_INCLUDE})
+include(Processors.cmake)
 # ONNX and gRPC need the full protobuf library, and the lite one must not be loaded beside that.
 target_link_libraries(lockstep_internals INTERFACE
     Boost::headers fmt::fmt OpenMP::OpenMP_CXX PkgConfig::Highway PkgConfig::OpenBlas Threads::Threads

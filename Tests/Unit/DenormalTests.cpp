@@ -3,7 +3,6 @@
 
 using namespace support;
 
-#if defined(__x86_64__)
 BOOST_AUTO_TEST_SUITE(DenormalTests)
 
 BOOST_AUTO_TEST_CASE(EveryKindOfKernelFlushesThem)
@@ -33,4 +32,3 @@ BOOST_AUTO_TEST_CASE(EveryKindOfKernelFlushesThem)
 }
 
 BOOST_AUTO_TEST_SUITE_END()
-#endif

@@ -1,4 +1,4 @@
-// The sizes of this processor's data caches, from which kernels derive their block sizes.
+// The sizes of this processor's data caches and registers, from which kernels derive their block sizes.
 //
 // Processors with one instruction set should give the same bits, whatever their caches. So a cache size may decide how
 // many rows, columns or images a block has, but never where a sum is cut, or which algorithm computes it.
@@ -16,6 +16,16 @@ constexpr size_t CacheLineBytes = 64;
 /// The gap to leave between the memory that two threads keep writing. A core prefetches about this far past what it
 /// uses, and would take those lines away from the other.
 constexpr size_t ThreadGapBytes = 4096;
+
+/// The number of vector registers of the instruction set whose vectors have this size: 32 for AVX-512 and NEON.
+constexpr size_t VectorRegisters([[maybe_unused]] size_t vectorBytes)
+{
+#if defined(__aarch64__)
+    return 32;
+#else
+    return vectorBytes == 64 ? 32 : 16;
+#endif
+}
 
 /// The bytes in each cache of one core.
 struct CacheSizes

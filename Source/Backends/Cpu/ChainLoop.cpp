@@ -1,4 +1,5 @@
 // Highway includes this file once for each instruction set.
+#include "Backends/Cpu/Caches.h"
 #include "Backends/Cpu/Chains.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -28,7 +29,7 @@ class Accumulator
     using Tag = hn::ScalableTag<T>;
     using V = hn::Vec<Tag>;
     static constexpr size_t Lanes = hn::MaxLanes(Tag());
-    static constexpr size_t Vectors = Lanes * sizeof(T) == 64 ? 16 : 8; // This is half of the registers.
+    static constexpr size_t Vectors = VectorRegisters(Lanes * sizeof(T)) / 2;
 
 public:
     static constexpr size_t Size = Vectors * Lanes;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Backends/Cpu/BusyHost.h"
+#include "Backends/Cpu/FloatMode.h"
 #include "Base/Arithmetic.h"
 #include "Base/Worker.h"
 
@@ -9,10 +10,6 @@
 
 #include <atomic>
 #include <exception>
-
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#endif
 
 namespace lockstep::cpu
 {
@@ -24,19 +21,13 @@ public:
     explicit ComputeScope(size_t threads)
     {
         omp_set_num_threads(static_cast<int>(threads));
-#if defined(__x86_64__)
-        constexpr unsigned flushToZero = 0x8000;
-        constexpr unsigned denormalsAreZero = 0x40;
-        _mm_setcsr(m_floatMode | flushToZero | denormalsAreZero);
-#endif
+        SetFloatMode(m_floatMode | FlushesDenormals);
     }
 
     ~ComputeScope()
     {
         omp_set_num_threads(m_threads);
-#if defined(__x86_64__)
-        _mm_setcsr(m_floatMode);
-#endif
+        SetFloatMode(m_floatMode);
     }
 
     ComputeScope(const ComputeScope&) = delete;
@@ -44,9 +35,7 @@ public:
 
 private:
     int m_threads = omp_get_max_threads();
-#if defined(__x86_64__)
-    unsigned m_floatMode = _mm_getcsr();
-#endif
+    uint64_t m_floatMode = FloatMode();
 };
 
 /// The fewest elements that are worth a task.

@@ -6,29 +6,31 @@ namespace lockstep::cpu::onednn
 {
 namespace
 {
-// oneDNN's constant for an instruction set includes the bits of all the sets that it implies.
-bool HasInstructionSet(dnnl::cpu_isa wanted)
+// oneDNN's constant for an instruction set includes the bits of all the sets that it implies. On aarch64, the same
+// bits stand for other sets.
+bool HasInstructionSet([[maybe_unused]] dnnl::cpu_isa wanted)
 {
+#if defined(__x86_64__)
     const auto bits = static_cast<unsigned>(wanted);
     return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & bits) == bits;
+#else
+    return false;
+#endif
 }
 
 // The pool's threads survive from one parallel region to the next, and so does their floating-point mode.
-void FlushDenormalsInPool([[maybe_unused]] size_t threads, [[maybe_unused]] bool flushes)
+void FlushDenormalsInPool(size_t threads, bool flushes)
 {
-#if defined(__x86_64__)
     if (threads == 1)
         return;
     [[maybe_unused]] const auto team = static_cast<int>(threads);
 #pragma omp parallel num_threads(team)
     {
-        constexpr unsigned flushing = 0x8040;
-        thread_local unsigned before = 0;
+        thread_local uint64_t before = 0;
         if (flushes)
-            before = _mm_getcsr() & flushing;
-        _mm_setcsr((_mm_getcsr() & ~flushing) | (flushes ? flushing : before));
+            before = FloatMode() & FlushesDenormals;
+        SetFloatMode((FloatMode() & ~FlushesDenormals) | (flushes ? FlushesDenormals : before));
     }
-#endif
 }
 } // namespace
 

@@ -1,6 +1,7 @@
 // Highway includes this file once for each instruction set.
 #include "Backends/Cpu/Products/FewRows.h"
 
+#include "Backends/Cpu/Caches.h"
 #include "Backends/Cpu/Parallel.h"
 #include "Backends/Cpu/Products/Terms.h"
 
@@ -21,8 +22,7 @@ namespace
 {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// AVX-512 has 32 vector registers, and the other instruction sets have 16.
-constexpr bool HasManyRegisters = hn::MaxLanes(hn::ScalableTag<float>()) == 16;
+constexpr bool HasManyRegisters = VectorRegisters(hn::MaxLanes(hn::ScalableTag<float>()) * sizeof(float)) == 32;
 
 // One core needs about this many sequential streams to reach the bandwidth of the shared cache.
 constexpr size_t Streams = 8;

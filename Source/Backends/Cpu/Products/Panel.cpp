@@ -25,8 +25,8 @@ template <typename T>
 constexpr size_t LanesOf = hn::MaxLanes(hn::ScalableTag<T>());
 constexpr size_t VectorBytes = LanesOf<float> * sizeof(float);
 
-// A tile's sums and one row of B must fit in the vector registers. AVX-512 has 32 of them, and the other sets have 16.
-constexpr size_t MostVectors = VectorBytes == 64 ? 4 : 2;
+// A tile's sums and one row of B must fit in the vector registers.
+constexpr size_t MostVectors = VectorRegisters(VectorBytes) / 8;
 constexpr size_t MostRows(size_t vectors)
 {
     return 2 * vectors <= MostVectors ? 8 : 6;
