@@ -8,7 +8,7 @@ build_packages=(
     ccache cmake g++ ninja-build pkg-config protobuf-compiler python3
     libboost-context-dev libboost-dev libboost-test-dev libcli11-dev libdnnl-dev libexif-dev libfast-float-dev
     libfmt-dev libgloo-dev libhwy-dev libjpeg-dev libonnx-dev libopenblas-openmp-dev libopenmpi-dev libpng-dev
-    libprotobuf-dev libpugixml-dev librandom123-dev libxxhash-dev libzip-dev openmpi-bin
+    libprotobuf-dev libpugixml-dev libxxhash-dev libzip-dev openmpi-bin
     libgrpc++-dev protobuf-compiler-grpc
 )
 # A system that has only MPICH keeps it, because installing Open MPI would change what its mpiexec is.
@@ -22,8 +22,14 @@ fail() {
     exit 2
 }
 
-# Installs those of the given Debian packages that are missing.
+# Whether the compiler on the PATH is that of a conda environment, such as the one of environment.yml.
+is_in_conda() {
+    [[ -n ${CONDA_PREFIX-} && $(command -v "${CXX:-c++}") == "$CONDA_PREFIX"/* ]]
+}
+
+# Installs those of the given Debian packages that are missing. A conda environment has its own packages.
 install_packages() {
+    ! is_in_conda || return 0
     if ! command -v dpkg-query >/dev/null; then
         echo "This is not Debian, so make sure that you have the equivalents of: $*" >&2
         return
