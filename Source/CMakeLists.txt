@@ -75,8 +75,8 @@ add_custom_target(lockstep_schemas)
 
 foreach(layer IN LISTS LOCKSTEP_LAYERS)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
-    list(FILTER sources EXCLUDE REGEX "/Source/(Backends/Cuda|Collectives/Nccl|CudaModule|Tools)/[^/]*$")
-    list(FILTER sources EXCLUDE REGEX "/Source/(BrainScript|Collectives/Gloo|Onnx|Readers/Images/Formats)/")
+    list(FILTER sources EXCLUDE REGEX "/Source/(Backends/Cuda|Collectives/Nccl|CudaModule)/[^/]*$")
+    list(FILTER sources EXCLUDE REGEX "/Source/(BrainScript|Collectives/Gloo|Onnx|Readers/Images/Formats|Tools)/")
     if(NOT sources)
         continue()
     endif()
@@ -118,6 +118,12 @@ endforeach()
 set(cudaModule liblockstep-cuda-${PROJECT_VERSION})
 set_source_files_properties(Tensor/GpuLoader.cpp PROPERTIES COMPILE_DEFINITIONS
     "LOCKSTEP_CUDA_MODULE=\"${cudaModule}.so\";LOCKSTEP_WITHOUT_PART=\"${LOCKSTEP_WITHOUT_CUDA}\"")
+
+# The library reaches gRPC only through the launcher's gateway, so its link is always built.
+if(NOT LOCKSTEP_HAS_GRPC)
+    set_source_files_properties(Collectives/Grpc/GrpcLink.cpp PROPERTIES
+        COMPILE_DEFINITIONS LOCKSTEP_WITHOUT_PART="${LOCKSTEP_WITHOUT_GRPC}")
+endif()
 
 # Without contraction an update gives the same bits with and without FMA, so replicas on unlike processors stay equal.
 # The other two let the compiler vectorize square roots and selections.

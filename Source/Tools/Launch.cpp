@@ -18,13 +18,6 @@ namespace
 {
 constexpr size_t MostWorkersOnRay = 1024;
 
-// Host names end up on the command line of ssh, so they must not look like options or contain shell syntax.
-bool IsHostName(const std::string& name)
-{
-    const auto isAllowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_'; };
-    return !name.empty() && name.front() != '-' && std::ranges::all_of(name, isAllowed);
-}
-
 bool IsOnRay(const Keys& keys)
 {
     return keys.Text("comm") == "ray" || keys.Text("backend") == "ray";
@@ -69,17 +62,6 @@ void PlaceOnHosts(Launch& launch, const Keys& keys)
     launch.workers = WholeNumber(FromEnvironment("SLURM_NTASKS").value_or("")).value_or(0);
     if (launch.workers == 0)
         throw UsageError("the Slurm job has no task count: give sbatch --ntasks, or give workers=N");
-}
-
-// Returns the seconds that a key gives, or else a variable, or else `fallback`.
-Seconds TimeFrom(const Keys& keys, const std::string& key, const char* variable, double fallback)
-{
-    const std::optional<std::string> text = keys.Text(key) ? keys.Text(key) : FromEnvironment(variable);
-    const double seconds = text ? brainscript::Parsed<double>(*text).value_or(0) : fallback;
-    if (!std::isfinite(seconds) || seconds <= 0)
-        throw UsageError(fmt::format("{} is '{}', but must be a number of seconds above 0",
-                                     keys.Text(key) ? key : variable, text.value_or("")));
-    return Seconds(seconds);
 }
 
 std::pair<size_t, size_t> ParseRange(const std::string& range)
@@ -156,6 +138,22 @@ void PlaceOnRay(Launch& launch, const Keys& keys, std::pair<size_t, size_t> rang
 }
 } // namespace
 
+bool IsHostName(const std::string& name)
+{
+    const auto isAllowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_'; };
+    return !name.empty() && name.front() != '-' && std::ranges::all_of(name, isAllowed);
+}
+
+Seconds TimeFrom(const Keys& keys, const std::string& key, const char* variable, double fallback)
+{
+    const std::optional<std::string> text = keys.Text(key) ? keys.Text(key) : FromEnvironment(variable);
+    const double seconds = text ? brainscript::Parsed<double>(*text).value_or(0) : fallback;
+    if (!std::isfinite(seconds) || seconds <= 0)
+        throw UsageError(fmt::format("{} is '{}', but must be a number of seconds above 0",
+                                     keys.Text(key) ? key : variable, text.value_or("")));
+    return Seconds(seconds);
+}
+
 std::vector<Launch::Host> ParseHosts(const std::string& list, const char* key, const char* example)
 {
     Words entries;
@@ -190,20 +188,26 @@ bool Launch::IsOnThisHost() const
     return starter != Starter::Srun && std::ranges::all_of(hosts, IsThisHost, &Host::name);
 }
 
-Launch LaunchFrom(const Keys& keys, size_t workers)
+Launch CommonLaunchFrom(const Keys& keys)
 {
     Launch launch;
-    launch.backend = BackendFrom(keys);
-    const std::string count = keys.Text("workers").value_or("");
-    const bool isRange = count.find(':') != std::string::npos;
-    if (!isRange)
-        launch.workers = keys.Count("workers", 1, MostWorkers).value_or(workers);
     launch.restarts = keys.Count("restarts", 0, 1000000).value_or(0);
     launch.port = keys.Count("port", 1, 65535);
     launch.grace = Seconds(keys.Number("grace").value_or(launch.grace.count()));
     launch.graceToSave = Seconds(keys.Number("grace").value_or(launch.graceToSave.count()));
     if (keys.Number("timeout"))
         launch.environment["LOCKSTEP_TIMEOUT"] = keys.Text("timeout");
+    return launch;
+}
+
+Launch LaunchFrom(const Keys& keys, size_t workers)
+{
+    Launch launch = CommonLaunchFrom(keys);
+    launch.backend = BackendFrom(keys);
+    const std::string count = keys.Text("workers").value_or("");
+    const bool isRange = count.find(':') != std::string::npos;
+    if (!isRange)
+        launch.workers = keys.Count("workers", 1, MostWorkers).value_or(workers);
 
     if (IsOnRay(keys))
         PlaceOnRay(launch, keys, isRange ? ParseRange(count) : std::pair(launch.workers, launch.workers));

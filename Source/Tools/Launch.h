@@ -74,6 +74,16 @@ size_t WorkersOn(const std::vector<Launch::Host>& hosts);
 std::vector<Launch::Host> ParseHosts(const std::string& list, const char* key = "hosts",
                                      const char* example = "a:4,b:4");
 
+/// Returns whether `name` is safe on the command line of ssh or in a file's name: it does not look like an option, and
+/// has no shell syntax.
+bool IsHostName(const std::string& name);
+
+/// Returns the seconds that a key gives, or else a variable, or else `fallback`.
+Seconds TimeFrom(const Keys& keys, const std::string& key, const char* variable, double fallback);
+
+/// Reads only the keys that do not depend on where the workers run: restarts, port, grace and timeout.
+Launch CommonLaunchFrom(const Keys& keys);
+
 /// Builds a launch from the command line. `workers` is the default number of workers. Unknown keys are ignored, so call
 /// Keys::AllowOnly first.
 Launch LaunchFrom(const Keys& keys, size_t workers);
