@@ -69,7 +69,7 @@ mpiexec_on_loopback() {
     local module mpiexec preloaded=${LD_PRELOAD:-}
     mapfile -t mpiexec <"$(dirname "$1")/mpiexec.txt"
     exec {module}<"$1"
-    unset OMPI_MCA_oob_tcp_if_exclude
+    unset PMIX_MCA_ptl_base_if_exclude
     LD_PRELOAD="/proc/$$/fd/$module $preloaded" NCCL_SOCKET_IFNAME='=lo' GLOO_SOCKET_IFNAME=lo \
         exec "${mpiexec[@]}" -n "$2" env "LD_PRELOAD=$preloaded" "${@:3}"
 }

@@ -13,6 +13,10 @@ find_package(OpenMP REQUIRED)
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(fmt 9 REQUIRED)
+# <fmt/core.h> compiles faster than <fmt/format.h> in older releases, but now declares fmt::format only on request.
+if(fmt_VERSION VERSION_GREATER_EQUAL 12)
+    target_compile_definitions(fmt::fmt INTERFACE FMT_DEPRECATED_HEAVY_CORE)
+endif()
 # Only protobuf's own CMake package knows which parts of Abseil a newer release needs. Debian's protobuf has none.
 set(protobuf_MODULE_COMPATIBLE ON CACHE BOOL "Define protobuf_generate_cpp")
 find_package(Protobuf CONFIG QUIET)

@@ -15,8 +15,8 @@ block()
 endblock()
 if(LOCKSTEP_IS_OPEN_MPI)
     set(LOCKSTEP_MPI openmpi)
-    set(LOCKSTEP_MPIEXEC_OPTIONS
-        --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo)
+    set(LOCKSTEP_MPIEXEC_OPTIONS --allow-run-as-root --oversubscribe --bind-to none
+        --mca pml ob1 --mca btl self,vader --mca ptl_base_if_include lo)
 else()
     set(LOCKSTEP_MPI mpich)
     set(LOCKSTEP_MPIEXEC_OPTIONS

@@ -1,6 +1,6 @@
 // A module that overrides bind(), so that a socket meant for all interfaces listens only on loopback. The launcher
-// preloads it into mpiexec, but not into the workers, for a job on one host. Open MPI 4 listens for its daemons on
-// every interface, whatever oob_tcp_if_include says, and does not start without that listener.
+// preloads it into mpiexec, but not into the workers, for a job on one host. Open MPI listens for its daemons on
+// every interface. With oob_tcp_if_include=lo, version 4 still does, and version 5 does not start.
 #include <netinet/in.h>
 #include <sys/syscall.h>
 #include <unistd.h>

@@ -91,9 +91,10 @@ void AddOpenMpiOptions(Command& mpiexec, const Launch& launch)
     ExportVariables(mpiexec);
     if (launch.IsOnThisHost())
     {
+        // ptl is PMIx's server, which Open MPI 5 would otherwise bind to the address of another interface.
         Append(mpiexec, {"-x", "LD_PRELOAD=" + PreloadLoopbackModule(mpiexec), "--mca", "pml", "ob1", "--mca", "btl",
-                         "self,vader", "--mca", "oob_tcp_if_include", "lo"});
-        mpiexec.environment["OMPI_MCA_oob_tcp_if_exclude"] = std::nullopt;
+                         "self,vader", "--mca", "ptl_base_if_include", "lo"});
+        mpiexec.environment["PMIX_MCA_ptl_base_if_exclude"] = std::nullopt;
         if (launch.workers > UsableCores().size())
             Append(mpiexec, {"--mca", "mpi_yield_when_idle", "1"});
     }

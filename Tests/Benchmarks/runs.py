@@ -48,7 +48,7 @@ def launch(program: list[str], ranks: int, threads: int, variables: dict[str, st
     if ranks * threads > len(cores):
         placement = ["--oversubscribe", "--bind-to", "none"]
     command = ["mpiexec", "-n", str(ranks), "--allow-run-as-root", "--timeout", "1800", *placement]
-    command += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
+    command += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "ptl_base_if_include", "lo"]
     for name, value in (variables or {}).items():
         command += ["-x", f"{name}={value}"]
     command += program

@@ -5,6 +5,7 @@
 - A public header includes only other public headers and the standard library.
 - There is no include cycle between files, between modules (X.h and X.cpp count as one), or between sibling
   folders. The files directly in a folder may use its subfolders and be used by them, as an interface and a factory do.
+- A file that calls fmt::join includes <fmt/ranges.h>, where fmt 11 moved it.
 - The training layers reach kernels only through Backend, never ask for a GPU, and downcast learners in one file only.
 """
 
@@ -75,6 +76,8 @@ def faults(root: Path, layers: list[str]) -> Iterator[str]:
         for pattern, meaning, exempt in TRAINING_RULES if layer in TRAINING_LAYERS else ():
             if path.stem != exempt and re.search(pattern, (root / path).read_text()):
                 yield f"{path} {meaning}"
+        if "fmt::join(" in (root / path).read_text() and ("<", "fmt/ranges.h") not in include_lines(root / path):
+            yield f"{path} calls fmt::join without including <fmt/ranges.h>"
         allowed = layers[: layers.index(layer) + 1] if top == "Source" else []
         for delimiter, name in include_lines(root / path):
             other = by_name.get(name)

@@ -51,6 +51,12 @@ class LayerTest(TreeTest):
             self.write("Source/Low/Up.cpp", header)
             self.expect_fault("Up.cpp includes High/Top.h, which is in a later layer")
 
+    def test_fmt_join_needs_its_header(self) -> None:
+        self.write("Source/Low/Join.cpp", "<fmt/ranges.h>", code='fmt::join(x, ",");')
+        self.expect(0, "", HERE / "layers.py", self.root, "Low", "High")
+        self.write("Source/Low/Join.cpp", "<fmt/format.h>", code='fmt::join(x, ",");')
+        self.expect_fault("Join.cpp calls fmt::join without including <fmt/ranges.h>")
+
     def test_a_relative_include(self) -> None:
         self.write("Source/Low/Up.cpp", "../High/Top.h")
         self.expect_fault("which is not a path from")
