@@ -3,9 +3,11 @@
 
 import argparse
 import gzip
+import http.client
 import os
 import struct
 import sys
+import urllib.request
 import zlib
 from pathlib import Path
 
@@ -13,13 +15,21 @@ SIDE = 28
 CLASSES = 10
 
 
-def read_idx(path: Path, item_shape: tuple[int, ...]) -> list[bytes]:
+def read_bytes(path: str) -> bytes:
+    if not path.startswith(("https://", "http://")):
+        return Path(path).read_bytes()
+    print(f"downloading {path}", flush=True)
+    with urllib.request.urlopen(path, timeout=60) as response:
+        return bytes(response.read())
+
+
+def read_idx(path: str, item_shape: tuple[int, ...]) -> list[bytes]:
     """Returns the items of a gzipped IDX file of unsigned bytes."""
     try:
-        data = gzip.decompress(path.read_bytes())
+        data = gzip.decompress(read_bytes(path))
         magic, count, *shape = struct.unpack_from(f">{2 + len(item_shape)}I", data)
-    except (OSError, EOFError, zlib.error, struct.error) as error:
-        sys.exit(f"{path}: {error}; install Debian's dataset-fashion-mnist, or give --source")
+    except (OSError, EOFError, zlib.error, struct.error, http.client.HTTPException) as error:
+        sys.exit(f"{path}: {error}; install Debian's dataset-fashion-mnist, or give --source a folder with this file")
     start = 4 * (2 + len(item_shape))
     size = SIDE ** len(item_shape)
     if (magic, tuple(shape), len(data)) != (0x801 + len(item_shape), item_shape, start + count * size):
@@ -27,9 +37,9 @@ def read_idx(path: Path, item_shape: tuple[int, ...]) -> list[bytes]:
     return [data[offset : offset + size] for offset in range(start, len(data), size)]
 
 
-def convert(source: Path, prefix: str, target: Path) -> None:
-    images = read_idx(source / f"{prefix}-images-idx3-ubyte.gz", (SIDE, SIDE))
-    labels = read_idx(source / f"{prefix}-labels-idx1-ubyte.gz", ())
+def convert(source: str, prefix: str, target: Path) -> None:
+    images = read_idx(f"{source}/{prefix}-images-idx3-ubyte.gz", (SIDE, SIDE))
+    labels = read_idx(f"{source}/{prefix}-labels-idx1-ubyte.gz", ())
     if len(images) != len(labels) or any(label[0] >= CLASSES for label in labels):
         sys.exit(f"{source}: every {prefix} image needs one label below {CLASSES}")
     numerals = [str(value) for value in range(256)]
@@ -49,7 +59,9 @@ def convert(source: Path, prefix: str, target: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--source", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
+    parser.add_argument(
+        "--source", default="/usr/share/datasets/fashion-mnist", help="a folder or URL of the .gz files"
+    )
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for prefix, name in (("train", "train.ctf"), ("t10k", "test.ctf")):
