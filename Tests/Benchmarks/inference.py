@@ -58,7 +58,9 @@ def main(build, cntk=None):
     libraries = [build / "Source/liblockstep.so", *([Path(cntk).resolve()] if cntk else [])]
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        print("microseconds of CPU time: model, C++, C, and from Python: Lockstep,", "CNTK," * bool(cntk), "ONNX Runtime")
+        print(
+            "microseconds of CPU time: model, C++, C, and from Python: Lockstep,", "CNTK," * bool(cntk), "ONNX Runtime"
+        )
         for line in output_of(build / "Tests/Benchmarks/inference-benchmark").splitlines():
             name, samples, *native = line.split()
             # Each library gets a process of its own, because they export the same names.
