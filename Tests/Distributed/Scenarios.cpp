@@ -216,7 +216,7 @@ void CountSharedMemory()
     int nameless = 0;
     for (std::string line; std::getline(maps, line);)
     {
-        named += line.find("/dev/shm/") != std::string::npos ? 1 : 0;
+        named += line.find("/dev/shm/") != std::string::npos && !line.ends_with(" (deleted)") ? 1 : 0;
         nameless += line.find("/SYSV00000000 (deleted)") != std::string::npos ? 1 : 0;
     }
     std::printf("%d %d\n", named, nameless > 0 ? 1 : 0);

@@ -23,7 +23,7 @@ BOOST_AUTO_TEST_CASE(Images)
         BOOST_TEST(Throws<std::runtime_error>(WithoutImages, [&] {
             CreateCompositeMinibatchSource(MinibatchSourceConfig({describe(map.Path(), L"y", 1, L"x", {})}));
         }));
-    BOOST_TEST(Throws<std::runtime_error>(WithoutImages, [&] { InspectDataFile(map.Path()); }));
+    BOOST_TEST((InspectDataFile(map.Path()).fault.find(L"-DLOCKSTEP_IMAGES=ON") != std::wstring::npos));
 
     Internal::TensorBoardFileWriter writer(map.Path() + L".events");
     const auto image = std::make_shared<NDArrayView>(0.0F, NDShape{1, 1, 1, 1}, DeviceDescriptor::CPUDevice());
