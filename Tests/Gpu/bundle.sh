@@ -10,6 +10,10 @@ if ! "${isolate[@]}" true 2>/dev/null; then
     echo "skipped: this user cannot make namespaces"
     exit 77
 fi
+if ! command -v orterun >/dev/null; then
+    echo "skipped: the bundle is made with Open MPI 4"
+    exit 77
+fi
 
 root=$(mktemp -d)
 trap 'rm -rf "$root"' EXIT

@@ -1,5 +1,6 @@
 """inspection.py LOCKSTEP MODELS: `lockstep inspect` on the models that CNTK saved."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,8 @@ def rows(*arguments):
 
 
 def drawn_texts(model):
+    if not shutil.which("dot"):
+        raise unittest.SkipTest("Graphviz is not installed")
     drawing = inspect("--dot", model).stdout
     svg = subprocess.run(["dot", "-Tsvg"], input=drawing, capture_output=True, text=True, timeout=60, check=True)
     return [text.text for text in ElementTree.fromstring(svg.stdout).iter("{http://www.w3.org/2000/svg}text")]

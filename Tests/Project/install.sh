@@ -28,6 +28,10 @@ case $way in
         c++ -std=c++20 prefix/$example/Train.cpp "${flags[@]}" -o "$program"
         ;;
     deb)
+        if ! dpkg-query --search "$(realpath "$(command -v c++)")" >/dev/null; then
+            echo "skipped: this is not a build with Debian's packages"
+            exit 77
+        fi
         cpack --config "$build/CPackConfig.cmake" -B "$work"
         dpkg-deb --field lockstep_*.deb Depends | grep libdnnl | grep "${TEST_MPI/openmpi/openmpi-bin}"
         dpkg-deb --extract lockstep_*.deb root
