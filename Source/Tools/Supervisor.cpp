@@ -7,6 +7,7 @@
 #include "Tools/ErrorLog.h"
 
 #include <fmt/core.h>
+#include <sys/wait.h>
 
 #include <set>
 
@@ -18,6 +19,8 @@ namespace
 constexpr Seconds TimeForCauseToEnd{2};
 // How long mpiexec or srun gets to exit after the workers have been killed.
 constexpr Seconds TimeForStarterToEnd{4};
+// How long MPICH's mpiexec may take to start another worker, unless the key `timeout` is shorter.
+constexpr Seconds TimeToStartWorker{120};
 
 // One run of a job. After a failure or a signal, the workers are first asked to stop, and are killed when the grace
 // period is over.
@@ -39,6 +42,8 @@ public:
                 supervision.onLine(event.line);
             Handle(std::move(event));
             m_errorLog.Tick();
+            if (!m_stoppedAt && !m_failedAt && IsUnderMpich())
+                FailIfStartIsStuck();
             if (!m_stoppedAt && !m_failedAt && supervision.whileRunning)
                 supervision.whileRunning();
             if (!m_stoppedAt && !m_failedAt && supervision.shouldStop && supervision.shouldStop())
@@ -99,11 +104,32 @@ private:
         if (report->kind == AgentReport::Kind::WasStopped)
             NotePreemption(report->number);
         if (report->kind == AgentReport::Kind::Started)
-            m_agents.insert(report->number);
+        {
+            m_agents[report->rank] = report->number;
+            m_lastStart = Clock::now();
+        }
         else if (report->kind == AgentReport::Kind::Ended)
             HandleEnd(report->rank, report->number);
         else
             m_endedRanks.insert(report->rank);
+    }
+
+    // MPICH's mpiexec waits forever for a host that ssh could not reach.
+    void FailIfStartIsStuck()
+    {
+        Seconds limit = TimeToStartWorker;
+        if (const auto timeout = m_launch.environment.find("LOCKSTEP_TIMEOUT"); timeout != m_launch.environment.end())
+            limit = std::min(limit, Seconds(std::atof(timeout->second.value_or("").c_str())));
+        if (m_agents.size() == m_launch.workers || Clock::now() < m_lastStart + limit)
+            return;
+        size_t rank = 0;
+        while (m_agents.contains(rank))
+            ++rank;
+        m_errorLog.AddLine(
+            fmt::format("lockstep rank {}: error: mpiexec has not started this worker within {} s: check "
+                        "that ssh reaches its host without a prompt\n",
+                        rank, limit.count()));
+        HandleEnd(rank, W_EXITCODE(EXIT_FAILURE, 0));
     }
 
     // Takes the end of a worker, and returns whether the worker has saved its work after a signal.
@@ -168,8 +194,11 @@ private:
             return m_children.Signal(SIGTERM);
         if (!CanReachAgents())
             return m_children.Signal(RelaysTermination() && signal == SIGTERM ? RelayedTermination : signal);
+        std::set<pid_t> agents;
+        for (const auto& [rank, process] : m_agents)
+            agents.insert(process);
         for (const pid_t process : Descendants())
-            if (m_agents.contains(process))
+            if (agents.contains(process))
                 kill(process, signal);
     }
 
@@ -201,7 +230,8 @@ private:
     const Launch& m_launch;
     Processes& m_children;
     ErrorLog m_errorLog;
-    std::set<pid_t> m_agents;
+    std::map<size_t, pid_t> m_agents; // By rank. Agents on different hosts may have the same process id.
+    TimePoint m_lastStart = Clock::now();
     std::set<size_t> m_endedRanks;
     std::optional<TimePoint> m_failedAt;
     std::optional<TimePoint> m_stoppedAt;

@@ -1,17 +1,28 @@
 """`lockstep run` through MPICH's mpiexec, on several hosts. Lockstep must have been built with MPICH."""
 
+import shlex
 import signal
 
-from cluster import EXACT, HEAD, A, B, kill_workers_on, processes_on
+from cluster import EXACT, HEAD, REMOTE_SHELL, A, B, C, kill_workers_on, processes_on
 from elastic import WAITS, ElasticTest
 
-KEYS = f"mode=real hosts={HEAD},{A},{B} timeout=100"
+KEYS = f"mode=real hosts={HEAD},{A},{B} timeout=40"
 
 
 class MpichHosts(ElasticTest):
+    patience = 60
+
     def setUp(self) -> None:
         super().setUp()
+        # mpiexec gives the option -x, the host, and the command in several words.
+        ssh = f'#!/bin/sh\nhost=$2\nshift 2\nexec {shlex.join(REMOTE_SHELL)} "$host" "$*"\n'
+        (self.folder / "ssh").write_text(ssh)
         self.boot(A, B)
+
+    def test_a_host_that_ssh_cannot_reach_ends_the_job(self) -> None:
+        job = self.launch(f"mode=real hosts={HEAD},{C} timeout=3 grace=0.2", *WAITS)
+        self.expect("rank 1: error: mpiexec has not started this worker within 3 s")
+        self.expect_status(job, 1)
 
     def test_a_job_is_restarted_and_saves_on_a_signal(self) -> None:
         job = self.launch(f"{KEYS} restarts=1", **EXACT)
