@@ -6,7 +6,6 @@ import re
 import secrets
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 from cluster import EXACT, HEAD, A, B, ClusterTest, on, set_cable, workers_on
@@ -44,10 +43,8 @@ class RayMistakes(LauncherTest):
 
     def test_what_is_missing_is_named(self) -> None:
         self.assert_ends(self.lockstep(RUN, "true", PATH="/nowhere"), 1, "needs Python 3 with the package ray")
-        bare = self.folder / "python"
-        bare.write_text(f'#!/bin/sh\nexec "{sys.executable}" -IS "$@"\n')
-        bare.chmod(0o755)
-        self.assert_ends(self.lockstep(RUN, "true", LOCKSTEP_PYTHON=str(bare)), 1, "needs the Python package ray")
+        job = self.lockstep(RUN, "true", LOCKSTEP_PYTHON=self.python_without_packages())
+        self.assert_ends(job, 1, "needs the Python package ray")
 
     def test_a_config_keeps_settings_with_the_names_of_rays_keys(self) -> None:
         (self.folder / "job.cntk").write_text("command = $address$\n")
@@ -100,6 +97,7 @@ class Ray(RayTest):
         self.assert_ends(self.run_job(f"address={HEAD}:6379", "true"), 1, "cannot connect to Ray", "ray start")
         self.add_node(HEAD, gpus="4,5")
         self.add_node(A, gpus="6,7")
+        self.assert_ends(self.run_job("", "true", RAY_AUTH_TOKEN="wrong"), 1, "lockstep: cannot connect", "token")
         self.check_training_and_failure()
         self.check_that_nothing_outlives_the_launcher()
         # This needs the whole cluster, so it also shows that the jobs above have released theirs.

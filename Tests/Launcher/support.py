@@ -76,6 +76,12 @@ class LauncherTest(unittest.TestCase):
     def script(self, keys: str, script: str, *arguments: str, **settings: str) -> Result:
         return self.lockstep(keys, "sh", "-c", script, "sh", *arguments, **settings)
 
+    def python_without_packages(self) -> str:
+        python = self.folder / "python"
+        python.write_text(f'#!/bin/sh\nexec "{sys.executable}" -IS "$@"\n')
+        python.chmod(0o755)
+        return str(python)
+
     def assert_ends(self, job: Result, status: int, *fragments: str) -> None:
         self.assertEqual(job.returncode, status, job.stdout + job.stderr)
         for fragment in fragments:

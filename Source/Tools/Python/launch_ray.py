@@ -37,7 +37,8 @@ def fail(reason: str) -> NoReturn:
     os._exit(1)
 
 
-# Ray reads these when it is imported. They matter for `address=local`, which starts a Ray of the job's own.
+# Ray reads these when it is imported. The last two matter for `address=local`, which starts a Ray of its own.
+os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "error")
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 if sys.argv[1] == "local":
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Despite its name, this keeps Ray on loopback on Linux too.
@@ -91,9 +92,10 @@ def connect(address: str) -> None:
         own = {"include_dashboard": False} if address == "local" else {}
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
     except Exception as error:
-        if address == "auto" and isinstance(error, ConnectionError):
+        if "Could not find any running Ray" in str(error):  # Ray's own advice names flags that we do not have.
             fail(f"found no Ray cluster on this host. {advice}")
-        fail(f"{problem}: {error}" + (f". {advice}" if isinstance(error, OSError) else ""))
+        is_absent = isinstance(error, OSError) and "token" not in str(error).lower()
+        fail(f"{problem}: {error}" + (f". {advice}" if is_absent else ""))
     limit.cancel()
 
 
