@@ -115,7 +115,7 @@ build() {
     # On Debian the scripts have installed these parts' packages, so a part that CMake cannot find is an error.
     local parts=()
     if command -v dpkg-query >/dev/null; then
-        parts=(-DLOCKSTEP_{IMAGES,GLOO,ONNX,GRPC}=ON)
+        parts=(-DLOCKSTEP_{IMAGES,GLOO,ONNX,GRPC}"=ON")
     fi
     cmake --preset "$1" --log-level=WARNING "${parts[@]}" >/dev/null
     cmake --build --preset "$1" --parallel "$(nproc)" --target "${2:-all}" "${@:3}"
