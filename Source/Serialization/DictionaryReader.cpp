@@ -42,7 +42,7 @@ void CheckSignature(std::string_view start)
     if (start.starts_with("B\0C\0N\0"sv))
         ThrowRuntimeError("it is a model in CNTK's older V1 format, and holds no dictionary: use Function::Load");
     constexpr std::array foreign{
-        std::pair{"\x08"sv, "it is an ONNX model, which is out of scope, or has a format version above 2"},
+        std::pair{"\x08"sv, "it is an ONNX model, which needs ModelFormat::ONNX, or has a format version above 2"},
         std::pair{"version https://git-lfs"sv, "it is only a Git LFS pointer: run git lfs pull"},
         std::pair{"PK\x03\x04"sv, "it is a zip archive, not a CNTK V2 file"},
         std::pair{"\x1f\x8b"sv, "it is compressed: run gunzip on it"},

@@ -2,6 +2,7 @@
 #include "Base/Errors.h"
 #include "Base/Files.h"
 #include "Lockstep/Inspection.h"
+#include "Onnx/Onnx.h"
 #include "Serialization/DictionaryFormat.h"
 #include "Serialization/ModelFormat.h"
 #include "Serialization/V1/Model.h"
@@ -37,9 +38,11 @@ FunctionPtr LoadFile(const std::wstring& filepath, const DeviceDescriptor& devic
 }
 } // namespace
 
-void Function::Save(const std::wstring& filepath, ModelFormat format, bool /*useExternalFilesToStoreParameters*/)
+void Function::Save(const std::wstring& filepath, ModelFormat format, bool useExternalFilesToStoreParameters)
 {
-    RequireV2(format);
+    if (format == ModelFormat::ONNX)
+        return ExportOnnx(AsComposite(shared_from_this(), Name()), OutputPathOf(filepath),
+                          useExternalFilesToStoreParameters);
     const Dictionary model = WriteModel(*AsComposite(shared_from_this(), Name()), Values::Shared);
     ReplaceFile(OutputPathOf(filepath), [&](std::ostream& file) { file << model; });
 }

@@ -2,6 +2,7 @@
 #include "BrainScript/Actions/Program.h"
 #include "BrainScript/Port/Port.h"
 #include "Tools/Agent.h"
+#include "Tools/ConvertModel.h"
 #include "Tools/Data.h"
 #include "Tools/HostAgent.h"
 #include "Tools/Inspect.h"
@@ -63,11 +64,23 @@ int Run(int argc, char** argv)
 
     std::string output;
     size_t chunkBytes = size_t{32} << 20;
-    CLI::App* convert = app.add_subcommand("convert", "Turn a CTF file into a CBF file");
-    convert->add_option("INPUT", file, "The CTF file")->required();
-    convert->add_option("OUTPUT", output, "The CBF file, which is replaced only once it is whole")->required();
-    addStreamOption(convert);
-    convert->add_option("--chunk-bytes", chunkBytes, "The size of the units of shuffling")->capture_default_str();
+    lockstep::tools::ModelConversion conversion;
+    CLI::App* convert = app.add_subcommand("convert", "Export a model to ONNX, or turn a CTF file into a CBF file");
+    convert->add_option("INPUT", file, "A model, a checkpoint without .ckp, or a CTF file")->required();
+    convert
+        ->add_option("OUTPUT", output, "NAME.onnx for a model, or the CBF file. It is replaced only once it is whole")
+        ->required();
+    const std::array dataOptions{
+        addStreamOption(convert),
+        convert->add_option("--chunk-bytes", chunkBytes, "The size of a CBF file's units of shuffling")
+            ->capture_default_str()};
+    const std::array modelOptions{
+        convert->add_option("--output", conversion.outputs, "Export this node, by its name or uid. It may be repeated")
+            ->type_name("NAME")
+            ->allow_extra_args(false),
+        convert->add_flag("--all-outputs", conversion.keepsAllOutputs, "Export a model's losses and metrics too")
+            ->excludes("--output"),
+        convert->add_flag("--external-weights", conversion.externalWeights, "Put a model's weights into OUTPUT.data")};
 
     lockstep::tools::Words settings;
     bool force = false;
@@ -87,7 +100,15 @@ int Run(int argc, char** argv)
     }
     else if (convert->parsed())
     {
-        lockstep::tools::ConvertData(file, output, streams, chunkBytes);
+        const bool isModel = lockstep::tools::IsOnnxName(output);
+        for (const CLI::Option* option : isModel ? std::span<CLI::Option* const>(dataOptions) : modelOptions)
+            if (option->count() != 0)
+                throw lockstep::tools::UsageError(option->get_name() + " is only for an OUTPUT that " +
+                                                  (isModel ? "does not end in .onnx" : "ends in .onnx"));
+        if (isModel)
+            lockstep::tools::ConvertModel(file, output, conversion);
+        else
+            lockstep::tools::ConvertData(file, output, streams, chunkBytes);
     }
     else if (!dot && !expand && (!streams.empty() || lockstep::tools::IsDataFile(file)))
     {
