@@ -5,6 +5,7 @@
 #include "Base/Errors.h"
 #include "Base/Profile/Span.h"
 #include "Base/Worker.h"
+#include "Collectives/Job.h"
 #include "Readers/Assembly.h"
 #include "Readers/FileSequenceNames.h"
 #include "Serialization/Entries.h"
@@ -21,6 +22,9 @@ constexpr const wchar_t* PositionKey = L"minibatchSourcePosition";
 
 // This entry of a saved state says which data the position refers to. CNTK's states, and older ones, lack it.
 constexpr Extension SavedData{L"lockstep_data", 1};
+
+// This entry says that the position refers to the different files of several sites.
+constexpr Extension SavedSites{L"lockstep_sites", 1};
 
 std::shared_ptr<SourceIdentity> IdentityOf(const DataFile& file, const CNTK::MinibatchSourceConfig& config)
 {
@@ -67,7 +71,7 @@ ChunkSource::ChunkSource(std::unique_ptr<DataFile> file, const CNTK::MinibatchSo
       m_maxErrors(config.maxErrors),
       m_isMultithreaded(config.isMultithreaded.IsInitialized() ? config.isMultithreaded.Get()
                                                                : m_file->decodesEachTime),
-      m_traceLevel(config.traceLevel), m_timeline(*m_file, config),
+      m_traceLevel(config.traceLevel), m_limit{config.maxSamples, config.maxSweeps}, m_timeline(*m_file, config),
       m_decoder(m_timeline.GetWindow(), config.randomizationSeed), m_pools(m_file->streams.size()),
       m_prefetcher([this](const BatchRequest& batch) { return Assemble(batch); })
 {
@@ -86,10 +90,53 @@ const CNTK::StreamInformation* ChunkSource::IndexedStream(const std::wstring& st
     return found == m_streamsByName.end() ? nullptr : found->second;
 }
 
+bool ChunkSource::IsEnd(const State& state) const
+{
+    return m_sites ? m_sites->IsEnd(state.place) : m_timeline.LeftAfter(state.cursor) == 0 && state.slots.IsEmpty();
+}
+
+size_t ChunkSource::PositionOf(const State& state) const
+{
+    return m_sites ? m_sites->PositionAt(state.place) : state.cursor.position;
+}
+
+bool ChunkSource::CompareWithSites()
+{
+    if (!std::exchange(m_mayDifferBySite, false))
+        return m_sites.has_value();
+    const std::vector<SiteFile> files =
+        GatherSiteFiles({m_identity->data, m_identity->order, m_timeline.Sweep(), Position()});
+    const size_t rank = CurrentWorker().rank;
+    const SiteData sites(files, rank, m_limit);
+    if (sites.IsOneFile())
+        return false;
+    if (IsTruncated())
+        ThrowNotSupportedYet(
+            fmt::format("truncating the sequences of {}, which differs between the sites,", m_identity->path));
+    m_prefetcher.Cancel();
+    m_sites = sites;
+    m_identity->data = sites.DataDigest();
+    m_identity->order = sites.OrderDigest();
+    MoveToPlace(sites.PlaceAt(std::ranges::max(files, {}, &SiteFile::position).position));
+    const TraceScope trace(m_traceLevel);
+    if (rank == 0)
+        Log(CNTK::TraceLevel::Warning,
+            fmt::format("the sites have different data in {}, so a sweep reads all of it: {}", m_identity->path,
+                        sites.Description()));
+    return true;
+}
+
+void ChunkSource::MoveToPlace(size_t place)
+{
+    m_state = {m_timeline.Seek(&Cursor::sequences, m_sites->OwnSequencesBefore(place)), {}, place};
+}
+
 CNTK::Dictionary ChunkSource::GetCheckpointState() const
 {
     CNTK::Dictionary state;
-    state.Add(PositionKey, m_state.cursor.position);
+    state.Add(PositionKey, Position());
+    if (m_sites)
+        SavedSites.AddTo(state);
     SavedData.AddTo(state).Add(L"digest", size_t{m_identity->data}, L"samples", SweepSize());
     if (m_truncationLength != 0)
         m_state.slots.SaveTo(state);
@@ -113,7 +160,11 @@ void ChunkSource::RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint)
 {
     if (!checkpoint.Contains(PositionKey))
         ThrowInvalidArgument("this is not the state of a built-in minibatch source: it has no minibatchSourcePosition");
+    if (SavedSites.FindIn(checkpoint))
+        CompareWithSites();
     RequireSameData(checkpoint);
+    if (m_sites)
+        return Seek(checkpoint[PositionKey].Value<size_t>());
     m_prefetcher.Cancel(); // The prefetch thread must not use the timeline during the seek.
     MoveTo(m_timeline.Seek(checkpoint[PositionKey].Value<size_t>()), checkpoint);
 }
@@ -130,12 +181,14 @@ void ChunkSource::Seek(size_t position)
     if (position == Position() && m_truncationLength == 0)
         return; // The prefetched minibatch is still the right one.
     m_prefetcher.Cancel();
-    MoveTo(m_timeline.Seek(position), {});
+    m_sites ? MoveToPlace(m_sites->PlaceAt(position)) : MoveTo(m_timeline.Seek(position), {});
 }
 
 void ChunkSource::SkipSequences(size_t count)
 {
     m_prefetcher.Cancel();
+    if (m_sites)
+        return MoveToPlace(m_state.place + std::min(count, SourceLimit::Endless));
     Cursor cursor = m_state.cursor;
     for (; count != 0 && m_timeline.LeftAfter(cursor) != 0; --count)
         cursor = m_timeline.After(cursor);
@@ -165,6 +218,16 @@ const ChunkSource::Minibatch& ChunkSource::Next(ShareRequest request, const Devi
         ThrowInvalidArgument("GetNextMinibatch: the minibatch size must be at least 1");
     if (request.rank >= request.workers)
         ThrowInvalidArgument("GetNextMinibatch: there is no rank {} among {} workers", request.rank, request.workers);
+
+    if (m_mayDifferBySite && request.workers > 1 && request.workers == JoinJob().link->Size() &&
+        request.rank == CurrentWorker().rank)
+        CompareWithSites();
+    if (m_sites && CurrentVirtualWorkers() > 1)
+        ThrowNotSupportedYet(fmt::format("exact training on {}, which differs between the sites,", m_identity->path));
+    if (m_sites && request.workers > 1 &&
+        (request.workers != CurrentWorker().count || request.rank != CurrentWorker().rank))
+        ThrowInvalidArgument("GetNextMinibatch: {} differs between the sites, so a rank can read only its own share",
+                             m_identity->path);
 
     m_current.clear();
     if (IsEnd(m_state))
@@ -202,6 +265,8 @@ void ChunkSource::ReportSkipped(const std::vector<std::string>& faults)
 
 Share ChunkSource::Deal(State& state, const ShareRequest& request)
 {
+    if (m_sites)
+        return m_sites->Deal(m_timeline, state.cursor, state.place, request);
     return m_truncationLength == 0 ? DealSequences(m_timeline, state.cursor, request)
                                    : state.slots.Deal(m_timeline, state.cursor, request, m_truncationLength);
 }
@@ -222,7 +287,7 @@ ChunkSource::BatchResult ChunkSource::Assemble(const BatchRequest& batch)
              result.faults.size() <= std::min(m_maxErrors, m_timeline.SequencesPerSweep()));
 
     share.origin.isLast = IsEnd(result.next);
-    const size_t leftInSweep = SweepSize() - result.next.cursor.position % SweepSize();
+    const size_t leftInSweep = SweepSize() - PositionOf(result.next) % SweepSize();
     share.origin.endsSweep = share.sweepEnd || share.origin.isLast || leftInSweep < batch.request.workers;
     share.origin.virtualWorkers = batch.request.parts;
     if (batch.request.parts != 0)

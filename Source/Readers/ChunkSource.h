@@ -4,6 +4,7 @@
 
 #include "Readers/Decoder.h"
 #include "Readers/Prefetcher.h"
+#include "Readers/SiteData.h"
 #include "Readers/Slots.h"
 #include "Readers/StoragePool.h"
 
@@ -24,14 +25,18 @@ public:
         m_defaultRank = rank;
     }
 
+    /// In a job across sites, this finds out whether the ranks have different files, and from then on reads them as
+    /// one. It returns whether they have. All ranks must make the first call together, as their first shares do.
+    bool CompareWithSites();
+
     bool IsTruncated() const { return m_truncationLength != 0; }
 
     const std::unordered_set<CNTK::StreamInformation>& StreamInfos() override { return m_streams; }
     bool IsInfinite() override { return m_timeline.IsEndless(); }
     CNTK::Dictionary GetCheckpointState() const override;
     void RestoreFromCheckpoint(const CNTK::Dictionary& checkpoint) override;
-    size_t SweepSize() const override { return m_timeline.SamplesPerSweep(); }
-    size_t Position() const override { return m_state.cursor.position; }
+    size_t SweepSize() const override { return m_sites ? m_sites->SweepSize() : m_timeline.SamplesPerSweep(); }
+    size_t Position() const override { return PositionOf(m_state); }
     void Seek(size_t position) override;
     void SkipSequences(size_t count) override;
 
@@ -46,6 +51,7 @@ private:
     {
         Cursor cursor;
         Slots slots;
+        size_t place = 0; // In the order of m_sites, if there is one.
 
         bool operator==(const State&) const = default;
     };
@@ -68,7 +74,8 @@ private:
         std::vector<std::string> faults;
     };
 
-    bool IsEnd(const State& state) const { return m_timeline.LeftAfter(state.cursor) == 0 && state.slots.IsEmpty(); }
+    bool IsEnd(const State& state) const;
+    size_t PositionOf(const State& state) const;
 
     const CNTK::StreamInformation* IndexedStream(const std::wstring& streamName) const override;
     const Minibatch& GetDefaultShare(size_t minibatchSizeInSequences, size_t minibatchSizeInSamples,
@@ -78,6 +85,7 @@ private:
     const Minibatch& Next(ShareRequest request, const CNTK::DeviceDescriptor& device);
     void RequireSameData(const CNTK::Dictionary& checkpoint) const;
     void MoveTo(const Cursor& cursor, const CNTK::Dictionary& checkpoint);
+    void MoveToPlace(size_t place);
     Share Deal(State& state, const ShareRequest& request);
     BatchResult Assemble(const BatchRequest& batch);
     void ReportSkipped(const std::vector<std::string>& faults);
@@ -93,8 +101,11 @@ private:
     size_t m_maxErrors;
     bool m_isMultithreaded;
     CNTK::TraceLevel m_traceLevel;
+    SourceLimit m_limit;
+    bool m_mayDifferBySite = MaySitesHaveOwnData(); // False once the sites have compared their files.
 
-    // The prefetch thread uses these three. Any other code must call m_prefetcher.Cancel() before it changes them.
+    // The prefetch thread uses these four. Any other code must call m_prefetcher.Cancel() before it changes them.
+    std::optional<SiteData> m_sites;
     Timeline m_timeline;
     Decoder m_decoder;
     std::vector<StoragePool> m_pools;

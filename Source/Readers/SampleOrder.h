@@ -44,8 +44,8 @@ public:
     bool WindowHas(size_t place) const { return place >= m_window.begin.sequences && place < m_window.end.sequences; }
     const std::vector<uint32_t>& WindowChunks() const { return m_window.chunks; }
 
-    /// Finds the start of the window that contains a position. It uses only the summaries, and loads no chunk.
-    Cursor StartOfWindowAt(size_t position) const { return FindWindow(&Cursor::position, position).begin; }
+    /// Finds the start of the window that contains a point. It uses only the summaries, and loads no chunk.
+    Cursor StartOfWindowAt(size_t Cursor::* unit, size_t count) const { return FindWindow(unit, count).begin; }
 
 private:
     struct WindowSpan

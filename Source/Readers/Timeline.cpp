@@ -17,15 +17,19 @@ bool FitsWindow(const DataFile& file, const Cursor& sweep, const CNTK::Minibatch
 }
 } // namespace
 
+size_t SourceLimit::EndFor(size_t sweepSize) const
+{
+    if (sweeps < Endless / sweepSize)
+        return sweeps * sweepSize;
+    return samples == CNTK::MinibatchSource::FullDataSweep ? sweepSize : std::min(samples, Endless);
+}
+
 Timeline::Timeline(const DataFile& file, const CNTK::MinibatchSourceConfig& config)
     : m_order(file.chunks,
               {config.randomizationWindowInChunks, config.randomizationWindowInSamples, config.randomizationSeed}),
       m_window(file, FitsWindow(file, m_order.Sweep(), config)),
-      m_end(config.maxSamples == CNTK::MinibatchSource::FullDataSweep ? m_order.Sweep().position
-                                                                      : std::min(config.maxSamples, Endless))
+      m_end(SourceLimit{config.maxSamples, config.maxSweeps}.EndFor(m_order.Sweep().position))
 {
-    if (config.maxSweeps < Endless / m_order.Sweep().position)
-        m_end = config.maxSweeps * m_order.Sweep().position;
 }
 
 Sequence Timeline::At(const Cursor& cursor)
@@ -46,13 +50,13 @@ Cursor Timeline::After(const Cursor& cursor)
             cursor.steps + m_window.LengthOf(sequence)};
 }
 
-Cursor Timeline::Seek(size_t position)
+Cursor Timeline::Seek(size_t Cursor::* unit, size_t count)
 {
-    position = std::min(position, Endless);
+    count = std::min(count, SourceLimit::Endless);
     if (IsPlain())
-        return {position, position, position};
-    Cursor cursor = m_order.StartOfWindowAt(position);
-    while (cursor.position < position)
+        return {count, count, count};
+    Cursor cursor = m_order.StartOfWindowAt(unit, count);
+    while (cursor.*unit < count)
         cursor = After(cursor);
     return cursor;
 }

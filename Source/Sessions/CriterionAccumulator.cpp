@@ -8,6 +8,7 @@
 #include "Lockstep/Operators.h"
 #include "Ops/Wiring.h"
 #include "Sessions/HostSums.h"
+#include "Sessions/SharedEpoch.h"
 #include "Training/Evaluation.h"
 
 #include <deque>
@@ -139,7 +140,7 @@ CriterionTotals CriterionAccumulator::Evaluate(EpochReader& reader, size_t minib
     const std::unordered_set<ProgressWriterPtr> noWriters;
     Evaluation evaluation(nullptr, noWriters);
     evaluation.SetGraph(Dependencies(m_graph->Outputs()));
-    reader.BeginEpoch(m_graph->Arguments(), 0, epochSize);
+    BeginSharedEpoch(reader, m_graph->Arguments(), 0, epochSize);
     while (const EpochMinibatch* minibatch = reader.Next(minibatchSize, MinibatchShare::Balanced))
     {
         if (m_minibatches == 0)

@@ -3,6 +3,7 @@
 #include "Lockstep/Epochs.h"
 #include "Lockstep/Operators.h"
 #include "Sessions/HostSums.h"
+#include "Sessions/SharedEpoch.h"
 
 #include <cmath>
 
@@ -64,9 +65,12 @@ void ComputeDataStatistics(const std::vector<DataStatistic>& statistics, EpochRe
         return;
 
     const FunctionPtr all = Combine(outputs);
-    reader.BeginEpoch(Combine(operands)->Arguments(), 0, epochSize);
-    while (const EpochMinibatch* minibatch = reader.Next(minibatchSize))
+    const bool differsBySite = lockstep::BeginSharedEpoch(reader, Combine(operands)->Arguments(), 0, epochSize);
+    const MinibatchShare share = differsBySite ? MinibatchShare::Balanced : MinibatchShare::Whole;
+    while (const EpochMinibatch* minibatch = reader.Next(minibatchSize, share))
     {
+        if (minibatch->Samples() == 0)
+            continue;
         std::unordered_map<Variable, ValuePtr> results;
         for (const Variable& output : outputs)
             results[output] = nullptr;
@@ -74,6 +78,8 @@ void ComputeDataStatistics(const std::vector<DataStatistic>& statistics, EpochRe
         for (auto& [of, own] : moments)
             lockstep::AddElements(own.sums, *results.at(own.graph)->Data());
     }
+    for (const Variable& operand : differsBySite ? operands : std::vector<Variable>())
+        moments.at(operand).sums = lockstep::SumOverRanks(moments.at(operand).sums);
     for (const DataStatistic& statistic : statistics)
         moments.at(statistic.of).StoreIn(statistic);
 }

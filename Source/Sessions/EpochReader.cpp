@@ -2,8 +2,35 @@
 #include "Base/Arithmetic.h"
 #include "Lockstep/Epochs.h"
 #include "Lockstep/Workers.h"
+#include "Readers/ChunkSource.h"
+#include "Sessions/SharedEpoch.h"
 
 #include <algorithm>
+
+namespace lockstep
+{
+namespace
+{
+// While BeginSharedEpoch runs, this is where the reader says whether the sites' files differ.
+thread_local bool* DiffersBySite = nullptr; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+
+void CompareIfShared(CNTK::MinibatchSource& source)
+{
+    if (DiffersBySite)
+        *DiffersBySite = static_cast<ChunkSource&>(source).CompareWithSites();
+}
+} // namespace
+
+bool BeginSharedEpoch(CNTK::EpochReader& reader, const std::vector<CNTK::Variable>& inputs, size_t epoch,
+                      size_t epochSize)
+{
+    bool differs = false;
+    DiffersBySite = &differs;
+    const std::shared_ptr<void> finally(nullptr, [](void* /*none*/) { DiffersBySite = nullptr; });
+    reader.BeginEpoch(inputs, epoch, epochSize);
+    return differs;
+}
+} // namespace lockstep
 
 namespace CNTK
 {
@@ -39,6 +66,7 @@ void EpochReader::Reopen()
         config.traceLevel = TraceLevel::Error;
     m_source.reset();
     m_source = CreateCompositeMinibatchSource(config);
+    lockstep::CompareIfShared(*m_source);
 }
 
 StreamInformation EpochReader::StreamFor(const Variable& input, MinibatchSource& source) const
@@ -48,6 +76,7 @@ StreamInformation EpochReader::StreamFor(const Variable& input, MinibatchSource&
 
 void EpochReader::BeginEpoch(const std::vector<Variable>& inputs, size_t epoch, size_t epochSize)
 {
+    lockstep::CompareIfShared(*m_source);
     const bool isCut = m_config.epochLength == EpochLength::AtMostOneSweep && epochSize > SweepSize();
     const size_t size = epochSize != 0 && !isCut ? epochSize : SweepSize();
     m_epoch = epoch;

@@ -8,6 +8,7 @@
 #include "Lockstep/Operators.h"
 #include "Lockstep/Trainer.h"
 #include "Sessions/PaddedSize.h"
+#include "Sessions/SharedEpoch.h"
 #include "Sessions/Subminibatches.h"
 #include "Training/LearnerAdapter.h"
 #include "Training/TrainingStep.h"
@@ -212,13 +213,19 @@ void EpochTrainer::BeginEpoch(CNTK::EpochReader& reader, size_t epoch, const CNT
         m_merger->BeginEpoch();
     m_accumulator.Clear();
     m_minibatches = 0;
-    reader.BeginEpoch(m_accumulator.Graph()->Arguments(), epoch, m_options.epochSize);
+    m_differsBySite = BeginSharedEpoch(reader, m_accumulator.Graph()->Arguments(), epoch, m_options.epochSize);
+    if (m_differsBySite && m_mode.method == ParallelMethod::None)
+        ThrowInvalidArgument(
+            "the sites have different data, but epoch {} is not trained in parallel, so each site would "
+            "train a model of its own: choose a parallelizationMethod, from the first epoch on",
+            epoch + 1);
 }
 
 bool EpochTrainer::TrainMinibatch(CNTK::EpochReader& reader)
 {
     // Exact sums do not depend on which rank has which sample, so they use the faster, balanced shares.
-    const bool isConsecutive = m_options.parallel.consecutiveShares && (m_merger || m_mode.gradientBits != 0);
+    const bool isConsecutive =
+        m_options.parallel.consecutiveShares && !m_differsBySite && (m_merger || m_mode.gradientBits != 0);
     const CNTK::MinibatchShare share = m_mode.method == ParallelMethod::None ? CNTK::MinibatchShare::Whole
                                        : isConsecutive                       ? CNTK::MinibatchShare::Consecutive
                                                                              : CNTK::MinibatchShare::Balanced;

@@ -98,5 +98,6 @@ private:
     size_t m_epoch = 0;
     CNTK::EpochPlan m_plan{};
     size_t m_minibatches = 0;
+    bool m_differsBySite = false; // Whether the sites read different files.
 };
 } // namespace lockstep

@@ -195,7 +195,7 @@ bool Replica::EndsTraining(const SampleOrigin* origin, bool isPassedAsStreams) c
 {
     // A rank that passes its empty share as null values cannot tell that the minibatch was the last.
     return origin && origin->isLast && !m_isInSession &&
-           (isPassedAsStreams || origin->minibatch.Size() >= m_group.Size());
+           (isPassedAsStreams || (origin->minibatch.Size() >= m_group.Size() && !origin->hasEmptyShares));
 }
 
 void Replica::PrepareUpdate()
