@@ -9,7 +9,7 @@ build_packages=(
     libboost-context-dev libboost-dev libboost-test-dev libcli11-dev libdnnl-dev libexif-dev libfast-float-dev
     libfmt-dev libgloo-dev libhwy-dev libjpeg-dev libonnx-dev libopenblas-openmp-dev libopenmpi-dev libpng-dev
     libprotobuf-dev libpugixml-dev libxxhash-dev libzip-dev openmpi-bin
-    libgrpc++-dev protobuf-compiler-grpc
+    libgrpc++-dev libssl-dev protobuf-compiler-grpc
 )
 # A system that has only MPICH keeps it, because installing Open MPI would change what its mpiexec is.
 if [[ -e /usr/bin/mpiexec.mpich && ! -e /usr/bin/mpiexec.openmpi ]]; then

@@ -2,8 +2,10 @@
 
 #include "Base/Environment.h"
 #include "Base/Errors.h"
+#include "Base/Sites.h"
 #include "Base/Worker.h"
 #include "Collectives/Gloo/GlooLink.h"
+#include "Collectives/Grpc/GrpcLink.h"
 #include "Collectives/Mpi/MpiLaunchers.h"
 #include "Collectives/Mpi/MpiLifetime.h"
 #include "Tensor/Gpu.h"
@@ -17,7 +19,7 @@ namespace lockstep
 {
 namespace
 {
-constexpr std::array BackendNames{"auto", "mpi", "nccl", "gloo", "serial"};
+constexpr std::array BackendNames{"auto", "mpi", "nccl", "gloo", "serial", "grpc"};
 } // namespace
 
 const char* NameOf(DistributedBackend backend)
@@ -42,6 +44,15 @@ DistributedBackend RequestedBackend(DistributedBackend option)
 DistributedBackend ChooseLink(DistributedBackend requested, const Launch& launch)
 {
     using enum DistributedBackend;
+    if (requested == Grpc || (IsSet(GatewayVariable) && requested == Auto))
+    {
+        RequireGateway();
+        return launch.count == 1 ? Serial : Grpc;
+    }
+    if (IsSet(GatewayVariable) && launch.count > 1)
+        ThrowRuntimeError("the back end {} is not available, because the workers of comm=grpc reach each other only "
+                          "through the coordinator: choose auto or grpc",
+                          NameOf(requested));
     if (requested == Nccl && AvailableGpus().gpus.empty())
         ThrowRuntimeError("the back end nccl is not available, because there is no GPU: {}", AvailableGpus().whyNone);
     if (requested == Gloo)

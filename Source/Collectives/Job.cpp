@@ -11,6 +11,7 @@
 #include "Collectives/BackendChoice.h"
 #include "Collectives/Gloo/GlooLink.h"
 #include "Collectives/Gpu/GpuCollectives.h"
+#include "Collectives/Grpc/GrpcLink.h"
 #include "Collectives/Mpi/MpiLifetime.h"
 #include "Collectives/Mpi/MpiLink.h"
 #include "Collectives/Serial/SerialScheduler.h"
@@ -33,7 +34,7 @@ namespace
 {
 thread_local Job* AdoptedJob = nullptr; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
 
-// The process's job, or null until it has joined one over MPI or Gloo. The job is never freed, because MPI may be
+// The process's job, or null until it has joined one with other processes. The job is never freed, because MPI may be
 // finalized after static objects have been destroyed.
 std::atomic<Job*>& ConnectedJob()
 {
@@ -120,6 +121,9 @@ struct RankInfo
     // The network namespace. Containers on one machine may have the same host name, but count as separate hosts unless
     // they also share this.
     ino_t network = 0;
+
+    // Over gRPC, the lowest rank of the site. Cloned machines at two sites may be alike in everything else.
+    size_t site = 0;
     bool allowsSharedMemory = true;
     bool seesGpus = false;
     DistributedBackend requested{};
@@ -138,6 +142,7 @@ RankInfo OwnRankInfo(DistributedBackend requested)
                  OwnCpuQuotas(),
                  getpid(),
                  network.st_ino,
+                 0,
                  NumberSetting("LOCKSTEP_SHARED_MEMORY") != 0.0,
                  !AvailableGpus().gpus.empty(),
                  requested,
@@ -200,12 +205,12 @@ bool WasStartedByAPeer(const RankInfo& own, const std::vector<RankInfo>& all)
 HostTopology::Hosts RanksByHost(const std::vector<RankInfo>& all)
 {
     HostTopology::Hosts hosts;
-    std::map<std::tuple<std::string, BootId, ino_t>, size_t> numbers;
+    std::map<std::tuple<std::string, BootId, ino_t, size_t>, size_t> numbers;
     for (size_t rank = 0; rank < all.size(); ++rank)
     {
         const RankInfo& info = all[rank];
         const size_t host =
-            numbers.try_emplace({info.host.data(), info.boot, info.network}, hosts.size()).first->second;
+            numbers.try_emplace({info.host.data(), info.boot, info.network, info.site}, hosts.size()).first->second;
         hosts.resize(numbers.size());
         hosts[host].push_back(rank);
     }
@@ -245,10 +250,14 @@ void ChooseTransports(Job& job, DistributedBackend backend, const std::vector<Ra
     const HostTopology::Hosts hosts = RanksByHost(all);
     const std::string transport =
         ChooseCpuTransport(job, hosts, std::ranges::all_of(all, &RankInfo::allowsSharedMemory),
-                           backend == DistributedBackend::Mpi ? "MPI" : "TCP", wait);
+                           backend == DistributedBackend::Mpi    ? "MPI"
+                           : backend == DistributedBackend::Grpc ? "TLS"
+                                                                 : "TCP",
+                           wait);
 
     const bool seesGpus = std::ranges::all_of(all, &RankInfo::seesGpus);
-    const bool triesNccl = seesGpus && first.requested == DistributedBackend::Auto;
+    const bool triesNccl =
+        seesGpus && first.requested == DistributedBackend::Auto && backend != DistributedBackend::Grpc;
     const bool usesNccl = triesNccl || first.requested == DistributedBackend::Nccl;
     if (usesNccl)
     {
@@ -281,15 +290,19 @@ std::unique_ptr<Job> Connect(DistributedBackend option)
     }
 
     const WaitContext wait{DefaultTimeout(), "joining the job"};
-    const RankInfo own = OwnRankInfo(requested);
+    RankInfo own = OwnRankInfo(requested);
+    if (backend == DistributedBackend::Grpc)
+        own.site = launch.rank.value_or(0) - launch.localRank.value_or(0);
     Worker& worker = CurrentWorker();
     worker.rank = launch.rank.value_or(0);
     worker.count = launch.count;
     AbortJobOnTerminate();
     if (backend == DistributedBackend::Mpi)
         StartMpi({.beforeFinalize = BeforeMpiEnds, .hasFailed = HasFailed}, wait);
-    std::unique_ptr<Job> job =
-        NewJob(backend == DistributedBackend::Mpi ? NewMpiLink(wait) : ConnectOverGloo(launch, wait), backend);
+    std::unique_ptr<Job> job = NewJob(backend == DistributedBackend::Mpi    ? NewMpiLink(wait)
+                                      : backend == DistributedBackend::Grpc ? ConnectOverGrpc(launch)
+                                                                            : ConnectOverGloo(launch, wait),
+                                      backend);
     if (job->link->Size() == 1 && launch.count != 1) // Every process would silently train a separate model.
         ThrowRuntimeError("{} says that there are {} workers, but MPI finds only this one: set LOCKSTEP_BACKEND=gloo",
                           launch.countVariable, launch.count);
@@ -298,6 +311,8 @@ std::unique_ptr<Job> Connect(DistributedBackend option)
 
     std::vector<RankInfo> all;
     job->network->AllGatherInto(all, own, wait);
+    for (RankInfo& info : all)
+        info.host.back() = '\0';
     AssignLocalRankAndCores(*job, all, launch);
     ChooseTransports(*job, backend, all, wait);
     std::vector<ProfileInfo> infos(all.size());

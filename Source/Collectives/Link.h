@@ -1,5 +1,5 @@
-// Point-to-point messages between the workers of a job. This is the only thing that a back end (MPI, Gloo or serial)
-// must provide, because LinkCollectives builds every collective from it.
+// Point-to-point messages between the workers of a job. This is the only thing that a back end (MPI, Gloo, gRPC or
+// serial) must provide, because LinkCollectives builds every collective from it.
 #pragma once
 
 #include "Collectives/CallMonitor.h"
@@ -74,6 +74,10 @@ public:
 
     /// Returns whether Exchange may be called from a thread other than the worker's.
     virtual bool AllowsBackground() const = 0;
+
+    /// Returns whether a round of messages costs far more than their number does, and data for several peers is sent
+    /// only once. The collectives then take as few rounds as they can.
+    virtual bool IsWideArea() const { return false; }
 
 protected:
     /// These implement Exchange and SendNotice. Messages with different tags must not match.

@@ -20,6 +20,7 @@ constexpr size_t DirectScatterBytes = size_t{8} << 10;
 // takes half as many rounds as summing slices.
 constexpr size_t TinySumBytes = 256;
 constexpr size_t GatheredTermBytes = size_t{32} << 10;
+constexpr size_t WideAreaGatheredTermBytes = size_t{2} << 20; // What 160 Mbit/s carry in a round of 100 ms.
 
 // The most memory that a rank uses for data that it has received and not yet summed.
 constexpr size_t TermBytes = size_t{8} << 20;
@@ -37,6 +38,11 @@ MessageGroup::MessageGroup(Link& link, std::vector<size_t> members, Collectives&
       m_index(static_cast<size_t>(std::ranges::find(m_members, link.Rank()) - m_members.begin())), m_owner(owner),
       m_usesLibrary(usesLibrary), m_slices(Size()), m_terms(Size())
 {
+}
+
+bool MessageGroup::TakesOneRound() const
+{
+    return Size() <= FewMembers || m_link.IsWideArea();
 }
 
 void MessageGroup::ExchangeWithAll(const auto& transferWith, const WaitContext& wait)
@@ -73,7 +79,7 @@ void MessageGroup::Shift(size_t distance, std::span<const std::byte> outgoing, s
 // This is Bruck's all-to-all. A block that has to move k places does so in one step for each bit of k.
 void MessageGroup::Route(const auto& transferWith, size_t width, const WaitContext& wait)
 {
-    if (Size() <= FewMembers || width >= DirectScatterBytes)
+    if (TakesOneRound() || width >= DirectScatterBytes)
         return ExchangeWithAll(transferWith, wait);
     std::byte* const held = m_relayed.Reserve(2 * Size() * width);
     std::byte* const sent = held + Size() * width;
@@ -108,8 +114,21 @@ void MessageGroup::BroadcastByDissemination(std::span<std::byte> data, size_t ro
     }
 }
 
+// A member that has no data to send sends a byte, so that every member hears from all the others.
+void MessageGroup::BroadcastInOneRound(std::span<std::byte> data, size_t root, const WaitContext& wait)
+{
+    const std::span tokens(m_relayed.Reserve(Size()), Size());
+    tokens[m_index] = {};
+    const auto blockOf = [&](size_t member) {
+        return member == root && !data.empty() ? data : tokens.subspan(member, 1);
+    };
+    ExchangeWithAll([&](size_t member) { return Directions(blockOf(m_index), blockOf(member)); }, wait);
+}
+
 void MessageGroup::Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait)
 {
+    if (m_link.IsWideArea())
+        return BroadcastInOneRound(data, root, wait);
     if (Size() <= 2 || data.size() < Size() * DirectScatterBytes)
         return BroadcastByDissemination(data, root, wait);
     Barrier(wait);
@@ -131,7 +150,7 @@ void MessageGroup::Broadcast(std::span<std::byte> data, size_t root, const WaitC
 void MessageGroup::AllGather(Blocks blocks, const WaitContext& wait)
 {
     const size_t width = WidthOf(blocks);
-    if (Size() <= FewMembers || width >= DirectGatherBytes)
+    if (TakesOneRound() || width >= DirectGatherBytes)
         return ExchangeWithAll([&](size_t member) { return Directions(blocks[m_index], blocks[member]); }, wait);
     std::byte* const held = m_relayed.Reserve(Size() * width);
     std::ranges::copy(blocks[m_index], held);
@@ -181,7 +200,8 @@ void MessageGroup::AllReduce(std::span<std::byte> data, ReduceType type, const W
 {
     if (Size() == 1 || data.empty())
         return;
-    if (data.size() <= std::max(TinySumBytes, GatheredTermBytes / (Size() - 1)))
+    const size_t gatheredBytes = m_link.IsWideArea() ? WideAreaGatheredTermBytes : GatheredTermBytes;
+    if (data.size() <= std::max(TinySumBytes, gatheredBytes / (Size() - 1)))
     {
         std::byte* const received = m_received.Reserve(Size() * data.size());
         for (size_t member = 0; member < Size(); ++member)

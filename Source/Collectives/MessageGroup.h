@@ -20,7 +20,7 @@ public:
     /// A library keeps resources for each group that it serves, so only the job's own groups set `usesLibrary`.
     MessageGroup(Link& link, std::vector<size_t> members, Collectives& owner, bool usesLibrary);
 
-    void Barrier(const WaitContext& wait) { BroadcastByDissemination({}, 0, wait); }
+    void Barrier(const WaitContext& wait) { Broadcast({}, 0, wait); }
 
     /// `root` is an index into the members.
     void Broadcast(std::span<std::byte> data, size_t root, const WaitContext& wait);
@@ -38,6 +38,9 @@ public:
 private:
     size_t Size() const { return m_members.size(); }
 
+    /// Returns whether even small blocks go straight to their receivers.
+    bool TakesOneRound() const;
+
     /// These return the index of the member that is `distance` places after or before this one, on a ring.
     size_t After(size_t distance) const { return (m_index + distance) % Size(); }
     size_t Before(size_t distance) const { return After(Size() - distance); }
@@ -53,6 +56,7 @@ private:
     void Shift(size_t distance, std::span<const std::byte> outgoing, std::span<std::byte> incoming,
                const WaitContext& wait);
 
+    void BroadcastInOneRound(std::span<std::byte> data, size_t root, const WaitContext& wait);
     void BroadcastByDissemination(std::span<std::byte> data, size_t root, const WaitContext& wait);
 
     Link& m_link;

@@ -51,3 +51,7 @@ endforeach()
 if(LOCKSTEP_INSTALL)
     install(FILES ${scripts} DESTINATION ${CMAKE_INSTALL_LIBDIR}/lockstep)
 endif()
+
+if(LOCKSTEP_HAS_GRPC)
+    add_subdirectory(Grpc)
+endif()

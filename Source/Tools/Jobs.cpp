@@ -4,6 +4,7 @@
 #include "Tools/Check.h"
 #include "Tools/Elastic.h"
 #include "Tools/Launch.h"
+#include "Tools/Sites.h"
 
 #include <fmt/core.h>
 
@@ -20,12 +21,14 @@ Usage: lockstep run [mode=sim] [backend=auto] [workers=1] -- PROGRAM ARGS
        lockstep run mode=real [comm=auto] hosts=a:4,b:4 -- PROGRAM ARGS
        lockstep run workers=MIN:MAX hosts=a:4,b:4 -- PROGRAM ARGS
        lockstep run mode=real comm=ray workers=N [address=auto] -- PROGRAM ARGS
+       lockstep run mode=real comm=grpc listen=HOST:PORT workers=N
+       lockstep run mode=real comm=grpc join=HOST:PORT invite=FILE -- PROGRAM ARGS
        lockstep run [KEYS] config=FILE [name=value ...]
 
 Keys, as key=value or --key value:
   config       a config of CNTK's, in place of a program; other keys, and all after --, override its settings
   mode         sim, on this host; or real, through mpiexec or srun
-  backend      auto, serial, gloo, nccl, mpi or ray; comm is another name for it
+  backend      auto, serial, gloo, nccl, mpi, grpc or ray; comm is another name for it
   workers      how many; with hosts, their sum; with MIN:MAX, as many as the hosts that are up have
   hosts        names with their workers; not needed in a Slurm job
   launcher     mpiexec or srun; the default is srun in a Slurm job
@@ -33,7 +36,16 @@ Keys, as key=value or --key value:
   restarts     how often to start a failed job again; the default is 0
   timeout      seconds that a worker waits for the others; the default is 1800
   grace        seconds that workers get to end before they are killed; the default is 5, or 120 after SIGTERM
-  hostTimeout  with MIN:MAX or Ray, seconds of silence after which a host is lost; the default is 30
+  hostTimeout  with MIN:MAX, gRPC or Ray, seconds of silence after which a host is lost; the default is 30
+
+With comm=grpc:
+  listen       the coordinator's HOST:PORT; its workers are those of all sites together
+  sites        how many sites there are, or their names, as in a,b; the default is one for each worker
+  invitations  the folder into which the coordinator writes an invitation for each site; the default is invitations
+  data         own, to read all of the sites' files if they differ; or same, to refuse that; the default is own
+  join         where a site reaches the coordinator; its workers are the site's own, by default 1
+  invite       the site's invitation
+  certificate  your own certificate, in place of invitations; key and authority name the other two PEM files
 
 With comm=ray:
   address      the cluster's HOST:PORT; the default is RAY_ADDRESS, or else the cluster that runs on this host
@@ -120,7 +132,7 @@ std::string CommIn(const Words& arguments)
 int RunCommand(const Words& arguments)
 {
     // These keys are the launcher's only with their comm, so that a config can have settings of the same names.
-    const std::map<std::string, Words> keysOfComm{{"ray", {"address", "cpus", "gpus"}}};
+    const std::map<std::string, Words> keysOfComm{{"grpc", SiteKeys}, {"ray", {"address", "cpus", "gpus"}}};
     const std::string comm = CommIn(arguments);
     Words known{"mode", "backend",  "comm",    "workers", "hosts",       "launcher",
                 "port", "restarts", "timeout", "grace",   "hostTimeout", "config"};
@@ -129,12 +141,14 @@ int RunCommand(const Words& arguments)
     const Keys keys(WithConfigAsProgram(arguments, known));
     if (keys.WantsHelp())
         return PrintHelp(RunHelp);
-    keys.Choice(keys.Text("comm") ? "comm" : "backend", {"auto", "serial", "gloo", "nccl", "mpi", "ray"});
+    keys.Choice(keys.Text("comm") ? "comm" : "backend", {"auto", "serial", "gloo", "nccl", "mpi", "grpc", "ray"});
     for (const auto& [owner, names] : keysOfComm)
         for (const std::string& name : names)
             if (keys.Text(name) && std::ranges::count(known, name) == 0)
                 throw UsageError(fmt::format("{} needs comm={}", name, owner));
     keys.AllowOnly(known);
+    if (comm == "grpc")
+        return RunOverGrpc(keys);
     const Launch launch = LaunchFrom(keys, 1);
     return RunInReaper([&] {
         return launch.elastic ? RunElastic(launch, *launch.elastic)
