@@ -54,7 +54,7 @@ constexpr size_t PipeCapacity = 65536;
     const int error = errno;
     const bool isHere = error == ENOENT && words[0].find('/') == std::string::npos && access(arguments[0], X_OK) == 0;
     std::cerr << "lockstep: error: cannot run '" + words[0] + "': " + std::strerror(error) +
-                     (isHere ? ". Did you mean ./" + words[0] + "?\n" : "\n");
+                     (isHere ? ". Did you mean ./" + words[0] + "?\n" : command.adviceIfMissing + '\n');
     _exit(error == ENOENT ? 127 : 126);
 }
 

@@ -26,6 +26,7 @@ struct Command
     bool readsInput = true;         ///< If false, standard input is /dev/null.
     int signalIfOrphaned = SIGKILL; ///< The signal that the child gets if this process dies.
     bool takesMessages = false;     ///< If true, standard input is a pipe that Children::Send writes to.
+    std::string adviceIfMissing{};  ///< It is added to the error if the program cannot be run.
 };
 
 struct Event

@@ -3,10 +3,11 @@
 #include "BrainScript/Text/Words.h"
 #include "Tools/Check.h"
 #include "Tools/Elastic.h"
+#include "Tools/Globus.h"
 #include "Tools/Launch.h"
 #include "Tools/Sites.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -23,12 +24,13 @@ Usage: lockstep run [mode=sim] [backend=auto] [workers=1] -- PROGRAM ARGS
        lockstep run mode=real comm=ray workers=N [address=auto] -- PROGRAM ARGS
        lockstep run mode=real comm=grpc listen=HOST:PORT workers=N
        lockstep run mode=real comm=grpc join=HOST:PORT invite=FILE -- PROGRAM ARGS
+       lockstep run mode=real comm=globus endpoints=ID:4,ID:4 [listen=HOST:PORT] -- PROGRAM ARGS
        lockstep run [KEYS] config=FILE [name=value ...]
 
 Keys, as key=value or --key value:
   config       a config of CNTK's, in place of a program; other keys, and all after --, override its settings
   mode         sim, on this host; or real, through mpiexec or srun
-  backend      auto, serial, gloo, nccl, mpi, grpc or ray; comm is another name for it
+  backend      auto, serial, gloo, nccl, mpi, grpc, ray or globus; comm is another name for it
   workers      how many; with hosts, their sum; with MIN:MAX, as many as the hosts that are up have
   hosts        names with their workers; not needed in a Slurm job
   launcher     mpiexec or srun; the default is srun in a Slurm job
@@ -51,6 +53,12 @@ With comm=ray:
   address      the cluster's HOST:PORT; the default is RAY_ADDRESS, or else the cluster that runs on this host
   cpus         the cores to reserve for each worker; the default is 1
   gpus         the GPUs to reserve for each worker, 0 or 1; the default is 1 if the cluster has any
+
+With comm=globus, which also takes data:
+  endpoints    the ids of Globus Compute endpoints, with their workers
+  listen       the coordinator's HOST:PORT; the default is a free port on every interface
+  address      where the sites reach the coordinator, if that is another HOST:PORT
+  folder       the working folder at the sites; the default is the path of the current one
 )";
 
 constexpr const char* CheckHelp = R"(Run a program with one worker and with several, and compare gradients and weights
@@ -132,23 +140,31 @@ std::string CommIn(const Words& arguments)
 int RunCommand(const Words& arguments)
 {
     // These keys are the launcher's only with their comm, so that a config can have settings of the same names.
-    const std::map<std::string, Words> keysOfComm{{"grpc", SiteKeys}, {"ray", {"address", "cpus", "gpus"}}};
+    const std::vector<std::pair<std::string, Words>> keysOfComm{
+        {"grpc", SiteKeys}, {"ray", {"address", "cpus", "gpus"}}, {"globus", GlobusKeys}};
     const std::string comm = CommIn(arguments);
     Words known{"mode", "backend",  "comm",    "workers", "hosts",       "launcher",
                 "port", "restarts", "timeout", "grace",   "hostTimeout", "config"};
-    if (keysOfComm.contains(comm))
-        known.insert(known.end(), keysOfComm.at(comm).begin(), keysOfComm.at(comm).end());
+    for (const auto& [owner, names] : keysOfComm)
+        if (owner == comm)
+            known.insert(known.end(), names.begin(), names.end());
     const Keys keys(WithConfigAsProgram(arguments, known));
     if (keys.WantsHelp())
         return PrintHelp(RunHelp);
-    keys.Choice(keys.Text("comm") ? "comm" : "backend", {"auto", "serial", "gloo", "nccl", "mpi", "grpc", "ray"});
+    keys.Choice(keys.Text("comm") ? "comm" : "backend",
+                {"auto", "serial", "gloo", "nccl", "mpi", "grpc", "ray", "globus"});
+    std::map<std::string, Words> ownersOfForeignKey;
     for (const auto& [owner, names] : keysOfComm)
         for (const std::string& name : names)
             if (keys.Text(name) && std::ranges::count(known, name) == 0)
-                throw UsageError(fmt::format("{} needs comm={}", name, owner));
+                ownersOfForeignKey[name].push_back("comm=" + owner);
+    if (const auto foreign = ownersOfForeignKey.begin(); foreign != ownersOfForeignKey.end())
+        throw UsageError(fmt::format("{} needs {}", foreign->first, fmt::join(foreign->second, " or ")));
     keys.AllowOnly(known);
     if (comm == "grpc")
         return RunOverGrpc(keys);
+    if (comm == "globus")
+        return RunOnGlobus(keys);
     const Launch launch = LaunchFrom(keys, 1);
     return RunInReaper([&] {
         return launch.elastic ? RunElastic(launch, *launch.elastic)

@@ -29,6 +29,8 @@ public:
     const Words& Program() const { return m_program; }
     bool WantsHelp() const { return m_wantsHelp; }
 
+    void SetDefault(const std::string& key, const std::string& value) { m_values.emplace(key, value); }
+
     /// Throws if a key is not in `known`, and suggests the nearest one that is.
     void AllowOnly(const Words& known) const;
 

@@ -21,13 +21,18 @@ Command PythonCommand(const std::string& script, const Words& arguments)
     return command;
 }
 
+std::string AdviceOnPython(const std::string& package)
+{
+    return fmt::format(
+        "this needs Python 3 with the package {}. Put python3 on the PATH, or name a Python in LOCKSTEP_PYTHON",
+        package);
+}
+
 void ThrowPythonHasEnded(const std::string& package, int waitStatus)
 {
     const int status = ExitStatusOf(waitStatus);
     if (status == 126 || status == 127)
-        throw std::runtime_error(fmt::format("this job needs Python 3 with the package {}, but '{}' cannot be run. Put "
-                                             "python3 on the PATH, or name a Python in LOCKSTEP_PYTHON",
-                                             package, Interpreter()));
+        throw std::runtime_error(AdviceOnPython(package));
     throw std::runtime_error(
         fmt::format("the job cannot go on, because the Python that runs {} has ended with status {}", package, status));
 }

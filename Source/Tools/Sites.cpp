@@ -15,22 +15,6 @@ namespace lockstep::tools
 {
 namespace
 {
-// Returns the HOST:PORT of `key`. A host in brackets is an IPv6 address.
-std::string AddressFrom(const Keys& keys, const std::string& key, size_t lowestPort)
-{
-    const std::string address = keys.Text(key).value_or("");
-    const size_t colon = address.rfind(':');
-    const std::string host = address.substr(0, colon);
-    const bool isIpv6 = host.size() > 2 && host.starts_with('[') && host.ends_with(']');
-    const size_t port =
-        colon == std::string::npos ? SIZE_MAX : WholeNumber(address.substr(colon + 1)).value_or(SIZE_MAX);
-    if (port < lowestPort || port > 65535 ||
-        !(isIpv6 ? host.find_first_of("/ ") == std::string::npos : IsHostName(host)))
-        throw UsageError(fmt::format("{0} is '{1}', but must be HOST:PORT, as in {0}={2}:7000", key, address,
-                                     key == "listen" ? "0.0.0.0" : "example.org"));
-    return address;
-}
-
 Words CertificateFilesFrom(const Keys& keys)
 {
     Words files{keys.Text("certificate").value_or(""), keys.Text("key").value_or(""),
@@ -38,13 +22,6 @@ Words CertificateFilesFrom(const Keys& keys)
     if (const auto missing = std::ranges::count(files, ""); missing != 0 && missing != 3)
         throw UsageError("to use your own certificates, give all of certificate=FILE, key=FILE and authority=FILE");
     return files;
-}
-
-void RefuseKeys(const Keys& keys, const Words& refused, const char* reason)
-{
-    for (const std::string& key : refused)
-        if (keys.Text(key))
-            throw UsageError(fmt::format("{} {}", key, reason));
 }
 
 Words SitesFrom(const Keys& keys, size_t workers, bool hasOwnCertificates)
@@ -137,6 +114,28 @@ int JoinAsSite(const Keys& keys)
     return RunInReaper([&] { return RunSite(launch, arguments); });
 }
 } // namespace
+
+std::string AddressFrom(const Keys& keys, const std::string& key, size_t lowestPort)
+{
+    const std::string address = keys.Text(key).value_or("");
+    const size_t colon = address.rfind(':');
+    const std::string host = address.substr(0, colon);
+    const bool isIpv6 = host.size() > 2 && host.starts_with('[') && host.ends_with(']');
+    const size_t port =
+        colon == std::string::npos ? SIZE_MAX : WholeNumber(address.substr(colon + 1)).value_or(SIZE_MAX);
+    if (port < lowestPort || port > 65535 ||
+        !(isIpv6 ? host.find_first_of("/ ") == std::string::npos : IsHostName(host)))
+        throw UsageError(fmt::format("{0} is '{1}', but must be HOST:PORT, as in {0}={2}:7000", key, address,
+                                     key == "listen" ? "0.0.0.0" : "example.org"));
+    return address;
+}
+
+void RefuseKeys(const Keys& keys, const Words& refused, const char* reason)
+{
+    for (const std::string& key : refused)
+        if (keys.Text(key))
+            throw UsageError(fmt::format("{} {}", key, reason));
+}
 
 Coordination CoordinationFrom(const Keys& keys, size_t workers, Words sites)
 {

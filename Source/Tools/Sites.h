@@ -28,6 +28,12 @@ struct Coordination
     std::function<Command(size_t port)> starter{};
 };
 
+/// Returns the HOST:PORT of `key`. A host in brackets is an IPv6 address.
+std::string AddressFrom(const Keys& keys, const std::string& key, size_t lowestPort);
+
+/// Throws if one of the keys `refused` is given. The message is its name and `reason`.
+void RefuseKeys(const Keys& keys, const Words& refused, const char* reason);
+
 /// Reads the coordinator's keys. If `sites` is empty, that key names the sites.
 Coordination CoordinationFrom(const Keys& keys, size_t workers, Words sites = {});
 

@@ -8,6 +8,7 @@ import unittest
 import cluster
 import elastic
 import mpich
+import on_globus
 import on_ray
 import processes
 import starting
@@ -15,7 +16,7 @@ import support
 import torchrun
 import training
 
-modules = (starting, processes, training, elastic, torchrun, mpich, on_ray)
+modules = (starting, processes, training, elastic, torchrun, mpich, on_ray, on_globus)
 module = next(module for module in modules if hasattr(module, support.SUITE))
 if module is torchrun and torchrun.TORCHRUN == "torchrun" and not shutil.which("torchrun"):
     print("skipped: torchrun is not on the PATH, and LOCKSTEP_TORCHRUN is not set")
