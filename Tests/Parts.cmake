@@ -4,9 +4,9 @@ set(testsOfIMAGES
     ^sessions/events$ ^unit/ChunkedSourceTests$ ^unit/ImageLabelTests$ ^unit/ImageReaderTests$)
 set(testsOfGLOO
     /gloo "^brainscript/(devices|minibatches|parallel|porting|speech)$" ^cuda/stand-ins/jobs$ ^jobs/
-    "^launcher/(keys|processes|hosts|training|elastic|torchrun)" ^profile/cpu$ ^unit/NoticeBoxesTests$)
+    "^launcher/(keys|processes|hosts|training|elastic|torchrun|ray)" ^profile/cpu$ ^unit/NoticeBoxesTests$)
 set(testsOfONNX onnx)
-set(testsOfGRPC grpc)
+set(testsOfGRPC grpc globus)
 
 # The benchmarks and the bundle for GPU hosts have Open MPI's options and files.
 set(testsOfOpenMpi ^benchmark-report$ ^cuda/bundle$)
