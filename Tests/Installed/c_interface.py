@@ -1,4 +1,4 @@
-"""c_interface.py CMAKE BUILD MODELS: programs in C and in Python get the results of the C++ API, which MODELS writes."""
+"""c_interface.py CMAKE BUILD MODELS: C and Python programs get the results of the C++ API, which MODELS writes."""
 
 import math
 import os
