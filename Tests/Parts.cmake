@@ -5,7 +5,7 @@ set(testsOfIMAGES
 set(testsOfGLOO
     /gloo "^brainscript/(devices|minibatches|parallel|porting|speech)$" ^cuda/stand-ins/jobs$ ^jobs/
     "^launcher/(keys|processes|hosts|training|elastic|torchrun|ray)" ^profile/cpu$ ^unit/NoticeBoxesTests$)
-set(testsOfONNX onnx)
+set(testsOfONNX [Oo]nnx)
 set(testsOfGRPC grpc globus)
 
 # The benchmarks and the bundle for GPU hosts have Open MPI's options and files.

@@ -9,7 +9,7 @@ foreach(program Replay Resume SaveModels)
     target_link_libraries(${program} PRIVATE Lockstep::Lockstep)
 endforeach()
 
-foreach(suite models configs checkpoints random_graphs)
+foreach(suite models configs checkpoints onnx_layers random_graphs)
     lockstep_test(NAME exchange/${suite} USES_MPI ENVIRONMENT ${environment}
         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in_cntk.sh ${CMAKE_CURRENT_SOURCE_DIR}/${suite}.py)
 endforeach()
