@@ -62,6 +62,10 @@ DistributedBackend ChooseLink(DistributedBackend requested, const Launch& launch
     const bool hasMpi = CanMpiJoin(launch, requested == Mpi) || MpiWorldSize() >= launch.count;
     if (hasMpi && requested != Gloo && requested != Serial)
         return Mpi;
+    if (launch.countVariable.empty() && IsSet("PMI_PORT")) // Every process would silently train a separate model.
+        ThrowRuntimeError(
+            "the back end {} is not available, because only MPI can count the workers of mpiexec -pmi-port",
+            NameOf(requested));
     if (launch.count == 1)
         return Serial;
     if (requested == Serial && launch.rank)

@@ -162,9 +162,12 @@ class Starting(Jobs):
         error = "started by the mpiexec of .*, but Lockstep was built with " + ("MPICH" if HAS_MPICH else "Open MPI")
         for settings in ({"MASTER_PORT": ""}, {"LOCKSTEP_BACKEND": "mpi"}):
             self.assert_fails(run("forgets-to-finalize", "gloo", variables=variables, **other, **settings), error)
-        self.assertIn("back end gloo, 2 workers", run("forgets-to-finalize", "gloo", variables=variables, **other).stderr)
-        if not HAS_MPICH:  # With -pmi-port, MPICH's mpiexec sets neither a rank nor a count.
-            self.assert_fails(run("forgets-to-finalize", "alone", PMI_PORT="localhost:0", MPI_LOCALRANKID="1"), error)
+        self.assertIn(
+            "back end gloo, 2 workers", run("forgets-to-finalize", "gloo", variables=variables, **other).stderr
+        )
+        # With -pmi-port, MPICH's mpiexec sets neither a rank nor a count.
+        job = run("forgets-to-finalize", "alone", PMI_PORT="localhost:0", MPI_LOCALRANKID="1", LOCKSTEP_BACKEND="gloo")
+        self.assert_fails(job, "only MPI can count the workers" if HAS_MPICH else error)
 
     def test_a_port_that_is_taken_is_named(self):
         with socket.create_server(("127.0.0.1", 0)) as taken:

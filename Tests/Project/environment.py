@@ -21,7 +21,9 @@ def found(pattern, paths):
 # The code names a variable by a string literal that holds nothing else, which no macro or message does.
 sources = [path for path in root.glob("Source/**/*") if path.suffix in (".cpp", ".h")]
 variables = found(r'"(LOCKSTEP_\w+)"', sources)
-options = found(r"(?:option|if)\((LOCKSTEP_(?!HAS_|MPI )\w+)[ )]", [root / "CMakeLists.txt", root / "Tests/CMakeLists.txt"])
+options = found(
+    r"(?:option|if)\((LOCKSTEP_(?!HAS_|MPI )\w+)[ )]", [root / "CMakeLists.txt", root / "Tests/CMakeLists.txt"]
+)
 parts = found(r"\nlockstep_optional_part\((\w+) ", [root / "Source/OptionalParts.cmake"])
 options |= {f"LOCKSTEP_{part}" for part in parts}
 
