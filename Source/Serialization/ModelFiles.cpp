@@ -7,6 +7,7 @@
 #include "Serialization/ModelFormat.h"
 #include "Serialization/V1/Model.h"
 
+#include <boost/algorithm/string/predicate.hpp>
 #include <boost/interprocess/streams/bufferstream.hpp>
 
 #include <sstream>
@@ -17,12 +18,6 @@ namespace CNTK
 {
 namespace
 {
-void RequireV2(ModelFormat format)
-{
-    if (format != ModelFormat::CNTKv2)
-        ThrowLogicError("ONNX is not supported, and out of scope: use ModelFormat::CNTKv2");
-}
-
 FunctionPtr LoadStream(std::istream& stream, const DeviceDescriptor& device, UserFunctions userFunctions)
 {
     if (v1::MayBeModel(stream))
@@ -57,7 +52,8 @@ void Function::Save(std::vector<unsigned char>& vectorBuf)
 
 FunctionPtr Function::Load(const std::wstring& filepath, const DeviceDescriptor& computeDevice, ModelFormat format)
 {
-    RequireV2(format);
+    if (format == ModelFormat::ONNX)
+        return ImportOnnx(PathOf(filepath), computeDevice);
     return LoadFile(filepath, computeDevice, UserFunctions::Registered);
 }
 
@@ -88,6 +84,8 @@ FunctionPtr Function::Deserialize(const Dictionary& dictionary, const DeviceDesc
 
 FunctionPtr LoadForInspection(const std::wstring& filepath)
 {
+    if (boost::iends_with(filepath, L".onnx"))
+        return ImportOnnx(PathOf(filepath), DeviceDescriptor::CPUDevice());
     return LoadFile(filepath, DeviceDescriptor::CPUDevice(), UserFunctions::StandIns);
 }
 

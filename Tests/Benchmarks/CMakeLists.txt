@@ -10,6 +10,9 @@ target_link_libraries(speech-benchmark PRIVATE Lockstep::Lockstep)
 add_executable(inference-benchmark EXCLUDE_FROM_ALL inference.cpp)
 target_link_libraries(inference-benchmark PRIVATE Lockstep::Lockstep)
 
+add_executable(fine-tune-benchmark EXCLUDE_FROM_ALL fine_tune.cpp)
+target_link_libraries(fine-tune-benchmark PRIVATE Lockstep::Lockstep)
+
 add_executable(embedding-benchmark embedding.cpp)
 target_link_libraries(embedding-benchmark PRIVATE Lockstep::Lockstep)
 
