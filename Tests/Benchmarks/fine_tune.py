@@ -1,4 +1,4 @@
-"""fine_tune.py FINE_TUNE_BENCHMARK [BATCH]: ResNet-18 in PyTorch and imported, in milliseconds of one core's CPU time."""
+"""fine_tune.py FINE_TUNE_BENCHMARK [BATCH]: times ResNet-18, imported and in PyTorch, in CPU milliseconds."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ import torch
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).parents[2] / "Examples/FineTune"))
-import export
+import export  # noqa: E402
 
 BATCH = int(sys.argv[2]) if len(sys.argv) > 2 else 16
 SIDE = 224

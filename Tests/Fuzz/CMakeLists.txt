@@ -1,6 +1,9 @@
-add_executable(fuzz-loader Loader.cpp)
-target_link_libraries(fuzz-loader PRIVATE Lockstep::Lockstep)
-target_link_options(fuzz-loader PRIVATE -fsanitize=fuzzer)
+foreach(format Loader Onnx)
+    string(TOLOWER fuzz-${format} target)
+    add_executable(${target} ${format}.cpp)
+    target_link_libraries(${target} PRIVATE Lockstep::Lockstep)
+    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+endforeach()
 
 # The parsers need only the lowest layers, which build in a fraction of the time. The linker drops the code that would
 # need the others, such as the minibatch source.

@@ -1,7 +1,7 @@
 """record_cntk.py FOLDER: has the real CNTK export small networks, with values as record_torch.py writes them."""
 
-import os
 import sys
+from pathlib import Path
 
 import cntk as C
 import numpy as np
@@ -37,10 +37,10 @@ def initializer(name, array):
 
 def record(name, layers, x, shape):
     network = Sequential(layers)(x)
-    path = os.path.join(sys.argv[1], "cntk-" + name)
-    network.save(path + ".onnx", format=C.ModelFormat.ONNX)
+    path = Path(sys.argv[1], "cntk-" + name + ".onnx")
+    network.save(str(path), format=C.ModelFormat.ONNX)
     value = np.random.randn(*shape).astype(np.float32)
-    with open(path + ".values", "wb") as file:
+    with path.with_suffix(".values").open("wb") as file:
         file.write(initializer(b"input x", value) + initializer(b"output 0", np.array(network.eval({x: value}))))
 
 

@@ -149,7 +149,7 @@ def export(network, x, path, opset, free):
             network, (x,), path, input_names=["x"], dynamo=False, opset_version=opset, dynamic_axes={"x": free}
         )
     else:
-        shapes = ({axis: torch.export.Dim.DYNAMIC for axis in free},) if free else None
+        shapes = (dict.fromkeys(free, torch.export.Dim.DYNAMIC),) if free else None
         torch.onnx.export(network, (x,), path, input_names=["x"], dynamic_shapes=shapes, verbose=False)
     model = onnx.load(path, load_external_data=False)
     for part in (model.graph, *model.graph.node, *model.graph.initializer):

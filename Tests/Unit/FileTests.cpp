@@ -382,7 +382,6 @@ BOOST_AUTO_TEST_CASE(AForeignFileIsNamedWithItsKind)
         const TemporaryFile file(contents, "my.model");
         BOOST_TEST(Throws<std::runtime_error>("my.model': "s + cause, [&] { Function::Load(file.Path(), Cpu); }));
     }
-    BOOST_TEST(Throws("out of scope", [] { Function::Load(L"a.onnx", Cpu, ModelFormat::ONNX); }));
     BOOST_TEST(Throws("out of scope", [] { InputVariable({1}, DataType::Float16); }));
 }
 
