@@ -1,7 +1,7 @@
 # The tests that need an optional part or one of the MPIs, as patterns of their names. Other builds skip them.
 set(testsOfIMAGES
     ^brainscript/actions$ ^brainscript/sources$ ^conformance/readers/images$ ^data-tools$ ^image-example$
-    ^sessions/events$ ^unit/ChunkedSourceTests$ ^unit/ImageLabelTests$ ^unit/ImageReaderTests$)
+    ^install/examples$ ^sessions/events$ ^unit/ChunkedSourceTests$ ^unit/ImageLabelTests$ ^unit/ImageReaderTests$)
 set(testsOfGLOO
     /gloo "^brainscript/(devices|minibatches|parallel|porting|speech)$" ^cuda/stand-ins/jobs$ ^jobs/
     "^launcher/(keys|processes|hosts|training|elastic|torchrun|ray)" ^profile/cpu$ ^unit/NoticeBoxesTests$)

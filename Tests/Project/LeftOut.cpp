@@ -2,7 +2,6 @@
 // nothing else needs the optional parts.
 #define BOOST_TEST_MODULE LeftOut
 #include "Lockstep/DataFiles.h"
-#include "Onnx/Onnx.h"
 #include "Support.h"
 
 #include <cstdlib>
@@ -33,9 +32,10 @@ BOOST_AUTO_TEST_CASE(Images)
 BOOST_AUTO_TEST_CASE(Onnx)
 {
     const FunctionPtr model = Tanh(InputVariable({1}, DataType::Float));
-    BOOST_TEST(Throws<std::runtime_error>(WithoutOnnx, [&] { lockstep::ExportOnnx(model, "model.onnx", false); }));
-    BOOST_TEST(Throws<std::runtime_error>(WithoutOnnx,
-                                          [] { lockstep::ImportOnnx("model.onnx", DeviceDescriptor::CPUDevice()); }));
+    const TemporaryFile file("", "model.onnx");
+    BOOST_TEST(Throws<std::runtime_error>(WithoutOnnx, [&] { model->Save(file.Path(), ModelFormat::ONNX); }));
+    BOOST_TEST(Throws<std::runtime_error>(
+        WithoutOnnx, [&] { Function::Load(file.Path(), DeviceDescriptor::CPUDevice(), ModelFormat::ONNX); }));
 }
 
 BOOST_AUTO_TEST_CASE(Gloo)

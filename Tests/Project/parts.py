@@ -61,6 +61,17 @@ class Parts(unittest.TestCase):
         self.assertIn("-DLOCKSTEP_IMAGES=ON", self.lockstep("cntk", "configFile=job.cntk", status=1))
         self.assertIn("-DLOCKSTEP_IMAGES=ON", self.lockstep("inspect", "map", status=1))
 
+    @without("ONNX")
+    def test_onnx_is_refused(self):
+        model = Path(__file__).parents[1] / "Conformance/files/data/dense.model"
+        self.assertIn("-DLOCKSTEP_ONNX=ON", self.lockstep("convert", str(model), "model.onnx", status=1))
+        self.assertFalse((self.folder / "model.onnx").exists())
+
+    @without("gRPC")
+    def test_grpc_is_refused(self):
+        keys = ("mode=real", "comm=grpc", "listen=127.0.0.1:0", "workers=2")
+        self.assertIn("-DLOCKSTEP_GRPC=ON", self.lockstep("run", *keys, status=2))
+
     @without("CUDA")
     def test_a_gpu_is_refused(self):
         self.assertIn("-DLOCKSTEP_CUDA=ON", self.lockstep("cntk", "configFile=job.cntk", "deviceId=0", status=1))
