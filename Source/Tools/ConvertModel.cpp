@@ -68,12 +68,15 @@ Variables OutputsForInference(const FunctionPtr& model)
     for (const Variable& output : outputs)
         if (output.IsOutput() && (output.Name() == L"aggregateLoss" || output.Name() == L"aggregateEvalMetric"))
             ofTrainer.insert({output, output.Owner()->Inputs().front()});
+
+    // Such files also have inputs and statistics among their outputs.
+    const bool isOfTraining = !criteria.empty() || !ofTrainer.empty();
     std::erase_if(outputs, [&](const Variable& output) {
-        const bool isStatistic = !criteria.empty() && output.DynamicAxes().empty();
-        return isStatistic || IsCriterion(output.Owner()) || criteria.contains(output.Name()) ||
+        const bool isAuxiliary = isOfTraining && (!output.IsOutput() || output.DynamicAxes().empty());
+        return isAuxiliary || IsCriterion(output.Owner()) || criteria.contains(output.Name()) ||
                ofTrainer.contains(output);
     });
-    if (outputs.empty() && !(criteria.empty() && ofTrainer.empty()))
+    if (outputs.empty() && isOfTraining)
         outputs = ScoresOfCriterion(model);
     return outputs.empty() ? model->Outputs() : outputs;
 }

@@ -1,6 +1,7 @@
 """Every layer of CNTK's Python library is built by CNTK, and exported by us. ONNX Runtime must agree with us on the
 exported file, and we with CNTK on the original."""
 
+import inspect
 import os
 import sys
 import unittest
@@ -34,15 +35,21 @@ def unpooled(x):
 
 def decoder(**options):
     """The attention is a part of the recurrence."""
-    encoded = layers.Recurrence(layers.GRU(4), go_backwards=True)(source())
+    encoder = layers.Recurrence(layers.GRU(4), go_backwards=True)
     attention = layers.AttentionModel(5, **options)
     cell = layers.LSTM(4)
 
     @cntk.Function
-    def step(h, c, x):
-        return cell(h, c, cntk.splice(x, cntk.reshape(attention(encoded, h), (4,))))
+    def model(words, history):
+        encoded = encoder(words)
 
-    return layers.Recurrence(step)(steps(2))
+        @cntk.Function
+        def step(h, c, x):
+            return cell(h, c, cntk.splice(x, attention(encoded, h)))
+
+        return layers.Recurrence(step)(history)
+
+    return model(source(), steps(2))
 
 
 def unfolded(**options):
@@ -67,9 +74,9 @@ MODELS = {
     "Dense-map": lambda: layers.Dense(3, map_rank=1)(steps((2, 5))),
     "Embedding": lambda: layers.Embedding(4)(steps(9, is_sparse=True)),
     "Embedding-given": lambda: layers.Embedding(weights=np.arange(6, dtype=np.float32).reshape(3, 2))(samples(3)),
-    "Convolution": lambda: layers.Convolution((3, 2), 4, cntk.relu, pad=True, strides=2)(samples(2, 7, 6)),
+    "Convolution": lambda: layers.Convolution((3, 2), 4, activation=cntk.relu, pad=True, strides=2)(samples(2, 7, 6)),
     "Convolution-flat": lambda: layers.Convolution((3, 3), None, reduction_rank=0)(samples(6, 5)),
-    "Convolution2D": lambda: layers.Convolution2D((3, 3), 4, groups=2)(samples(4, 6, 6)),
+    "Convolution2D": lambda: layers.Convolution2D((3, 3), 4, dilation=2)(samples(4, 6, 6)),
     "Convolution1D": lambda: layers.Convolution1D(3, 4, reduction_rank=0)(steps(8)),
     "Convolution3D": lambda: layers.Convolution3D((2, 2, 2), 3)(samples(2, 3, 4, 3)),
     "Convolution-sequential": lambda: layers.Convolution(3, 4, sequential=True, pad=True)(steps(2)),
@@ -101,7 +108,6 @@ MODELS = {
     ),
     "GRU": lambda: layers.Recurrence(layers.GRU(4), go_backwards=True)(steps(3)),
     "RNNStep": lambda: layers.Recurrence(layers.RNNStep(4, activation=cntk.relu))(steps(3)),
-    "RNNUnit": lambda: layers.Recurrence(layers.RNNUnit(4))(steps(3)),
     "Recurrence": lambda: layers.Recurrence(cntk.plus, initial_state=0.5)(steps((2, 2))),
     "RecurrenceFrom": from_encoder,
     "RecurrenceFrom-backwards": lambda: from_encoder(go_backwards=True),
@@ -125,10 +131,14 @@ MODELS = {
 
 class Layers(ExchangeTest):
     def test_no_layer_is_missing(self):
-        public = {name for name, value in vars(layers).items() if name[0].isupper() and callable(value)}
-        public = {name for name in public if getattr(getattr(layers, name), "__module__", "").startswith("cntk.layers")}
+        public = {
+            name
+            for name, value in vars(layers).items()
+            if name[0].isupper() and inspect.isfunction(value) and value.__module__.startswith("cntk.layers")
+        }
         tested = {name.partition("-")[0] for name in MODELS} | {"Sequential"}
-        self.assertEqual(public - tested, {"UntestedBranchError"})
+        # RNNUnit is the former name of RNNStep, and fails in CNTK 2.7. The other two are no layers.
+        self.assertEqual(public - tested, {"RNNUnit", "Signature", "UntestedBranchError"})
 
     def test_every_layer(self):
         cntk.cntk_py.set_fixed_random_seed(1)

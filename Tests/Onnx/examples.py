@@ -10,7 +10,6 @@ import unittest
 from pathlib import Path
 
 import numpy as np
-
 from compare import compare, open_session
 
 LOCKSTEP, RECORD, EXAMPLES, PROGRAMS = map(Path, sys.argv[1:])

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-
 from compare import compare_folder, open_session, operators_of
 
 UNIT_TESTS = sys.argv[1]

@@ -3,6 +3,7 @@
 #include "Cells.h"
 #include "Onnx/Recording.h"
 #include "OperatorTable.h"
+#include "V1Writer.h"
 
 #include <Lockstep/Layers.h>
 #include <Lockstep/TransformerOperators.h>
@@ -209,6 +210,20 @@ BOOST_AUTO_TEST_CASE(SequenceModels)
     ExportWithRuns(Times(RandomWeights({4, 5}),
                          OneHotOp(ElementTimes(SequenceInput({2}), Constant::Scalar(7.0F)), 5, true, Axis(0))),
                    "lookup");
+}
+
+BOOST_AUTO_TEST_CASE(AModelFromAV1File)
+{
+    using v1writer::Raw;
+    v1writer::ModelFile file(23);
+    const auto delayBy = [&](double initial) { return Raw(1) + v1writer::Shape({2}) + file.Number(initial); };
+    file.Input(u"x", {2}).Input(u"y", {2}).Parameter(u"H", {2, 2}, {0.5, -0.25, 0.75, 0.125});
+    file.Node(u"before", u"PastValue", {u"s"}, delayBy(0.5))
+        .Node(u"product", u"Times", {u"H", u"before"}, file.Product());
+    file.Node(u"s", u"Plus", {u"x", u"product"}).Node(u"ce", u"CrossEntropyWithSoftmax", {u"y", u"s"});
+    file.Node(u"errs", u"ClassificationError", {u"y", u"s"}).Node(u"se", u"SquareError", {u"y", u"s"});
+    const std::string bytes = file.Bytes({u"ce"}, {u"s"});
+    ExportWithRuns(Function::Load(bytes.data(), bytes.size(), Cpu), "v1");
 }
 
 BOOST_AUTO_TEST_CASE(PortsOfEveryKind)
