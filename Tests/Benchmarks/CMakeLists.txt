@@ -13,6 +13,9 @@ target_link_libraries(inference-benchmark PRIVATE Lockstep::Lockstep)
 add_executable(fine-tune-benchmark EXCLUDE_FROM_ALL fine_tune.cpp)
 target_link_libraries(fine-tune-benchmark PRIVATE Lockstep::Lockstep)
 
+add_executable(onnx-export-benchmark EXCLUDE_FROM_ALL onnx_export.cpp)
+target_link_libraries(onnx-export-benchmark PRIVATE Lockstep::Lockstep)
+
 add_executable(embedding-benchmark embedding.cpp)
 target_link_libraries(embedding-benchmark PRIVATE Lockstep::Lockstep)
 
