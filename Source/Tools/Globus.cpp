@@ -1,5 +1,6 @@
 #include "Tools/Globus.h"
 
+#include "Tools/ErrorLog.h"
 #include "Tools/Host.h"
 #include "Tools/PythonScript.h"
 #include "Tools/Sites.h"
@@ -49,6 +50,7 @@ std::string AddressForSites(const std::string& listen, size_t port)
 Command StarterCommand(const Keys& keys, const Coordination& coordination, const std::vector<Launch::Host>& endpoints,
                        const std::string& address)
 {
+    WriteError(fmt::format("lockstep: the sites will call {}. If they cannot reach that, give address=HOST:PORT\n", address));
     const char* const terminal = ttyname(STDIN_FILENO);
     Words words{terminal ? terminal : "", std::filesystem::read_symlink("/proc/self/exe"),
                 keys.Text("folder").value_or(std::filesystem::current_path())};

@@ -2,13 +2,15 @@
 
 Its routes are those that globus_sdk's ComputeClientV2 and V3 call. It really runs each task, in a Python that has no
 packages, as one of another version could not use ours. The home of an endpoint is the folder FOLDER/ID. The task waits
-while that has a file `offline`, and its worker is lost if it has a file `broken`.
+while that has a file `offline`, and its worker is lost if it has a file `broken`. No task can be looked up while
+FOLDER has a file `outage`.
 """
 
 import json
 import subprocess
 import sys
 import threading
+import time
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from os import environ
@@ -30,8 +32,8 @@ tasks: dict[str, dict] = {}
 
 
 def run(task: dict, home: Path, code: str, payload: str, result_serializers: list[str]) -> None:
-    if (home / "offline").exists():
-        return
+    while (home / "offline").exists():
+        time.sleep(0.1)
     if (home / "broken").exists():
         return task.update(exception="parsl.executors.errors.WorkerLost: the worker is lost", status="failed")
     function, args, kwargs = SERIALIZER.unpack_and_deserialize(code + payload)
@@ -55,11 +57,12 @@ def run(task: dict, home: Path, code: str, payload: str, result_serializers: lis
 def tokens(form: dict[str, list[str]]) -> tuple[int, dict]:
     if form["grant_type"] != ["client_credentials"]:
         return 401, {"message": f"the code {form['code'][0]} is wrong"}
-    scopes = form["scope"][0].split()
     common = {"access_token": "granted", "expires_in": 3600, "token_type": "Bearer"}
-    auth = {"resource_server": "auth.globus.org", "scope": "openid"}
-    compute = {"resource_server": "funcx_service", "scope": next(scope for scope in scopes if "/" in scope)}
-    return 200, common | auth | {"other_tokens": [common | compute]}
+    first, *others = (
+        common | {"scope": scope, "resource_server": "funcx_service" if "/" in scope else "auth.globus.org"}
+        for scope in set(form["scope"][0].split())
+    )
+    return 200, first | {"other_tokens": others}
 
 
 def answer(method: str, path: list[str], body: dict) -> tuple[int, dict]:
@@ -76,7 +79,7 @@ def answer(method: str, path: list[str], body: dict) -> tuple[int, dict]:
             arguments = (tasks[name], FOLDER / endpoint, functions[function], payload, body.get("result_serializers"))
             threading.Thread(target=run, args=arguments).start()
             return 200, {"tasks": {function: [name]}, "endpoint_id": endpoint}
-        case "GET", ["v2", "tasks", name]:
+        case "GET", ["v2", "tasks", name] if not (FOLDER / "outage").exists():
             return 200, dict(tasks[name])
     return 404, {"code": "NOT_FOUND", "message": f"there is no {'/'.join(path)}"}
 

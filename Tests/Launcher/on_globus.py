@@ -106,6 +106,10 @@ class Globus(ClusterTest):
         for process in processes_on(HEAD):
             for part in ("cmdline", "environ"):
                 self.assertNotIn(b"PRIVATE KEY", Path(f"/proc/{process}/{part}").read_bytes())
+        (self.folder / "outage").touch()
+        self.expect("cannot be followed for now")
+        (self.folder / "outage").unlink()
+        self.assertEqual(len(workers_on(HEAD)), 3)
         launcher.send_signal(signal.SIGINT)
         self.expect_status(launcher, 130)
         self.assert_nothing_is_left()
@@ -116,13 +120,24 @@ class Globus(ClusterTest):
         (self.folder / SOUTH / "broken").touch()
         job = self.run_job(f"{BOTH} folder=absent", "true")
         self.assert_ends(job, 1, "the worker is lost", f"there is no folder {self.folder / NORTH}/absent")
-        (self.folder / SOUTH / "offline").touch()
-        launcher = self.spawn(HEAD, LOCKSTEP, *f"{RUN} {BOTH}".split(), "--", "true")
+        (self.folder / SOUTH / "broken").rename(self.folder / SOUTH / "offline")
+        late = f"endpoints={SOUTH} listen={HEAD}:0 folder=job hostTimeout=1"
+        launcher = self.spawn(HEAD, LOCKSTEP, *f"{RUN} {late}".split(), "--", "touch", "hit")
         self.expect(f"at endpoint {SOUTH} is waiting-for-ep")
         launcher.send_signal(signal.SIGINT)
         self.expect_status(launcher, 130)
         self.expect(f"at endpoint {SOUTH} .* cannot be cancelled")
+        (self.folder / SOUTH / "offline").unlink()
+        self.wait_until(lambda: any(log.read_text() for log in self.folder.glob(f"{SOUTH}/job/*.err")))
         self.assert_nothing_is_left()
+        self.assertEqual(list(self.folder.glob("**/hit")), [])
+
+    def test_a_config_runs_at_sites_that_call_this_host_by_its_name(self) -> None:
+        (self.folder / "job.cntk").write_text("command = $action$\n")
+        named = ("unshare", "--uts", "sh", "-c", 'hostname localhost && exec "$@"', "sh")
+        keys = f"{RUN} endpoints={NORTH} config=job.cntk action=nothing"
+        job = self.finish(self.start(*on(HEAD), *named, LOCKSTEP, *keys.split()))
+        self.assert_ends(job, 1, "will call localhost:", "rank 0 failed first", "nothing")
 
     def test_a_login_is_asked_for_only_in_a_terminal(self) -> None:
         self.assert_ends(self.run_job(BOTH, "true", **NO_CLIENT), 1, "you are not logged in")

@@ -109,10 +109,10 @@ class Site:
 
     def report(self, news: str) -> None:
         if news != self.news:
-            say(f"the task {self.task} at endpoint {self.endpoint} {news}")
+            say(f"the task at endpoint {self.endpoint} {news}")
         self.news = news
 
-    def poll(self, client: Any) -> None:
+    def poll(self, client: Any, is_over: threading.Event) -> None:
         try:
             task = client.get_task(self.task)
         except compute.errors.TaskExecutionFailed as error:
@@ -120,7 +120,7 @@ class Site:
         except (globus_sdk.GlobusError, compute.errors.SerializationError) as error:
             return self.report(f"cannot be followed for now: {explanation(error)}")  # The job does not depend on it.
         if task["pending"]:
-            return self.report(f"is {task['status']}")
+            return None if is_over.is_set() else self.report(f"is {task['status']}")
         self.has_ended = self.has_failed = True
         if "result" not in task:
             return self.report(f"has no result: {task['reason']}")
@@ -137,14 +137,14 @@ def follow(client: Any, sites: list[Site], is_over: threading.Event) -> None:
     while not is_over.wait(min(1 + (time.monotonic() - start) / 10, LONGEST_POLLING_PERIOD)):
         for site in sites:
             if not site.has_ended:
-                site.poll(client)
+                site.poll(client, is_over)
         # The coordinator knows nothing of a site that fails before it has joined.
         if (failed := [site.endpoint for site in sites if site.has_failed]) and not is_over.wait(1):
             fail(f"the task has failed at endpoint {', '.join(failed)}")
     while not all(site.has_ended for site in sites):
         for site in sites:
             if not site.has_ended:
-                site.poll(client)
+                site.poll(client, is_over)
         time.sleep(0 if all(site.has_ended for site in sites) else 0.5)
 
 
@@ -188,7 +188,7 @@ def main() -> None:
             own_keys = [*keys, f"workers={site.workers}"]
             batch.add(function, (name, lockstep, folder, site.invitation, variables, own_keys, program))
             site.task = client.batch_run(site.endpoint, batch)["tasks"][function][0]
-            site.report(f"is submitted, and will write to {Path(folder, name)}.out and .err there")
+            site.report(f"has the id {site.task}. It will write to {Path(folder, name)}.out and .err")
     except Exception as error:
         fail(f"{step}: {explanation(error)}")
     follow(client, sites, is_over)
