@@ -7,6 +7,9 @@
 
 namespace lockstep
 {
+/// The documentation string of an exported initializer that was a parameter, so that only those train after an import.
+inline constexpr const char* ParameterMark = "parameter";
+
 /// Writes `model` for inference. With `externalWeights`, the weights go into a file of their own beside `path`.
 void ExportOnnx(const CNTK::FunctionPtr& model, const std::filesystem::path& path, bool externalWeights);
 

@@ -28,7 +28,8 @@ Sequences RandomData(const Variable& x)
     for (const size_t steps : {2U, 5U, 3U})
     {
         std::vector<float>& sequence = data.emplace_back((x.HasSequenceAxis() ? steps : 1) * x.Shape().TotalSize());
-        std::generate(sequence.begin(), sequence.end(), [&] { return static_cast<float>(generator() % 200) / 100 - 1; });
+        std::generate(sequence.begin(), sequence.end(),
+                      [&] { return static_cast<float>(generator() % 200) / 100 - 1; });
     }
     return data;
 }
@@ -70,15 +71,36 @@ std::vector<float> Train(const FunctionPtr& model)
     return losses;
 }
 
-// The exporter joins the biases of a recurrence and cuts those into two, so such a model takes other steps.
-void Check(const Variable& x, const Layer& network, bool trainsAlike = true)
+FunctionPtr Imported(const FunctionPtr& model)
 {
     const std::filesystem::path path = "round-trip-" + std::to_string(getpid()) + ".onnx";
-    const FunctionPtr original = Alias(network(x), L"y");
-    original->Save(path.wstring(), ModelFormat::ONNX);
-    const FunctionPtr imported = Function::Load(path.wstring(), DeviceDescriptor::CPUDevice(), ModelFormat::ONNX);
+    model->Save(path.wstring(), ModelFormat::ONNX);
+    FunctionPtr imported = Function::Load(path.wstring(), DeviceDescriptor::CPUDevice(), ModelFormat::ONNX);
     std::filesystem::remove(path);
+    return imported;
+}
 
+// ONNX's default momentum keeps nine tenths of the running mean after a minibatch of 32.
+void CheckRunningMean()
+{
+    const Variable x = InputVariable({1}, DataType::Float, L"x", {Axis::DefaultBatchAxis()});
+    const Constant mean({1}, 5.0F, DeviceDescriptor::CPUDevice(), L"mean");
+    const FunctionPtr model = Imported(CNTK::BatchNormalization(x, Parameter({1}, 1.0F), Parameter({1}, 0.0F), mean,
+                                                                Constant({1}, 1.0F), Constant::Scalar(0.0F), true));
+    const auto trainer = CreateTrainer(model, model, {SGDLearner(model->Parameters(), LearningRateSchedule(0.0))});
+    const ValuePtr batch = Value::CreateBatch({1}, std::vector(32, 15.0F), DeviceDescriptor::CPUDevice());
+    trainer->TrainMinibatch({{model->Arguments()[0], batch}}, false, DeviceDescriptor::CPUDevice());
+    std::vector<float> means;
+    for (const Constant& constant : model->Constants())
+        if (constant.Name().starts_with(L"mean"))
+            means.push_back(constant.Value()->AsScalar<float>());
+    Require(AreClose(means, {6}), "the running mean differs");
+}
+
+void Check(const Variable& x, const Layer& network)
+{
+    const FunctionPtr original = Alias(network(x), L"y");
+    const FunctionPtr imported = Imported(original);
     const Variable input = imported->Arguments().at(0);
     Require(input.Name() == L"x" && imported->Output().Name() == L"y", "a name differs");
     Require(input.Shape() == x.Shape() && imported->Output().Shape() == original->Output().Shape(), "a shape differs");
@@ -87,7 +109,7 @@ void Check(const Variable& x, const Layer& network, bool trainsAlike = true)
 
     const std::vector<float> losses = Train(imported);
     Require(losses.back() < losses.front(), "it does not learn");
-    Require(!trainsAlike || AreClose(losses, Train(original)), "the losses differ");
+    Require(AreClose(losses, Train(original)), "the losses differ");
 
     std::vector<unsigned char> saved;
     imported->Save(saved);
@@ -99,10 +121,10 @@ void Check(const Variable& x, const Layer& network, bool trainsAlike = true)
 int main()
 {
     int failures = 0;
-    const auto check = [&](const char* name, const Variable& x, const Layer& network, bool trainsAlike = true) {
+    const auto attempt = [&](const char* name, const std::function<void()>& test) {
         try
         {
-            Check(x, network, trainsAlike);
+            test();
         }
         catch (const std::exception& error)
         {
@@ -110,15 +132,23 @@ int main()
             ++failures;
         }
     };
+    const auto check = [&](const char* name, const Variable& x, const Layer& network) {
+        attempt(name, [&] { Check(x, network); });
+    };
+    attempt("batch normalization", CheckRunningMean);
     const auto relu = [](const Variable& x) { return ReLU(x); };
+    const auto scale = [](const Variable& x) { return ElementTimes(x, Constant(x.Shape(), 0.5F)); };
     const auto softmax = [](const Variable& x) { return Softmax(x); };
     for (const std::vector<Axis>& axes : {{Axis::DefaultBatchAxis()}, Axis::DefaultInputVariableDynamicAxes()})
     {
         const Variable vector = InputVariable({4}, DataType::Float, L"x", axes);
         const Variable image = InputVariable({7, 6, 2}, DataType::Float, L"x", axes);
-        check("dense", vector, Sequential({Dense(5), relu, LayerNorm(), Dense(3), softmax}));
+        check("dense", vector, Sequential({scale, Dense(5), relu, LayerNorm(), Dense(3), softmax}));
         check("convolutional", image,
-              Sequential({Layers::Convolution(4, {3, 3}), Layers::BatchNormalization({.spatial = true}), relu, MaxPooling({2, 2}), Dense(3)}));
+              Sequential({Layers::Convolution(4, {3, 3}), Layers::BatchNormalization({.spatial = true}), relu,
+                          MaxPooling({2, 2}), Dense(3)}));
     }
+    check("recurrent", InputVariable({4}, DataType::Float, L"x"), Sequential({LSTM(3), Dense(2)}));
+    check("transformer", InputVariable({4}, DataType::Float, L"x"), TransformerBlock(2, {.causal = true}));
     return failures == 0 ? 0 : 1;
 }

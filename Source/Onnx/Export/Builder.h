@@ -69,6 +69,7 @@ struct Initializer
     Ints dims;
     std::string bytes{};
     NDArrayViewPtr weights{};
+    bool isParameter = false;
 
     auto operator<=>(const Initializer&) const = default;
 };

@@ -3,6 +3,7 @@
 #include "Base/Arithmetic.h"
 #include "Base/Errors.h"
 #include "Base/Files.h"
+#include "Onnx/Onnx.h"
 
 #include <onnx/checker.h>
 
@@ -93,6 +94,8 @@ public:
         proto.set_name(NameOf(tensor));
         proto.set_data_type(static_cast<int>(initializer.element));
         proto.mutable_dims()->Add(initializer.dims.begin(), initializer.dims.end());
+        if (initializer.isParameter)
+            proto.set_doc_string(ParameterMark);
         if (!initializer.weights)
             proto.set_raw_data(initializer.bytes);
     }

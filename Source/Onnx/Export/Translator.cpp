@@ -139,8 +139,9 @@ Value Translator::ValueOf(const Source& source)
     Value value{&m_builder, Tensor::Absent, ElementOf(leaf.GetDataType()), DimsFrom(leaf.Shape())};
     if (leaf.Shape().TotalSize() == 1)
         ReadElements(*view, 0, 1, DataType::Double, &value.number.emplace());
-    value.tensor = value.dims.empty() ? m_builder.Scalar(value.element, value.number.value_or(0))
-                                      : m_builder.Weights(NameOrUid(leaf), {value.element, value.dims, "", view});
+    value.tensor = value.dims.empty()
+                       ? m_builder.Scalar(value.element, value.number.value_or(0))
+                       : m_builder.Weights(NameOrUid(leaf), {value.element, value.dims, "", view, leaf.IsParameter()});
     return m_leaves[leaf] = value;
 }
 

@@ -258,7 +258,8 @@ Tensor operator*(const Tensor& a, const Tensor& b)
         return Number{x[0].value * x[1].value, x[0].symbols | x[1].symbols};
     };
     const bool isSquare = !a.known && a.variable == b.variable && a.dims == b.dims;
-    return Mapped({a, b}, a.type, [](const Variables& v) { return CNTK::ElementTimes(v[0], v[1]); }, fold)
+    return Mapped(
+               {a, b}, a.type, [](const Variables& v) { return CNTK::ElementTimes(v[0], v[1]); }, fold)
         .WithSign(isSquare ? Sign::NotNegative : Sign::Any);
 }
 
@@ -342,6 +343,8 @@ Tensor Converted(const Tensor& x, ElementType type)
     }
     if (!IsFloating(type) && SizeOf(type) < 4 && x.type != type && x.type != Boolean)
         ThrowInvalidArgument("a conversion between integers that may wrap around is not supported");
+    if (type == onnx::TensorProto::FLOAT16 && x.type != type && !x.known)
+        return {x.builder, type, x.dims, CNTK::Cast(CNTK::Cast(x.View(), CNTK::DataType::Float16), x.builder->Type())};
     Tensor result = x;
     result.type = type;
     return result;

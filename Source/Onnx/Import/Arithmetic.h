@@ -43,7 +43,8 @@ Tensor Smaller(const Tensor& a, const Tensor& b);
 /// Unlike CNTK's, it is minus infinity at zero, and NaN below.
 Tensor Logarithm(const Tensor& x);
 
-/// Converts as ONNX's Cast does, except that no floating type is rounded to a narrower one.
+/// Converts as ONNX's Cast does, except that floating-point numbers are rounded only to float16, and only if they are
+/// not known.
 Tensor Converted(const Tensor& x, ElementType type);
 
 /// Makes negative indices count from the end of an axis of this size. Known indices are checked.

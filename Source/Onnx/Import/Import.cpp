@@ -217,7 +217,7 @@ private:
 FunctionPtr Translate(const onnx::ModelProto& model, Storage& storage, const CNTK::DeviceDescriptor& device)
 {
     const Inputs inputs = InputsOf(model.graph());
-    Initializers initializers(model.graph());
+    Initializers initializers(model);
     // If no reading works, the one that got furthest most likely shows the real obstacle.
     std::string message;
     size_t furthest = 0;

@@ -1,5 +1,7 @@
 #include "Onnx/Import/Initializers.h"
 
+#include "Onnx/Onnx.h"
+
 #include <algorithm>
 #include <cmath>
 #include <span>
@@ -42,10 +44,10 @@ Spread SpreadOf(const CNTK::NDArrayView& view)
 }
 } // namespace
 
-Initializers::Initializers(const onnx::GraphProto& graph)
+Initializers::Initializers(const onnx::ModelProto& model) : m_isMarked(model.producer_name() == "Lockstep")
 {
     std::set<std::string_view> products;
-    for (const onnx::NodeProto& node : graph.node())
+    for (const onnx::NodeProto& node : model.graph().node())
     {
         const std::string& op = node.op_type();
         const auto isProduct = [&](const std::string& name) { return products.contains(name); };
@@ -78,13 +80,13 @@ bool Initializers::IsWeight(const CNTK::NDArrayView& view, const std::string& na
 Tensor Initializers::Import(Builder& builder, const onnx::TensorProto& stored, const std::string& name)
 {
     const Dims dims = DimsOf(stored);
-    if (!IsFloating(stored.data_type()) || Count(dims) == 0)
+    if (!IsFloating(stored.data_type()) || Count(dims) == 0 || (m_isMarked && stored.doc_string() != ParameterMark))
         return builder.FromStored(stored, name);
     const std::pair key(&stored, name);
     if (!m_parameters.contains(key))
     {
         const CNTK::NDArrayViewPtr view = builder.GetStorage().Read(stored, builder.Type());
-        m_parameters[key] = IsWeight(*view, name)
+        m_parameters[key] = m_isMarked || IsWeight(*view, name)
                                 ? std::optional<Variable>(CNTK::Parameter(builder.OnDevice(view), NameOf(name)))
                                 : std::nullopt;
     }
