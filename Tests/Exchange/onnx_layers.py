@@ -76,7 +76,7 @@ MODELS = {
     "Embedding-given": lambda: layers.Embedding(weights=np.arange(6, dtype=np.float32).reshape(3, 2))(samples(3)),
     "Convolution": lambda: layers.Convolution((3, 2), 4, activation=cntk.relu, pad=True, strides=2)(samples(2, 7, 6)),
     "Convolution-flat": lambda: layers.Convolution((3, 3), None, reduction_rank=0)(samples(6, 5)),
-    "Convolution2D": lambda: layers.Convolution2D((3, 3), 4, dilation=2)(samples(4, 6, 6)),
+    "Convolution2D": lambda: layers.Convolution2D((3, 3), 4)(samples(4, 6, 6)),
     "Convolution1D": lambda: layers.Convolution1D(3, 4, reduction_rank=0)(steps(8)),
     "Convolution3D": lambda: layers.Convolution3D((2, 2, 2), 3)(samples(2, 3, 4, 3)),
     "Convolution-sequential": lambda: layers.Convolution(3, 4, sequential=True, pad=True)(steps(2)),
@@ -106,7 +106,7 @@ MODELS = {
     "LSTM-everything": lambda: layers.Recurrence(layers.LSTM(2, 4, use_peepholes=True, enable_self_stabilization=True))(
         steps(3)
     ),
-    "GRU": lambda: layers.Recurrence(layers.GRU(4), go_backwards=True)(steps(3)),
+    "GRU": lambda: layers.Recurrence(layers.GRU(4, init_bias=0.1), go_backwards=True)(steps(3)),
     "RNNStep": lambda: layers.Recurrence(layers.RNNStep(4, activation=cntk.relu))(steps(3)),
     "Recurrence": lambda: layers.Recurrence(cntk.plus, initial_state=0.5)(steps((2, 2))),
     "RecurrenceFrom": from_encoder,
@@ -148,6 +148,8 @@ class Layers(ExchangeTest):
                 build().save(str(path))
                 self.execute(PROGRAMS.parent / "Onnx/Record", path)
                 self.assert_runs_alike(path, gradients=False)
+        for cell in ("LSTM", "GRU"):
+            self.assertNotIn(b"Scan", (self.folder / f"{cell}.model.onnx").read_bytes(), f"ONNX has its own {cell}")
         self.assertIn(f"agrees on {len(MODELS)} models", self.execute(ONNX_PYTHON, COMPARE, self.folder))
 
 

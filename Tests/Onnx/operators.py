@@ -34,7 +34,7 @@ class Operators(unittest.TestCase):
     def test_layers_become_the_operators_that_runtimes_are_tuned_for(self):
         for name, wanted, unwanted in [
             ("batch_norm_residual_block", {"Conv", "BatchNormalization"}, {"Transpose"}),
-            ("plain_lstm", {"LSTM"}, {"Scan", "MatMul"}),
+            ("plain_cells", {"LSTM", "GRU"}, {"Scan", "MatMul"}),
             ("gru_stack", {"GRU"}, {"Scan"}),
             ("translation", {"LayerNormalization", "Softmax", "Erf"}, {"ReduceSum", "Scan", "Exp"}),
             ("batched_product", {"MatMul"}, {"ReduceSum"}),

@@ -136,6 +136,18 @@ FunctionPtr RecurrentLayers()
                     OptimizedRNNStack(Sequence::Last(x), RandomWeights({2 * (3 + 4)}), 2, 1, false, L"rnnReLU")});
 }
 
+FunctionPtr PlainCells()
+{
+    const FunctionPtr model = Layers::Sequential(
+        {Layers::LSTM(4, {.goBackwards = true, .trainInitialState = true}), Layers::GRU(3, {.goBackwards = true}),
+         Layers::LSTM(5, {.separateGates = true}), Layers::GRU(2, {.trainInitialState = true})})(SequenceInput({3}));
+    size_t seed = 0;
+    for (Parameter& parameter : model->Parameters()) // Biases and initial states would otherwise be zero.
+        parameter.SetValue(
+            ViewOf(DataType::Float, parameter.Shape(), RandomNumbers(parameter.Shape().TotalSize(), ++seed)));
+    return model;
+}
+
 FunctionPtr SelectionsOfSteps()
 {
     const Variable x = SequenceInput({2});
@@ -201,7 +213,7 @@ BOOST_AUTO_TEST_CASE(SequenceModels)
 {
     ExportWithRuns(Translation(), "translation");
     ExportWithRuns(RecurrentLayers(), "recurrent_layers");
-    ExportWithRuns(Layers::LSTM(5)(Layers::LSTM(4, {.goBackwards = true})(SequenceInput({3}))), "plain_lstm");
+    ExportWithRuns(PlainCells(), "plain_cells");
     ExportWithRuns(LoopThatKnowsItsEnds(), "loop_that_knows_its_ends");
     ExportWithRuns(SelectionsOfSteps(), "selections");
     ExportWithRuns(

@@ -1,4 +1,4 @@
-// The recurrences for which ONNX has operators of its own: OptimizedRNNStack, and a plain LSTM.
+// The recurrences for which ONNX has operators of its own: OptimizedRNNStack, and a plain LSTM or GRU.
 #include "Onnx/Export/Operators.h"
 #include "Ops/Rules.h"
 
@@ -42,57 +42,37 @@ Value RunCells(Cells cells, const Value& x)
     return Merged({&builder, byBatch, x.element, {directions, hidden}, x.layout, Lead::Steps}, 0, 2);
 }
 
-// The parts of an LSTM whose four gates are slices of one sum.
-struct LstmParts
+// Some consecutive outputs of the product of `weights` and `vector`. Without a vector, the weights are a bias.
+struct Summand
 {
-    Term pastOutput;
-    Term pastCell{};
-    Ints gates{}; // The places of the input, output, forget and candidate gates in the sum.
-    Term x{};
-    Term inputWeights{};
-    Term stateWeights{};
-    std::vector<Term> biases{};
+    Term weights;
+    Term vector;
+    int64_t first;
 };
 
-bool AddTerms(const Term& sum, size_t hidden, LstmParts& parts, int depth = 0)
+using Gate = std::vector<Summand>;
+
+// Reads the elements of `sum` from `first` on as a sum of products and biases, which may be sliced from wider ones.
+bool AddSummands(const Term& sum, int64_t first, Gate& gate, int depth = 0)
 {
-    constexpr int deepest = 3;
-    if (sum.Shape() != NDShape{4 * hidden})
+    constexpr int deepest = 5;
+    if (!sum || depth > deepest || sum.Shape().Rank() != 1 || !IsKnown(sum.Shape()))
         return false;
-    if (sum->DynamicAxes().empty())
+    if (sum.Is(L"Slice") && !sum.Attributes().Contains(L"axisVec"))
     {
-        parts.biases.push_back(sum);
-        return true;
+        const int begin = sum.Attributes()[L"beginIndex"].Value<int>();
+        return begin >= 0 && sum.Attributes().GetOrElse(L"sliceStrides", 1) == 1 &&
+               AddSummands(sum.Operand(L"Slice"), first + begin, gate, depth + 1);
     }
     if (sum.Is(L"Plus"))
-        return depth < deepest && AddTerms(sum.Operand(L"Plus", 0), hidden, parts, depth + 1) &&
-               AddTerms(sum.Operand(L"Plus", 1), hidden, parts, depth + 1);
-    const Term weights = sum.Operand(L"Times", 0);
-    const Term vector = sum.Operand(L"Times", 1);
-    if (!weights || !weights->DynamicAxes().empty() || weights.Shape().Rank() != 2 || !IsKnown(weights.Shape()))
-        return false;
-    if (vector == parts.pastOutput)
-        return !std::exchange(parts.stateWeights, weights);
-    parts.x = vector;
-    return vector.Shape().Rank() == 1 && !std::exchange(parts.inputWeights, weights);
-}
-
-// The gates are in ONNX's order, before their activations.
-bool AddGates(const std::array<Term, 4>& gates, LstmParts& parts)
-{
-    const NDShape& shape = parts.pastOutput.Shape();
-    const Term sum = gates[0].Operand(L"Slice");
-    for (const Term& gate : gates)
-    {
-        if (gate.Operand(L"Slice") != sum || gate.Shape() != shape || gate.Attributes().Contains(L"axisVec") ||
-            gate.Attributes().GetOrElse(L"sliceStrides", 1) != 1)
-            return false;
-        const int begin = gate.Attributes()[L"beginIndex"].Value<int>();
-        if (begin < 0 || static_cast<size_t>(begin) % shape[0] != 0)
-            return false;
-        parts.gates.push_back(begin / static_cast<int64_t>(shape[0]));
-    }
-    return AddTerms(sum, shape[0], parts) && parts.inputWeights && parts.stateWeights;
+        return std::ranges::all_of(sum.EitherWay(L"Plus"), [&](const std::pair<Term, Term>& terms) {
+            return terms.first.Shape() == sum.Shape() && AddSummands(terms.first, first, gate, depth + 1);
+        });
+    const bool isBias = sum->DynamicAxes().empty();
+    const Term weights = isBias ? sum : sum.Operand(L"Times", 0);
+    gate.push_back({weights, isBias ? Term() : sum.Operand(L"Times", 1), first});
+    return isBias || (weights && weights->DynamicAxes().empty() && weights.Shape().Rank() == 2 &&
+                      IsKnown(weights.Shape()) && gate.back().vector.Shape().Rank() == 1);
 }
 
 Term BeforeSigmoid(const Term& gate)
@@ -100,59 +80,154 @@ Term BeforeSigmoid(const Term& gate)
     return gate.Operand(gate.Is(L"Sigmoid") ? L"Sigmoid" : L"StableSigmoid");
 }
 
-std::optional<LstmParts> PartsOfLstm(const Term& delay)
+Term InitialState(const Term& delay)
 {
-    const std::wstring& name = delay.Owner().OpName();
-    const auto isPlainDelay = [&](const Term& term) {
-        return std::abs(OffsetOf(term.Owner())) == 1 && !term.Operand(name, 1)->HasSequenceAxis() &&
-               term.Shape() == delay.Shape() && term.Shape().Rank() == 1 && IsKnown(term.Shape());
-    };
-    for (const auto& [output, squashed] : delay.Operand(name).EitherWay(L"ElementTimes"))
+    return delay.Operand(delay.Owner().OpName(), 1);
+}
+
+// A recurrence, as far as its formula goes.
+struct CellFormula
+{
+    std::string op;
+    std::vector<Term> delays;                 // That of the output comes first.
+    std::vector<std::pair<Term, Term>> gates; // In ONNX's order: each sum, and the state that it multiplies.
+};
+
+std::optional<CellFormula> AsLstm(const Term& delay, const Term& next)
+{
+    for (const auto& [output, squashed] : next.EitherWay(L"ElementTimes"))
         for (const auto& [kept, added] : squashed.Operand(L"Tanh").EitherWay(L"Plus"))
             for (const auto& [forget, pastCell] : kept.EitherWay(L"ElementTimes"))
                 for (const auto& [input, candidate] : added.EitherWay(L"ElementTimes"))
-                    if (LstmParts parts{delay, pastCell}; pastCell.Operand(name) == squashed.Operand(L"Tanh") &&
-                                                          isPlainDelay(delay) && isPlainDelay(pastCell) &&
-                                                          AddGates({BeforeSigmoid(input), BeforeSigmoid(output),
-                                                                    BeforeSigmoid(forget), candidate.Operand(L"Tanh")},
-                                                                   parts))
-                        return parts;
+                    if (pastCell.Operand(delay.Owner().OpName()) == squashed.Operand(L"Tanh") && candidate.Is(L"Tanh"))
+                        return CellFormula{"LSTM",
+                                           {delay, pastCell},
+                                           {{BeforeSigmoid(input), delay},
+                                            {BeforeSigmoid(output), delay},
+                                            {BeforeSigmoid(forget), delay},
+                                            {candidate.Operand(L"Tanh"), delay}}};
     return std::nullopt;
+}
+
+// Reads `next` as candidate + update * (delay - candidate), or as (1 - update) * candidate + update * delay, and
+// returns the update and the candidate.
+std::pair<Term, Term> AsInterpolation(const Term& delay, const Term& next)
+{
+    for (const auto& [fresh, old] : next.EitherWay(L"Plus"))
+        for (const auto& [update, kept] : old.EitherWay(L"ElementTimes"))
+        {
+            if (kept.Operand(L"Minus", 0) == delay && kept.Operand(L"Minus", 1) == fresh)
+                return {update, fresh};
+            for (const auto& [rest, candidate] : fresh.EitherWay(L"ElementTimes"))
+                if (kept == delay && rest.Operand(L"Minus", 0).Number() == 1.0 && rest.Operand(L"Minus", 1) == update)
+                    return {update, candidate};
+        }
+    return {};
+}
+
+std::optional<CellFormula> AsGru(const Term& delay, const Term& next)
+{
+    const auto [update, candidate] = AsInterpolation(delay, next);
+    const Term sum = candidate.Operand(L"Tanh");
+    Gate summands;
+    for (const Summand& summand : AddSummands(sum, 0, summands) ? summands : Gate())
+        for (const auto& [reset, state] : summand.vector.EitherWay(L"ElementTimes"))
+            if (state == delay)
+                return CellFormula{
+                    "GRU",
+                    {delay},
+                    {{BeforeSigmoid(update), delay}, {BeforeSigmoid(reset), delay}, {sum, summand.vector}}};
+    return std::nullopt;
+}
+
+// Where the weights of the gates lie among a pattern's operands.
+struct GateWeights
+{
+    struct Block
+    {
+        size_t operand;
+        int64_t first;
+    };
+
+    std::vector<Block> ofInput;
+    std::vector<Block> ofState;
+    std::vector<std::vector<Block>> biases;
+};
+
+// The inputs begin with the initial states, and end with the sequence.
+Value RunFormula(const std::string& op, const GateWeights& weights, int64_t hidden, bool isForward,
+                 const Values& inputs)
+{
+    const Value& x = inputs.back();
+    const auto block = [&](const GateWeights::Block& place) {
+        const Value& whole = inputs[place.operand];
+        return Sliced(whole, whole.Rank() - 1, place.first, place.first + hidden, 1, hidden);
+    };
+    const auto matrix = [&](const std::vector<GateWeights::Block>& places) {
+        Values blocks;
+        std::ranges::transform(places, std::back_inserter(blocks), block);
+        return Unsqueezed(Transposed(Concatenated(blocks, 1), {1, 0}), 0);
+    };
+    Values biases(2 * weights.biases.size(), Broadcast(Number(x, 0), {hidden}));
+    for (size_t gate = 0; gate < weights.biases.size(); ++gate)
+        for (const GateWeights::Block& place : weights.biases[gate])
+            biases[gate] = biases[gate] + block(place);
+    Cells cells{op,
+                {{"direction", isForward ? "forward" : "reverse"}},
+                matrix(weights.ofInput),
+                matrix(weights.ofState),
+                Unsqueezed(Concatenated(biases, 0), 0)};
+    for (const Value& initial : std::span(inputs).first(op == "LSTM" ? 2 : 1))
+    {
+        const Value each = Full(Along(Broadcast(initial, {hidden}), x.layout->batch));
+        cells.initialStates.push_back(x.builder->Add("Unsqueeze", {each.tensor, x.builder->Vector({0})}));
+    }
+    return RunCells(std::move(cells), x);
 }
 } // namespace
 
-std::optional<Pattern> FindLstm(const Term& delay)
+std::optional<Pattern> FindCell(const Term& delay)
 {
-    const std::optional<LstmParts> parts = delay->GetDataType() == DataType::Float ? PartsOfLstm(delay) : std::nullopt;
-    if (!parts || parts->x->DynamicAxes() != delay->DynamicAxes())
+    const Term next = delay.Operand(delay.Owner().OpName());
+    std::optional<CellFormula> formula = AsLstm(delay, next);
+    formula = formula ? formula : AsGru(delay, next);
+    const NDShape& shape = delay.Shape();
+    if (!formula || delay->GetDataType() != DataType::Float)
         return std::nullopt;
-    const std::wstring& name = delay.Owner().OpName();
-    Pattern pattern{{parts->x.Value(), parts->inputWeights.Value(), parts->stateWeights.Value(),
-                     delay.Operand(name, 1).Value(), parts->pastCell.Operand(name, 1).Value()},
-                    {}};
-    for (const Term& bias : parts->biases)
-        pattern.operands.push_back(bias.Value());
-    pattern.translate = [gates = parts->gates, isForward = OffsetOf(delay.Owner()) > 0](const Values& inputs) {
-        const Value& x = inputs[0];
-        const int64_t hidden = inputs[2].Dim(0);
-        const auto arranged = [&](const Value& weights) {
-            return Unsqueezed(InGateOrder(Transposed(weights, {1, 0}), gates), 0);
-        };
-        const auto state = [&](const Value& initial) {
-            const Value each = Full(Along(Broadcast(initial, {hidden}), x.layout->batch));
-            return x.builder->Add("Unsqueeze", {each.tensor, x.builder->Vector({0})});
-        };
-        const Value zeros = Broadcast(Number(x, 0), {4 * hidden});
-        const Value bias = std::accumulate(inputs.begin() + 5, inputs.end(), zeros);
-        return RunCells({"LSTM",
-                         {{"direction", isForward ? "forward" : "reverse"}},
-                         arranged(inputs[1]),
-                         arranged(inputs[2]),
-                         Unsqueezed(Concatenated({InGateOrder(bias, gates), zeros}, 0), 0),
-                         {state(inputs[3]), state(inputs[4])}},
-                        x);
-    };
-    return pattern;
+
+    std::vector<FlatGraph::Value> operands;
+    for (const Term& state : formula->delays)
+    {
+        if (std::abs(OffsetOf(state.Owner())) != 1 || InitialState(state)->HasSequenceAxis() || state.Shape() != shape)
+            return std::nullopt;
+        operands.push_back(InitialState(state).Value());
+    }
+    GateWeights weights;
+    Term x;
+    for (const auto& [sum, state] : formula->gates)
+    {
+        Gate gate;
+        if (!AddSummands(sum, 0, gate) || sum.Shape() != shape)
+            return std::nullopt;
+        weights.biases.emplace_back();
+        for (const Summand& summand : gate)
+        {
+            const bool isOfInput = summand.vector && summand.vector != state;
+            if (isOfInput && x && summand.vector != x)
+                return std::nullopt;
+            x = isOfInput ? summand.vector : x;
+            auto& blocks = isOfInput ? weights.ofInput : summand.vector ? weights.ofState : weights.biases.back();
+            blocks.push_back({operands.size(), summand.first});
+            operands.push_back(summand.weights.Value());
+        }
+        if (weights.ofInput.size() != weights.biases.size() || weights.ofState.size() != weights.biases.size())
+            return std::nullopt;
+    }
+    if (x->DynamicAxes() != delay->DynamicAxes())
+        return std::nullopt;
+    operands.push_back(x.Value());
+    return Pattern{operands, std::bind_front(RunFormula, formula->op, weights, static_cast<int64_t>(shape[0]),
+                                             OffsetOf(delay.Owner()) > 0)};
 }
 
 // Ops/Sequences/RnnStack.cpp describes the order of the weights and of the gates.

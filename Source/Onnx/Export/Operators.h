@@ -57,9 +57,9 @@ struct Pattern
 /// Looks for a pattern that ends in `root`. One that needs whole sequences is found only outside a loop.
 std::optional<Pattern> FindPattern(const Term& root, bool isInLoop);
 
-/// If `delay` is that of the output of a plain LSTM, returns the pattern of the whole recurrence, whose result is that
-/// output.
-std::optional<Pattern> FindLstm(const Term& delay);
+/// If `delay` is that of the output of a plain LSTM or GRU, returns the pattern of the whole recurrence, whose result
+/// is that output.
+std::optional<Pattern> FindCell(const Term& delay);
 
 /// Translates the IR that an operator, or the function `lower` of a pattern, is lowered to. That needs known
 /// sizes, unless `ignoresSizes` says that the lowering is the same for any.

@@ -42,7 +42,7 @@ std::optional<FlatGraph::Value> Translator::EnteringSequence(const std::vector<s
 }
 
 // `results` are the members that something outside the loop reads.
-bool Translator::TranslateLstm(const std::vector<size_t>& loop, const std::vector<size_t>& results)
+bool Translator::TranslateCell(const std::vector<size_t>& loop, const std::vector<size_t>& results)
 {
     const auto withoutAliases = [&](size_t node) {
         while (node != FlatGraph::NoNode && IsOperator(m_flat[node].function, L"NoOp"))
@@ -51,18 +51,18 @@ bool Translator::TranslateLstm(const std::vector<size_t>& loop, const std::vecto
     };
     for (const size_t member : loop)
     {
-        const std::optional<Pattern> lstm = IsDelay(m_flat[member]) ? FindLstm(TermOf(member)) : std::nullopt;
+        const std::optional<Pattern> cell = IsDelay(m_flat[member]) ? FindCell(TermOf(member)) : std::nullopt;
         const auto isOutput = [&](size_t node) {
             return withoutAliases(node) == withoutAliases(m_flat[member].operands.front().node);
         };
-        if (!lstm || !std::ranges::all_of(results, isOutput) ||
-            !std::ranges::all_of(lstm->operands, [&](const Source& operand) { return IsAvailable(operand); }))
+        if (!cell || !std::ranges::all_of(results, isOutput) ||
+            !std::ranges::all_of(cell->operands, [&](const Source& operand) { return IsAvailable(operand); }))
             continue;
         About(results.front(), [&] {
-            Values operands = OperandsOf(*lstm);
+            Values operands = OperandsOf(*cell);
             for (Value& operand : operands)
                 operand = Cast(operand, Element::Float);
-            const Value output = lstm->translate(operands);
+            const Value output = cell->translate(operands);
             for (const size_t result : results)
                 m_tasks[result].outputs = {output};
         });
@@ -149,7 +149,7 @@ void Translator::TranslateLoop(const std::vector<size_t>& loop)
     for (const size_t member : loop)
         if (!std::ranges::all_of(m_tasks[member].users, [&](size_t user) { return members.contains(user); }))
             results.push_back(member);
-    if (TranslateLstm(loop, results))
+    if (TranslateCell(loop, results))
         return;
 
     const size_t firstDelay = *std::ranges::find_if(loop, [&](size_t member) { return IsDelay(m_flat[member]); });

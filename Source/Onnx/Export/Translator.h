@@ -51,7 +51,7 @@ private:
     // Recurrences.cpp
     std::optional<Source> EnteringSequence(const std::vector<size_t>& loop, const Variable& like) const;
     void TranslateLoop(const std::vector<size_t>& loop);
-    bool TranslateLstm(const std::vector<size_t>& loop, const std::vector<size_t>& results);
+    bool TranslateCell(const std::vector<size_t>& loop, const std::vector<size_t>& results);
     Feedback OpenDelay(size_t delay, const LayoutPtr& layout, Scan& scan);
     Value ZeroState(size_t delay, Element element);
 
