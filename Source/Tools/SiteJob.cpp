@@ -75,6 +75,8 @@ void SiteJob::Pump()
 
 void SiteJob::TakeLine(ControlLine line)
 {
+    if (line.Kind() == "note" && m_isQuiet)
+        return;
     if (line.Kind() == "note")
         PrintNote(line.Rest());
     else if (line.Kind() == "start")
@@ -278,6 +280,7 @@ int SiteJob::Run(Launch launch, const std::string& settings,
 
 void SiteJob::Finish(int status)
 {
+    m_isQuiet = status != 0;
     Say(m_isCutShort ? "bye " + m_cause : "bye");
     if (m_isCompanionRunning)
         m_children.Send(HelperChild + 1, fmt::format("end {}\n", status));

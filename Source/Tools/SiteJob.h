@@ -74,6 +74,7 @@ private:
     bool m_isHelperRunning = true;
     bool m_isCompanionRunning = false;
     bool m_isCutOff = false; // Whether the coordinator will say nothing more.
+    bool m_isQuiet = false;  // Set once a failure has been reported, which must be the last thing printed.
     pid_t m_spared = 0;
     std::string m_helperOutput; // The last line that lockstep-grpc has printed by itself.
     std::optional<ControlLine> m_greeting;

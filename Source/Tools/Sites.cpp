@@ -10,6 +10,7 @@
 #include <boost/algorithm/string/classification.hpp>
 #include <boost/algorithm/string/split.hpp>
 #include <fmt/core.h>
+#include <unistd.h>
 
 namespace lockstep::tools
 {
@@ -91,6 +92,15 @@ int RunSite(const Launch& launch, const Words& arguments)
     });
 }
 
+bool IsRunnable(const std::string& program)
+{
+    Words folders{"."};
+    if (program.find('/') == std::string::npos)
+        boost::split(folders, FromEnvironment("PATH").value_or("/usr/bin:/bin"), boost::is_any_of(":"));
+    return std::ranges::any_of(
+        folders, [&](const std::filesystem::path& folder) { return access((folder / program).c_str(), X_OK) == 0; });
+}
+
 int JoinAsSite(const Keys& keys)
 {
     RefuseKeys(keys, {"sites", "invitations", "data", "restarts"},
@@ -111,7 +121,12 @@ int JoinAsSite(const Keys& keys)
                     std::to_string(TimeFrom(keys, "hostTimeout", HostTimeoutVariable, DefaultHostTimeout).count()),
                     invitation};
     arguments.insert(arguments.end(), files.begin(), files.end());
-    return RunInReaper([&] { return RunSite(launch, arguments); });
+    return RunInReaper([&] {
+        // Joining would use up the invitations of all sites, so a program that cannot run gets its usual error alone.
+        if (!IsRunnable(launch.program.front()))
+            return RunOnce(launch).status;
+        return RunSite(launch, arguments);
+    });
 }
 } // namespace
 

@@ -151,9 +151,12 @@ private:
             m_lastFault = end.reason;
             if (end.kind == CallEnd::Kind::Refused)
                 Fail(fmt::format("the coordinator at {} refuses this site: {}", m_options.address, end.reason));
-            if (end.kind == CallEnd::Kind::Untrusted && !greeting.resumes && ++distrusts == 3)
+            // Under TLS 1.3, a client whose certificate is refused sees only that the connection closes.
+            const bool isUntrusted =
+                end.kind == CallEnd::Kind::Untrusted || (m_options.files && end.reason.ends_with("Socket closed"));
+            if (isUntrusted && !greeting.resumes && ++distrusts == 3)
                 Fail(Distrust(end.reason));
-            if (failures == 0 && !m_leftAt && (greeting.resumes || end.kind == CallEnd::Kind::Broken))
+            if (failures == 0 && !m_leftAt && (greeting.resumes || !isUntrusted))
                 TellLauncher(fmt::format("note {} the coordinator at {} ({}), and trying again for up to {:g} s",
                                          greeting.resumes ? "cut off from" : "cannot reach", m_options.address,
                                          end.reason, m_options.hostTimeout.count()));
