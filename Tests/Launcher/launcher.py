@@ -10,13 +10,14 @@ import elastic
 import mpich
 import on_globus
 import on_ray
+import over_grpc
 import processes
 import starting
 import support
 import torchrun
 import training
 
-modules = (starting, processes, training, elastic, torchrun, mpich, on_ray, on_globus)
+modules = (starting, processes, training, elastic, torchrun, mpich, on_ray, on_globus, over_grpc)
 module = next(module for module in modules if hasattr(module, support.SUITE))
 if module is torchrun and torchrun.TORCHRUN == "torchrun" and not shutil.which("torchrun"):
     print("skipped: torchrun is not on the PATH, and LOCKSTEP_TORCHRUN is not set")
