@@ -13,6 +13,10 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 
 # Without a build type, which is common under FetchContent, the kernels would be many times slower.
 add_compile_options($<$<CONFIG:>:-O2> -Wall -Wextra -Wpedantic)
+# GCC takes any reference from a function with a temporary argument, such as a dictionary's key, for a dangling one.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    add_compile_options(-Wno-dangling-reference)
+endif()
 
 include(GNUInstallDirs)
 include(Source/Dependencies.cmake)

@@ -5,6 +5,8 @@
 
 #include "Tools/Keys.h"
 
+#include <cstdint>
+
 namespace lockstep::tools
 {
 constexpr const char* AgentSubcommand = "worker";
