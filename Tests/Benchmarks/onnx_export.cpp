@@ -4,10 +4,9 @@
 
 #include <Lockstep/TransformerOperators.h>
 
-#include <sys/resource.h>
-
 #include <ctime>
 #include <filesystem>
+#include <fstream>
 #include <iostream>
 #include <map>
 
@@ -33,11 +32,16 @@ FunctionPtr Deep(size_t layers)
     return Stacked(layers, 4, [] { return Layers::Dense(4, {.activation = Tanh}); });
 }
 
+// getrusage would count the memory of the parent process too.
 long PeakMebibytes()
 {
-    rusage usage{};
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_maxrss / 1024;
+    std::ifstream status("/proc/self/status");
+    std::string key;
+    while (status >> key && key != "VmHWM:")
+        continue;
+    long kibibytes = 0;
+    status >> kibibytes;
+    return kibibytes / 1024;
 }
 } // namespace
 

@@ -1,4 +1,4 @@
-"""onnx_export.py PROGRAM [speed|export]: times ONNX Runtime on models that we and PyTorch export, and the export itself.
+"""onnx_export.py PROGRAM [speed|export]: times ONNX Runtime on our files and PyTorch's, and times the export.
 
 PROGRAM is onnx-export-benchmark. This needs PyTorch and Scripts/requirements-onnx.txt. All times are CPU time.
 """
@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +34,7 @@ class Residual(nn.Module):
 
 def resnet():
     maps = [16, 16, 16, 16, 32, 32, 32, 64, 64, 64]
-    blocks = [Residual(before, after, after // before) for before, after in zip(maps, maps[1:], strict=False)]
+    blocks = [Residual(before, after, after // before) for before, after in pairwise(maps)]
     head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10)]
     return nn.Sequential(normalized(3, 16, 3, 1), nn.ReLU(), *blocks, *head)
 
@@ -92,7 +93,9 @@ def compare_speed(folder):
         export(name, paths[0])
         axes = {"x": {0: "batch"} if name == "resnet" else {0: "batch", 1: "steps"}}
         example = torch.zeros([1, *sample])
-        torch.onnx.export(model.eval(), example, paths[1], input_names=["x"], dynamic_axes=axes, opset_version=17, dynamo=False)
+        torch.onnx.export(
+            model.eval(), example, paths[1], input_names=["x"], dynamic_axes=axes, opset_version=17, dynamo=False
+        )
         for batch in (1, 8):
             x = np.random.default_rng(1).standard_normal([batch, *sample], np.float32)
             ours, theirs = milliseconds(paths, [x[:, None] if name == "resnet" else x, x])

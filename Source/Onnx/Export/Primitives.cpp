@@ -167,7 +167,7 @@ private:
         if (IsSequence(type.layout))
             RefusePrimitive();
         const auto counting = [&](Tensor size) { return Cast(Indices(m_builder, size), ElementOf(type.element)); };
-        const Value inRow = Reshaped(counting(m_builder.Vector(SignedDims({type.RowSize()}))), SignedDims(type.dims));
+        Value inRow = Reshaped(counting(m_builder.Vector(SignedDims({type.RowSize()}))), SignedDims(type.dims));
         if (!type.HasRows())
             return inRow;
         const Value row{&m_builder, counting(LayoutOf(x)->size).tensor, inRow.element, {}, LayoutOf(x), Lead::Batch};
