@@ -166,6 +166,15 @@ FunctionPtr AcrossTheBatch()
                     ToBatch(Tanh(UnpackBatch(x))) + x});
 }
 
+// None of these has a translation of its own.
+FunctionPtr LoweredOperators()
+{
+    const Variable x = SequenceInput({4});
+    const Variable chance = Sigmoid(x);
+    return Combine({CosineDistance(x, RandomWeights({4})), WeightedBinaryCrossEntropy(chance, Round(chance), Exp(x)),
+                    RandomSampleInclusionFrequency(Exp(RandomWeights({6})), 3, false)});
+}
+
 FunctionPtr WithAwkwardNames()
 {
     const Variable x = SequenceInput({2}, L"lengths");
@@ -241,6 +250,7 @@ BOOST_AUTO_TEST_CASE(AModelFromAV1File)
 BOOST_AUTO_TEST_CASE(PortsOfEveryKind)
 {
     ExportWithRuns(AcrossTheBatch(), "across_the_batch");
+    ExportWithRuns(LoweredOperators(), "lowered_operators");
     ExportWithRuns(WithAwkwardNames(), "awkward_names");
     ExportWithRuns(Tanh(InputVariable({3, 2}, DataType::Double, L"x", {})), "without_axes");
 }
@@ -269,6 +279,23 @@ BOOST_AUTO_TEST_CASE(AFailureLeavesTheOldFile)
     create_directory(Scratch("old.onnx.data"));
     BOOST_TEST(Throws("old.onnx.data", [&] { save(x + RandomWeights({2})); }));
     BOOST_TEST(file_size(path) == 3U);
+}
+
+BOOST_AUTO_TEST_CASE(WhatWouldGiveAWrongGraphIsRefused)
+{
+    const auto refuses = [&](const std::string& message, const FunctionPtr& model) {
+        return Throws(message, [&] { model->Save(Scratch("refused.onnx").wstring(), ModelFormat::ONNX); });
+    };
+    const Variable x = SequenceInput({2});
+    const Variable image = SequenceInput({AnySize, AnySize, 2});
+    BOOST_TEST(refuses("Crop 'c' to ONNX", Crop(image, Pooling(image, PoolingType::Max, {3, 3}), L"c")));
+    BOOST_TEST(refuses("ReduceElements 'a' to ONNX", Argmax(x, Axis::AllAxes(), L"a")));
+    BOOST_TEST(refuses("PackedIndex 'i' to ONNX", Internal::PackedIndex(x, Sequence::StepIndex(x), L"i")));
+    BOOST_TEST(refuses("OptimizedRNNStack 'r' to ONNX", Loop({2}, [&](const Variable& before) {
+                           return OptimizedRNNStack(x + before, RandomWeights({12}), 2, 1, false, L"rnnTanh", L"r");
+                       })));
+    BOOST_TEST(
+        refuses("in both directions", Loop({2}, [&](const Variable& before) { return x + FutureValue(before); })));
 }
 
 BOOST_AUTO_TEST_CASE(AVeryDeepModelNeedsNoDeepStack)
