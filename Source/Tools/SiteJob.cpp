@@ -120,7 +120,8 @@ void SiteJob::TakeWorkerEvent(Event event)
     const bool hasFailed = event.number != 0 && ExitStatusOf(event.number) != CNTK::PreemptedExitStatus;
     if (worker.error.empty() && (WIFEXITED(event.number) || WTERMSIG(event.number) == SIGABRT))
         worker.error = worker.lastLine;
-    Say(fmt::format("ended {} {} {:d} {}", rank, event.number, m_hasJoined, hasFailed ? worker.error : ""));
+    Say(fmt::format("ended {} {} {:d} {:d} {}", rank, event.number, m_hasJoined, m_isStopping,
+                    hasFailed ? worker.error : ""));
     if (m_isCutOff)
         EndRank(rank, event.number);
 }
@@ -134,6 +135,13 @@ void SiteJob::TakeEnd(ControlLine& line)
         return;
     if (line.Next() != 0)
         m_events.push_back({Event::Kind::Line, rank, 0, std::string(LineOfJoining)});
+    // A worker that its launcher has ended is not the cause of the failure. This launcher is about to stop its workers
+    // too, and its supervisor must not hear of that end before then.
+    if (line.Next() != 0 && waitStatus != 0 && !m_isStopping)
+    {
+        m_endedRanks.insert(rank);
+        return m_heldEnds.push_back({Event::Kind::Ended, rank, waitStatus});
+    }
     if (const std::string error = line.Rest(); !error.empty() && !IsLocal(rank) && !m_isStopping)
         m_events.push_back({Event::Kind::Line, rank, 0, error + '\n'});
     EndRank(rank, waitStatus);
@@ -218,6 +226,8 @@ Event SiteJob::Next()
 void SiteJob::Signal(int signal)
 {
     m_isStopping = m_isStopping || (signal != SIGUSR1 && signal != SIGUSR2 && signal != SIGCONT);
+    if (m_isStopping)
+        std::ranges::move(std::exchange(m_heldEnds, {}), std::back_inserter(m_events));
     for (size_t worker = 0; worker < m_local.size(); ++worker)
         m_children.Signal(worker + 1, signal);
 }
@@ -227,6 +237,7 @@ Outcome SiteJob::Attempt(Launch& launch, const std::vector<Command>& commands)
     m_local.assign(commands.size(), {});
     m_endedRanks.clear();
     m_events.clear();
+    m_heldEnds.clear();
     m_isStopping = false;
     m_nextWarning = Seconds(60);
     for (size_t worker = 0; worker < commands.size(); ++worker)

@@ -43,7 +43,10 @@ public:
     void Spare(pid_t process) { m_spared = process; }
 
     Event Next() override;
-    bool AreActive() const override { return !m_events.empty() || m_endedRanks.size() < m_workers; }
+    bool AreActive() const override
+    {
+        return !m_events.empty() || !m_heldEnds.empty() || m_endedRanks.size() < m_workers;
+    }
     void Signal(int signal) override;
 
 private:
@@ -91,6 +94,7 @@ private:
     std::vector<LocalWorker> m_local;
     std::set<size_t> m_endedRanks;
     std::deque<Event> m_events;
+    std::vector<Event> m_heldEnds;
     bool m_hasJoined = false;
     bool m_isStopping = false;
     TimePoint m_firstEnd;

@@ -3,7 +3,7 @@
 //
 // A launcher says:
 //   ready [SETTINGS]           It can start an attempt. The coordinator's launcher adds the settings of the job.
-//   ended RANK STATUS JOINED [ERROR]
+//   ended RANK STATUS JOINED STOPPED [ERROR]      STOPPED says whether the launcher had told the worker to end.
 //   signal NUMBER
 //   bye [CAUSE]                It is about to exit.
 //
@@ -11,7 +11,7 @@
 //   listening PORT             The invitations are written. Only the coordinator's launcher is told this.
 //   gateway SOCKET PID         Where the workers connect. Only a site's launcher is told this.
 //   start FIRST WORKERS SITES SETTINGS     Its ranks begin at FIRST.
-//   ended RANK STATUS JOINED [ERROR]       All launchers, also the one that has said it, get these in the same order.
+//   ended ...                  All launchers, also the one that has said it, get these in the same order.
 //   signal NUMBER WHO          Another launcher has got a signal.
 //   lost FIRST END CAUSE       Nothing more will be heard of the ranks from FIRST to before END.
 //   note TEXT                  This is for the user.
