@@ -103,7 +103,7 @@ size_t ChunkSource::PositionOf(const State& state) const
 bool ChunkSource::CompareWithSites()
 {
     if (!std::exchange(m_mayDifferBySite, false))
-        return m_sites.has_value();
+        return m_sites != nullptr;
     const std::vector<SiteFile> files =
         GatherSiteFiles({m_identity->data, m_identity->order, m_timeline.Sweep(), Position()});
     const size_t rank = CurrentWorker().rank;
@@ -114,7 +114,7 @@ bool ChunkSource::CompareWithSites()
         ThrowNotSupportedYet(
             fmt::format("truncating the sequences of {}, which differs between the sites,", m_identity->path));
     m_prefetcher.Cancel();
-    m_sites = sites;
+    m_sites = std::make_unique<const SiteData>(sites);
     m_identity->data = sites.DataDigest();
     m_identity->order = sites.OrderDigest();
     MoveToPlace(sites.PlaceAt(std::ranges::max(files, {}, &SiteFile::position).position));

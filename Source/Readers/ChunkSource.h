@@ -105,7 +105,7 @@ private:
     bool m_mayDifferBySite = MaySitesHaveOwnData(); // False once the sites have compared their files.
 
     // The prefetch thread uses these four. Any other code must call m_prefetcher.Cancel() before it changes them.
-    std::optional<SiteData> m_sites;
+    std::unique_ptr<const SiteData> m_sites;
     Timeline m_timeline;
     Decoder m_decoder;
     std::vector<StoragePool> m_pools;

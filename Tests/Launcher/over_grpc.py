@@ -341,15 +341,6 @@ class GrpcFailures(SitesTest):
         self.assert_all_end(sites, 0, "rank 1 failed first, with status 7", "restart 1 of 1")
         self.assertIn("from step 3", self.result(sites[1]).stdout)
 
-    def test_a_late_rank_is_named(self):
-        self.coordinate("workers=2")
-        sites = [self.join(1, TRAINEE, keys="timeout=1"), self.join(2, "sleep", "60")]
-        self.assert_all_end(sites, 1, "timed out after 1 s in joining the job, waiting for rank 1")
-
-    def test_a_rank_that_ends_without_joining_is_named(self):
-        self.coordinate("workers=2")
-        self.assert_all_end([self.join(1, TRAINEE), self.join(2, "true")], 1, "rank 1 has left the job")
-
     def test_ctrl_c_at_a_site_ends_everyone(self):
         sites = self.start_endless()
         sites[1].send_signal(signal.SIGINT)
@@ -371,6 +362,15 @@ class GrpcFailures(SitesTest):
 
 
 class GrpcLosses(SitesTest):
+    def test_a_late_rank_is_named(self):
+        self.coordinate("workers=2")
+        sites = [self.join(1, TRAINEE, keys="timeout=1"), self.join(2, "sleep", "60")]
+        self.assert_all_end(sites, 1, "timed out after 1 s in joining the job, waiting for rank 1")
+
+    def test_a_rank_that_ends_without_joining_is_named(self):
+        self.coordinate("workers=2")
+        self.assert_all_end([self.join(1, TRAINEE), self.join(2, "true")], 1, "rank 1 has left the job")
+
     def test_a_line_that_stays_down_ends_everyone_with_the_cause(self):
         sites = self.start_endless("hostTimeout=3", "hostTimeout=3")
         self.line.close()

@@ -259,6 +259,8 @@ std::shared_ptr<Link> ConnectOverGrpc(const Launch& launch)
     sockaddr_un address{AF_UNIX, {}};
     const size_t length = TextSetting(GatewayVariable, "").copy(address.sun_path + 1, sizeof address.sun_path - 1);
     const int gateway = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (gateway < 0)
+        ThrowRuntimeError("cannot make a socket: {}", std::strerror(errno));
     if (connect(gateway, reinterpret_cast<const sockaddr*>(&address),
                 static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length)) != 0 ||
         !IsPeerThisUser(gateway))

@@ -22,14 +22,14 @@ constexpr size_t SlackBytes = size_t{4} << 20;
 struct Site
 {
     std::string name;
-    std::string session{}; // Empty until the site is admitted.
+    std::string session{};
     size_t workers = 0;
     size_t firstRank = 0;
     size_t heldBytes = 0; // The cost of its packets that other sites have not acknowledged yet.
     size_t streams = 0;
     bool isReady = false;
     bool isGone = false;
-    std::optional<Channel> channel{};
+    std::unique_ptr<Channel> channel{}; // Null until the site is admitted.
 
     bool IsPresent() const { return channel && !isGone; }
 };
@@ -139,7 +139,7 @@ private:
             return fmt::format("it is the last site, so it must join with workers={}", missing);
         site.session = greeting.session;
         site.workers = greeting.workers;
-        site.channel.emplace();
+        site.channel = std::make_unique<Channel>();
         Announce(fmt::format("note {} has joined with {} worker{}, which makes {} of {}", site.name, site.workers,
                              site.workers == 1 ? "" : "s", JoinedWorkers(), m_options.workers));
         return "";
@@ -164,7 +164,7 @@ private:
             TellLauncher(line);
         const Channel::Bytes packet = Hold(ControlPacket(line), sender, Packet{{}, {}, line}.Cost());
         for (Site& site : m_sites)
-            if (site.IsPresent() && !(skipsSender && &site == sender))
+            if (site.IsPresent() && (!skipsSender || &site != sender))
                 site.channel->Send(packet);
     }
 

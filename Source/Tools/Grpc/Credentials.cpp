@@ -89,11 +89,11 @@ struct Identity
 // Returns the file's text without a byte order mark or carriage returns, which an editor or a mail program may add.
 std::string ReadPemFile(const std::filesystem::path& path, const char* role, bool isSecret)
 {
-    const File file(fdopen(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC), "r"), fclose);
+    const int descriptor = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC); // A pipe must not block this.
+    const File file(descriptor < 0 ? nullptr : fdopen(descriptor, "r"), fclose);
     struct stat status = {};
-    if (stat(path.c_str(), &status) != 0 || !file || fstat(fileno(file.get()), &status) != 0)
-        ThrowRuntimeError("cannot read the {} '{}': {}", role, path.string(),
-                          std::strerror(errno == EBADF ? EACCES : errno));
+    if (!file || fstat(descriptor, &status) != 0)
+        ThrowRuntimeError("cannot read the {} '{}': {}", role, path.string(), std::strerror(errno));
     if (!S_ISREG(status.st_mode) || status.st_size > 1 << 20)
         ThrowRuntimeError("the {} '{}' must be a file of at most 1 MiB", role, path.string());
     if (isSecret && (status.st_mode & (S_IRWXG | S_IRWXO)) != 0)

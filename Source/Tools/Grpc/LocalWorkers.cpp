@@ -42,7 +42,8 @@ bool LocalWorkers::Deliver(const Channel::Bytes& bytes)
         if (found == m_workers.end() || found->second.hasEnded || packet.header.program < found->second.program)
             continue;
         Worker& worker = found->second;
-        if ((worker.queuedBytes += bytes->size()) > 3 * WindowBytes)
+        worker.queuedBytes += bytes->size();
+        if (worker.queuedBytes > 3 * WindowBytes)
             return false;
         worker.queues[packet.header.program].push_back(bytes);
         Flush(worker);
