@@ -48,6 +48,7 @@ inline Values RandomArguments(const FunctionPtr& model, const std::vector<size_t
         }
         firstAxes = firstAxes.empty() ? input.DynamicAxes() : firstAxes;
         std::vector<NDArrayViewPtr> sequences;
+        sequences.reserve(lengths.size());
         for (size_t i = 0; i < lengths.size(); ++i)
             sequences.push_back(draw({lengths[input.DynamicAxes() == firstAxes ? i : lengths.size() - 1 - i]}));
         arguments[input] = Value::Create(shape, sequences, {}, cpu, false, true);

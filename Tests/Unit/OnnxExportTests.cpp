@@ -49,7 +49,7 @@ private:
     TemporaryFile m_file{""};
 };
 
-Variable SequenceInput(const NDShape& shape, const std::wstring& name = L"x")
+Variable InputOfSteps(const NDShape& shape, const std::wstring& name = L"x")
 {
     return InputVariable(shape, DataType::Float, name);
 }
@@ -103,7 +103,7 @@ FunctionPtr ShapesOfAnySize(const Variable& x)
 
 FunctionPtr LoopOverImagesOfAnySize()
 {
-    const Variable x = SequenceInput({AnySize, AnySize, 2});
+    const Variable x = InputOfSteps({AnySize, AnySize, 2});
     const Variable kernel = RandomWeights({3, 3, 2, 2});
     return Loop(x.Shape(), [&](const Variable& before) { return Tanh(x + Convolution(kernel, before, {1, 1, 2})); });
 }
@@ -111,7 +111,7 @@ FunctionPtr LoopOverImagesOfAnySize()
 // Both look at the steps of the loop's own state, one of them against its direction.
 FunctionPtr LoopThatKnowsItsEnds()
 {
-    const Variable x = SequenceInput({2});
+    const Variable x = InputOfSteps({2});
     return Loop({2}, [&](const Variable& before) {
         return Tanh(x + before + Sequence::IsFirst(before) - Sequence::StepIndex(before));
     });
@@ -128,19 +128,19 @@ FunctionPtr Translation()
 
 FunctionPtr RecurrentLayers()
 {
-    const Variable x = SequenceInput({3});
+    const Variable x = InputOfSteps({3});
     return Combine({Layers::LSTM(4)(x), Layers::LSTM(4, {.goBackwards = true, .initialState = 0.5})(x),
                     Layers::LSTM(2, {.cellSize = 3, .usePeepholes = true})(x), Layers::GRU(4, {.goBackwards = true})(x),
-                    OptimizedRNNStack(x, RandomWeights({2 * 3 * 2 * (3 + 4 + 2 * 4)}), 2, 2, true, L"gru"),
-                    OptimizedRNNStack(x, RandomWeights({2 * 4 * 2 * (3 + 4)}), 2, 1, true, L"lstm"),
-                    OptimizedRNNStack(Sequence::Last(x), RandomWeights({2 * (3 + 4)}), 2, 1, false, L"rnnReLU")});
+                    OptimizedRNNStack(x, RandomWeights({2, 90}), 2, 2, true, L"gru"),
+                    OptimizedRNNStack(x, RandomWeights({2, 56}), 2, 1, true, L"lstm"),
+                    OptimizedRNNStack(Sequence::Last(x), RandomWeights({2, 7}), 2, 1, false, L"rnnReLU")});
 }
 
 FunctionPtr PlainCells()
 {
     const FunctionPtr model = Layers::Sequential(
         {Layers::LSTM(4, {.goBackwards = true, .trainInitialState = true}), Layers::GRU(3, {.goBackwards = true}),
-         Layers::LSTM(5, {.separateGates = true}), Layers::GRU(2, {.trainInitialState = true})})(SequenceInput({3}));
+         Layers::LSTM(5, {.separateGates = true}), Layers::GRU(2, {.trainInitialState = true})})(InputOfSteps({3}));
     size_t seed = 0;
     for (Parameter& parameter : model->Parameters()) // Biases and initial states would otherwise be zero.
         parameter.SetValue(
@@ -150,7 +150,7 @@ FunctionPtr PlainCells()
 
 FunctionPtr SelectionsOfSteps()
 {
-    const Variable x = SequenceInput({2});
+    const Variable x = InputOfSteps({2});
     const Variable counts =
         ElementTimes(Slice(x, {Axis(0)}, {0}, {1}), Constant::Scalar(1.5F)) + Constant::Scalar(0.75F);
     return Combine({Sequence::Slice(x, 1, -1), Sequence::Slice(x, -2, 0), Sequence::Slice(x, 1, 2),
@@ -169,7 +169,7 @@ FunctionPtr AcrossTheBatch()
 // None of these has a translation of its own.
 FunctionPtr LoweredOperators()
 {
-    const Variable x = SequenceInput({4});
+    const Variable x = InputOfSteps({4});
     const Variable chance = Sigmoid(x);
     return Combine({CosineDistance(x, RandomWeights({4})), WeightedBinaryCrossEntropy(chance, Round(chance), Exp(x)),
                     RandomSampleInclusionFrequency(Exp(RandomWeights({6})), 3, false)});
@@ -177,8 +177,8 @@ FunctionPtr LoweredOperators()
 
 FunctionPtr WithAwkwardNames()
 {
-    const Variable x = SequenceInput({2}, L"lengths");
-    const Variable sum = Plus(x, SequenceInput({2}, L"lengths"), L"y");
+    const Variable x = InputOfSteps({2}, L"lengths");
+    const Variable sum = Plus(x, InputOfSteps({2}, L"lengths"), L"y");
     return Combine(
         {sum, x, Tanh(sum, L"y"), Sigmoid(sum, L"y_2"), Exp(sum), RandomWeights({2}), Alias(sum, L"grün / 1")});
 }
@@ -213,8 +213,8 @@ BOOST_AUTO_TEST_CASE(EveryCaseOfTheTableIsExportedOrRefused)
 BOOST_AUTO_TEST_CASE(FreeDimensionsStayFree)
 {
     ExportWithRuns(WindowsOfAnySize(BatchInput({AnySize, AnySize, 2})), "free_windows");
-    ExportWithRuns(WindowsOfAnySize(SequenceInput({AnySize, AnySize, 2})), "free_windows_of_steps");
-    ExportWithRuns(ShapesOfAnySize(SequenceInput({3, AnySize, AnySize})), "free_shapes");
+    ExportWithRuns(WindowsOfAnySize(InputOfSteps({AnySize, AnySize, 2})), "free_windows_of_steps");
+    ExportWithRuns(ShapesOfAnySize(InputOfSteps({3, AnySize, AnySize})), "free_shapes");
     ExportWithRuns(LoopOverImagesOfAnySize(), "free_state");
 }
 
@@ -225,11 +225,10 @@ BOOST_AUTO_TEST_CASE(SequenceModels)
     ExportWithRuns(PlainCells(), "plain_cells");
     ExportWithRuns(LoopThatKnowsItsEnds(), "loop_that_knows_its_ends");
     ExportWithRuns(SelectionsOfSteps(), "selections");
-    ExportWithRuns(
-        Convolution(RandomWeights({5, 2, 3}), SequenceInput({2}), {4, 2}, {true}, {true}, {1}, 1, 1, 0, true),
-        "windows_that_move_with_the_longest");
+    ExportWithRuns(Convolution(RandomWeights({5, 2, 3}), InputOfSteps({2}), {4, 2}, {true}, {true}, {1}, 1, 1, 0, true),
+                   "windows_that_move_with_the_longest");
     ExportWithRuns(Times(RandomWeights({4, 5}),
-                         OneHotOp(ElementTimes(SequenceInput({2}), Constant::Scalar(7.0F)), 5, true, Axis(0))),
+                         OneHotOp(ElementTimes(InputOfSteps({2}), Constant::Scalar(7.0F)), 5, true, Axis(0))),
                    "lookup");
 }
 
@@ -260,7 +259,7 @@ BOOST_AUTO_TEST_CASE(WeightsGoIntoAFileOfTheirOwnOnRequest)
     const FunctionPtr model = Layers::Dense(700)(Layers::Dense(400)(BatchInput({3})));
     ExportWithRuns(model, "external_weights", true);
     BOOST_TEST(file_size(*this / "external_weights.onnx") < 2000U);
-    BOOST_TEST(file_size(*this / "external_weights.onnx.data") > 700U * 400 * sizeof(float));
+    BOOST_TEST(file_size(*this / "external_weights.onnx.data") > sizeof(float) * 700 * 400);
 }
 
 BOOST_AUTO_TEST_CASE(AFailureLeavesTheOldFile)
@@ -286,8 +285,8 @@ BOOST_AUTO_TEST_CASE(WhatWouldGiveAWrongGraphIsRefused)
     const auto refuses = [&](const std::string& message, const FunctionPtr& model) {
         return Throws(message, [&] { model->Save(Scratch("refused.onnx").wstring(), ModelFormat::ONNX); });
     };
-    const Variable x = SequenceInput({2});
-    const Variable image = SequenceInput({AnySize, AnySize, 2});
+    const Variable x = InputOfSteps({2});
+    const Variable image = InputOfSteps({AnySize, AnySize, 2});
     BOOST_TEST(refuses("Crop 'c' to ONNX", Crop(image, Pooling(image, PoolingType::Max, {3, 3}), L"c")));
     BOOST_TEST(refuses("ReduceElements 'a' to ONNX", Argmax(x, Axis::AllAxes(), L"a")));
     BOOST_TEST(refuses("PackedIndex 'i' to ONNX", Internal::PackedIndex(x, Sequence::StepIndex(x), L"i")));
