@@ -14,7 +14,17 @@ target_compile_definitions(unit-tests PRIVATE LOCKSTEP_TESTS="${PROJECT_SOURCE_D
 target_precompile_headers(unit-tests PRIVATE ../Support.h)
 set_source_files_properties(Main.cpp ../Fuzz/Loader.cpp PROPERTIES
     SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
-set_target_properties(unit-tests PROPERTIES UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_BATCH_SIZE 16)
+set_target_properties(unit-tests PROPERTIES UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_MODE GROUP)
+
+# The batches go by the first letter, so that a new file moves no other into a batch in which its names clash.
+foreach(letters A-C D-H I-N O-R S T-Z)
+    set(batch ${sources})
+    list(FILTER batch INCLUDE REGEX "/[${letters}][^/]*$")
+    set_source_files_properties(${batch} PROPERTIES UNITY_GROUP ${letters})
+endforeach()
+if(LOCKSTEP_UNITY) # GCC takes the sources of a batch for headers, in which a fixture must not be anonymous.
+    target_compile_options(unit-tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endif()
 
 foreach(source IN LISTS sources)
     if(source MATCHES "/([A-Za-z]+Tests)\\.cpp$")

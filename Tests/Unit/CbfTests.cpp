@@ -30,7 +30,7 @@ std::string Cbf(bool isSparse, bool hasDoubles, const std::vector<std::string>& 
     return bytes + "nib_ktnc" + Packed(1, 1, isSparse, 1, 'x', hasDoubles, 3, 12L, count, count, bytes.size());
 }
 
-Numbers Read(const std::string& bytes, const std::vector<StreamConfiguration>& streams = {}, size_t maxErrors = 0)
+Numbers ReadCbf(const std::string& bytes, const std::vector<StreamConfiguration>& streams = {}, size_t maxErrors = 0)
 {
     const TemporaryFile file(bytes, "train.cbf");
     MinibatchSourceConfig config({CBFDeserializer(file.Path(), streams)}, false);
@@ -50,8 +50,8 @@ BOOST_AUTO_TEST_SUITE(CbfTests)
 
 BOOST_AUTO_TEST_CASE(DoublesAreRoundedToFloats)
 {
-    BOOST_TEST((Read(Cbf(false, true, {Packed(1, 0.1, -2.0, 1e300)})) == Numbers{0.1F, -2, HUGE_VAL}));
-    BOOST_TEST((Read(Cbf(true, true, {Packed(2, 2, 5.0, 6.0, 2, 0, 0, 2)})) == Numbers{0, 0, 0, 6, 0, 5}));
+    BOOST_TEST((ReadCbf(Cbf(false, true, {Packed(1, 0.1, -2.0, 1e300)})) == Numbers{0.1F, -2, HUGE_VAL}));
+    BOOST_TEST((ReadCbf(Cbf(true, true, {Packed(2, 2, 5.0, 6.0, 2, 0, 0, 2)})) == Numbers{0, 0, 0, 6, 0, 5}));
 }
 
 BOOST_AUTO_TEST_CASE(AFaultySequenceIsNamedOrLeftOut)
@@ -63,8 +63,9 @@ BOOST_AUTO_TEST_CASE(AFaultySequenceIsNamedOrLeftOut)
                                         std::pair(Packed(0, 0), "has no samples")})
     {
         const std::string bytes = Cbf(true, false, {sound, record, sound});
-        BOOST_TEST(Throws(std::string("train.cbf: sequence 1, at byte 44: stream 'x' ") + cause, [&] { Read(bytes); }));
-        BOOST_TEST((Read(bytes, {}, 1) == Numbers{0, 5, 0, 0, 5, 0}));
+        BOOST_TEST(
+            Throws(std::string("train.cbf: sequence 1, at byte 44: stream 'x' ") + cause, [&] { ReadCbf(bytes); }));
+        BOOST_TEST((ReadCbf(bytes, {}, 1) == Numbers{0, 5, 0, 0, 5, 0}));
     }
 }
 
@@ -86,16 +87,16 @@ BOOST_AUTO_TEST_CASE(NoSizeOrOffsetIsTrusted)
     for (const auto& [offset, number, message] : damage)
     {
         const std::string bytes = Cbf(false, false, {Packed(1, 1.0F, 2.0F, 3.0F)}).replace(offset, 4, Packed(number));
-        BOOST_TEST(Throws<std::runtime_error>(message, [&] { Read(bytes); }));
+        BOOST_TEST(Throws<std::runtime_error>(message, [&] { ReadCbf(bytes); }));
     }
-    BOOST_TEST(Throws("the file has no samples", [] { Read(Cbf(false, false, {})); }));
+    BOOST_TEST(Throws("the file has no samples", [] { ReadCbf(Cbf(false, false, {})); }));
 }
 
 BOOST_AUTO_TEST_CASE(NamesMustFitTheFile)
 {
     const std::string pairs = DataFileBytes("pairs.cbf");
-    BOOST_TEST(Throws("stream 'x' is missing: the file has 'source', 'target'", [&] { Read(pairs, {{L"x", 1}}); }));
-    BOOST_TEST(Throws("would be called 'target'", [&] { Read(pairs, {{L"target", 1, false, L"source"}}); }));
+    BOOST_TEST(Throws("stream 'x' is missing: the file has 'source', 'target'", [&] { ReadCbf(pairs, {{L"x", 1}}); }));
+    BOOST_TEST(Throws("would be called 'target'", [&] { ReadCbf(pairs, {{L"target", 1, false, L"source"}}); }));
 }
 
 BOOST_AUTO_TEST_CASE(ConvertingSortsSparseIndices)

@@ -15,7 +15,7 @@ using namespace support;
 
 namespace
 {
-constexpr WaitContext TestWait{Seconds(120), "the contract"};
+constexpr WaitContext ContractWait{Seconds(120), "the contract"};
 
 // Returns element counts around the sizes at which the collectives change their method: the limits of a small
 // reduction, of a mailbox and of a piece, or among more ranks those of the blocks that are passed on.
@@ -26,12 +26,12 @@ std::vector<size_t> Counts()
     return {0, 1, 40, 41, 1024, 1025, 65537, 150001};
 }
 
-struct Peers
+struct Members
 {
     size_t rank = WorkerRank();
     size_t size = WorkerCount();
     DeviceDescriptor device = DeviceDescriptor::UseDefaultDevice();
-    DeviceCollectives& collectives = CollectivesFor(*JoinJob().collectives, device, TestWait);
+    DeviceCollectives& collectives = CollectivesFor(*JoinJob().collectives, device, ContractWait);
     DistributedCommunicatorPtr all = InitializeDistributed();
 };
 
@@ -39,7 +39,7 @@ template <typename T>
 class OnDeviceOf
 {
 public:
-    OnDeviceOf(const Peers& peers, const std::vector<T>& values)
+    OnDeviceOf(const Members& peers, const std::vector<T>& values)
         : m_storage(values.size() * sizeof(T), peers.device, {values.data()})
     {
     }
@@ -102,7 +102,7 @@ size_t MessagesOf(const std::function<void()>& work)
 }
 
 // Returns a function that makes one training step, on two samples for each worker.
-std::function<void()> StepOf(const Peers& peers, bool normalizes)
+std::function<void()> StepOf(const Members& peers, bool normalizes)
 {
     const Variable x = InputVariable({32}, DataType::Float);
     const Variable hidden = Times(Parameter({64, 32}, 0.01F), x);
@@ -115,12 +115,12 @@ std::function<void()> StepOf(const Peers& peers, bool normalizes)
 } // namespace
 
 #define CONTRACT(Name)                                                                                                 \
-    void Name##OnOneWorker(const Peers& peers);                                                                        \
+    void Name##OnOneWorker(const Members& peers);                                                                      \
     BOOST_AUTO_TEST_CASE(Name)                                                                                         \
     {                                                                                                                  \
         RunWorkers([] { Name##OnOneWorker({}); });                                                                     \
     }                                                                                                                  \
-    void Name##OnOneWorker(const Peers& peers)
+    void Name##OnOneWorker(const Members& peers)
 
 BOOST_AUTO_TEST_SUITE(Contract)
 
@@ -130,9 +130,9 @@ CONTRACT(SumsAreInRankOrder)
     {
         const OnDeviceOf floats(peers, TermsOf<float>(peers.rank, count));
         const OnDeviceOf doubles(peers, TermsOf<double>(peers.rank, count));
-        peers.collectives.StartAllReduce(floats.Bytes().data(), count, ReduceType::Float, TestWait);
-        peers.collectives.StartAllReduce(doubles.Bytes().data(), count, ReduceType::Double, TestWait);
-        peers.collectives.FinishReductions(TestWait);
+        peers.collectives.StartAllReduce(floats.Bytes().data(), count, ReduceType::Float, ContractWait);
+        peers.collectives.StartAllReduce(doubles.Bytes().data(), count, ReduceType::Double, ContractWait);
+        peers.collectives.FinishReductions(ContractWait);
         BOOST_TEST((floats.Read() == SumsOf<float>(peers.size, count)), count << " floats");
         BOOST_TEST((doubles.Read() == SumsOf<double>(peers.size, count)), count << " doubles");
     }
@@ -142,8 +142,8 @@ CONTRACT(ASumLargerThanThePiecesOfALink)
 {
     constexpr size_t count = 1'100'003;
     const OnDeviceOf data(peers, TermsOf<double>(peers.rank, count));
-    peers.collectives.StartAllReduce(data.Bytes().data(), count, ReduceType::Double, TestWait);
-    peers.collectives.FinishReductions(TestWait);
+    peers.collectives.StartAllReduce(data.Bytes().data(), count, ReduceType::Double, ContractWait);
+    peers.collectives.FinishReductions(ContractWait);
     BOOST_TEST((data.Read() == SumsOf<double>(peers.size, count)));
 }
 
@@ -154,8 +154,8 @@ CONTRACT(BFloat16IsRoundedOnce)
     // rounds to even.
     const float expected = std::array<float, 7>{256, 256, 258, 260, 260, 260, 262}.at(peers.size - 1);
     const OnDeviceOf data(peers, std::vector(3000, narrow(peers.rank == 0 ? 256 : 1)));
-    peers.collectives.StartAllReduce(data.Bytes().data(), 3000, ReduceType::BFloat16, TestWait);
-    peers.collectives.FinishReductions(TestWait);
+    peers.collectives.StartAllReduce(data.Bytes().data(), 3000, ReduceType::BFloat16, ContractWait);
+    peers.collectives.FinishReductions(ContractWait);
     BOOST_TEST((data.Read() == std::vector(3000, narrow(expected))));
 }
 
@@ -165,8 +165,9 @@ CONTRACT(AReduceScatterAndAGatherInPlaceMakeASum)
     {
         const OnDeviceOf data(peers, TermsOf<float>(peers.rank, slice * peers.size));
         const size_t before = BytesSentByWorker();
-        peers.collectives.StartReduceScatter(data.Bytes().data(), slice * peers.size, ReduceType::Float, TestWait);
-        peers.collectives.AllGather(data.Bytes().subspan(peers.rank * slice * 4, slice * 4), data.Bytes(), TestWait);
+        peers.collectives.StartReduceScatter(data.Bytes().data(), slice * peers.size, ReduceType::Float, ContractWait);
+        peers.collectives.AllGather(data.Bytes().subspan(peers.rank * slice * 4, slice * 4), data.Bytes(),
+                                    ContractWait);
         BOOST_TEST((data.Read() == SumsOf<float>(peers.size, slice * peers.size)), slice);
         if (slice > (peers.size <= 5 ? 40 : 2048)) // Among more ranks, small slices travel more than once.
             BOOST_TEST(BytesSentByWorker() - before == 2 * (peers.size - 1) * slice * 4);
@@ -179,7 +180,7 @@ CONTRACT(EveryRankCanBroadcast)
         for (const size_t count : Counts())
         {
             const OnDeviceOf data(peers, TermsOf<float>(peers.rank, count));
-            peers.collectives.Broadcast(data.Bytes(), root, TestWait);
+            peers.collectives.Broadcast(data.Bytes(), root, ContractWait);
             BOOST_TEST((data.Read() == TermsOf<float>(root, count)), count << " from " << root);
         }
 }
@@ -197,7 +198,7 @@ CONTRACT(EachBlockReachesItsRank)
         }
         const OnDeviceOf sent(peers, outgoing);
         const OnDeviceOf received(peers, outgoing);
-        peers.collectives.AllToAll(sent.Bytes(), received.Bytes(), TestWait);
+        peers.collectives.AllToAll(sent.Bytes(), received.Bytes(), ContractWait);
         BOOST_TEST((received.Read() == expected), block);
     }
 }
@@ -321,9 +322,9 @@ CONTRACT(SumsAreInHostOrder)
         const OnDeviceOf whole(peers, terms);
         const OnDeviceOf sliced(peers, terms);
         const size_t bytes = sliced.Bytes().size() / std::max<size_t>(peers.size, 1);
-        peers.collectives.StartAllReduce(whole.Bytes().data(), count, ReduceType::Float, TestWait);
-        peers.collectives.StartReduceScatter(sliced.Bytes().data(), count, ReduceType::Float, TestWait);
-        peers.collectives.AllGather(sliced.Bytes().subspan(peers.rank * bytes, bytes), sliced.Bytes(), TestWait);
+        peers.collectives.StartAllReduce(whole.Bytes().data(), count, ReduceType::Float, ContractWait);
+        peers.collectives.StartReduceScatter(sliced.Bytes().data(), count, ReduceType::Float, ContractWait);
+        peers.collectives.AllGather(sliced.Bytes().subspan(peers.rank * bytes, bytes), sliced.Bytes(), ContractWait);
         BOOST_TEST((whole.Read() == expected), count);
         BOOST_TEST((sliced.Read() == expected), count);
     }
@@ -339,10 +340,11 @@ CONTRACT(MessagesGrowWithTheLogarithm)
     const auto rounds = static_cast<size_t>(std::bit_width(peers.size - 1));
     Collectives& ranks = *JoinJob().collectives;
     std::vector<size_t> numbers;
-    BOOST_TEST(MessagesOf([&] { ranks.Barrier(TestWait); }) == rounds);
-    BOOST_TEST(MessagesOf([&] { ranks.AllGatherInto(numbers, peers.rank, TestWait); }) == rounds);
+    BOOST_TEST(MessagesOf([&] { ranks.Barrier(ContractWait); }) == rounds);
+    BOOST_TEST(MessagesOf([&] { ranks.AllGatherInto(numbers, peers.rank, ContractWait); }) == rounds);
     BOOST_TEST(std::ranges::equal(numbers, std::views::iota(size_t{0}, peers.size)));
-    BOOST_TEST(MessagesOf([&] { ranks.Broadcast(std::as_writable_bytes(std::span(numbers)), 3, TestWait); }) == rounds);
+    BOOST_TEST(MessagesOf([&] { ranks.Broadcast(std::as_writable_bytes(std::span(numbers)), 3, ContractWait); }) ==
+               rounds);
 
     // A step sums the counts, the loss and one bucket, which takes two passes. Under NCCL only the counts are messages.
     // Batch normalization adds two all-gathers and a sum.
@@ -358,7 +360,7 @@ CONTRACT(MessagesGrowWithTheLogarithm)
 CONTRACT(EveryRankHearsOfAMismatchOnTheDevice)
 {
     const OnDeviceOf data(peers, std::vector<float>(100));
-    const WaitContext wait{TestWait.timeout, peers.rank == 5 ? "one call" : "another call"};
+    const WaitContext wait{ContractWait.timeout, peers.rank == 5 ? "one call" : "another call"};
     BOOST_TEST(Throws("the ranks are out of step", [&] {
         peers.collectives.StartAllReduce(data.Bytes().data(), 100, ReduceType::Float, wait);
         peers.collectives.FinishReductions(wait);

@@ -34,7 +34,7 @@ std::vector<Numbers> ResultsOfRanks(size_t ranks, const std::function<Numbers()>
     });
 }
 
-Numbers BytesOf(const FunctionPtr& model)
+Numbers ModelBytes(const FunctionPtr& model)
 {
     std::vector<unsigned char> bytes;
     model->Save(bytes);
@@ -154,7 +154,7 @@ BOOST_AUTO_TEST_CASE(EveryVariantSavesTheSameBytes)
         CheckSameAtAnyCount({2, 3, 7}, [&] {
             Run run(variant, 7);
             Numbers results = run.Train().Results();
-            graphs::Append(results, BytesOf(Sqrt(run.trainer->LossFunction())));
+            graphs::Append(results, ModelBytes(Sqrt(run.trainer->LossFunction())));
             return results;
         });
     }
@@ -246,7 +246,7 @@ BOOST_AUTO_TEST_CASE(ARunGoesOnAtAnotherCount)
                 if (first != 0)
                     run.trainer->RestoreFromCheckpoint(file.Path());
                 run.Train(first, end).trainer->SaveCheckpoint(file.Path());
-                Numbers bytes = BytesOf(Sqrt(run.trainer->LossFunction())); // This operator gets its uid only now.
+                Numbers bytes = ModelBytes(Sqrt(run.trainer->LossFunction())); // This operator gets its uid only now.
                 std::ifstream saved(std::filesystem::path(file.Path()), std::ios::binary);
                 bytes.insert(bytes.end(), std::istreambuf_iterator<char>(saved), {});
                 return bytes;
@@ -268,10 +268,10 @@ BOOST_AUTO_TEST_CASE(AReaderDealsWholeParts)
     {
         BOOST_TEST_INFO_SCOPE("truncation " << truncation);
         const auto run = [&](size_t parts) { return ReaderRun(data.Path(), parts, truncation); };
-        const Numbers unbroken = CheckSameAtAnyCount({2, 3, 6}, [&] { return BytesOf(run(6).Train(99).loss); });
+        const Numbers unbroken = CheckSameAtAnyCount({2, 3, 6}, [&] { return ModelBytes(run(6).Train(99).loss); });
         RunWorkers(3, [&] { run(6).Train(2).Save(file.Path()); });
         RunWorkers(1, [&] { run(6).Restore(file.Path()).Train(3).Save(file.Path()); });
-        const auto finish = [&] { return BytesOf(run(6).Restore(file.Path()).Train(99).loss); };
+        const auto finish = [&] { return ModelBytes(run(6).Restore(file.Path()).Train(99).loss); };
         BOOST_TEST((ResultsOfRanks(4, finish).front() == unbroken));
 
         const auto state = [&](size_t parts) {
@@ -338,7 +338,7 @@ BOOST_AUTO_TEST_CASE(TheEnvironmentMakesAnyTrainerExact)
         for (size_t step = 0; step < 2; ++step)
             trainer->TrainMinibatch(network.data(12 * step + WorkerRank() * 12 / WorkerCount(), 12 / WorkerCount()),
                                     false, Device());
-        return BytesOf(network.loss);
+        return ModelBytes(network.loss);
     };
     const ScopedVariable parts("LOCKSTEP_VIRTUAL_WORKERS", "6");
     CheckSameAtAnyCount({2, 3}, [&] { return train(WorkerCount() != 1); });

@@ -18,7 +18,7 @@ using List = std::vector<DictionaryValue>;
 
 namespace
 {
-std::string BytesOf(const Dictionary& dictionary, size_t largeFrom = INT_MAX)
+std::string Serialized(const Dictionary& dictionary, size_t largeFrom = INT_MAX)
 {
     std::ostringstream stream;
     lockstep::WriteStored(stream, dictionary, largeFrom);
@@ -147,9 +147,9 @@ BOOST_AUTO_TEST_CASE(RandomDictionariesComeBackInBothLayouts)
         dictionary.Add(L"", RandomValue(random, 4), L"other", RandomValue(random, 4));
         for (const size_t largeFrom : {size_t{0}, size_t{INT_MAX}})
         {
-            const Dictionary back = Parsed(BytesOf(dictionary, largeFrom));
+            const Dictionary back = Parsed(Serialized(dictionary, largeFrom));
             BOOST_TEST((back == dictionary), "round " << round);
-            BOOST_TEST((BytesOf(back) == BytesOf(dictionary)));
+            BOOST_TEST((Serialized(back) == Serialized(dictionary)));
         }
     }
 }
@@ -161,10 +161,10 @@ BOOST_AUTO_TEST_CASE(RandomGraphsComeBackAndComputeTheSame)
     {
         const Variable x = InputVariable({3}, DataType::Double);
         const FunctionPtr model = RandomGraph(random, x, Small()->Parameters()[0], 3);
-        const FunctionPtr back = Loaded(BytesOf(model->Serialize()));
+        const FunctionPtr back = Loaded(Serialized(model->Serialize()));
         BOOST_TEST(Result(back) == Result(model), "round " << round);
         BOOST_TEST(back->Parameters().size() == model->Parameters().size());
-        BOOST_TEST(Internal::AreEquivalent(back, Loaded(BytesOf(back->Serialize(), 0))));
+        BOOST_TEST(Internal::AreEquivalent(back, Loaded(Serialized(back->Serialize(), 0))));
         BOOST_TEST(!Internal::AreEquivalent(back, Tanh(back)));
     }
 }
@@ -176,7 +176,7 @@ BOOST_AUTO_TEST_CASE(EveryElementwiseOperatorComesBack)
     for (const Internal::ElementwiseOperator& op : Internal::ElementwiseOperators())
     {
         const FunctionPtr model = op.apply({operands.data(), operands.data() + op.operandCount}, L"");
-        const FunctionPtr back = Loaded(BytesOf(model->Serialize()));
+        const FunctionPtr back = Loaded(Serialized(model->Serialize()));
         BOOST_TEST((back->RootFunction()->OpName() == op.opName));
         BOOST_TEST(Result(back) == Result(model), lockstep::ToUtf8(op.opName));
     }
@@ -194,13 +194,13 @@ BOOST_AUTO_TEST_CASE(AnOperatorWithoutANumberIsSavedByName)
     const Variable x = InputVariable({3}, DataType::Double, L"x");
     const FunctionPtr model = lockstep::Apply(L"TestScale", {x}, lockstep::AttributesOf(L"factor", 2.5), L"y");
     const Numbers expected = Result(ElementTimes(x, Constant::Scalar(2.5)));
-    BOOST_TEST(Result(Loaded(BytesOf(model->Serialize()))) == expected);
+    BOOST_TEST(Result(Loaded(Serialized(model->Serialize()))) == expected);
     BOOST_TEST(Result(Loaded(Contents(LOCKSTEP_TESTS "/Unit/Samples/named-operator-1"))) == expected);
 
     const auto refuses = [&](const char* cause, const wchar_t* key, const DictionaryValue& value) {
         Dictionary saved = model->Serialize();
         Entry(saved, L"primitive_functions", 0)[key] = value;
-        return Throws(cause, [&] { Loaded(BytesOf(saved)); });
+        return Throws(cause, [&] { Loaded(Serialized(saved)); });
     };
     BOOST_TEST(refuses("no operator named 'Later'", L"op", L"Later"));
     BOOST_TEST(refuses("no operator named 'Block'", L"op", L"Block"));
@@ -215,7 +215,7 @@ BOOST_AUTO_TEST_CASE(TheLargeLayoutIsCntks)
     const std::string sample = "ktnc\x16\0\0\0"
                                "\x08\x02\x12\x12\x0a\x01k\x12\x0d\x08\x02\x10\x0b\x6a\x07\x08\x01\x1a\x03\x0a\x01\x02"
                                "\0\0\x80\x3f\0\0\0\xc0"s;
-    BOOST_TEST((BytesOf(dictionary, 0) == sample));
+    BOOST_TEST((Serialized(dictionary, 0) == sample));
     BOOST_TEST((Parsed(sample) == dictionary));
 }
 
@@ -225,7 +225,7 @@ BOOST_AUTO_TEST_CASE(ElementsNeedNotBeOnePackedArray)
     dictionary[L"k"] = *ViewOf(DataType::Float, {2}, {1, -2});
     const std::string head =
         "\x08\x02\x12\x1e\x0a\x01k\x12\x19\x08\x02\x10\x0b\x6a\x13\x08\x01\x1a\x03\x0a\x01\x02\x22\x0a";
-    BOOST_TEST((BytesOf(dictionary) == head + "\x0a\x08\0\0\x80\x3f\0\0\0\xc0"s));
+    BOOST_TEST((Serialized(dictionary) == head + "\x0a\x08\0\0\x80\x3f\0\0\0\xc0"s));
     BOOST_TEST((Parsed(head + "\x0d\0\0\x80\x3f\x0d\0\0\0\xc0"s) == dictionary));
 }
 
@@ -239,7 +239,7 @@ BOOST_AUTO_TEST_CASE(ASealIsHiddenAndRevealsAnyChangeAfterIt)
         lockstep::WriteSealed(stream, dictionary, std::nullopt, largeFrom);
         const std::string bytes = stream.str();
         BOOST_TEST((Parsed(bytes) == dictionary));
-        const size_t body = BytesOf(dictionary, largeFrom).size() - (largeFrom == 0 ? 10 : 2);
+        const size_t body = Serialized(dictionary, largeFrom).size() - (largeFrom == 0 ? 10 : 2);
         for (size_t i = bytes.size() - body; i < bytes.size(); ++i)
         {
             std::string changed = bytes;
@@ -275,7 +275,7 @@ BOOST_AUTO_TEST_CASE(AStreamNeedNotSeek)
             return offset == 0 && from == std::ios::cur ? gptr() - eback() : -1;
         }
     };
-    std::string bytes = BytesOf(Small()->Serialize());
+    std::string bytes = Serialized(Small()->Serialize());
     Pipe good(bytes);
     std::istream stream(&good);
     BOOST_TEST(Result(Function::Load(stream, Cpu)) == Result(Small()));
@@ -302,12 +302,12 @@ BOOST_AUTO_TEST_CASE(AFunctionMayBeListedTwiceAndAParameterMayTakeNoGradient)
 
 BOOST_AUTO_TEST_CASE(ModelsThatShareUidsCanBeJoinedAndSaved)
 {
-    const std::string bytes = BytesOf(Small()->Serialize());
+    const std::string bytes = Serialized(Small()->Serialize());
     const FunctionPtr first = Loaded(bytes);
     const FunctionPtr second = Loaded(bytes);
     second->Parameters()[0].Value()->SetValue(0.25);
     const FunctionPtr joined = first + second->Clone(ParameterCloningMethod::Share, {{second->Arguments()[0], first}});
-    BOOST_TEST(Result(Loaded(BytesOf(joined->Serialize()))) == Result(joined));
+    BOOST_TEST(Result(Loaded(Serialized(joined->Serialize()))) == Result(joined));
 }
 
 BOOST_AUTO_TEST_CASE(OlderVersionsKeepSeedsElsewhereAndCountNoSamples)
@@ -377,7 +377,7 @@ BOOST_AUTO_TEST_CASE(AForeignFileIsNamedWithItsKind)
                                           {"B\0C\0N\0\0\0"s, "it is truncated or corrupt"},
                                           {"version https://git-lfs.github.com/spec/v1\n", "it is only a Git LFS"},
                                           {"ktnc\xff\xff\xff\x7f\x08\x02", "it is truncated or corrupt"},
-                                          {BytesOf({}), "it holds a dictionary, but not a whole model"}})
+                                          {Serialized({}), "it holds a dictionary, but not a whole model"}})
     {
         const TemporaryFile file(contents, "my.model");
         BOOST_TEST(Throws<std::runtime_error>("my.model': "s + cause, [&] { Function::Load(file.Path(), Cpu); }));
@@ -389,7 +389,7 @@ BOOST_AUTO_TEST_CASE(EveryTruncationIsRefused)
 {
     for (const size_t largeFrom : {size_t{0}, size_t{INT_MAX}})
     {
-        const std::string bytes = BytesOf(Small()->Serialize(), largeFrom);
+        const std::string bytes = Serialized(Small()->Serialize(), largeFrom);
         for (size_t length = 1; length < bytes.size(); ++length)
             BOOST_TEST(Throws("cannot load", [&] { Loaded(bytes.substr(0, length)); }), "at " << length);
     }
@@ -412,9 +412,9 @@ BOOST_AUTO_TEST_CASE(ClaimsAreCheckedBeforeTheyCostAnything)
     };
     for (size_t level = 1; level < lockstep::GreatestNesting; ++level)
         deepen();
-    BOOST_TEST((Parsed(BytesOf(nested)) == nested));
+    BOOST_TEST((Parsed(Serialized(nested)) == nested));
     deepen();
-    BOOST_TEST(Throws("more than 32 levels", [&] { BytesOf(nested); }));
+    BOOST_TEST(Throws("more than 32 levels", [&] { Serialized(nested); }));
 
     // Deeply nested lists, each of which claims to contain all the bytes that follow.
     std::string deep;
@@ -434,7 +434,7 @@ BOOST_AUTO_TEST_CASE(AGraphThatCannotBeIsRefusedWithItsEntry)
     const auto refuses = [](const char* cause, const std::function<void(Dictionary&)>& damage) {
         Dictionary model = Small()->Serialize();
         damage(model);
-        return Throws(cause, [&] { Loaded(BytesOf(model)); });
+        return Throws(cause, [&] { Loaded(Serialized(model)); });
     };
     const auto root = [](Dictionary& model) -> Dictionary& { return Entry(model, L"primitive_functions", 1); };
     const auto uses = [&](Dictionary& model, const std::wstring& uid) { root(model)[L"inputs"] = List{uid}; };
@@ -506,7 +506,7 @@ BOOST_AUTO_TEST_CASE(SeededDamageIsRefusedOrSurvivesARoundTrip)
             else
                 victim = random() % 2 == 0 ? *values[random() % values.size()] : RandomValue(random, 1);
 
-            std::string bytes = BytesOf(model.Value<Dictionary>());
+            std::string bytes = Serialized(model.Value<Dictionary>());
             if (round % 4 == 0)
                 bytes[random() % bytes.size()] = static_cast<char>(random());
             LLVMFuzzerTestOneInput(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());

@@ -68,7 +68,7 @@ void CheckAgainstReference(const ir::Instruction& instruction, size_t rows)
     CheckKernel(instruction, rows, [](const ir::Instruction& same) { return ReferenceBackend().Prepare(same); });
 }
 
-struct Layer
+struct LayerSizes
 {
     ir::Dims image;
     ir::Dims taps;
@@ -100,10 +100,11 @@ struct Layer
     }
 };
 
-Layer RandomLayer(RandomSizes& draw)
+LayerSizes RandomLayer(RandomSizes& draw)
 {
     const size_t rank = draw(1, 3);
-    Layer layer{{}, {}, draw(1, 20), draw(1, 36), draw(1, 5), draw(1, 3), draw(0, 1) == 1, draw(0, 3) == 0 ? 2U : 1U};
+    LayerSizes layer{{},         {},         draw(1, 20),     draw(1, 36),
+                     draw(1, 5), draw(1, 3), draw(0, 1) == 1, draw(0, 3) == 0 ? 2U : 1U};
     for (size_t axis = 0; axis < rank; ++axis)
     {
         layer.taps.push_back(draw(1, 6 - rank));
@@ -114,7 +115,7 @@ Layer RandomLayer(RandomSizes& draw)
 
 // The judge unrolls patches and calls OpenBLAS. That is much quicker than the reference back end, against which the
 // operator table checks it.
-void CheckConvolution(const Layer& layer)
+void CheckConvolution(const LayerSizes& layer)
 {
     const ir::Window window = layer.Window();
     for (size_t part = 0; part < 3; ++part)
@@ -136,13 +137,13 @@ void CheckConvolution(const Layer& layer)
     }
 }
 
-void CheckDepthwise(Layer layer)
+void CheckDepthwise(LayerSizes layer)
 {
     layer.groups = layer.maps = layer.channels;
     CheckConvolution(layer);
 }
 
-void CheckPooling(const Layer& layer, ir::PoolKind kind)
+void CheckPooling(const LayerSizes& layer, ir::PoolKind kind)
 {
     BOOST_TEST_INFO_SCOPE(layer.Name() << ", kind " << static_cast<int>(kind));
     const ir::Pool pool{kind, layer.Window()};
@@ -189,7 +190,7 @@ BOOST_AUTO_TEST_CASE(DepthwiseConvolutions)
     RandomSizes draw;
     for (int round = 0; round < 20; ++round)
     {
-        Layer layer = RandomLayer(draw);
+        LayerSizes layer = RandomLayer(draw);
         layer.channels = layer.maps;
         CheckDepthwise(layer);
     }
@@ -203,7 +204,7 @@ BOOST_AUTO_TEST_CASE(PoolingsOfRandomGeometry)
     RandomSizes draw;
     for (int round = 0; round < 18; ++round)
     {
-        Layer layer = RandomLayer(draw);
+        LayerSizes layer = RandomLayer(draw);
         layer.dilation = 1;
         CheckPooling(layer, static_cast<ir::PoolKind>(round % 3));
     }

@@ -8,13 +8,13 @@ using namespace support;
 namespace
 {
 using Flags = std::vector<bool>;
-using Pads = std::vector<size_t>;
+using Margins = std::vector<size_t>;
 using enum PoolingType;
 
 constexpr size_t Free = NDShape::FreeDimension;
 constexpr size_t Inferred = NDShape::InferredDimension;
-const Flags Same{true, true, false};
-const Flags Valid{false};
+const Flags Padded{true, true, false};
+const Flags Unpadded{false};
 
 Variable Image(const NDShape& shape)
 {
@@ -89,7 +89,7 @@ BOOST_AUTO_TEST_CASE(FreeDimensionsGiveWhatFixedOnesDo)
     const std::vector<std::pair<Build, NDShape>> cases{
         {[](const Variable& x) { return Convolution(Weights({3, 3, 4, 2}), x, {2, 2, 4}); }, {Free, Free, 2}},
         {[](const Variable& x) { return ConvolutionTranspose(Weights({3, 2, 3, 4}), x, {2}); }, {Free, Free, 3}},
-        {[](const Variable& x) { return Pooling(x, Max, {3, 3}, {2}, Same); }, {Free, Free, 4}},
+        {[](const Variable& x) { return Pooling(x, Max, {3, 3}, {2}, Padded); }, {Free, Free, 4}},
         {[](const Variable& x) { return Pooling(x, Average, NDShape::Unknown()); }, {1, 1, 4}},
         {[](const Variable& x) { return Unpooling(Pooling(x, Max, {2, 2}), x, Max, {2, 2}); }, {Free, Free, 4}},
         {[](const Variable& x) { return ROIPooling(x, Fixed({4, 1}, {0, 1, 9, 9}), Max, {2, 3}, 1); }, {2, 3, 4, 1}},
@@ -118,7 +118,7 @@ BOOST_AUTO_TEST_CASE(KernelsAndStatisticsAreInferred)
 {
     const Variable x = Image({5, 4, 6});
     const Parameter grouped({3, 3, Inferred, 4}, 1.0);
-    Convolution(grouped, x, {1}, {true}, Same, {1}, 1, 2);
+    Convolution(grouped, x, {1}, {true}, Padded, {1}, 1, 2);
     BOOST_TEST((grouped.Shape() == NDShape{3, 3, 3, 4}));
     const Parameter transposed({3, 3, 2, Inferred}, 1.0);
     BOOST_TEST((ShapeOf(ConvolutionTranspose(transposed, x, {2})) == NDShape{9, 7, 2}));
@@ -152,10 +152,10 @@ BOOST_AUTO_TEST_CASE(ConvolutionsInOtherFormsAgree)
     BOOST_TEST((ValueOf(Convolution(Alias(kernel), flat, {1}, {true}, {true}, {1}, 0)) == expected));
     BOOST_TEST((ValueOf(Convolution(Reshape(kernel, {3, 3, 1, 1, 1, 2}), image)) == expected));
     BOOST_TEST((ValueOf(Convolution(full, image, {1}, {true, true, false})) == expected));
-    BOOST_TEST((ValueOf(Internal::Convolution(full, image, {1}, {true}, Pads{1}, Pads{1}, {1}, false, {0}, 1, 0)) ==
-                expected));
-    BOOST_TEST((ValueOf(ConvolutionTranspose(kernel, flat, {2}, {true}, Valid, {0}, {1}, 0)) ==
-                ValueOf(ConvolutionTranspose(Reshape(kernel, {3, 3, 2, 1}), image, {2}, {true}, Valid))));
+    BOOST_TEST((ValueOf(Internal::Convolution(full, image, {1}, {true}, Margins{1}, Margins{1}, {1}, false, {0}, 1,
+                                              0)) == expected));
+    BOOST_TEST((ValueOf(ConvolutionTranspose(kernel, flat, {2}, {true}, Unpadded, {0}, {1}, 0)) ==
+                ValueOf(ConvolutionTranspose(Reshape(kernel, {3, 3, 2, 1}), image, {2}, {true}, Unpadded))));
 }
 
 BOOST_AUTO_TEST_CASE(OverlappingWindowsUnpoolOneValueToAPixel)
@@ -176,7 +176,7 @@ BOOST_AUTO_TEST_CASE(ACropFindsItsOffsetsThroughPoolingAndUpsampling)
     const Variable other = Image({8, 8, 1});
     const Feed feed{{x, BatchOf(x, Counting(64))}, {other, BatchOf(other, Counting(64))}};
     const Variable small = ReLU(Pooling(x, Average, {2, 2}, {2}));
-    const Variable large = ConvolutionTranspose(Weights({5, 3, 2, 1}), small, {2}, {true}, Valid);
+    const Variable large = ConvolutionTranspose(Weights({5, 3, 2, 1}), small, {2}, {true}, Unpadded);
     const Numbers expected = ValueOf(Crop(large, x, 2, 1), feed);
     BOOST_TEST((ValueOf(Crop(large, x), feed) == expected));
     BOOST_TEST((ValueOf(Crop(large, Tanh(other), x, other), feed) == expected));
@@ -268,19 +268,19 @@ BOOST_AUTO_TEST_CASE(BadCallsAreRefused)
     const std::vector<std::pair<const char*, std::function<void()>>> calls{
         {"must have the operand's axes", [&] { Convolution(Weights({3, 3}), x); }},
         {"cannot have dynamic axes", [&] { Convolution(Image({3, 3, 2, 2}), x); }},
-        {"there cannot be 0 groups", [&] { Convolution(kernel, x, {1}, {true}, Same, {1}, 1, 0); }},
-        {"2 groups need", [&] { Convolution(kernel, x, {1}, {true}, Same, {1}, 1, 2); }},
-        {"no channels to put in 2 groups", [&] { Convolution(kernel, x, {1}, {true}, Same, {1}, 0, 2); }},
+        {"there cannot be 0 groups", [&] { Convolution(kernel, x, {1}, {true}, Padded, {1}, 1, 0); }},
+        {"2 groups need", [&] { Convolution(kernel, x, {1}, {true}, Padded, {1}, 1, 2); }},
+        {"no channels to put in 2 groups", [&] { Convolution(kernel, x, {1}, {true}, Padded, {1}, 0, 2); }},
         {"has weights for only one", [&] { Convolution(kernel, x, {1}, {false}); }},
-        {"dilation cannot be", [&] { Convolution(kernel, x, {1}, {true}, Same, {size_t{1} << 40}); }},
+        {"dilation cannot be", [&] { Convolution(kernel, x, {1}, {true}, Padded, {size_t{1} << 40}); }},
         {"at most 3 axes", [&] { Convolution(Weights({1, 1, 1, 1, 1, 1}), Image({2, 2, 2, 2, 1})); }},
         {"expects 3 channels, but the operand has 2", [&] { ConvolutionTranspose(Weights({3, 3, 2, 3}), x); }},
-        {"convolves to [5 x 4 x 2]", [&] { ConvolutionTranspose(kernel, x, {2}, {true}, Same, {9, 8, 2}); }},
+        {"convolves to [5 x 4 x 2]", [&] { ConvolutionTranspose(kernel, x, {2}, {true}, Padded, {9, 8, 2}); }},
         {"padding leaves nothing",
-         [&] { ConvolutionTranspose(kernel, x, {1}, {true}, Pads{3}, Pads{3}, {0}, {1}, 0); }},
+         [&] { ConvolutionTranspose(kernel, x, {1}, {true}, Margins{3}, Margins{3}, {0}, {1}, 0); }},
         {"no pooling type 7", [&] { Pooling(x, static_cast<PoolingType>(7), {2, 2}); }},
-        {"have no average", [&] { Pooling(x, Average, {2, 2}, {1}, Pads{2}, Pads{0}); }},
-        {"every window would cover nothing", [&] { Pooling(x, Max, {1, 1}, {9}, Pads{1}, Pads{0}); }},
+        {"have no average", [&] { Pooling(x, Average, {2, 2}, {1}, Margins{2}, Margins{0}); }},
+        {"every window would cover nothing", [&] { Pooling(x, Max, {1, 1}, {9}, Margins{1}, Margins{0}); }},
         {"only a pooling of the type Max", [&] { Unpooling(x, x, Average, {1, 1}); }},
         {"pools to [3 x 3 x 2]", [&] { Unpooling(x, x, Max, {2, 2}); }},
         {"with the type Max", [&] { ROIPooling(x, regions, Average, {2, 2}, 1); }},

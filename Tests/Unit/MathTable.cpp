@@ -128,7 +128,7 @@ FunctionPtr Splices(Leaves& in)
     return Splice({wide, Transpose(in.Input({3, 5}))}, Axis(2));
 }
 
-FunctionPtr Pads(Leaves& in)
+FunctionPtr EveryPad(Leaves& in)
 {
     using enum PaddingMode;
     const Variable mirrored = Pad(Pad(in.Input({3, 2}), REFLECTPAD, {2, 0}, {1, 1}), SYMMETRICPAD, {0, 3}, {2, 0});
@@ -207,7 +207,7 @@ std::vector<OperatorCase> MathCases()
         {"largest", Largest},
         {"slices", Slices},
         {"splices", Splices},
-        {"pads", Pads},
+        {"pads", EveryPad},
         {"embedding", Embedding},
         {"gather_per_sample", GatherPerSample},
         {"top_k", Top},

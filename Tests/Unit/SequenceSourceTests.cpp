@@ -12,23 +12,23 @@ namespace
 {
 constexpr size_t Seeds = 12;
 constexpr size_t Sweeps = 3;
-constexpr size_t Vocabulary = 6;
+constexpr size_t WordCount = 6;
 constexpr size_t Longest = 7;
 
 // The part of a sequence that a source delivered. Step t of sequence s has the dense value 100 s + t + 1.
-struct Delivered
+struct Served
 {
     Numbers dense;
     Numbers sparse;
     bool continues;
 
-    bool operator==(const Delivered&) const = default;
+    bool operator==(const Served&) const = default;
 };
 
 // The sequences of a minibatch, keyed by their positions in the sample order, which also select their random numbers.
 struct Batch
 {
-    std::map<size_t, Delivered> sequences;
+    std::map<size_t, Served> sequences;
     std::vector<size_t> predecessors;
     bool sweepEnd = false;
     bool hasEnded = false;
@@ -55,7 +55,7 @@ struct RaggedFile
                 const std::string value = std::to_string(100 * sequence + step + 1);
                 text += step == 0 || Draw(2) == 1 ? std::to_string(1000 - sequence) : "";
                 text += step < dense ? " |d " + value : "";
-                text += step < sparse ? " |s " + std::to_string(Draw(Vocabulary) - 1) + ':' + value : "";
+                text += step < sparse ? " |s " + std::to_string(Draw(WordCount) - 1) + ':' + value : "";
                 text += '\n';
             }
         }
@@ -65,7 +65,7 @@ struct RaggedFile
     MinibatchSourcePtr Open(bool denseDefinesSize, size_t truncationLength = 0) const
     {
         MinibatchSourceConfig config(
-            {CTFDeserializer(file.Path(), {{L"d", 1, false, L"", denseDefinesSize}, {L"s", Vocabulary, true}})});
+            {CTFDeserializer(file.Path(), {{L"d", 1, false, L"", denseDefinesSize}, {L"s", WordCount, true}})});
         config.maxSweeps = Sweeps;
         config.truncationLength = truncationLength;
         return CreateCompositeMinibatchSource(config);
@@ -106,7 +106,7 @@ Batch Read(MinibatchSource& source, size_t size, size_t workers = 1, size_t rank
     for (size_t i = 0; i < dense.numberOfSequences; ++i)
     {
         const NDMaskPtr mask = dense.data->Mask();
-        const Delivered& sequence = batch.sequences[origin.positions.at(i)] = {
+        const Served& sequence = batch.sequences[origin.positions.at(i)] = {
             StepsOf(*dense.data, i), StepsOf(*sparse.data, i),
             mask && mask->DataBuffer()[i * mask->Shape()[0]] == MaskKind::Valid};
         samples += sequence.dense.size();
@@ -116,7 +116,7 @@ Batch Read(MinibatchSource& source, size_t size, size_t workers = 1, size_t rank
     return batch;
 }
 
-size_t LengthOf(const Delivered& sequence)
+size_t LengthOf(const Served& sequence)
 {
     return std::max(sequence.dense.size(), sequence.sparse.size());
 }
@@ -126,7 +126,7 @@ size_t LengthOf(const Delivered& sequence)
 std::pair<Batch, std::vector<size_t>> ReadAndJoin(const std::vector<MinibatchSourcePtr>& sources, size_t size)
 {
     const Batch whole = Read(*sources.back(), size);
-    std::map<size_t, Delivered> joined;
+    std::map<size_t, Served> joined;
     std::vector<size_t> loads(sources.size() - 1);
     for (size_t rank = 0; rank < loads.size(); ++rank)
     {
