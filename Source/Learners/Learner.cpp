@@ -1,5 +1,6 @@
 // The base class of all learners. Update(count) is in Training/TrainingStep.cpp, because it runs a training step.
 #include "Base/Errors.h"
+#include "Execution/Vetting/Hooks.h"
 #include "Lockstep/Learners.h"
 
 using namespace lockstep;
@@ -13,9 +14,15 @@ Learner::Learner(const std::vector<Parameter>& parameters, const LearningRateSch
                  const AdditionalLearningOptions& additionalOptions)
     : m_parameters(parameters), m_learningRateSchedule(learningRateSchedule), m_additionalOptions(additionalOptions)
 {
+    if (vetting::IsOn)
+        vetting::AddLearner(*this);
 }
 
-Learner::~Learner() = default;
+Learner::~Learner()
+{
+    if (vetting::IsOn)
+        vetting::RemoveLearner(*this);
+}
 
 void Learner::RestoreFromCheckpoint(const Dictionary& /*checkpoint*/)
 {

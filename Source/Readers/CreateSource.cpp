@@ -3,6 +3,7 @@
 #include "Base/Text.h"
 #include "Base/Worker.h"
 #include "Collectives/Job.h"
+#include "Execution/Vetting/Hooks.h"
 #include "Readers/ChunkSource.h"
 #include "Readers/Formats.h"
 
@@ -90,7 +91,11 @@ MinibatchSourcePtr CreateCompositeMinibatchSource(const MinibatchSourceConfig& c
     const TraceScope trace(configuration.traceLevel);
     std::unique_ptr<DataFile> file = OpenAll(configuration);
     RequireLengthsThatSuit(configuration, *file);
-    return std::make_shared<ChunkSource>(std::move(file), configuration);
+    MinibatchSourcePtr source = std::make_shared<ChunkSource>(std::move(file), configuration);
+    for (const Deserializer& deserializer : configuration.deserializers)
+        if (vetting::IsOn && deserializer[L"type"] == DictionaryValue(L"UserDeserializer"))
+            vetting::AddSource(*source, fmt::format("'{}'", ToUtf8(deserializer[L"name"].Value<std::wstring>())));
+    return source;
 }
 
 MinibatchSourcePtr TextFormatMinibatchSource(const std::wstring& dataFilePath,

@@ -3,6 +3,7 @@
 
 #include "Base/Errors.h"
 #include "Base/Text.h"
+#include "Execution/Vetting/Hooks.h"
 #include "Readers/ChunkSource.h"
 
 #include <fmt/ranges.h>
@@ -45,6 +46,8 @@ const size_t MinibatchSource::DefaultRandomizationWindowInChunks = 128;
 
 const StreamInformation& MinibatchSource::StreamInfo(const std::wstring& streamName)
 {
+    if (vetting::IsOn)
+        vetting::AddSource(*this);
     if (const StreamInformation* stream = IndexedStream(streamName))
         return *stream;
     return OnlyMatch(StreamInfos(), fmt::format("'{}'", ToUtf8(streamName)),
@@ -53,6 +56,8 @@ const StreamInformation& MinibatchSource::StreamInfo(const std::wstring& streamN
 
 const StreamInformation& MinibatchSource::StreamInfo(const Variable& variableToMatch)
 {
+    if (vetting::IsOn)
+        vetting::AddSource(*this);
     const auto fits = [&](const StreamInformation& stream) {
         return stream.m_sampleLayout == variableToMatch.Shape() &&
                stream.m_elementType == variableToMatch.GetDataType();

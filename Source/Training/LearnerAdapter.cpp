@@ -3,6 +3,7 @@
 #include "Base/Errors.h"
 #include "Distributed/Communicators/GroupOfCommunicator.h"
 #include "Distributed/Reducers/LocalReducer.h"
+#include "Execution/Vetting/Hooks.h"
 
 namespace lockstep
 {
@@ -33,6 +34,8 @@ public:
     bool Apply(Gradients& sums, CNTK::MinibatchInfo& minibatch, WeightPartition& /*partition*/,
                const NonFiniteMarks& /*marks*/) override
     {
+        if (vetting::IsOn)
+            vetting::BeforeUpdate(m_learner, sums.AsMap(), minibatch.numberOfSamples);
         return m_distributed ? m_distributed->Update(sums.AsMap(), minibatch)
                              : m_learner.Update(sums.AsMap(), minibatch.numberOfSamples, minibatch.atEndOfSweep);
     }

@@ -1,5 +1,7 @@
 #include "Training/PendingUpdate.h"
 
+#include "Execution/Vetting/Hooks.h"
+
 #include <algorithm>
 
 namespace lockstep
@@ -38,6 +40,8 @@ void PendingUpdate::Commit(Replica& from, const Totals& minibatch)
 
 void PendingUpdate::Synchronize()
 {
+    if (vetting::IsOn && m_updater.Context().distributed)
+        vetting::BeforeStep(*m_updater.Context().distributed);
     for (const Attachment& trainer : m_trainers)
         if (const std::shared_ptr<Replica> replica = trainer.replica.lock())
             replica->Synchronize();

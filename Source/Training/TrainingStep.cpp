@@ -3,6 +3,7 @@
 
 #include "Base/Errors.h"
 #include "Base/Profile/Span.h"
+#include "Execution/Vetting/Hooks.h"
 #include "Gradients/Recorder.h"
 #include "Training/LearnerAdapter.h"
 
@@ -36,6 +37,8 @@ bool TrainingStep::Update()
     bool goesOn = false;
     for (PendingUpdate* learner : m_learners)
         goesOn = RunPendingUpdate(*learner) || goesOn;
+    if (vetting::IsOn)
+        vetting::AfterStep(m_replica->PreviousSamples());
     return goesOn;
 }
 
@@ -156,5 +159,8 @@ bool CNTK::Learner::Update(size_t localSampleCount)
             "Update was given {} samples, but ComputeGradients has seen {} on this rank since the last update: "
             "pass this rank's total, not that of all ranks",
             localSampleCount, pending.SampleCount());
-    return RunPendingUpdate(pending);
+    const bool goesOn = RunPendingUpdate(pending);
+    if (vetting::IsOn)
+        vetting::AfterStep(localSampleCount);
+    return goesOn;
 }

@@ -4,6 +4,7 @@
 #include "Distributed/MergeCoordinator.h"
 #include "Distributed/ReplicaSync.h"
 #include "Distributed/WholeMinibatch.h"
+#include "Execution/Vetting/Hooks.h"
 
 #include <fmt/core.h>
 
@@ -82,6 +83,8 @@ void Updater::PlaceRestoredState()
 
 void Updater::NoteData(const Arguments& arguments)
 {
+    if (vetting::IsOn && m_context.distributed)
+        vetting::BeforeStep(*m_context.distributed);
     if (m_context.group.HasPeers() && !m_context.IsWarmingUp())
         m_context.dataCheck.Note(arguments, m_context.group);
     const SampleOrigin* share = DefaultShareIn(arguments);

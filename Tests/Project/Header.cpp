@@ -5,6 +5,7 @@
 #include <Lockstep/InitialValues.h>
 #include <Lockstep/Layers.h>
 #include <Lockstep/UserFormat.h>
+#include <Lockstep/Vetting.h>
 
 using namespace CNTK;
 

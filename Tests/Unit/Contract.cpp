@@ -5,6 +5,7 @@
 #include "Support.h"
 
 #include <Lockstep/Layers.h>
+#include <Lockstep/Vetting.h>
 
 #include <bit>
 #include <numeric>
@@ -81,11 +82,6 @@ std::vector<T> SumsOf(size_t ranks, size_t count)
 NDArrayViewPtr Filled(double value, const NDShape& shape = {2})
 {
     return std::make_shared<NDArrayView>(value, DataType::Float, shape);
-}
-
-double SumOfRanks(size_t size)
-{
-    return static_cast<double>(size * (size - 1)) / 2;
 }
 
 // The first step and a long wait add messages, so this returns the fewest that this worker sends in a call of `work`.
@@ -203,88 +199,25 @@ CONTRACT(EachBlockReachesItsRank)
     }
 }
 
-CONTRACT(AggregateLeavesItsInputsAndTakesSparseOnes)
+CONTRACT(TheCommunicatorMeetsThePublicContract)
 {
-    const auto rank = static_cast<double>(peers.rank);
-    const NDArrayViewPtr oneHot = Value::CreateBatch<float>(8, std::vector{peers.rank}, peers.device)->Data();
-    const NDArrayViewPtr given = Filled(-1);
-    std::vector<NDArrayViewPtr> inputs{Filled(rank), oneHot->DeepClone(false)};
-    std::vector<NDArrayViewPtr> sums{given, nullptr};
-    peers.all->Aggregate(inputs, sums, peers.all->Workers());
-    Numbers hot(8);
-    std::fill_n(hot.begin(), peers.size, 1);
-    BOOST_TEST(NumbersOf(given) == Numbers(2, SumOfRanks(peers.size)));
-    BOOST_TEST(NumbersOf(sums[1]) == hot);
-    BOOST_TEST(NumbersOf(inputs[0]) == Numbers(2, rank));
+    const Finding finding = VetCommunicator(peers.all, peers.device);
+    BOOST_TEST(static_cast<bool>(finding), finding.message);
+    BOOST_TEST(finding.message.find("does not implement") == std::string::npos, finding.message);
 
-    peers.all->AllReduceSparseBlockColumn(inputs);
-    BOOST_TEST(inputs[1]->IsSparse());
-    BOOST_TEST(NumbersOf(inputs[1]) == hot);
-
-    sums = {Filled(0, {3})};
-    BOOST_TEST(Throws("output 0 must be", [&] { peers.all->Aggregate({given}, sums, peers.all->Workers()); }));
-}
-
-CONTRACT(MinibatchesOfAnySizeAreJoined)
-{
-    // Rank r has r samples, and one sequence of r + 1 steps.
-    const auto rank = static_cast<float>(peers.rank);
-    const std::vector<ValuePtr> own{
-        peers.rank == 0 ? nullptr : Value::CreateBatch({2}, std::vector(2 * peers.rank, rank), peers.device),
-        Value::CreateSequence({1}, std::vector(peers.rank + 1, rank), peers.rank != 1, peers.device)};
-    std::vector<ValuePtr> joined;
-    peers.all->Concatenate(own, joined, peers.all->Workers());
-
-    Numbers samples;
-    std::vector<std::vector<float>> expected;
-    for (size_t peer = 0; peer < peers.size; ++peer)
-    {
-        samples.insert(samples.end(), 2 * peer, static_cast<double>(peer));
-        expected.emplace_back(peer + 1, static_cast<float>(peer));
-    }
-    BOOST_TEST((joined[0] ? NumbersOf(joined[0]->Data()) : Numbers()) == samples);
-    std::vector<std::vector<float>> sequences;
-    joined[1]->CopyVariableValueTo(InputVariable({1}, DataType::Float), sequences);
-    BOOST_TEST((sequences == expected));
-    if (peers.size > 1)
-        BOOST_TEST((joined[1]->Mask()->DataBuffer()[peers.size] == MaskKind::Valid));
-}
-
-CONTRACT(ViewsAndDictionariesAreGathered)
-{
-    Dictionary own;
-    own[L"text"] = std::wstring(100 * peers.rank, L'x');
-    std::vector<DictionaryPtr> gathered;
-    peers.all->Gather(own, gathered, peers.all->Workers());
-    std::vector<NDArrayViewPtr> joined;
-    peers.all->Concatenate({Filled(static_cast<double>(peers.rank), {1})}, joined, peers.all->Workers());
-    BOOST_REQUIRE(gathered.size() == peers.size);
-    for (size_t peer = 0; peer < peers.size; ++peer)
-    {
-        BOOST_TEST((*gathered[peer])[L"text"].Value<std::wstring>().size() == 100 * peer);
-        BOOST_TEST(NumbersOf(joined[0]).at(peer) == static_cast<double>(peer));
-    }
-}
-
-CONTRACT(SubgroupsWorkApart)
-{
-    std::array<std::unordered_set<DistributedWorkerDescriptor>, 2> parities;
-    double expected = 0;
-    for (const DistributedWorkerDescriptor& worker : peers.all->Workers())
-    {
-        parities.at(worker.m_globalRank % 2).insert(worker);
-        expected += worker.m_globalRank % 2 == peers.rank % 2 ? static_cast<double>(worker.m_globalRank) : 0;
-    }
-    BOOST_TEST(!peers.all->SubGroup(parities.at(1 - peers.rank % 2)));
+    std::vector<NDArrayViewPtr> sums{Filled(0, {3})};
+    BOOST_TEST(Throws("output 0 must be", [&] { peers.all->Aggregate({Filled(1)}, sums, peers.all->Workers()); }));
     BOOST_TEST(Throws("rank 99", [&] { peers.all->SubGroup({{99, L""}}); }));
-    const DistributedCommunicatorPtr group = peers.all->SubGroup(parities.at(peers.rank % 2));
-    BOOST_TEST((group->CurrentWorker() == peers.all->CurrentWorker()));
-    for (size_t round = 0; round <= peers.rank % 2; ++round)
-    {
-        const NDArrayViewPtr view = Filled(static_cast<double>(peers.rank), {100});
-        group->AggregateInPlace({view}, group->Workers());
-        BOOST_TEST(NumbersOf(view) == Numbers(100, expected));
-    }
+}
+
+CONTRACT(SubgroupsTrainApart)
+{
+    std::unordered_set<DistributedWorkerDescriptor> members = peers.all->Workers();
+    std::erase_if(members, [&](const auto& worker) { return worker.m_globalRank % 2 != peers.rank % 2; });
+    double expected = 0;
+    for (const DistributedWorkerDescriptor& member : members)
+        expected += static_cast<double>(member.m_globalRank);
+    const DistributedCommunicatorPtr group = peers.all->SubGroup(members);
 
     // Each group trains a separate model, which starts from the parameters of the group's first member.
     const Parameter weight({1}, static_cast<float>(peers.rank));

@@ -4,6 +4,7 @@
 #include "Backends/Reference/ReferenceBackend.h"
 #include "Execution/Invocation/Invocation.h"
 #include "Execution/Lowering/Lowering.h"
+#include "Execution/Vetting/FiniteDifferences.h"
 #include "OperatorTable.h"
 
 namespace support
@@ -66,21 +67,16 @@ public:
 
     double Slope(double& element)
     {
-        constexpr double step = 1e-6;
         const double original = element;
-        element = original + step;
-        const ValuePtr above = Forward();
-        element = original - step;
-        const ValuePtr below = Forward();
-        element = original;
-
-        const Numbers weights = WeightsFor(above);
-        const auto* high = above->Data()->DataBuffer<double>();
-        const auto* low = below->Data()->DataBuffer<double>();
-        double rise = 0;
-        for (size_t i = 0; i < weights.size(); ++i)
-            rise += weights[i] * (high[i] - low[i]);
-        return rise / (2 * step);
+        const auto outputsAt = [&](double changed) {
+            element = changed;
+            const ValuePtr output = Forward();
+            element = original;
+            return NumbersOf(output->Data());
+        };
+        if (m_weights.empty())
+            m_weights = WeightsFor(Forward());
+        return vetting::CentralDifference({outputsAt, m_weights, original}, 1e-6).value;
     }
 
 private:
@@ -113,6 +109,7 @@ private:
     FunctionPtr m_function;
     Variable m_output;
     Invocation m_invocation;
+    Numbers m_weights; // Those of Results, for Slope.
 };
 
 /// Checks `backend` in float and double against `expected`, the results of the reference back end. Each of the `runs`

@@ -3,6 +3,8 @@
 #include "CpuPaths.h"
 #include "Harness.h"
 
+#include <Lockstep/Vetting.h>
+
 #include <set>
 
 using namespace lockstep;
@@ -29,6 +31,24 @@ BOOST_AUTO_TEST_CASE(GradientsMatchFiniteDifferences)
                                      << gradient[i]);
         }
     }
+}
+
+// The table has kinks, ties and long sums, whose gradients the test above has confirmed in double.
+BOOST_AUTO_TEST_CASE(VetGradientRaisesNoFalseAlarmInFloat)
+{
+    size_t passed = 0;
+    for (const OperatorCase& test : OperatorTable())
+    {
+        if (!test.isDerivative)
+            continue;
+        Leaves leaves(DataType::Float, Cpu);
+        const FunctionPtr function = test.build(leaves);
+        const Finding finding = VetGradient(function, leaves.GetFeed(), {.elements = 8}, Cpu);
+        BOOST_TEST((finding.verdict != Verdict::Failed), test.name << ": " << finding.message);
+        BOOST_TEST_MESSAGE(test.name << ": " << finding.message);
+        passed += finding ? 1 : 0;
+    }
+    BOOST_TEST(passed > OperatorTable().size() * 3 / 4);
 }
 
 BOOST_AUTO_TEST_CASE(CpuKernelsMatchTheReference)

@@ -1,6 +1,7 @@
 // Function's methods that run a graph: Forward, Backward, Evaluate and Gradients.
 #include "Base/Worker.h"
 #include "Execution/Invocation/InvocationPool.h"
+#include "Execution/Vetting/Hooks.h"
 #include "Graph/CompositeFunction.h"
 
 #include <algorithm>
@@ -172,6 +173,8 @@ void Function::Backward(const BackPropStatePtr& state, const ValueMap& rootGradi
         ThrowInvalidArgument(
             "Backward needs the state that this function's Forward returns when it is given outputs to retain");
     paused->Resume(rootGradientValues, backPropagatedGradientValuesForInputs);
+    if (vetting::IsOn)
+        vetting::AfterGradients(backPropagatedGradientValuesForInputs);
 }
 
 // Function::Evaluate is in Training/Evaluator.cpp, because it may need the other ranks.

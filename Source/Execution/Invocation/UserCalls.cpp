@@ -4,6 +4,7 @@
 #include "Base/Profile/Span.h"
 #include "Base/Text.h"
 #include "Execution/Invocation/PaddedValues.h"
+#include "Execution/Vetting/Hooks.h"
 
 #include <utility>
 
@@ -72,6 +73,9 @@ void UserCalls::Forward(const Executable::Call& use, State& state, const KernelC
     for (size_t i = 0; i < operands.size(); ++i)
         values[i] = Unpacked(operands[i], use.operands[i], LayoutOf(use.operands[i]), {call.inputs[i], m_device});
 
+    if (vetting::IsOn)
+        vetting::BeforeForward(*use.function, values);
+
     state = {};
     std::unordered_set<Variable> retained;
     for (const Variable& output : use.function->Outputs())
@@ -102,6 +106,11 @@ void UserCalls::Backward(const Executable::Call& use, State& state) const
         if (operand.NeedsGradient())
             state.operandGradients[operand] = nullptr;
     use.function->Backward(state.backProp, given, state.operandGradients);
+    if (!vetting::IsOn)
+        return;
+    for (auto& [operand, gradient] : state.operandGradients) // The function may reuse its buffers in the check.
+        gradient = gradient ? gradient->DeepClone() : nullptr;
+    vetting::AfterBackward(*use.function, m_device);
 }
 
 void UserCalls::CopyResult(const Executable::Call& use, const Variable& variable, const ir::Type& type,
