@@ -45,6 +45,7 @@ function(lockstep_test)
 endfunction()
 
 add_subdirectory(Unit)
+add_subdirectory(Commit)
 add_subdirectory(Conformance)
 add_subdirectory(Distributed)
 add_subdirectory(Benchmarks)

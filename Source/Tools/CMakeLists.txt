@@ -42,8 +42,17 @@ add_dependencies(lockstep_tool lockstep_loopback)
 string(JOIN "\n" words ${LOCKSTEP_MPIEXEC} ${LOCKSTEP_MPIEXEC_OPTIONS})
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/../mpiexec.txt "${words}\n")
 
-# The launcher expects its scripts for Ray and Globus Compute below the library's folder.
+# `lockstep commit interface=chat` shows a model the installed headers and examples.
+file(RELATIVE_PATH includeFromProgram ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+file(RELATIVE_PATH docsFromProgram ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATAROOTDIR}/doc/lockstep)
+target_compile_definitions(lockstep_tool PRIVATE
+    LOCKSTEP_INCLUDE_FROM_PROGRAM="${includeFromProgram}" LOCKSTEP_DOCS_FROM_PROGRAM="${docsFromProgram}")
+
+# The program expects its scripts for Ray, Globus Compute and the chat below the library's folder.
 file(GLOB scripts CONFIGURE_DEPENDS Python/*.py)
+if(NOT LOCKSTEP_CHAT)
+    list(FILTER scripts EXCLUDE REGEX "/commit_chat\\.py$")
+endif()
 foreach(script ${scripts})
     cmake_path(GET script FILENAME name)
     configure_file(${script} ../lockstep/${name} COPYONLY)

@@ -3,14 +3,13 @@
 #include "Tools/Digests.h"
 #include "Tools/ErrorLog.h"
 #include "Tools/Host.h"
-#include "Tools/Mirror.h"
+#include "Tools/Scratch.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 #include <iostream>
-#include <span>
 #include <utility>
 
 namespace lockstep::tools
@@ -20,84 +19,6 @@ namespace
 constexpr size_t DefaultSteps = 100;
 constexpr size_t DefaultBytes = size_t{1} << 30;
 constexpr const char* DigestsVariable = "LOCKSTEP_RECORD_DIGESTS";
-
-class TemporaryFolder
-{
-public:
-    TemporaryFolder() : m_path(canonical(std::filesystem::temp_directory_path()) / "lockstep-check-XXXXXX")
-    {
-        CheckSyscall(mkdtemp(m_path.data()) ? 0 : -1, m_path.c_str());
-    }
-
-    TemporaryFolder(const TemporaryFolder&) = delete;
-    TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-
-    ~TemporaryFolder()
-    {
-        std::error_code ignored;
-        std::filesystem::remove_all(m_path, ignored);
-    }
-
-    std::filesystem::path Path() const { return m_path; }
-    std::filesystem::path operator/(const char* name) const { return std::filesystem::path(m_path) / name; }
-
-private:
-    std::string m_path;
-};
-
-// While it exists, this process's current folder is a fresh mirror of the one that it had.
-class ScratchPlace
-{
-public:
-    ScratchPlace(const TemporaryFolder& temporary, bool hidesCheckpoints)
-        : m_scratch(temporary / "scratch"), m_mirror(m_home, m_scratch / "mirror", temporary.Path(), hidesCheckpoints)
-    {
-        current_path(m_mirror.PlaceOf(m_home));
-    }
-
-    ScratchPlace(const ScratchPlace&) = delete;
-    ScratchPlace& operator=(const ScratchPlace&) = delete;
-
-    ~ScratchPlace()
-    {
-        std::error_code ignored;
-        current_path(m_home, ignored);
-        remove_all(m_scratch, ignored);
-    }
-
-    bool HasFoundCheckpoints() const { return m_mirror.HasFoundCheckpoints(); }
-
-    // The program itself runs from where it is, since it may find its libraries from there. An argument that names a
-    // place in the current folder by its absolute path, alone or after an equals sign, names the mirror instead.
-    Launch Enter(Launch launch) const
-    {
-        const std::string home = m_home;
-        const std::string mirror = m_mirror.PlaceOf(m_home);
-        launch.environment["LOCKSTEP_SCRATCH"] = m_scratch;
-        launch.environment["PWD"] = mirror;
-        if (launch.program.front().find('/') != std::string::npos)
-            launch.program.front() = m_home / launch.program.front();
-        for (std::string& word : std::span(launch.program).subspan(1))
-        {
-            const size_t start = word.starts_with('/') ? 0 : word.find('=') + 1;
-            if ((word.substr(start) + '/').starts_with(home + '/'))
-                word.replace(start, home.size(), mirror);
-        }
-        return launch;
-    }
-
-private:
-    std::filesystem::path m_home = std::filesystem::current_path();
-    std::filesystem::path m_scratch;
-    Mirror m_mirror;
-};
-
-// Ends the check early, because a run has failed or has been interrupted.
-struct RunFailed : std::exception
-{
-    explicit RunFailed(int exitStatus) : status(exitStatus) {}
-    int status;
-};
 
 // Ends the exact check, because the program cannot train exactly. The message says why.
 struct NotExact : std::runtime_error
@@ -233,8 +154,7 @@ private:
     {
         const ScratchPlace place(m_temporary, m_hidesCheckpoints);
         m_hasFoundCheckpoints = place.HasFoundCheckpoints();
-        Launch launch = place.Enter(m_launch);
-        launch.workers = launch.hosts.front().workers = workers;
+        Launch launch = place.Enter(m_launch, workers);
         launch.environment.insert(settings.begin(), settings.end());
         launch.environment["LOCKSTEP_RECORD"] = folder;
         remove_all(folder);
@@ -244,18 +164,21 @@ private:
         ExactnessWatch watch(folder);
         std::optional<TimePoint> firstFull;
         bool isRefused = false;
+        StallWatch progress(folder);
+        bool hasStalled = false;
         const Outcome outcome = RunOnce(
             launch,
             {.onLine = [&](const std::string& line) { isRefused = isRefused || IsRefusalOfExactTraining(line); },
              .shouldStop =
                  [&] {
-                     return watch.HasFoundInexactUpdate() || (isDecided && isDecided()) ||
+                     hasStalled = m_options.patience && progress.Silence() > *m_options.patience;
+                     return hasStalled || watch.HasFoundInexactUpdate() || (isDecided && isDecided()) ||
                             IsComplete(folder, workers, firstFull);
                  }});
         if (outcome.status != 0 && !outcome.wasInterrupted && isRefused && settings.contains(DigestsVariable))
             throw NotExact("the program cannot train with virtual workers");
-        if (outcome.status != 0)
-            throw RunFailed(outcome.status);
+        if (outcome.status != 0 || hasStalled)
+            throw RunFailed(outcome);
         if (watch.HasFoundInexactUpdate())
             throw NotExact("the program has a learner that does not use virtual workers");
     }
@@ -282,17 +205,22 @@ private:
 };
 } // namespace
 
+CheckResult CompareWorkerCounts(const Launch& launch, const CheckOptions& options)
+{
+    return Checker(launch, options).Run();
+}
+
 int Check(const Launch& launch, const CheckOptions& options)
 {
     try
     {
-        const CheckResult result = Checker(launch, options).Run();
+        const CheckResult result = CompareWorkerCounts(launch, options);
         std::cout << (result.agrees ? "lockstep check passed: " : "lockstep check failed: ") << result.text << '\n';
         return result.agrees ? 0 : 1;
     }
     catch (const RunFailed& failure)
     {
-        return failure.status;
+        return failure.outcome.status;
     }
 }
 } // namespace lockstep::tools

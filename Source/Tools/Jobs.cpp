@@ -83,8 +83,22 @@ int PrintHelp(const char* text)
     return 0;
 }
 
-// Rewrites a command line with `config=FILE` into one that runs `lockstep cntk` as the program. The keys in `known`
-// stay with the launcher, and all other settings become arguments for the config.
+// Returns the value of comm or backend, or an empty string.
+std::string CommIn(const Words& arguments)
+{
+    const auto separator = std::ranges::find(arguments, "--");
+    for (auto word = arguments.begin(); word < separator; ++word)
+        for (const std::string key : {"comm", "backend"})
+        {
+            if (word->starts_with(key + '=') || word->starts_with("--" + key + '='))
+                return word->substr(word->find('=') + 1);
+            if (*word == "--" + key && word + 1 != separator)
+                return word[1];
+        }
+    return "";
+}
+} // namespace
+
 Words WithConfigAsProgram(const Words& arguments, const Words& known)
 {
     Words keys;
@@ -120,22 +134,6 @@ Words WithConfigAsProgram(const Words& arguments, const Words& known)
     keys.insert(keys.end(), separator + (separator == arguments.end() ? 0 : 1), arguments.end());
     return keys;
 }
-
-// Returns the value of comm or backend, or an empty string.
-std::string CommIn(const Words& arguments)
-{
-    const auto separator = std::ranges::find(arguments, "--");
-    for (auto word = arguments.begin(); word < separator; ++word)
-        for (const std::string key : {"comm", "backend"})
-        {
-            if (word->starts_with(key + '=') || word->starts_with("--" + key + '='))
-                return word->substr(word->find('=') + 1);
-            if (*word == "--" + key && word + 1 != separator)
-                return word[1];
-        }
-    return "";
-}
-} // namespace
 
 int RunCommand(const Words& arguments)
 {

@@ -26,6 +26,8 @@ int Run(int argc, char** argv)
         return lockstep::tools::RunCommand(arguments);
     if (command == "check")
         return lockstep::tools::CheckCommand(arguments);
+    if (command == "commit")
+        return lockstep::tools::CommitCommand(arguments);
     if (command == lockstep::tools::ConfigSubcommand)
         return lockstep::brainscript::RunProgram(arguments);
     if (command == lockstep::tools::AgentSubcommand)
@@ -33,7 +35,8 @@ int Run(int argc, char** argv)
     if (command == lockstep::tools::HostAgentSubcommand)
         return lockstep::tools::RunInReaper(lockstep::tools::RunHostAgent);
     if (!command.empty() && !command.starts_with('-'))
-        lockstep::tools::RequireChoice("the subcommand", command, {"run", "check", "inspect", "convert", "port"});
+        lockstep::tools::RequireChoice("the subcommand", command,
+                                       {"run", "check", "commit", "inspect", "convert", "port"});
 
     CLI::App app("Tools for Lockstep's jobs, models and data", "lockstep");
     app.require_subcommand(1);
@@ -42,6 +45,7 @@ int Run(int argc, char** argv)
         "Print the version, the MPI and the optional parts of this build");
     app.add_subcommand("run", "Start a program as a job of several workers");
     app.add_subcommand("check", "Compare a program's training with one worker and with several");
+    app.add_subcommand("commit", "Vet a program's own functions, learners and sources, or have a model write them");
 
     std::string file;
     lockstep::tools::Words streams;
