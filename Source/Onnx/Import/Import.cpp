@@ -125,7 +125,10 @@ private:
         {
             try
             {
+                // One node may become hundreds of functions, each of which takes a few uids.
+                const size_t firstUid = CNTK::Internal::NewUniqueId();
                 RunNode(*node, used);
+                m_builder.GetStorage().Spend(static_cast<int64_t>(CNTK::Internal::NewUniqueId() - firstUid) * 8);
             }
             catch (const std::logic_error& error)
             {

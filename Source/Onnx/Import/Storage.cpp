@@ -180,7 +180,7 @@ Storage::Storage(std::filesystem::path folder, size_t modelBytes)
 void Storage::Spend(int64_t elements)
 {
     if (elements > m_budget)
-        ThrowInvalidArgument("the model's constants would be far larger than its files");
+        ThrowInvalidArgument("the model's constants and graph would be far larger than its files");
     m_budget -= elements;
 }
 
