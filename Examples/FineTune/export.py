@@ -7,13 +7,13 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-import torch
-from huggingface_hub import hf_hub_download
-from safetensors.torch import load_file
+import torch  # type: ignore[import-not-found]
+from huggingface_hub import hf_hub_download  # type: ignore[import-not-found]
+from safetensors.torch import load_file  # type: ignore[import-not-found]
 from torch import nn
 
 
-class Block(nn.Module):  # type: ignore[misc, unused-ignore]
+class Block(nn.Module):  # type: ignore[misc]
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         stride = outputs // inputs
@@ -28,7 +28,7 @@ class Block(nn.Module):  # type: ignore[misc, unused-ignore]
         return (self.bn2(self.conv2(self.bn1(self.conv1(x)).relu())) + self.downsample(x)).relu()
 
 
-class ResNet18(nn.Module):  # type: ignore[misc, unused-ignore]
+class ResNet18(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.conv1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False)

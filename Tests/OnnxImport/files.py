@@ -147,6 +147,9 @@ class Files(unittest.TestCase):
         copies = [node("Identity", "w", f"w{i}") for i in range(300)]
         total = node("Sum", " ".join(f"w{i}" for i in range(300)), "y")
         self.refuses(graph([*copies, total], [floats("w", [9000], *range(9000))]), "far larger than its files")
+        sums = [node("Add", f"t{i} t{i}", f"t{i + 1}") for i in range(2000)]
+        start = floats("Constant", [1] * 52 + [2] * 12, *[0] * 4096)
+        self.refuses(graph([node("Neg", "Constant", "t0"), *sums], [start], outputs="t2000"), "far larger than its")
         nested = graph([node("Relu", "x", "y")], shape=())
         for _ in range(500):
             nested = graph([node("If", "c", "y", then_branch=nested)], [integers("c", 1)])

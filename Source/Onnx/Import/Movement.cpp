@@ -21,14 +21,13 @@ Integers StridesOf(const Dims& dims)
 // The index of each element of a strided view.
 std::vector<size_t> Sources(const Dims& dims, const Integers& strides, int64_t first = 0)
 {
-    std::vector<size_t> sources(static_cast<size_t>(Count(dims)));
-    for (size_t i = 0; i < sources.size(); ++i)
+    std::vector<size_t> sources(static_cast<size_t>(Count(dims)), static_cast<size_t>(first));
+    size_t filled = 1;
+    for (size_t axis = dims.size(); axis-- > 0 && !sources.empty();)
     {
-        auto rest = static_cast<int64_t>(i);
-        int64_t source = first;
-        for (size_t axis = dims.size(); axis-- > 0; rest /= dims[axis].FixedPart())
-            source += rest % dims[axis].FixedPart() * strides[axis];
-        sources[i] = static_cast<size_t>(source);
+        const size_t run = filled;
+        for (const size_t end = run * static_cast<size_t>(dims[axis].Fixed()); filled < end; ++filled)
+            sources[filled] = sources[filled - run] + static_cast<size_t>(strides[axis]);
     }
     return sources;
 }
@@ -98,10 +97,11 @@ Tensor FoldedGather(const Tensor& x, size_t axis, const Integers& indices, const
 Tensor FoldedConcatenation(const Tensors& parts, size_t axis, const Dims& dims)
 {
     Numbers numbers;
-    for (int64_t outer = 0; outer < Count(Part(dims, 0, axis)); ++outer)
+    const int64_t runs = Count(Part(dims, 0, axis));
+    for (int64_t outer = 0; outer < runs; ++outer)
         for (const Tensor& part : parts)
         {
-            const int64_t run = Count(Part(part.dims, axis));
+            const int64_t run = std::ssize(part.known->numbers) / runs;
             const auto first = part.known->numbers.begin() + outer * run;
             numbers.insert(numbers.end(), first, first + run);
         }
