@@ -69,5 +69,5 @@ else()
     file(GLOB fuzzSources CONFIGURE_DEPENDS Fuzz/*.cpp)
     list(FILTER fuzzSources EXCLUDE REGEX "/Loader\\.cpp$") # The unit tests build that one.
     add_library(fuzz-sources OBJECT EXCLUDE_FROM_ALL ${fuzzSources})
-    target_link_libraries(fuzz-sources PRIVATE lockstep_internals)
+    target_link_libraries(fuzz-sources PRIVATE lockstep_internals $<TARGET_NAME_IF_EXISTS:lockstep_uses_ONNX>)
 endif()

@@ -1,9 +1,12 @@
-foreach(format Loader Onnx)
-    string(TOLOWER fuzz-${format} target)
-    add_executable(${target} ${format}.cpp)
-    target_link_libraries(${target} PRIVATE Lockstep::Lockstep)
-    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
-endforeach()
+add_executable(fuzz-loader Loader.cpp)
+target_link_libraries(fuzz-loader PRIVATE Lockstep::Lockstep)
+target_link_options(fuzz-loader PRIVATE -fsanitize=fuzzer)
+
+if(LOCKSTEP_HAS_ONNX)
+    add_executable(fuzz-onnx Onnx.cpp)
+    target_link_libraries(fuzz-onnx PRIVATE Lockstep::Lockstep lockstep_uses_ONNX protobuf::libprotobuf)
+    target_link_options(fuzz-onnx PRIVATE -fsanitize=fuzzer)
+endif()
 
 # The parsers need only the lowest layers, which build in a fraction of the time. The linker drops the code that would
 # need the others, such as the minibatch source.
