@@ -33,3 +33,4 @@ dependencies:
   # ONNX and gRPC. conda-forge has no Gloo.
   - libgrpc
   - libonnx
+  - openssl

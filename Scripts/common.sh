@@ -114,7 +114,7 @@ build() {
     export CCACHE_DIR=${CCACHE_DIR:-$PWD/build/ccache}
     # On Debian the scripts have installed these parts' packages, so a part that CMake cannot find is an error.
     local parts=()
-    if command -v dpkg-query >/dev/null; then
+    if command -v dpkg-query >/dev/null && ! is_in_conda; then
         parts=(-DLOCKSTEP_{IMAGES,GLOO,ONNX,GRPC}"=ON")
     fi
     cmake --preset "$1" --log-level=WARNING "${parts[@]}" >/dev/null
