@@ -185,7 +185,7 @@ Tensor SumOfProducts(const Tensor& a, const Tensor& b)
 // Attention between all steps of a sequence is one product for each sequence, rather than one for each step.
 Tensor ProductOverSteps(const Tensor& a, const Tensor& b)
 {
-    const Tensor product = SumOfProducts(WithPaddedMatrices(a), WithPaddedMatrices(b));
+    Tensor product = SumOfProducts(WithPaddedMatrices(a), WithPaddedMatrices(b));
     const auto padded = std::ranges::find_if(product.dims, &Dim::IsPadded);
     if (padded == product.dims.end() || std::ranges::any_of(product.dims, &Dim::HasPackedSteps))
         return product;

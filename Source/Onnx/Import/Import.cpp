@@ -65,11 +65,12 @@ std::vector<const onnx::NodeProto*> NeededNodes(const onnx::GraphProto& graph, N
         used.insert(output.name());
     std::vector<const onnx::NodeProto*> nodes;
     const auto isUsed = [&](const std::string& name) { return !name.empty() && used.contains(name); };
-    for (auto node = graph.node().rbegin(); node != graph.node().rend(); ++node)
+    for (int i = graph.node_size(); i-- > 0;)
     {
+        const onnx::NodeProto* node = &graph.node(i);
         if (std::ranges::none_of(node->output(), isUsed))
             continue;
-        nodes.push_back(&*node);
+        nodes.push_back(node);
         used.insert(node->input().begin(), node->input().end());
         for (const onnx::AttributeProto& attribute : node->attribute())
             if (attribute.has_g())

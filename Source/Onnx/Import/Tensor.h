@@ -92,8 +92,8 @@ Variable Shaped(const Variable& variable, const NDShape& shape);
 class Builder
 {
 public:
-    Builder(Storage& storage, CNTK::DataType type, CNTK::DeviceDescriptor device)
-        : m_storage(storage), m_type(type), m_device(std::move(device))
+    Builder(Storage& storage, CNTK::DataType type, const CNTK::DeviceDescriptor& device)
+        : m_storage(storage), m_type(type), m_device(device)
     {
     }
 

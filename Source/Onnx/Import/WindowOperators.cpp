@@ -44,7 +44,7 @@ Integers Setting(Node& node, const char* name, size_t count, int64_t least)
 
 Dims PixelsOf(const Tensor& x)
 {
-    const Dims pixels = Part(x.dims, 2);
+    Dims pixels = Part(x.dims, 2);
     if (pixels.empty() || pixels.size() > 3)
         ThrowInvalidArgument("the operand {} must have 1 to 3 axes after the batch and the channels", Describe(x.dims));
     for (const Dim& dim : pixels)
