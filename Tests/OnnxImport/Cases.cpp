@@ -332,7 +332,8 @@ void RunFolder(const fs::path& folder, const fs::path& scratch)
     {
         for (size_t i = 0; fs::exists(file("input_", i)); ++i)
         {
-            const TensorProto& input = inputs.emplace_back(ReadFor(graph.input(static_cast<int>(i)), file("input_", i)));
+            const TensorProto& input =
+                inputs.emplace_back(ReadFor(graph.input(static_cast<int>(i)), file("input_", i)));
             wanted.inputs[Wide(input.name())] = ArrayOf(input);
         }
         for (size_t i = 0; fs::exists(file("output_", i)); ++i)
@@ -362,9 +363,15 @@ void RunFolder(const fs::path& folder, const fs::path& scratch)
 } // namespace
 
 int main(int argc, char** argv)
+try
 {
     const fs::path scratch = fs::temp_directory_path() / ("onnx-case-" + std::to_string(getpid()) + ".onnx");
     for (const fs::path& path : std::vector<fs::path>(argv + 1, argv + argc))
         fs::is_directory(path) ? RunFolder(path, scratch) : RunSample(path);
     fs::remove(scratch);
+}
+catch (const std::exception& error)
+{
+    std::cerr << error.what() << '\n';
+    return 1;
 }

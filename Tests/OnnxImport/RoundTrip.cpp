@@ -119,6 +119,7 @@ void Check(const Variable& x, const Layer& network)
 } // namespace
 
 int main()
+try
 {
     int failures = 0;
     const auto attempt = [&](const char* name, const std::function<void()>& test) {
@@ -151,4 +152,9 @@ int main()
     check("recurrent", InputVariable({4}, DataType::Float, L"x"), Sequential({LSTM(3), Dense(2)}));
     check("transformer", InputVariable({4}, DataType::Float, L"x"), TransformerBlock(2, {.causal = true}));
     return failures == 0 ? 0 : 1;
+}
+catch (const std::exception& error)
+{
+    std::cerr << error.what() << '\n';
+    return 1;
 }

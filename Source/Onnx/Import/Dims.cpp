@@ -75,7 +75,7 @@ void InferSize(const std::deque<Factor>& factors, std::vector<Number>& sizes)
 // Moves factors from the front of the list into `dim` until it has this size, and returns whether that was possible.
 bool TakeFactors(std::deque<Factor>& factors, Number size, Dim& dim)
 {
-    if (!(size.value >= 1 && size.value <= MostElements) || std::floor(size.value) != size.value)
+    if (size.value < 1 || size.value > MostElements || std::floor(size.value) != size.value)
         return false;
     for (auto wanted = static_cast<int64_t>(size.value); wanted != 1 || size.symbols != 0;)
     {

@@ -164,7 +164,8 @@ Tensor ImportPRelu(Node& node)
 {
     // Before opset 7, a vector of slopes is for the channels.
     const Tensor& x = node[0];
-    const Tensor slope = node.Opset() < 7 && node[1].Rank() == 1 && x.Rank() > 2 ? Along(node[1], 1, x.Rank()) : node[1];
+    const Tensor slope =
+        node.Opset() < 7 && node[1].Rank() == 1 && x.Rank() > 2 ? Along(node[1], 1, x.Rank()) : node[1];
     return Mapped({x, slope}, x.type, [](const Variables& v) { return CNTK::PReLU(v[1], v[0]); });
 }
 
@@ -196,7 +197,7 @@ Tensor ImportDropout(Node& node)
     const Tensor& x = node[0];
     node.Ignore({"seed"});
     node.Ignore(1);
-    if (node.Opset() >= 12 && !(node.Has(2) && node[2].Real() != 0))
+    if (node.Opset() >= 12 && (!node.Has(2) || node[2].Real() == 0))
         return x;
     const double rate = node.Has(1) ? node[1].Real() : node.Real("ratio", 0.5);
     return rate == 0 ? x : x.With(CNTK::Dropout(x.WholeView(), rate));

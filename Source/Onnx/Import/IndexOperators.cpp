@@ -40,7 +40,7 @@ Tensor SliceOfUnknown(const Tensor& x, size_t axis, int64_t start, int64_t end, 
     if (step == 1 && (start == -1 ? reachesEnd : end == start + 1))
         return Sliced(x, axis, start, 1);
     if (!x.dims[axis].Only(Symbol::Kind::Free) || step < 1 || step >= INT_MAX || std::abs(start) >= INT_MAX ||
-        !(reachesEnd || (end < 0 && end > -INT_MAX)))
+        (!reachesEnd && (end >= 0 || end <= -INT_MAX)))
         ThrowInvalidArgument("it takes a part of the dimension {}", Describe(x.dims[axis]));
     Dims dims = x.dims;
     dims[axis] = x.builder->NewFreeDim();
@@ -125,7 +125,8 @@ Tensor ImportGatherElements(Node& node)
     const Tensor& indices = node[1];
     const size_t along = AxisIndex(node.Int("axis", 0), x.Rank());
     if (indices.Rank() != x.Rank())
-        ThrowInvalidArgument("{} and its indices {} must have equally many axes", Describe(x.dims), Describe(indices.dims));
+        ThrowInvalidArgument("{} and its indices {} must have equally many axes", Describe(x.dims),
+                             Describe(indices.dims));
     RequireCountable(Count(x.dims));
     Tensor place = indices.Scalar(0);
     for (size_t axis = 0; axis < x.Rank(); ++axis)
@@ -238,9 +239,13 @@ Tensor ImportOneHot(Node& node)
 Operators IndexOperators()
 {
     return {
-        {"Gather", Single(ImportGather)}, {"GatherElements", Single(ImportGatherElements)},
-        {"GatherND", Single(ImportGatherNd)}, {"OneHot", Single(ImportOneHot)},
-        {"Pad", Single(ImportPad)},       {"Slice", Single(ImportSlice)},       {"Split", ImportSplit},
+        {"Gather", Single(ImportGather)},
+        {"GatherElements", Single(ImportGatherElements)},
+        {"GatherND", Single(ImportGatherNd)},
+        {"OneHot", Single(ImportOneHot)},
+        {"Pad", Single(ImportPad)},
+        {"Slice", Single(ImportSlice)},
+        {"Split", ImportSplit},
         {"Trilu", Single(ImportTrilu)},
     };
 }

@@ -52,7 +52,7 @@ bool IsFoldable(const Dims& dims)
 
 Variable Shaped(const Variable& variable, const NDShape& shape)
 {
-    const NDShape own = variable.Shape();
+    const NDShape& own = variable.Shape();
     if (own == shape)
         return variable;
     const std::vector<int> from = BoundsOfFixedRuns(own);
