@@ -69,6 +69,7 @@ lockstep_add_part(GLOO Collectives/Gloo lockstep_Gloo)
 lockstep_add_part(ONNX Onnx lockstep_Onnx)
 if(LOCKSTEP_HAS_ONNX)
     lockstep_batch_by_folder(lockstep_Onnx)
+    target_compile_options(lockstep_Onnx PRIVATE -O0) # It only translates graphs, and copies weights in whole blocks.
 endif()
 
 add_custom_target(lockstep_schemas)
