@@ -70,12 +70,40 @@ std::vector<T> TermsOf(size_t rank, size_t count)
     return terms;
 }
 
-template <typename T>
-std::vector<T> SumsOf(size_t ranks, size_t count)
+// Returns the ranks of each host, in the order of their lowest ranks. Hosts must have different names, except for the
+// sites of comm=grpc, which the ranks' local ranks tell apart.
+std::vector<std::vector<size_t>> HostsOf(const Members& peers)
 {
+    const Job& job = JoinJob();
+    std::vector<size_t> sites(peers.size);
+    if (job.backends[1] == DistributedBackend::Grpc)
+        job.collectives->AllGatherInto(sites, peers.rank - job.localRank, ContractWait);
+    std::map<std::pair<std::string, size_t>, size_t> numbers;
+    std::vector<std::vector<size_t>> hosts;
+    for (size_t rank = 0; rank < peers.size; ++rank)
+    {
+        const size_t host = numbers.try_emplace({job.hosts[rank], sites[rank]}, numbers.size()).first->second;
+        hosts.resize(numbers.size());
+        hosts[host].push_back(rank);
+    }
+    return hosts;
+}
+
+// Adds the terms of each host in rank order, and then the sums of the hosts. On one host, that is rank order.
+template <typename T>
+std::vector<T> SumsOf(const Members& peers, size_t count)
+{
+    std::vector<T> period(TermPeriod);
+    for (const std::vector<size_t>& host : HostsOf(peers))
+    {
+        std::vector<T> ofHost(TermPeriod);
+        for (const size_t rank : host)
+            std::ranges::transform(ofHost, TermsOf<T>(rank, TermPeriod), ofHost.begin(), std::plus());
+        std::ranges::transform(period, ofHost, period.begin(), std::plus());
+    }
     std::vector<T> sums(count);
-    for (size_t rank = 0; rank < ranks; ++rank)
-        std::ranges::transform(sums, TermsOf<T>(rank, count), sums.begin(), std::plus());
+    for (size_t i = 0; i < count; ++i)
+        sums[i] = period[i % TermPeriod];
     return sums;
 }
 
@@ -120,7 +148,7 @@ std::function<void()> StepOf(const Members& peers, bool normalizes)
 
 BOOST_AUTO_TEST_SUITE(Contract)
 
-CONTRACT(SumsAreInRankOrder)
+CONTRACT(SumsHaveAFixedOrder)
 {
     for (const size_t count : Counts())
     {
@@ -129,8 +157,8 @@ CONTRACT(SumsAreInRankOrder)
         peers.collectives.StartAllReduce(floats.Bytes().data(), count, ReduceType::Float, ContractWait);
         peers.collectives.StartAllReduce(doubles.Bytes().data(), count, ReduceType::Double, ContractWait);
         peers.collectives.FinishReductions(ContractWait);
-        BOOST_TEST((floats.Read() == SumsOf<float>(peers.size, count)), count << " floats");
-        BOOST_TEST((doubles.Read() == SumsOf<double>(peers.size, count)), count << " doubles");
+        BOOST_TEST((floats.Read() == SumsOf<float>(peers, count)), count << " floats");
+        BOOST_TEST((doubles.Read() == SumsOf<double>(peers, count)), count << " doubles");
     }
 }
 
@@ -140,7 +168,7 @@ CONTRACT(ASumLargerThanThePiecesOfALink)
     const OnDeviceOf data(peers, TermsOf<double>(peers.rank, count));
     peers.collectives.StartAllReduce(data.Bytes().data(), count, ReduceType::Double, ContractWait);
     peers.collectives.FinishReductions(ContractWait);
-    BOOST_TEST((data.Read() == SumsOf<double>(peers.size, count)));
+    BOOST_TEST((data.Read() == SumsOf<double>(peers, count)));
 }
 
 CONTRACT(BFloat16IsRoundedOnce)
@@ -148,7 +176,9 @@ CONTRACT(BFloat16IsRoundedOnce)
     const auto narrow = [](float value) { return static_cast<uint16_t>(std::bit_cast<uint32_t>(value) >> 16); };
     // Above 256, bfloat16 numbers are 2 apart, so each 1 would be lost if the sum were rounded after every term. A tie
     // rounds to even.
-    const float expected = std::array<float, 7>{256, 256, 258, 260, 260, 260, 262}.at(peers.size - 1);
+    constexpr std::array<size_t, 8> rounded{0, 0, 2, 4, 4, 4, 6, 8}; // What is left of that many ones.
+    const size_t onFirstHost = HostsOf(peers).front().size();        // The sum of a host is rounded too.
+    const auto expected = static_cast<float>(256 + rounded.at(rounded.at(onFirstHost - 1) + peers.size - onFirstHost));
     const OnDeviceOf data(peers, std::vector(3000, narrow(peers.rank == 0 ? 256 : 1)));
     peers.collectives.StartAllReduce(data.Bytes().data(), 3000, ReduceType::BFloat16, ContractWait);
     peers.collectives.FinishReductions(ContractWait);
@@ -157,6 +187,8 @@ CONTRACT(BFloat16IsRoundedOnce)
 
 CONTRACT(AReduceScatterAndAGatherInPlaceMakeASum)
 {
+    const size_t hosts = HostsOf(peers).size();
+    const bool hasTwoLevels = hosts > 1 && hosts < peers.size;
     for (const size_t slice : Counts())
     {
         const OnDeviceOf data(peers, TermsOf<float>(peers.rank, slice * peers.size));
@@ -164,9 +196,10 @@ CONTRACT(AReduceScatterAndAGatherInPlaceMakeASum)
         peers.collectives.StartReduceScatter(data.Bytes().data(), slice * peers.size, ReduceType::Float, ContractWait);
         peers.collectives.AllGather(data.Bytes().subspan(peers.rank * slice * 4, slice * 4), data.Bytes(),
                                     ContractWait);
-        BOOST_TEST((data.Read() == SumsOf<float>(peers.size, slice * peers.size)), slice);
-        if (slice > (peers.size <= 5 ? 40 : 2048)) // Among more ranks, small slices travel more than once.
+        // Among more ranks, small slices travel more than once. In two levels, a rank also sends for its host's others.
+        if (slice > (peers.size <= 5 ? 40 : 2048) && !hasTwoLevels)
             BOOST_TEST(BytesSentByWorker() - before == 2 * (peers.size - 1) * slice * 4);
+        BOOST_TEST((data.Read() == SumsOf<float>(peers, slice * peers.size)), slice);
     }
 }
 
@@ -229,28 +262,13 @@ CONTRACT(SubgroupsTrainApart)
     peers.all->Barrier();
 }
 
-// This differs from rank order only on several hosts, which must have different names. The largest slice is large
-// enough for MPI's own all-gather.
+// This is the case that jobs on several hosts run. The largest slice is large enough for MPI's own all-gather.
 CONTRACT(SumsAreInHostOrder)
 {
     const size_t slice = 17000;
-    std::map<std::string, size_t> numbers;
-    std::vector<std::vector<float>> sumsByHost;
-    for (size_t rank = 0; rank < peers.size; ++rank)
-    {
-        const size_t host = numbers.try_emplace(JoinJob().hosts[rank], numbers.size()).first->second;
-        sumsByHost.resize(numbers.size(), std::vector<float>(TermPeriod));
-        std::ranges::transform(sumsByHost[host], TermsOf<float>(rank, TermPeriod), sumsByHost[host].begin(),
-                               std::plus());
-    }
-    std::vector<float> period(TermPeriod);
-    for (const std::vector<float>& sums : sumsByHost)
-        std::ranges::transform(period, sums, period.begin(), std::plus());
-    std::vector<float> expected;
     for (const size_t count : {peers.size, 300 * peers.size, slice * peers.size})
     {
-        while (expected.size() < count)
-            expected.push_back(period[expected.size() % TermPeriod]);
+        const std::vector<float> expected = SumsOf<float>(peers, count);
         const std::vector<float> terms = TermsOf<float>(peers.rank, count);
         const OnDeviceOf whole(peers, terms);
         const OnDeviceOf sliced(peers, terms);
