@@ -105,7 +105,8 @@ bool ChunkSource::CompareWithSites()
     if (!std::exchange(m_mayDifferBySite, false))
         return m_sites != nullptr;
     const std::vector<SiteFile> files =
-        GatherSiteFiles({m_identity->data, m_identity->order, m_timeline.Sweep(), Position()});
+        GatherSiteFiles({m_identity->data, m_identity->order, m_file->labelDigest, m_timeline.Sweep(), Position()});
+    RequireSameLabels(files, m_identity->path);
     const size_t rank = CurrentWorker().rank;
     const SiteData sites(files, rank, m_limit);
     if (sites.IsOneFile())

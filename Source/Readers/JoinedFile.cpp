@@ -117,6 +117,7 @@ public:
         JoinStreams();
         faults = m_first->faults + m_second->faults;
         contentDigest = m_first->contentDigest + m_second->contentDigest;
+        labelDigest = m_first->labelDigest + m_second->labelDigest;
         decodesEachTime = m_first->decodesEachTime || m_second->decodesEachTime;
         isWorthCaching = m_first->isWorthCaching && m_second->isWorthCaching;
         if (!m_first->fingerprint.empty() && !m_second->fingerprint.empty())

@@ -2,6 +2,7 @@
 
 #include "Base/Digest.h"
 #include "Base/Environment.h"
+#include "Base/Errors.h"
 #include "Base/Sites.h"
 #include "Collectives/Job.h"
 
@@ -24,6 +25,18 @@ size_t Proportion(size_t count, size_t numerator, size_t denominator, size_t add
 bool MaySitesHaveOwnData()
 {
     return IsSet(OwnDataVariable) && !HasAdoptedJob();
+}
+
+void RequireSameLabels(std::span<const SiteFile> ranks, const std::string& path)
+{
+    // A file that has the numbers themselves agrees with any numbering.
+    const auto named = std::ranges::find_if(ranks, [](const SiteFile& file) { return file.labels != 0; });
+    const auto other = std::find_if(
+        named, ranks.end(), [&](const SiteFile& file) { return file.labels != 0 && file.labels != named->labels; });
+    if (other != ranks.end())
+        ThrowRuntimeError("rank {} and rank {} number the labels or words of {} differently: give all sites the same "
+                          "mapping file or vocabulary",
+                          named - ranks.begin(), other - ranks.begin(), path);
 }
 
 SiteData::SiteData(std::span<const SiteFile> ranks, size_t rank, const SourceLimit& limit)

@@ -8,8 +8,9 @@ namespace lockstep
 /// What a rank tells the others about a source's data.
 struct SiteFile
 {
-    uint64_t data;  ///< See SourceIdentity.
-    uint64_t order; ///< Likewise.
+    uint64_t data;   ///< See SourceIdentity.
+    uint64_t order;  ///< Likewise.
+    uint64_t labels; ///< See DataFile::labelDigest.
     Cursor sweep;
     size_t position;
 };
@@ -20,6 +21,9 @@ bool MaySitesHaveOwnData();
 /// Returns every rank's `own`. All ranks must call it together. The layer Distributed defines it, because a rank that
 /// waits here must take part in the merges of block momentum.
 std::vector<SiteFile> GatherSiteFiles(const SiteFile& own);
+
+/// Throws if the ranks number their named labels or words differently. `path` is this rank's file.
+void RequireSameLabels(std::span<const SiteFile> ranks, const std::string& path);
 
 /// The files act as one, in which their sequences are evenly interleaved. So a minibatch takes from each in proportion
 /// to its size, and a sweep ends on all ranks in the same step. A *place* counts the sequences of that order. No rank

@@ -65,6 +65,8 @@ class Relay:
 
 
 class SitesTest(LauncherTest):
+    patience = 120
+
     def setUp(self):
         super().setUp()
         self.environment = {name: text for name, text in self.environment.items() if "_proxy" not in name.lower()}
@@ -121,10 +123,11 @@ class SitesTest(LauncherTest):
         for process in (*sites, self.coordinator):
             self.assert_ends(self.result(process), status, *fragments)
 
-    def job(self, counts, *program, keys="", status=0):
+    def job(self, counts, *program, keys="", status=0, config=None):
         """Runs a job whose sites have these numbers of workers, and returns all that they have printed."""
         self.coordinate(f"workers={sum(counts)} {keys}")
-        sites = [self.join(n, *program, keys=f"workers={count}") for n, count in enumerate(counts, start=1)]
+        own = f"config={config}" if config else ""
+        sites = [self.join(n, *program, keys=f"workers={count} {own}") for n, count in enumerate(counts, start=1)]
         self.assert_all_end(sites, status)
         return "".join(self.result(site).stdout for site in sites)
 
@@ -272,6 +275,43 @@ class GrpcData(SitesTest):
         self.write_data(20, 21)
         self.assertIn("different data", self.job([1, 1], SITE_TRAINEE, "steps", keys="data=same", status=1))
 
+    def test_the_same_file_gives_the_bytes_of_any_other_job(self):
+        self.write_data(23, lengths=(1, 4, 2))
+        self.assertNotIn("different data", self.job([1, 1], SITE_TRAINEE, "steps"))
+        shutil.copy(self.folder / "site-1/data.ctf", self.folder)
+        self.assert_ends(self.lockstep("run workers=2", SITE_TRAINEE, "steps"), 0)
+        self.assertEqual(self.models(), [(self.folder / "model0").read_bytes()] * 2)
+
+    def test_sites_must_number_their_labels_alike(self):
+        config = self.folder / "job.cntk"
+        config.write_text("""command = train
+            parallelTrain = true
+            train = {
+                action = "train"; modelPath = "out/model"
+                BrainScriptNetworkBuilder = {
+                    x = Input {1}; y = Input {2}
+                    loss = CrossEntropyWithSoftmax (y, ParameterTensor {(2:1)} * x)
+                    featureNodes = (x); labelNodes = (y); criterionNodes = (loss)
+                }
+                SGD = {
+                    minibatchSize = 4; maxEpochs = 1; learningRatesPerSample = 0.1
+                    ParallelTrain = { parallelizationMethod = "DataParallelSGD" }
+                }
+                reader = {
+                    readerType = "UCIFastReader"; file = "pets.txt"; allowMapCreation = true
+                    x = { start = 0; dim = 1 }
+                    y = { file = "kinds.txt"; start = 0; dim = 1; labelDim = 2; labelMappingFile = "names.txt" }
+                }
+            }""")
+        for number, kinds in enumerate(("cat\ndog\n", "dog\ncat\n"), start=1):
+            (self.folder / f"site-{number}").mkdir()
+            (self.folder / f"site-{number}/pets.txt").write_text("1\n2\n" * 3)
+            (self.folder / f"site-{number}/kinds.txt").write_text(kinds * 3)
+        refusal = self.job([1, 1], config=config, status=1)
+        self.assertIn("rank 0 and rank 1 number the labels or words of", refusal)
+        shutil.copy(self.folder / "site-1/names.txt", self.folder / "site-2")
+        self.assertRegex(self.job([1, 1], config=config), r"Epoch\[ 1 of 1\].* \* 12")
+
     def test_a_session_resumes_with_the_same_bits(self):
         self.write_data(30, 11)
         unbroken = re.findall(r"rank \d: 0x.*", self.job([1, 1], TRAINEE, "session"))
@@ -309,10 +349,7 @@ class GrpcData(SitesTest):
             }""")
 
         def run(status, *overrides):
-            self.coordinate("workers=2")
-            sites = [self.join(number, *overrides, keys=f"config={config}") for number in (1, 2)]
-            self.assert_all_end(sites, status)
-            return self.result(sites[0]).stdout
+            return self.job([1, 1], *overrides, config=config, status=status)
 
         mean = (sum(range(1000, 1030)) + sum(range(2000, 2010))) / 40
         self.assertRegex(run(0), rf"Epoch\[ 2 of 2\].* \* 40; first = {mean}0* \* 40")
