@@ -3,6 +3,7 @@
 #include "Tools/ErrorLog.h"
 #include "Tools/Host.h"
 #include "Tools/PythonScript.h"
+#include "Tools/Scratch.h"
 #include "Tools/Sites.h"
 
 #include <fmt/core.h>
@@ -50,7 +51,8 @@ std::string AddressForSites(const std::string& listen, size_t port)
 Command StarterCommand(const Keys& keys, const Coordination& coordination, const std::vector<Launch::Host>& endpoints,
                        const std::string& address)
 {
-    WriteError(fmt::format("lockstep: the sites will call {}. If they cannot reach that, give address=HOST:PORT\n", address));
+    WriteError(
+        fmt::format("lockstep: the sites will call {}. If they cannot reach that, give address=HOST:PORT\n", address));
     const char* const terminal = ttyname(STDIN_FILENO);
     Words words{terminal ? terminal : "", std::filesystem::read_symlink("/proc/self/exe"),
                 keys.Text("folder").value_or(std::filesystem::current_path())};
@@ -87,12 +89,9 @@ int RunOnGlobus(Keys keys)
                               address.empty() ? AddressForSites(coordination.listen, port) : address);
     };
     return RunInReaper([&] {
-        std::string folder = std::filesystem::temp_directory_path() / "lockstep-XXXXXX";
-        CheckSyscall(mkdtemp(folder.data()) ? 0 : -1, folder.c_str());
-        coordination.invitations = folder;
-        const int status = RunCoordinator(coordination);
-        std::filesystem::remove_all(folder);
-        return status;
+        const TemporaryFolder folder;
+        coordination.invitations = folder.Path();
+        return RunCoordinator(coordination);
     });
 }
 } // namespace lockstep::tools

@@ -293,8 +293,9 @@ void SiteJob::Finish(int status)
 {
     m_isQuiet = status != 0;
     Say(m_isCutShort ? "bye " + m_cause : "bye");
+    // A job that is interrupted before its first attempt has no output that would be worth the wait.
     if (m_isCompanionRunning)
-        m_children.Send(HelperChild + 1, fmt::format("end {}\n", status));
+        m_children.Send(HelperChild + 1, m_interruption != 0 && m_endedRanks.empty() ? "abandon\n" : "end\n");
     const size_t signalsBefore = m_ownSignals;
     const TimePoint limit = Clock::now() + Seconds(10);
     while ((m_isHelperRunning || (m_isCompanionRunning && Clock::now() < limit)) && m_ownSignals == signalsBefore)

@@ -3,7 +3,7 @@
     launch_globus.py TERMINAL LOCKSTEP FOLDER (ENDPOINT WORKERS INVITATION)... -- KEY... -- PROGRAM...
 
 It submits each site's `lockstep run join=...` as a task, and reports how the tasks fare. It fails if a task does.
-A line on standard input says that the job is over.
+The line `end` on standard input says that the job is over, and `abandon` that the sites' last results are not wanted.
 """
 
 from __future__ import annotations
@@ -149,9 +149,9 @@ def follow(client: Any, sites: list[Site], is_over: threading.Event) -> None:
 
 
 def watch_coordinator(sites: list[Site], is_over: threading.Event) -> None:
-    os.read(0, 1)
+    wants_results = os.read(0, 100) == b"end\n"
     is_over.set()
-    time.sleep(SECONDS_FOR_LAST_RESULTS if any(site.task for site in sites) else 0)
+    time.sleep(SECONDS_FOR_LAST_RESULTS if wants_results and any(site.task for site in sites) else 0)
     for site in sites:
         if site.task and not site.has_ended:
             site.report("has not ended yet. It cannot be cancelled, but its invitation is void")
