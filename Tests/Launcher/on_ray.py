@@ -78,9 +78,11 @@ class RayTest(ClusterTest):
 
     def add_node(self, host: str, gpus: str = "") -> None:
         """The GPUs are only numbers that Ray hands out."""
-        role = "--head --port=6379 --include-dashboard=false" if host == HEAD else f"--address={HEAD}:6379"
+        role = f"--address={HEAD}:6379"
+        if host == HEAD:  # Each service that is left out saves the start of a Python.
+            role = "--head --port=6379 --include-dashboard=false --no-monitor"
         options = f"{role} --node-ip-address={host} --num-cpus=2 --num-gpus={2 if gpus else 0}"
-        options += " --object-store-memory=80000000 --disable-usage-stats"
+        options += " --object-store-memory=80000000 --disable-usage-stats --include-log-monitor=false"
         words = (CLUSTER_PYTHON, "-m", "ray.scripts.scripts", "start", *options.split())
         self.expect_status(self.spawn(host, *words, CUDA_VISIBLE_DEVICES=gpus), 0)
 
