@@ -37,13 +37,17 @@ void Train()
 
     if (Has("by-hand"))
     {
-        Values sums{{loss->Parameters()[0], nullptr}, {loss->Parameters()[1], nullptr}};
-        loss->Gradients({{x, source->GetNextMinibatch(MinibatchSize).begin()->second.data}}, sums);
-        std::unordered_map<Parameter, NDArrayViewPtr> gradients;
-        for (const auto& [parameter, sum] : sums)
-            gradients[Parameter(parameter)] = sum->Data();
-        local->Update(gradients, MinibatchSize, false);
-        return;
+        for (int step = 0; step < 3; ++step)
+        {
+            Values sums{{loss->Parameters()[0], nullptr}, {loss->Parameters()[1], nullptr}};
+            loss->Gradients({{x, source->GetNextMinibatch(MinibatchSize).begin()->second.data}}, sums);
+            std::unordered_map<Parameter, NDArrayViewPtr> gradients;
+            for (const auto& [parameter, sum] : sums)
+                gradients[Parameter(parameter)] = sum->Data();
+            local->Update(gradients, MinibatchSize, false);
+        }
+        if (!Has("then-trainer"))
+            return;
     }
 
     const TrainerPtr trainer =

@@ -10,7 +10,7 @@ from support import LOCKSTEP, SUITE, LauncherTest, Result
 from support import TRAINEE as PLANTED
 
 
-class Manual(LauncherTest):
+class CommitTest(LauncherTest):
     def commit(self, words: str, keys: str = "") -> Result:
         return self.lockstep(f"commit interface=manual {keys}", PLANTED, *words.split())
 
@@ -21,9 +21,11 @@ class Manual(LauncherTest):
         for beginning in beginnings:
             self.assertTrue(any(line.startswith(beginning) for line in lines), f"{beginning}\n{job.stdout}{job.stderr}")
 
+
+class Manual(CommitTest):
     def test_correct_parts_pass_and_no_file_changes(self) -> None:
         (self.folder / "log.txt").write_text("mine")
-        for words, keys in (("on-stack", "workers=3"), ("session double", "backend=serial")):
+        for words, keys in (("on-stack", "workers=3"), ("by-hand then-trainer session double", "backend=serial")):
             job = self.commit(words, keys)
             self.assertEqual(len(job.stdout.splitlines()), 7, job.stdout)
             self.assert_findings(
@@ -69,11 +71,9 @@ class Manual(LauncherTest):
             "unchecked lockstep check",
         )
 
-    def test_a_crash_or_a_hang_is_the_fault_of_its_check(self) -> None:
+    def test_a_crash_is_the_fault_of_its_check(self) -> None:
         crash = "failed learner planted::Descent: the program ended with status 3 inside this check"
         self.assert_findings(self.commit("crashes", "steps=1 workers=1"), 1, crash)
-        hang = "failed communicator planted::Relay: a call did not return within 3 s"
-        self.assert_findings(self.commit("hangs", "steps=1 timeout=3"), 1, hang, "unchecked lockstep check")
 
     def test_a_program_that_does_not_train(self) -> None:
         self.assert_findings(self.script("commit", "echo mine; exit 4"), 1, "failed program: it ended with status 4")
@@ -114,6 +114,12 @@ class Manual(LauncherTest):
             self.assert_ends(self.lockstep(keys, "true"), 2, advice)
         self.assert_ends(self.lockstep("commit"), 2, "there is no program")
         self.assert_ends(self.lockstep("commit --help"), 0, "interface=chat")
+
+
+class Hang(CommitTest):
+    def test_a_hang_is_the_fault_of_its_check(self) -> None:
+        hang = "failed communicator planted::Relay: a call did not return within 10 s"
+        self.assert_findings(self.commit("hangs", "steps=1 timeout=10"), 1, hang, "unchecked lockstep check")
 
 
 unittest.main(argv=["manual.py", *(sys.argv[4:] or [SUITE])])

@@ -241,7 +241,7 @@ void AddSource(CNTK::MinibatchSource& source, const std::string& userFormat)
 
 void BeforeStep(const CNTK::DistributedLearner& learner)
 {
-    if (CurrentRun() != Run::Workers || !MayCheck())
+    if (CurrentRun() == Run::Resume || !MayCheck())
         return;
     const CNTK::DistributedCommunicatorPtr communicator = learner.GetCommunicator();
     if (!communicator || !WithObjects([&](Objects& objects) {
@@ -249,8 +249,10 @@ void BeforeStep(const CNTK::DistributedLearner& learner)
         }))
         return;
     const CNTK::DistributedCommunicator& object = *communicator;
-    RunCheck(CommunicatorTopic, UserClassOf(typeid(object)).value_or("of the library"),
-             [&] { return CNTK::VetCommunicator(communicator); });
+    const std::string subject = UserClassOf(typeid(object)).value_or("of the library");
+    if (CurrentRun() == Run::First) // This tells the tool how far the run with several workers must go.
+        return WriteNote(Note::Kind::Waiting, CommunicatorTopic, subject);
+    RunCheck(CommunicatorTopic, subject, [&] { return CNTK::VetCommunicator(communicator); });
 }
 
 void AfterStep(size_t samples)
