@@ -38,7 +38,7 @@ class Operators(unittest.TestCase):
             ("gru_stack", {"GRU"}, {"Scan"}),
             ("translation", {"LayerNormalization", "Softmax", "Erf"}, {"ReduceSum", "Scan", "Exp"}),
             ("batched_product", {"MatMul"}, {"ReduceSum"}),
-            ("lookup", {"Gather"}, {"MatMul"}),
+            *((path.stem, {"Gather"}, {"MatMul"}) for path in self.folder.glob("lookup*.onnx")),
         ]:
             operators = set(operators_of(onnx.load(self.folder / f"{name}.onnx").graph))
             self.assertEqual(operators & (wanted | unwanted), wanted, name)

@@ -52,16 +52,48 @@ std::optional<Pattern> FindLeakyRelu(const Term& root)
                    }};
 }
 
-// A product with one-hot vectors picks rows of the table.
+// The last axis of `indices` has one index for each of the tables that are stacked in `tables`. Sums their rows.
+Value SumOfRows(const Value& tables, const Value& indices, int64_t rowsOfEach)
+{
+    const Value exists =
+        Both(indices >= Number(indices, 0), indices < Number(indices, static_cast<double>(rowsOfEach)));
+    const Value own = Cast(Choose(exists, indices, Number(indices, 0)), Element::Int64);
+    const int64_t last = indices.Rank() - 1;
+    const Value firsts = Indices(*own.builder, SizesOf(own, last, last + 1), own.Dim(last)) *
+                         Number(own, static_cast<double>(rowsOfEach));
+    return Squeezed(Reduced("Sum", Gathered(tables, Choose(exists, own + firsts, Number(own, -1))), {last}), {last});
+}
+
+// A product with one-hot vectors picks rows of the table, so a large vocabulary costs no time or memory.
 std::optional<Pattern> FindLookup(const Term& root)
 {
-    const Term table = root.Operand(L"Times", 0);
-    const Term oneHot = root.Operand(L"Times", 1);
+    const bool isTransposed = root.Is(L"TransposeTimes");
+    const Term table = root.Operand(isTransposed ? L"TransposeTimes" : L"Times", 0);
+    Term oneHot = root.Operand(isTransposed ? L"TransposeTimes" : L"Times", 1);
+    while (oneHot.Is(L"Reshape") || oneHot.Is(L"Squeeze") || oneHot.Is(L"Dropout"))
+        oneHot = oneHot.Operand(oneHot.Owner().OpName());
     if (!oneHot.Is(L"OneHotOp") || oneHot.Attributes()[L"onehotAxis"] != Axis(0) || !table->DynamicAxes().empty() ||
-        table.Shape().Rank() != root.Attributes()[L"outputRank"].Value<size_t>() + 1)
+        !IsKnown(table.Shape()) || (isTransposed && table.Shape().Rank() != 2) ||
+        root->DynamicAxes() != oneHot->DynamicAxes())
         return std::nullopt;
-    return Pattern{{table.Value(), oneHot.Operand(L"OneHotOp").Value()},
-                   [](const Values& inputs) { return Gathered(inputs[0], inputs[1]); }};
+
+    const size_t outputRank = isTransposed ? 1 : root.Attributes()[L"outputRank"].Value<size_t>();
+    const NDShape inner = isTransposed ? table.Shape().SubShape(0, 1) : table.Shape().SubShape(outputRank);
+    const auto rows = static_cast<int64_t>(inner.TotalSize());
+    const auto classes = static_cast<int64_t>(oneHot.Shape()[0]);
+    const Term indices = oneHot.Operand(L"OneHotOp");
+    const Ints row = DimsFrom(root.Shape().SubShape(0, outputRank));
+    Ints places = DimsFrom(root.Shape().SubShape(outputRank));
+    if (rows != classes)
+        places.push_back(rows / classes);
+    if (rows % classes != 0 || (std::ranges::count(places, Free) > 1 && places != DimsFrom(indices.Shape())))
+        return std::nullopt;
+    return Pattern{{table.Value(), indices.Value()}, [=](const Values& inputs) {
+                       const Value all =
+                           isTransposed ? Transposed(inputs[0], {1, 0}) : Reshaped(inputs[0], Chained({rows}, row));
+                       const Value wanted = Reshaped(inputs[1], places);
+                       return rows == classes ? Gathered(all, wanted) : SumOfRows(all, wanted, classes);
+                   }};
 }
 
 // The last axis along which `x` varies and `other` does not, or -1.
