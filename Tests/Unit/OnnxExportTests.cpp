@@ -8,6 +8,10 @@
 #include <Lockstep/Layers.h>
 #include <Lockstep/TransformerOperators.h>
 
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include <array>
 #include <map>
 
 using namespace support;
@@ -232,6 +236,18 @@ BOOST_AUTO_TEST_CASE(SequenceModels)
                    "lookup");
 }
 
+BOOST_AUTO_TEST_CASE(ProductsWithOneHotVectors)
+{
+    const auto words = [](const NDShape& shape) {
+        return OneHotOp(ElementTimes(InputOfSteps(shape), Constant::Scalar(7.0F)), 5, true, Axis(0));
+    };
+    ExportWithRuns(Layers::Dense(4)(words({1})), "lookup_by_dense_layer");
+    ExportWithRuns(Layers::Embedding(4)(Reshape(words({1}), {5})), "lookup_after_reshape");
+    ExportWithRuns(TransposeTimes(RandomWeights({5, 4}), words({2})), "lookup_in_transposed_table");
+    ExportWithRuns(Times(RandomWeights({4, 2, 15}), Reshape(words({3, 2}), {15, 2}), 2), "lookup_of_several_words");
+    ExportWithRuns(Times(RandomWeights({4, 2}), Reshape(words({2}), {2, 5})), "product_with_parts_of_words");
+}
+
 BOOST_AUTO_TEST_CASE(AModelFromAV1File)
 {
     using v1writer::Raw;
@@ -260,6 +276,33 @@ BOOST_AUTO_TEST_CASE(WeightsGoIntoAFileOfTheirOwnOnRequest)
     ExportWithRuns(model, "external_weights", true);
     BOOST_TEST(file_size(*this / "external_weights.onnx") < 2000U);
     BOOST_TEST(file_size(*this / "external_weights.onnx.data") > sizeof(float) * 700 * 400);
+}
+
+BOOST_AUTO_TEST_CASE(TheOldModelIsGoneBeforeItsWeightsAreReplaced)
+{
+    const std::filesystem::path path = Scratch("twice.onnx");
+    const auto save = [&](const std::filesystem::path& to) {
+        Layers::Dense(2)(BatchInput({3}))->Save(to.wstring(), ModelFormat::ONNX, true);
+    };
+    save(path);
+    const int watch = inotify_init1(IN_NONBLOCK);
+    BOOST_REQUIRE(inotify_add_watch(watch, path.parent_path().c_str(), IN_MOVE | IN_DELETE) >= 0);
+    save(path);
+    alignas(inotify_event) std::array<char, 4096> events{};
+    const ssize_t size = read(watch, events.data(), events.size());
+    close(watch);
+    std::string steps;
+    for (const char* next = events.data(); next < events.data() + size;)
+    {
+        const auto* event = reinterpret_cast<const inotify_event*>(next);
+        if (const std::string name = next + sizeof(inotify_event); name.starts_with("twice"))
+            steps += ((event->mask & IN_MOVED_TO) != 0 ? " +" : " -") + name;
+        next += sizeof(inotify_event) + event->len;
+    }
+    BOOST_TEST(steps == " -twice.onnx +twice.onnx.data +twice.onnx");
+
+    create_symlink(path, Scratch("link.onnx"));
+    BOOST_TEST(Throws("must be a regular file", [&] { save(Scratch("link.onnx")); }));
 }
 
 BOOST_AUTO_TEST_CASE(AFailureLeavesTheOldFile)

@@ -9,6 +9,7 @@
 
 #include <climits>
 #include <ostream>
+#include <random>
 #include <set>
 
 namespace lockstep::onnx_export
@@ -220,6 +221,38 @@ void WriteWeights(std::ostream& file, const std::vector<StoredWeights>& all)
         }
     }
 }
+
+// Two files cannot be replaced at once, and the old model would run with the new weights without any complaint. So it
+// is moved away before they take the place of its own, and comes back only if they never do.
+void ReplaceWeights(const std::filesystem::path& path, const std::filesystem::path& dataPath,
+                    const std::vector<StoredWeights>& weights)
+{
+    const std::filesystem::path aside =
+        path.parent_path() / fmt::format(".lockstep-{:08x}.old", std::random_device()());
+    std::error_code ignored; // There may be no old files, and another rank may be saving to the same path.
+    const auto oldTime = last_write_time(dataPath, ignored);
+    try
+    {
+        ReplaceFile(dataPath, [&](std::ostream& file) {
+            WriteWeights(file, weights);
+            if (!file.flush())
+                return;
+            std::error_code error;
+            std::filesystem::rename(path, aside, error);
+            if (error && error != std::errc::no_such_file_or_directory)
+                ThrowRuntimeError("cannot write '{}': {}", path.string(), error.message());
+            SyncFolderOf(path);
+        });
+    }
+    catch (...)
+    {
+        if (last_write_time(dataPath, ignored) == oldTime)
+            std::filesystem::rename(aside, path, ignored);
+        std::filesystem::remove(aside, ignored);
+        throw;
+    }
+    std::filesystem::remove(aside, ignored);
+}
 } // namespace
 
 void WriteModel(const Builder& builder, const std::string& name, const std::filesystem::path& path,
@@ -254,6 +287,10 @@ void WriteModel(const Builder& builder, const std::string& name, const std::file
 
     const std::filesystem::path dataPath = path.native() + ".data";
     const bool hasDataFile = !weights.empty() && (externalWeights || model.ByteSizeLong() + bytes >= INT_MAX);
+    if (std::error_code ignored; hasDataFile && (is_symlink(path, ignored) || is_other(path, ignored)))
+        ThrowInvalidArgument("cannot write '{}': a model with external weights must be a regular file, and not a link "
+                             "or a device, because the weights are found beside it",
+                             path.string());
     if (hasDataFile)
         PlaceInFile(weights, dataPath.filename());
     else
@@ -264,7 +301,7 @@ void WriteModel(const Builder& builder, const std::string& name, const std::file
         if (!model.SerializeToOstream(&file) && file)
             ThrowRuntimeError("cannot write {}: the graph alone is larger than ONNX's limit of 2 GiB", path.string());
         if (file.flush() && hasDataFile)
-            ReplaceFile(dataPath, [&](std::ostream& data) { WriteWeights(data, weights); });
+            ReplaceWeights(path, dataPath, weights);
     });
 }
 } // namespace lockstep::onnx_export
