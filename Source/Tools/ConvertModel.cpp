@@ -51,7 +51,8 @@ Variables ScoresOfCriterion(const FunctionPtr& model)
     return {};
 }
 
-Variables OutputsForInference(const FunctionPtr& model)
+// The outputs of a file of training are not all meant to be served. Those of any other file are what its author chose.
+Variables OutputsForInference(const FunctionPtr& model, bool isCheckpoint)
 {
     Variables outputs = model->Outputs();
     const std::set<std::wstring> tagged = NamesWithRole(model, L"output");
@@ -69,14 +70,15 @@ Variables OutputsForInference(const FunctionPtr& model)
         if (output.IsOutput() && (output.Name() == L"aggregateLoss" || output.Name() == L"aggregateEvalMetric"))
             ofTrainer.insert({output, output.Owner()->Inputs().front()});
 
+    if (criteria.empty() && ofTrainer.empty() && !isCheckpoint)
+        return outputs;
+
     // Such files also have inputs and statistics among their outputs.
-    const bool isOfTraining = !criteria.empty() || !ofTrainer.empty();
     std::erase_if(outputs, [&](const Variable& output) {
-        const bool isAuxiliary = isOfTraining && (!output.IsOutput() || output.DynamicAxes().empty());
-        return isAuxiliary || IsCriterion(output.Owner()) || criteria.contains(output.Name()) ||
-               ofTrainer.contains(output);
+        return !output.IsOutput() || output.DynamicAxes().empty() || IsCriterion(output.Owner()) ||
+               criteria.contains(output.Name()) || ofTrainer.contains(output);
     });
-    if (outputs.empty() && isOfTraining)
+    if (outputs.empty())
         outputs = ScoresOfCriterion(model);
     return outputs.empty() ? model->Outputs() : outputs;
 }
@@ -118,11 +120,32 @@ std::string PortTable(const char* title, const Variables& variables)
     }
     return rows.empty() ? "" : Table(title, rows);
 }
+
+std::set<std::string> RepeatedLabels(Variables variables, const Variables& more)
+{
+    variables.insert(variables.end(), more.begin(), more.end());
+    std::set<std::string> seen;
+    std::set<std::string> repeated;
+    for (const Variable& variable : variables)
+        if (!seen.insert(Label(variable)).second)
+            repeated.insert(Label(variable));
+    return repeated;
+}
 } // namespace
 
 bool IsOnnxName(const std::string& file)
 {
     return boost::iends_with(file, ".onnx");
+}
+
+bool IsModelFile(const std::string& file)
+try
+{
+    return std::filesystem::is_regular_file(file) && LoadModel(file, false);
+}
+catch (const std::exception&)
+{
+    return false;
 }
 
 void ConvertModel(const std::string& input, const std::string& output, const ModelConversion& conversion)
@@ -134,11 +157,15 @@ void ConvertModel(const std::string& input, const std::string& output, const Mod
     for (const std::string& name : conversion.outputs)
         outputs.push_back(NodeNamed(model, input, name));
     if (outputs.empty())
-        outputs = conversion.keepsAllOutputs ? model->Outputs() : OutputsForInference(model);
+        outputs = conversion.keepsAllOutputs ? model->Outputs()
+                                             : OutputsForInference(model, std::filesystem::exists(input + ".ckp"));
 
     const FunctionPtr exported = outputs == model->Outputs() ? model : Combine(outputs, model->Name());
     exported->Save(utf_to_utf<wchar_t>(output), ModelFormat::ONNX, conversion.externalWeights);
     std::cout << PortTable("Inputs", exported->Arguments()) << PortTable("Outputs", outputs);
+    if (const auto repeated = RepeatedLabels(exported->Arguments(), outputs); !repeated.empty())
+        std::cout << fmt::format("ONNX needs distinct names, so these get _2, _3 and so on after their first use: {}\n",
+                                 fmt::join(repeated, ", "));
     Words omitted;
     for (const Variable& other : conversion.outputs.empty() ? model->Outputs() : Variables())
         if (std::ranges::count(outputs, other) == 0)
@@ -147,6 +174,9 @@ void ConvertModel(const std::string& input, const std::string& output, const Mod
         std::cout << fmt::format("Left out, because they serve only to train or test: {}\n"
                                  "To choose otherwise, use --output NAME or --all-outputs.\n",
                                  fmt::join(omitted, ", "));
+    else if (conversion.outputs.empty() && !conversion.keepsAllOutputs &&
+             std::ranges::any_of(outputs, IsCriterion, &Variable::Owner))
+        std::cout << "The outputs include a loss or a metric. To leave it out, name the others with --output NAME.\n";
     std::cout << "Wrote " << Printable(utf_to_utf<wchar_t>(output)) << '\n';
 }
 } // namespace lockstep::tools

@@ -109,6 +109,8 @@ int Run(int argc, char** argv)
             if (option->count() != 0)
                 throw lockstep::tools::UsageError(option->get_name() + " is only for an OUTPUT that " +
                                                   (isModel ? "does not end in .onnx" : "ends in .onnx"));
+        if (!isModel && !lockstep::tools::IsDataFile(file) && lockstep::tools::IsModelFile(file))
+            throw lockstep::tools::UsageError(file + " is a model: to export it, give an OUTPUT that ends in .onnx");
         if (isModel)
             lockstep::tools::ConvertModel(file, output, conversion);
         else

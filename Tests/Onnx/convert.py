@@ -95,6 +95,29 @@ class Convert(unittest.TestCase):
         self.convert(TESTS / "Distributed/Samples/sealed-1")
         self.assertEqual(self.ports(), [["x"], ["Times11_Output_0"]])
 
+    def test_a_saved_model_keeps_all_its_outputs_and_a_loss_is_pointed_out(self):
+        shutil.copy(Path(__file__).with_name("autoencoder.model"), self.folder)
+        printed = self.convert("autoencoder.model")
+        self.assertEqual(self.ports(), [["x"], ["score", "rebuilt", "x_2"]])
+        self.assertIn("The outputs include a loss", printed)
+        self.assertIn("after their first use: x\n", printed)
+        (self.folder / "autoencoder.model.ckp").touch()
+        self.assertIn("train or test: score, x\n", self.convert("autoencoder.model"))
+
+    def test_a_model_is_not_read_as_data(self):
+        printed = self.execute(LOCKSTEP, "convert", SAVED_BY_CNTK / "dense.model", "out.bin", status=2)
+        self.assertIn("is a model: to export it, give an OUTPUT that ends in .onnx", printed)
+
+    def test_an_export_is_imported_with_the_same_results_or_refused(self):
+        for name in ("image", "open", "word"):
+            with self.subTest(name):
+                shutil.copy(SAVED_BY_CNTK / f"{name}.model", self.folder)
+                self.execute(RECORD, f"{name}.model")
+                self.convert(f"{name}.model.onnx")
+                compare(self.folder / "out.onnx", self.folder / f"{name}.model.runs")
+        self.execute(LOCKSTEP, "convert", SAVED_BY_CNTK / "recurrent.model", "loop.onnx")
+        self.assertRegex(self.convert("loop.onnx", status=1), "the 'Scan' node .* is not supported")
+
     def test_external_weights_move_with_the_model(self):
         shutil.copy(SAVED_BY_CNTK / "dense.model", self.folder)
         (self.folder / "first").mkdir()
