@@ -153,6 +153,12 @@ void ConvertModel(const std::string& input, const std::string& output, const Mod
     if (std::error_code ignored; std::filesystem::equivalent(input, output, ignored))
         throw UsageError(fmt::format("{} would replace the model that it is made from: choose another name", output));
     const FunctionPtr model = LoadModel(input, false);
+    if (!IsOnnxName(output))
+    {
+        model->Save(utf_to_utf<wchar_t>(output));
+        std::cout << "Wrote " << Printable(utf_to_utf<wchar_t>(output)) << '\n';
+        return;
+    }
     Variables outputs;
     for (const std::string& name : conversion.outputs)
         outputs.push_back(NodeNamed(model, input, name));

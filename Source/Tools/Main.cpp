@@ -69,10 +69,11 @@ int Run(int argc, char** argv)
     std::string output;
     size_t chunkBytes = size_t{32} << 20;
     lockstep::tools::ModelConversion conversion;
-    CLI::App* convert = app.add_subcommand("convert", "Export a model to ONNX, or turn a CTF file into a CBF file");
+    CLI::App* convert = app.add_subcommand("convert", "Turn a model into ONNX or back, or a CTF file into CBF");
     convert->add_option("INPUT", file, "A model, a checkpoint without .ckp, or a CTF file")->required();
     convert
-        ->add_option("OUTPUT", output, "NAME.onnx for a model, or the CBF file. It is replaced only once it is whole")
+        ->add_option("OUTPUT", output,
+                     "NAME.onnx, or else a CNTK model or CBF file. It is replaced only once it is whole")
         ->required();
     const std::array dataOptions{
         addStreamOption(convert),
@@ -104,11 +105,14 @@ int Run(int argc, char** argv)
     }
     else if (convert->parsed())
     {
-        const bool isModel = lockstep::tools::IsOnnxName(output);
-        for (const CLI::Option* option : isModel ? std::span<CLI::Option* const>(dataOptions) : modelOptions)
-            if (option->count() != 0)
-                throw lockstep::tools::UsageError(option->get_name() + " is only for an OUTPUT that " +
-                                                  (isModel ? "does not end in .onnx" : "ends in .onnx"));
+        const bool exports = lockstep::tools::IsOnnxName(output);
+        const bool isModel = exports || lockstep::tools::IsOnnxName(file);
+        for (const CLI::Option* option : modelOptions)
+            if (option->count() != 0 && !exports)
+                throw lockstep::tools::UsageError(option->get_name() + " is only for an OUTPUT that ends in .onnx");
+        for (const CLI::Option* option : dataOptions)
+            if (option->count() != 0 && isModel)
+                throw lockstep::tools::UsageError(option->get_name() + " is only for a CTF file");
         if (!isModel && !lockstep::tools::IsDataFile(file) && lockstep::tools::IsModelFile(file))
             throw lockstep::tools::UsageError(file + " is a model: to export it, give an OUTPUT that ends in .onnx");
         if (isModel)

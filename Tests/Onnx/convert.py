@@ -134,7 +134,7 @@ class Convert(unittest.TestCase):
             (["absent.model"], 1, "cannot load 'absent.model'"),
             (["out.onnx"], 2, "would replace the model that it is made from"),
             ([dense, "--output", "absent"], 2, "has no node 'absent'"),
-            ([dense, "--chunk-bytes", "9"], 2, "--chunk-bytes is only for an OUTPUT that does not end in .onnx"),
+            ([dense, "--chunk-bytes", "9"], 2, "--chunk-bytes is only for a CTF file"),
         ]:
             self.assertIn(message, self.convert(*arguments, status=status))
         self.assertEqual([path.read_text() for path in self.folder.iterdir()], ["old"])

@@ -122,6 +122,13 @@ class Files(unittest.TestCase):
         self.shows(graph([node("If", "c", "y", **branches)], [integers("c", 1)]), "myTanh +Tanh")
         self.refuses(graph([node("If", "c", "y", **branches)], [integers("c", 0)]), "'myNonsense'")
 
+    def test_convert_writes_a_cntk_file(self):
+        imported = self.inspect(graph([node("Mul", "x w", "y")], [floats("w", [2], 1, 2)]))
+        model = self.folder / "a.model"
+        subprocess.run([LOCKSTEP, "convert", self.path, model], check=True)
+        self.path = model
+        self.assertEqual(self.inspect(None).stdout, imported.stdout)
+
     def test_what_is_not_supported_names_the_node(self):
         self.refuses(graph([node("Det", "x", "y")]), "the 'Det' node 'myDet': this operator is not supported")
         self.refuses(graph([node("Relu", "x", "y", leak=1)]), "'myRelu': the attribute 'leak' is not supported")
