@@ -23,7 +23,8 @@ inline FunctionPtr Network(const FunctionPtr& imported, const Variable& image, s
     const FunctionPtr frozen = lower->Clone(ParameterCloningMethod::Freeze, {{lower->Arguments()[0], image}});
     const FunctionPtr features =
         UpTo(imported, L"/Flatten")->Clone(ParameterCloningMethod::Clone, {{lower->Output(), frozen->Output()}});
-    const Parameter weights({classes, NDShape::InferredDimension}, DataType::Float, GlorotUniformInitializer());
+    // Random weights would send random gradients into the pretrained stage, and undo some of what it has learned.
+    const Parameter weights({classes, features->Output().Shape().TotalSize()}, 0.0F);
     return Plus(Times(weights, features), Parameter({classes}, 0.0F), L"scores");
 }
 } // namespace finetune
