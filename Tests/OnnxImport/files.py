@@ -100,6 +100,9 @@ class Files(unittest.TestCase):
         stored = [floats("w", [2], 1, 2), integers("i", 3, 0)]
         self.shows(graph(nodes, stored, (4, 2)), r"x +\[2 x 4\]")
         self.refuses(graph(nodes, stored), "'myGather': it picks by index along the dimension batch")
+        nodes[1] = node("ReduceSum", "z i", "y")
+        stored[1] = integers("i", 0)
+        self.shows(graph(nodes, stored, (4, 2)), r"x +\[2 x 4\]")
 
     def test_outputs_keep_their_names_and_order(self):
         nodes = [node("Relu", "x", "b"), node("Tanh", "b", "a")]
@@ -109,6 +112,18 @@ class Files(unittest.TestCase):
         nodes = [node("Mul", "x half", "a"), node("Add", "a mask", "b"), node("Mul", "b w", "y")]
         stored = [floats("half", [1], 0.5), floats("mask", [2], 0, float("-inf")), floats("w", [2], 1, 2)]
         self.shows(graph(nodes, stored), "Parameters: 2 in 1 tensor")
+
+    def test_a_mask_of_zeros_and_ones_is_no_parameter(self):
+        stored = [floats("attn.bias", [2, 2], 1, 0, 1, 1), floats("identity", [2, 2], 1, 0, 0, 1)]
+        nodes = [node("Mul", "x attn.bias", "a"), node("MatMul", "a identity", "y")]
+        self.shows(graph(nodes, stored, ("n", 2, 2)), "Parameters: 4 in 1 tensor")
+
+    def test_a_large_constant_takes_little_memory(self):
+        size = 25_000_000
+        with (self.folder / "w").open("wb") as file:
+            file.truncate(4 * size)
+        stored = [external("Constant1", [size], location="w")]
+        self.shows(graph([node("Mul", "x Constant1", "y")], stored, ("n", size)), "Parameters: 0")
 
     def test_weights_that_pytorch_stored_once_are_separate(self):
         nodes = [node("Identity", "w", "v"), node("Mul", "x w", "a"), node("Mul", "a v", "y")]
@@ -122,10 +137,19 @@ class Files(unittest.TestCase):
         self.shows(graph([node("If", "c", "y", **branches)], [integers("c", 1)]), "myTanh +Tanh")
         self.refuses(graph([node("If", "c", "y", **branches)], [integers("c", 0)]), "'myNonsense'")
 
+    def test_each_branch_has_its_own_names(self):
+        def choice(operand, result, *weights):
+            branch = graph([node("Mul", f"{operand} w", "t")], [floats("w", [2], *weights)], (), "t")
+            return node("If", "c", result, then_branch=branch)
+
+        nodes = [choice("x", "a", 1, 2), choice("a", "y", 3, 4)]
+        self.shows(graph(nodes, [integers("c", 1)]), "Parameters: 4 in 2 tensors")
+        self.refuses(graph([nodes[0], node("Add", "a t", "y")], [integers("c", 1)]), "'t' is no input")
+
     def test_convert_writes_a_cntk_file(self):
         imported = self.inspect(graph([node("Mul", "x w", "y")], [floats("w", [2], 1, 2)]))
         model = self.folder / "a.model"
-        subprocess.run([LOCKSTEP, "convert", self.path, model], check=True)
+        subprocess.run([LOCKSTEP, "convert", self.path, model], check=True, stdout=subprocess.DEVNULL)
         self.path = model
         self.assertEqual(self.inspect(None).stdout, imported.stdout)
 
@@ -151,6 +175,7 @@ class Files(unittest.TestCase):
         bounds = [integers(name, value, scalar=True) for name, value in (("a", 0), ("b", 1 << 40), ("c", 1))]
         self.refuses(graph([node("Range", "a b c", "y")], bounds), "far larger than its files")
         self.refuses(graph([node("ConstantOfShape", "s", "y")], [integers("s", 1 << 40)]), "far larger than its files")
+        self.refuses(graph([node("Min", "x " * 300_000, "y")]), "far larger than its files")
         copies = [node("Identity", "w", f"w{i}") for i in range(300)]
         total = node("Sum", " ".join(f"w{i}" for i in range(300)), "y")
         self.refuses(graph([*copies, total], [floats("w", [9000], *range(9000))]), "far larger than its files")

@@ -118,6 +118,9 @@ Tensor ReducedAsItIs(const Tensor& x, const Axes& axes, const std::wstring& redu
         return Expanded(x.Scalar(0), dims);
     if (reduction.starts_with(L"Arg") && (all.HasBatch() || all.HasPackedSteps()))
         ThrowInvalidArgument("it finds an index along the dimension {}", Describe(all));
+    // The rest of the graph may count on the size that the file has fixed, as when it divides a sum by that.
+    if (std::ranges::any_of(all.Factors(), [](const Factor& f) { return f.symbol && f.symbol->exported != 0; }))
+        ThrowInvalidArgument("it reduces along a batch of a fixed size");
 
     using CNTK::Internal::ReduceElements;
     Variable result = all.HasBatch() || all.HasPackedSteps() ? x.WholeView() : x.View();

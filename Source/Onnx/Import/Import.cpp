@@ -95,7 +95,7 @@ public:
     {
         const Tensors arguments = MakeInputs(m_builder, inputs, reading);
         for (size_t i = 0; i < inputs.size(); ++i)
-            m_values.emplace(inputs[i]->name(), arguments[i]);
+            m_scopes.back().values.emplace(inputs[i]->name(), arguments[i]);
         const Tensors values = RunGraph(m_model.graph());
         Variables outputs;
         for (const onnx::ValueInfoProto& port : m_model.graph().output())
@@ -115,17 +115,26 @@ public:
     size_t NodesDone() const { return m_nodesDone; }
 
 private:
+    // The names that one graph defines. Those of a branch end with it, and other branches may use them again.
+    struct Scope
+    {
+        std::unordered_map<std::string_view, const onnx::TensorProto*> stored;
+        std::unordered_map<std::string_view, Tensor> values;
+    };
+
     Tensors RunGraph(const onnx::GraphProto& graph)
     {
         if (graph.sparse_initializer_size() != 0)
             ThrowInvalidArgument("sparse initializers are not supported");
         for (const onnx::TensorProto& initializer : graph.initializer())
-            m_stored[initializer.name()] = &initializer;
+            m_scopes.back().stored[initializer.name()] = &initializer;
         Names used;
         for (const onnx::NodeProto* node : NeededNodes(graph, used))
         {
             try
             {
+                // Long lists of operands are paid for first, so that such a node is refused before it is built.
+                m_builder.GetStorage().Spend(int64_t{node->input_size() + node->output_size()} / 16 * 1024);
                 // One node may become hundreds of functions, each of which takes a few uids.
                 const size_t firstUid = CNTK::Internal::NewUniqueId();
                 RunNode(*node, used);
@@ -149,24 +158,30 @@ private:
         return node.name().empty() ? node.output(0) : node.name();
     }
 
-    const Tensor& ValueOf(const std::string& name)
+    Scope& ScopeOf(const std::string& name)
     {
-        if (const auto value = m_values.find(name); value != m_values.end())
-            return value->second;
-        const auto stored = m_stored.find(name);
-        if (stored == m_stored.end())
-            ThrowInvalidArgument("{} is no input, initializer or output of an earlier node", Quoted(name));
-        return m_values.emplace(name, m_initializers.Import(m_builder, *stored->second, name)).first->second;
+        for (size_t depth = m_scopes.size(); depth-- > 0;)
+            if (m_scopes[depth].values.contains(name) || m_scopes[depth].stored.contains(name))
+                return m_scopes[depth];
+        ThrowInvalidArgument("{} is no input, initializer or output of an earlier node", Quoted(name));
+    }
+
+    Tensor ValueOf(const std::string& name)
+    {
+        auto& [stored, values] = ScopeOf(name);
+        if (!values.contains(name))
+            values.emplace(name, m_initializers.Import(m_builder, *stored.at(name), name));
+        return values.at(name);
     }
 
     Tensors OutputsOf(const onnx::NodeProto& proto, Node& node)
     {
         // PyTorch stores equal weights once, such as those of new layers. Each must train by itself.
         if (proto.op_type() == "Identity" && m_model.producer_name() == "pytorch" && node.Has(0))
-            if (const auto stored = m_stored.find(proto.input(0)); stored != m_stored.end())
+            if (const Scope& scope = ScopeOf(proto.input(0)); scope.stored.contains(proto.input(0)))
             {
                 node.Ignore(0);
-                return {m_initializers.Import(m_builder, *stored->second, proto.output(0))};
+                return {m_initializers.Import(m_builder, *scope.stored.at(proto.input(0)), proto.output(0))};
             }
         if (proto.op_type() != "If")
             return OperatorOf(proto)(node);
@@ -175,7 +190,10 @@ private:
         if (!branch)
             ThrowInvalidArgument("it needs the attribute '{}'", name);
         node.Ignore({"then_branch", "else_branch"});
-        return RunGraph(branch->g());
+        m_scopes.emplace_back();
+        Tensors outputs = RunGraph(branch->g());
+        m_scopes.pop_back();
+        return outputs;
     }
 
     void RunNode(const onnx::NodeProto& proto, const Names& used)
@@ -199,7 +217,7 @@ private:
             if (!name.empty() && used.contains(name) && index >= outputs.size())
                 ThrowInvalidArgument("output {} is not supported", index);
             if (!name.empty() && index < outputs.size())
-                m_values.insert_or_assign(name, outputs[index]);
+                m_scopes.back().values.insert_or_assign(name, outputs[index]);
             ++index;
         }
         // An output of the model gets its name from an Alias, and FindByName must find only that.
@@ -213,8 +231,7 @@ private:
     Initializers& m_initializers;
     int64_t m_opset;
     Names m_outputNames;
-    std::unordered_map<std::string_view, const onnx::TensorProto*> m_stored;
-    std::unordered_map<std::string_view, Tensor> m_values;
+    std::vector<Scope> m_scopes = std::vector<Scope>(1);
     size_t m_nodesDone = 0;
 };
 

@@ -23,6 +23,7 @@ bool IsLayer(std::string_view op)
 struct Spread
 {
     bool isUniform = true;
+    bool isBinary = true;
     bool hasHuge = false; // Only a mask of attention has such numbers.
 };
 
@@ -38,6 +39,7 @@ Spread SpreadOf(const CNTK::NDArrayView& view)
         for (const Element element : part)
         {
             spread.isUniform = spread.isUniform && element == all[0];
+            spread.isBinary = spread.isBinary && (element == 0 || element == 1);
             spread.hasHuge = spread.hasHuge || std::abs(element) >= 1e4F;
         }
     return spread;
@@ -70,9 +72,14 @@ Initializers::Initializers(const onnx::ModelProto& model) : m_isMarked(model.pro
 bool Initializers::IsWeight(const CNTK::NDArrayView& view, const std::string& name) const
 {
     const Spread spread = view.GetDataType() == CNTK::DataType::Float ? SpreadOf<float>(view) : SpreadOf<double>(view);
-    if (name.find("weight") != std::string::npos || (name.find("bias") != std::string::npos && !spread.hasHuge))
+    if (name.find("weight") != std::string::npos)
         return true;
-    if (spread.hasHuge || (spread.isUniform && m_defaults.contains(name)) || name.starts_with("Constant"))
+    // GPT-2 calls its causal mask a bias.
+    if (spread.hasHuge || (spread.isBinary && !spread.isUniform && !m_weights.contains(name)))
+        return false;
+    if (name.find("bias") != std::string::npos)
+        return true;
+    if ((spread.isUniform && m_defaults.contains(name)) || name.starts_with("Constant"))
         return false;
     return view.Shape().TotalSize() > 1 || (view.Shape().Rank() != 0 && m_weights.contains(name));
 }

@@ -176,7 +176,7 @@ Tensor InitialState(Node& node, size_t input, int64_t direction, size_t directio
     if (!node.Has(input))
         return node[Data].Scalar(0);
     const Tensor& given = node[input];
-    if (given.known && Count(given.dims) != 0)
+    if ((given.known || (given.stored && given.variable.IsConstant())) && Count(given.dims) != 0)
         if (const std::vector<double> values = given.Reals(); std::ranges::min(values) == std::ranges::max(values))
             return given.Scalar(values[0]);
     Tensor state = Picked(given, AxisIndex(static_cast<int64_t>(directionAxis), given.Rank()), direction);

@@ -75,6 +75,8 @@ std::string BytesOfList(const TensorProto& tensor)
 {
     const size_t size = SizeOf(tensor.data_type());
     const auto bytesOf = [&](const auto& list) {
+        if (size == sizeof(*list.data()) && !list.empty())
+            return std::string(reinterpret_cast<const char*>(list.data()), static_cast<size_t>(list.size()) * size);
         std::string bytes;
         for (const auto& entry : list)
             bytes.append(reinterpret_cast<const char*>(&entry), size);

@@ -167,11 +167,14 @@ Tensor Builder::FromNumbers(ElementType type, Dims dims, Numbers numbers)
 
 Tensor Builder::FromStored(const onnx::TensorProto& stored, std::string_view name)
 {
-    return {this,
-            stored.data_type(),
-            DimsOf(stored),
-            {},
-            std::make_shared<Known>(Known{NumbersOf(m_storage, stored), NameOf(name)})};
+    // Frozen weights and masks are copied whole, which takes far less time and memory than a Number for each element.
+    const ElementType type = stored.data_type();
+    if ((IsFloating(type) || type == onnx::TensorProto::BOOL) && !IsFoldable(DimsOf(stored)))
+    {
+        const CNTK::Constant whole(OnDevice(m_storage.Read(stored, m_type)), NameOf(name));
+        return {this, type, DimsOf(stored), whole, nullptr, &stored};
+    }
+    return {this, type, DimsOf(stored), {}, std::make_shared<Known>(Known{NumbersOf(m_storage, stored), NameOf(name)})};
 }
 
 Tensor Builder::Vector(ElementType type, int64_t size, const std::function<double(int64_t)>& element)

@@ -44,7 +44,7 @@ struct Tensor
     Dims dims;
     Variable variable{};
     std::shared_ptr<Known> known{};
-    const onnx::TensorProto* stored = nullptr; ///< The initial elements, if the variable is a parameter.
+    const onnx::TensorProto* stored = nullptr; ///< The elements, if the variable is a parameter or a large constant.
     Sign sign = Sign::Any;
 
     size_t Rank() const { return dims.size(); }
