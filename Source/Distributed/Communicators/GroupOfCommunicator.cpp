@@ -1,5 +1,6 @@
 #include "Distributed/Communicators/GroupOfCommunicator.h"
 
+#include "Base/Errors.h"
 #include "Runtime/Execution.h"
 
 #include <algorithm>
@@ -63,14 +64,23 @@ private:
                 m_communicator->Workers());
     }
 
-    // Each byte comes from one rank and is 0 on the others, so a sum of whole numbers carries it exactly.
+    // Each byte comes from one rank and is 0 on the others, so a sum of whole numbers carries it exactly. The bytes
+    // include lengths and offsets, so a known number goes with them, which an average or a sum in float would change.
     void Merge(std::span<const std::byte> own, size_t offset, std::span<std::byte> all)
     {
         std::vector<uint32_t> words(all.size() / sizeof(uint32_t) + 1);
         const std::span bytes = std::as_writable_bytes(std::span(words));
         std::ranges::copy(own, bytes.subspan(offset).begin());
         std::vector<double> numbers(words.begin(), words.end());
+        constexpr double known = 0x1p31 + 1;
+        numbers.push_back(known);
         Sum(numbers.data(), numbers.size());
+        if (const double expected = known * static_cast<double>(Size()); numbers.back() != expected)
+            ThrowLogicError("the communicator's AggregateInPlace must sum doubles exactly, and neither average nor "
+                            "round them, but it gives {} where the sum over {} ranks is {}. `lockstep commit` tests a "
+                            "communicator",
+                            numbers.back(), Size(), expected);
+        numbers.pop_back();
         std::ranges::transform(numbers, words.begin(), [](double number) { return static_cast<uint32_t>(number); });
         std::ranges::copy(bytes.first(all.size()), all.begin());
     }
