@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import subprocess
 import tempfile
 import threading
@@ -172,6 +173,23 @@ class Chat(ChatTest):
         ):
             self.assertIn(words, self.chat(url, *keys, status=2, **settings))
         self.assertEqual(server.requests, [])
+
+    def test_a_key_goes_over_plain_http_only_to_this_host(self):
+        """Only makes the objects, which connect to nothing until they are asked for a reply."""
+        script = runpy.run_path(str(next(PREFIX.rglob("commit_chat.py"))))
+
+        def make(url, key=KEY):
+            return script["Endpoint"](url, key, None, 100, 1)
+
+        for host in ("a.invalid", "192.0.2.1", "[2001:db8::1]:80", "localhost.invalid", "127.0.0.1.invalid"):
+            for scheme in ("http", "HTTP"):
+                with self.assertRaisesRegex(script["ChatError"], "would travel unencrypted") as refusal:
+                    make(f"{scheme}://{host}/v1")
+                self.assertEqual(refusal.exception.status, 2)
+            self.assertEqual(make(f"https://{host}/v1").key, KEY)
+            self.assertEqual(make(f"http://{host}/v1", "").key, "")
+        for host in ("localhost", "127.0.0.1:8080", "[::1]"):
+            self.assertEqual(make(f"http://{host}/v1").key, KEY)
 
 
 class ChatExample(ChatTest):
