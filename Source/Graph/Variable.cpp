@@ -4,6 +4,7 @@
 #include "Base/Text.h"
 #include "Base/Worker.h"
 #include "Graph/Initializers.h"
+#include "Graph/ValueWatcher.h"
 #include "Lockstep/Function.h"
 
 #include <algorithm>
@@ -298,16 +299,19 @@ void Variable::SetValue(const NDArrayViewPtr& value)
     if (!value)
         ThrowInvalidArgument("SetValue: the new value of {} is null", Describe(*this));
     LearnShape(*this, value->Shape());
-    const std::scoped_lock lock(m_impl->valueMutex);
+    std::unique_lock lock(m_impl->valueMutex);
     const NDArrayViewPtr storage = m_impl->value ? m_impl->value : NewValueFor(*this, m_impl->device);
     storage->CopyFrom(*value);
     m_impl->value = storage; // An initializer that has not run yet now never will.
+    lock.unlock();
     RecordValueUpdate();
 }
 
 void Variable::RecordValueUpdate()
 {
     lockstep::RecordValueUpdate(*this);
+    if (const auto watcher = ValueWatcher.load())
+        watcher(*this);
 }
 
 size_t Variable::CurrentValueTimeStamp() const

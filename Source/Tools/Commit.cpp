@@ -175,6 +175,12 @@ private:
         return steps;
     }
 
+    bool HasUsedAnything() const
+    {
+        return m_steps != 0 ||
+               std::ranges::any_of(m_findings.Notes(), [](const Note& note) { return !note.subject.empty(); });
+    }
+
     // The checks disturb the program. So its failure after a step proves nothing, and is left to `lockstep check`.
     void RunFirst()
     {
@@ -184,6 +190,12 @@ private:
             WriteError("lockstep: the program made no training step, so it runs again without its checkpoints\n");
             m_hidesCheckpoints = true;
             status = Vet(vetting::Run::First, 1, m_options.steps);
+        }
+        if (status == 0 && m_steps == 0 && !m_isHopeless)
+        {
+            WriteError("lockstep: the program made no training step, so it runs again in search of learners\n");
+            std::ofstream(m_records / vetting::NoStepsFile).close();
+            Vet(vetting::Run::First, 1, m_options.steps);
         }
         if (status == 0)
             return;
@@ -224,6 +236,7 @@ private:
         notes.Advance();
         m_steps = std::max(m_steps, notes.Steps());
         m_isHopeless = m_isHopeless || hasStalled;
+        m_hasJoined = m_hasJoined || outcome.hasJoined;
 
         std::optional<Note> open = notes.OpenCheck();
         if (open && (hasStalled || outcome.status != 0))
@@ -247,14 +260,15 @@ private:
     {
         const auto addUnless = [&](const char* met, const char* topic, const char* message) {
             if (std::ranges::count(m_findings.Notes(), met, &Note::topic) == 0)
-                m_findings.Add(About(topic, Note::Kind::Unchecked,
-                                     m_steps == 0 || m_isHopeless ? "the program did not get far enough" : message));
+                m_findings.Add(
+                    About(topic, Note::Kind::Unchecked,
+                          !HasUsedAnything() || m_isHopeless ? "the program did not get far enough" : message));
         };
         using namespace vetting;
         addUnless(FunctionTopic, FunctionTopic, "the program differentiates no Function of its own");
         addUnless(LearnerTopic, LearnerTopic, "the program trains with no Learner of its own");
         addUnless(SharesTopic, "source",
-                  "the program gives no MinibatchSource of its own to a session, and calls StreamInfo on none");
+                  "no MinibatchSource of the program's own was met. To have one checked, call its StreamInfo");
         addUnless(CommunicatorTopic, CommunicatorTopic, "the program trains with no distributed learner");
     }
 
@@ -265,11 +279,20 @@ private:
                          "it was not run, because the program does not get far enough");
         try
         {
+            // A program of one process still runs, since only a run without checks shows whether it fails by itself.
+            const bool isOneProcess = !m_hasJoined && !m_options.hasWorkerCount && HasUsedAnything();
+            Launch launch = m_launch;
+            launch.workers = isOneProcess ? 1 : launch.workers;
             const CheckResult result =
-                CompareWorkerCounts(m_launch, {m_options.steps, m_options.tolerance, TimeForStep()});
-            if (m_steps != 0 && result.text == NothingToCompare().text)
+                CompareWorkerCounts(launch, {m_options.steps, m_options.tolerance, TimeForStep()});
+            if (HasUsedAnything() && result.text == NothingToCompare().text)
                 return About(CheckTopic, Note::Kind::Unchecked,
                              "it sees only updates by a trainer or a built-in learner");
+            if (isOneProcess)
+                return About(CheckTopic, Note::Kind::Unchecked,
+                             fmt::format("the program joins no job, so there are no workers to compare{}. To train on "
+                                         "several, wrap its learner in DataParallelDistributedLearner",
+                                         result.agrees ? "" : "; two runs of it differ, or are not finite"));
             return About(CheckTopic, result.agrees ? Note::Kind::Passed : Note::Kind::Failed,
                          boost::replace_all_copy(result.text, "\n  ", "; "));
         }
@@ -292,6 +315,7 @@ private:
     FindingList m_findings;
     size_t m_steps = 0;        // The most that a run has made.
     bool m_isHopeless = false; // Whether the program hangs, or fails before any check.
+    bool m_hasJoined = false;
     bool m_hasFoundCheckpoints = false;
     bool m_hidesCheckpoints = false;
 };

@@ -124,6 +124,7 @@ int CommitCommand(const Words& arguments)
 
     if (const std::optional<std::string> skip = keys.Text("skip"))
         boost::split(options.skipped, *skip, boost::is_any_of(","));
+    options.hasWorkerCount = keys.Text("workers").has_value();
     const Launch launch = LaunchFrom(keys, 2);
     return RunInReaper([&] { return Commit(launch, options); });
 }

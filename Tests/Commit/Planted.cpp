@@ -50,19 +50,39 @@ void Train()
             return;
     }
 
-    const TrainerPtr trainer =
-        CreateTrainer(hidden, loss, {CreateDataParallelDistributedLearner(std::make_shared<Relay>(), local, 0)});
+    const bool isAlone = Has("alone");
+    const TrainerPtr trainer = CreateTrainer(
+        hidden, loss, {isAlone ? local : CreateDataParallelDistributedLearner(std::make_shared<Relay>(), local, 0)});
     if (Has("session"))
         return CreateTrainingSession(trainer, source, MinibatchSize, {{x, *source->StreamInfos().begin()}}, SIZE_MAX,
                                      SIZE_MAX, DataUnit::Sample, {L"model"})
             ->Train(Cpu);
     for (;;)
     {
-        const auto& minibatch = source->GetNextMinibatch(0, MinibatchSize, WorkerCount(), WorkerRank());
+        const auto& minibatch = isAlone ? source->GetNextMinibatch(MinibatchSize)
+                                        : source->GetNextMinibatch(0, MinibatchSize, WorkerCount(), WorkerRank());
         if (minibatch.empty())
             return;
         trainer->TrainMinibatch({{x, minibatch.at(source->StreamInfo(L"x"))}});
     }
+}
+
+// Calls the function and the learner as a test of them would, without a graph.
+void UseDirectly()
+{
+    const Variable x = InputVariable({2}, ElementType(), true, L"x");
+    const FunctionPtr function = std::make_shared<Activation>(x);
+    Values outputs{{function->Output(), nullptr}};
+    const BackPropStatePtr state = function->Forward({{x, std::make_shared<Value>(ViewOf({2, 1, 1}, {0.5, -1}))}},
+                                                     outputs, Cpu, {function->Output()});
+    Values ofOperands{{x, nullptr}};
+    function->Backward(state, outputs, ofOperands);
+
+    const std::vector parameters{Parameter({2}, ElementType(), 1.0), Parameter({2}, ElementType(), 2.0)};
+    std::unordered_map<Parameter, NDArrayViewPtr> gradients;
+    for (const Parameter& parameter : parameters)
+        gradients[parameter] = ViewOf({2}, {1, -2});
+    Descent(parameters).Update(gradients, 1, false);
 }
 
 // Prints one line, which Tests/Commit/calls.py reads.
@@ -151,6 +171,8 @@ int main(int argc, char** argv)
     {
         const std::vector<std::string> arguments(argv + 1, argv + argc);
         Words.insert(arguments.begin(), arguments.end());
+        if (Has("directly"))
+            return UseDirectly(), 0;
         if (!Has("calls"))
             return RunWorkers(Train), 0;
         for (auto first = arguments.begin(); first != arguments.end();)

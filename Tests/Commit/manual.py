@@ -71,6 +71,23 @@ class Manual(CommitTest):
             "unchecked lockstep check",
         )
 
+    def test_a_program_of_one_process_fails_only_if_workers_are_asked_for(self) -> None:
+        alone = "unchecked lockstep check: the program joins no job"
+        self.assert_findings(self.commit("alone"), 0, "passed function", "passed learner", "passed shares", alone)
+        self.assert_findings(self.commit("alone", "workers=2"), 1, "failed lockstep check: the program trains without")
+        fails = self.script("commit steps=1000", f"{PLANTED} alone; exit 5")
+        self.assert_findings(fails, 1, "failed lockstep check: the program ended with status 5")
+
+    def test_parts_that_are_called_without_a_graph(self) -> None:
+        self.assert_findings(self.commit("directly"), 0, "passed function", "passed learner", "unchecked lockstep")
+        faulty = self.commit("directly slightly-steep omits-momentum")
+        self.assert_findings(faulty, 1, "failed function", "failed learner planted::Descent: update 1 after a resume")
+
+    def test_training_refuses_a_communicator_that_does_not_sum(self) -> None:
+        for fault in ("averages", "narrows"):
+            job = self.lockstep("run workers=3 backend=serial", PLANTED, fault, LOCKSTEP_VIRTUAL_WORKERS="3")
+            self.assert_ends(job, 1, "AggregateInPlace must sum doubles exactly")
+
     def test_a_crash_is_the_fault_of_its_check(self) -> None:
         crash = "failed learner planted::Descent: the program ended with status 3 inside this check"
         self.assert_findings(self.commit("crashes", "steps=1 workers=1"), 1, crash)

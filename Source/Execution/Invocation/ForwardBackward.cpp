@@ -157,6 +157,11 @@ BackPropStatePtr Function::Forward(const ValueMap& arguments, ValueMap& outputs,
             ThrowInvalidArgument("no value was given for {}, which the result depends on", Describe(operand));
         operands.push_back(IsStored(operand) ? std::make_shared<Value>(operand.GetValue()) : arguments.at(operand));
     }
+    if (vetting::IsOn && IsUserFunction(*this) && !outputsToRetainBackwardStateFor.empty())
+    {
+        vetting::BeforeForward(*this, operands);
+        vetting::AfterBackward(*this, computeDevice);
+    }
     return Forward(operands, outputs, computeDevice, outputsToRetainBackwardStateFor);
 }
 

@@ -5,6 +5,7 @@
 #include "Execution/Vetting/LearnerCheck.h"
 #include "Execution/Vetting/Notebook.h"
 #include "Execution/Vetting/SourceCheck.h"
+#include "Graph/ValueWatcher.h"
 #include "Lockstep/Distributed.h"
 
 #include <bit>
@@ -80,6 +81,22 @@ bool TakeLearner(const CNTK::Learner& learner)
         return std::erase_if(objects.uncheckedLearners, [&](const auto& entry) { return entry.first == &learner; }) !=
                0;
     });
+}
+
+// Checks the learners that have one of these parameters. A gradient may be null.
+void MeetLearners(const std::unordered_map<CNTK::Parameter, NDArrayViewPtr>& gradients)
+{
+    // Another thread's learner may be half made.
+    for (const auto& [learner, thread] : WithObjects([](Objects& objects) { return objects.uncheckedLearners; }))
+        if (thread == std::this_thread::get_id() &&
+            std::ranges::any_of(learner->Parameters(), [&](const auto& own) { return gradients.contains(own); }))
+            BeforeUpdate(*learner, gradients, GuessedMinibatchSize);
+}
+
+void AfterNewValue(const CNTK::Variable& stored)
+{
+    if (stored.IsParameter() && MayCheck())
+        MeetLearners({{CNTK::Parameter(stored), nullptr}});
 }
 
 // Reads from a source, and then puts it back. The program may still look at the source's last minibatch, so one is read
@@ -202,6 +219,8 @@ void BeforeUpdate(CNTK::Learner& learner, const std::unordered_map<CNTK::Paramet
 
 void AddLearner(CNTK::Learner& learner)
 {
+    if (MakesNoSteps())
+        ValueWatcher = AfterNewValue;
     WithObjects(
         [&](Objects& objects) { objects.uncheckedLearners.emplace_back(&learner, std::this_thread::get_id()); });
 }
@@ -219,11 +238,7 @@ void AfterGradients(const std::unordered_map<CNTK::Variable, CNTK::ValuePtr>& gr
             ofParameters[CNTK::Parameter(variable)] = gradient->Data();
     if (ofParameters.empty() || !MayCheck())
         return;
-    // Another thread's learner may be half made.
-    for (const auto& [learner, thread] : WithObjects([](Objects& objects) { return objects.uncheckedLearners; }))
-        if (thread == std::this_thread::get_id() &&
-            std::ranges::any_of(learner->Parameters(), [&](const auto& own) { return ofParameters.contains(own); }))
-            BeforeUpdate(*learner, ofParameters, GuessedMinibatchSize);
+    MeetLearners(ofParameters);
     AfterStep(GuessedMinibatchSize);
 }
 

@@ -11,7 +11,8 @@ namespace lockstep::vetting
 {
 extern const bool IsOn;
 
-/// A user function is checked after its Backward, with the operands of its last Forward.
+/// A user function is checked after its Backward, with the operands of its last Forward. Outside a graph, the library
+/// does not see Backward, so both are called ahead of Forward.
 void BeforeForward(const CNTK::Function& function, const std::vector<CNTK::ValuePtr>& operands);
 void AfterBackward(CNTK::Function& function, const CNTK::DeviceDescriptor& device);
 
@@ -20,7 +21,7 @@ void BeforeUpdate(CNTK::Learner& learner, const std::unordered_map<CNTK::Paramet
                   size_t samples);
 
 /// A program without a trainer calls its learner by itself. So every learner is listed while it exists, and is checked
-/// once Function::Backward has computed the gradients of its parameters.
+/// once Function::Backward has computed the gradients of its parameters, or else as NoStepsFile says.
 void AddLearner(CNTK::Learner& learner);
 void RemoveLearner(const CNTK::Learner& learner);
 void AfterGradients(const std::unordered_map<CNTK::Variable, CNTK::ValuePtr>& gradients);

@@ -66,6 +66,11 @@ size_t LaunchedWorkers()
     return TheNotebook().launch.count;
 }
 
+bool MakesNoSteps()
+{
+    return exists(TheNotebook().folder / NoStepsFile);
+}
+
 size_t StepsSoFar()
 {
     const std::scoped_lock lock(TheNotebook().mutex);

@@ -14,6 +14,9 @@ Run CurrentRun();
 size_t OwnRank();
 size_t LaunchedWorkers();
 
+/// Returns whether an earlier run has shown that the program makes no step.
+bool MakesNoSteps();
+
 size_t StepsSoFar();
 void CountStep();
 

@@ -1,4 +1,4 @@
-// How `lockstep commit` and the library talk. The tool runs a program up to three times, and names a folder in which
+// How `lockstep commit` and the library talk. The tool runs a program several times, and names a folder in which
 // the runs leave records for each other. Every worker appends its notes to one file there, which the tool reads along.
 #pragma once
 
@@ -12,6 +12,10 @@ constexpr const char* FolderVariable = "LOCKSTEP_VET";
 constexpr const char* RunVariable = "LOCKSTEP_VET_RUN";
 constexpr const char* StepsVariable = "LOCKSTEP_VET_STEPS";
 constexpr const char* NotesFile = "notes";
+
+/// The tool makes this file if the program makes no step. The library then meets a learner when one of its parameters
+/// gets a new value, which is usually inside its Update. That is a last resort, since Update may not be reentrant.
+constexpr const char* NoStepsFile = "no-steps";
 
 enum class Run : unsigned char
 {
