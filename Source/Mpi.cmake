@@ -12,11 +12,17 @@ block()
     set(CMAKE_REQUIRED_LIBRARIES MPI::MPI_CXX)
     set(CMAKE_REQUIRED_QUIET ON)
     check_cxx_symbol_exists(OPEN_MPI mpi.h LOCKSTEP_IS_OPEN_MPI)
+    include(CheckCXXSourceCompiles)
+    check_cxx_source_compiles("#include <mpi.h>\nstatic_assert(OMPI_MAJOR_VERSION >= 5); int main() {}"
+        LOCKSTEP_IS_OPEN_MPI_5)
 endblock()
 if(LOCKSTEP_IS_OPEN_MPI)
     set(LOCKSTEP_MPI openmpi)
     set(LOCKSTEP_MPIEXEC_OPTIONS --allow-run-as-root --oversubscribe --bind-to none
         --mca pml ob1 --mca btl self,vader --mca ptl_base_if_include lo)
+    if(LOCKSTEP_IS_OPEN_MPI_5)
+        list(APPEND LOCKSTEP_MPIEXEC_OPTIONS --output :raw) # See Tools/Mpiexec.cpp.
+    endif()
 else()
     set(LOCKSTEP_MPI mpich)
     set(LOCKSTEP_MPIEXEC_OPTIONS

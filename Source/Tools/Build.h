@@ -19,6 +19,7 @@ struct Build
     bool hasOpenMpi;          ///< If false, the MPI is MPICH or derives from it.
     std::string_view mpiexec; ///< That MPI's launcher, as a path, or as a name on the PATH.
     std::span<const Part> parts;
+    bool hasOpenMpi5; ///< Version 5 or later.
 };
 
 const Build& ThisBuild();

@@ -88,6 +88,9 @@ void ExportVariables(Command& mpiexec)
 void AddOpenMpiOptions(Command& mpiexec, const Launch& launch)
 {
     Append(mpiexec, {"--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--map-by", "slot"});
+    // Open MPI 5 holds back an unfinished line, and then joins it to the next output of any rank or stream.
+    if (ThisBuild().hasOpenMpi5)
+        Append(mpiexec, {"--output", ":raw"});
     ExportVariables(mpiexec);
     if (launch.IsOnThisHost())
     {
