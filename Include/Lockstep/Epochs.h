@@ -179,7 +179,7 @@ struct DataStatistic
 };
 
 /// Computes the statistics over the first epoch of `reader`, and stores them in their constants. An `epochSize` of 0
-/// means one sweep. Every rank that calls it reads all the data.
+/// means one sweep. Every rank that calls it reads all the data. In a job across sites, all ranks must call it.
 CNTK_API void ComputeDataStatistics(const std::vector<DataStatistic>& statistics, EpochReader& reader,
                                     size_t minibatchSize, size_t epochSize = 0);
 } // namespace CNTK

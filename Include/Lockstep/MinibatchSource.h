@@ -95,7 +95,7 @@ public:
 
     MinibatchSource(const MinibatchSource&) = delete;
     MinibatchSource& operator=(const MinibatchSource&) = delete;
-    virtual ~MinibatchSource() = default;
+    virtual ~MinibatchSource();
 
     /// Returns all streams of this source.
     virtual const std::unordered_set<StreamInformation>& StreamInfos() = 0;
@@ -163,7 +163,7 @@ protected:
     /// Lets StreamInfo find a name without going through all the streams. If it returns null, StreamInfo does that.
     virtual const StreamInformation* IndexedStream(const std::wstring& /*streamName*/) const { return nullptr; }
 
-    MinibatchSource() = default;
+    MinibatchSource();
 
     /// Implements the overloads of GetNextMinibatch that take no worker count and rank. The base class returns the
     /// whole minibatch.

@@ -94,7 +94,7 @@ MinibatchSourcePtr CreateCompositeMinibatchSource(const MinibatchSourceConfig& c
     MinibatchSourcePtr source = std::make_shared<ChunkSource>(std::move(file), configuration);
     for (const Deserializer& deserializer : configuration.deserializers)
         if (vetting::IsOn && deserializer[L"type"] == DictionaryValue(L"UserDeserializer"))
-            vetting::AddSource(*source, fmt::format("'{}'", ToUtf8(deserializer[L"name"].Value<std::wstring>())));
+            vetting::SetUserFormat(*source, fmt::format("'{}'", ToUtf8(deserializer[L"name"].Value<std::wstring>())));
     return source;
 }
 

@@ -44,10 +44,20 @@ const size_t MinibatchSource::InfinitelyRepeat = SIZE_MAX;
 const size_t MinibatchSource::FullDataSweep = SIZE_MAX - 1;
 const size_t MinibatchSource::DefaultRandomizationWindowInChunks = 128;
 
-const StreamInformation& MinibatchSource::StreamInfo(const std::wstring& streamName)
+MinibatchSource::MinibatchSource()
 {
     if (vetting::IsOn)
         vetting::AddSource(*this);
+}
+
+MinibatchSource::~MinibatchSource()
+{
+    if (vetting::IsOn)
+        vetting::RemoveSource(*this);
+}
+
+const StreamInformation& MinibatchSource::StreamInfo(const std::wstring& streamName)
+{
     if (const StreamInformation* stream = IndexedStream(streamName))
         return *stream;
     return OnlyMatch(StreamInfos(), fmt::format("'{}'", ToUtf8(streamName)),
@@ -56,8 +66,6 @@ const StreamInformation& MinibatchSource::StreamInfo(const std::wstring& streamN
 
 const StreamInformation& MinibatchSource::StreamInfo(const Variable& variableToMatch)
 {
-    if (vetting::IsOn)
-        vetting::AddSource(*this);
     const auto fits = [&](const StreamInformation& stream) {
         return stream.m_sampleLayout == variableToMatch.Shape() &&
                stream.m_elementType == variableToMatch.GetDataType();

@@ -9,7 +9,6 @@
 #include "Distributed/Communicators/GroupOfCommunicator.h"
 #include "Distributed/MergeCoordinator.h"
 #include "Distributed/ObjectCollectives.h"
-#include "Execution/Vetting/Hooks.h"
 #include "Progress/ProgressPrinter.h"
 #include "Serialization/Entries.h"
 #include "Sessions/SessionFiles.h"
@@ -67,8 +66,6 @@ MinibatchMap Read(MinibatchSource& source, const Streams& streams, size_t size, 
 
 void CheckSource(std::string_view role, MinibatchSource& source, const Streams& streams, size_t limit)
 {
-    if (vetting::IsOn)
-        vetting::AddSource(source);
     if (limit >= Unlimited && source.IsInfinite())
         ThrowInvalidArgument("the {} source never ends: give it a number of sweeps or samples, or the session a limit",
                              role);

@@ -267,8 +267,7 @@ private:
         using namespace vetting;
         addUnless(FunctionTopic, FunctionTopic, "the program differentiates no Function of its own");
         addUnless(LearnerTopic, LearnerTopic, "the program trains with no Learner of its own");
-        addUnless(SharesTopic, "source",
-                  "no MinibatchSource of the program's own was met. To have one checked, call its StreamInfo");
+        addUnless(SharesTopic, "source", "the program has no MinibatchSource of its own while it trains");
         addUnless(CommunicatorTopic, CommunicatorTopic, "the program trains with no distributed learner");
     }
 

@@ -6,6 +6,7 @@
 
 #include <fstream>
 #include <iostream>
+#include <optional>
 
 using namespace planted;
 
@@ -30,9 +31,9 @@ void Train()
     const FunctionPtr loss = SquaredError(Times(Parameter({2, 5}, ElementType(), UniformInitializer(1, 2)), hidden), x);
     const LearnerPtr local = std::make_shared<Descent>(loss->Parameters());
     Points().StreamInfo(L"x"); // The checks must not touch a source that no longer exists.
-    Points onStack;
+    std::optional<Points> onStack;
     const MinibatchSourcePtr source =
-        Has("on-stack") ? MinibatchSourcePtr(MinibatchSourcePtr(), &onStack) : NewSource();
+        Has("on-stack") ? MinibatchSourcePtr(MinibatchSourcePtr(), &onStack.emplace()) : NewSource();
     std::ofstream("log.txt") << "overwritten\n";
 
     if (Has("by-hand"))
@@ -63,7 +64,7 @@ void Train()
                                         : source->GetNextMinibatch(0, MinibatchSize, WorkerCount(), WorkerRank());
         if (minibatch.empty())
             return;
-        trainer->TrainMinibatch({{x, minibatch.at(source->StreamInfo(L"x"))}});
+        trainer->TrainMinibatch({{x, minibatch.begin()->second}});
     }
 }
 

@@ -38,8 +38,13 @@ void Mutate(onnx::GraphProto& graph, std::mt19937& random)
     const auto number = [&]() -> int64_t {
         return random() % 4 == 0 ? extremes[random() % extremes.size()] : static_cast<int64_t>(random() % 10) - 3;
     };
-    const auto any = [&](auto* list) { return list->empty() ? list->Add() : list->Mutable(static_cast<int>(random() % static_cast<size_t>(list->size()))); };
-    const auto resize = [&](auto* list) { random() % 2 == 0 && !list->empty() ? list->RemoveLast() : (void)list->Add(); };
+    const auto any = [&](auto* list) {
+        return list->empty() ? list->Add()
+                             : list->Mutable(static_cast<int>(random() % static_cast<size_t>(list->size())));
+    };
+    const auto resize = [&](auto* list) {
+        random() % 2 == 0 && !list->empty() ? list->RemoveLast() : (void)list->Add();
+    };
     onnx::NodeProto& node = *any(graph.mutable_node());
     const auto dims = [&] {
         return any(graph.mutable_input())->mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim();
@@ -87,7 +92,8 @@ extern "C" int LLVMFuzzerTestOneInput(const unsigned char* data, size_t size)
 {
     static const ModelFolder folder;
     const std::filesystem::path file = folder.path / "model.onnx";
-    std::ofstream(file, std::ios::binary).write(reinterpret_cast<const char*>(data), static_cast<std::streamsize>(size));
+    std::ofstream(file, std::ios::binary)
+        .write(reinterpret_cast<const char*>(data), static_cast<std::streamsize>(size));
     const DeviceDescriptor cpu = DeviceDescriptor::CPUDevice();
     FunctionPtr model;
     try

@@ -40,17 +40,15 @@ struct Objects
     struct Source
     {
         CNTK::MinibatchSource* source;
-        std::weak_ptr<void> life;
-        std::string name;
-        size_t rank;
-        bool isChecked = false;
+        std::thread::id maker;
+        std::optional<std::string> userFormat;
     };
 
     std::mutex mutex;
     std::map<std::pair<const CNTK::Function*, std::wstring>, Call> calls; // An address may be used again, a uid not.
     std::map<std::string, std::chrono::steady_clock::duration> timeByClass;
     std::vector<std::pair<CNTK::Learner*, std::thread::id>> uncheckedLearners;
-    std::vector<Source> sources;
+    std::vector<Source> uncheckedSources;
     std::map<size_t, std::set<std::weak_ptr<CNTK::DistributedCommunicator>, std::owner_less<>>> communicatorsByRank;
 };
 
@@ -115,16 +113,18 @@ Result Borrowing(CNTK::MinibatchSource& source, size_t minibatchSize, const std:
     return result;
 }
 
-// Returns a pointer that expires when the source is destroyed, since its destructor is inline and tells us nothing. A
-// source without an owner gets one that deletes nothing. The source's weak pointer to itself then keeps that owner's
-// deleter alive, and with it the token.
-std::weak_ptr<void> LifeOf(CNTK::MinibatchSource& source)
+// Takes the next source of this thread's off the list. Another thread's source may be half made.
+std::optional<Objects::Source> TakeSource()
 {
-    if (!source.weak_from_this().expired())
-        return source.weak_from_this();
-    const auto token = std::make_shared<bool>();
-    const CNTK::MinibatchSourcePtr owner(&source, [token](CNTK::MinibatchSource* /*source*/) {});
-    return token;
+    return WithObjects([](Objects& objects) -> std::optional<Objects::Source> {
+        const auto next =
+            std::ranges::find(objects.uncheckedSources, std::this_thread::get_id(), &Objects::Source::maker);
+        if (next == objects.uncheckedSources.end())
+            return std::nullopt;
+        Objects::Source taken = std::move(*next);
+        objects.uncheckedSources.erase(next);
+        return taken;
+    });
 }
 
 std::string NameOfShare(const std::string& subject, size_t rank)
@@ -242,15 +242,28 @@ void AfterGradients(const std::unordered_map<CNTK::Variable, CNTK::ValuePtr>& gr
     AfterStep(GuessedMinibatchSize);
 }
 
-void AddSource(CNTK::MinibatchSource& source, const std::string& userFormat)
+void AddSource(CNTK::MinibatchSource& source)
 {
-    const std::optional<std::string> name = userFormat.empty() ? UserClassOf(typeid(source)) : userFormat;
-    if (!name || !MayCheck() || (CurrentRun() != Run::Workers && OwnRank() != 0))
+    if (!MayCheck() || (CurrentRun() != Run::Workers && OwnRank() != 0))
         return;
     WithObjects([&](Objects& objects) {
-        std::erase_if(objects.sources, [](const Objects::Source& entry) { return entry.life.expired(); });
-        if (std::ranges::count(objects.sources, &source, &Objects::Source::source) == 0)
-            objects.sources.push_back({&source, LifeOf(source), *name, OwnRank()});
+        objects.uncheckedSources.push_back({&source, std::this_thread::get_id(), std::nullopt});
+    });
+}
+
+void SetUserFormat(const CNTK::MinibatchSource& source, const std::string& name)
+{
+    WithObjects([&](Objects& objects) {
+        for (Objects::Source& entry : objects.uncheckedSources)
+            if (entry.source == &source)
+                entry.userFormat = name;
+    });
+}
+
+void RemoveSource(const CNTK::MinibatchSource& source)
+{
+    WithObjects([&](Objects& objects) {
+        std::erase_if(objects.uncheckedSources, [&](const Objects::Source& entry) { return entry.source == &source; });
     });
 }
 
@@ -274,16 +287,12 @@ void AfterStep(size_t samples)
 {
     if (!MayCheck())
         return;
-    const std::vector<Objects::Source> due = WithObjects([](Objects& objects) {
-        std::vector<Objects::Source> found;
-        for (Objects::Source& entry : objects.sources)
-            if (entry.rank == OwnRank() && !std::exchange(entry.isChecked, true))
-                found.push_back(entry);
-        return found;
-    });
-    for (const Objects::Source& entry : due)
-        if (const std::shared_ptr<void> isAlive = entry.life.lock())
-            CheckSource(*entry.source, NextSubject(entry.name), samples != 0 ? samples : GuessedMinibatchSize);
+    while (const std::optional<Objects::Source> next = TakeSource())
+    {
+        CNTK::MinibatchSource& source = *next->source;
+        if (const std::optional<std::string> name = next->userFormat ? next->userFormat : UserClassOf(typeid(source)))
+            CheckSource(source, NextSubject(*name), samples != 0 ? samples : GuessedMinibatchSize);
+    }
     CountStep();
 }
 } // namespace lockstep::vetting

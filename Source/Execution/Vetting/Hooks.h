@@ -26,9 +26,11 @@ void AddLearner(CNTK::Learner& learner);
 void RemoveLearner(const CNTK::Learner& learner);
 void AfterGradients(const std::unordered_map<CNTK::Variable, CNTK::ValuePtr>& gradients);
 
-/// A source is checked at the end of the next step, when the program has finished with its minibatch. A built-in source
-/// is checked only if it reads a UserFormat, whose name is then given.
-void AddSource(CNTK::MinibatchSource& source, const std::string& userFormat = {});
+/// Every source is listed while it exists. It is checked at the end of the next step, when the program has finished
+/// with its minibatch. A built-in source is checked only if it reads a UserFormat.
+void AddSource(CNTK::MinibatchSource& source);
+void SetUserFormat(const CNTK::MinibatchSource& source, const std::string& name);
+void RemoveSource(const CNTK::MinibatchSource& source);
 
 /// Every rank calls this before the first collective of a step.
 void BeforeStep(const CNTK::DistributedLearner& learner);
