@@ -66,6 +66,7 @@ public:
     std::vector<std::pair<Variable, Value>> AddInputs(const std::vector<Variable>& arguments)
     {
         std::vector<std::pair<Variable, Value>> inputs;
+        inputs.reserve(arguments.size());
         for (const Variable& argument : arguments)
             inputs.emplace_back(argument, AddInput(argument, m_inputNames[inputs.size()]));
         for (auto& [argument, value] : inputs)

@@ -89,10 +89,11 @@ bool TakeFactors(std::deque<Factor>& factors, Number size, Dim& dim)
             next.size /= wanted;
             return true;
         }
-        if (own == 0 || wanted % own != 0 || (IsUnknown(next) && (size.symbols & next.symbol->bit) == 0))
+        const uint64_t bit = next.symbol ? next.symbol->bit : 0;
+        if (own == 0 || wanted % own != 0 || (IsUnknown(next) && (size.symbols & bit) == 0))
             return false;
         wanted /= own;
-        size.symbols &= next.symbol ? ~next.symbol->bit : ~uint64_t{0};
+        size.symbols &= ~bit;
         dim.Append(next);
         factors.pop_front();
     }
