@@ -92,7 +92,8 @@ void Print(const Finding& finding)
     std::cout << (finding                              ? "passed"
                   : finding.verdict == Verdict::Failed ? "failed"
                                                        : "unchecked")
-              << ": " << finding.message << std::endl;
+              << ": " << finding.message << '\n'
+              << std::flush;
 }
 
 // The operand has two sequences of different lengths, and its first elements lie exactly at the kink.

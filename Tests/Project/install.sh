@@ -39,7 +39,7 @@ case $way in
             cd root/usr/share/doc/lockstep
             grep "The Lockstep authors" copyright
             grep "include/Lockstep/Layers.h" Documentation/Layers.md
-            ls README.md CHANGELOG.md LICENSE NOTICE Documentation/Tutorial.md Tests/UserFunction.h
+            ls README.md CHANGELOG.md LICENSE NOTICE Documentation/Tutorial.md Source/Kernels/UpdateRules.h
             [[ ! -e $build/Source/Packaging/Reference ]] || ls Reference/index.html
         )
         cp -r "$source/Tests/BrainScript/Cases/simple-builder" job

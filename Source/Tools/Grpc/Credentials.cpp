@@ -92,7 +92,7 @@ std::string ReadPemFile(const std::filesystem::path& path, const char* role, boo
     const int descriptor = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC); // A pipe must not block this.
     const File file(descriptor < 0 ? nullptr : fdopen(descriptor, "r"), fclose);
     struct stat status = {};
-    if (!file || fstat(descriptor, &status) != 0)
+    if (!file || fstat(fileno(file.get()), &status) != 0)
         ThrowRuntimeError("cannot read the {} '{}': {}", role, path.string(), std::strerror(errno));
     if (!S_ISREG(status.st_mode) || status.st_size > 1 << 20)
         ThrowRuntimeError("the {} '{}' must be a file of at most 1 MiB", role, path.string());
