@@ -48,7 +48,7 @@ def gather(build: Path, staging: Path) -> None:
     probes = copy(build / "Tests/Conformance/gpu-probes.txt", "share/Conformance").read_text("utf-8").splitlines()
     names = {line.split()[0].replace("/", "_") for line in probes}
     binaries += [copy(build / f"Tests/Conformance/probe_{name}", "bin") for name in names]
-    output_of("strip", *staging.glob("bin/probe_*"))
+    output_of("strip", *staging.glob("bin/*"))
     binaries += [copy(Path("/usr/bin") / tool, "bin") for tool in ("orterun", "orted")]
     for package, plugins, folder in (("ompi", "openmpi3", "openmpi"), ("pmix", "pmix", "pmix")):
         found = (library_folder(package) / plugins).glob("mca_*.so")

@@ -66,7 +66,8 @@ class Manual(CommitTest):
             1,
             "passed function planted::Activation",
             "failed learner planted::Descent: RestoreFromCheckpoint ignores",
-            "unchecked source",
+            "passed shares of source planted::Points",
+            "passed restore of source planted::Points",
             "unchecked communicator",
             "unchecked lockstep check",
         )
