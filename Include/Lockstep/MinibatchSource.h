@@ -163,6 +163,7 @@ protected:
     /// Lets StreamInfo find a name without going through all the streams. If it returns null, StreamInfo does that.
     virtual const StreamInformation* IndexedStream(const std::wstring& /*streamName*/) const { return nullptr; }
 
+    /// Makes the source known to `lockstep commit`, if that runs the program.
     MinibatchSource();
 
     /// Implements the overloads of GetNextMinibatch that take no worker count and rank. The base class returns the
